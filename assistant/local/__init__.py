@@ -1,0 +1,1 @@
+"""What `toolcrib up` installs and supervises. Nothing here imports Django."""

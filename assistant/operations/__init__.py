@@ -1,0 +1,1 @@
+"""Running Toolcrib for a team: health, metrics, logs, checks and backups."""
