@@ -1,0 +1,21 @@
+from django.utils import timezone
+from rest_framework.authentication import TokenAuthentication
+from rest_framework.exceptions import AuthenticationFailed
+
+from assistant.models import Token
+from tools.models import User
+
+
+class BearerAuthentication(TokenAuthentication):
+    keyword = "Bearer"
+
+    def authenticate_credentials(self, key: str) -> tuple[User, None]:
+        try:
+            user = User.objects.get(
+                is_active=True,
+                tokens__digest=Token.digest_of(key),
+                tokens__expires__gt=timezone.now(),
+            )
+        except User.DoesNotExist:
+            raise AuthenticationFailed("The token is unknown, revoked or expired.") from None
+        return user, None

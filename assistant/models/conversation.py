@@ -1,0 +1,112 @@
+import uuid
+
+from django.conf import settings
+from django.db import models
+from django.utils import timezone
+
+from tools.db import ExactJSONField
+
+
+class Conversation(models.Model):
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, db_index=False)
+    title = models.CharField(max_length=200)
+    model = models.TextField()
+    client_thread = models.TextField(blank=True, help_text="An AG-UI client's own id for it.")
+    offered = models.JSONField(default=list, help_text="The tools last sent, in their order.")
+    has_attachments = models.BooleanField(default=False)
+    created = models.DateTimeField(default=timezone.now)
+    updated = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        indexes = [models.Index(fields=["user", "-updated"], name="recent_conversations")]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["user", "client_thread"],
+                condition=~models.Q(client_thread=""),
+                name="one_per_client_thread",
+            )
+        ]
+
+    def __str__(self) -> str:
+        return str(self.id)
+
+
+class Turn(models.Model):
+    """One run: from a message, a decision or a retry to an answer or an interrupt.
+
+    It holds figures and none of the user's text, so it outlives a deleted conversation.
+    """
+
+    class State(models.TextChoices):
+        RUNNING = "running"
+        FINISHED = "finished"
+        CANCELLED = "cancelled"
+        FAILED = "failed"
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, db_index=False)
+    conversation = models.ForeignKey(Conversation, models.SET_NULL, null=True, related_name="turns")
+    model = models.TextField()
+    created = models.DateTimeField(default=timezone.now, db_index=True)
+
+    state = models.CharField(max_length=10, choices=State, default=State.RUNNING)
+    error = models.TextField(blank=True)
+    lease_until = models.DateTimeField(help_text="Past this, its worker is taken for dead.")
+    cancel_requested = models.BooleanField(default=False)
+
+    selection = ExactJSONField(null=True, help_text="The selection card.")
+    notices = ExactJSONField(default=list, help_text="Such as what was left out of the context.")
+
+    # Summed over rounds, as the provider reported them.
+    rounds = models.PositiveIntegerField(default=0)
+    input_tokens = models.PositiveBigIntegerField(default=0, help_text="Cached ones included.")
+    cached_tokens = models.PositiveBigIntegerField(default=0)
+    output_tokens = models.PositiveBigIntegerField(default=0)
+    cost = models.DecimalField(
+        max_digits=16,
+        decimal_places=8,
+        null=True,
+        help_text="Null if the model has no known price.",
+    )
+    tool_cost = models.DecimalField(max_digits=16, decimal_places=8, default=0)
+
+    selection_ms = models.FloatField(default=0)
+    first_token_ms = models.FloatField(default=0)
+    writing_ms = models.FloatField(default=0, help_text="Spent writing arguments.")
+    tools_ms = models.FloatField(default=0)
+    total_ms = models.FloatField(default=0)
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["user", "created"], name="turns_by_user"),
+            models.Index(fields=["user"], condition=models.Q(state="running"), name="running"),
+        ]
+
+    def __str__(self) -> str:
+        return str(self.id)
+
+
+class Message(models.Model):
+    """What a user sent, or one reply of the model. A reply's calls are `tools.Call` rows."""
+
+    class Role(models.TextChoices):
+        USER = "user"
+        ASSISTANT = "assistant"
+
+    number = models.BigAutoField(primary_key=True)
+    id = models.UUIDField(default=uuid.uuid4)
+    conversation = models.ForeignKey(Conversation, models.CASCADE, related_name="messages")
+    turn = models.ForeignKey(Turn, models.CASCADE, related_name="messages")
+    created = models.DateTimeField(default=timezone.now)
+    role = models.CharField(max_length=10, choices=Role)
+    text = models.TextField(blank=True)
+    context = models.TextField(blank=True, help_text="The date and time zone, for the model.")
+    reasoning = models.TextField(blank=True)
+    native = ExactJSONField(default=dict, help_text="What only its own provider needs back.")
+
+    class Meta:
+        ordering = ["number"]
+
+    def __str__(self) -> str:
+        return str(self.id)

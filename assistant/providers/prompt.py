@@ -1,0 +1,45 @@
+"""What is sent to a model, in no provider's format."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+from uuid import UUID
+
+from tools.spec import ToolSpec
+
+
+class File(NamedTuple):
+    name: str
+    media_type: str
+    text: str  # Empty if the model is to be sent `data` instead.
+    data: bytes = b""
+
+
+class PastCall(NamedTuple):
+    id: UUID
+    name: str
+    written: str  # As the model wrote it: possibly cut off, or not JSON at all.
+    result: str
+    is_error: bool
+
+
+class UserMessage(NamedTuple):
+    text: str
+    context: str = ""  # The date and time zone when it was sent.
+    files: Sequence[File] = ()
+
+
+class AssistantMessage(NamedTuple):
+    text: str
+    reasoning: str = ""
+    calls: Sequence[PastCall] = ()
+    native: dict[str, Any] = {}  # `Reply.native`, as stored.
+
+
+@dataclass(frozen=True)
+class Prompt:
+    model: str  # Such as "anthropic:NAME".
+    system: str
+    tools: Sequence[ToolSpec]
+    messages: Sequence[UserMessage | AssistantMessage]
+    cache_key: str

@@ -1,0 +1,28 @@
+"""Limits. Each default is well above real use."""
+
+import environ
+
+env = environ.Env()
+
+# Characters in one message.
+TOOLCRIB_MAX_MESSAGE_CHARACTERS = env.int("TOOLCRIB_MAX_MESSAGE_CHARACTERS", 200_000)
+# Characters in one call's arguments, and how deeply they may nest.
+TOOLCRIB_MAX_ARGUMENT_CHARACTERS = env.int("TOOLCRIB_MAX_ARGUMENT_CHARACTERS", 2_000_000)
+TOOLCRIB_MAX_NESTING = env.int("TOOLCRIB_MAX_NESTING", 64)
+# Characters of a result that are kept, for a tool without a cap of its own.
+TOOLCRIB_MAX_RESULT_CHARACTERS = env.int("TOOLCRIB_MAX_RESULT_CHARACTERS", 50_000)
+# Model requests in one turn.
+TOOLCRIB_MAX_ROUNDS = env.int("TOOLCRIB_MAX_ROUNDS", 25)
+# For each user.
+TOOLCRIB_TURNS_PER_MINUTE = env.int("TOOLCRIB_TURNS_PER_MINUTE", 60)
+TOOLCRIB_TURNS_AT_ONCE = env.int("TOOLCRIB_TURNS_AT_ONCE", 10)
+# For a user without a budget of their own.
+TOOLCRIB_MONTHLY_TOKENS = env.int("TOOLCRIB_MONTHLY_TOKENS", 1_000_000_000)
+# How long a call waits for approval.
+TOOLCRIB_APPROVAL_HOURS = env.float("TOOLCRIB_APPROVAL_HOURS", 7 * 24)
+# Conversations untouched for this long are deleted. 0 keeps them for ever.
+TOOLCRIB_RETENTION_DAYS = env.int("TOOLCRIB_RETENTION_DAYS", 0)
+# How long a worker may be silent before its turns are reclaimed.
+TOOLCRIB_LEASE_SECONDS = env.float("TOOLCRIB_LEASE_SECONDS", 30)
+# How long a worker that is told to stop lets its turns finish.
+TOOLCRIB_DRAIN_SECONDS = env.float("TOOLCRIB_DRAIN_SECONDS", 20)

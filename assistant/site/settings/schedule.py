@@ -1,0 +1,9 @@
+"""What Celery beat runs, and how often."""
+
+CELERY_BEAT_SCHEDULE = {
+    task: {"task": task, "schedule": seconds, "options": {"expires": seconds}}
+    for task, seconds in {
+        "assistant.tasks.reclaim_turns": 15,
+        "assistant.tasks.expire": 600,
+    }.items()
+}

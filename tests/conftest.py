@@ -1,0 +1,42 @@
+"""Real Postgres and Redis for every test, in a temporary home."""
+
+import os
+import shutil
+import tempfile
+
+import pytest
+from hypothesis import settings as hypothesis_settings
+
+from assistant.local.home import Home
+from assistant.local.servers import running_servers
+
+hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis_settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """Set Django up here, so that no test can reach the data or keys of whoever runs it."""
+    import django
+
+    prefixes = ("TOOLCRIB_", "ANTHROPIC_", "OPENAI_", "DATABASE_URL", "REDIS_URL")
+    for name in [name for name in os.environ if name.startswith(prefixes)]:
+        del os.environ[name]
+    home = tempfile.mkdtemp(prefix="toolcrib-tests-")
+    config.add_cleanup(lambda: shutil.rmtree(home))
+    os.environ["TOOLCRIB_HOME"] = home
+    os.environ["TOOLCRIB_MODELS"] = (
+        "openai-chat:scripted,anthropic:scripted,openai-responses:scripted"
+    )
+    os.environ["DJANGO_SETTINGS_MODULE"] = "assistant.site.settings"
+    django.setup()
+
+
+@pytest.fixture(scope="session")
+def servers():
+    with running_servers(Home.from_environment()) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def django_db_modify_db_settings(servers):
+    """pytest-django asks for this before it creates the test database."""

@@ -1,0 +1,48 @@
+"""Reaching Postgres from async code, and fitting text and JSON into it."""
+
+import asyncio
+import contextvars
+import json
+import re
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, ParamSpec, TypeVar
+
+from django.db import connection, models
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_threads = ThreadPoolExecutor(max_workers=8, thread_name_prefix="db")
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+
+async def run(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    """Run ORM code off the event loop, then hand its connection back to the pool.
+
+    A turn outlives its request, so nothing else would release the connection.
+    """
+
+    def job() -> T:
+        try:
+            return function(*args, **kwargs)
+        finally:
+            connection.close()
+
+    context = contextvars.copy_context()
+    return await asyncio.get_running_loop().run_in_executor(_threads, context.run, job)
+
+
+def storable(text: str) -> str:
+    """Replace NUL and lone surrogates, which neither Postgres nor a provider accepts."""
+    return _UNSTORABLE.sub("\ufffd", text)
+
+
+class ExactJSONField(models.JSONField):  # type: ignore[type-arg]
+    """JSON kept as text. jsonb would reorder keys, which models read in order, and refuse NUL."""
+
+    def db_type(self, connection: Any) -> str:
+        return "text"
+
+    def get_db_prep_value(self, value: Any, connection: Any, prepared: bool = False) -> Any:
+        return json.dumps(value, separators=(",", ":"))

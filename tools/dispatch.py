@@ -1,0 +1,204 @@
+"""The gate, and the promise of exactly one result.
+
+A call is stored before anything runs. Only `admit` and `approve` issue a ticket to run one, and
+a result is written only over an open state, so the first result is also the last.
+"""
+
+import time
+from collections.abc import Awaitable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, NamedTuple
+from uuid import UUID
+
+from django.conf import settings
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from tools.arguments import Draft, FinishedCall, Rejected, check, finish, parse_strictly
+from tools.db import storable
+from tools.execution import UNKNOWN_OUTCOME, Result, execute
+from tools.models import Call, Tool, User
+from tools.permissions import permitted_tools
+
+State = Call.State
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where calls were made. The admin's "Try it" has only a user."""
+
+    user: User
+    thread: UUID | None = None
+    reply: UUID | None = None
+    turn: UUID | None = None
+    has_attachments: bool = False
+
+
+class Ticket(NamedTuple):
+    """Leave to run a call once, valid when the transaction that issued it has committed."""
+
+    call: Call
+    finished: FinishedCall
+    user: User
+
+
+class Admitted(NamedTuple):
+    calls: list[Call]
+    tickets: list[Ticket]
+
+
+class AlreadyDecided(Exception):
+    """The call is no longer waiting."""
+
+
+class InvalidEdit(Exception):
+    """The user's edit can't run. The call goes on waiting."""
+
+
+def admit(
+    drafts: Sequence[Draft],
+    *,
+    origin: Origin,
+    built_in: Mapping[str, Tool] = {},
+    ranks: Mapping[str, int | None] = {},
+) -> Admitted:
+    """Store the calls of a reply that ended cleanly, each as invalid, waiting or running."""
+    permitted = permitted_tools(origin.user).tools
+    admitted = Admitted([], [])
+    for position, draft in enumerate(drafts):
+        call = _new_call(draft, position, origin)
+        admitted.calls.append(call)
+        tool = permitted.get(draft.name) or (built_in.get(draft.name) if permitted else None)
+        if tool is None:  # A forbidden tool and a missing one look the same.
+            call.state, call.result = State.INVALID, "There is no such tool. Use one that you have."
+            continue
+        call.tool_id, call.read_only, call.rank = tool.pk, tool.read_only, ranks.get(tool.name)
+        call.source_name = tool.source.name if tool.pk else ""
+        finished = finish(draft, tool)
+        if isinstance(finished, Rejected):
+            call.state, call.result = State.INVALID, storable(f"Not run. {finished.reason}")
+            continue
+        call.arguments = finished.arguments
+        if needs_approval(tool, origin):
+            call.state, call.tool_fingerprint = State.WAITING, tool.fingerprint
+        else:
+            call.state = State.RUNNING
+            admitted.tickets.append(Ticket(call, finished, origin.user))
+    Call.objects.bulk_create(admitted.calls)
+    return admitted
+
+
+def discard(drafts: Sequence[Draft], *, origin: Origin, state: State, why: str) -> list[Call]:
+    """Store the calls of a reply that did not end cleanly. However whole they look, none runs."""
+    calls = [_new_call(draft, position, origin) for position, draft in enumerate(drafts)]
+    for call in calls:
+        call.state, call.result = state, f"Not run. {why}"
+    return Call.objects.bulk_create(calls)
+
+
+def needs_approval(tool: Tool, origin: Origin) -> bool:
+    """The gate. It looks at the tool, never at how the tool was offered."""
+    if not tool.read_only:
+        return True
+    if not tool.sends_outside or origin.thread is None:
+        return False
+    # Text in a file or a result may have told the model to send private data out.
+    answered = Call.objects.filter(thread=origin.thread, state__in=[State.DONE, State.FAILED])
+    foreign = answered.exclude(source_name__in=["", tool.source.name])
+    return origin.has_attachments or foreign.exists()
+
+
+def approve(call: Call, *, turn: UUID | None = None, edit: str | None = None) -> Ticket | None:
+    """Take the user's yes, with their `edit` of the arguments as JSON text if they made one.
+
+    Without a ticket, the call has been withdrawn and its result says why.
+    """
+    tool = permitted_tools(call.user).tools.get(call.name)
+    if tool is None or tool.pk != call.tool_id:
+        return _withdraw_at_approval(call, "The user may no longer use this tool.")
+    if tool.fingerprint != call.tool_fingerprint:
+        return _withdraw_at_approval(call, "The tool changed while the call was waiting.")
+    arguments = call.arguments if edit is None else parse_strictly(edit)
+    finished = arguments if isinstance(arguments, Rejected) else check(tool, arguments)
+    if isinstance(finished, Rejected):
+        raise InvalidEdit(finished.reason)
+    _decide(
+        call,
+        state=State.RUNNING,
+        turn=turn,
+        arguments=finished.arguments,
+        edited=finished.arguments != call.arguments,
+        read_only=tool.read_only,
+        decided_at=timezone.now(),
+    )
+    return Ticket(call, finished, call.user)
+
+
+def decline(call: Call, *, reason: str = "") -> None:
+    result = "Not run. The user declined this call." + (f" They said: {reason}" if reason else "")
+    _decide(call, state=State.DECLINED, result=storable(result), decided_at=timezone.now())
+
+
+async def run(ticket: Ticket, *, answer: Awaitable[Result] | None = None) -> Result:
+    """Run the call, or await the `answer` that is already on its way. `record` comes next."""
+    started = time.monotonic()
+    key = str(ticket.call.id)
+    result = await (answer or execute(ticket.finished, user=ticket.user, idempotency_key=key))
+    ticket.call.milliseconds = round((time.monotonic() - started) * 1000, 1)
+    return result
+
+
+def record(call: Call, result: Result) -> None:
+    """Give a running call its result, unless it has been given one meanwhile."""
+    fields = {"state": result.state, "result": result.text, "price": result.price}
+    if not _move(call, State.RUNNING, fields | {"milliseconds": call.milliseconds}):
+        call.refresh_from_db()
+
+
+def withdraw(calls: QuerySet[Call], *, why: str) -> None:
+    calls.filter(state=State.WAITING).update(state=State.WITHDRAWN, result=f"Not run. {why}")
+
+
+def expire_approvals(calls: QuerySet[Call]) -> None:
+    oldest = timezone.now() - timedelta(hours=settings.TOOLCRIB_APPROVAL_HOURS)
+    withdraw(calls.filter(created__lt=oldest), why="The request for approval expired.")
+
+
+def abandon(calls: QuerySet[Call], *, why: str) -> None:
+    """Close running calls that nobody will report on. A write is never run again."""
+    running = calls.filter(state=State.RUNNING)
+    running.filter(read_only=True).update(state=State.CANCELLED, result=why)
+    running.update(state=State.UNKNOWN, result=f"{why} {UNKNOWN_OUTCOME}")
+
+
+def _new_call(draft: Draft, position: int, origin: Origin) -> Call:
+    return Call(
+        id=draft.id,
+        name=storable(draft.name[:200]),
+        written=storable(draft.text[: settings.TOOLCRIB_MAX_ARGUMENT_CHARACTERS]),
+        timeline=draft.timeline(),
+        position=position,
+        user_id=origin.user.pk,
+        thread=origin.thread,
+        reply=origin.reply,
+        turn=origin.turn,
+    )
+
+
+def _withdraw_at_approval(call: Call, why: str) -> None:
+    _decide(call, state=State.WITHDRAWN, result=f"Not run. {why}")
+
+
+def _decide(call: Call, **fields: Any) -> None:
+    expire_approvals(Call.objects.filter(pk=call.pk))
+    if not _move(call, State.WAITING, fields):
+        raise AlreadyDecided
+
+
+def _move(call: Call, expected: State, fields: Mapping[str, Any]) -> bool:
+    """Compare and swap: of any number of workers that try this at once, one succeeds."""
+    if not Call.objects.filter(pk=call.pk, state=expected).update(**fields):
+        return False
+    vars(call).update(fields)
+    return True

@@ -1,0 +1,64 @@
+import uuid
+
+from django.conf import settings
+from django.db import models
+from django.utils import timezone
+
+from tools.db import ExactJSONField
+
+
+class Call(models.Model):
+    """One call that a model or an admin made, and its one result. Its id is its approval's id."""
+
+    class State(models.TextChoices):
+        WAITING = "waiting", "Waiting for approval"
+        RUNNING = "running"
+        DONE = "done"
+        FAILED = "failed"
+        UNKNOWN = "unknown", "Outcome unknown"
+        INVALID = "invalid"
+        CUT_OFF = "cut_off", "Cut off"
+        DECLINED = "declined"
+        WITHDRAWN = "withdrawn"
+        CANCELLED = "cancelled"
+
+    OPEN = (State.WAITING, State.RUNNING)
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    created = models.DateTimeField(default=timezone.now, db_index=True)
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="calls")
+    tool = models.ForeignKey("Tool", models.SET_NULL, null=True, related_name="calls")
+    name = models.TextField()
+    source_name = models.TextField(blank=True)
+    tool_fingerprint = models.CharField(max_length=64, blank=True)
+    read_only = models.BooleanField(default=False)
+
+    # Plain ids, since conversations belong to a higher package. Null for the admin's "Try it".
+    thread = models.UUIDField("conversation", null=True, db_index=True)
+    reply = models.UUIDField(null=True, help_text="The model's message that made the call.")
+    turn = models.UUIDField(null=True, help_text="The turn that made it, or that decided it.")
+    position = models.PositiveIntegerField(default=0)
+    rank = models.PositiveIntegerField(null=True, help_text="Where selection had placed the tool.")
+
+    written = models.TextField(blank=True, help_text="The arguments, as the model wrote them.")
+    timeline = models.BinaryField(default=b"", help_text="Fragment sizes and times, packed.")
+    arguments = ExactJSONField(null=True, help_text="What runs. Null if nothing could.")
+
+    state = models.CharField(max_length=10, choices=State)
+    result = models.TextField(blank=True)
+    decided_at = models.DateTimeField(null=True, help_text="When its user approved or declined.")
+    edited = models.BooleanField(default=False, help_text="Its user changed the arguments.")
+    milliseconds = models.FloatField(null=True, help_text="From dispatch to result.")
+    price = models.DecimalField(max_digits=12, decimal_places=6, default=0)
+
+    class Meta:
+        indexes = [
+            models.Index(
+                fields=["created"],
+                condition=models.Q(state__in=["waiting", "running"]),
+                name="open_calls",
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.state})"

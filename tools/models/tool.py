@@ -1,0 +1,140 @@
+import hashlib
+import json
+from functools import cached_property
+from typing import Any
+
+from django.conf import settings
+from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
+from django.db import models
+from simple_history.models import HistoricalRecords
+
+from tools.db import ExactJSONField
+from tools.portable import Portable, make_portable
+from tools.schemas import Checker, validate_schema
+from tools.signals import announce_change
+from tools.spec import ToolSpec
+
+RESERVED_NAME = "find_tools"
+
+
+def no_arguments() -> dict[str, Any]:
+    return {"type": "object", "properties": {}}
+
+
+class Tool(models.Model):
+    source = models.ForeignKey("Source", models.CASCADE, related_name="tools")
+    name = models.CharField(
+        max_length=64,
+        unique=True,
+        validators=[
+            RegexValidator(r"\A[a-zA-Z0-9_-]+\Z", "Use only letters, digits, _ and -."),
+            RegexValidator(rf"\A{RESERVED_NAME}\Z", "That name is built in.", inverse_match=True),
+        ],
+        help_text="What the model calls it.",
+    )
+    name_at_source = models.CharField(max_length=500)
+    description = models.TextField(blank=True, help_text="Read by selection and by the model.")
+    input_schema = ExactJSONField(default=no_arguments, validators=[validate_schema])
+    binding = ExactJSONField(default=dict, blank=True, help_text="How the source runs it.")
+    as_listed = ExactJSONField(
+        default=dict,
+        blank=True,
+        editable=False,
+        help_text="What the source last said, to tell admins' edits from the source's changes.",
+    )
+
+    enabled = models.BooleanField(default=True)
+    read_only = models.BooleanField(
+        default=False, help_text="Runs without approval. Any other tool waits for its user."
+    )
+    sends_outside = models.BooleanField(
+        "sends data outside",
+        default=False,
+        help_text="Needs approval once a conversation holds a file or another source's result.",
+    )
+    warm = models.BooleanField(
+        default=False,
+        help_text="Start the read while the model is still writing. A wrong guess is discarded.",
+    )
+    pinned = models.BooleanField(default=False, help_text="Always among the ten that are sent.")
+    hidden_fields = models.JSONField(
+        default=list, blank=True, help_text="Optional arguments that the model is not shown."
+    )
+
+    timeout_seconds = models.FloatField(
+        default=30, validators=[MinValueValidator(0.1), MaxValueValidator(3600)]
+    )
+    result_cap = models.PositiveIntegerField(
+        null=True,
+        blank=True,
+        validators=[MinValueValidator(100)],
+        help_text="Characters of a result that are kept. Empty means the site's default.",
+    )
+    calls_per_minute = models.PositiveIntegerField(
+        null=True,
+        blank=True,
+        validators=[MinValueValidator(1)],
+        help_text="Shared by all users and workers. Empty means no limit.",
+    )
+    price_per_call = models.DecimalField(
+        max_digits=12,
+        decimal_places=6,
+        default=0,
+        validators=[MinValueValidator(0)],
+        help_text="In US dollars.",
+    )
+
+    groups = models.ManyToManyField("auth.Group", blank=True, related_name="tools")
+    users = models.ManyToManyField(settings.AUTH_USER_MODEL, blank=True, related_name="tools")
+
+    history = HistoricalRecords(excluded_fields=["as_listed"])
+
+    class Meta:
+        ordering = ["name"]
+        constraints = [
+            models.UniqueConstraint(fields=["source", "name_at_source"], name="one_per_listing"),
+            models.CheckConstraint(
+                condition=models.Q(warm=False) | models.Q(read_only=True),
+                name="only_reads_are_warmed",
+                violation_error_message="Only a read-only tool can be warmed.",
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        super().save(*args, **kwargs)
+        announce_change()
+
+    @cached_property
+    def portable(self) -> Portable:
+        return make_portable(self.input_schema, hidden=self.hidden_fields)
+
+    @cached_property
+    def spec(self) -> ToolSpec:
+        return ToolSpec(self.name, self.description, self.portable.schema)
+
+    @cached_property
+    def checker(self) -> Checker:
+        return Checker(self.input_schema)
+
+    @property
+    def tokens(self) -> int:
+        return self.spec.tokens
+
+    @property
+    def fingerprint(self) -> str:
+        """Differs once the tool is no longer the one that a user was asked to approve."""
+        identity = [self.name_at_source, self.description, self.input_schema, self.binding]
+        text = json.dumps([self.source.destination, *identity], sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()
+
+
+class RegistryVersion(models.Model):
+    """One row. Triggers give it a new value on any write to tools, sources or grants."""
+
+    version = models.UUIDField()
+
+    def __str__(self) -> str:
+        return str(self.version)

@@ -1,0 +1,137 @@
+"""Checking a schema, and checking arguments against one."""
+
+import threading
+import time
+from collections.abc import Iterator
+from itertools import islice
+from types import SimpleNamespace
+from typing import Any
+
+import regex
+from django.core.exceptions import ValidationError
+from jsonschema import Draft202012Validator, FormatChecker, _keywords, _legacy_keywords, _utils
+from jsonschema.exceptions import SchemaError, best_match
+from jsonschema.exceptions import ValidationError as Mismatch
+from jsonschema.protocols import Validator
+from jsonschema.validators import validator_for
+from referencing import Registry, Resource
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012
+
+PATTERN_SECONDS = 0.5
+PROBLEMS_SHOWN = 5
+
+_patterns = threading.local()
+
+
+def _search(pattern: str, text: str) -> Any:
+    left = getattr(_patterns, "deadline", float("inf")) - time.monotonic()
+    timeout = min(max(left, 1e-6), PATTERN_SECONDS)
+    return regex.search(pattern, text, timeout=timeout, concurrent=True)
+
+
+# Four keywords match patterns, through `re`, which can backtrack for ever and lacks \p{L}.
+# jsonschema has no hook for the engine, so it is swapped where they look it up.
+for _module in (_keywords, _legacy_keywords, _utils):
+    vars(_module)["re"] = SimpleNamespace(search=_search)
+
+_formats = FormatChecker(formats=())
+_formats.checks("regex", regex.error)(lambda p: not isinstance(p, str) or bool(regex.compile(p)))
+
+
+def _dialect(schema: dict[str, Any]) -> type[Validator]:
+    return validator_for(schema, default=Draft202012Validator)
+
+
+def _resource(schema: dict[str, Any]) -> Resource[Any]:
+    return Resource.from_contents(schema, default_specification=DRAFT202012)
+
+
+def validate_schema(schema: Any) -> None:
+    """Refuse what is not a JSON Schema for an object of arguments."""
+    if not isinstance(schema, dict) or not isinstance(schema.get("$schema", ""), str):
+        raise ValidationError("The schema must be a JSON Schema object.")
+    kind = schema.get("type", "object")
+    if "object" not in (kind if isinstance(kind, list) else [kind]):
+        raise ValidationError('The schema\'s "type" must be "object": arguments have names.')
+    try:
+        _dialect(schema).check_schema(schema, format_checker=_formats)  # type: ignore[call-arg]
+        root = _resource(schema)
+        _check_references(root, Registry().resolver_with_root(root))
+    except SchemaError as error:
+        raise ValidationError(f"Invalid schema at {_describe(error)}") from None
+    except RecursionError:
+        raise ValidationError("The schema is nested too deeply.") from None
+
+
+def _check_references(resource: Resource[Any], resolver: Any) -> None:
+    reference = isinstance(resource.contents, dict) and resource.contents.get("$ref")
+    if isinstance(reference, str):
+        try:
+            resolver.lookup(reference)
+        except Unresolvable:
+            raise ValidationError(f"$ref {reference} points at nothing in this schema.") from None
+    for child in resource.subresources():
+        _check_references(child, resolver.in_subresource(child))
+
+
+def root_branches(schema: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """The schema, and each subschema that also describes the top-level object."""
+    resolver = Registry().resolver_with_root(_resource(schema))
+    queue, seen = [schema], set()
+    for branch in queue:
+        if not isinstance(branch, dict) or id(branch) in seen:
+            continue
+        seen.add(id(branch))
+        yield branch
+        if "$ref" in branch:
+            queue.append(resolver.lookup(branch["$ref"]).contents)
+        for keyword in ("allOf", "anyOf", "oneOf"):
+            queue += branch.get(keyword, [])
+        queue += [branch[keyword] for keyword in ("then", "else") if keyword in branch]
+        queue += branch.get("dependentSchemas", {}).values()
+
+
+class Checker:
+    """Says what is wrong with arguments, in words that let a model correct them."""
+
+    def __init__(self, schema: dict[str, Any]) -> None:
+        self._schema = schema
+        # With an empty registry, a remote $ref is an error and never a request.
+        self._validator = _dialect(schema)(schema, registry=Registry())
+
+    def problems(self, arguments: dict[str, Any]) -> list[str]:
+        _patterns.deadline = time.monotonic() + PATTERN_SECONDS
+        try:
+            errors = islice(self._validator.iter_errors(arguments), PROBLEMS_SHOWN)
+            return [*self._undeclared(arguments), *(_describe(best_match([e])) for e in errors)]
+        except TimeoutError:
+            return ["A value took too long to match against the schema's pattern."]
+        except (Unresolvable, RecursionError, OverflowError, regex.error):
+            return ["These arguments could not be checked against the tool's schema."]
+        finally:
+            del _patterns.deadline
+
+    def _undeclared(self, arguments: dict[str, Any]) -> list[str]:
+        """JSON Schema allows extras by default, but ignoring a misnamed filter widens a query."""
+        branches = list(root_branches(self._schema))
+        declared = dict.fromkeys(name for b in branches for name in b.get("properties", ()))
+        extras = ("additionalProperties", "unevaluatedProperties")
+        if not declared or any(b.get(key, False) is not False for b in branches for key in extras):
+            return []
+        patterns = [pattern for b in branches for pattern in b.get("patternProperties", ())]
+        unknown = [
+            name
+            for name in arguments
+            if name not in declared and not any(_search(pattern, name) for pattern in patterns)
+        ]
+        if not unknown:
+            return []
+        names = ", ".join(repr(name[:64]) for name in unknown[:PROBLEMS_SHOWN])
+        return [f"Unknown argument {names}. This tool takes: {', '.join(declared)}."]
+
+
+def _describe(error: Mismatch | SchemaError) -> str:
+    # The message quotes the value, which may be huge; what was expected comes at its end.
+    text = error.message
+    return f"{error.json_path}: {text if len(text) <= 600 else f'{text[:150]} … {text[-450:]}'}"

@@ -1,0 +1,25 @@
+"""A tool as the model reads it."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+CHARACTERS_PER_TOKEN = 4
+
+
+def estimate_tokens(text: str) -> int:
+    """Providers' tokenizers differ and some are private, so this is always shown as an estimate."""
+    return -(-len(text) // CHARACTERS_PER_TOKEN)
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    name: str
+    description: str
+    schema: dict[str, Any]
+
+    @cached_property
+    def tokens(self) -> int:
+        sent = {"name": self.name, "description": self.description, "parameters": self.schema}
+        return estimate_tokens(json.dumps(sent, ensure_ascii=False, separators=(",", ":")))
