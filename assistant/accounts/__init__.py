@@ -1,0 +1,1 @@
+"""Who people are: users, signing in, and API tokens."""

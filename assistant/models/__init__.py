@@ -1,4 +1,4 @@
-from assistant.models.accounts import Token
+from assistant.models.accounts import CacheEntry, SignInLink, Token
 from assistant.models.attachment import Attachment
 from assistant.models.conversation import Conversation, Message, Turn
 from assistant.models.policy import Budget, Spend, SystemPrompt
@@ -6,8 +6,10 @@ from assistant.models.policy import Budget, Spend, SystemPrompt
 __all__ = [
     "Attachment",
     "Budget",
+    "CacheEntry",
     "Conversation",
     "Message",
+    "SignInLink",
     "Spend",
     "SystemPrompt",
     "Token",

@@ -5,19 +5,56 @@ from django.db import models
 from django.utils import timezone
 
 
-class Token(models.Model):
-    """An API token. Only its hash is kept."""
+class Secret(models.Model):
+    """Something that proves who its bearer is, until it expires. Only its hash is kept."""
+
+    digest = models.CharField(max_length=64, unique=True, editable=False)
+    expires = models.DateTimeField()
+
+    class Meta:
+        abstract = True
+
+    @staticmethod
+    def digest_of(secret: str) -> str:
+        # A secret is long and random, so a slow password hash would add nothing.
+        return hashlib.sha256(secret.encode()).hexdigest()
+
+
+class Token(Secret):
+    """An API token."""
 
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="tokens")
     name = models.CharField(max_length=100)
-    digest = models.CharField(max_length=64, unique=True, editable=False)
     created = models.DateTimeField(default=timezone.now, editable=False)
-    expires = models.DateTimeField()
+
+    class Meta:
+        verbose_name = "API token"
 
     def __str__(self) -> str:
         return self.name
 
-    @staticmethod
-    def digest_of(secret: str) -> str:
-        # A token is long and random, so a slow password hash would add nothing.
-        return hashlib.sha256(secret.encode()).hexdigest()
+
+class SignInLink(Secret):
+    """Works once. A user's fresh link replaces their last."""
+
+    user = models.OneToOneField(settings.AUTH_USER_MODEL, models.CASCADE)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"Sign-in link of {self.user}"
+
+
+class CacheEntry(models.Model):
+    """The table of Django's database cache, declared so that `migrate` creates it."""
+
+    cache_key = models.CharField(max_length=255, primary_key=True)
+    value = models.TextField()
+    expires = models.DateTimeField(db_index=True)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.cache_key

@@ -1,0 +1,16 @@
+import secrets
+from datetime import timedelta
+
+from django.conf import settings
+from django.utils import timezone
+
+from assistant.models import Token
+from tools.models import User
+
+
+def create_token(*, user: User, name: str, days: int | None = None) -> tuple[Token, str]:
+    """The token and its secret, which can't be read again."""
+    secret = f"tc_{secrets.token_urlsafe(32)}"
+    expires = timezone.now() + timedelta(days=days or settings.TOOLCRIB_TOKEN_DAYS)
+    token = user.tokens.create(name=name, digest=Token.digest_of(secret), expires=expires)
+    return token, secret

@@ -1,0 +1,29 @@
+from collections.abc import Iterable
+
+from django.contrib.auth.models import Group
+from django.core.exceptions import ValidationError
+from django.db import transaction
+
+from tools.models import User
+
+
+@transaction.atomic
+def add_user(*, name: str, groups: Iterable[str] = (), admin: bool = False) -> User:
+    """A user without a password, in these groups only. Missing groups are created."""
+    # Signing in ignores case, so names must differ by more.
+    if User.objects.filter(username__iexact=name).exists():
+        raise ValidationError("A user with that name already exists.")
+    user = User(username=name, is_staff=admin, is_superuser=admin)
+    user.set_unusable_password()
+    user.full_clean()
+    user.save()
+    user.groups.set([group_named(group) for group in groups])
+    return user
+
+
+def group_named(name: str) -> Group:
+    try:
+        Group(name=name).clean_fields()
+    except ValidationError:
+        raise ValidationError("A group's name needs 1 to 150 characters.") from None
+    return Group.objects.get_or_create(name=name)[0]
