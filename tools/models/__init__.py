@@ -1,6 +1,7 @@
 from tools.models.call import Call
+from tools.models.credential import Credential, PersonalSecret
 from tools.models.source import Source
 from tools.models.tool import RegistryVersion, Tool
 from tools.models.user import User
 
-__all__ = ["Call", "RegistryVersion", "Source", "Tool", "User"]
+__all__ = ["Call", "Credential", "PersonalSecret", "RegistryVersion", "Source", "Tool", "User"]

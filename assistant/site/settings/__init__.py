@@ -4,6 +4,7 @@ from assistant.site.settings.accounts import *
 from assistant.site.settings.api import *
 from assistant.site.settings.attachments import *
 from assistant.site.settings.base import *
+from assistant.site.settings.credentials import *
 from assistant.site.settings.limits import *
 from assistant.site.settings.operations import *
 from assistant.site.settings.providers import *

@@ -1,0 +1,32 @@
+"""Stored credentials, and sessions with MCP servers."""
+
+import secrets
+from contextlib import suppress
+
+import environ
+from django.core.exceptions import ImproperlyConfigured
+
+from assistant.local.home import Home, write_private
+
+env = environ.Env()
+
+# Keys for stored credentials, comma-separated, newest first. Empty means a file in the home.
+TOOLCRIB_ENCRYPTION_KEYS = env.list("TOOLCRIB_ENCRYPTION_KEYS", default=[])
+# How long an unused MCP session stays open.
+TOOLCRIB_MCP_IDLE_SECONDS = env.float("TOOLCRIB_MCP_IDLE_SECONDS", 600)
+# MCP sessions that one worker keeps open. Each stdio session is a process.
+TOOLCRIB_MCP_SESSIONS = env.int("TOOLCRIB_MCP_SESSIONS", 50)
+# How long an MCP server may take to start, or to list its tools.
+TOOLCRIB_MCP_START_SECONDS = env.float("TOOLCRIB_MCP_START_SECONDS", 60)
+
+if any(len(key.strip()) < 32 for key in TOOLCRIB_ENCRYPTION_KEYS):
+    raise ImproperlyConfigured(
+        "Each key in TOOLCRIB_ENCRYPTION_KEYS needs 32 characters or more. "
+        "Make one with: openssl rand -hex 32"
+    )
+
+ENCRYPTION_KEY_FILE = Home.from_environment().path / "encryption_keys"
+if not TOOLCRIB_ENCRYPTION_KEYS and not ENCRYPTION_KEY_FILE.exists():
+    Home.from_environment().folder()
+    with suppress(FileExistsError):  # Another process was first.
+        write_private(ENCRYPTION_KEY_FILE, f"{secrets.token_hex(32)}\n", replace=False)

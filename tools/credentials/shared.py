@@ -1,0 +1,68 @@
+"""The secrets that an admin enters for a source."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+from django.core.exceptions import ValidationError
+
+from tools.credentials.vault import Unusable, seal, unseal
+from tools.models import Credential, Source
+
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_VARIABLE_NAME = re.compile(r"[^\s=\0]+")
+
+
+@dataclass(frozen=True, repr=False)
+class Secrets:
+    secret: str = ""  # The token, header value, password or client secret.
+    extras: Mapping[str, str] = field(default_factory=dict)  # Headers, or a command's environment.
+
+
+def origin(url: str) -> str:
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc}".lower()
+
+
+def audience(credential: Credential) -> str:
+    """Everywhere that the secrets can go. Editing an address must not carry them along."""
+    return f"{origin(credential.source.url)} {credential.oauth_url}"
+
+
+def read_secrets(credential: Credential) -> Secrets:
+    if not credential.sealed:
+        return Secrets()
+    return Secrets(**unseal(credential.sealed, audience=audience(credential)))
+
+
+def usable_secrets(credential: Credential) -> Secrets:
+    """What an edit may keep."""
+    try:
+        return read_secrets(credential)
+    except Unusable:
+        return Secrets()
+
+
+def set_secrets(credential: Credential, secrets: Secrets) -> None:
+    """Seal them for the source's present address. The caller saves."""
+    value = {"secret": secrets.secret, "extras": dict(secrets.extras)}
+    credential.sealed = seal(value, audience=audience(credential)) if any(value.values()) else ""
+
+
+def attach_extras(source: Source, extras: Mapping[str, str]) -> Credential:
+    """Give a source, saved or not, these headers or variables. The caller saves the result."""
+    credential = getattr(source, "credential", None) or Credential(source=source)
+    if extras:
+        set_secrets(credential, Secrets(usable_secrets(credential).secret, extras))
+    return credential
+
+
+def validate_pair(name: str, value: str, *, as_header: bool) -> None:
+    """Refuse what can't be sent. The message quotes neither, since either may be a secret."""
+    if as_header and not _HEADER_NAME.fullmatch(name):
+        raise ValidationError("A header's name has only letters, digits and dashes.")
+    if as_header and not (value.isascii() and value.isprintable()):
+        raise ValidationError("This goes in a header, so it must be one line of plain ASCII.")
+    if not _VARIABLE_NAME.fullmatch(name) or not re.fullmatch(r"[^\0\ud800-\udfff]*", value):
+        raise ValidationError("An environment variable has a name without spaces, and plain text.")

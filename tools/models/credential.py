@@ -1,0 +1,64 @@
+from django.conf import settings
+from django.db import models
+
+
+class Credential(models.Model):
+    """How calls to a source prove who they are. `tools.credentials` reads and writes secrets."""
+
+    class Kind(models.TextChoices):
+        NONE = "none"
+        BEARER = "bearer", "Bearer token"
+        HEADER = "header"
+        BASIC = "basic", "User name and password"
+        CLIENT = "client", "OAuth client credentials"
+        USER_TOKEN = "user_token", "Each user pastes a token"
+        USER_OAUTH = "user_oauth", "Each user signs in (MCP OAuth)"
+
+    PERSONAL = (Kind.USER_TOKEN, Kind.USER_OAUTH)
+
+    source = models.OneToOneField("Source", models.CASCADE, related_name="credential")
+    kind = models.CharField(max_length=10, choices=Kind, default=Kind.NONE)
+    name = models.CharField(
+        max_length=500,
+        blank=True,
+        help_text="The header's name, the user name or the OAuth client id. For pasted tokens: "
+        "the header or environment variable that carries them, if they are not bearer tokens.",
+    )
+    oauth_url = models.CharField(
+        "OAuth URL",
+        max_length=2000,
+        blank=True,
+        help_text="For client credentials, the token endpoint. For sign-in with a client that "
+        "you registered, its issuer.",
+    )
+    scopes = models.CharField("OAuth scopes", max_length=2000, blank=True, help_text="Spaced.")
+    instructions = models.CharField(
+        max_length=500, blank=True, help_text="Shown to users who connect: where to get a token."
+    )
+    sealed = models.TextField(blank=True, editable=False)
+
+    def __str__(self) -> str:
+        return self.get_kind_display()
+
+
+class PersonalSecret(models.Model):
+    """A user's token for a source, or a step of their OAuth sign-in.
+
+    Apart from the registry, so that a refresh does not make every worker reload it.
+    """
+
+    TOKEN = "token"
+
+    credential = models.ForeignKey(Credential, models.CASCADE, related_name="personal")
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
+    key = models.CharField(max_length=128)
+    sealed = models.TextField(editable=False)
+    expires = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["credential", "user", "key"], name="one_per_key")
+        ]
+
+    def __str__(self) -> str:
+        return f"Personal secret {self.pk}"
