@@ -9,12 +9,14 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import IO, Any
 
 from assistant.local.errors import SetupError
 from assistant.local.home import Home
 
 PR_SET_PDEATHSIG = 1
+START_SECONDS = 300  # Recovering a database or loading a model can take minutes on a slow disk.
 
 
 def wait_until(condition: Callable[[], object], *, seconds: float) -> bool:
@@ -112,3 +114,25 @@ class Child:
             if wait_until(acquire, seconds=self.stop_seconds):
                 return
         raise SetupError(f"An earlier {self.name} still holds {self.pid_file}. End that process.")
+
+
+class Service(Child):
+    """A child whose `start` returns once it answers. It logs to the home's `logs` folder."""
+
+    @property
+    def log(self) -> Path:
+        return self.home.folder("logs") / f"{self.name}.log"
+
+    def is_ready(self) -> bool:
+        raise NotImplementedError
+
+    def spawn(self, **options: Any) -> "subprocess.Popen[bytes]":
+        with self.log.open("ab") as log:
+            return super().spawn(stdout=log, stderr=log, **options)
+
+    def start(self) -> None:
+        super().start()
+        wait_until(lambda: not self.running or self.is_ready(), seconds=START_SECONDS)
+        if not (self.running and self.is_ready()):
+            self.stop()
+            raise SetupError(f"The embedded {self.name} did not start. See {self.log} for why.")

@@ -5,6 +5,7 @@ import hashlib
 import os
 import pwd
 import secrets
+import socket
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -65,6 +66,18 @@ class Home:
             with suppress(FileExistsError):
                 write_private(file, secrets.token_urlsafe(48), replace=False)
         return file.read_text().strip()
+
+    def remember_address(self, *, host: str, port: int) -> None:
+        """Note where `up` listens, so that other commands print links that work."""
+        name = socket.gethostname() if host in ("0.0.0.0", "::") else host
+        name = f"[{name}]" if ":" in name else name
+        write_private(self.folder("run") / "url", f"http://{name}:{port}")
+
+    @property
+    def url(self) -> str:
+        with suppress(FileNotFoundError):
+            return (self.path / "run" / "url").read_text()
+        return "http://127.0.0.1:8000"
 
     @property
     def sockets(self) -> Path:

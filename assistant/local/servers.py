@@ -10,12 +10,11 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from assistant.local.child import Child, wait_until
+from assistant.local.child import Service
 from assistant.local.errors import SetupError
 from assistant.local.home import DATABASE_NAME, Home, make_server_folder, service_account
 from assistant.local.programs import POSTGRES_MAJOR, SERVERS, installed
 
-START_SECONDS = 300  # Recovery after a crash can take minutes on a slow disk.
 POSTGRES_SETTINGS = {
     "listen_addresses": "",
     "max_connections": "300",
@@ -45,27 +44,13 @@ def as_seen_from_inside(folder: Path) -> str:
     return "/proc/self/cwd" if service_account() and sys.platform == "linux" else str(folder)
 
 
-class Server(Child):
-    """`start` returns once it answers. Its output goes to the home's `logs` folder."""
-
+class Server(Service):
     def __init__(self, home: Home, name: str, command: Sequence[object], *, folder: Path) -> None:
         super().__init__(home, name, command, stop_seconds=30, **server_options(folder))
-        self.log = home.folder("logs") / f"{name}.log"
-
-    def is_ready(self) -> bool:
-        raise NotImplementedError
-
-    def spawn(self, **options: Any) -> "subprocess.Popen[bytes]":
-        make_server_folder(self.home.sockets)
-        with self.log.open("ab") as log:
-            return super().spawn(stdout=log, stderr=log, **options)
 
     def start(self) -> None:
+        make_server_folder(self.home.sockets)
         super().start()
-        wait_until(lambda: not self.running or self.is_ready(), seconds=START_SECONDS)
-        if not (self.running and self.is_ready()):
-            self.stop()
-            raise SetupError(f"The embedded {self.name} did not start. See {self.log} for why.")
 
 
 class Postgres(Server):

@@ -4,29 +4,45 @@ from pathlib import Path
 from typing import Any
 
 import django_stubs_ext
-import environ
 
 from assistant.local.home import Home
+from assistant.site.environment import env
 
 django_stubs_ext.monkeypatch()  # Lets annotations such as ModelAdmin[Tool] run.
 
-env = environ.Env()
+# The data folder. Unset, it is the user's own, such as ~/.local/share/toolcrib.
 TOOLCRIB_HOME = Home.from_environment()
 
 DEBUG = False
+# Signs sessions and encrypts stored credentials. Unset, one is generated into the data folder.
 SECRET_KEY = env.str("TOOLCRIB_SECRET_KEY", "") or TOOLCRIB_HOME.secret_key()
-ALLOWED_HOSTS = ["127.0.0.1", "localhost", "[::1]"]
 
-_database = env.db_url_config(env.str("DATABASE_URL", "") or TOOLCRIB_HOME.database_url)
-_database.setdefault("OPTIONS", {})["pool"] = {"min_size": 1, "max_size": 20, "timeout": 5}
+# A Postgres with pgvector to use instead of the embedded one.
+DATABASE_URL = env.address("DATABASE_URL", "postgresql", "postgres") or TOOLCRIB_HOME.database_url
+# The most connections to Postgres that one process holds.
+TOOLCRIB_DATABASE_CONNECTIONS = env.int("TOOLCRIB_DATABASE_CONNECTIONS", 20)
+_database = env.db_url_config(DATABASE_URL, engine="assistant.operations.postgres")
+_database["CONN_HEALTH_CHECKS"] = True
+_database["OPTIONS"] = {
+    "connect_timeout": 3,
+    **_database.get("OPTIONS", {}),
+    # Both times are short, so that the back end soon looks whether Postgres is there at all.
+    "pool": {
+        "min_size": 1,
+        "max_size": TOOLCRIB_DATABASE_CONNECTIONS,
+        "timeout": 0.5,
+        "reconnect_timeout": 0.5,
+    },
+}
 DATABASES = {"default": _database}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
-REDIS_URL = env.str("REDIS_URL", "") or TOOLCRIB_HOME.redis_url
-CELERY_BROKER_URL = REDIS_URL.replace("unix://", "redis+socket://")
+# A Redis or Valkey to use instead of the embedded one.
+REDIS_URL = env.address("REDIS_URL", "redis", "rediss", "unix") or TOOLCRIB_HOME.redis_url
 
 INSTALLED_APPS = [
     "assistant",
+    "assistant.operations",
     "selection",
     "tools",
     "django.contrib.admin",
@@ -46,6 +62,7 @@ INSTALLED_APPS = [
     "simple_history",
 ]
 MIDDLEWARE = [
+    "servestatic.middleware.ServeStaticMiddleware",
     "django.middleware.security.SecurityMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
@@ -54,6 +71,7 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "allauth.account.middleware.AccountMiddleware",
+    "assistant.operations.outages.OutageMiddleware",
 ]
 ROOT_URLCONF = "assistant.site.urls"
 AUTH_USER_MODEL = "tools.User"
@@ -78,6 +96,7 @@ TEMPLATES: list[dict[str, Any]] = [
     }
 ]
 STATIC_URL = "/static/"
+SERVESTATIC_USE_FINDERS = True  # Straight from the packages, with no collectstatic step.
 MEDIA_ROOT = TOOLCRIB_HOME.path / "media"
 
 # For users who have no time zone of their own.

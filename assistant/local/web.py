@@ -1,0 +1,74 @@
+"""`toolcrib serve`: one web worker and nothing else, as `up` and containers run it."""
+
+import argparse
+import errno
+import os
+import socket
+import time
+from importlib.util import find_spec
+
+from assistant.local.errors import SetupError
+
+SUMMARY = "Run one web worker and nothing else."
+LOOPBACK = "127.0.0.1"
+
+
+def port_number(text: str) -> int:
+    if not text.isdecimal() or not 0 < int(text) < 65536:
+        raise argparse.ArgumentTypeError("must be a number from 1 to 65535")
+    return int(text)
+
+
+def add_address_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--host", default=LOOPBACK, help="address to listen on (%(default)s)")
+    parser.add_argument("--port", default=8000, type=port_number, help="port (%(default)s)")
+
+
+def drain_seconds() -> float:
+    """How long running turns get to finish once a worker is told to stop."""
+    try:
+        return float(os.environ.get("TOOLCRIB_DRAIN_SECONDS", 20))
+    except ValueError:
+        raise SetupError("Set TOOLCRIB_DRAIN_SECONDS to a number of seconds.") from None
+
+
+def listen(host: str, port: int, *, tries: int = 10) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE and tries > 1:
+            time.sleep(0.1)  # The workers of a supervisor that was just killed are letting go.
+            return listen(host, port, tries=tries - 1)
+        cause = (error.strerror or str(error)).partition(" (")[0]
+        raise SetupError(
+            f"Cannot listen on {host} port {port}: {cause}. Choose another --port or --host."
+        ) from None
+
+
+def main(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser(prog="toolcrib serve", description=SUMMARY)
+    add_address_options(parser)
+    parser.add_argument("--fd", type=int, help="serve this open socket instead")
+    options = parser.parse_args(arguments)
+    if options.fd is None:
+        listener = listen(options.host, options.port)
+    else:
+        listener = socket.socket(fileno=options.fd)
+        listener.set_inheritable(False)
+
+    import uvicorn
+
+    ours = find_spec("assistant.site.asgi") is not None
+    config = uvicorn.Config(
+        "assistant.site.asgi:application" if ours else "django.core.asgi:get_asgi_application",
+        factory=not ours,
+        lifespan="on" if ours else "off",
+        ws="none",
+        log_config=None,  # Django's LOGGING covers uvicorn too.
+        access_log=False,  # Sign-in links are addresses, and stay out of logs.
+        server_header=False,
+        timeout_keep_alive=75,  # Longer than a proxy's, so that the proxy closes first.
+        timeout_graceful_shutdown=int(drain_seconds()),
+    )
+    uvicorn.Server(config).run(sockets=[listener])

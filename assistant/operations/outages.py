@@ -1,0 +1,55 @@
+"""What a client or an operator is told while Postgres cannot be reached."""
+
+import logging
+import os
+from collections.abc import Callable
+
+import psycopg
+from django.http import HttpRequest, HttpResponse, JsonResponse
+
+from assistant.local.home import Home
+from assistant.operations.logs import causes
+
+logger = logging.getLogger(__name__)
+
+# No code at all means that no server answered. The rest: connection lost, shutting down, full.
+OUTAGE_CODES = ("08", "57P", "53300")
+
+
+def is_outage(error: BaseException) -> bool:
+    return any(
+        isinstance(cause, psycopg.OperationalError)
+        and (cause.sqlstate or "08").startswith(OUTAGE_CODES)
+        for cause in causes(error)
+    )
+
+
+def explain(error: BaseException) -> str:
+    """One line for a command's user."""
+    if os.environ.get("DATABASE_URL"):
+        cause = str(error).strip().partition("\n")[0]
+        return f"Cannot reach Postgres ({cause}). Check DATABASE_URL and that the server is up."
+    return (
+        f"Toolcrib is not running on {Home.from_environment().path}. "
+        "Start it with `toolcrib up`, or set TOOLCRIB_HOME to the folder of the one that is."
+    )
+
+
+def unavailable() -> HttpResponse:
+    logger.warning("Postgres cannot be reached; answering 503")
+    detail = "The database cannot be reached right now. Try again in a moment."
+    body = {"detail": detail, "code": "database_unavailable"}
+    return JsonResponse(body, status=503, headers={"Retry-After": "2"})
+
+
+class OutageMiddleware:
+    """Sync only, and last: Django then runs the middleware above it in one thread hop, not 13."""
+
+    def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
+        self.get_response = get_response
+
+    def __call__(self, request: HttpRequest) -> HttpResponse:
+        return self.get_response(request)
+
+    def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
+        return unavailable() if is_outage(error) else None

@@ -1,0 +1,1 @@
+"""Django's Postgres back end, made quick to notice an outage and its end."""

@@ -1,0 +1,21 @@
+import time
+from typing import Any
+
+import psycopg
+from django.db.backends.postgresql import base
+from psycopg_pool import PoolTimeout
+
+LONGEST_WAIT_SECONDS = 30
+
+
+class DatabaseWrapper(base.DatabaseWrapper):
+    def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
+        """Wait for a busy pool, but not for a server that is down: the pool can't tell which."""
+        deadline = time.monotonic() + LONGEST_WAIT_SECONDS
+        while time.monotonic() < deadline:
+            try:
+                return super().get_new_connection(conn_params)
+            except PoolTimeout:
+                psycopg.connect(**conn_params).close()  # Raises, with the reason, if it is down.
+                self.pool.check()  # Replaces the connections that a restart broke.
+        raise PoolTimeout(f"every connection stayed busy for {LONGEST_WAIT_SECONDS} seconds")

@@ -1,0 +1,43 @@
+"""What happens before anything is served."""
+
+from django.core.management import call_command
+from django.db import NotSupportedError, ProgrammingError, connection
+from django.db.migrations.executor import MigrationExecutor
+
+from assistant.accounts.first_run import set_up
+from assistant.local.errors import SetupError
+
+ONE_AT_A_TIME = 0x70726570  # Any number would do: it names an advisory lock.
+
+
+def prepare() -> str:
+    """Bring the database up to date, and return what the operator should be told."""
+    with connection.cursor() as cursor:
+        # Several machines may start at once.
+        cursor.execute("SELECT pg_advisory_lock(%s)", [ONE_AT_A_TIME])
+        try:
+            migrate()
+            return set_up()
+        finally:
+            cursor.execute("SELECT pg_advisory_unlock(%s)", [ONE_AT_A_TIME])
+
+
+def migrate() -> None:
+    executor = MigrationExecutor(connection)
+    # Even with nothing to apply, `migrate` takes a noticeable part of a warm start.
+    if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+        require_pgvector()
+        print("Migrating the database", flush=True)
+        call_command("migrate", interactive=False, verbosity=0)
+
+
+def require_pgvector() -> None:
+    try:
+        with connection.cursor() as cursor:
+            cursor.execute("CREATE EXTENSION IF NOT EXISTS vector")
+    except (NotSupportedError, ProgrammingError) as error:
+        cause = str(error).partition("\n")[0]
+        raise SetupError(
+            f"Postgres lacks pgvector ({cause}). Install it on the server, and have a superuser "
+            "run `CREATE EXTENSION vector` in this database."
+        ) from error

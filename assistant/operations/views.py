@@ -1,0 +1,34 @@
+from django.conf import settings
+from django.db import connection
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.utils.crypto import constant_time_compare
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_safe
+
+
+@require_safe
+@never_cache
+def livez(request: HttpRequest) -> HttpResponse:
+    """The process answers. Restarting it would not cure anything that `healthz` reports."""
+    return JsonResponse({"status": "alive"})
+
+
+@require_safe
+@never_cache
+def healthz(request: HttpRequest) -> HttpResponse:
+    """A turn can be served. That takes Postgres, and neither Redis nor Celery."""
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT 1")
+    return JsonResponse({"status": "ready"})
+
+
+@require_safe
+@never_cache
+def metrics(request: HttpRequest) -> HttpResponse:
+    from assistant.operations.metrics import CONTENT_TYPE, report
+
+    token = settings.TOOLCRIB_METRICS_TOKEN
+    sent = request.headers.get("Authorization", "")
+    if (token and constant_time_compare(sent, f"Bearer {token}")) or request.user.is_superuser:
+        return HttpResponse(report(), content_type=CONTENT_TYPE)
+    return JsonResponse({"detail": "Send TOOLCRIB_METRICS_TOKEN as a bearer token."}, status=403)
