@@ -1,11 +1,90 @@
-"""Starting a read while the model is still writing it."""
+"""Starting a read while the model is still writing it. A wrong guess is never seen."""
 
+import asyncio
+import hashlib
+import json
+import logging
+import time
 from collections.abc import Awaitable
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any
+from uuid import uuid4
 
-from tools.arguments import Draft, FinishedCall
-from tools.execution import Result
-from tools.models import User
-from tools.permissions import Permitted
+from django.db import Error as DatabaseError
+
+from tools import db
+from tools.arguments import Draft, FinishedCall, finish
+from tools.execution import Result, execute
+from tools.models import Call, Tool, User, WarmingCount
+from tools.permissions import Permitted, permitted_tools
+from tools.scanning import Place, Scanner
+
+logger = logging.getLogger(__name__)
+
+GUESSES_PER_REPLY = 16
+LONGEST_GUESS = 100_000  # Characters. Bounds what one draft can cost the event loop.
+
+
+def why_not_warmed(tool: Tool) -> str:
+    """Empty if the tool's reads may be started early."""
+    if not tool.read_only:
+        return "It is not read-only."
+    if not tool.warm:
+        return "It is not opted in."
+    if tool.sends_outside:
+        return "It sends data outside, so its calls may need approval."
+    if tool.calls_per_minute is not None:
+        return "It has a rate limit, and a guess could take the permit that a real call needs."
+    return ""
+
+
+class Rule:
+    """When one draft is worth a guess: once while its object is open, and when that closes."""
+
+    def __init__(self, schema: dict[str, Any]) -> None:
+        self._scanner = Scanner()
+        self._missing = set(schema.get("required", ()))
+        self._fragments: list[str] = []
+        self._guessed_fields: int | None = None
+
+    def feed(self, fragment: str) -> str | None:
+        """The text to guess now, if there is one."""
+        scanner = self._scanner
+        if scanner.place is Place.LOST or scanner.length + len(fragment) > LONGEST_GUESS:
+            scanner.place = Place.LOST
+            return None
+        known = len(scanner.fields)
+        scanner.feed(fragment)
+        self._fragments.append(fragment)
+        self._missing.difference_update(closed.name for closed in scanner.fields[known:])
+        first_pause = scanner.place is Place.AFTER_VALUE and self._guessed_fields is None
+        if self._missing or self.holds or not (first_pause or scanner.place is Place.END):
+            return None
+        self._guessed_fields = len(scanner.fields)
+        return "".join(self._fragments) + ("}" if first_pause else "")
+
+    @property
+    def holds(self) -> bool:
+        """Whether nothing written since the last guess contradicts it."""
+        at_rest = self._scanner.place in (Place.AFTER_VALUE, Place.END)
+        return at_rest and len(self._scanner.fields) == self._guessed_fields
+
+
+@dataclass(eq=False)
+class _Guess:
+    tool: Tool
+    task: asyncio.Task[None] = field(init=False)
+    key: str = ""  # Set at the instant the read is sent.
+    sent_at: float = 0
+    answered_at: float = 0
+    result: Result | None = None
+    available: bool = True
+    saved_ms: float | None = None  # Set once it has been served.
+
+    def drop(self) -> None:
+        self.available = False
+        self.task.cancel()
 
 
 class Warmer:
@@ -13,13 +92,93 @@ class Warmer:
 
     def __init__(self, *, user: User, permitted: Permitted) -> None:
         self._user, self._permitted = user, permitted
+        self._rules: dict[Draft, Rule] = {}
+        self._standing: dict[Draft, _Guess] = {}
+        self._guesses: list[_Guess] = []
 
     def watch(self, draft: Draft) -> None:
         """Called on the event loop after each fragment."""
+        tool = self._permitted.tools.get(draft.name)
+        if tool is None or why_not_warmed(tool):
+            return
+        if draft not in self._rules:
+            self._rules[draft] = Rule(tool.portable.schema)
+        rule = self._rules[draft]
+        text = rule.feed(draft.fragments[-1])
+        if (text or not rule.holds) and draft in self._standing:
+            self._standing.pop(draft).drop()
+        if text and len(self._guesses) < GUESSES_PER_REPLY:
+            guess = self._standing[draft] = _Guess(tool)
+            guess.task = asyncio.create_task(self._read_early(guess, text))
+            self._guesses.append(guess)
 
     def take(self, call: FinishedCall) -> Awaitable[Result] | None:
         """The early read for exactly these arguments, if there is one."""
+        for guess in self._guesses:
+            if not guess.key:  # The reply is over, so sending it now could only double a read.
+                guess.drop()
+        candidates = [g for g in self._guesses if g.available and g.tool.pk == call.tool.pk]
+        key = _key(call) if candidates else ""
+        for guess in candidates:
+            if guess.key == key:
+                guess.available = False
+                return self._serve(guess, call, taken_at=time.monotonic())
         return None
 
-    async def close(self) -> None:
-        """Discard the guesses that were not taken, and store the counts."""
+    async def close(self) -> Decimal:
+        """Discard what was not served and store the counts. Returns the price of the waste."""
+        for guess in self._guesses:
+            guess.drop()
+        counts = [_count(guess) for guess in self._guesses if guess.key]
+        self._guesses.clear()
+        self._standing.clear()
+        if counts:
+            try:
+                await db.run(WarmingCount.add, counts)
+            except DatabaseError as error:
+                logger.warning("Lost %d warming counts: %s", len(counts), type(error).__name__)
+        return sum((count.wasted_price for count in counts), Decimal(0))
+
+    async def _read_early(self, guess: _Guess, text: str) -> None:
+        try:
+            vetted = await db.run(self._vet, guess.tool.name, text)
+        except DatabaseError as error:
+            logger.warning("Did not warm %s: %s", guess.tool.name, type(error).__name__)
+            return
+        if vetted:
+            call, guess.key = vetted
+            guess.tool, guess.sent_at = call.tool, time.monotonic()
+            guess.result = await self._read(call)
+            guess.answered_at = time.monotonic()
+
+    def _vet(self, name: str, text: str) -> tuple[FinishedCall, str] | None:
+        """Put a guess through the checks that a real call meets, as they stand right now."""
+        tool = permitted_tools(self._user).tools.get(name)
+        if tool is None or why_not_warmed(tool):
+            return None
+        call = finish(Draft(name, fragments=[text]), tool)
+        return (call, _key(call)) if isinstance(call, FinishedCall) else None
+
+    async def _serve(self, guess: _Guess, call: FinishedCall, *, taken_at: float) -> Result:
+        await asyncio.wait([guess.task])
+        if guess.result is None or guess.result.state != Call.State.DONE:
+            return await self._read(call)
+        guess.saved_ms = (min(taken_at, guess.answered_at) - guess.sent_at) * 1000
+        return guess.result
+
+    async def _read(self, call: FinishedCall) -> Result:
+        # Never the call's own key: a service would answer the real call with the guess's result.
+        return await execute(call, user=self._user, idempotency_key=str(uuid4()))
+
+
+def _key(call: FinishedCall) -> str:
+    """Hashed as JSON text, since Python holds that 1, 1.0 and True are equal."""
+    identity = [call.tool.pk, call.tool.fingerprint, call.arguments]
+    return hashlib.sha256(json.dumps(identity).encode()).hexdigest()
+
+
+def _count(guess: _Guess) -> WarmingCount:
+    if guess.saved_ms is not None:
+        return WarmingCount(tool_id=guess.tool.pk, hits=1, saved_ms=guess.saved_ms)
+    price = guess.result.price if guess.result else guess.tool.price_per_call
+    return WarmingCount(tool_id=guess.tool.pk, wasted=1, wasted_price=price)

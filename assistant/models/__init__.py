@@ -1,6 +1,7 @@
 from assistant.models.accounts import CacheEntry, SignInLink, Token
 from assistant.models.attachment import Attachment
 from assistant.models.conversation import Conversation, Message, Turn
+from assistant.models.dashboard import Dashboard
 from assistant.models.policy import Budget, Spend, SystemPrompt
 
 __all__ = [
@@ -8,6 +9,7 @@ __all__ = [
     "Budget",
     "CacheEntry",
     "Conversation",
+    "Dashboard",
     "Message",
     "SignInLink",
     "Spend",
