@@ -14,7 +14,7 @@ django_stubs_ext.monkeypatch()  # Lets annotations such as ModelAdmin[Tool] run.
 TOOLCRIB_HOME = Home.from_environment()
 
 DEBUG = False
-# Signs sessions and encrypts stored credentials. Unset, one is generated into the data folder.
+# Signs sessions. Unset, one is generated into the data folder.
 SECRET_KEY = env.str("TOOLCRIB_SECRET_KEY", "") or TOOLCRIB_HOME.secret_key()
 
 # A Postgres with pgvector to use instead of the embedded one.

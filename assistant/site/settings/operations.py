@@ -38,7 +38,6 @@ if REDIS_URL.startswith("rediss:"):
 CELERY_WORKER_POOL = "threads"
 CELERY_WORKER_CONCURRENCY = 4
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False
-CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_TASK_IGNORE_RESULT = True
 # Without Redis, publishing fails at once, and beat repeats the work later. Workers wait for it.
 CELERY_TASK_PUBLISH_RETRY = False
