@@ -1,10 +1,22 @@
+from typing import Any
+
 from allauth.account.adapter import DefaultAccountAdapter
 from django.http import HttpRequest
 
+from assistant.accounts.oidc import belongs_to_provider, refusal
+from tools.models import User
+
 
 class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
-    def is_open_for_signup(self, request: HttpRequest) -> bool:
-        return False
+    def pre_login(self, request: HttpRequest, user: User, **details: Any) -> Any:
+        """Every way of signing in passes here. A response ends it."""
+        if not user.is_active:
+            return refusal(request, "This account has been deactivated. Ask an admin.")
+        if belongs_to_provider(user) and "sociallogin" not in (details["signal_kwargs"] or {}):
+            return refusal(request, "This account signs in through single sign-on.")
+        return None
 
-    def add_message(self, *args: object, **kwargs: object) -> None:
-        """Say nothing: "Signed in" would otherwise wait for the next page that shows messages."""
+    def add_message(self, request: HttpRequest, level: int, *args: Any, **kwargs: Any) -> None:
+        # The chat page shows no messages, so "Signed in" would turn up later, somewhere else.
+        if request.path.startswith("/accounts/password/"):
+            super().add_message(request, level, *args, **kwargs)

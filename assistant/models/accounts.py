@@ -14,6 +14,10 @@ class Secret(models.Model):
     class Meta:
         abstract = True
 
+    @property
+    def expired(self) -> bool:
+        return self.expires <= timezone.now()
+
     @staticmethod
     def digest_of(secret: str) -> str:
         # A secret is long and random, so a slow password hash would add nothing.

@@ -2,6 +2,8 @@
 
 import environ
 
+from assistant.local.errors import SetupError
+
 env = environ.Env()
 
 # The address that people open, used in sign-in links.
@@ -10,6 +12,40 @@ TOOLCRIB_URL = env.str("TOOLCRIB_URL", "http://127.0.0.1:8000").rstrip("/")
 TOOLCRIB_SIGN_IN_LINK_HOURS = env.float("TOOLCRIB_SIGN_IN_LINK_HOURS", 72)
 # The longest life of an API token, and the life of one that add_user prints.
 TOOLCRIB_TOKEN_DAYS = env.int("TOOLCRIB_TOKEN_DAYS", 365)
+# How long a browser stays signed in.
+SESSION_COOKIE_AGE = round(env.float("TOOLCRIB_SESSION_DAYS", 14) * 24 * 60 * 60)
+
+# The issuer URL of an OpenID Connect provider. Empty means local accounts only.
+TOOLCRIB_OIDC_ISSUER = env.str("TOOLCRIB_OIDC_ISSUER", "").rstrip("/")
+# The claim that lists a person's groups at the provider.
+TOOLCRIB_OIDC_GROUPS_CLAIM = env.str("TOOLCRIB_OIDC_GROUPS_CLAIM", "groups")
+# The groups whose members the provider decides, comma-separated: NAME, or THEIRS=OURS.
+TOOLCRIB_OIDC_GROUPS = env.list("TOOLCRIB_OIDC_GROUPS", default=[])
+# Let in everyone whom the provider knows, and not only the members of those groups.
+TOOLCRIB_OIDC_ADMIT_ALL = env.bool("TOOLCRIB_OIDC_ADMIT_ALL", False)
+_provider = {
+    "provider_id": "sso",
+    # What the sign-in button calls the provider.
+    "name": env.str("TOOLCRIB_OIDC_NAME", "single sign-on"),
+    # This site's client at the provider.
+    "client_id": env.str("TOOLCRIB_OIDC_CLIENT_ID", ""),
+    "secret": env.str("TOOLCRIB_OIDC_CLIENT_SECRET", ""),
+    "settings": {
+        "server_url": TOOLCRIB_OIDC_ISSUER,
+        "oauth_pkce_enabled": True,
+        # The scopes to ask for. Some providers send groups only with a scope of that name.
+        "scope": env.list("TOOLCRIB_OIDC_SCOPES", default=["openid", "profile", "email"]),
+    },
+}
+if TOOLCRIB_OIDC_ISSUER and not _provider["client_id"]:
+    raise SetupError("TOOLCRIB_OIDC_ISSUER is set, so set TOOLCRIB_OIDC_CLIENT_ID too.")
+if TOOLCRIB_OIDC_ISSUER and not (TOOLCRIB_OIDC_GROUPS or TOOLCRIB_OIDC_ADMIT_ALL):
+    raise SetupError("Say who may sign in: set TOOLCRIB_OIDC_GROUPS or TOOLCRIB_OIDC_ADMIT_ALL.")
+
+SOCIALACCOUNT_PROVIDERS = {"openid_connect": {"APPS": [_provider] if TOOLCRIB_OIDC_ISSUER else []}}
+SOCIALACCOUNT_ADAPTER = "assistant.accounts.oidc.ProviderAdapter"
+# A link and not a form, since the pages' content security policy keeps forms on this site.
+SOCIALACCOUNT_LOGIN_ON_GET = True
 
 LOGIN_URL = "account_login"
 LOGIN_REDIRECT_URL = "/"

@@ -1,0 +1,58 @@
+from typing import cast
+
+from django.conf import settings
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from assistant.accounts.tokens import create_token, revoke_token, tokens_of
+from assistant.models import Token
+from tools.models import User
+
+
+class TokenSerializer(serializers.ModelSerializer[Token]):
+    class Meta:
+        model = Token
+        fields = ["id", "name", "created", "expires"]
+
+
+class NewTokenSerializer(TokenSerializer):
+    days = serializers.IntegerField(
+        min_value=1,
+        max_value=settings.TOOLCRIB_TOKEN_DAYS,
+        default=settings.TOOLCRIB_TOKEN_DAYS,
+        write_only=True,
+    )
+    secret = serializers.CharField(read_only=True, help_text="Shown only this once.")
+
+    class Meta(TokenSerializer.Meta):
+        fields = [*TokenSerializer.Meta.fields, "days", "secret"]
+        read_only_fields = ["expires"]
+
+
+@extend_schema(tags=["tokens"])
+class TokensView(APIView):
+    @extend_schema(summary="List your API tokens", responses=TokenSerializer(many=True))
+    def get(self, request: Request) -> Response:
+        return Response(TokenSerializer(tokens_of(cast(User, request.user)), many=True).data)
+
+    @extend_schema(
+        summary="Create an API token",
+        request=NewTokenSerializer,
+        responses={201: NewTokenSerializer},
+    )
+    def post(self, request: Request) -> Response:
+        wanted = NewTokenSerializer(data=request.data)
+        wanted.is_valid(raise_exception=True)
+        token, secret = create_token(user=cast(User, request.user), **wanted.validated_data)
+        return Response({**TokenSerializer(token).data, "secret": secret}, status=201)
+
+
+@extend_schema(tags=["tokens"])
+class TokenView(APIView):
+    @extend_schema(summary="Revoke an API token", responses={204: None})
+    def delete(self, request: Request, id: int) -> Response:
+        revoke_token(user=cast(User, request.user), token_id=id)
+        return Response(status=204)

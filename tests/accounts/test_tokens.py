@@ -1,0 +1,59 @@
+import re
+
+import pytest
+from django.test import Client
+from django.utils import timezone
+
+from assistant.accounts.tokens import create_token
+from assistant.accounts.users import add_user
+from assistant.models import Token
+
+pytestmark = pytest.mark.django_db
+
+
+def bearer(secret):
+    return Client(headers={"Authorization": f"Bearer {secret}"})
+
+
+@pytest.fixture
+def ada(client):
+    user = add_user(name="ada")
+    client.force_login(user)
+    return user
+
+
+def test_a_token_from_the_page_is_shown_once_and_works_until_it_is_revoked(client, ada):
+    page = client.post("/accounts/tokens/", {"name": "laptop", "days": 30})
+    secret = re.search(r"tc_[\w-]+", page.text)[0]
+
+    assert secret not in client.get("/accounts/tokens/").text
+    assert secret not in str(Token.objects.values())
+    [listed] = bearer(secret).get("/api/tokens/").json()
+    client.post(f"/accounts/tokens/{listed['id']}/revoke/")
+    assert bearer(secret).get("/api/tokens/").status_code == 401
+
+
+def test_a_program_rotates_its_token(ada):
+    old, secret = create_token(user=ada, name="old")
+
+    new = bearer(secret).post("/api/tokens/", {"name": "new"}, "application/json").json()
+    bearer(new["secret"]).delete(f"/api/tokens/{old.pk}/")
+
+    assert [token.name for token in ada.tokens.all()] == ["new"]
+
+
+def test_a_token_expires_and_none_lasts_for_ever(client, ada):
+    _, secret = create_token(user=ada, name="old")
+    Token.objects.update(expires=timezone.now())
+
+    assert bearer(secret).get("/api/tokens/").status_code == 401
+    refused = client.post("/api/tokens/", {"name": "x", "days": 10**6}, "application/json")
+    assert list(refused.json()) == ["days"]
+
+
+def test_nobody_sees_or_revokes_the_token_of_another(client, ada):
+    token, _ = create_token(user=add_user(name="bob"), name="bob's")
+
+    assert client.get("/api/tokens/").json() == []
+    assert client.delete(f"/api/tokens/{token.pk}/").status_code == 404
+    assert client.post(f"/accounts/tokens/{token.pk}/revoke/").status_code == 404
