@@ -55,7 +55,6 @@ INSTALLED_APPS = [
     "allauth.account",
     "allauth.socialaccount",
     "allauth.socialaccount.providers.openid_connect",
-    "django_json_widget",
     "drf_spectacular",
     "drf_spectacular_sidecar",
     "rest_framework",
