@@ -1,13 +1,8 @@
 """Signing in, and API tokens."""
 
-import environ
-
 from assistant.local.errors import SetupError
+from assistant.site.environment import env
 
-env = environ.Env()
-
-# The address that people open, used in sign-in links.
-TOOLCRIB_URL = env.str("TOOLCRIB_URL", "http://127.0.0.1:8000").rstrip("/")
 # How long a one-time sign-in link works.
 TOOLCRIB_SIGN_IN_LINK_HOURS = env.float("TOOLCRIB_SIGN_IN_LINK_HOURS", 72)
 # The longest life of an API token, and the life of one that add_user prints.

@@ -1,0 +1,62 @@
+"""The admin site: its sign-in, and its pages arranged by task and not by package."""
+
+from typing import Any
+
+from django.contrib import admin
+from django.contrib.admin import apps
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+
+# Each section's pages, by model name, with a line for the index.
+SECTIONS = {
+    "Tools": {
+        "Source": "Connect an MCP server, an OpenAPI service or one endpoint.",
+        "Tool": "Edit, grant, limit and try each tool.",
+        "Playground": "See which tools a message would be sent with.",
+    },
+    "Activity": {
+        "Dashboard": "Tokens saved, cost, speed and failures.",
+        "Call": "Who ran what, with which arguments, and at what price.",
+    },
+    "People": {
+        "User": "Invite people, and see what each may use and why.",
+        "Group": "The usual way to grant tools.",
+        "Token": "Revoke anyone's token.",
+    },
+    "Policy": {
+        "SystemPrompt": "What the model is told in every conversation.",
+        "Budget": "Monthly caps for users and groups.",
+    },
+}
+
+
+class Site(admin.AdminSite):
+    site_header = site_title = "Toolcrib"
+    index_title = "Administration"
+
+    def login(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        """The admin's own form would be a way round allauth's throttling."""
+        from allauth.account.decorators import secure_admin_login
+
+        response: HttpResponse = secure_admin_login(super().login)(request, extra_context)
+        return response
+
+    def password_change(self, request: HttpRequest, extra_context: Any = None) -> Any:
+        return redirect("account_change_password")
+
+    def get_app_list(self, request: HttpRequest, app_label: str | None = None) -> list[Any]:
+        by_package = super().get_app_list(request, app_label)
+        pages = {page["object_name"]: page for app in by_package for page in app["models"]}
+        sections = {
+            title: [pages.pop(name) | {"about": about[name]} for name in about if name in pages]
+            for title, about in SECTIONS.items()
+        }
+        return [
+            {"name": title, "app_label": title.lower(), "models": models}
+            for title, models in (sections | {"More": list(pages.values())}).items()
+            if models
+        ]
+
+
+class Config(apps.AdminConfig):
+    default_site = "assistant.site.admin.Site"
