@@ -16,3 +16,9 @@ class Portable:
 
 def make_portable(schema: dict[str, Any], *, hidden: Collection[str] = ()) -> Portable:
     return Portable({"type": "object"} | schema)
+
+
+def optional_fields(schema: dict[str, Any]) -> dict[str, Any]:
+    """The arguments that can be hidden, each with what the model reads of it."""
+    required = schema.get("required", [])
+    return {name: s for name, s in schema.get("properties", {}).items() if name not in required}

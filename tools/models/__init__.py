@@ -1,6 +1,7 @@
 from tools.models.call import Call
 from tools.models.credential import Credential, PersonalSecret
-from tools.models.source import Source
+from tools.models.note import Note
+from tools.models.source import Source, SyncState
 from tools.models.tool import RegistryVersion, Tool
 from tools.models.user import User
 from tools.models.warming import WarmingCount
@@ -8,9 +9,11 @@ from tools.models.warming import WarmingCount
 __all__ = [
     "Call",
     "Credential",
+    "Note",
     "PersonalSecret",
     "RegistryVersion",
     "Source",
+    "SyncState",
     "Tool",
     "User",
     "WarmingCount",

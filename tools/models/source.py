@@ -1,4 +1,23 @@
+from datetime import timedelta
+from urllib.parse import urlsplit
+
+from django.conf import settings
+from django.core.exceptions import ValidationError
 from django.db import models
+from django.utils import timezone
+
+
+def validate_url(url: str) -> None:
+    """Django's own validator refuses host names without a dot, which intranets are full of."""
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or not url.isprintable() or set(parts.netloc) & set("{} \\"):
+        raise ValidationError("Give a full address, such as https://api.example.com/v1.")
+    if "@" in parts.netloc:
+        raise ValidationError("Keep passwords out of the address: add a credential to the source.")
 
 
 class Source(models.Model):
@@ -6,10 +25,30 @@ class Source(models.Model):
 
     name = models.SlugField(max_length=64, unique=True)
     kind = models.CharField(max_length=20, help_text="The name of a module in tools.sources.")
-    url = models.CharField(max_length=2000, blank=True, help_text="Where calls are sent.")
+    url = models.CharField(
+        "URL",
+        max_length=2000,
+        blank=True,
+        validators=[validate_url],
+        help_text="Where calls are sent. No sync changes it.",
+    )
+    document_url = models.CharField(
+        "document URL",
+        max_length=2000,
+        blank=True,
+        validators=[validate_url],
+        help_text="The OpenAPI document or tool list that each sync reads.",
+    )
     config = models.JSONField(default=dict, blank=True)
     trust_hints = models.BooleanField(
         default=False, help_text="Believe the source when it says that a tool only reads."
+    )
+    warm = models.BooleanField(default=False, help_text="Opt those reads in to warming.")
+    groups = models.ManyToManyField(
+        "auth.Group",
+        blank=True,
+        related_name="sources",
+        help_text="Each new tool is granted to these groups when it arrives.",
     )
 
     class Meta:
@@ -22,3 +61,33 @@ class Source(models.Model):
     def destination(self) -> object:
         """All that decides where a call ends up. A change here voids waiting approvals."""
         return [self.kind, self.url, self.config]
+
+    @property
+    def is_described_by_document(self) -> bool:
+        return self.kind in ("http", "openapi")
+
+    @property
+    def can_sync(self) -> bool:
+        """An uploaded file or a hand-made endpoint leaves nobody to ask."""
+        return bool(self.document_url) or not self.is_described_by_document
+
+
+class SyncState(models.Model):
+    """A source's latest import or sync. Kept apart, as a write to a source reloads every worker."""
+
+    source = models.OneToOneField(Source, models.CASCADE, related_name="sync_state")
+    started = models.DateTimeField(default=timezone.now)
+    finished = models.DateTimeField(null=True)
+    error = models.TextField(blank=True)
+    summary = models.TextField(blank=True)
+    skipped = models.JSONField(default=dict)
+    notes = models.JSONField(default=list)
+
+    def __str__(self) -> str:
+        return "Running" if self.running else self.error or self.summary
+
+    @property
+    def running(self) -> bool:
+        """A sync whose worker died stops counting once it is well past its time limit."""
+        limit = timedelta(seconds=settings.TOOLCRIB_LISTING_SECONDS * 3)
+        return self.finished is None and timezone.now() - self.started < limit

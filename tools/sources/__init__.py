@@ -18,6 +18,7 @@ class ListedTool(NamedTuple):
 class Listing(NamedTuple):
     tools: list[ListedTool]
     skipped: dict[str, str]  # Name to reason.
+    notes: tuple[str, ...] = ()  # What the admin should know about the tools that were kept.
 
 
 class Invocation(NamedTuple):

@@ -5,5 +5,6 @@ CELERY_BEAT_SCHEDULE = {
     for task, seconds in {
         "assistant.tasks.reclaim_turns": 15,
         "assistant.tasks.expire": 600,
+        "tools.tasks.sync_due": 60,
     }.items()
 }

@@ -1,0 +1,73 @@
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+
+from django.core.management.base import BaseCommand, CommandError
+from django.db import transaction
+from selection.indexing import embed_pending
+
+from tools.importing.changes import Report
+from tools.importing.documents import fetch_document, open_document
+from tools.importing.preview import Options, preview
+from tools.importing.sync import apply
+from tools.models import Source
+from tools.sources import SourceError
+
+
+class Command(BaseCommand):
+    help = "Import or update the tools of an OpenAPI document, a tools/list file or MCP servers."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        add = parser.add_argument
+        add("location", metavar="FILE_OR_URL")
+        add("--source", required=True, metavar="NAME", help="Use the same name to update it.")
+        add("--base-url", default="", metavar="URL", help="Where calls are sent.")
+        add("--grant", action="append", default=[], metavar="GROUP", help="May be repeated.")
+        add("--trust-hints", action="store_true", help="readOnlyHint, GET and HEAD run unasked.")
+        add("--warm", action="store_true", help="Opt those reads in to warming.")
+        add("--dry-run", action="store_true", help="Show what would change, and change nothing.")
+
+    def handle(self, *, location: str, source: str, dry_run: bool, **given: Any) -> None:
+        options = Options(
+            name=source,
+            base_url=given["base_url"],
+            groups=given["grant"],
+            trust_hints=given["trust_hints"],
+            warm=given["warm"],
+            allow_commands=True,
+        )
+        try:
+            if "://" in location:
+                known = Source.objects.filter(name=source).first()
+                document = fetch_document(location, source=known)
+            else:
+                document = open_document(Path(location))
+            plans = preview(document, options)
+            with transaction.atomic():
+                reports = [plan.report if dry_run else apply(plan) for plan in plans]
+        except SourceError as error:
+            raise CommandError(error) from None
+        for plan, report in zip(plans, reports, strict=True):
+            self._show(plan.source, report)
+        if dry_run:
+            self.stdout.write("Nothing was changed.")
+            return
+        embed_pending()
+        if not any(plan.source.groups.exists() for plan in plans):
+            self.stdout.write("Tools must be granted before use: in the admin, or with --grant.")
+
+    def _show(self, source: Source, report: Report) -> None:
+        write = self.stdout.write
+        for tool, action, fields, _ in report.changes:
+            if action == "added" and tool.name != tool.name_at_source:
+                write(f"Renamed {tool.name_at_source} to {tool.name}")
+            elif fields:
+                write(f"{action.capitalize()} {tool.name}: {', '.join(fields)}")
+        for name, why in report.skipped.items():
+            write(f"Skipped {name}: {why}")
+        for note in report.notes:
+            write(note)
+        enabled = [change.tool for change in report.changes if change.tool.enabled]
+        gated = sum(not tool.read_only for tool in enabled)
+        where = f" Calls go to {source.url.partition('?')[0]}" if source.url else ""
+        write(f"{source.name}: {report.summary}. Approval is needed for {gated:,}.{where}")

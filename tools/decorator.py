@@ -1,0 +1,47 @@
+"""`@tool`. This module imports nothing heavy, so any code can use it."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar, overload
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class ToolError(Exception):
+    """Raise this in a tool to refuse a call. The model reads the message."""
+
+
+class Declared(NamedTuple):
+    function: Callable[..., Any]
+    name: str
+    read_only: bool
+    sends_outside: bool
+
+
+declared: dict[str, Declared] = {}  # By the function's full dotted name.
+
+
+@overload
+def tool(function: F, /) -> F: ...
+@overload
+def tool(
+    *, name: str = "", read_only: bool = False, sends_outside: bool = False
+) -> Callable[[F], F]: ...
+def tool(
+    function: F | None = None,
+    /,
+    *,
+    name: str = "",
+    read_only: bool = False,
+    sends_outside: bool = False,
+) -> F | Callable[[F], F]:
+    """Make a function a tool. Its docstring describes it, and its annotations give the schema.
+
+    A parameter annotated with `tools.models.User` receives the caller and is hidden from the model.
+    """
+
+    def declare(function: F) -> F:
+        path = f"{function.__module__}.{function.__qualname__}"
+        declared[path] = Declared(function, name or function.__name__, read_only, sends_outside)
+        return function
+
+    return declare(function) if function else declare

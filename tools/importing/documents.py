@@ -1,0 +1,72 @@
+"""Reading a JSON or YAML document from a file or an address, within limits."""
+
+import asyncio
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from asgiref.sync import async_to_sync
+from django.conf import settings
+from django.core.exceptions import ValidationError
+
+from tools.models import Source
+from tools.models.source import validate_url
+from tools.sources import SourceError
+from tools.sources.http import client
+
+
+class Document(NamedTuple):
+    data: Any
+    origin: str  # How messages name it.
+    url: str = ""
+
+
+def open_document(path: Path) -> Document:
+    try:
+        with path.open("rb") as file:
+            content = file.read(settings.TOOLCRIB_MAX_DOCUMENT_BYTES + 1)
+    except OSError as error:
+        raise SourceError(f"{path} can't be read: {error.strerror}.") from None
+    return read_document(content, origin=str(path))
+
+
+def fetch_document(url: str, *, source: Source | None = None) -> Document:
+    return async_to_sync(download_document)(url, source=source)
+
+
+async def download_document(url: str, *, source: Source | None = None) -> Document:
+    try:
+        validate_url(url)
+    except ValidationError as error:
+        raise SourceError(f"The document's address can't be used. {error.message}") from None
+    content = await client.download(url, source=source)
+    document = await asyncio.to_thread(read_document, content, origin=client.shown(url))
+    return document._replace(url=url)
+
+
+def read_document(content: bytes, *, origin: str) -> Document:
+    limit = settings.TOOLCRIB_MAX_DOCUMENT_BYTES
+    if len(content) > limit:
+        raise SourceError(f"{origin} is over {limit:,} bytes (TOOLCRIB_MAX_DOCUMENT_BYTES).")
+    try:
+        return Document(_parse(content), origin)
+    except UnicodeDecodeError as error:
+        raise SourceError(f"{origin} is not UTF-8 text, at byte {error.start:,}.") from None
+    except RecursionError:
+        raise SourceError(f"{origin} is nested too deeply.") from None
+    except ValueError as error:
+        raise SourceError(f"{origin} can't be read: {error}.") from None
+
+
+def _parse(content: bytes) -> Any:
+    try:
+        return json.loads(content, strict=False)
+    except json.JSONDecodeError as error:
+        first = error.doc.lstrip()[:1]
+        if first in ("{", "["):
+            raise ValueError(f"invalid JSON: {error}") from None
+        if first in ("<", ""):
+            raise ValueError("it is HTML or XML" if first else "it is empty") from None
+        from tools.importing.yaml_text import parse_yaml
+
+        return parse_yaml(error.doc)

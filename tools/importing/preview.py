@@ -1,0 +1,108 @@
+"""What importing a document would do. `sync.apply` does it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from django.core.exceptions import ValidationError
+
+from tools.importing.changes import Report, compare
+from tools.importing.documents import Document
+from tools.importing.screening import ask, screen
+from tools.models import Source
+from tools.sources import Listing, SourceError, http, mcp
+from tools.sources.listed import from_mcp
+
+
+class Options(NamedTuple):
+    name: str
+    base_url: str = ""
+    groups: Sequence[str] = ()
+    trust_hints: bool = False
+    warm: bool = False
+    allow_commands: bool = False  # A stdio server is a command on this host.
+
+
+@dataclass(frozen=True)
+class Plan:
+    source: Source  # As it will be.
+    listing: Listing
+    groups: Sequence[str] = ()
+    ungate: bool = False
+    save_secrets: Callable[[Source], None] | None = None
+
+    @cached_property
+    def report(self) -> Report:
+        return compare(self.source, self.listing, ungate=self.ungate)
+
+
+def preview(document: Document, options: Options) -> list[Plan]:
+    """One plan for each source in the document."""
+    try:
+        if options.warm and not options.trust_hints:
+            raise SourceError("Only reads are warmed, so warming needs the hints to be trusted.")
+        return _plans(document, options)
+    except SourceError as error:
+        raise SourceError(f"{document.origin} was not imported. {error}") from None
+
+
+def _plans(document: Document, options: Options) -> list[Plan]:
+    data = document.data
+    found = Source(name=options.name, document_url=document.url)
+    if (entries := http.entries_in(data)) is not None:
+        found.kind = "http"
+        return [_plan(found, from_mcp(entries), options)]
+    if mcp.is_servers_file(data):
+        return _server_plans(document, options)
+    raise SourceError("It is not an OpenAPI document, a tools/list result or an mcpServers file.")
+
+
+def _server_plans(document: Document, options: Options) -> list[Plan]:
+    servers = mcp.sources_in(document.data, name=options.name)
+    # A fetched file could change between being read by a person and being run.
+    if any(server.source.config.get("command") for server in servers.found):
+        if not options.allow_commands:
+            raise SourceError("Only a superuser or the command line may add a command to run.")
+        if document.url:
+            raise SourceError("It names commands to run here. Save it, read it, import the file.")
+    plans: list[Plan] = []
+    for server in servers.found:
+        listing = ask(server.list_tools)
+        if not plans:
+            listing.skipped.update(servers.skipped)
+        plan = _plan(server.source, listing, options)
+        plans.append(replace(plan, save_secrets=server.save_secrets))
+    return plans
+
+
+def _plan(found: Source, listing: Listing, options: Options) -> Plan:
+    source = Source.objects.filter(name=found.name).first() or found
+    if source.kind != found.kind:
+        raise SourceError(f"{source.name} is already a source of another kind ({source.kind}).")
+    if not (source.pk or listing.tools or listing.skipped):
+        raise SourceError("It lists no tools.")
+    ungate = options.trust_hints and not source.trust_hints
+    source.trust_hints, source.warm = options.trust_hints, options.warm
+    if source.is_described_by_document:
+        # Once calls have somewhere to go, only a person moves them, never a document.
+        source.url = options.base_url or source.url or found.url
+        source.document_url = found.document_url
+        if not source.url:
+            note = "It names no server, so calls will fail until the source is given a base URL."
+            listing = listing._replace(notes=(note, *listing.notes))
+    else:
+        admins_own = {key: value for key, value in source.config.items() if key == "stateless"}
+        source.url, source.config = found.url, found.config | admins_own
+    _validate(source, options.groups)
+    return Plan(source, screen(listing, source=source), options.groups, ungate)
+
+
+def _validate(source: Source, groups: Sequence[str]) -> None:
+    try:
+        source.clean_fields()
+    except ValidationError as error:
+        field, messages = next(iter(error.message_dict.items()))
+        raise SourceError(f"The source's {field} can't be used. {messages[0]}") from None
+    if not all(0 < len(name) <= 150 for name in groups):
+        raise SourceError("A group's name has 1 to 150 characters.")

@@ -1,0 +1,34 @@
+"""Tools that are HTTP endpoints: the entries of a `tools/list` file, or made one by one."""
+
+from typing import Any
+
+from tools.models import Source
+from tools.sources import Invocation, Listing, Output, SourceError
+from tools.sources.http import client
+from tools.sources.http.request import build_request
+from tools.sources.listed import from_mcp
+
+
+async def list_tools(source: Source) -> Listing:
+    from tools.importing.documents import download_document
+
+    document = await download_document(source.document_url, source=source)
+    if (entries := entries_in(document.data)) is None:
+        raise SourceError(f"{document.origin} is no longer a list of tools.")
+    return from_mcp(entries)
+
+
+def entries_in(data: Any) -> list[Any] | None:
+    """The tools of a `tools/list` result, of the JSON-RPC reply around it, or of a bare list."""
+    for key in ("result", "tools"):
+        if isinstance(data, dict) and key in data:
+            data = data[key]
+    return data if isinstance(data, list) else None
+
+
+async def run(invocation: Invocation) -> Output:
+    tool = invocation.tool
+    request = build_request(tool, invocation.arguments)
+    if not tool.read_only:
+        request.headers["Idempotency-Key"] = invocation.idempotency_key
+    return await client.send(request, tool=tool, user=invocation.user)

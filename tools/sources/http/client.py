@@ -1,0 +1,149 @@
+"""The one way out for HTTP tools and documents. It keeps no cookies and repeats no write."""
+
+import asyncio
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+
+import aiohttp
+from django.conf import settings
+
+from tools.credentials import Auth, auth_for, origin
+from tools.models import Source, Tool, User
+from tools.sources import Output, SourceError
+from tools.sources.http.request import Request
+
+CONNECT_SECONDS = 10
+_BINARY = ("image/", "audio/", "video/", "font/", "application/pdf", "application/zip")
+_NEVER_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.InvalidURL)
+
+_sessions: dict[tuple[asyncio.AbstractEventLoop, bool], aiohttp.ClientSession] = {}
+_closers: set[asyncio.Task[None]] = set()
+
+
+async def send(request: Request, *, tool: Tool, user: User) -> Output:
+    """Send a call. Only a read is sent again, once, when its token has expired."""
+    auth = await auth_for(tool.source, user)
+    response, body = await _exchange(request, tool, auth)
+    if response.status == 401:
+        if not auth.forget() and auth.connect_url:
+            raise auth.refusal()
+        if auth.discard_token and tool.read_only:
+            auth = await auth_for(tool.source, user)
+            response, body = await _exchange(request, tool, auth)
+    output = _output(response, body, wrote=not tool.read_only)
+    return output._replace(text=auth.redact(output.text))
+
+
+async def _exchange(
+    request: Request, tool: Tool, auth: Auth
+) -> tuple[aiohttp.ClientResponse, bytes]:
+    request.headers.update(auth.headers)
+    try:
+        async with _session(reuse=tool.read_only).request(
+            request.method,
+            request.url,
+            headers=request.headers,
+            data=request.body,
+            allow_redirects=False,
+            skip_auto_headers=["Content-Type"],
+        ) as response:
+            return response, await _read(response, limit=settings.TOOLCRIB_MAX_RESPONSE_BYTES)
+    except _NEVER_SENT as error:
+        raise SourceError(f"Not run: {tool.source.name} {_unreachable(error)}") from None
+
+
+async def download(url: str, *, source: Source | None) -> bytes:
+    """A document's bytes. The source's credential goes only to the host that takes its calls."""
+    headers: Mapping[str, str] = {}
+    seconds = settings.TOOLCRIB_LISTING_SECONDS
+    try:
+        if source and origin(source.url) == origin(url):
+            headers = (await auth_for(source, None)).headers
+        get = _session(reuse=False).get(url, headers=headers, allow_redirects=not headers)
+        async with asyncio.timeout(seconds), get as response:
+            if response.status != 200:
+                raise SourceError(f"{shown(url)} answered HTTP {response.status}.")
+            return await _read(response, limit=settings.TOOLCRIB_MAX_DOCUMENT_BYTES)
+    except (aiohttp.ClientError, ValueError) as error:
+        raise SourceError(f"{shown(url)} {_unreachable(error)}") from None
+    except TimeoutError:
+        raise SourceError(f"{shown(url)} did not answer within {seconds:g} s.") from None
+
+
+def shown(url: str) -> str:
+    """An address without its query, where people put keys."""
+    return url.partition("?")[0]
+
+
+def _session(*, reuse: bool) -> aiohttp.ClientSession:
+    """Reads share connections. A write gets a new one, since a kept one may have gone stale."""
+    key = (asyncio.get_running_loop(), reuse)
+    if key not in _sessions:
+        _sessions[key] = session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, force_close=not reuse),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            headers={"User-Agent": "Toolcrib", "Accept": "application/json, */*;q=0.8"},
+            timeout=aiohttp.ClientTimeout(connect=CONNECT_SECONDS),
+        )
+        # Otherwise aiohttp sends a PUT or DELETE again when the server hangs up without answering.
+        session._retry_connection = reuse
+        closer = asyncio.create_task(_close_with_loop(key))
+        _closers.add(closer)
+        closer.add_done_callback(_closers.discard)
+    return _sessions[key]
+
+
+async def _close_with_loop(key: tuple[asyncio.AbstractEventLoop, bool]) -> None:
+    try:
+        await asyncio.Future()  # Cancelled when the loop ends.
+    finally:
+        await _sessions.pop(key).close()
+
+
+async def _read(response: aiohttp.ClientResponse, *, limit: int) -> bytes:
+    """The body, or one byte more of it than `limit`."""
+    try:
+        return await response.content.readexactly(limit + 1)
+    except asyncio.IncompleteReadError as whole:
+        return whole.partial
+
+
+def _output(response: aiohttp.ClientResponse, body: bytes, *, wrote: bool) -> Output:
+    status, text = response.status, _as_text(response, body)
+    heading = f"HTTP {status} {response.reason or ''}".rstrip() + "."
+    if 200 <= status < 300:
+        return Output(text if text.strip() else heading)
+    if 300 <= status < 400:
+        heading += (
+            f" The redirect to {shown(response.headers.get('Location', '?'))} is not followed."
+        )
+    if wrote and (status >= 500 or 300 <= status < 400):
+        heading += " The call may still have taken effect: check before making it again."
+    return Output(f"{heading}\n{text}".strip(), is_error=True)
+
+
+def _as_text(response: aiohttp.ClientResponse, body: bytes) -> str:
+    limit, kind = settings.TOOLCRIB_MAX_RESPONSE_BYTES, response.content_type
+    size = f"over {limit:,}" if len(body) > limit else f"{len(body):,}"
+    if body and (kind.startswith(_BINARY) or (not response.charset and b"\0" in body[:1024])):
+        return f"[The answer is binary ({kind}, {size} bytes) and is not shown.]"
+    cut = f"[The answer is {size} bytes. This is its start.]\n" if len(body) > limit else ""
+    with suppress(LookupError):  # The service named a charset that doesn't exist.
+        return cut + body.decode(response.charset or "utf-8-sig", "replace")
+    return cut + body.decode(errors="replace")
+
+
+def _unreachable(error: Exception) -> str:
+    """The cause in our own words, as aiohttp's messages can quote the address and headers."""
+    if isinstance(error, aiohttp.ClientConnectorDNSError):
+        cause = "its host name was not found"
+    elif isinstance(error, aiohttp.ClientSSLError):
+        cause = "its TLS certificate or handshake was refused"
+    elif isinstance(error, TimeoutError):
+        cause = f"no connection within {CONNECT_SECONDS} s"
+    elif isinstance(error, OSError) and error.errno:
+        cause = os.strerror(error.errno).lower()
+    else:
+        cause = type(error).__name__
+    return f"could not be reached: {cause}."

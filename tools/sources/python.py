@@ -1,0 +1,148 @@
+"""Python functions marked with `@tool`, found by a setting or an entry point."""
+
+import asyncio
+import inspect
+import logging
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from importlib import import_module
+from importlib.metadata import entry_points
+from typing import Annotated, Any, get_type_hints
+
+import docstring_parser
+import pydantic
+from django.conf import settings
+from django.contrib.auth.models import Group
+from django.db import connection, transaction
+from pydantic_core import to_json
+
+from tools.decorator import Declared, ToolError, declared
+from tools.importing.sync import sync_source
+from tools.models import Source, User
+from tools.sources import Invocation, ListedTool, Listing, Output, SourceError
+
+logger = logging.getLogger(__name__)
+
+STARTER, OTHERS = "starter", "python"  # The two sources' names. The first is also a group's.
+STARTER_PACKAGE = "tools.starter"
+
+
+def register_python_tools() -> None:
+    """Call at each start. The starter tools are granted as they arrive, so revocations last."""
+    with transaction.atomic():
+        starter, is_new = Source.objects.get_or_create(name=STARTER, defaults=_new_source())
+        if is_new:
+            starter.groups.add(Group.objects.get_or_create(name=STARTER)[0])
+    if _modules(OTHERS):
+        Source.objects.get_or_create(name=OTHERS, defaults=_new_source())
+    for source in Source.objects.filter(kind="python"):
+        try:
+            for name, why in sync_source(source).skipped.items():
+                logger.warning("Skipped the Python tool %s: %s", name, why)
+        except SourceError as error:
+            logger.error("Python tools were not registered: %s", error)
+
+
+async def list_tools(source: Source) -> Listing:
+    listing = Listing([], {})
+    for path, entry in (await asyncio.to_thread(_load, source.name)).items():
+        try:
+            function = _prepared(entry)
+            schema = function.model.model_json_schema()
+        except (NameError, TypeError, pydantic.PydanticUserError) as error:
+            listing.skipped[entry.name] = f"Its signature can't be used: {error}".splitlines()[0]
+            continue
+        hints = (entry.read_only, entry.sends_outside)
+        listed = ListedTool(entry.name, function.description, schema, {"function": path}, *hints)
+        listing.tools.append(listed)
+    return listing
+
+
+async def run(invocation: Invocation) -> Output:
+    tool = invocation.tool
+    # Only decorated functions are looked up, so editing a binding can't reach other code.
+    path = tool.binding.get("function")
+    entry = declared.get(path) or (await asyncio.to_thread(_load, tool.source.name)).get(path)
+    if entry is None:
+        raise SourceError("Not run: this tool's function is no longer installed.")
+    try:
+        value = await _prepared(entry).call(invocation.arguments, invocation.user)
+    except ToolError as error:
+        return Output(str(error), is_error=True)
+    except Exception:
+        logger.exception("The Python tool %s failed", path)
+        raise
+    return Output(value if isinstance(value, str) else to_json(value, fallback=str).decode())
+
+
+class _Function:
+    def __init__(self, entry: Declared) -> None:
+        self._function = entry.function
+        # Its own threads, so that a function that hangs starves only itself.
+        self._threads = ThreadPoolExecutor(settings.TOOLCRIB_THREADS_PER_TOOL, entry.name)
+        docstring = docstring_parser.parse(inspect.getdoc(entry.function) or "")
+        self.description = docstring.description or ""
+        about = {parameter.arg_name: parameter.description for parameter in docstring.params}
+        hints = get_type_hints(entry.function, include_extras=True)
+        self._user_parameters = [n for n, hint in hints.items() if hint is User and n != "return"]
+        fields: dict[str, Any] = {}
+        for name, parameter in inspect.signature(entry.function).parameters.items():
+            if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+                raise TypeError(f"{parameter} can't be passed by name.")
+            if name not in self._user_parameters:
+                described: Any = {"description": about[name]} if name in about else {}
+                field = pydantic.Field(alias=name, **described)
+                default = ... if parameter.default is parameter.empty else parameter.default
+                # Under an alias, since pydantic keeps names such as `json` and `copy` for itself.
+                fields[f"argument_{name}"] = (Annotated[hints.get(name, Any), field], default)
+        self.model = pydantic.create_model(entry.name, **fields)
+
+    async def call(self, arguments: dict[str, Any], user: User) -> Any:
+        try:
+            typed = self.model.model_validate(arguments)
+        except pydantic.ValidationError as error:
+            problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}." for e in error.errors()[:5])
+            raise ToolError(f"Not run. {' '.join(problems)}") from None
+        values = {name.removeprefix("argument_"): value for name, value in typed}
+        values |= dict.fromkeys(self._user_parameters, user)
+        if inspect.iscoroutinefunction(self._function):
+            return await self._function(**values)
+        return await asyncio.wrap_future(self._threads.submit(self._call_in_thread, values))
+
+    def _call_in_thread(self, values: dict[str, Any]) -> Any:
+        # This thread connects outside the pool: a hung function must not hold what turns need.
+        options = connection.settings_dict["OPTIONS"] | {"pool": None}
+        connection.settings_dict = connection.settings_dict | {"OPTIONS": options}
+        try:
+            return self._function(**values)
+        except SystemExit:
+            raise RuntimeError("The function tried to end the process.") from None
+        finally:
+            connection.close()
+
+
+_prepared = cache(_Function)
+
+
+def _new_source() -> dict[str, Any]:
+    return {"kind": "python", "trust_hints": True}  # Whoever installs code is trusted already.
+
+
+def _modules(source_name: str) -> list[str]:
+    if source_name == STARTER:
+        return [STARTER_PACKAGE]
+    advertised = [point.module for point in entry_points(group="toolcrib.tools")]
+    return [*settings.TOOLCRIB_TOOL_MODULES, *advertised]
+
+
+def _load(source_name: str) -> dict[str, Declared]:
+    for module in _modules(source_name):
+        try:
+            import_module(module)
+        except Exception as error:
+            raise SourceError(f"{module} can't be imported: {error!r}") from error
+    return {
+        path: entry
+        for path, entry in declared.copy().items()
+        if path.startswith(f"{STARTER_PACKAGE}.") == (source_name == STARTER)
+    }
