@@ -1,0 +1,28 @@
+from decimal import Decimal
+from typing import Any
+
+from django import template
+
+from assistant.admin import figures_plots as plots
+from tools.models import Call
+from tools.prefixes import Audit, tool_of
+from tools.recordings import Recording
+
+register = template.Library()
+
+PAGE_BUDGET = 300_000  # Characters parsed: every prefix of a call of 400 tokens.
+
+
+@register.filter
+def figure(value: float | Decimal | str | None, unit: str = "") -> str:
+    """A dash for what was not measured, which is not the same as zero."""
+    return "–" if value is None or value == "" else plots.number(float(value), unit)
+
+
+@register.inclusion_tag("admin/figures/timeline.html")
+def call_timeline(call: Call) -> dict[str, Any]:
+    recording, tool = Recording.of_call(call), tool_of(call)
+    if tool is None or not recording.text or not recording.ends:
+        return {"tool": tool}
+    audit = Audit(recording, tool, budget=PAGE_BUDGET)
+    return {"tool": tool, "call": call, "audit": audit, "timeline": plots.Timeline(audit)}

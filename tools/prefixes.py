@@ -1,0 +1,143 @@
+"""What would have happened had a call been dispatched before it was finished. Nothing is run."""
+
+import json
+from collections.abc import Iterator
+from enum import IntEnum
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import jiter
+
+from tools.arguments import FinishedCall, Rejected, check, parse_strictly
+from tools.models import Call, Tool
+from tools.recordings import Recording
+from tools.warming import Rule
+
+Parsed = dict[str, Any] | Rejected
+
+
+class Verdict(IntEnum):
+    UNPARSED = 0
+    INVALID = 1
+    WRONG = 2  # It passes the schema, and is not what the model went on to say.
+    RIGHT = 3
+
+
+class Firing(NamedTuple):
+    """The moment at which a rule would have sent the call."""
+
+    rule: str
+    fragment: int  # Counted from one.
+    early_ms: float
+    verdict: Verdict
+    arguments: str
+    unwritten: list[str]  # Fields that had not been closed.
+
+    @property
+    def outcome(self) -> str:
+        return ("unparsable", "invalid", "valid but wrong", "right")[self.verdict]
+
+
+class Tally(NamedTuple):
+    parsed: int
+    valid: int
+    wrong: int
+
+
+def parse_tolerantly(text: str) -> Parsed:
+    """Close whatever is open, strings included, as streaming clients commonly do."""
+    try:
+        value = jiter.from_json(text.encode(), allow_inf_nan=False, partial_mode="trailing-strings")
+    except ValueError as error:
+        return Rejected(str(error))
+    return value if isinstance(value, dict) else Rejected("Not an object.")
+
+
+def tool_of(call: Call) -> Tool | None:
+    """A call from a reply that was cut off never met the gate, so it has only a name."""
+    return call.tool or Tool.objects.filter(name=call.name).first()
+
+
+class Audit:
+    """Judges the prefix that ends at each fragment.
+
+    Each is parsed from its start, so a long call is sampled evenly to stay within `budget`
+    characters. The last prefix is always judged.
+    """
+
+    def __init__(self, recording: Recording, tool: Tool, *, budget: int) -> None:
+        self.recording, self._tool = recording, tool
+        count = len(recording.ends)
+        self.step = max(1, -(-count * len(recording.text) // (2 * budget)))
+        self.judged = range(count - 1, -1, -self.step)[::-1]
+        self.final = self._check(parse_strictly(recording.text))
+
+    @cached_property
+    def verdicts(self) -> dict[str, list[Verdict]]:
+        """For each way of parsing, one for each of `judged`."""
+        return {
+            name: [self.judge(parse(self._prefix(index))) for index in self.judged]
+            for name, parse in (("Strict", parse_strictly), ("Tolerant", parse_tolerantly))
+        }
+
+    @property
+    def tallies(self) -> dict[str, Tally]:
+        return {
+            name: Tally(
+                parsed=sum(verdict > Verdict.UNPARSED for verdict in verdicts),
+                valid=sum(verdict > Verdict.INVALID for verdict in verdicts),
+                wrong=verdicts.count(Verdict.WRONG),
+            )
+            for name, verdicts in self.verdicts.items()
+        }
+
+    @cached_property
+    def firings(self) -> list[Firing]:
+        return [*self._first_valid(), *self._required_fields(), *self._guesses()]
+
+    def judge(self, parsed: Parsed) -> Verdict:
+        if isinstance(parsed, Rejected):
+            return Verdict.UNPARSED
+        call = self._check(parsed)
+        if isinstance(call, Rejected):
+            return Verdict.INVALID
+        final = self.final.arguments if isinstance(self.final, FinishedCall) else None
+        return Verdict.RIGHT if json.dumps(call.arguments) == json.dumps(final) else Verdict.WRONG
+
+    def _check(self, parsed: Parsed) -> FinishedCall | Rejected:
+        if isinstance(parsed, Rejected):
+            return parsed
+        return check(self._tool, self._tool.portable.restore(parsed))
+
+    def _prefix(self, index: int) -> str:
+        return self.recording.text[: self.recording.ends[index]]
+
+    def _first_valid(self) -> Iterator[Firing]:
+        for index, verdict in zip(self.judged, self.verdicts["Tolerant"], strict=True):
+            if verdict > Verdict.INVALID:
+                yield self._firing("First valid tolerant parse", self.recording.ends[index])
+                return
+
+    def _required_fields(self) -> Iterator[Firing]:
+        if (end := self.recording.required_end(self._tool.portable.schema)) is not None:
+            yield self._firing("Required fields closed", end)
+
+    def _guesses(self) -> Iterator[Firing]:
+        rule = Rule(self._tool.portable.schema)
+        for end, fragment in zip(self.recording.ends, self.recording.fragments, strict=True):
+            if rule.feed(fragment):
+                yield self._firing("Warming's guess", end)
+
+    def _firing(self, rule: str, length: int) -> Firing:
+        recording = self.recording
+        parsed = parse_tolerantly(recording.text[:length])
+        return Firing(
+            rule,
+            fragment=recording.fragment_with(length) + 1,
+            early_ms=recording.times[-1] - recording.time_at(length),
+            verdict=self.judge(parsed),
+            arguments=""
+            if isinstance(parsed, Rejected)
+            else json.dumps(parsed, ensure_ascii=False),
+            unwritten=[field.name for field in recording.fields if field.end > length],
+        )
