@@ -1,0 +1,53 @@
+"""The chat page. All that it shows or changes goes through the public API."""
+
+from typing import cast
+from uuid import UUID
+
+from django.contrib.auth.decorators import login_required
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.views.decorators.cache import never_cache
+from rest_framework import serializers, status
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from tools.models import User
+from tools.permissions import permitted_tools
+
+MOST_MARKDOWN_CHARACTERS = 300_000
+MOST_MARKDOWN_TEXTS = 1_000
+
+# What an empty conversation suggests, by the tool that it needs.
+SUGGESTIONS = {
+    "world_clock": ("Watch a tool run", "What's the time in Tokyo?"),
+    "do_arithmetic": ("Get an exact answer", "What is 17.5% of 2,340?"),
+    "remember_note": ("Approve a change first", "Remember that stand-up is at 9:30."),
+    "": ("Just ask", "Compare CSV, JSON and Parquet in a table."),
+}
+
+
+@never_cache
+@login_required
+def chat(request: HttpRequest, conversation_id: UUID | None = None) -> HttpResponse:
+    tools = permitted_tools(cast(User, request.user)).filter(name__in=SUGGESTIONS)
+    usable = {"", *tools.values_list("name", flat=True)}
+    suggestions = [suggestion for tool, suggestion in SUGGESTIONS.items() if tool in usable]
+    return render(request, "chat/page.html", {"suggestions": suggestions})
+
+
+class MarkdownView(APIView):
+    """Renders a list of texts. Only the page asks, so other clients' streams pay nothing."""
+
+    schema = None
+
+    def post(self, request: Request) -> Response:
+        from assistant.pages import markdown  # Slow to import, and API clients never need it.
+
+        text = serializers.CharField(allow_blank=True, trim_whitespace=False)
+        field = serializers.ListField(child=text, max_length=MOST_MARKDOWN_TEXTS)
+        texts = field.run_validation(request.data)
+        if sum(map(len, texts)) > MOST_MARKDOWN_CHARACTERS:
+            detail = f"At most {MOST_MARKDOWN_CHARACTERS:,} characters are formatted at once."
+            return Response({"detail": detail}, status.HTTP_413_REQUEST_ENTITY_TOO_LARGE)
+        return Response([markdown.render(text) for text in texts])

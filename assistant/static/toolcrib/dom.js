@@ -1,0 +1,79 @@
+// Small helpers. Strings given to them always become text, never markup.
+
+export const $ = (id) => document.getElementById(id);
+
+/** el("p.note.error", {role: "alert"}, ...children). False and null children are left out. */
+export function el(selector, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  const node = document.createElement(tag);
+  if (classes.length) node.className = classes.join(" ");
+  if (children[0]?.constructor === Object) Object.assign(node, children.shift());
+  return fill(node, ...children);
+}
+
+export function fill(node, ...children) {
+  node.replaceChildren(...children.filter(Boolean));
+  return node;
+}
+
+export function icon(name) {
+  const make = (tag) => document.createElementNS("http://www.w3.org/2000/svg", tag);
+  const svg = make("svg");
+  svg.ariaHidden = "true";
+  svg.appendChild(make("use")).setAttribute("href", `#i-${name}`);
+  return svg;
+}
+
+export function iconButton(name, label, onclick) {
+  return el("button.icon", { type: "button", ariaLabel: label, title: label, onclick }, icon(name));
+}
+
+export function copyButton(label, text) {
+  const button = iconButton("copy", label, async () => {
+    if (!navigator.clipboard) throw new Error("Copying needs HTTPS. Select the text instead.");
+    await navigator.clipboard.writeText(text());
+    announce("Copied.");
+    fill(button, icon("check"));
+    setTimeout(() => fill(button, icon("copy")), 1500);
+  });
+  return button;
+}
+
+/** Tell a screen reader. */
+export function announce(text) {
+  $("announcer").textContent = text;
+}
+
+/** Show what went wrong above the message box, or with no argument clear it. */
+export function report(error) {
+  const signIn = `/accounts/login/?next=${location.pathname}`;
+  const note = error && el(
+    "p.note.error",
+    el("span", error.message, " ", error.signedOut && el("a", { href: signIn }, "Sign in")),
+    iconButton("close", "Dismiss", () => report()),
+  );
+  fill($("problem"), note);
+}
+
+export const sleep = (milliseconds) => new Promise((wake) => setTimeout(wake, milliseconds));
+
+export function debounced(action) {
+  let timer;
+  return () => {
+    clearTimeout(timer);
+    timer = setTimeout(action, 150);
+  };
+}
+
+export const number = (value) => value.toLocaleString("en");
+export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
+
+export function duration(milliseconds) {
+  if (milliseconds >= 1000) return `${(milliseconds / 1000).toFixed(1)} s`;
+  return milliseconds < 1 ? "<1 ms" : `${Math.round(milliseconds)} ms`;
+}
+
+export function fileLabel({ name, size }) {
+  const amount = size < 1e6 ? `${Math.ceil(size / 1e3)} kB` : `${(size / 1e6).toFixed(1)} MB`;
+  return [icon("file"), el("bdi.clipped", name), el("span.muted", amount)];
+}

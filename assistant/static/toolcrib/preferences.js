@@ -1,0 +1,100 @@
+// The user's choices: model, tools and theme.
+
+import { json } from "./api.js";
+import { $, count, debounced, el, fill, number } from "./dom.js";
+
+const TOOLS_LISTED = 100;
+const STATES = { null: "default", true: "on", false: "off" };
+let me;
+let wantedModel;
+let polling;
+let listing;
+
+export async function loadPreferences() {
+  show(await json("GET", "/api/me/"));
+  const time_zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
+  if (me.time_zone) return;
+  // If the server doesn't know the browser's zone, its own default serves.
+  await json("PATCH", "/api/me/", { body: { time_zone } }).catch(console.warn);
+}
+
+export const chosenModel = () => $("model").value || undefined;
+
+/** Pick a conversation's model or, with no argument, the one last chosen. */
+export function pickModel(name = localStorage.getItem("model")) {
+  wantedModel = name;
+  if (!me) return;
+  const model = me.models.find((one) => one.name === name) ?? me.models[0];
+  $("model").value = model.name;
+  if ($("model-problem").textContent !== (model.problem ?? "")) {
+    fill($("model-problem"), model.problem && el("p.note.warning", model.problem));
+  }
+  clearTimeout(polling);
+  if (model.problem) polling = setTimeout(() => loadPreferences().catch(() => pickModel(wantedModel)), 2000);
+}
+
+/** "local:org/repo/Qwen3-4B.gguf" is "Qwen3-4B", unless another model would be called that too. */
+function labelOf(name) {
+  const short = (full) => full.replace(/^[^:]*:(.*\/)?|\.gguf$/g, "");
+  return me.models.some((other) => other.name !== name && short(other.name) === short(name)) ? name : short(name);
+}
+
+function show(fresh) {
+  me = fresh;
+  $("tools-state").textContent = `Tools: ${STATES[me.tools_enabled]}`;
+  $("open-tools").dataset.state = STATES[me.tools_enabled];
+  $("tools-enabled").querySelector(`[value=${me.tools_enabled}]`).checked = true;
+  if (!$("model").length) fill($("model"), ...me.models.map(({ name }) => new Option(labelOf(name), name)));
+  pickModel(wantedModel);
+}
+
+function toolCount(total, shown, q) {
+  if (me.tools_enabled === false) return "Tools are off, so the model is sent none.";
+  if (!total) return q ? "No tool matches." : "No tool is granted to you yet. Ask an admin.";
+  const all = count(total, "tool");
+  return shown < total ? `The first ${number(shown)} of ${all}. Search to find the others.` : all;
+}
+
+async function listTools() {
+  listing?.abort();
+  const { signal } = (listing = new AbortController());
+  const q = $("tool-search").value.trim();
+  const query = new URLSearchParams({ q, limit: TOOLS_LISTED });
+  const { count: total, results } = await json("GET", `/api/tools/?${query}`, { signal });
+  $("tool-count").textContent = toolCount(total, results.length, q);
+  const item = ({ name, description, read_only }) =>
+    el(
+      "li",
+      el("b.name", name),
+      read_only ? el("span.badge.neutral", "Read-only") : el("span.badge.warning", "Asks first"),
+      el("p.muted", { title: description }, description),
+    );
+  fill($("tool-list"), ...results.map(item));
+}
+
+/** The page's usual place for errors is behind the dialog. */
+const inDialog = (error) => error.name === "AbortError" || fill($("tool-count"), error.message);
+
+$("open-tools").onclick = () => {
+  $("tools-dialog").showModal();
+  listTools().catch(inDialog);
+};
+$("tool-search").oninput = debounced(() => listTools().catch(inDialog));
+$("tools-enabled").onchange = async ({ target }) => {
+  try {
+    show(await json("PATCH", "/api/me/", { body: { tools_enabled: JSON.parse(target.value) } }));
+    await listTools();
+  } catch (error) {
+    show(me);
+    inDialog(error);
+  }
+};
+$("model").onchange = () => {
+  localStorage.setItem("model", $("model").value);
+  pickModel();
+};
+$("theme").value = document.documentElement.dataset.theme;
+$("theme").onchange = () => {
+  localStorage.setItem("theme", $("theme").value);
+  document.documentElement.dataset.theme = $("theme").value;
+};

@@ -1,0 +1,119 @@
+// The list of conversations, and renaming, exporting and deleting them.
+
+import { json, request } from "./api.js";
+import { $, debounced, el, fill, iconButton } from "./dom.js";
+
+const PAGE = 50;
+const phone = matchMedia("(max-width: 48rem)");
+
+function period(updated) {
+  const days = Math.ceil((new Date().setHours(0, 0, 0, 0) - new Date(updated)) / 864e5);
+  if (days <= 1) return days === 1 ? "Yesterday" : "Today";
+  if (days <= 7) return "Previous 7 days";
+  return new Date(updated).toLocaleDateString("en", { month: "long", year: "numeric" });
+}
+
+function confirmed(dialog) {
+  $("conversation-menu").hidePopover();
+  dialog.returnValue = "";
+  dialog.showModal();
+  return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue === "yes")));
+}
+
+export class Sidebar {
+  #rows = [];
+  #currentId;
+  #loading;
+
+  constructor({ renamed, deleted }) {
+    this.renamed = renamed;
+    this.deleted = deleted;
+    $("search").oninput = debounced(() => this.refresh());
+    $("toggle-sidebar").onclick = () => this.#setOpen(!$("app").classList.contains("with-sidebar"));
+    $("scrim").onclick = () => this.#setOpen(false);
+    $("sidebar").onkeydown = ({ key }) => {
+      if (key === "Escape" && phone.matches) this.#setOpen(false);
+    };
+    phone.onchange = () => this.#setOpen(!phone.matches);
+    phone.onchange();
+  }
+
+  search() {
+    this.#setOpen(true);
+    $("search").select();
+    $("search").focus();
+  }
+
+  select(id) {
+    this.#currentId = id;
+    for (const link of $("conversations").querySelectorAll("a")) {
+      link.ariaCurrent = link.dataset.open === id ? "page" : null;
+    }
+  }
+
+  closeOnPhone() {
+    if (phone.matches) this.#setOpen(false);
+  }
+
+  async refresh(offset = 0) {
+    this.#loading?.abort();
+    const { signal } = (this.#loading = new AbortController());
+    const q = $("search").value.trim();
+    const query = new URLSearchParams({ q, offset, limit: PAGE });
+    const { results, next } = await json("GET", `/api/conversations/?${query}`, { signal });
+    this.#rows = [...this.#rows.slice(0, offset), ...results];
+    const groups = [...Map.groupBy(this.#rows, (row) => period(row.updated))];
+    fill(
+      $("conversations"),
+      ...groups.flatMap(([name, rows]) => [el("h2", name), el("ul", ...rows.map((row) => this.#item(row)))]),
+      !groups.length && el("p.muted", q ? "Nothing matches." : "Your conversations will be here."),
+      next && el("button.quiet", { onclick: () => this.refresh(this.#rows.length) }, "Show more"),
+    );
+    this.select(this.#currentId);
+    return this.#rows;
+  }
+
+  /** Point the shared menu at a conversation, beside the button that opens it. */
+  aimMenu(button, { id, title }) {
+    const { right, bottom } = button.getBoundingClientRect();
+    Object.assign($("conversation-menu").style, {
+      left: `max(0.5rem, ${right}px - 13rem)`,
+      top: `min(${bottom + 4}px, 100dvh - 11rem)`,
+    });
+    const url = `/api/conversations/${id}/`;
+    $("export-markdown").href = `/c/${id}/export/`;
+    Object.assign($("export-json"), { href: url, download: `${title}.json` });
+    $("rename").onclick = async () => {
+      $("new-title").value = title;
+      $("new-title").select();
+      if (!(await confirmed($("rename-dialog")))) return;
+      const saved = await json("PATCH", url, { body: { title: $("new-title").value } });
+      this.renamed(id, saved.title);
+      await this.refresh();
+    };
+    $("delete").onclick = async () => {
+      $("doomed-title").textContent = title;
+      if (!(await confirmed($("delete-dialog")))) return;
+      await request("DELETE", url);
+      this.deleted(id);
+      await this.refresh();
+    };
+  }
+
+  #item(row) {
+    const link = el("a.clipped", { href: `/c/${row.id}/`, title: row.title, dir: "auto" }, row.title);
+    link.dataset.open = row.id;
+    const more = iconButton("more", `Actions for ${row.title}`, () => this.aimMenu(more, row));
+    more.popoverTargetElement = $("conversation-menu");
+    return el("li", link, more);
+  }
+
+  #setOpen(open) {
+    const hadFocus = $("sidebar").contains(document.activeElement);
+    $("app").classList.toggle("with-sidebar", open);
+    $("app").classList.toggle("without-sidebar", !open);
+    $("toggle-sidebar").ariaExpanded = open;
+    if (open && phone.matches) $("sidebar").querySelector(".button").focus();
+    else if (!open && hadFocus) $("toggle-sidebar").focus();
+  }
+}

@@ -1,0 +1,122 @@
+// The scrolling list of turns. The latest are drawn first, and earlier ones on the way up.
+
+import { $, fill } from "./dom.js";
+import { formatAll } from "./markdown.js";
+import { TurnView } from "./turn.js";
+
+const MESSAGES_AT_ONCE = 30;
+const scroller = $("scroller");
+
+export class Thread {
+  calls = new Map();
+  #undrawn = [];
+  #drawing = false;
+  #following = true;
+
+  constructor({ decide, retry }) {
+    this.decide = decide;
+    this.retry = retry;
+    this.#keepLatestInView();
+    $("earlier").onclick = () => this.#drawEarlier();
+    const nearTop = { root: scroller, rootMargin: "600px" };
+    const whenNear = (entries) => entries.at(-1).isIntersecting && this.#drawEarlier();
+    new IntersectionObserver(whenNear, nearTop).observe($("earlier"));
+  }
+
+  get waiting() {
+    return [...this.calls.values()].some((call) => call.state === "waiting");
+  }
+
+  clear() {
+    this.calls = new Map();
+    this.#undrawn = [];
+    $("earlier").hidden = true;
+    fill($("turns"));
+  }
+
+  /** Draw a stored conversation. The turn `liveId` is left for its events, and its view returned. */
+  async show({ turns, messages }, liveId, signal) {
+    const byTurn = Map.groupBy(messages, (message) => message.turn);
+    const entries = turns.map((turn) => {
+      const { user = [], assistant = [] } = Object.groupBy(byTurn.get(turn.id) ?? [], (one) => one.role);
+      return { turn, question: user[0], replies: assistant, live: turn.id === liveId };
+    });
+    entries.forEach((entry, at) => {
+      // A retry or a further approval takes over from a turn that has nothing left to show.
+      entry.superseded = !entry.replies.length && at + 1 < entries.length && !entries[at + 1].question;
+    });
+    this.calls = new Map();
+    this.#undrawn = [];
+    const views = await this.#takeLatest(entries);
+    signal.throwIfAborted();
+    fill($("turns"), ...views.map((view) => view.node));
+    this.#undrawn = entries;
+    $("earlier").hidden = !entries.length;
+    this.follow();
+    return views.find((view) => view.node.ariaBusy === "true");
+  }
+
+  begin(question) {
+    const view = new TurnView(this);
+    $("turns").append(view.node);
+    if (question) {
+      view.showQuestion(question);
+      this.follow();
+    }
+    return view;
+  }
+
+  follow() {
+    this.#following = true;
+    scroller.scrollTop = scroller.scrollHeight;
+  }
+
+  async #takeLatest(entries) {
+    const views = [];
+    for (let drawn = 0; entries.length && drawn < MESSAGES_AT_ONCE; ) {
+      const { turn, question, replies, live, superseded } = entries.pop();
+      const view = new TurnView(this);
+      if (question) view.showQuestion(question);
+      if (superseded) view.node.ariaBusy = "false";
+      else if (!live) view.showStored(turn, replies);
+      views.unshift(view);
+      drawn += replies.length + (question ? 1 : 0);
+    }
+    await formatAll(views.flatMap((view) => [...view.answers.values()]));
+    return views;
+  }
+
+  async #drawEarlier() {
+    if (this.#drawing) return;
+    this.#drawing = true;
+    const entries = this.#undrawn;
+    const views = await this.#takeLatest(entries);
+    this.#drawing = false;
+    if (entries !== this.#undrawn) return; // Another conversation was opened meanwhile.
+    const fromBottom = scroller.scrollHeight - scroller.scrollTop;
+    $("turns").prepend(...views.map((view) => view.node));
+    $("earlier").hidden = !entries.length;
+    scroller.scrollTop = scroller.scrollHeight - fromBottom;
+  }
+
+  /** Follow the answer as it grows, unless its reader has scrolled up or opened something. */
+  #keepLatestInView() {
+    const atEnd = () => scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 40;
+    let lastTop = 0;
+    scroller.onscroll = () => {
+      if (atEnd() || scroller.scrollTop < lastTop) this.#following = atEnd();
+      lastTop = scroller.scrollTop;
+      $("latest").hidden = this.#following;
+    };
+    scroller.onclick = ({ target }) => {
+      if (target.closest("summary")) this.#following = false;
+    };
+    const resized = new ResizeObserver(() => {
+      if (this.#following || atEnd()) this.follow();
+      $("latest").hidden = this.#following;
+    });
+    resized.observe($("column"));
+    resized.observe(scroller);
+    $("latest").onclick = () => this.follow();
+  }
+}

@@ -1,0 +1,146 @@
+// One turn on the page, drawn the same way from stored messages and from live events.
+
+import { CallCard } from "./call.js";
+import { copyButton, el, fileLabel, fill, icon, iconButton, number } from "./dom.js";
+import { Answer } from "./markdown.js";
+import { SelectionCard } from "./selection.js";
+
+function attachment(file) {
+  const href = `/api/attachments/${file.id}/`;
+  const preview = file.media_type.startsWith("image/") && el("img", { src: href, alt: "", loading: "lazy" });
+  return el("li", el("a", { href, download: file.name }, preview, ...fileLabel(file)));
+}
+
+function usageText({ input_tokens, cached_tokens, output_tokens, cost }) {
+  if (!input_tokens) return "";
+  const cached = cached_tokens ? ` (${number(cached_tokens)} cached)` : "";
+  const price = Number(cost) ? ` · $${Number(cost).toFixed(4)}` : "";
+  return `${number(input_tokens)} tokens in${cached} · ${number(output_tokens)} out${price}`;
+}
+
+export class TurnView {
+  answers = new Map(); // By message id.
+  #thoughts = new Map();
+  #replies = new Set();
+  #called = new Set();
+  #output = el("div.output", el("h2.unseen", "Assistant"));
+  #ending = el("div.ending");
+  #selection;
+  #usage;
+
+  /** `thread` has the conversation's `calls` by id, and its `decide` and `retry` actions. */
+  constructor(thread) {
+    this.thread = thread;
+    this.node = el("article.turn", { ariaBusy: "true" }, this.#output, this.#ending);
+  }
+
+  showQuestion({ text, attachments = [] }) {
+    const files = attachments.length && el("ul.files", ...attachments.map(attachment));
+    const bubble = text && el("p.bubble", { dir: "auto" }, text);
+    this.node.prepend(el("div.question", el("h2.unseen", "You"), files, bubble));
+  }
+
+  showStored(turn, replies) {
+    if (turn.selection) this.#select(turn.selection);
+    for (const text of turn.notices) this.#notice(text);
+    for (const { id, reasoning, text, calls } of replies) {
+      this.#replies.add(id);
+      if (reasoning) this.#think(id).append(reasoning);
+      if (text) this.#answer(id, text);
+      for (const call of calls) this.#call(call).update(call);
+    }
+    this.#usage = turn;
+    this.end(turn.error);
+  }
+
+  apply(event) {
+    const { messageId, toolCallId, delta, value } = event;
+    switch (event.type === "CUSTOM" ? event.name : event.type) {
+      case "toolcrib.selection":
+        return this.#select(value);
+      case "toolcrib.notice":
+        return this.#notice(value.text);
+      case "toolcrib.usage":
+        return (this.#usage = value);
+      case "toolcrib.call":
+        return this.#call(value).update(value);
+      case "REASONING_MESSAGE_CONTENT":
+        return this.#think(messageId).append(delta);
+      case "TEXT_MESSAGE_CONTENT":
+        this.#replies.add(messageId);
+        return this.#answer(messageId).write(delta);
+      case "TEXT_MESSAGE_END":
+        return this.answers.get(messageId)?.end();
+      case "TOOL_CALL_START":
+        this.#replies.add(event.parentMessageId);
+        return this.#call({ id: toolCallId, name: event.toolCallName });
+      case "TOOL_CALL_ARGS":
+        return this.thread.calls.get(toolCallId).write(delta);
+      case "TOOL_CALL_END":
+        return this.thread.calls.get(toolCallId).endWriting();
+      case "RUN_FINISHED":
+      case "RUN_ERROR":
+        for (const answer of this.answers.values()) answer.end();
+        return this.end(event.message);
+    }
+  }
+
+  get text() {
+    return Array.from(this.answers.values(), (answer) => answer.text).join("\n\n");
+  }
+
+  end(error) {
+    const { retry } = this.thread;
+    const stopped = this.#usage?.state === "cancelled";
+    const failed = error && !stopped;
+    const again = failed && el("button.retry", { onclick: retry }, icon("retry"), "Try again");
+    const footer = el(
+      "footer",
+      this.answers.size && copyButton("Copy answer", () => this.text),
+      !failed && el("span.retry", iconButton("retry", "Answer again", retry)),
+      stopped && el("span.badge.neutral", "Stopped"),
+      this.#usage && el("span", usageText(this.#usage)),
+    );
+    fill(this.#ending, failed && el("p.note.error", el("span", error), again), footer);
+    this.node.ariaBusy = "false";
+    this.#selection?.refresh();
+  }
+
+  #select(card) {
+    const facts = () => ({ usage: this.#usage, rounds: this.#replies.size || 1, called: this.#called });
+    this.#selection = new SelectionCard(card, facts);
+    this.#output.firstChild.after(this.#selection.node);
+  }
+
+  #notice(text) {
+    this.#output.append(el("p.note.warning", text));
+  }
+
+  #think(id) {
+    if (!this.#thoughts.has(id)) {
+      this.#thoughts.set(id, el("p.plain", { dir: "auto" }));
+      this.#output.append(el("details.reasoning", el("summary", "Reasoning"), this.#thoughts.get(id)));
+    }
+    return this.#thoughts.get(id);
+  }
+
+  #answer(id, text) {
+    if (!this.answers.has(id)) {
+      this.answers.set(id, new Answer(text));
+      this.#output.append(this.answers.get(id).node);
+    }
+    return this.answers.get(id);
+  }
+
+  /** A call's card, which is in an earlier turn if this one began with its approval. */
+  #call(call) {
+    const { calls, decide } = this.thread;
+    if (!calls.has(call.id)) {
+      calls.set(call.id, new CallCard(call, decide));
+      this.#output.append(calls.get(call.id).node);
+      this.#called.add(call.name);
+      this.#selection?.refresh();
+    }
+    return calls.get(call.id);
+  }
+}

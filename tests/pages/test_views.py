@@ -1,0 +1,43 @@
+import pytest
+
+from assistant.pages.views import MOST_MARKDOWN_CHARACTERS
+from tools.models import User
+
+pytestmark = pytest.mark.django_db
+
+
+@pytest.fixture
+def signed_in(client):
+    client.force_login(User.objects.create_user("reader"))
+    return client
+
+
+def test_a_stranger_is_sent_to_sign_in_and_gets_nothing_rendered(client):
+    assert client.get("/").url == "/accounts/login/?next=/"
+    assert client.post("/markdown/", ["a"], "application/json").status_code == 401
+
+
+@pytest.mark.parametrize("path", ["/", "/accounts/tokens/", "/no-such-page/"])
+def test_pages_may_load_only_what_this_server_ships(signed_in, path):
+    policy = signed_in.get(path).headers["Content-Security-Policy"]
+    assert "default-src 'none'" in policy
+    assert "unsafe" not in policy
+
+
+def test_nothing_is_suggested_that_needs_a_tool_the_user_lacks(signed_in):
+    page = signed_in.get("/").text
+    assert "Parquet" in page
+    assert "Tokyo" not in page
+
+
+@pytest.mark.parametrize(
+    ("body", "status"),
+    [
+        (["# a", ""], 200),
+        ({"text": "a"}, 400),
+        ([None], 400),
+        (["a" * MOST_MARKDOWN_CHARACTERS, "a"], 413),
+    ],
+)
+def test_only_a_modest_list_of_texts_is_rendered(signed_in, body, status):
+    assert signed_in.post("/markdown/", body, "application/json").status_code == status
