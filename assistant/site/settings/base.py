@@ -96,7 +96,8 @@ TEMPLATES: list[dict[str, Any]] = [
 ]
 STATIC_URL = "/static/"
 SERVESTATIC_USE_FINDERS = True  # Straight from the packages, with no collectstatic step.
-MEDIA_ROOT = TOOLCRIB_HOME.path / "media"
+# Where attachments are kept. On several machines, a folder that all of them mount.
+MEDIA_ROOT = Path(env.str("TOOLCRIB_MEDIA_ROOT", "") or TOOLCRIB_HOME.path / "media")
 
 # For users who have no time zone of their own.
 TIME_ZONE = env.str("TOOLCRIB_TIME_ZONE", "UTC")

@@ -1,0 +1,98 @@
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from assistant.local import llama
+from assistant.local.errors import SetupError
+from assistant.local.home import Home
+from assistant.local.model import (
+    Endpoint,
+    ModelNotReady,
+    configured_models,
+    local_endpoint,
+    publish,
+)
+
+WEIGHTS = b"GGUF" * 100_000
+
+
+@pytest.mark.parametrize(
+    ("environment", "kinds"),
+    [
+        ({}, ["local"]),
+        ({"TOOLCRIB_MODELS": " ", "OPENAI_API_KEY": ""}, ["local"]),
+        ({"OPENAI_API_KEY": "k"}, ["openai-responses"]),
+        ({"OPENAI_API_KEY": "k", "ANTHROPIC_API_KEY": "k"}, ["anthropic", "openai-responses"]),
+        (
+            {"TOOLCRIB_MODELS": "local:a, openai-chat:b,", "OPENAI_API_KEY": "k"},
+            ["local", "openai-chat"],
+        ),
+    ],
+)
+def test_named_models_come_before_a_vendors_default_before_the_embedded_one(
+    monkeypatch, environment, kinds
+):
+    for name in ("TOOLCRIB_MODELS", "OPENAI_API_KEY", "ANTHROPIC_API_KEY"):
+        monkeypatch.delenv(name, raising=False)
+    for name, value in environment.items():
+        monkeypatch.setenv(name, value)
+
+    assert [model.partition(":")[0] for model in configured_models()] == kinds
+
+
+def test_workers_learn_where_the_model_is_or_what_to_set(tmp_path):
+    home = Home(tmp_path)
+    home.folder("run")
+    with pytest.raises(ModelNotReady, match="TOOLCRIB_MODELS"):
+        local_endpoint(home, "a.gguf")
+
+    publish(home, "a.gguf", Endpoint("http://127.0.0.1:1/v1", "key"))
+
+    assert local_endpoint(home, "a.gguf").api_key == "key"
+
+
+class Hub(BaseHTTPRequestHandler):
+    def do_HEAD(self):
+        self.send_response(200 if self.path.endswith("/model.gguf") else 404)
+        self.send_header("X-Repo-Commit", "a" * 40)
+        self.send_header("ETag", "b" * 64)
+        self.send_header("Content-Length", str(len(WEIGHTS)))
+        self.end_headers()
+
+    def do_GET(self):
+        self.do_HEAD()
+        self.wfile.write(WEIGHTS)
+
+
+@pytest.fixture
+def home_with_hub(tmp_path, monkeypatch):
+    from huggingface_hub import constants
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as hub:
+        threading.Thread(target=hub.serve_forever, args=[0.01]).start()
+        address = (
+            f"http://127.0.0.1:{hub.server_port}/{{repo_id}}/resolve/{{revision}}/{{filename}}"
+        )
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", address)
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+        Home(tmp_path).folder("run")
+        yield Home(tmp_path)
+        hub.shutdown()
+
+
+def test_a_download_tells_users_how_far_it_is(home_with_hub):
+    name = "owner/repository/model.gguf"
+
+    assert llama.fetch(home_with_hub, name).read_bytes() == WEIGHTS
+    with pytest.raises(ModelNotReady, match="still downloading: 100%"):
+        local_endpoint(home_with_hub, name)
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"), [("owner/repository/typo.gguf", "404"), ("/no/such.gguf", "neither a file")]
+)
+def test_a_model_that_cannot_be_fetched_names_the_cause(home_with_hub, name, cause):
+    with pytest.raises(SetupError, match=cause):
+        llama.fetch(home_with_hub, name)

@@ -1,0 +1,58 @@
+import pytest
+from django.core.exceptions import ImproperlyConfigured
+from django.core.management import call_command
+from django.core.management.base import SystemCheckError
+
+from assistant.site.environment import env
+from tests.local.installation import Installation
+
+
+@pytest.mark.parametrize(
+    ("kind", "text"),
+    [("int", "ten"), ("int", "-1"), ("int", "1.5"), ("float", "nan"), ("bool", "ture")],
+)
+def test_a_bad_value_is_refused_by_name(monkeypatch, kind, text):
+    monkeypatch.setenv("TOOLCRIB_EXAMPLE", text)
+
+    with pytest.raises(ImproperlyConfigured, match=f"TOOLCRIB_EXAMPLE is '{text}'. Set it to"):
+        getattr(env, kind)("TOOLCRIB_EXAMPLE", 1)
+
+
+@pytest.mark.parametrize(
+    ("kind", "text", "value"),
+    [("int", "", 7), ("int", " 5\r", 5), ("float", "1e3", 1000), ("bool", "False", False)],
+)
+def test_values_are_read_as_people_write_them(monkeypatch, kind, text, value):
+    monkeypatch.setenv("TOOLCRIB_EXAMPLE", text)
+
+    assert getattr(env, kind)("TOOLCRIB_EXAMPLE", default=7) == value
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("DATABASE_URL", "mysql://crib:hunter2@db/crib"),
+        ("REDIS_URL", "localhost:6379"),
+        ("TOOLCRIB_URL", "https://example.org/chat"),
+    ],
+)
+def test_a_bad_address_stops_a_command_in_one_line(tmp_path, name, text):
+    line = Installation(tmp_path).refusal("prepare", **{name: text})
+
+    assert name in line
+    assert "hunter2" not in line
+
+
+def test_a_short_secret_key_fails_the_checks(settings):
+    settings.SECRET_KEY = "changeme"
+
+    with pytest.raises(SystemCheckError, match="Set TOOLCRIB_SECRET_KEY"):
+        call_command("check")
+
+
+def test_the_deployment_checks_are_clean_behind_https(tmp_path):
+    done = Installation(tmp_path).run(
+        "check", "--deploy", "--fail-level=WARNING", TOOLCRIB_URL="https://chat.example.org"
+    )
+
+    assert done.returncode == 0, done.stderr
