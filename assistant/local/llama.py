@@ -74,7 +74,7 @@ def fetch(home: Home, name: str) -> Path:
     try:
         return Path(hf_hub_download(f"{owner}/{repository}", file, tqdm_class=Progress))
     except Exception as error:  # The hub, its transports and the disk share no base class.
-        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        cause = str(error.__cause__ or error).strip().partition("\n")[0].rstrip(". ")
         raise SetupError(f"It could not be downloaded ({cause}).") from error
 
 

@@ -6,12 +6,19 @@ import signal
 import socket
 import stat
 
+import psycopg
 import pytest
 
 from assistant.local.child import wait_until
+from assistant.local.servers import running_servers
 from tests.local.installation import Installation, free_port, is_alive
 
 CHILDREN = {"postgres", "redis", "web-1", "worker", "beat"}
+
+
+def rows(home, table):
+    with psycopg.connect(home.database_url) as database:
+        return database.execute(f"SELECT * FROM {table} ORDER BY 1").fetchall()
 
 
 @pytest.fixture(scope="module")
@@ -64,7 +71,7 @@ def test_children_that_die_are_started_again(running):
 
 
 def test_a_backup_taken_while_serving_restores_users_files_and_keys(running, tmp_path):
-    token = running.run("add_user", "alice").stdout.split()[-1]
+    running.run("add_user", "alice")
     attachment = "media/attachments/résumé 1.bin"
     (running.home.path / attachment).parent.mkdir(parents=True, exist_ok=True)
     (running.home.path / attachment).write_bytes(bytes(range(256)))
@@ -77,12 +84,9 @@ def test_a_backup_taken_while_serving_restores_users_files_and_keys(running, tmp
     assert "nothing was changed" in running.refusal("restore", backup)
     for name in (attachment, "secret_key", "encryption_keys"):
         assert (copy.home.path / name).read_bytes() == (running.home.path / name).read_bytes()
-    try:
-        copy.up()
-        me = copy.http.get("/api/me/", headers={"Authorization": f"Bearer {token}"})
-        assert me.status_code == 200
-    finally:
-        copy.stop()
+    with running_servers(copy.home):
+        assert rows(copy.home, "tools_user") == rows(running.home, "tools_user")
+        assert rows(copy.home, "assistant_token") == rows(running.home, "assistant_token") != []
 
 
 def test_it_starts_cleanly_after_being_killed(running):
