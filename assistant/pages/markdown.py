@@ -70,7 +70,8 @@ def _cell(renderer: RendererHTML, tokens: Sequence[Token], index: int, *_: Any) 
 
 
 _formatter: "HtmlFormatter[str]" = HtmlFormatter(nowrap=True)
-_parser = MarkdownIt("gfm-like", {"html": False, "breaks": True, "highlight": _coloured})
+_options = {"html": False, "breaks": True, "maxNesting": 40, "highlight": _coloured}
+_parser = MarkdownIt("gfm-like", _options)
 # Without link definitions no block depends on another, and no text is hidden from the reader.
 _parser.disable("reference")
 _parser.linkify.set({"fuzzy_link": False})  # type: ignore[union-attr]  # setup.py is no address.
@@ -84,6 +85,7 @@ _cleaner = nh3.Cleaner(
     | {"h1", "h2", "h3", "h4", "h5", "h6", "ul", "ol", "li"}
     | {"table", "thead", "tbody", "tr", "th", "td"},
     attributes={
+        "*": set(),
         "a": {"href"},
         "ol": {"start"},
         "code": {"class"},

@@ -30,9 +30,8 @@ SUGGESTIONS = {
 @never_cache
 @login_required
 def chat(request: HttpRequest, conversation_id: UUID | None = None) -> HttpResponse:
-    tools = permitted_tools(cast(User, request.user)).filter(name__in=SUGGESTIONS)
-    usable = {"", *tools.values_list("name", flat=True)}
-    suggestions = [suggestion for tool, suggestion in SUGGESTIONS.items() if tool in usable]
+    tools = permitted_tools(cast(User, request.user)).tools
+    suggestions = [pair for tool, pair in SUGGESTIONS.items() if not tool or tool in tools]
     return render(request, "chat/page.html", {"suggestions": suggestions})
 
 

@@ -127,7 +127,10 @@ async function start(url, body, options) {
   // Not abortable until accepted: a message that was sent must not be lost by a click elsewhere.
   const stream = new AbortController();
   const response = await request("POST", url, { body, signal: stream.signal }).catch(async (error) => {
-    if (error.status === 409 && !signal.aborted && !here.turnId) await resume(); // Another tab acted.
+    if (error.status === 409 && !signal.aborted && !here.turnId) {
+      report(error);
+      await resume(); // Another tab has acted.
+    }
     throw error;
   });
   signal.addEventListener("abort", () => stream.abort());
