@@ -21,7 +21,7 @@ from assistant.local.model import WHAT_TO_SET, Endpoint, publish
 from assistant.local.programs import LLAMA, installed
 from assistant.local.web import LOOPBACK
 
-CONTEXT_TOKENS = "16384"
+DEFAULT_TUNING = {"LLAMA_ARG_CTX_SIZE": "16384", "LLAMA_ARG_CACHE_RAM": "1024"}  # Tokens; MiB.
 RETRY_SECONDS = 600
 
 
@@ -34,8 +34,8 @@ class Llama(Service):
         command += ["--host", LOOPBACK, "--port", self.port, "--jinja", "--no-webui"]
         # llama.cpp reads any of its options from LLAMA_ARG_*, so operators can tune it.
         tuning = {key: value for key, value in os.environ.items() if key.startswith("LLAMA_ARG_")}
-        env = {"LLAMA_ARG_CTX_SIZE": CONTEXT_TOKENS, "LLAMA_API_KEY": self.endpoint.api_key}
-        super().__init__(home, name, command, env=env | tuning)
+        env = DEFAULT_TUNING | tuning | {"LLAMA_API_KEY": self.endpoint.api_key}
+        super().__init__(home, name, command, env=env)
 
     def is_ready(self) -> bool:
         connection = http.client.HTTPConnection(LOOPBACK, self.port, timeout=1)

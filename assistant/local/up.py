@@ -20,9 +20,11 @@ from assistant.local.model import configured_models, publish
 from assistant.local.servers import Postgres, Redis, Server, started
 
 SUMMARY = "Install and start what is missing, migrate and serve."
-PYTHON = (sys.executable, "-P", "-m")  # -P: nothing is imported from the current folder.
-TOOLCRIB = (*PYTHON, "assistant")
-CELERY = (*PYTHON, "celery", "--app", "assistant.site.celery", "--quiet")
+PYTHON = (sys.executable, "-P")  # -P: nothing is imported from the current folder.
+TOOLCRIB = (*PYTHON, "-m", "assistant")
+# Under root, Celery would recommend an option that `up` does not have.
+CELERY = (*PYTHON, "-Wignore:You're running the worker with superuser", "-m", "celery")
+CELERY_OPTIONS = ("--app", "assistant.site.celery", "--quiet")
 LONGEST_RESTART_DELAY = 30
 
 
@@ -96,8 +98,10 @@ def celery(home: Home) -> list[Child]:
     alone = ("--without-gossip", "--without-mingle", "--without-heartbeat")
     schedule = home.folder("run") / "beat-schedule"
     return [
-        Child(home, "worker", [*CELERY, "worker", *alone]),
-        Child(home, "beat", [*CELERY, "beat", "--schedule", schedule], stop_seconds=2),
+        Child(home, "worker", [*CELERY, *CELERY_OPTIONS, "worker", *alone]),
+        Child(
+            home, "beat", [*CELERY, *CELERY_OPTIONS, "beat", "--schedule", schedule], stop_seconds=2
+        ),
     ]
 
 
@@ -107,7 +111,7 @@ def model_servers(home: Home) -> list[Child]:
     for name in names:
         publish(home, name, "The local model is starting. Try again in a moment.")
     return [
-        Child(home, f"model-{number}", [*PYTHON, "assistant.local.llama", number, name])
+        Child(home, f"model-{number}", [*PYTHON, "-m", "assistant.local.llama", number, name])
         for number, name in enumerate(names, 1)
     ]
 
