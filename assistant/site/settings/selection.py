@@ -1,1 +1,21 @@
-"""Settings for selection."""
+"""Which permitted tools the model reads."""
+
+import os
+
+from assistant.site.environment import env
+
+# on sends the ten best tools; shadow sends all and records their ranks; off ranks nothing.
+TOOLCRIB_SELECTION = env.choice("TOOLCRIB_SELECTION", ("on", "shadow", "off"), "on")
+# Learn from successful calls which requests each tool serves.
+TOOLCRIB_SELECTION_LEARNS = env.bool("TOOLCRIB_SELECTION_LEARNS", True)
+# How long ranking may take before the turn falls back to every permitted tool.
+TOOLCRIB_SELECTION_TIMEOUT_MS = env.float("TOOLCRIB_SELECTION_TIMEOUT_MS", 150)
+# Estimated tokens of schemas that a request may carry when it is sent every tool.
+TOOLCRIB_TOOL_TOKEN_BUDGET = env.int("TOOLCRIB_TOOL_TOKEN_BUDGET", 60_000)
+# A Hugging Face model or a folder, with tokenizer.json and ONNX weights.
+TOOLCRIB_EMBEDDING_MODEL = env.str("TOOLCRIB_EMBEDDING_MODEL", "Xenova/all-MiniLM-L6-v2")
+
+CELERY_IMPORTS = ["assistant.learning"]
+
+# Read when numpy loads. Its pool of threads would spin after every small product.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

@@ -1,0 +1,49 @@
+"""Feeds successful calls, and the messages that led to them, to selection in batches."""
+
+from datetime import timedelta
+
+from celery import shared_task
+from django.conf import settings
+from django.db.models import Exists, F, OuterRef, Q, Subquery, Window
+from django.db.models.functions import Coalesce, RowNumber
+from django.utils import timezone
+
+from assistant.models import Conversation, Message
+from selection import examples
+from tools.models import Call
+
+BATCH = 1000  # The newest. A busier site learns from a sample.
+LOOK_BACK = timedelta(days=7)  # As long as an approval waits by default.
+
+
+@shared_task
+def learn() -> None:
+    # Also catches a conversation that went with its user, or while the last batch was embedded.
+    examples.forget(~Q(Exists(Conversation.objects.filter(pk=OuterRef("thread")))))
+    if settings.TOOLCRIB_SELECTION_LEARNS:
+        examples.learn(successes=new_successes())
+
+
+def request_behind_call() -> Subquery:
+    """For a query on calls: the text of the user's last message before each."""
+    earlier = Message.objects.filter(
+        conversation=OuterRef("thread"), role=Message.Role.USER, created__lte=OuterRef("created")
+    )
+    return Subquery(earlier.order_by("-number").values("text")[:1])
+
+
+def new_successes() -> list[examples.Success]:
+    oldest = timezone.now() - LOOK_BACK
+    since = max(examples.last_learned() or oldest, oldest)
+    done = Call.objects.filter(state=Call.State.DONE, tool__isnull=False, thread__isnull=False)
+    age = Window(RowNumber(), partition_by=[F("user"), F("tool")], order_by="-created")
+    newest = (
+        done.filter(Q(created__gt=since) | Q(decided_at__gt=since), created__gt=oldest)
+        .annotate(age=age)
+        .filter(age__lte=examples.LESSONS_A_USER_AND_TOOL)
+        .order_by("-created")
+    )
+    rows = Call.objects.filter(pk__in=list(newest.values_list("pk", flat=True)[:BATCH])).values_list(
+        "pk", "tool", "user", "thread", Coalesce("decided_at", "created"), request_behind_call()
+    )
+    return [examples.Success(*row) for row in rows if row[-1]]

@@ -1,0 +1,70 @@
+from typing import Any
+
+from django.conf import settings
+from django.db import models
+from pgvector.django import VectorField
+
+from tools.models import Tool
+from tools.signals import announce_change
+
+MAX_EXAMPLE_CHARACTERS = 2000
+
+
+class Embedding(models.Model):
+    """Derived from a tool, its examples and its lessons. The digests tell when it is out of date."""
+
+    # Without a constraint, a tool can be deleted while it is being embedded.
+    tool = models.OneToOneField(Tool, models.CASCADE, primary_key=True, db_constraint=False)
+    model = models.TextField()
+    text_digest = models.CharField(max_length=32)
+    requests_digest = models.CharField(max_length=32)
+    vector = VectorField()
+    taught = models.FloatField(help_text="How much of the vector comes from requests.")
+    examples = models.TextField(blank=True, help_text="Their words, for keyword search.")
+
+    def __str__(self) -> str:
+        return f"Embedding of {self.tool}"
+
+
+class Example(models.Model):
+    """A request that a tool serves, written or chosen by an admin."""
+
+    tool = models.ForeignKey(Tool, models.CASCADE, related_name="examples")
+    text = models.TextField("request", max_length=MAX_EXAMPLE_CHARACTERS)
+    thread = models.UUIDField(
+        "conversation",
+        null=True,
+        editable=False,
+        db_index=True,
+        help_text="If it was taken from one, it is deleted with it.",
+    )
+
+    class Meta:
+        verbose_name = "example request"
+
+    def __str__(self) -> str:
+        return self.text[:80]
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        super().save(*args, **kwargs)
+        announce_change()
+
+    def delete(self, *args: Any, **kwargs: Any) -> tuple[int, dict[str, int]]:
+        deleted = super().delete(*args, **kwargs)
+        announce_change()
+        return deleted
+
+
+class Lesson(models.Model):
+    """A message that led to a successful call. Only its vector is kept, never its words."""
+
+    call = models.UUIDField(primary_key=True)
+    tool = models.ForeignKey(Tool, models.CASCADE, related_name="lessons")
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
+    thread = models.UUIDField("conversation", db_index=True)
+    called = models.DateTimeField()
+    model = models.TextField()
+    vector = VectorField()
+
+    def __str__(self) -> str:
+        return f"Lesson for {self.tool}"

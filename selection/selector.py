@@ -1,0 +1,123 @@
+"""Ranks off the event loop and against the clock. Each process has one selector."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+from uuid import UUID
+
+from django.conf import settings
+from django.db import connection
+from prometheus_client import Counter
+
+from selection.embedding import Embedder, ModelUnavailable
+from selection.loading import Snapshot, load
+from selection.ranking import Ranker, Ranking, Utterance, rank_by_keywords
+from tools.permissions import Permitted
+from tools.registry import Catalogue
+
+logger = logging.getLogger(__name__)
+FALLBACKS = Counter(
+    "toolcrib_selection_keyword_rankings", "Rankings that fell back to keywords.", ["reason"]
+)
+
+LOADING_SECONDS = 10  # An index that is being built is worth waiting for: it is milliseconds off.
+MODEL_RETRY_SECONDS = 60
+OVERLOAD_SECONDS = 10  # A timeout this soon after another means that the worker is overloaded.
+
+
+class Selector:
+    def __init__(self) -> None:
+        self.snapshot = Snapshot(Catalogue(), {})
+        self._ranking = ThreadPoolExecutor(1, "ranking")
+        self._loading = ThreadPoolExecutor(1, "index")
+        self._ranker: Future[Ranker] | None = None
+        self._model_asked = self._timed_out = -float("inf")
+        self._queue: set[Future[Ranking]] = set()
+
+    async def prepare(self) -> None:
+        """Load the model and the index, waiting for a download if one is needed."""
+        model = asyncio.wrap_future(self._model())
+        index = _finishes(self._loading.submit(self._load), LOADING_SECONDS)
+        await asyncio.gather(model, index, return_exceptions=True)
+
+    async def refresh(self, version: UUID | None) -> None:
+        """Catch up with the registry. If that fails, the last index goes on serving."""
+        if self.snapshot.version != version:
+            await _finishes(self._loading.submit(self._load), LOADING_SECONDS)
+
+    async def rank(
+        self, permitted: Permitted, dialogue: Sequence[Utterance]
+    ) -> tuple[Ranking, str]:
+        """The ranking, and the reason if it had to be made from keywords alone."""
+        await self.refresh(permitted.version)
+        outcome = await self._try_ranking(permitted, dialogue)
+        if isinstance(outcome, Ranking):
+            return outcome, ""
+        FALLBACKS.labels(outcome).inc()
+        logger.warning("Selection fell back to keywords: %s", outcome)
+        return self.rank_by_keywords(permitted, dialogue), outcome
+
+    def rank_by_keywords(self, permitted: Permitted, dialogue: Sequence[Utterance]) -> Ranking:
+        snapshot = self.snapshot
+        return rank_by_keywords(snapshot.index, snapshot.allowed(permitted), dialogue)
+
+    async def _try_ranking(
+        self, permitted: Permitted, dialogue: Sequence[Utterance]
+    ) -> Ranking | str:
+        snapshot, model = self.snapshot, self._model()
+        allowed = snapshot.allowed(permitted)
+        if snapshot.version != permitted.version and allowed.sum() < len(permitted.tools):
+            return "error"  # The index could not be loaded, and lacks some of these tools.
+        if not model.done() or model.exception():
+            return "no_model"
+        job = self._ranking.submit(model.result().rank, snapshot.index, allowed, dialogue)
+        self._queue.add(job)
+        job.add_done_callback(self._queue.discard)
+        if await _finishes(job, settings.TOOLCRIB_SELECTION_TIMEOUT_MS / 1000):
+            return "error" if job.exception() else job.result()
+        crowded = len(self._queue) > 1 or time.monotonic() - self._timed_out < OVERLOAD_SECONDS
+        self._timed_out = time.monotonic()
+        job.cancel()  # If it has not begun, the thread is spared it.
+        return "overload" if crowded else "timeout"
+
+    def _model(self) -> Future[Ranker]:
+        """The ranker, once its model has loaded. A failure is tried again now and then."""
+        model = self._ranker
+        due = time.monotonic() - self._model_asked > MODEL_RETRY_SECONDS
+        if model is None or (due and model.done() and model.exception()):
+            self._model_asked = time.monotonic()
+            model = self._ranker = self._ranking.submit(_load_ranker)
+        return model
+
+    def _load(self) -> None:
+        try:
+            self.snapshot = load(last=self.snapshot)
+        finally:
+            connection.close()
+
+
+def _load_ranker() -> Ranker:
+    try:
+        return Ranker(Embedder(settings.TOOLCRIB_EMBEDDING_MODEL))
+    except ModelUnavailable as error:
+        logger.error("%s Until then, selection falls back to every permitted tool.", error)
+        raise
+
+
+async def _finishes(job: Future[Any], seconds: float) -> bool:
+    """Whether the job ended in time. Its error, if it has one, is logged."""
+    awaited = asyncio.wrap_future(job)
+    awaited.add_done_callback(_log_failure)
+    await asyncio.wait([awaited], timeout=seconds)
+    return job.done()  # Not `awaited`: a busy event loop may not have heard yet.
+
+
+def _log_failure(job: asyncio.Future[Any]) -> None:
+    if not job.cancelled() and job.exception():
+        logger.error("Selection failed", exc_info=job.exception())
+
+
+selector = Selector()

@@ -1,0 +1,82 @@
+"""How tools and messages are cut into words, search terms and clauses."""
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+import Stemmer
+
+MAX_CLAUSES = 8
+MAX_MESSAGE_CHARACTERS = 2000
+MAX_TOOL_CHARACTERS = 4000
+
+_CASE_CHANGE = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+_WORD = re.compile(r"[^\W_]+")
+_CLAUSE_END = re.compile(r"(?<=[.?!;])\s+|(?<=[。？！\n])|\s(?=(?:and|then|also|as well as)\s)")
+_FILLERS = """a about also an and any are as at be but by can could d did do does for from had has
+have how i if in is it its ll m me my of on or our please s should so some t that the these this
+those to was we were what which who will with would you your"""
+_STOP_WORDS = frozenset(_FILLERS.split())
+
+
+def words(text: str) -> list[str]:
+    """Lower-case words, with identifiers such as getUserID taken apart."""
+    return _WORD.findall(_CASE_CHANGE.sub(" ", text).lower())
+
+
+def terms(text: str) -> list[str]:
+    return [_stem(word) for word in words(text) if word not in _STOP_WORDS]
+
+
+@lru_cache(maxsize=50_000)
+def _stem(word: str) -> str:
+    # A stemmer can't be shared between threads, and costs little to make without its own cache.
+    return str(Stemmer.Stemmer("english", 0).stemWord(word))
+
+
+def abridge(message: str) -> str:
+    """In a long message, the request stands before or after whatever was pasted."""
+    half = MAX_MESSAGE_CHARACTERS // 2
+    return message if len(message) <= 2 * half else f"{message[:half]}\n{message[-half:]}"
+
+
+def clauses(message: str) -> list[str]:
+    """The parts of a message that may each ask for a different tool. There is at least one."""
+    parts = [part.strip() for part in _CLAUSE_END.split(message, maxsplit=32) if part.strip()]
+    while len(parts) > 1:
+        sizes = [len(part) for part in parts]
+        shortest = sizes.index(min(sizes))
+        if len(parts) <= MAX_CLAUSES and sizes[shortest] >= 8:
+            break
+        first = max(shortest - 1, 0)
+        parts[first : first + 2] = [" ".join(parts[first : first + 2])]
+    return parts or [""]
+
+
+def parameters(schema: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """Top-level parameters. A schema may also be just `true` or `false`."""
+    declared = schema.get("properties", {})
+    return {name: about if isinstance(about, dict) else {} for name, about in declared.items()}
+
+
+def choices(parameter: Mapping[str, Any]) -> str:
+    """The values that a parameter, or each item of it, is limited to."""
+    items = parameter.get("items")
+    values = (items if isinstance(items, dict) else parameter).get("enum", [])
+    return " ".join(map(str, values))
+
+
+def summary(name: str, description: str, schema: Mapping[str, Any]) -> str:
+    """What is embedded. Parameters' descriptions would drown the tool's purpose."""
+    names = " ".join(words(" ".join(parameters(schema))))
+    return f"{' '.join(words(name))}: {description} {names}"[:MAX_TOOL_CHARACTERS]
+
+
+def full_text(name: str, description: str, schema: Mapping[str, Any]) -> str:
+    """What is searched by keyword. The name counts twice."""
+    details = (
+        f"{key} {about.get('description', '')} {choices(about)}"
+        for key, about in parameters(schema).items()
+    )
+    return " ".join([name, name, description, *details])[:MAX_TOOL_CHARACTERS]
