@@ -43,7 +43,9 @@ def new_successes() -> list[examples.Success]:
         .filter(age__lte=examples.LESSONS_A_USER_AND_TOOL)
         .order_by("-created")
     )
-    rows = Call.objects.filter(pk__in=list(newest.values_list("pk", flat=True)[:BATCH])).values_list(
+    rows = Call.objects.filter(
+        pk__in=list(newest.values_list("pk", flat=True)[:BATCH])
+    ).values_list(
         "pk", "tool", "user", "thread", Coalesce("decided_at", "created"), request_behind_call()
     )
     return [examples.Success(*row) for row in rows if row[-1]]

@@ -34,7 +34,7 @@ class Success(NamedTuple):
 
 
 def add_examples(*, requests: Iterable[tuple[int, str]], thread: UUID | None = None) -> int:
-    """Store each pair of a tool's id and a request, unless it is there. Returns how many are new."""
+    """Store each new pair of a tool's id and a request. Returns how many were new."""
     wanted = dict.fromkeys(
         (tool, storable(request).strip()[:MAX_EXAMPLE_CHARACTERS]) for tool, request in requests
     )

@@ -11,7 +11,7 @@ MAX_EXAMPLE_CHARACTERS = 2000
 
 
 class Embedding(models.Model):
-    """Derived from a tool, its examples and its lessons. The digests tell when it is out of date."""
+    """Derived from a tool, its examples and its lessons. The digests tell when it is stale."""
 
     # Without a constraint, a tool can be deleted while it is being embedded.
     tool = models.OneToOneField(Tool, models.CASCADE, primary_key=True, db_constraint=False)

@@ -4,7 +4,6 @@ Nothing here knows a particular API, only how APIs tend to name things.
 """
 
 import re
-
 from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
@@ -135,4 +134,6 @@ class Prerequisites:
 
     def _can_meet(self, need: Need, lookup: int, row: int) -> bool:
         its_own = self._roles[lookup].needs
-        return lookup != row and not any(own.required and own.thing == need.thing for own in its_own)
+        return lookup != row and not any(
+            own.required and own.thing == need.thing for own in its_own
+        )
