@@ -1,24 +1,143 @@
-"""A tool's schema in a form that every provider accepts, and the way back for its arguments."""
+"""A tool's schema in a form that every provider accepts, and the way back for its arguments.
 
-from collections.abc import Collection
-from dataclasses import dataclass
-from typing import Any
+Providers want a plain object with simple keys at the root, and one bad schema fails a whole
+request. What is sent may therefore allow more than the tool does: the full schema judges the call.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from tools.lean import lean, lookup
+from tools.names import free_name, portable_name
+from tools.subschemas import Schema, combined, compact
+
+MAX_ROOT_DEPTH = 32
+MAX_CHOICES_SPELLED_OUT = 12
 
 
 @dataclass(frozen=True)
 class Portable:
-    schema: dict[str, Any]
+    schema: Schema
+    renamed: Mapping[str, str] = field(default_factory=dict)  # The model's key to the tool's.
 
     def restore(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """The model's arguments under the names that the full schema uses."""
-        return arguments
+        # Given under both names, an argument keeps both: neither value may be dropped unseen.
+        back = {key: name for key, name in self.renamed.items() if name not in arguments}
+        return {back.get(key, key): value for key, value in arguments.items()}
 
 
-def make_portable(schema: dict[str, Any], *, hidden: Collection[str] = ()) -> Portable:
-    return Portable({"type": "object"} | schema)
+class _Shape(NamedTuple):
+    """What a schema and its branches say about the top-level object."""
+
+    properties: dict[str, Any]
+    required: list[str]
+    choices: list[list["_Shape"]]  # The branches of each anyOf and oneOf.
+    extras: Schema
 
 
-def optional_fields(schema: dict[str, Any]) -> dict[str, Any]:
+def make_portable(schema: Schema, *, hidden: Collection[str] = ()) -> Portable:
+    shape = _shape(schema, schema, {})
+    keys = _keys([*shape.properties, *shape.required])
+    left_out = _optional(shape).intersection(hidden) if hidden else ()
+    properties = {keys[name]: s for name, s in shape.properties.items() if name not in left_out}
+    advice = [schema.get("description"), *(_advice(c, keys, left_out) for c in shape.choices)]
+    root = {
+        "type": "object",
+        "description": " ".join(filter(None, advice)),
+        "properties": properties,
+        "required": [keys[name] for name in shape.required],
+        **shape.extras,
+    }
+    renamed = {key: name for name, key in keys.items() if key != name}
+    return Portable(lean(root, within=schema), renamed)
+
+
+def optional_fields(schema: Schema) -> dict[str, Any]:
     """The arguments that can be hidden, each with what the model reads of it."""
-    required = schema.get("required", [])
-    return {name: s for name, s in schema.get("properties", {}).items() if name not in required}
+    shape = _shape(schema, schema, {})
+    optional = _optional(shape)
+    return {n: lean(s, within=schema) for n, s in shape.properties.items() if n in optional}
+
+
+def _optional(shape: _Shape) -> set[str]:
+    return shape.properties.keys() - set(shape.required)
+
+
+def _keys(names: list[str]) -> dict[str, str]:
+    keys, taken = {}, set(names)
+    for name in dict.fromkeys(names):
+        key = portable_name(name, also=".")
+        keys[name] = key if key == name else free_name(key, taken=taken, salt=name)
+        taken.add(keys[name])
+    return keys
+
+
+def _shape(node: Any, root: Schema, seen: dict[int, _Shape], depth: int = 0) -> _Shape:
+    nothing = _Shape({}, [], [], {})
+    if not isinstance(node, dict) or depth > MAX_ROOT_DEPTH:
+        return nothing
+    if id(node) in seen:
+        return seen[id(node)]
+    seen[id(node)] = nothing  # What a branch that refers back to this one adds.
+
+    def shapes(branches: list[Any]) -> list[_Shape]:
+        return [_shape(branch, root, seen, depth + 1) for branch in branches]
+
+    extras = {k: node[k] for k in ("additionalProperties", "patternProperties") if k in node}
+    required = node["required"] if isinstance(node.get("required"), list) else []
+    parts = [_Shape(node.get("properties", {}), required, [], extras)]
+    parts += shapes([lookup(node["$ref"], root)] if "$ref" in node else [])
+    parts += shapes(node.get("allOf", []))
+    parts += [_either(shapes(node[key])) for key in ("anyOf", "oneOf") if node.get(key)]
+    conditional = [node[key] for key in ("then", "else") if key in node]
+    if conditional := [*conditional, *node.get("dependentSchemas", {}).values()]:
+        maybe = _gather("anyOf", shapes(conditional))
+        known = {name for part in parts for name in part.properties}
+        parts.append(nothing._replace(properties={n: maybe[n] for n in maybe if n not in known}))
+    seen[id(node)] = parts[0] if len(parts) == 1 else _all(parts)
+    return seen[id(node)]
+
+
+def _all(parts: list[_Shape]) -> _Shape:
+    return _Shape(
+        _gather("allOf", parts),
+        list(dict.fromkeys(name for part in parts for name in part.required)),
+        list({id(choice): choice for part in parts for choice in part.choices}.values()),
+        {key: value for part in parts for key, value in part.extras.items() if value is not False},
+    )
+
+
+def _either(branches: list[_Shape]) -> _Shape:
+    always = [n for n in branches[0].required if all(n in other.required for other in branches)]
+    return _Shape(_gather("anyOf", branches), always, [branches], _all(branches).extras)
+
+
+def _gather(keyword: str, parts: list[_Shape]) -> dict[str, Any]:
+    versions = defaultdict(list)
+    for part in parts:
+        for name, schema in part.properties.items():
+            versions[name].append(schema)
+    return {name: combined(keyword, schemas) for name, schemas in versions.items()}
+
+
+def _advice(branches: list[_Shape], keys: dict[str, str], left_out: Collection[str]) -> str:
+    """A union in words, since the root can't hold one."""
+
+    def spell(branch: _Shape, name: str) -> str:
+        schema = branch.properties.get(name)
+        values = schema.get("enum", [schema.get("const")]) if isinstance(schema, dict) else []
+        fixed = f"={compact(values[0])}" if len(values) == 1 and values[0] is not None else ""
+        return keys.get(name, name) + fixed + ("" if name in branch.required else "?")
+
+    sets = dict.fromkeys(
+        ", ".join(
+            spell(b, n) for n in {**b.properties, **dict.fromkeys(b.required)} if n not in left_out
+        )
+        for b in branches
+    )
+    if not 1 < len(sets) <= MAX_CHOICES_SPELLED_OUT:
+        return ""
+    return f"Give one of these sets of arguments (? is optional): ({') or ('.join(sets)})."

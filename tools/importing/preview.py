@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
+from urllib.parse import urljoin
 
 from django.core.exceptions import ValidationError
 
@@ -11,7 +12,8 @@ from tools.importing.changes import Report, compare
 from tools.importing.documents import Document
 from tools.importing.screening import ask, screen
 from tools.models import Source
-from tools.sources import Listing, SourceError, http, mcp
+from tools.models.source import validate_url
+from tools.sources import Listing, SourceError, http, mcp, openapi
 from tools.sources.listed import from_mcp
 
 
@@ -50,12 +52,26 @@ def preview(document: Document, options: Options) -> list[Plan]:
 def _plans(document: Document, options: Options) -> list[Plan]:
     data = document.data
     found = Source(name=options.name, document_url=document.url)
+    if openapi.is_openapi(data):
+        listing, server = openapi.read(document)
+        found.kind, found.url = "openapi", _whole_address(server, document)
+        return [_plan(found, listing, options)]
     if (entries := http.entries_in(data)) is not None:
         found.kind = "http"
         return [_plan(found, from_mcp(entries), options)]
     if mcp.is_servers_file(data):
         return _server_plans(document, options)
     raise SourceError("It is not an OpenAPI document, a tools/list result or an mcpServers file.")
+
+
+def _whole_address(server: str, document: Document) -> str:
+    """Documents often name a placeholder or a bare path, which is of no use without their URL."""
+    try:
+        address = urljoin(document.url, server)
+        validate_url(address)
+    except (ValidationError, ValueError):
+        return ""
+    return address
 
 
 def _server_plans(document: Document, options: Options) -> list[Plan]:

@@ -5,11 +5,11 @@ A tool's binding says how. Every key is optional; an empty binding posts JSON to
     method, path   "GET", "/notes/{id}"
     parameters     {argument: {"in": "path" | "query" | "body", "name", "style", "explode"}}
     body           The body's media type. Unlisted arguments go there, or without it in the query.
+    body_is_optional  With no argument for it, send no body rather than an empty one.
     whole_body     The one argument that is the body, when the body is not an object of arguments.
     headers        Fixed values. No argument becomes a header.
 """
 
-import json
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -21,6 +21,7 @@ from yarl import URL
 
 from tools.models import Tool
 from tools.sources import SourceError
+from tools.subschemas import compact
 
 JSON, FORM, MULTIPART = (
     "application/json",
@@ -107,7 +108,7 @@ def _body(binding: dict[str, Any], fields: dict[str, _Value]) -> tuple[bytes, st
         return _multipart(fields)
     if isinstance(content, str) and not is_json(media_type):
         return content.encode(), media_type
-    return _json(content).encode(), media_type
+    return compact(content).encode(), media_type
 
 
 def is_json(media_type: str) -> bool:
@@ -137,7 +138,7 @@ def _pairs(name: str, value: Any, rule: dict[str, Any]) -> Iterator[tuple[str, s
     if value is None:
         return
     if style == "json":
-        yield name, _json(value)
+        yield name, compact(value)
     elif style == "deepObject" and isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _pairs(f"{name}[{key}]", item, rule)
@@ -159,8 +160,4 @@ def _items(value: Any, *, joiner: str) -> list[str]:
 def _text(value: Any) -> str:
     if isinstance(value, float) and value.is_integer():
         return str(int(value))  # JSON Schema lets 7.0 pass as an integer, but no router does.
-    return "" if value is None else value if isinstance(value, str) else _json(value)
-
-
-def _json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return "" if value is None else value if isinstance(value, str) else compact(value)

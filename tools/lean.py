@@ -1,0 +1,215 @@
+"""A schema without what a model doesn't need, as JSON Schema 2020-12."""
+
+import re
+import warnings
+from collections import Counter
+from functools import lru_cache
+from typing import Any
+
+from django.conf import settings
+from referencing import Registry
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012
+
+from tools.names import free_name, portable_name
+from tools.spec import estimate_tokens
+from tools.subschemas import (
+    LISTED,
+    NAMED,
+    ONE,
+    Schema,
+    compact,
+    map_subschemas,
+    modernised,
+    or_null,
+    types_of,
+)
+
+_BOUNDS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
+_COUNTS = {f"{end}{what}" for end in ("min", "max") for what in ("Length", "Items", "Properties")}
+_KEPT = {"$ref", "type", "description", "enum", "const", "default", "format", "pattern"}
+_KEPT |= {"required", "dependentRequired", "multipleOf", "uniqueItems", "deprecated"}
+_KEPT |= _BOUNDS | _COUNTS | ONE | LISTED | NAMED
+_NUMBER_FORMAT = re.compile(r"u?int\d*|float|double")
+_WORD_LIMITS = {
+    sign * 2**bits - less for sign in (1, -1) for bits in (31, 32, 53, 63, 64) for less in (0, sign)
+}
+
+# A step into a value counts as a level, and one into a branch or a $ref as a tenth of a level.
+LEVEL = 10
+_INTO_A_VALUE = {"properties", "patternProperties", "additionalProperties", "items", "prefixItems"}
+# Levels of structure and of descriptions, tried in turn until the schema fits.
+_DETAIL = [(12, 12), (12, 3), (12, 2), (12, 1), (6, 1), (4, 1), (3, 1), (2, 1), (1, 1)]
+INLINED_CHARACTERS = 100  # Shorter than this, a definition is clearer repeated than referred to.
+
+
+def lean(schema: Any, *, within: Schema) -> Schema:
+    """`within` is the full schema, which references are read against."""
+    for structure, descriptions in _DETAIL:
+        result = _Rewrite(within, structure=structure, descriptions=descriptions).of(schema)
+        if estimate_tokens(compact(result)) <= settings.TOOLCRIB_SCHEMA_TOKENS:
+            break
+    return result
+
+
+def lookup(reference: str, root: Schema) -> Any:
+    if isinstance(found := root.get("$defs", {}).get(reference.removeprefix("#/$defs/")), dict):
+        return found
+    try:
+        resolver = Registry().resolver_with_root(DRAFT202012.create_resource(root))
+        return resolver.lookup(reference).contents
+    except Unresolvable:
+        return {}  # Relative to an inner $id. Anything may be written there; validation judges it.
+
+
+class _Rewrite:
+    """First strips the schema and what it refers to; then inlines what is short or used once."""
+
+    def __init__(self, root: Schema, *, structure: int, descriptions: int) -> None:
+        self._root, self._structure, self._descriptions = root, structure, descriptions
+        self._names: dict[str, str] = {}  # By reference.
+        self._waiting: list[tuple[str, int]] = []
+        self._uses: Counter[str] = Counter()
+        self._stripped: dict[str, Schema] = {}
+
+    def of(self, schema: Any) -> Schema:
+        stripped = self._strip(schema, 0) or {}
+        for reference, depth in self._waiting:
+            target = self._strip(lookup(reference, self._root), depth + 1)
+            self._stripped[self._names[reference]] = target or {}
+        result: Schema = self._finish(stripped)
+        for name, definition in self._stripped.items():
+            if not self._is_inlined(name):
+                result.setdefault("$defs", {})[name] = self._finish(definition)
+        return result
+
+    def _strip(self, node: Any, depth: int) -> Any:
+        if not isinstance(node, dict):
+            return {} if node else False
+        schema = {key: value for key, value in modernised(node).items() if _is_needed(key, value)}
+        if depth // LEVEL > self._descriptions:
+            schema.pop("description", None)
+        if depth // LEVEL > self._structure:
+            return {"type": schema["type"]} if "type" in schema else {}
+        if depth // LEVEL == self._structure and schema.pop("properties", None):
+            schema["additionalProperties"] = True
+        if "$ref" in schema:
+            schema["$ref"] = self._refer(schema["$ref"], depth)
+        if titles := _titles_of_constants(node):
+            schema.pop("oneOf", None), schema.pop("anyOf", None)
+            schema["enum"] = [value for value, _ in titles]
+            meanings = "; ".join(f"{compact(value)}: {title}" for value, title in titles if title)
+            if meanings:
+                schema["description"] = f"{schema.get('description', '')} {meanings}".strip()
+        return map_subschemas(
+            schema,
+            lambda sub, key: self._strip(sub, depth + (LEVEL if key in _INTO_A_VALUE else 1)),
+        )
+
+    def _refer(self, reference: str, depth: int) -> str:
+        if reference not in self._names:
+            wish = portable_name(reference.rpartition("/")[2].strip("#") or "arguments")
+            self._names[reference] = free_name(wish, taken=self._uses, salt=reference)
+            self._waiting.append((reference, depth))
+        self._uses[self._names[reference]] += 1
+        return self._names[reference]
+
+    def _is_inlined(self, name: str) -> bool:
+        if self._uses[name] == 1:
+            return True
+        text = compact(self._stripped[name])
+        return len(text) < INLINED_CHARACTERS and '"$ref"' not in text
+
+    def _finish(self, node: Any, keyword: str = "") -> Any:
+        if node is False:
+            return node
+        schema = map_subschemas(node, self._finish)
+        if name := schema.pop("$ref", None):
+            if self._is_inlined(name):
+                return _simplified(_joined(schema, self._finish(self._stripped[name])))
+            schema["$ref"] = f"#/$defs/{name}"
+        return _simplified(schema)
+
+
+def _is_needed(keyword: str, value: Any) -> bool:
+    if keyword not in _KEPT:
+        return False
+    if keyword in _BOUNDS:
+        return value not in _WORD_LIMITS
+    match keyword:
+        case "default":
+            return True  # A null one goes later, with the null that it makes needless.
+        case "format":
+            return not _NUMBER_FORMAT.fullmatch(value)
+        case "pattern":
+            return _is_plain_pattern(value)
+        case "required":
+            return isinstance(value, list) and bool(value)
+        case "propertyNames":
+            return bool(value != {"type": "string"})
+        case "description" | "uniqueItems" | "deprecated" | "minLength" | "minItems":
+            return bool(value)
+    return True
+
+
+@lru_cache(maxsize=1024)
+def _is_plain_pattern(pattern: str) -> bool:
+    r"""Providers check patterns with engines that lack extensions such as \p{L}."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return bool(re.compile(pattern))
+    except (re.error, OverflowError):
+        return False
+
+
+def _titles_of_constants(node: Schema) -> list[tuple[Any, str]]:
+    """An enum that is written as a union, so that each value can have a title."""
+    branches = node.get("oneOf") or node.get("anyOf") or []
+    if not all(isinstance(branch, dict) and "const" in branch for branch in branches):
+        return []
+    return [(b["const"], _meaning(b)) for b in branches]
+
+
+def _meaning(branch: Schema) -> str:
+    title = str(branch.get("title", ""))
+    says_more = title and title.lower() != str(branch["const"]).lower()
+    return title if says_more else str(branch.get("description", ""))
+
+
+def _joined(schema: Schema, other: Schema) -> Schema:
+    """Both schemas as one. The first one's description is the more specific."""
+    shared = (schema.keys() & other.keys()) - {"description", "default"}
+    if any(schema[key] != other[key] for key in shared):
+        return schema | {"allOf": [*schema.get("allOf", []), other]}
+    about = dict.fromkeys(s["description"] for s in (schema, other) if "description" in s)
+    # The second may explain an enum's values, which the first does not.
+    described = {"description": " ".join(about)} if "enum" in other and about else {}
+    return other | schema | described
+
+
+def _simplified(schema: Schema) -> Schema:
+    for keyword in LISTED.intersection(schema) - {"prefixItems"}:
+        schema = _without_wrapper(schema, keyword)
+    if "default" in schema and schema["default"] is None:
+        del schema["default"]
+    if "properties" in schema:
+        schema["properties"] = {n: s for n, s in schema["properties"].items() if s is not False}
+        if schema.get("additionalProperties") is False:
+            del schema["additionalProperties"]
+    if schema.get("additionalProperties") == {}:
+        schema["additionalProperties"] = True
+    if "array" in types_of(schema) and not schema.get("items"):
+        schema["items"] = {}  # OpenAI refuses an array without it.
+    return schema
+
+
+def _without_wrapper(schema: Schema, keyword: str) -> Schema:
+    """Unwrap a union of one branch, or of one branch and null."""
+    branches = schema[keyword]
+    real = [b for b in branches if keyword == "allOf" or b != {"type": "null"}]
+    if len(real) != 1 or not real[0]:
+        return schema
+    rest = {key: value for key, value in schema.items() if key != keyword}
+    # Where null is the default, leaving the argument out says the same.
+    nullable = len(branches) > 1 and schema.get("default", True) is not None
+    return _joined(rest, or_null(real[0]) if nullable else real[0])

@@ -1,0 +1,209 @@
+"""A document's schemas as JSON Schema 2020-12, with the slips that real documents make mended."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+import regex
+from django.conf import settings
+
+from tools.names import free_name, portable_name
+from tools.sources import SourceError
+from tools.subschemas import (
+    LISTED,
+    NAMED,
+    ONE,
+    Schema,
+    compact,
+    map_subschemas,
+    modernised,
+    or_null,
+    types_of,
+)
+
+DEFINITIONS = "#/$defs/"
+_NUMBERS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
+_COUNTS = (f"{end}{what}" for end in ("min", "max") for what in ("Length", "Items", "Properties"))
+# The keywords that are carried over, if their value is of this type.
+_KEYWORDS: dict[str, Any] = {
+    **dict.fromkeys(("$ref", "title", "description", "format", "pattern"), str),
+    **dict.fromkeys(("uniqueItems", "deprecated"), bool),
+    **dict.fromkeys(("const", "default"), object),
+    **dict.fromkeys(_NUMBERS, int | float),
+    **dict.fromkeys(_COUNTS, int),
+    **dict.fromkeys(ONE, dict | bool),
+    **dict.fromkeys((*LISTED, "enum", "required"), list),
+    **dict.fromkeys((*NAMED, "dependentRequired"), dict),
+    "type": str | list,
+}
+_TYPES: dict[str, Any] = {
+    "string": str,
+    "integer": int,
+    "number": int | float,
+    "boolean": bool,
+    "array": list,
+    "object": dict,
+    "null": type(None),
+}
+
+
+class Unsupported(Exception):
+    """Why an operation is skipped."""
+
+
+class _Definition(NamedTuple):
+    schema: Any
+    uses: list[str]
+    characters: int
+
+
+class Translator:
+    """Translates each of a document's shared schemas once, however many operations use it."""
+
+    def __init__(self, document: dict[str, Any]) -> None:
+        self.document = document
+        self._names: dict[str, str] = {}  # By reference.
+        self._references: dict[str, str] = {}  # By name.
+        self._definitions: dict[str, _Definition] = {}
+        self._characters = 0
+
+    def resolve(self, node: Any) -> Any:
+        """Follow references to a path, parameter or body."""
+        seen = set()
+        while "$ref" in node:
+            if (reference := node["$ref"]) in seen:
+                raise Unsupported(f"{reference} refers to itself.")
+            seen.add(reference)
+            node = self._lookup(reference) | {k: v for k, v in node.items() if k != "$ref"}
+        return node
+
+    def branches(self, node: Any) -> Iterator[Schema]:
+        """A schema of the document, and all that it takes in through $ref and allOf."""
+        queue, seen = [node], set()
+        for branch in queue:
+            if isinstance(branch, dict) and id(branch) not in seen:
+                seen.add(id(branch))
+                yield branch
+                if isinstance(branch.get("$ref"), str):
+                    queue.append(self._lookup(branch["$ref"]))
+                queue += branch.get("allOf") or []
+
+    def is_read_only(self, node: Any) -> bool:
+        return any(branch.get("readOnly") is True for branch in self.branches(node))
+
+    def standalone(self, node: Schema) -> Schema:
+        """A tool's arguments translated, with every definition that they need under $defs."""
+        queue: list[str] = []
+        # The root is ours: a parameter stays even if its schema is read-only in responses.
+        schema = map_subschemas(node, lambda sub, _: self._translate(sub, queue))
+        self._spend(len(compact(schema)))
+        definitions = {}
+        for name in queue:
+            if name not in definitions:
+                definitions[name], uses, characters = self._definition(name)
+                queue += uses
+                self._spend(characters)
+        return schema | {"$defs": definitions} if definitions else schema
+
+    def _spend(self, characters: int) -> None:
+        self._characters += characters
+        if self._characters > (limit := settings.TOOLCRIB_MAX_EXPANDED_CHARACTERS):
+            setting = "TOOLCRIB_MAX_EXPANDED_CHARACTERS"
+            raise SourceError(f"Its $refs expand past the limit of {limit:,} ({setting}).")
+
+    def _lookup(self, reference: str) -> Any:
+        if not reference.startswith("#/"):
+            raise Unsupported(f"It refers to {reference}. Bundle the document into one file.")
+        node: Any = self.document
+        try:
+            for step in unquote(reference[2:]).split("/"):
+                key = step.replace("~1", "/").replace("~0", "~")
+                node = node[int(key) if isinstance(node, list) else key]
+        except (LookupError, TypeError, ValueError):
+            raise Unsupported(f"$ref {reference} points at nothing.") from None
+        return node
+
+    def _definition(self, name: str) -> _Definition:
+        if name not in self._definitions:
+            uses: list[str] = []
+            schema = self._translate(self._lookup(self._references[name]), uses)
+            self._definitions[name] = _Definition(schema, uses, len(compact(schema)))
+        return self._definitions[name]
+
+    def _name(self, reference: str) -> str:
+        if reference not in self._names:
+            wish = portable_name(reference.rpartition("/")[2], also=".")
+            name = free_name(wish, taken=self._references, salt=reference)
+            self._names[reference], self._references[name] = name, reference
+        return self._names[reference]
+
+    def _translate(self, node: Any, uses: list[str], unwritable: Iterable[str] = ()) -> Any:
+        if not isinstance(node, dict):
+            return node is not False
+        schema = _mended(node)
+        # The server fills in read-only properties, even where a sibling in allOf requires them.
+        unwritable = {*unwritable, *self._read_only_names(node)}
+        if "properties" in schema:
+            schema["properties"] = {
+                name: sub for name, sub in schema["properties"].items() if name not in unwritable
+            }
+        if required := [name for name in required_by(node) if name not in unwritable]:
+            schema["required"] = required
+        if "$ref" in schema:
+            uses.append(self._name(schema["$ref"]))
+            schema["$ref"] = DEFINITIONS + uses[-1]
+        schema = map_subschemas(
+            schema, lambda sub, key: self._translate(sub, uses, unwritable if key in LISTED else ())
+        )
+        return or_null(schema) if node.get("nullable") or node.get("x-nullable") else schema
+
+    def _read_only_names(self, node: Schema) -> Iterator[str]:
+        if node.keys() & {"properties", "required", "allOf"}:
+            for branch in self.branches(node):
+                yield from (n for n, s in properties_of(branch).items() if self.is_read_only(s))
+
+
+def properties_of(node: Schema) -> dict[str, Any]:
+    return node["properties"] if isinstance(node.get("properties"), dict) else {}
+
+
+def required_by(node: Schema) -> list[str]:
+    """Authors also write `required: true` on the property itself."""
+    listed = node["required"] if isinstance(node.get("required"), list) else []
+    properties = properties_of(node).items()
+    marked = [name for name, s in properties if isinstance(s, dict) and s.get("required") is True]
+    return list(dict.fromkeys(map(str, [*listed, *marked])))
+
+
+def _mended(node: Schema) -> Schema:
+    """Leave out what would fail every call. The service still checks what it is sent."""
+    schema = {
+        key: value
+        for key, value in modernised(node).items()
+        if isinstance(value, _KEYWORDS.get(key, ())) and (value != [] or key == "default")
+    }
+    schema.pop("required", None)
+    if "discriminator" in node and "oneOf" in schema and "anyOf" not in schema:
+        schema["anyOf"] = schema.pop("oneOf")  # The branches overlap but for that one value.
+    if "pattern" in schema and not _compiles(schema["pattern"]):
+        del schema["pattern"]
+    kinds = list(dict.fromkeys("null" if k is None else str(k).lower() for k in types_of(schema)))
+    values = schema.get("enum", [])
+    if not kinds or not all(kind in _TYPES for kind in kinds):
+        schema.pop("type", None)
+    elif not values or any(isinstance(v, _TYPES[kind]) for v in values for kind in kinds):
+        schema["type"] = kinds[0] if len(kinds) == 1 else kinds
+    elif kinds == ["array"]:  # The values were meant for its items.
+        schema["items"] = {"enum": schema.pop("enum")}
+    elif kinds == ["string"]:  # Their quotes were forgotten.
+        schema["enum"] = [value if value is None else compact(value) for value in values]
+    else:
+        del schema["type"]
+    return schema
+
+
+def _compiles(pattern: str) -> bool:
+    try:
+        return bool(regex.compile(pattern))
+    except regex.error:
+        return False

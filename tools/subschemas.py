@@ -1,0 +1,64 @@
+"""Walking a JSON Schema without mistaking a property's name, or a default value, for a keyword."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+Schema = dict[str, Any]
+
+ONE = {"items", "additionalProperties", "propertyNames", "contains", "not", "if", "then", "else"}
+LISTED = {"allOf", "anyOf", "oneOf", "prefixItems"}
+NAMED = {"properties", "patternProperties", "dependentSchemas"}
+
+
+def map_subschemas(schema: Schema, change: Callable[[Any, str], Any]) -> Schema:
+    """A copy with `change(subschema, keyword)` in place of each direct subschema."""
+    copy = dict(schema)
+    for keyword, value in schema.items():
+        if keyword in ONE:
+            copy[keyword] = change(value, keyword)
+        elif keyword in LISTED:
+            copy[keyword] = [change(item, keyword) for item in value]
+        elif keyword in NAMED:
+            copy[keyword] = {name: change(item, keyword) for name, item in value.items()}
+    return copy
+
+
+def modernised(schema: Schema) -> Schema:
+    """A copy with the older drafts' tuples and exclusive bounds as 2020-12 writes them."""
+    schema = dict(schema)
+    if isinstance(schema.get("items"), list):
+        schema["prefixItems"] = schema.pop("items")
+    for exclusive, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
+        if isinstance(schema.get(exclusive), bool) and schema.pop(exclusive) and bound in schema:
+            schema[exclusive] = schema.pop(bound)
+    return schema
+
+
+def types_of(schema: Schema) -> list[Any]:
+    kind = schema.get("type", [])
+    return kind if isinstance(kind, list) else [kind]
+
+
+def or_null(schema: Schema) -> Schema:
+    """A schema that also accepts null."""
+    if schema.keys() & {"$ref", "allOf", "anyOf", "oneOf", "const", "not"}:
+        about = {key: schema[key] for key in ("description", "default") if key in schema}
+        rest = {key: value for key, value in schema.items() if key not in about}
+        return {"anyOf": [rest, {"type": "null"}], **about}
+    schema = dict(schema)
+    if "type" in schema and "null" not in types_of(schema):
+        schema["type"] = [*types_of(schema), "null"]
+    if None not in schema.get("enum", [None]):
+        schema["enum"] = [*schema["enum"], None]
+    return schema
+
+
+def combined(keyword: str, schemas: list[Any]) -> Any:
+    """`allOf` or `anyOf` the schemas, or the schema itself if they are all the same."""
+    distinct = list({compact(schema): schema for schema in schemas}.values())
+    return distinct[0] if len(distinct) == 1 else {keyword: distinct}
+
+
+def compact(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
