@@ -96,7 +96,7 @@ class _Rewrite:
         if "$ref" in schema:
             schema["$ref"] = self._refer(schema["$ref"], depth)
         if titles := _titles_of_constants(node):
-            schema.pop("oneOf", None), schema.pop("anyOf", None)
+            del schema["oneOf" if node.get("oneOf") else "anyOf"]
             schema["enum"] = [value for value, _ in titles]
             meanings = "; ".join(f"{compact(value)}: {title}" for value, title in titles if title)
             if meanings:
@@ -137,8 +137,6 @@ def _is_needed(keyword: str, value: Any) -> bool:
     if keyword in _BOUNDS:
         return value not in _WORD_LIMITS
     match keyword:
-        case "default":
-            return True  # A null one goes later, with the null that it makes needless.
         case "format":
             return not _NUMBER_FORMAT.fullmatch(value)
         case "pattern":
@@ -188,8 +186,14 @@ def _joined(schema: Schema, other: Schema) -> Schema:
 
 
 def _simplified(schema: Schema) -> Schema:
-    for keyword in LISTED.intersection(schema) - {"prefixItems"}:
-        schema = _without_wrapper(schema, keyword)
+    if "oneOf" in schema and "anyOf" not in schema:
+        schema["anyOf"] = schema.pop("oneOf")  # What told the branches apart may be stripped.
+    if "anyOf" in schema:
+        nested = (b["anyOf"] if b and b.keys() == {"anyOf"} else [b] for b in schema["anyOf"])
+        schema["anyOf"] = [branch for branches in nested for branch in branches]
+    for keyword in ("anyOf", "allOf"):
+        if keyword in schema:
+            schema = _without_wrapper(schema, keyword)
     if "default" in schema and schema["default"] is None:
         del schema["default"]
     if "properties" in schema:
@@ -207,7 +211,7 @@ def _without_wrapper(schema: Schema, keyword: str) -> Schema:
     """Unwrap a union of one branch, or of one branch and null."""
     branches = schema[keyword]
     real = [b for b in branches if keyword == "allOf" or b != {"type": "null"}]
-    if len(real) != 1 or not real[0]:
+    if len(real) != 1 or real[0] is False:
         return schema
     rest = {key: value for key, value in schema.items() if key != keyword}
     # Where null is the default, leaving the argument out says the same.

@@ -4,8 +4,9 @@ from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError
 from django.db import transaction
-from selection.indexing import embed_pending
 
+from selection.embedding import ModelUnavailable
+from selection.indexing import embed_pending
 from tools.importing.changes import Report
 from tools.importing.documents import fetch_document, open_document
 from tools.importing.preview import Options, preview
@@ -52,9 +53,17 @@ class Command(BaseCommand):
         if dry_run:
             self.stdout.write("Nothing was changed.")
             return
-        embed_pending()
+        try:
+            embed_pending(progress=self._show_progress)
+        except ModelUnavailable as error:
+            self.stderr.write(f"The tools rank by keywords until they can be embedded. {error}")
         if not any(plan.source.groups.exists() for plan in plans):
             self.stdout.write("Tools must be granted before use: in the admin, or with --grant.")
+
+    def _show_progress(self, done: int, total: int) -> None:
+        if self.stdout.isatty():
+            self.stdout.write(f"\rEmbedded {done:,} of {total:,}", ending="\n" * (done == total))
+            self.stdout.flush()
 
     def _show(self, source: Source, report: Report) -> None:
         write = self.stdout.write

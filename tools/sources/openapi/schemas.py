@@ -183,6 +183,8 @@ def _mended(node: Schema) -> Schema:
         if isinstance(value, _KEYWORDS.get(key, ())) and (value != [] or key == "default")
     }
     schema.pop("required", None)
+    for union in schema.keys() & {"anyOf", "oneOf"}:  # How some 3.0 generators write "or null".
+        schema[union] = [{"type": "null"} if b == {"nullable": True} else b for b in schema[union]]
     if "discriminator" in node and "oneOf" in schema and "anyOf" not in schema:
         schema["anyOf"] = schema.pop("oneOf")  # The branches overlap but for that one value.
     if "pattern" in schema and not _compiles(schema["pattern"]):
