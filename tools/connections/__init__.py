@@ -1,0 +1,1 @@
+"""The page where users connect their own accounts to sources."""

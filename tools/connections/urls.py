@@ -1,3 +1,11 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from tools.connections import views
+
+urlpatterns = [
+    path("", views.overview, name="connections"),
+    path("<int:source_id>/connect/", views.connect, name="connect"),
+    path("<int:source_id>/disconnect/", views.disconnect, name="disconnect"),
+    # The last part differs for each authorization server, so that one can't pose as another.
+    path("<int:source_id>/callback/<str:issuer>/", views.callback),
+]

@@ -1,11 +1,13 @@
 """Credentials for sources: stored encrypted, and opened only to be sent where they belong."""
 
 from tools import db
-from tools.credentials.auth import Auth, basic, secrets_among
-from tools.credentials.shared import attach_extras, origin, read_secrets
+from tools.credentials import personal
+from tools.credentials.auth import Auth, Token, basic, not_connected, secrets_among
+from tools.credentials.shared import origin, read_secrets
+from tools.imports import preload
 from tools.models import Credential, Source, User
 
-__all__ = ["Auth", "attach_extras", "auth_for", "origin"]
+__all__ = ["Auth", "auth_for", "origin"]
 
 Kind = Credential.Kind
 
@@ -16,28 +18,20 @@ async def auth_for(source: Source, user: User | None) -> Auth:
     if credential is None:
         return Auth()
     stored = read_secrets(credential)
-    pairs, secret, discard = dict(stored.extras), stored.secret, None
-    secrets = [secret, *secrets_among(pairs)]
-    match credential.kind:
-        case Kind.BEARER:
-            pairs["Authorization"] = f"Bearer {secret}"
-        case Kind.HEADER:
-            pairs[credential.name] = secret
-        case Kind.BASIC:
-            secrets.append(basic(credential.name, secret))
-            pairs["Authorization"] = f"Basic {secrets[-1]}"
-        case Kind.CLIENT:
-            from tools.credentials.client_tokens import client_token
-
-            token = await client_token(credential, secret)
-            secrets.append(token.value)
-            pairs["Authorization"], discard = f"Bearer {token.value}", token.discard
+    pairs = dict(stored.extras)
+    token = await _token(credential, stored.secret, user)
+    if token.value:
+        name, prefix = _carrier(credential)
+        pairs = {key: value for key, value in pairs.items() if key.lower() != name.lower()}
+        pairs[name] = prefix + token.value
     return Auth(
         headers=pairs if source.url else {},
         environment={} if source.url else pairs,
-        secrets=tuple(filter(None, secrets)),
-        identity=credential.sealed,
-        discard_token=discard,
+        secrets=tuple(filter(None, (stored.secret, token.value, *secrets_among(pairs)))),
+        identity=(credential.kind, credential.name, credential.scopes, credential.sealed),
+        account=token.account,
+        connect_url=personal.connect_url(source) if credential.kind in Credential.PERSONAL else "",
+        discard_token=token.discard,
     )
 
 
@@ -46,3 +40,47 @@ async def _credential_of(source: Source) -> Credential | None:
     if source.pk is None or "credential" in source._state.fields_cache:
         return getattr(source, "credential", None)
     return await db.run(lambda: getattr(source, "credential", None))
+
+
+def _carrier(credential: Credential) -> tuple[str, str]:
+    """The header or variable that carries the token, and what goes before the token."""
+    if credential.kind in (Kind.HEADER, Kind.USER_TOKEN) and credential.name:
+        return credential.name, ""
+    return "Authorization", "Basic " if credential.kind == Kind.BASIC else "Bearer "
+
+
+async def _token(credential: Credential, secret: str, user: User | None) -> Token:
+    match credential.kind:
+        case Kind.BASIC:
+            return Token(basic(credential.name, secret))
+        case Kind.CLIENT:
+            await preload("tools.credentials.client_tokens")
+            from tools.credentials.client_tokens import client_token
+
+            return await client_token(credential, secret)
+        case Kind.USER_TOKEN | Kind.USER_OAUTH if user is None:
+            return await _an_admins_token(credential)
+        case Kind.USER_TOKEN | Kind.USER_OAUTH if user:
+            if token := await _own_token(credential, user):
+                return token
+            source = credential.source
+            why = f"{source.name} needs this user's own account, which is not connected"
+            raise not_connected(why, personal.connect_url(source))
+    return Token(secret)
+
+
+async def _own_token(credential: Credential, user: User) -> Token | None:
+    if credential.kind == Kind.USER_TOKEN:
+        return await db.run(personal.pasted_token, credential, user)
+    await preload("tools.credentials.oauth")
+    from tools.credentials import oauth
+
+    return await oauth.access_token(credential, user)
+
+
+async def _an_admins_token(credential: Credential) -> Token:
+    """For listing tools, and nothing else. Many servers list theirs without any token."""
+    for admin in await db.run(personal.connected_admins, credential):
+        if token := await _own_token(credential, admin):
+            return token
+    return Token("")

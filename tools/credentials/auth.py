@@ -5,7 +5,11 @@ import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 from urllib.parse import quote
+
+from django.conf import settings
 
 from tools.sources import NotConnected, SourceError
 
@@ -18,20 +22,42 @@ _SECRET_SHAPE = re.compile(r"://[^/\s]*:([^/\s]+)@|[A-Za-z0-9_+=-]{20}")
 
 
 @dataclass(frozen=True, repr=False)
+class Token:
+    value: str
+    discard: Callable[[], object] | None = None  # If another can be had.
+    account: object = None
+
+
+@dataclass(frozen=True, repr=False)
 class Auth:
     headers: Mapping[str, str] = field(default_factory=dict)
     environment: Mapping[str, str] = field(default_factory=dict)  # For a command on the host.
     secrets: tuple[str, ...] = ()
-    identity: str = ""  # Changes when the credential is replaced, but not when a token is renewed.
+    identity: object = None  # Changes when an admin edits the credential.
+    account: object = None  # Changes when a user connects anew, but not when a token is renewed.
     connect_url: str = ""  # Set if the credential is a user's own.
     discard_token: Callable[[], object] | None = None
 
+    @cached_property
+    def _forms(self) -> list[str]:
+        forms = {form for secret in self.secrets for form in _spellings(secret)}
+        return sorted(forms, key=len, reverse=True)
+
     def redact(self, text: str) -> str:
         """Hide the credential from a service's answer, since some echo the request."""
-        forms = {form for secret in self.secrets for form in _spellings(secret)}
-        for form in sorted(forms, key=len, reverse=True):
+        for form in self._forms:
             text = text.replace(form, HIDDEN)
         return text
+
+    def redact_within(self, value: Any) -> Any:
+        """The same for every string in a JSON value."""
+        if not self.secrets:
+            return value
+        if isinstance(value, dict):
+            return {key: self.redact_within(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.redact_within(item) for item in value]
+        return self.redact(value) if isinstance(value, str) else value
 
     def forget(self) -> bool:
         """Call after a 401. True if the next `auth_for` will try for a new token."""
@@ -42,11 +68,15 @@ class Auth:
     def refusal(self) -> SourceError:
         """What to raise for a 401 that a new token can't cure."""
         if self.connect_url:
-            message = "The service refused this user's credential. They need to connect again."
-            return NotConnected(message, url=self.connect_url)
+            return not_connected("the service refused this user's credential", self.connect_url)
         if self.secrets:
             return SourceError("The service refused the source's credential (HTTP 401).")
         return SourceError("The service needs a credential (HTTP 401), and the source has none.")
+
+
+def not_connected(why: str, url: str) -> NotConnected:
+    where = f"{settings.TOOLCRIB_URL}{url}"
+    return NotConnected(f"Not run: {why}. They can connect their account at {where}", url=url)
 
 
 def basic(name: str, password: str) -> str:

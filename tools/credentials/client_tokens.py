@@ -4,7 +4,7 @@ import asyncio
 import math
 import re
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote_plus
 from weakref import WeakValueDictionary
@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 import aiohttp
 from pydantic import BaseModel, Field, ValidationError
 
-from tools.credentials.auth import basic
+from tools.credentials.auth import Token, basic
 from tools.models import Credential
 from tools.sources import SourceError
 
@@ -26,28 +26,28 @@ class _Grant(BaseModel):
 
 
 @dataclass(repr=False)
-class Token:
+class _Kept:
     value: str
     good_until: float
-    asked_with: tuple[str, ...] = field(default=())
+    asked_with: tuple[str, ...]
 
     def discard(self) -> None:
         self.good_until = 0
 
 
-_tokens: dict[int | None, Token] = {}
+_kept: dict[int | None, _Kept] = {}
 _locks: WeakValueDictionary[object, asyncio.Lock] = WeakValueDictionary()
 
 
 async def client_token(credential: Credential, secret: str) -> Token:
     asked_with = (credential.oauth_url, credential.name, credential.scopes, secret)
     async with _locks.setdefault((asyncio.get_running_loop(), credential.pk), asyncio.Lock()):
-        token = _tokens.get(credential.pk)
-        if not token or token.asked_with != asked_with or token.good_until <= time.monotonic():
+        kept = _kept.get(credential.pk)
+        if not kept or kept.asked_with != asked_with or kept.good_until <= time.monotonic():
             grant = await _ask(credential, secret)
             good_until = time.monotonic() + 0.9 * (grant.expires_in or math.inf)
-            token = _tokens[credential.pk] = Token(grant.access_token, good_until, asked_with)
-        return token
+            kept = _kept[credential.pk] = _Kept(grant.access_token, good_until, asked_with)
+        return Token(kept.value, kept.discard)
 
 
 async def _ask(credential: Credential, secret: str) -> _Grant:

@@ -3,12 +3,10 @@
 import secrets
 from contextlib import suppress
 
-import environ
 from django.core.exceptions import ImproperlyConfigured
 
 from assistant.local.home import Home, write_private
-
-env = environ.Env()
+from assistant.site.environment import env
 
 # Keys for stored credentials, comma-separated, newest first. Empty means a file in the home.
 TOOLCRIB_ENCRYPTION_KEYS = env.list("TOOLCRIB_ENCRYPTION_KEYS", default=[])
@@ -17,7 +15,9 @@ TOOLCRIB_MCP_IDLE_SECONDS = env.float("TOOLCRIB_MCP_IDLE_SECONDS", 600)
 # MCP sessions that one worker keeps open. Each stdio session is a process.
 TOOLCRIB_MCP_SESSIONS = env.int("TOOLCRIB_MCP_SESSIONS", 50)
 # How long an MCP server may take to start, or to list its tools.
-TOOLCRIB_MCP_START_SECONDS = env.float("TOOLCRIB_MCP_START_SECONDS", 60)
+TOOLCRIB_MCP_START_SECONDS = env.float("TOOLCRIB_MCP_START_SECONDS", 45)
+# Bytes in one answer from an MCP server over HTTP.
+TOOLCRIB_MCP_MAX_ANSWER_BYTES = env.int("TOOLCRIB_MCP_MAX_ANSWER_BYTES", 20_000_000)
 
 if any(len(key.strip()) < 32 for key in TOOLCRIB_ENCRYPTION_KEYS):
     raise ImproperlyConfigured(

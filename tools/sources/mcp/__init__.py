@@ -1,5 +1,36 @@
-"""MCP servers, over Streamable HTTP or as a command on the host."""
+"""MCP servers, over Streamable HTTP or as a command on the host.
 
+The SDK takes a second and tens of megabytes to import, so only `calls` and below load it.
+"""
+
+import sys
+import time
+
+from tools.imports import preload
+from tools.models import Source
+from tools.sources import Invocation, Listing, Output
 from tools.sources.mcp.servers_file import is_servers_file, sources_in
 
-__all__ = ["is_servers_file", "sources_in"]
+__all__ = ["close", "is_servers_file", "list_tools", "run", "sources_in"]
+
+
+async def list_tools(source: Source) -> Listing:
+    await preload("tools.sources.mcp.calls")
+    from tools.sources.mcp import calls
+
+    return await calls.list_tools(source)
+
+
+async def run(invocation: Invocation) -> Output:
+    # Just short of dispatch's own timeout, which can't tell whether the call was sent.
+    deadline = time.monotonic() + 0.95 * invocation.tool.timeout_seconds
+    await preload("tools.sources.mcp.calls")
+    from tools.sources.mcp import calls
+
+    return await calls.run(invocation, deadline=deadline)
+
+
+async def close() -> None:
+    """End this event loop's sessions, and the processes behind them."""
+    if close_all := getattr(sys.modules.get("tools.sources.mcp.sessions"), "close_all", None):
+        await close_all()

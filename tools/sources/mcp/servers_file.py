@@ -1,6 +1,7 @@
 """The file in which desktop apps and editors list their MCP servers."""
 
 import re
+from copy import copy
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
@@ -9,23 +10,38 @@ import pydantic
 from django.core.exceptions import ValidationError
 from django.utils.text import slugify
 
-from tools.credentials.shared import validate_pair
-from tools.sources import SourceError
+from tools import db
+from tools.credentials.shared import attach_extras, validate_pair
+from tools.models import Source
+from tools.sources import Listing, SourceError, kind_of
 
 MAX_SERVERS = 100
 _PLACEHOLDER = re.compile(r"\$\{([\w:.-]{1,80}?)(?::-[^}]{0,500})?\}")
 
 
 @dataclass(frozen=True)
-class Server:
-    name: str  # For the source.
-    url: str
-    config: dict[str, Any]
-    extras: dict[str, str] = field(repr=False)  # Headers or environment: for the credential.
+class Found:
+    source: Source  # Not saved.
+    extras: dict[str, str] = field(repr=False)  # Its headers or environment.
+
+    async def list_tools(self) -> Listing:
+        """Ask the server as it will be asked once saved, but save nothing."""
+        return await kind_of(self.source).list_tools(await db.run(self._with_credential))
+
+    def save_secrets(self, source: Source) -> None:
+        if self.extras:
+            attach_extras(source, self.extras).save()
+
+    def _with_credential(self) -> Source:
+        """A repeated import keeps the credential that an admin has entered since."""
+        source = Source.objects.filter(name=self.source.name).first() or copy(self.source)
+        source.url, source.config = self.source.url, self.source.config
+        attach_extras(source, self.extras)
+        return source
 
 
 class Servers(NamedTuple):
-    found: list[Server]
+    found: list[Found]
     skipped: dict[str, str]  # Name to reason.
 
 
@@ -55,7 +71,7 @@ def sources_in(document: dict[str, Any], *, name: str) -> Servers:
         raise SourceError('"mcpServers" must be an object that names at least one server.')
     if len(entries) > MAX_SERVERS:
         raise SourceError(f"The file lists more than {MAX_SERVERS} servers.")
-    found: dict[str, Server] = {}
+    found: dict[str, Found] = {}
     skipped = {}
     for key, entry in entries.items():
         slug = name if len(entries) == 1 else f"{name}-{slugify(key) or 'server'}"[:64]
@@ -96,7 +112,7 @@ def _parse(entry: Any) -> _Entry:
     return parsed
 
 
-def _server(name: str, entry: _Entry) -> Server:
+def _server(name: str, entry: _Entry) -> Found:
     given = (entry.headers if entry.url else entry.env) or {}
     extras = {
         key: str(value).lower() if isinstance(value, bool) else value
@@ -111,9 +127,12 @@ def _server(name: str, entry: _Entry) -> Server:
         validate_pair(key, value, as_header=bool(entry.url))
     if entry.url:
         _check_url(entry.url)
-        return Server(name, entry.url, {}, {key: value.strip() for key, value in extras.items()})
+        headers = {key: value.strip() for key, value in extras.items()}
+        return Found(Source(name=name, kind="mcp", url=entry.url), headers)
     config = {"command": entry.command, "args": entry.args}
-    return Server(name, "", config | ({"cwd": entry.cwd} if entry.cwd else {}), extras)
+    if entry.cwd:
+        config["cwd"] = entry.cwd
+    return Found(Source(name=name, kind="mcp", config=config), extras)
 
 
 def _check_url(url: str) -> None:

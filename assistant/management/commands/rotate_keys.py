@@ -1,0 +1,31 @@
+import secrets
+from typing import Any
+
+from django.conf import settings
+from django.core.management.base import BaseCommand, CommandError
+from filelock import FileLock
+
+from assistant.local.home import write_private
+from tools.credentials.rotation import reseal_all
+
+
+class Command(BaseCommand):
+    help = (
+        "Encrypt every stored credential with a new key, or with the first of "
+        "TOOLCRIB_ENCRYPTION_KEYS if that is set. Safe while serving."
+    )
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        where = "TOOLCRIB_ENCRYPTION_KEYS"
+        if not settings.TOOLCRIB_ENCRYPTION_KEYS:
+            where = file = settings.ENCRYPTION_KEY_FILE
+            with FileLock(f"{file}.lock"):
+                write_private(file, f"{secrets.token_hex(32)}\n{file.read_text()}")
+        moved, unreadable = reseal_all()
+        self.stdout.write(f"Secrets now under the first key in {where}: {moved}.")
+        if unreadable:
+            raise CommandError(
+                f"Secrets that no key there opens: {unreadable}. "
+                "Add their key after the others and run this again, or enter them again."
+            )
+        self.stdout.write("The other keys there are needed only to read older backups.")

@@ -1,0 +1,166 @@
+"""A source's credential in the admin. Secrets go in, and never come back out."""
+
+import re
+from collections.abc import Iterator
+from copy import copy
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.core.exceptions import ValidationError
+from django.http import HttpRequest
+from django.views.decorators.debug import sensitive_variables
+
+from tools.credentials import shared
+from tools.credentials.vault import Unusable
+from tools.models import Credential, Source
+
+Kind = Credential.Kind
+
+
+class WriteOnlyTextarea(forms.Textarea):
+    def format_value(self, value: Any) -> None:
+        return None
+
+
+class CredentialForm(forms.ModelForm[Credential]):
+    """Outside an inline, set `instance.source` before validating; it need not be saved yet."""
+
+    secret = forms.CharField(
+        required=False,
+        max_length=16_000,
+        widget=forms.PasswordInput({"autocomplete": "new-password", "class": "vTextField"}),
+        help_text="The token, header value, password or client secret. Empty keeps what is stored.",
+    )
+    extras = forms.CharField(
+        label="Headers or environment",
+        required=False,
+        max_length=100_000,
+        widget=WriteOnlyTextarea({"rows": 3, "autocomplete": "off", "spellcheck": "false"}),
+        help_text="One NAME=value a line: further headers for a URL, or the environment of a "
+        "command. Those not named here are kept; NAME= removes one.",
+    )
+
+    class Meta:
+        model = Credential
+        fields = ["kind", "name", "secret", "oauth_url", "scopes", "instructions", "extras"]
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.fields["kind"].required = False
+
+    def clean_kind(self) -> str:
+        return self.cleaned_data["kind"] or Kind.NONE
+
+    @sensitive_variables()
+    def clean_extras(self) -> dict[str, str]:
+        lines = filter(str.strip, self.cleaned_data["extras"].split("\n"))
+        pairs = [re.split("[=:]", line, maxsplit=1) for line in lines]
+        if any(len(pair) != 2 for pair in pairs):
+            raise ValidationError("Write each line as NAME=value.")
+        return {name.strip(): value.strip() for name, value in pairs}
+
+    @sensitive_variables()
+    def clean(self) -> None:
+        super().clean()
+        if self.errors:
+            return
+        data = self.cleaned_data
+        source = data.get("source") or self.instance.source
+        edited = Credential(
+            **{name: data[name] for name in ("kind", "name", "oauth_url", "scopes")},
+            source=copy(source),
+            sealed=self.instance.sealed,
+        )
+        kept = shared.usable_secrets(edited)
+        # A password must not turn into a bearer token because the kind was changed.
+        secret = data["secret"] or ("" if "kind" in self.changed_data else kept.secret)
+        extras = {name: value for name, value in {**kept.extras, **data["extras"]}.items() if value}
+        secrets = shared.Secrets(secret, extras)
+        problems = dict(_problems(edited, secrets))
+        if lost := ", ".join(sorted(self._stored_names() - {*kept.extras, *data["extras"]})):
+            problems["extras"] = f"The address has changed. Enter again, or remove: {lost}."
+        if problems:
+            raise ValidationError(problems)
+        if self.has_changed():
+            shared.set_secrets(edited, secrets)
+            self.instance.sealed = edited.sealed
+
+    def _stored_names(self) -> set[str]:
+        stored = Credential.objects.filter(pk=self.instance.pk).first()
+        return set(shared.usable_secrets(stored).extras) if stored else set()
+
+
+def _problems(credential: Credential, secrets: shared.Secrets) -> Iterator[tuple[str, str]]:
+    """Each field that is wrong for this kind of credential, and why."""
+    kind, source, name = credential.kind, credential.source, credential.name
+    if not source.url and kind not in (Kind.NONE, Kind.USER_TOKEN):
+        yield "kind", "This needs a source with a URL. A command takes environment variables."
+    if kind == Kind.USER_OAUTH and source.kind != "mcp":
+        yield "kind", "Only an MCP server offers this sign-in."
+    if not name and (
+        kind in (Kind.HEADER, Kind.BASIC, Kind.CLIENT)
+        or (kind == Kind.USER_TOKEN and not source.url)
+        or (kind == Kind.USER_OAUTH and secrets.secret)
+    ):
+        yield "name", "This kind of credential needs a name."
+    if not secrets.secret and kind in (Kind.BEARER, Kind.HEADER, Kind.BASIC, Kind.CLIENT):
+        yield "secret", "Enter the secret. A stored one is not kept for a new address or kind."
+    if secrets.secret and kind in (Kind.NONE, Kind.USER_TOKEN):
+        yield "secret", "This kind of credential has no shared secret. Choose another kind."
+    if (kind == Kind.CLIENT or (kind == Kind.USER_OAUTH and name)) and not re.match(
+        r"https?://[^/@\s\[]+(/\S*)?\Z|https?://\[[\da-f:]+\]", credential.oauth_url
+    ):
+        yield "oauth_url", "Enter an http:// or https:// address."
+    if not re.fullmatch(r"[ !#-\[\]-~]*", credential.scopes):
+        yield "scopes", "Scopes are plain words with spaces between them."
+    pairs = [("extras", *pair) for pair in secrets.extras.items()]
+    if kind in (Kind.HEADER, Kind.USER_TOKEN) and name:
+        pairs.append(("name", name, ""))
+    if kind in (Kind.BEARER, Kind.HEADER):
+        pairs.append(("secret", "Authorization", secrets.secret))
+    for field, key, value in pairs:
+        try:
+            shared.validate_pair(key, value, as_header=bool(source.url))
+        except ValidationError as error:
+            yield field, error.messages[0]
+
+
+class CredentialInline(admin.StackedInline[Credential, Source]):
+    model = Credential
+    form = CredentialForm
+    verbose_name_plural = "credential"
+    readonly_fields = ["stored"]
+
+    def get_fields(self, request: HttpRequest, obj: Source | None = None) -> Any:
+        fields = [*CredentialForm.Meta.fields, "stored"]
+        if self.has_change_permission(request, obj):
+            return fields
+        return [field for field in fields if field not in CredentialForm.declared_fields]
+
+    @admin.display
+    def stored(self, credential: Credential) -> str:
+        try:
+            secrets = shared.read_secrets(credential)
+        except Unusable as error:
+            return str(error)
+        return ", ".join([*(["a secret"] if secrets.secret else []), *secrets.extras]) or "nothing"
+
+    def has_add_permission(self, request: HttpRequest, obj: Source | None) -> bool:
+        return _may_edit(request, obj)
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return _may_edit(request, obj)
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return _may_edit(request, obj)
+
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return True  # To whoever may see the source.
+
+
+def _may_edit(request: HttpRequest, source: Source | None) -> bool:
+    """A command's environment decides what it runs, so it is a superuser's, like the command."""
+    if source and not source.url:
+        return request.user.is_superuser
+    return request.user.has_perm("tools.change_source")

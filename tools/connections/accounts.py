@@ -1,0 +1,67 @@
+"""Which sources a user may connect to, and how each connection stands."""
+
+from typing import NamedTuple
+
+from asgiref.sync import async_to_sync
+from django.db.models import Q, QuerySet
+from django.shortcuts import get_object_or_404
+
+from tools.credentials import origin
+from tools.credentials.personal import Locker, pasted_token
+from tools.models import Credential, PersonalSecret, User
+from tools.permissions import permitted_tools
+from tools.sources import SourceError
+
+
+class Connection(NamedTuple):
+    credential: Credential
+    goes_to: str
+    connected: bool
+    problem: str = ""
+
+
+def connections_of(user: User) -> list[Connection]:
+    return [_connection(credential, user) for credential in _open_to(user)]
+
+
+def access_credential(*, user: User, source_id: int) -> Credential:
+    """Forbidden and missing look the same."""
+    return get_object_or_404(_open_to(user), source_id=source_id)
+
+
+def disconnect(*, credential: Credential, user: User) -> bool:
+    """Forget the user's secrets. True if the service also confirmed that it revoked them."""
+    try:
+        if credential.kind != Credential.Kind.USER_OAUTH:
+            return False
+        from tools.credentials import oauth
+
+        return async_to_sync(oauth.revoke)(credential, user)
+    except SourceError:
+        return False
+    finally:
+        Locker(credential, user).rows.delete()
+
+
+def _open_to(user: User) -> QuerySet[Credential]:
+    personal = Credential.objects.filter(kind__in=Credential.PERSONAL)
+    personal = personal.select_related("source").order_by("source__name")
+    if user.has_perm("tools.change_source"):  # A source may list no tools until an admin connects.
+        return personal
+    usable = {tool.source_id for tool in permitted_tools(user).tools.values()}
+    # Someone who has lost the tools can still take their token back.
+    held = PersonalSecret.objects.filter(user=user).values("credential")
+    return personal.filter(Q(source__in=usable) | Q(pk__in=held))
+
+
+def _connection(credential: Credential, user: User) -> Connection:
+    url = credential.source.url
+    goes_to = origin(url) if url else "a program on this server"
+    if credential.kind == Credential.Kind.USER_TOKEN:
+        return Connection(credential, goes_to, pasted_token(credential, user) is not None)
+    from tools.credentials import oauth
+
+    try:
+        return Connection(credential, goes_to, async_to_sync(oauth.is_signed_in)(credential, user))
+    except SourceError as error:
+        return Connection(credential, goes_to, connected=False, problem=str(error))

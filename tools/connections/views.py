@@ -1,0 +1,111 @@
+import re
+from typing import cast
+from urllib.parse import parse_qs, urlsplit
+
+from asgiref.sync import async_to_sync
+from django import forms
+from django.contrib import messages
+from django.contrib.auth.decorators import login_required
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import reverse
+from django.views.decorators.cache import never_cache
+from django.views.decorators.debug import sensitive_post_parameters
+from django.views.decorators.http import require_GET, require_POST
+
+from tools.connections import accounts
+from tools.credentials.personal import save_token
+from tools.models import Credential, User
+from tools.sources import SourceError
+
+
+class TokenForm(forms.Form):
+    token = forms.RegexField(
+        r"\A[ -~]+\Z",
+        max_length=16_000,
+        strip=True,
+        error_messages={
+            "required": "Paste a token first.",
+            "invalid": "A token is one line of plain ASCII. Copy it again.",
+        },
+    )
+
+    def clean_token(self) -> str:
+        return re.sub(r"(?i)\Abearer +", "", self.cleaned_data["token"])
+
+
+@login_required
+@require_GET
+@never_cache
+def overview(request: HttpRequest) -> HttpResponse:
+    connections = accounts.connections_of(cast(User, request.user))
+    return render(request, "connections/overview.html", {"connections": connections})
+
+
+@sensitive_post_parameters()
+@login_required
+@require_POST
+@never_cache
+def connect(request: HttpRequest, source_id: int) -> HttpResponse:
+    user = cast(User, request.user)
+    credential = accounts.access_credential(user=user, source_id=source_id)
+    if credential.kind == Credential.Kind.USER_OAUTH:
+        return _start_sign_in(request, credential)
+    form = TokenForm(request.POST)
+    if form.is_valid():
+        save_token(credential=credential, user=user, token=form.cleaned_data["token"])
+        messages.success(request, f"Your token for {credential.source} is saved.")
+    else:
+        messages.error(request, str(form.errors["token"][0]))
+    return redirect("connections")
+
+
+@login_required
+@require_GET
+@never_cache
+def callback(request: HttpRequest, source_id: int, issuer: str) -> HttpResponse:
+    user = cast(User, request.user)
+    credential = accounts.access_credential(user=user, source_id=source_id)
+    if credential.kind != Credential.Kind.USER_OAUTH:
+        raise Http404
+    from tools.credentials import oauth
+
+    url, browser = request.build_absolute_uri(), str(request.session.session_key)
+    try:
+        async_to_sync(oauth.finish)(credential, user, url=url, browser=browser)
+        messages.success(request, f"{credential.source} is connected.")
+    except SourceError as error:
+        messages.error(request, str(error))
+    return redirect("connections")
+
+
+@login_required
+@require_POST
+def disconnect(request: HttpRequest, source_id: int) -> HttpResponse:
+    user = cast(User, request.user)
+    credential = accounts.access_credential(user=user, source_id=source_id)
+    revoked = accounts.disconnect(credential=credential, user=user)
+    rest = "" if revoked else " Your token is deleted here; you can also revoke it at the service."
+    messages.success(request, f"{credential.source} is disconnected.{rest}")
+    return redirect("connections")
+
+
+def _start_sign_in(request: HttpRequest, credential: Credential) -> HttpResponse:
+    """Show a link, not a redirect: the server chose the address, so the user should see it."""
+    from tools.credentials import oauth
+
+    base = request.build_absolute_uri(reverse("connections"))
+    try:
+        url = async_to_sync(oauth.start)(
+            credential,
+            cast(User, request.user),
+            callback=f"{base}{credential.source_id}/callback/{{issuer_hash}}/",
+            browser=str(request.session.session_key),
+        )
+    except SourceError as error:
+        messages.error(request, str(error))
+        return redirect("connections")
+    parts = urlsplit(url)
+    context = {"credential": credential, "url": url, "host": parts.netloc}
+    context["redirect_uri"] = parse_qs(parts.query)["redirect_uri"][0]
+    return render(request, "connections/sign_in.html", context)

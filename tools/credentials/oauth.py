@@ -1,0 +1,117 @@
+"""MCP's OAuth sign-in. The SDK speaks the protocol; its state lives in the user's locker."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from uuid import uuid4
+
+import httpx2
+from mcp.client import oauth
+
+from tools import db
+from tools.credentials.auth import Token
+from tools.credentials.personal import Locker
+from tools.credentials.shared import read_secrets
+from tools.models import Credential, User
+from tools.sources import SourceError
+
+SIGN_IN = "sign-in"  # Its value changes with each sign-in, so that no session outlives one.
+
+_tls = httpx2.create_ssl_context()  # Slow to make, so made once, with the import.
+_rejected: dict[tuple[int, int], str] = {}
+
+
+class _Store:
+    """The SDK locks a refresh through compare-and-set, so that only one worker makes it."""
+
+    def __init__(self, locker: Locker) -> None:
+        self._locker = locker
+
+    async def get(self, key: oauth.StoreKey, /) -> str | None:
+        return await db.run(self._locker.get, str(key))
+
+    async def compare_and_set(
+        self, key: oauth.StoreKey, expected: str | None, value: str | None, ttl: int | None, /
+    ) -> bool:
+        return await db.run(self._locker.swap, str(key), expected, value, ttl)
+
+
+async def access_token(credential: Credential, user: User) -> Token | None:
+    """Refreshed if need be. None means that the user has to sign in."""
+    key = (credential.pk, user.pk)
+    with _explained():
+        try:
+            account = _account(credential, user)
+            value = await account.get_access_token(rejected_token=_rejected.pop(key, None))
+        except oauth.AuthorizationRequiredError:
+            return None
+    signed_in = await db.run(Locker(credential, user).get, SIGN_IN)
+    return Token(value, partial(_rejected.update, {key: value}), account=(user.pk, signed_in))
+
+
+async def is_signed_in(credential: Credential, user: User) -> bool:
+    with _explained():
+        return (await _account(credential, user).status()).state == "authorized"
+
+
+async def start(credential: Credential, user: User, *, callback: str, browser: str) -> str:
+    """Where to send the user. `callback` holds "{issuer_hash}"; only `browser` may return."""
+    with _explained():
+        account = _account(credential, user, callback)
+        return (await account.start_authorization(session_id=browser)).url
+
+
+async def finish(credential: Credential, user: User, *, url: str, browser: str) -> None:
+    with _explained():
+        app = _app(credential, user)
+        await app.finish_authorization(url, user_id=str(user.pk), session_id=browser)
+    locker = Locker(credential, user)
+    await db.run(lambda: locker.swap(SIGN_IN, locker.get(SIGN_IN), uuid4().hex))
+
+
+async def revoke(credential: Credential, user: User) -> bool:
+    with _explained():
+        return await _account(credential, user).delete_tokens()
+
+
+def _account(credential: Credential, user: User, callback: str | None = None) -> oauth.UserAuth:
+    return _app(credential, user, callback).auth(credential.source.url, user_id=str(user.pk))
+
+
+def _app(credential: Credential, user: User, callback: str | None = None) -> oauth.OAuthApp:
+    client = None
+    if credential.name:
+        client = oauth.RegisteredClient(
+            issuer=credential.oauth_url,
+            client_id=credential.name,
+            client_secret=read_secrets(credential).secret or None,
+        )
+    server = oauth.ServerSettings(client=client, scopes=credential.scopes.split() or None)
+    return oauth.OAuthApp(
+        "Toolcrib",
+        store=_Store(Locker(credential, user)),
+        redirect_uri=callback,
+        server_settings={credential.source.url: server},
+        http_client_factory=lambda: httpx2.AsyncClient(verify=_tls),
+    )
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    """The SDK keeps secrets out of its messages, but some end in advice for programmers."""
+    try:
+        yield
+    except oauth.PreRegistrationRequiredError as error:
+        raise SourceError(
+            f"An admin must register Toolcrib as a client of {error.issuer}, with the redirect "
+            f"URI {error.redirect_uri}, and enter that client in the source's credential."
+        ) from None
+    except oauth.OAuthError as error:
+        cause = _PLAINER.get(error.reason) or str(error).partition(". ")[0]
+        raise SourceError(f"Sign-in failed. {cause}.") from None
+
+
+_PLAINER = {
+    "access_denied": "Access was declined",
+    "insecure_server_url": "Both Toolcrib and the service must be on HTTPS, or on this machine",
+}

@@ -1,0 +1,82 @@
+"""Secrets that belong to one user."""
+
+import logging
+from datetime import timedelta
+
+from django.db import IntegrityError, transaction
+from django.db.models import QuerySet
+from django.urls import reverse
+from django.utils import timezone
+
+from tools.credentials.auth import Token
+from tools.credentials.shared import audience, validate_pair
+from tools.credentials.vault import Unusable, seal, unseal
+from tools.models import Credential, PersonalSecret, Source, User
+
+logger = logging.getLogger(__name__)
+
+
+class Locker:
+    """One user's values for one source. Those sealed for another address count as absent."""
+
+    def __init__(self, credential: Credential, user: User) -> None:
+        self._owner = {"credential_id": credential.pk, "user_id": user.pk}
+        self._audience = f"{audience(credential)} {credential.kind} {user.pk}"
+
+    @property
+    def rows(self) -> QuerySet[PersonalSecret]:
+        return PersonalSecret.objects.filter(**self._owner)
+
+    def get(self, key: str) -> str | None:
+        return self._open(self.rows.filter(key=key).first())
+
+    def swap(self, key: str, old: str | None, new: str | None, seconds: int | None = None) -> bool:
+        """Replace `old` with `new`, unless another worker was first. None means no value."""
+        row = self.rows.filter(key=key).first()
+        if self._open(row) != old:
+            return False
+        unchanged = self.rows.filter(key=key, sealed=row.sealed if row else "")
+        if new is None:
+            return bool(unchanged.delete()[0])
+        expires = None if seconds is None else timezone.now() + timedelta(seconds=seconds)
+        fields = {"sealed": seal(new, audience=self._audience), "expires": expires}
+        if row:
+            return bool(unchanged.update(**fields))
+        PersonalSecret.objects.filter(expires__lt=timezone.now()).delete()
+        try:
+            with transaction.atomic():
+                PersonalSecret.objects.create(key=key, **self._owner, **fields)
+        except IntegrityError:
+            return False
+        return True
+
+    def _open(self, row: PersonalSecret | None) -> str | None:
+        if row is None or (row.expires and row.expires < timezone.now()):
+            return None
+        try:
+            return str(unseal(row.sealed, audience=self._audience))
+        except Unusable as error:
+            logger.warning("Ignored personal secret %s: %s", row.pk, error)
+            return None
+
+
+def connect_url(source: Source) -> str:
+    return f"{reverse('connections')}#{source.name}"
+
+
+def pasted_token(credential: Credential, user: User) -> Token | None:
+    value = Locker(credential, user).get(PersonalSecret.TOKEN)
+    return Token(value, account=value) if value else None
+
+
+def save_token(*, credential: Credential, user: User, token: str) -> None:
+    validate_pair("Authorization", token, as_header=True)
+    locker = Locker(credential, user)
+    with transaction.atomic():
+        locker.rows.delete()
+        locker.swap(PersonalSecret.TOKEN, None, token)
+
+
+def connected_admins(credential: Credential) -> list[User]:
+    holders = PersonalSecret.objects.filter(credential_id=credential.pk).values("user")
+    return list(User.objects.filter(pk__in=holders, is_staff=True, is_active=True).order_by("pk"))

@@ -1,0 +1,26 @@
+"""Moving every stored secret to the newest key."""
+
+from typing import NamedTuple
+
+from cryptography.fernet import InvalidToken
+
+from tools.credentials.vault import reseal
+from tools.models import Credential, PersonalSecret
+
+
+class Rotated(NamedTuple):
+    moved: int
+    unreadable: int
+
+
+def reseal_all() -> Rotated:
+    """Safe while serving, and to repeat. A secret that no key opens is left as it is."""
+    moved = unreadable = 0
+    for rows in (Credential.objects.exclude(sealed=""), PersonalSecret.objects.all()):
+        for pk, sealed in rows.values_list("pk", "sealed").iterator():
+            try:
+                # A row that a worker has written meanwhile has the newest key already.
+                moved += rows.filter(pk=pk, sealed=sealed).update(sealed=reseal(sealed))
+            except InvalidToken:
+                unreadable += 1
+    return Rotated(moved, unreadable)

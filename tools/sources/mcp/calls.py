@@ -1,0 +1,169 @@
+"""Listing and calling. A call is sent again only where the first one can't have run."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+from django.conf import settings
+from mcp import Client, MCPError
+from mcp.shared.exceptions import ConnectionClosedError
+from mcp.types import INVALID_REQUEST, PARSE_ERROR
+from prometheus_client import Counter
+
+from tools.credentials import Auth, auth_for
+from tools.models import Source, User
+from tools.sources import Invocation, Listing, Output, SourceError
+from tools.sources.listed import from_mcp
+from tools.sources.mcp.failures import Unanswered, explain, never_arrived, root
+from tools.sources.mcp.results import as_text
+from tools.sources.mcp.sessions import NotStarted, Session, session_for
+from tools.sources.mcp.transports import Status
+
+T = TypeVar("T")
+MAX_LISTED = 20_000
+
+logger = logging.getLogger(__name__)
+reconnects = Counter("toolcrib_mcp_reconnects", "Calls sent again after a 401 or a lost session.")
+
+
+class _Reconnect(Exception):
+    """The server turned the request away, and a new session or token may cure that."""
+
+    def __init__(self, otherwise: SourceError) -> None:
+        self.otherwise = otherwise
+
+
+class _NeedsInput(Exception):
+    """The server put questions to the user in place of a result."""
+
+
+async def run(invocation: Invocation, *, deadline: float) -> Output:
+    return await _reconnecting(
+        invocation.tool.source, invocation.user, lambda auth: _call(invocation, auth, deadline)
+    )
+
+
+async def list_tools(source: Source) -> Listing:
+    if not source.url and not source.config.get("command"):
+        raise SourceError("An MCP source needs a URL or a command.")
+    entries = await _reconnecting(source, None, lambda auth: _list(source, auth))
+    return await asyncio.to_thread(from_mcp, entries)
+
+
+async def _reconnecting(
+    source: Source, user: User | None, attempt: Callable[[Auth], Awaitable[T]]
+) -> T:
+    try:
+        return await attempt(await auth_for(source, user))
+    except _Reconnect:
+        reconnects.inc()
+        logger.info("Reconnecting to %s", source.name)
+    try:
+        return await attempt(await auth_for(source, user))
+    except _Reconnect as again:
+        raise again.otherwise from None
+
+
+async def _call(invocation: Invocation, auth: Auth, deadline: float) -> Output:
+    tool = invocation.tool
+    session = session_for(tool.source, invocation.user, auth, _follow_rounds)
+    with session.in_use():
+        try:
+            client = await _started(session, deadline)
+            result = await client.call_tool(tool.name_at_source, invocation.arguments)
+        except asyncio.CancelledError:
+            # A timeout, unlike a user's cancel, suggests a server that is stuck.
+            session.suspect |= time.monotonic() >= deadline
+            raise
+        except Exception as error:
+            return _failed(error, invocation, session, auth)
+    return Output(auth.redact(as_text(result)), result.is_error)
+
+
+async def _started(session: Session, deadline: float) -> Client:
+    try:
+        async with asyncio.timeout(deadline - time.monotonic()):
+            return await session.client()
+    except TimeoutError as error:  # It goes on starting, for the next call.
+        raise NotStarted from error
+
+
+def _failed(error: Exception, invocation: Invocation, session: Session, auth: Auth) -> Output:
+    """Return the server's refusal, or raise what says whether the call may have run."""
+    if isinstance(error, _NeedsInput):
+        return Output(auth.redact(str(error)), is_error=True)
+    # The SDK also uses these two codes for an answer that it could not read.
+    if type(error) is MCPError and error.code not in (PARSE_ERROR, INVALID_REQUEST):
+        return Output(auth.redact(error.message), is_error=True)
+    cause = root(error.__cause__ or error) if isinstance(error, Unanswered) else root(error)
+    why = auth.redact(explain(cause, invocation.tool.source))
+    if not never_arrived(error):
+        raise Unanswered(why) from None
+    status = cause.code if isinstance(cause, Status) else None
+    had_session = not isinstance(error, NotStarted)
+    session.suspect |= had_session and status in (400, 401, 404)
+    if status == 401:
+        raise _Reconnect(auth.refusal()) if auth.forget() or had_session else auth.refusal()
+    # A lost session is a 404. Some servers say 400, which is too vague to resend a write on.
+    if had_session and (status == 404 or (status == 400 and invocation.tool.read_only)):
+        raise _Reconnect(SourceError(f"Not run. {why}"))
+    raise SourceError(f"Not run. {why}") from None
+
+
+async def _follow_rounds(message: Any, call_next: Any) -> Any:
+    """Let the SDK go on with a call that only needs another round, but answer no questions."""
+    try:
+        result = await call_next(message)
+    except ConnectionClosedError as error:
+        if "requestState" in (message.params or {}):  # An earlier round of this call did arrive.
+            raise Unanswered from error
+        raise
+    if result.get("resultType") == "input_required" and result.get("inputRequests"):
+        asked = (request.get("params") or {} for request in result["inputRequests"].values())
+        questions = " ".join(str(p[key]) for p in asked for key in ("message", "url") if key in p)
+        stopped = "The tool stopped unfinished to ask for input, which can't be given in a call."
+        raise _NeedsInput(f"{stopped} It asked: {questions}" if questions else stopped)
+    return result
+
+
+async def _list(source: Source, auth: Auth) -> list[Any]:
+    """In a session of its own, which has ended by the time this returns."""
+    entries: list[Any] = []
+
+    async def collect(message: Any, call_next: Any) -> Any:
+        """Take the tools as sent: the SDK would refuse a whole page for one bad tool."""
+        result = await call_next(message)
+        if message.method != "tools/list" or not isinstance(result.get("tools"), list):
+            return result
+        entries.extend(result["tools"])
+        return result | {"tools": []}
+
+    session = Session(source, auth, collect)
+    try:
+        with session.in_use():
+            async with asyncio.timeout(settings.TOOLCRIB_MCP_START_SECONDS):
+                await _turn_pages(await session.client(), entries)
+    except SourceError:
+        raise
+    except Exception as error:
+        await session.close()  # So that its stderr is complete.
+        if isinstance(cause := root(error), Status) and cause.code == 401:
+            raise _Reconnect(auth.refusal()) if auth.forget() else auth.refusal() from None
+        wrote = session.transport.last_words
+        why = auth.redact(explain(error, source)) + (f" It wrote: {wrote}" if wrote else "")
+        raise SourceError(why) from None
+    finally:
+        await session.close()
+    return auth.redact_within(entries)
+
+
+async def _turn_pages(client: Client, entries: list[Any]) -> None:
+    cursor, seen = None, set()
+    while (cursor := (await client.list_tools(cursor=cursor)).next_cursor) is not None:
+        if cursor in seen:
+            raise SourceError("The MCP server's list of tools goes round in a circle.")
+        if len(entries) > MAX_LISTED:
+            raise SourceError(f"The MCP server lists more than {MAX_LISTED:,} tools.")
+        seen.add(cursor)

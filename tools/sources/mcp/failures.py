@@ -1,0 +1,73 @@
+"""What went wrong with a server, in words that are safe to show."""
+
+import socket
+import ssl
+
+import httpx2
+from django.conf import settings
+from mcp import MCPError
+from mcp.shared.exceptions import ConnectionClosedError
+from mcp.types import PARSE_ERROR
+from pydantic import ValidationError
+
+from tools.credentials import origin
+from tools.models import Source
+from tools.sources.mcp.sessions import NotStarted
+from tools.sources.mcp.transports import Status, TooLarge
+
+
+class Unanswered(Exception):
+    """The request may have reached the service. The message is safe to show."""
+
+
+def root(error: BaseException) -> BaseException:
+    """The error inside the wrappers that task groups, the SDK and sessions put around it."""
+    if isinstance(error, BaseExceptionGroup):
+        return root(error.exceptions[0])
+    if isinstance(error, NotStarted | ConnectionClosedError) and error.__cause__:
+        return root(error.__cause__)
+    return error
+
+
+def never_arrived(error: BaseException) -> bool:
+    """True only where the tool can't have run."""
+    if isinstance(error, NotStarted):
+        return True
+    cause = root(error)
+    if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout):
+        return cause.request.method == "POST"  # A GET resumes the answer to a call that arrived.
+    return isinstance(cause, Status) and cause.code < 500 and cause.code != 408
+
+
+def explain(error: BaseException, source: Source) -> str:
+    """Only an MCP error's own text is quoted, so redact the outcome."""
+    server = "The MCP server" + (f" at {origin(source.url)}" if source.url else "")
+    match cause := root(error):
+        case Status():
+            return f"{server} answered HTTP {cause.code}."
+        case TooLarge():
+            return f"{server} sent more than {settings.TOOLCRIB_MCP_MAX_ANSWER_BYTES:,} bytes."
+        case httpx2.ConnectError() | httpx2.ConnectTimeout():
+            return f"{server} could not be reached{_because(cause)}."
+        case TimeoutError():
+            return f"{server} did not answer in time."
+        case ConnectionClosedError() | httpx2.TransportError():
+            return f"{server} {'closed the connection' if source.url else 'exited'}."
+        case OSError() if not source.url:
+            what = cause.filename or source.config["command"]
+            return f"{server} could not be started: {cause.strerror}: {what}."
+        case MCPError() if cause.code != PARSE_ERROR:
+            return f"{server} failed: {cause.message}"
+        case MCPError() | ValidationError():
+            return f"{server} sent something that is not valid MCP."
+    return f"{server} could not be used ({type(cause).__name__})."
+
+
+def _because(error: BaseException | None) -> str:
+    while error is not None:
+        if isinstance(error, ssl.SSLError):
+            return " (its TLS certificate or handshake was refused)"
+        if isinstance(error, socket.gaierror):
+            return " (its name is unknown)"
+        error = error.__cause__ or error.__context__
+    return ""

@@ -1,0 +1,143 @@
+"""Open sessions: one for each source and user, kept until idle, and bounded in number."""
+
+import asyncio
+import contextvars
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from weakref import WeakKeyDictionary
+
+import anyio
+from django.conf import settings
+from mcp import Client
+from mcp.client import ClientMiddleware
+from mcp.types import Implementation
+
+from tools.credentials import Auth
+from tools.models import Source, User
+from tools.sources import SourceError
+from tools.sources.mcp.transports import Http, Stdio
+
+# A session belongs to its event loop. A short-lived loop cancels its tasks, which ends them.
+_sessions: WeakKeyDictionary[asyncio.AbstractEventLoop, set["Session"]] = WeakKeyDictionary()
+
+
+class NotStarted(Exception):
+    """There is no session, so nothing was sent. Its cause says why."""
+
+
+class Session:
+    """One connection, held by a task of its own, since the SDK must leave where it entered."""
+
+    def __init__(
+        self, source: Source, auth: Auth, middleware: ClientMiddleware, *, owner: object = None
+    ) -> None:
+        self.source_id, self.owner = source.pk, owner
+        self.opened_with = (source.destination, auth.identity)
+        self.transport = (Http if source.url else Stdio)(source, auth)
+        self.calls = 0
+        self.suspect = False  # To be replaced at its next use.
+        self.retired = False
+        self._client: Client | None = None
+        self._failure: Exception = TimeoutError()
+        self._settled = asyncio.Event()
+        self._scope = anyio.CancelScope()
+        self._scope.deadline = anyio.current_time() + settings.TOOLCRIB_MCP_START_SECONDS
+        # In an empty context, because it outlives the request that opened it.
+        self._task = asyncio.create_task(self._hold(middleware), context=contextvars.Context())
+        everyone = _on_this_loop()
+        everyone.add(self)
+        self._task.add_done_callback(lambda _: everyone.discard(self))
+
+    @property
+    def open(self) -> bool:
+        return not (self.retired or self._scope.cancel_called)
+
+    @property
+    def closes_at(self) -> float:
+        return self._scope.deadline
+
+    async def client(self) -> Client:
+        await self._settled.wait()
+        if self._client is None:
+            raise NotStarted from self._failure
+        return self._client
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        self.calls += 1
+        self._schedule_end()
+        try:
+            yield
+        finally:
+            self.calls -= 1
+            self._schedule_end()
+
+    def retire(self) -> None:
+        """Take no more calls, and end once those under way have finished."""
+        self.retired = True
+        self._schedule_end()
+
+    async def close(self) -> None:
+        self._scope.cancel()
+        await asyncio.wait([self._task])
+
+    def _schedule_end(self) -> None:
+        if self.retired and not self.calls:
+            self._scope.cancel()
+        elif self._client:
+            idle = math.inf if self.calls else settings.TOOLCRIB_MCP_IDLE_SECONDS
+            self._scope.deadline = anyio.current_time() + idle
+
+    async def _hold(self, middleware: ClientMiddleware) -> None:
+        try:
+            with self._scope:
+                async with Client(
+                    self.transport.open(),
+                    client_info=Implementation(name="Toolcrib", version="1"),
+                    middleware=[middleware],
+                    validate_tool_results=False,  # The call has run: its answer is worth having.
+                ) as self._client:
+                    self._schedule_end()
+                    self._settled.set()
+                    await anyio.sleep_forever()
+        except Exception as error:
+            self._failure = error
+        finally:
+            self._client, self.retired = None, True
+            self._settled.set()
+
+
+def session_for(source: Source, user: User, auth: Auth, middleware: ClientMiddleware) -> Session:
+    """The user's session with the source, opened now if there is no sound one."""
+    shared = source.config.get("stateless") is True and not auth.account
+    owner = "everyone" if shared else (user.pk, auth.account)
+    current = (source.destination, auth.identity)
+    for session in _on_this_loop():
+        if session.source_id != source.pk or not session.open:
+            continue
+        if session.opened_with != current or session.suspect or not session.transport.alive:
+            session.retire()
+        elif session.owner == owner:
+            session.transport.auth = auth
+            return session
+    _make_room()
+    return Session(source, auth, middleware, owner=owner)
+
+
+async def close_all() -> None:
+    await asyncio.gather(*(session.close() for session in _on_this_loop()))
+
+
+def _on_this_loop() -> set[Session]:
+    return _sessions.setdefault(asyncio.get_running_loop(), set())
+
+
+def _make_room() -> None:
+    held = [session for session in _on_this_loop() if session.open]
+    if len(held) < settings.TOOLCRIB_MCP_SESSIONS:
+        return
+    idle = [session for session in held if not session.calls]
+    if not idle:
+        raise SourceError(f"Not run: all {len(held)} MCP sessions are busy. Try again shortly.")
+    min(idle, key=lambda session: session.closes_at).retire()
