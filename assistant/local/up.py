@@ -22,9 +22,6 @@ from assistant.local.servers import Postgres, Redis, Server, started
 SUMMARY = "Install and start what is missing, migrate and serve."
 PYTHON = (sys.executable, "-P")  # -P: nothing is imported from the current folder.
 TOOLCRIB = (*PYTHON, "-m", "assistant")
-# Under root, Celery would recommend an option that `up` does not have.
-CELERY = (*PYTHON, "-Wignore:You're running the worker with superuser", "-m", "celery")
-CELERY_OPTIONS = ("--app", "assistant.site.celery", "--quiet")
 LONGEST_RESTART_DELAY = 30
 
 
@@ -56,7 +53,7 @@ def up(home: Home, *, host: str, port: int, workers: int) -> None:
         servers = embedded_servers(home)
         models = model_servers(home)
         webs = [web_worker(home, number, listener) for number in range(1, workers + 1)]
-        background = [*celery(home), *models]
+        background = [celery(home), *models]
         with started(home, servers), stopping([*webs, *background], listener):
             prepare()
             for child in webs:
@@ -94,15 +91,12 @@ def web_worker(home: Home, number: int, listener: socket.socket) -> Child:
     )
 
 
-def celery(home: Home) -> list[Child]:
-    alone = ("--without-gossip", "--without-mingle", "--without-heartbeat")
-    schedule = home.folder("run") / "beat-schedule"
-    return [
-        Child(home, "worker", [*CELERY, *CELERY_OPTIONS, "worker", *alone]),
-        Child(
-            home, "beat", [*CELERY, *CELERY_OPTIONS, "beat", "--schedule", schedule], stop_seconds=2
-        ),
-    ]
+def celery(home: Home) -> Child:
+    # Under root, Celery would recommend an option that `up` does not have.
+    command = [*PYTHON, "-Wignore:You're running the worker with superuser", "-m", "celery"]
+    command += ["--app", "assistant.site.celery_with_beat", "--quiet", "worker"]
+    command += ["--without-gossip", "--without-mingle", "--without-heartbeat"]
+    return Child(home, "celery", command, stop_seconds=5)
 
 
 def model_servers(home: Home) -> list[Child]:

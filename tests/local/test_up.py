@@ -13,7 +13,7 @@ from assistant.local.child import wait_until
 from assistant.local.servers import running_servers
 from tests.local.installation import Installation, free_port, is_alive
 
-CHILDREN = {"postgres", "redis", "web-1", "worker", "beat"}
+CHILDREN = {"postgres", "redis", "web-1", "celery"}
 
 
 def rows(home, table):
