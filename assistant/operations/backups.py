@@ -118,14 +118,22 @@ def database() -> Iterator[None]:
         yield
 
 
+def client(program: str) -> str:
+    """One of Postgres's tools: the system's if it matches the server, or else the embedded one."""
+    if not is_embedded() and (path := shutil.which(program)):
+        with connection.cursor():
+            major = connection.connection.info.server_version // 10000
+        if f") {major}." in subprocess.check_output([path, "--version"], text=True):
+            return path
+    return str(installed(SERVERS) / program)
+
+
 def run_client(program: str, *arguments: str) -> None:
-    """Run one of Postgres's tools. For a server of your own, prefer the tools that came with it."""
-    path = (not is_embedded() and shutil.which(program)) or installed(SERVERS) / program
     address = {k: v for k, v in connection.get_connection_params().items() if type(v) in (str, int)}
     env = os.environ.copy()
     if password := address.pop("password", None):
         env["PGPASSWORD"] = password  # Other users can read a command line.
-    command = [str(path), "--no-password", f"--dbname={make_conninfo(**address)}", *arguments]
-    done = subprocess.run(command, env=env, capture_output=True, text=True)
+    command = [client(program), "--no-password", f"--dbname={make_conninfo(**address)}"]
+    done = subprocess.run([*command, *arguments], env=env, capture_output=True, text=True)
     if done.returncode:
         raise SetupError(" ".join(done.stderr.split()))

@@ -25,6 +25,7 @@ _database = env.db_url_config(DATABASE_URL, engine="assistant.operations.postgre
 _database["CONN_HEALTH_CHECKS"] = True
 _database["OPTIONS"] = {
     "connect_timeout": 3,
+    "tcp_user_timeout": 10_000,  # Or a server that vanished would be awaited for minutes.
     **_database.get("OPTIONS", {}),
     # Both times are short, so that the back end soon looks whether Postgres is there at all.
     "pool": {
