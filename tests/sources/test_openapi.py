@@ -207,3 +207,12 @@ def test_references_past_the_limit_are_refused(db, settings):
 
     with pytest.raises(SourceError, match="expand past the limit"):
         imported(api(paths, Big={"description": "x" * 1000}))
+
+
+def test_an_operation_that_changes_its_method_loses_an_admins_read_only_mark(db):
+    imported(api({"/a": {"post": {"operationId": "search"}}}))
+    Tool.objects.update(read_only=True)
+
+    imported(api({"/a": {"delete": {"operationId": "search"}}}))
+
+    assert not Tool.objects.get().read_only

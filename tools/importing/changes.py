@@ -83,7 +83,7 @@ def _update(tool: Tool, said: dict[str, Any], *, ungate: bool) -> Change:
     kept = tuple(f for f in news if f not in wanted and getattr(tool, f) != said[f])
 
     # The gate moves one way: a source can close it, and only a person opens it.
-    if any(before.get(key) and not said[key] for key in ("read_only_hint", "read_only")):
+    if _may_now_write(before, said):
         wanted["read_only"] = False
     elif ungate and said["read_only"]:
         wanted["read_only"] = True
@@ -100,6 +100,13 @@ def _update(tool: Tool, said: dict[str, Any], *, ungate: bool) -> Change:
     fields = _assign(tool, wanted)
     action: Literal["returned", "changed"] = "returned" if "gone" in before else "changed"
     return Change(tool, action if fields or before != said else "unchanged", fields, kept)
+
+
+def _may_now_write(before: dict[str, Any], said: dict[str, Any]) -> bool:
+    """The hint or the trust in it is gone, or what an admin judged is now another request."""
+    moved = before and before["binding"].get("method") != said["binding"].get("method")
+    withdrawn = any(before.get(key) and not said[key] for key in ("read_only_hint", "read_only"))
+    return withdrawn or bool(moved and not said["read_only_hint"])
 
 
 def _retire(tool: Tool) -> Change:

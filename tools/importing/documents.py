@@ -31,6 +31,9 @@ def open_document(path: Path) -> Document:
 
 
 def fetch_document(url: str, *, source: Source | None = None) -> Document:
+    """An MCP server has no document to fetch, so its address stands for a file that names it."""
+    if client.shown(url).rstrip("/").endswith("/mcp"):
+        return Document({"mcpServers": {"server": {"url": url}}}, client.shown(url), url)
     return async_to_sync(download_document)(url, source=source)
 
 

@@ -59,7 +59,7 @@ def _plans(document: Document, options: Options) -> list[Plan]:
     if (entries := http.entries_in(data)) is not None:
         found.kind = "http"
         return [_plan(found, from_mcp(entries), options)]
-    if mcp.is_servers_file(data):
+    if isinstance(data, dict) and mcp.is_servers_file(data):
         return _server_plans(document, options)
     raise SourceError("It is not an OpenAPI document, a tools/list result or an mcpServers file.")
 
@@ -96,7 +96,7 @@ def _plan(found: Source, listing: Listing, options: Options) -> Plan:
     source = Source.objects.filter(name=found.name).first() or found
     if source.kind != found.kind:
         raise SourceError(f"{source.name} is already a source of another kind ({source.kind}).")
-    if not (source.pk or listing.tools or listing.skipped):
+    if source.is_described_by_document and not (source.pk or listing.tools or listing.skipped):
         raise SourceError("It lists no tools.")
     ungate = options.trust_hints and not source.trust_hints
     source.trust_hints, source.warm = options.trust_hints, options.warm

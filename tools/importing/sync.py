@@ -52,8 +52,10 @@ def sync_source(source: Source, *, by: User | None = None) -> Report:
     _record(source, started=timezone.now(), finished=None)
     try:
         listing = screen(ask(lambda: kind_of(source).list_tools(source)), source=source)
-    except SourceError as error:
-        _record(source, finished=timezone.now(), error=storable(str(error)))
+    except Exception as error:
+        # An unforeseen message could hold a credential.
+        cause = str(error) if isinstance(error, SourceError) else type(error).__name__
+        _record(source, finished=timezone.now(), error=storable(cause))
         raise
     with transaction.atomic():
         _lock_registry()
@@ -83,9 +85,14 @@ def _write(source: Source, report: Report, *, by: User | None, reason: str) -> N
     history = {"batch_size": BATCH, "default_user": by, "default_change_reason": reason}
     if added:
         _grant(bulk_create_with_history(added, Tool, **history), source.groups.all())
-    for tool, _, fields, _ in updated:
-        values = {field: getattr(tool, field) for field in (*fields, "as_listed")}
-        Tool.objects.filter(pk=tool.pk).update(**values)
+    # An upsert, as bulk_update builds a CASE for every row and field.
+    Tool.objects.bulk_create(
+        [change.tool for change in updated],
+        batch_size=BATCH,
+        update_conflicts=True,
+        unique_fields=["id"],
+        update_fields={"as_listed", *(field for change in updated for field in change.fields)},
+    )
     Tool.history.bulk_history_create([c.tool for c in updated if c.fields], update=True, **history)
     if added or updated:
         announce_change()

@@ -50,6 +50,10 @@ class NotConnected(SourceError):
         self.url = url
 
 
+class Unanswered(Exception):
+    """The request may have reached the service. The message is safe to show."""
+
+
 class Kind(Protocol):
     async def list_tools(self, source: Source) -> Listing: ...
 

@@ -10,7 +10,7 @@ from django.conf import settings
 
 from tools.credentials import Auth, auth_for, origin
 from tools.models import Source, Tool, User
-from tools.sources import Output, SourceError
+from tools.sources import Output, SourceError, Unanswered
 from tools.sources.http.request import Request
 
 CONNECT_SECONDS = 10
@@ -51,6 +51,11 @@ async def _exchange(
             return response, await _read(response, limit=settings.TOOLCRIB_MAX_RESPONSE_BYTES)
     except _NEVER_SENT as error:
         raise SourceError(f"Not run: {tool.source.name} {_unreachable(error)}") from None
+    except aiohttp.ClientError as error:
+        cause = type(error).__name__
+        raise Unanswered(
+            f"{tool.source.name} broke off before it had answered ({cause})."
+        ) from None
 
 
 async def download(url: str, *, source: Source | None) -> bytes:
