@@ -6,21 +6,18 @@ from itertools import islice
 from selection.ranking import Ranking
 
 SIZE = 10
-KEEP_LOSS = 0.1
+LIKELY = 0.05  # A tool with this chance of being needed is worth losing the cache for.
 
 
 def cut(
     ranking: Ranking, *, pinned: Sequence[str] = (), previous: Sequence[str] = (), size: int = SIZE
 ) -> list[str]:
-    """The pinned tools and then the best, unless the previous offer is nearly as good.
+    """The pinned tools and then the best, unless the previous offer holds every likely tool.
 
     Tools come first in a provider's cached prefix, so any change bills the whole history again.
     """
     pins = [ranked.name for ranked in ranking.among(pinned)][:size]
     fresh = pins + list(islice((name for name in ranking if name not in pins), size - len(pins)))
-    kept = ranking.among(previous)
-    if len(previous) != len(fresh) or len(kept) != len(fresh) or not set(pins) <= set(previous):
-        return fresh
-    best = ranking.among(fresh)
-    loss = 1 - sum(each.score for each in kept) / (sum(each.score for each in best) or 1)
-    return list(previous) if best and best[0].name in previous and loss <= KEEP_LOSS else fresh
+    likely = [each.name for each in ranking.among(fresh) if each.rank == 1 or each.score >= LIKELY]
+    still_valid = len(previous) == len(ranking.among(previous)) == len(fresh)
+    return list(previous) if still_valid and {*pins, *likely} <= set(previous) else fresh

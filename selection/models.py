@@ -68,3 +68,21 @@ class Lesson(models.Model):
 
     def __str__(self) -> str:
         return f"Lesson for {self.tool}"
+
+
+class Playground(Embedding):
+    """Gives the admin page a place in the index, and a permission."""
+
+    class Meta:
+        proxy = True
+        default_permissions = ["view"]
+        verbose_name_plural = "playground"
+
+
+class SelectionReport(Embedding):
+    """Gives the admin page a place in the index, and a permission."""
+
+    class Meta:
+        proxy = True
+        default_permissions = ["view"]
+        verbose_name_plural = "selection report"

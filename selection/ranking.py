@@ -13,6 +13,7 @@ from selection.index import Index
 
 Mask = NDArray[np.bool_]
 
+UTTERANCES = 12
 MESSAGE_TOKENS = 96  # The model's time grows with each token. Keywords still see the rest.
 REPLY_CHARACTERS = 150
 REMEMBERED_MESSAGES = 2000
@@ -80,6 +81,7 @@ class Ranker:
     def rank(self, index: Index, allowed: Mask, dialogue: Sequence[Utterance]) -> Ranking:
         if not (index.embedded & allowed).any():
             return rank_by_keywords(index, allowed, dialogue)
+        dialogue = dialogue[-UTTERANCES:]
         message = text.abridge(dialogue[-1].text)
         clauses, tokens = self._read(message)
         views = [_View(message, self._vector(message), 1, SPREAD), *clauses]

@@ -1,0 +1,86 @@
+from argparse import ArgumentParser
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from django.conf import settings
+from django.core.management.base import BaseCommand, CommandError
+
+from selection import evaluation
+from selection.cases import BadCases, Case, of_known_tools, read_cases
+from selection.cut import SIZE
+from selection.embedding import Embedder, ModelUnavailable
+from selection.indexing import embed_pending
+from selection.loading import Snapshot, load
+from selection.offer import FIND_TOOLS
+from selection.ranking import Ranker
+from tools.models import Tool
+from tools.registry import Catalogue
+
+TELLING = 5  # With fewer tools than this many times the cut, chance alone does well.
+
+
+class Command(BaseCommand):
+    help = "Score selection on labelled requests, over every enabled tool."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("cases", type=Path, help='JSON lines with "messages" and "expected"')
+        parser.add_argument("-k", type=int, default=SIZE, help="tools sent (%(default)s)")
+        parser.add_argument("--misses", type=int, default=10, help="misses listed (%(default)s)")
+
+    def handle(self, *args: Any, cases: Path, k: int, misses: int, **options: Any) -> None:
+        if k < 1 or misses < 0:
+            raise CommandError("-k must be 1 or more, and --misses 0 or more.")
+        try:
+            labelled = read_cases(cases)
+            embed_pending()
+            snapshot = load(last=Snapshot(Catalogue(), {}))
+            labelled = of_known_tools(labelled, snapshot.index.rows, warn=self.stderr.write)
+            for line in report(snapshot, labelled, size=k, misses=misses):
+                self.stdout.write(line)
+        except (BadCases, ModelUnavailable) as error:
+            raise CommandError(error) from None
+
+
+def report(snapshot: Snapshot, cases: list[Case], *, size: int, misses: int) -> Iterator[str]:
+    tools = {known.tool.name: known.tool for known in snapshot.known.values()}
+    embedder = Embedder(settings.TOOLCRIB_EMBEDDING_MODEL)
+    yield f"{len(cases)} cases, {len(tools)} tools."
+    if len(tools) < TELLING * size:
+        yield (
+            f"The catalogue is too small for the cut to mean much: {min(size, len(tools))} of its "
+            f"{len(tools)} tools are sent whatever the ranking. Compare with the random row."
+        )
+    pinned = [name for name, tool in tools.items() if tool.pinned]
+    descriptions = {name: tool.description for name, tool in tools.items()}
+    ranker = Ranker(embedder)
+    ours = list(evaluation.by_selection(ranker, snapshot.index, cases, size=size, pinned=pinned))
+    yield f"\n{'':14}{f'complete@{size}':>13}{f'recall@{size}':>13}{'MRR':>8}"
+    for label, outcomes in {
+        "selection": ours,
+        "plain cosine": evaluation.by_plain_cosine(embedder, descriptions, cases, size=size),
+        "random": evaluation.by_chance(list(tools), cases, size=size),
+    }.items():
+        complete, recall, mrr = evaluation.score(list(outcomes))
+        yield f"{label:14}{complete:13.1%}{recall:13.1%}{mrr:8.3f}"
+    yield _tokens_saved(ours, tools, size)
+    yield from _worst_misses(ours, misses)
+
+
+def _tokens_saved(outcomes: list[evaluation.Outcome], tools: Mapping[str, Tool], size: int) -> str:
+    everything = sum(tool.tokens for tool in tools.values())
+    sent = fmean(sum(tools[name].tokens for name in each.sent) for each in outcomes)
+    sent += FIND_TOOLS.tokens if len(tools) > size else 0
+    saved = 1 - sent / everything
+    return f"\nTokens saved, estimated: {saved:.1%} ({sent:,.0f} a request, not {everything:,})."
+
+
+def _worst_misses(outcomes: list[evaluation.Outcome], count: int) -> Iterator[str]:
+    misses = [
+        (rank, name, each.case.dialogue[-1].text) for each in outcomes for name, rank in each.missed
+    ]
+    if worst := sorted(misses, reverse=True)[:count]:
+        yield "\nWorst misses:"
+    for rank, name, message in worst:
+        yield f"  rank {rank}  {name}  {message[:100]!r}"
