@@ -4,7 +4,6 @@ Usage: python -m benchmarks.caching DATA_FOLDER
 This is a simulation: no provider is called. docs/selection.md gives the method.
 """
 
-import json
 import random
 import sys
 from collections.abc import Iterator

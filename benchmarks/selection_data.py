@@ -14,6 +14,7 @@ from selection.embedding import Embedder, Floats
 from selection.index import Entry, Index, make_entry, tool_vector
 
 MODEL = os.environ.get("TOOLCRIB_EMBEDDING_MODEL", "Xenova/all-MiniLM-L6-v2")
+SETS = ("toole", "toole-multi", "bfcl-live", "bfcl-multiturn", "apibank", "seal", "restbench")
 
 
 class Remembering(Embedder):

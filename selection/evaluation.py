@@ -75,7 +75,9 @@ def by_plain_cosine(
         yield _outcome(case, order[:size], order=order)
 
 
-def by_chance(names: Sequence[str], cases: Sequence[Case], *, size: int = SIZE) -> Iterator[Outcome]:
+def by_chance(
+    names: Sequence[str], cases: Sequence[Case], *, size: int = SIZE
+) -> Iterator[Outcome]:
     dice = random.Random(0)
     for case in cases:
         order = dice.sample(names, len(names))

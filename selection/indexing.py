@@ -12,14 +12,13 @@ from django.db.models import Case, F, OuterRef, Q, QuerySet, TextField, Value, W
 from django.db.models.functions import MD5, Cast, Concat
 
 from selection.embedding import Embedder, Floats
-from selection.index import tool_vector
+from selection.index import USER_WEIGHT, tool_vector
 from selection.models import Embedding, Example, Lesson
 from tools.models import Tool
 from tools.registry import bump_version
 
 BATCH = 250
 EXAMPLES_A_TOOL = 50  # The newest.
-USER_WEIGHT = 0.5  # All of one user's lessons for a tool weigh this much, beside an example's 1.
 _LOCK = 0x656D626564  # Any number that no other advisory lock uses.
 
 

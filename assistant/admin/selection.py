@@ -109,7 +109,9 @@ class SelectionReportAdmin(Page):
             "offers": queries.offers(since=since),
             "calls": calls,
             "tallest": max(bar.calls for bar in calls.bars),
-            "misses": queries.misses(since=since) if request.user.has_perms(TO_SEE_MISSES) else None,
+            "misses": queries.misses(since=since)
+            if request.user.has_perms(TO_SEE_MISSES)
+            else None,
         }
 
     def make_example(self, request: HttpRequest, pk: UUID) -> HttpResponse:

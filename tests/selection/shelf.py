@@ -3,10 +3,12 @@
 import asyncio
 
 from django.contrib.auth.models import Group
+from django.utils import timezone
 
+from assistant.models import Conversation
 from selection.indexing import embed_pending
 from selection.offer import Utterance, select_tools, warm_up
-from tools.models import Source, Tool, User
+from tools.models import Call, Source, Tool, User
 from tools.permissions import permitted_tools
 
 CATALOGUE = {
@@ -76,3 +78,18 @@ class Shelf:
 
     def sent(self, *said, **options):
         return [tool.name for tool in self.offer(*said, **options).tools]
+
+    def called(self, name, *, after, user=None, **fields):
+        """Store a conversation in which a message led to a call."""
+        user = user or self.user
+        conversation = Conversation.objects.create(user=user)
+        turn = conversation.turns.create(user=user, lease_until=timezone.now())
+        conversation.messages.create(turn=turn, role="user", text=after)
+        return Call.objects.create(
+            user=user,
+            tool=Tool.objects.filter(name=name).first(),
+            name=name,
+            thread=conversation.pk,
+            turn=turn.pk,
+            **{"state": Call.State.DONE} | fields,
+        )
