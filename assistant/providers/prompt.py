@@ -13,6 +13,11 @@ class File(NamedTuple):
     media_type: str
     text: str  # Empty if the model is to be sent `data` instead.
     data: bytes = b""
+    pages: int = 1  # Of `data`.
+
+    @property
+    def is_image(self) -> bool:
+        return self.media_type.startswith("image/")
 
 
 class PastCall(NamedTuple):

@@ -1,10 +1,16 @@
 """What a model says in one round. Each wire's reader fills one of these."""
 
+import re
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, Protocol
 
+from django.conf import settings
+
 from tools.arguments import Draft
+from tools.db import storable
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Stop(StrEnum):
@@ -45,6 +51,9 @@ class Reply:
         self.stop = Stop.FAILED  # Until the provider says otherwise.
         self.usage = Usage()
         self.native: dict[str, Any] = {}
+        self.notices: list[str] = []  # What was left out because the provider refused it.
+        self._room = settings.TOOLCRIB_MAX_REPLY_CHARACTERS
+        self._halves: dict[Draft | str, str] = {}  # First halves of surrogate pairs.
 
     @property
     def text(self) -> str:
@@ -54,20 +63,57 @@ class Reply:
     def reasoning(self) -> str:
         return "".join(self._reasoning)
 
+    @property
+    def has_begun(self) -> bool:
+        return bool(self._text or self._reasoning or self.drafts)
+
     def say(self, delta: str) -> None:
-        self._text.append(delta)
-        self._listener.on_text(delta)
+        if delta := self._admit(delta, "text"):
+            self._text.append(delta)
+            self._listener.on_text(delta)
 
     def think(self, delta: str) -> None:
-        self._reasoning.append(delta)
-        self._listener.on_reasoning(delta)
+        if delta := self._admit(delta, "reasoning"):
+            self._reasoning.append(delta)
+            self._listener.on_reasoning(delta)
 
     def open_call(self, name: str) -> Draft:
-        draft = Draft(name)
+        if len(self.drafts) >= settings.TOOLCRIB_MAX_REPLY_CALLS:
+            raise ProviderError(
+                f"The model made more than {len(self.drafts)} calls at once, so none was run. "
+                "Ask for less at a time."
+            )
+        draft = Draft(storable(name))
         self.drafts.append(draft)
         self._listener.on_call(draft)
         return draft
 
     def write(self, draft: Draft, fragment: str) -> None:
-        draft.write(fragment)
-        self._listener.on_arguments(draft, fragment)
+        if fragment := self._admit(fragment, draft):
+            draft.write(fragment)
+            self._listener.on_arguments(draft, fragment)
+
+    def end(self, stop: Stop) -> None:
+        for draft in self.drafts:
+            if half := self._halves.pop(draft, ""):
+                self.write(draft, _escaped(half))
+        self.stop = stop
+
+    def _admit(self, delta: str, channel: Draft | str) -> str:
+        """Count the delta, and rejoin a surrogate pair that was split between two of them."""
+        self._room -= len(delta)
+        if self._room < 0:
+            limit = settings.TOOLCRIB_MAX_REPLY_CHARACTERS
+            raise ProviderError(f"The reply passed {limit:,} characters. Ask for less at a time.")
+        if not self._halves and (delta.isascii() or not _SURROGATE.search(delta)):
+            return delta
+        delta = self._halves.pop(channel, "") + delta
+        if "\ud800" <= delta[-1:] <= "\udbff":
+            delta, self._halves[channel] = delta[:-1], delta[-1]
+        delta = delta.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "surrogatepass")
+        # In arguments, a replacement character would run as a value that the model never wrote.
+        return _escaped(delta) if isinstance(channel, Draft) else storable(delta)
+
+
+def _escaped(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()

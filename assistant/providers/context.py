@@ -1,0 +1,140 @@
+"""Fitting a conversation into the model's context. Stored messages are never changed."""
+
+from bisect import bisect_left
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import accumulate
+
+from django.conf import settings
+
+from assistant.providers.models import model_info
+from assistant.providers.prompt import AssistantMessage, File, PastCall, Prompt, UserMessage
+
+Message = UserMessage | AssistantMessage
+
+BYTES_PER_TOKEN = 3  # Fewer than prose needs, since figures and JSON need more tokens.
+FRAME_TOKENS = 12  # Around each message, call and file.
+PAGE_TOKENS = 2000  # For an image, or one page of a PDF.
+# What one request may carry, under every provider's limit.
+MAX_MEDIA_BYTES = 22_000_000
+MAX_MEDIA_PAGES = 100
+EARLIER = "(Earlier messages were left out, to fit your context.)"
+CUT = "\n(The rest was left out, to fit your context.)"
+
+
+def fit(prompt: Prompt, *, room: int | None = None) -> tuple[Prompt, str]:
+    """The prompt within `room` tokens, and what to tell the user was left out of it."""
+    room = room or _learned_room(prompt) or room_of(prompt.model)
+    free = room - _fixed_tokens(prompt)
+    messages = list(prompt.messages)
+    notices = []
+    if start := _first_kept(messages, free=free, room=room):
+        first, *rest = messages[start:]
+        assert isinstance(first, UserMessage)
+        messages = [first._replace(context=f"{EARLIER}\n{first.context}".strip()), *rest]
+        notices.append(f"The oldest {start:,} messages were left out, to fit the model's context.")
+    if (shorter := _shortened(messages, free=free, room=room)) != messages:
+        messages = shorter
+        notices.append("The longest texts of this turn were cut, to fit the model's context.")
+    info = model_info(prompt.model)
+    if unread := [file.name for file in files_in(messages) if not info.takes(file)]:
+        notices.append(f"This model can't read {', '.join(unread)}, so it was told only the name.")
+    return replace(prompt, messages=messages), " ".join(notices)
+
+
+def room_of(model: str) -> int:
+    """The tokens that a prompt may take, leaving some for the reply."""
+    context = model_info(model).context_tokens
+    return context - min(context // 4, int(settings.TOOLCRIB_REPLY_TOKENS))
+
+
+def tokens_in(prompt: Prompt) -> int:
+    return _fixed_tokens(prompt) + sum(_tokens(message, 0) for message in prompt.messages)
+
+
+def files_in(messages: Iterable[Message]) -> list[File]:
+    return [file for m in messages if isinstance(m, UserMessage) for file in m.files]
+
+
+def file_tokens(file: File, room: int) -> int:
+    """Media count for their share of a request's bytes or pages, where that is the larger."""
+    if not file.data:
+        return _text_tokens(file.text)
+    share = max(len(file.data) / MAX_MEDIA_BYTES, file.pages / MAX_MEDIA_PAGES)
+    return max(file.pages * PAGE_TOKENS, int(share * room))
+
+
+def _learned_room(prompt: Prompt) -> int | None:
+    """If this model has refused this conversation as too long, the room that it then accepted."""
+    for message in reversed(prompt.messages):
+        native = message.native if isinstance(message, AssistantMessage) else {}
+        if "room" in native and native["model"] == prompt.model:
+            return int(native["room"])
+    return None
+
+
+def _first_kept(messages: list[Message], *, free: int, room: int) -> int:
+    """Where the oldest exchange that fits begins. The newest is always kept."""
+    before = [0, *accumulate(_tokens(message, room) for message in messages)]
+    if before[-1] <= free:
+        return 0
+    # A quarter of the room goes at a time, so that the cached prefix lasts for many turns.
+    step = max(room // 4, 1)
+    excess = -(-(before[-1] - free) // step) * step
+    starts = [0, *(n for n, message in enumerate(messages) if isinstance(message, UserMessage))]
+    return starts[min(bisect_left(starts, excess, key=before.__getitem__), len(starts) - 1)]
+
+
+def _shortened(messages: list[Message], *, free: int, room: int) -> list[Message]:
+    """Lower a cap on every text until they fit together, so that the longest lose the most."""
+    shorter, cap = messages, room
+    while cap > 50 and sum(_tokens(message, room) for message in shorter) > free:
+        cap = cap * 3 // 4
+        shorter = [_capped(message, cap, room) for message in messages]
+    return shorter
+
+
+def _capped(message: Message, cap: int, room: int) -> Message:
+    if isinstance(message, AssistantMessage):
+        calls = [_capped_call(call, cap) for call in message.calls]
+        return message._replace(text=_cut(message.text, cap), calls=calls or message.calls)
+    files = [
+        File(file.name, file.media_type, _cut(file.text, cap) or CUT)
+        if file_tokens(file, room) > cap
+        else file
+        for file in message.files
+    ]
+    return message._replace(text=_cut(message.text, cap), files=files or message.files)
+
+
+def _capped_call(call: PastCall, cap: int) -> PastCall:
+    is_long = _text_tokens(call.written) > cap
+    written = '{"left_out": "too long to repeat"}' if is_long else call.written
+    return call._replace(written=written, result=_cut(call.result, cap))
+
+
+def _cut(text: str, cap: int) -> str:
+    tokens = _text_tokens(text)
+    return text if tokens <= cap else text[: len(text) * cap // tokens] + CUT
+
+
+def _fixed_tokens(prompt: Prompt) -> int:
+    return _text_tokens(prompt.system) + sum(tool.tokens for tool in prompt.tools)
+
+
+def _tokens(message: Message, room: int) -> int:
+    tokens = _text_tokens(message.text)
+    if isinstance(message, UserMessage):
+        tokens += _text_tokens(message.context)
+        for file in message.files:
+            tokens += file_tokens(file, room)
+    elif message.calls:  # Reasoning goes back to the model only with calls.
+        tokens += _text_tokens(message.reasoning)
+        for call in message.calls:
+            tokens += _text_tokens(call.written) + _text_tokens(call.result)
+    return tokens
+
+
+def _text_tokens(text: str) -> int:
+    size = len(text) if text.isascii() else len(text.encode(errors="replace"))
+    return size // BYTES_PER_TOKEN + FRAME_TOKENS

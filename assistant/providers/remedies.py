@@ -1,0 +1,87 @@
+"""A second try for a request that the provider refused because of one thing in it.
+
+Without one, a single image or an expired signature would fail every later turn of a conversation.
+"""
+
+import re
+from dataclasses import dataclass, replace
+
+from assistant.providers.context import files_in, fit, tokens_in
+from assistant.providers.errors import Failure
+from assistant.providers.prompt import AssistantMessage, File, Prompt, UserMessage
+
+TOO_LONG = re.compile(
+    r"context[ _-]?(length|window|size|limit)|too (long|large|many tokens)|token limit"
+    r"|maximum (prompt length|number of tokens)|reduce the length",
+    re.IGNORECASE,
+)
+BAD_MEDIA = re.compile(r"image|pdf|document|\bfile|multi-?modal|vision", re.IGNORECASE)
+BAD_REASONING = re.compile(r"thinking|signature|encrypted|reasoning", re.IGNORECASE)
+MIN_ROOM = 1000
+
+
+@dataclass
+class Attempt:
+    prompt: Prompt
+    extras: tuple[str, ...]
+    room: int | None = None
+    cut_notice: str = ""
+    media_notice: str = ""
+
+    def amend(self, failure: Failure) -> str:
+        """Take out what the failure blames, and name it. Each remedy leaves less to take out."""
+        # llama.cpp answers 500 to what it will never accept.
+        if failure.status not in (400, 404, 413, 415, 422, 500):
+            return ""
+        if self._drop_extras(failure):
+            return "extra_field"
+        if (failure.status == 413 or TOO_LONG.search(failure.detail)) and self._shrink():
+            return "too_long"
+        if BAD_MEDIA.search(failure.detail) and self._drop_media():
+            return "media"
+        if failure.status == 400 and BAD_REASONING.search(failure.detail) and self._drop_native():
+            return "reasoning"
+        return ""
+
+    def _drop_extras(self, failure: Failure) -> bool:
+        # A plain word such as "include" may be in any message, so it counts only as the `param`.
+        blamed = {failure.param.partition(".")[0], *re.findall(r"\w+_\w+", failure.detail)}
+        before, self.extras = self.extras, tuple(x for x in self.extras if x not in blamed)
+        return self.extras != before
+
+    def _shrink(self) -> bool:
+        tokens = tokens_in(self.prompt)
+        room = tokens * 2 // 3
+        shorter, _ = fit(self.prompt, room=max(room, MIN_ROOM))
+        if tokens_in(shorter) > tokens * 0.9:
+            return False
+        self.prompt, self.room = shorter, max(room, MIN_ROOM)
+        self.cut_notice = (
+            "The provider found the conversation too long, so its oldest messages or longest "
+            "texts were left out."
+        )
+        return True
+
+    def _drop_media(self) -> bool:
+        names = ", ".join(file.name for file in files_in(self.prompt.messages) if file.data)
+        if not names:
+            return False
+        messages = [
+            m._replace(files=[*map(_unread, m.files)]) if isinstance(m, UserMessage) else m
+            for m in self.prompt.messages
+        ]
+        self.prompt = replace(self.prompt, messages=messages)
+        self.media_notice = f"The provider refused {names}, so the model was told only the name."
+        return True
+
+    def _drop_native(self) -> bool:
+        before = list(self.prompt.messages)
+        messages = [m._replace(native={}) if isinstance(m, AssistantMessage) else m for m in before]
+        self.prompt = replace(self.prompt, messages=messages)
+        return messages != before
+
+
+def _unread(file: File) -> File:
+    return (
+        file._replace(text="(Left out: the provider refused it.)", data=b"") if file.data else file
+    )

@@ -1,0 +1,41 @@
+"""Open models served without a reasoning parser begin their text with <think>...</think>."""
+
+from collections.abc import Callable
+
+from assistant.providers.reply import Reply
+
+OPEN, CLOSE = "<think>", "</think>"
+
+
+class ThinkTags:
+    """Give `feed` the text. Tags anywhere but at its start are only text."""
+
+    def __init__(self, reply: Reply) -> None:
+        self._reply = reply
+        self._held = ""  # May be the start of a tag.
+        self.feed: Callable[[str], None] = self._before
+
+    def flush(self) -> None:
+        (self._reply.think if self.feed == self._inside else self._reply.say)(self._held)
+
+    def _before(self, delta: str) -> None:
+        text = self._held + delta
+        start = text.lstrip()
+        if start.startswith(OPEN):
+            self._go_on(self._inside, start.removeprefix(OPEN))
+        elif OPEN.startswith(start) and len(text) < 100:
+            self._held = text
+        else:
+            self._go_on(self._reply.say, text)
+
+    def _inside(self, delta: str) -> None:
+        thought, closed, rest = (self._held + delta).partition(CLOSE)
+        before, bracket, after = thought.rpartition("<")
+        self._held = bracket + after if bracket and CLOSE.startswith(bracket + after) else ""
+        self._reply.think(before if self._held and not closed else thought)
+        if closed:
+            self._go_on(self._reply.say, rest)
+
+    def _go_on(self, feed: Callable[[str], None], text: str) -> None:
+        self.feed, self._held = feed, ""
+        feed(text)
