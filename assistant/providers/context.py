@@ -1,7 +1,7 @@
 """Fitting a conversation into the model's context. Stored messages are never changed."""
 
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import accumulate
 
@@ -36,9 +36,7 @@ def fit(prompt: Prompt, *, room: int | None = None) -> tuple[Prompt, str]:
     if (shorter := _shortened(messages, free=free, room=room)) != messages:
         messages = shorter
         notices.append("The longest texts of this turn were cut, to fit the model's context.")
-    info = model_info(prompt.model)
-    if unread := [file.name for file in files_in(messages) if not info.takes(file)]:
-        notices.append(f"This model can't read {', '.join(unread)}, so it was told only the name.")
+    notices += _unseen(messages, prompt.model)
     return replace(prompt, messages=messages), " ".join(notices)
 
 
@@ -62,6 +60,17 @@ def file_tokens(file: File, room: int) -> int:
         return _text_tokens(file.text)
     share = max(len(file.data) / MAX_MEDIA_BYTES, file.pages / MAX_MEDIA_PAGES)
     return max(file.pages * PAGE_TOKENS, int(share * room))
+
+
+def _unseen(messages: list[Message], model: str) -> Iterator[str]:
+    """What the model won't see of the files. A loss in reading one is told once, as it is sent."""
+    questions = [message for message in messages if isinstance(message, UserMessage)]
+    for file in files_in(questions):
+        if file.data and not model_info(model).takes(file):
+            yield f"This model can't see {file.left_out + ' of ' if file.text else ''}{file.name}."
+    for file in files_in(questions[-1:]):
+        if file.left_out and not file.data:
+            yield f"The model was sent the text of {file.name}, without {file.left_out}."
 
 
 def _learned_room(prompt: Prompt) -> int | None:

@@ -18,6 +18,7 @@ from tools.arguments import Rejected, parse_strictly
 
 NO_REPLY = "(No reply.)"
 GO_ON = "Continue."
+UNREAD = "(Left out: you can't be sent this file. Tell the user if it matters.)"
 _NOT_IN_A_NAME = re.compile(r"[^a-zA-Z0-9_-]")
 
 
@@ -96,14 +97,10 @@ def _entries(prompt: Prompt) -> Iterator[Question | Answer]:
 def _question(message: UserMessage, model: str) -> Question:
     parts: list[str | File] = [message.context] if message.context.strip() else []
     for file in message.files:
-        if not file.data:
-            parts.append(_quoted("file", file.name, file.text))
-        elif model_info(model).takes(file):
+        if file.data and model_info(model).takes(file):
             parts += [f"Attached: {file.name}", file]
         else:
-            parts.append(
-                _quoted("file", file.name, "(Left out: you can't read this kind of file.)")
-            )
+            parts.append(_quoted("file", file.name, file.text or UNREAD))
     if message.text.strip():
         parts.append(message.text)
     return Question(parts or ["(No text.)"])

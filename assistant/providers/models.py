@@ -15,7 +15,6 @@ from assistant.providers.reply import ProviderError, Usage
 logger = logging.getLogger(__name__)
 
 UNKNOWN_CONTEXT_TOKENS = 128_000
-LOCAL_CONTEXT_TOKENS = 16_384
 OPENAI_MAX_TOOLS = 128
 ANTHROPIC_MAX_TOOLS = 512  # Ours: Anthropic states no limit.
 
@@ -27,7 +26,7 @@ class ModelInfo(NamedTuple):
     takes_pdfs: bool
 
     def takes(self, file: File) -> bool:
-        return not file.data or (self.takes_images if file.is_image else self.takes_pdfs)
+        return self.takes_images if file.is_image else self.takes_pdfs
 
 
 class Listing(NamedTuple):
@@ -36,15 +35,14 @@ class Listing(NamedTuple):
 
 
 def model_info(model: str) -> ModelInfo:
+    is_local = model.startswith("local:")
     is_text_only = (
-        model.startswith("local:")
-        or "deepseek" in model.lower()
-        or model in settings.TOOLCRIB_TEXT_ONLY_MODELS
+        is_local or "deepseek" in model.lower() or model in settings.TOOLCRIB_TEXT_ONLY_MODELS
     )
-    context = settings.TOOLCRIB_CONTEXT_TOKENS.get(model) or _listing(model).context_tokens
+    stated = settings.LLAMA_ARG_CTX_SIZE if is_local else settings.TOOLCRIB_CONTEXT_TOKENS
     return ModelInfo(
         max_tools=ANTHROPIC_MAX_TOOLS if model.startswith("anthropic:") else OPENAI_MAX_TOOLS,
-        context_tokens=context or UNKNOWN_CONTEXT_TOKENS,
+        context_tokens=stated or _listing(model).context_tokens or UNKNOWN_CONTEXT_TOKENS,
         takes_images=not is_text_only,
         takes_pdfs=not is_text_only,
     )
@@ -75,7 +73,7 @@ def load_prices() -> None:
 def _listing(model: str) -> Listing:
     kind, _, name = model.partition(":")
     if kind == "local":
-        return Listing(LOCAL_CONTEXT_TOKENS, lambda usage: Decimal(0))
+        return Listing(price=lambda usage: Decimal(0))
     import genai_prices
 
     # A host that the list doesn't know is taken for a gateway, which charges the maker's price.

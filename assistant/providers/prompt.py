@@ -11,9 +11,10 @@ from tools.spec import ToolSpec
 class File(NamedTuple):
     name: str
     media_type: str
-    text: str  # Empty if the model is to be sent `data` instead.
+    text: str  # Sent if there is no `data`, or if the model doesn't take it.
     data: bytes = b""
     pages: int = 1  # Of `data`.
+    left_out: str = ""  # What the file holds that `text` lacks, such as "3 pictures".
 
     @property
     def is_image(self) -> bool:

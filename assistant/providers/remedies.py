@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from assistant.providers.context import files_in, fit, tokens_in
 from assistant.providers.errors import Failure
-from assistant.providers.prompt import AssistantMessage, File, Prompt, UserMessage
+from assistant.providers.prompt import AssistantMessage, Prompt, UserMessage
 
 TOO_LONG = re.compile(
     r"context[ _-]?(length|window|size|limit)|too (long|large|many tokens)|token limit"
@@ -67,11 +67,13 @@ class Attempt:
         if not names:
             return False
         messages = [
-            m._replace(files=[*map(_unread, m.files)]) if isinstance(m, UserMessage) else m
+            m._replace(files=[file._replace(data=b"") for file in m.files])
+            if isinstance(m, UserMessage)
+            else m
             for m in self.prompt.messages
         ]
         self.prompt = replace(self.prompt, messages=messages)
-        self.media_notice = f"The provider refused {names}, so the model was told only the name."
+        self.media_notice = f"The provider refused {names}, so the model did not see it."
         return True
 
     def _drop_native(self) -> bool:
@@ -79,9 +81,3 @@ class Attempt:
         messages = [m._replace(native={}) if isinstance(m, AssistantMessage) else m for m in before]
         self.prompt = replace(self.prompt, messages=messages)
         return messages != before
-
-
-def _unread(file: File) -> File:
-    return (
-        file._replace(text="(Left out: the provider refused it.)", data=b"") if file.data else file
-    )

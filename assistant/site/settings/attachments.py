@@ -1,1 +1,11 @@
-"""Settings for attachments."""
+"""Limits on attached files."""
+
+from assistant.site.environment import env
+
+# Files with one message.
+TOOLCRIB_MAX_ATTACHMENTS = env.int("TOOLCRIB_MAX_ATTACHMENTS", 20)
+# Bytes in one file.
+TOOLCRIB_MAX_ATTACHMENT_BYTES = env.int("TOOLCRIB_MAX_ATTACHMENT_BYTES", 20_000_000)
+# The time and the memory that reading one PDF, document, workbook or image may take.
+TOOLCRIB_EXTRACTION_SECONDS = env.float("TOOLCRIB_EXTRACTION_SECONDS", 30)
+TOOLCRIB_EXTRACTION_MEGABYTES = env.int("TOOLCRIB_EXTRACTION_MEGABYTES", 1024)

@@ -1,15 +1,14 @@
 """Models, and how long to wait for them."""
 
-import environ
-
 from assistant.local.model import configured_models
-
-env = environ.Env()
+from assistant.site.environment import env
 
 # The models people can choose from, comma-separated. The first is the default.
 TOOLCRIB_MODELS = configured_models()
-# Context sizes that the price list lacks or has wrong, as in `openai-chat:NAME=32768,...`.
-TOOLCRIB_CONTEXT_TOKENS = env.dict("TOOLCRIB_CONTEXT_TOKENS", cast={"value": int}, default={})
+# The context size of hosted models, in tokens. 0 takes each one's from the price list.
+TOOLCRIB_CONTEXT_TOKENS = env.int("TOOLCRIB_CONTEXT_TOKENS", 0)
+# The context size of `local:` models, in tokens. llama.cpp reads the same variable.
+LLAMA_ARG_CTX_SIZE = env.int("LLAMA_ARG_CTX_SIZE", 16_384)
 # Models that take neither images nor PDFs, comma-separated.
 TOOLCRIB_TEXT_ONLY_MODELS = env.list("TOOLCRIB_TEXT_ONLY_MODELS", default=[])
 # Tokens of the context kept free for one reply, and Anthropic's `max_tokens`.

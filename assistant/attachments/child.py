@@ -1,0 +1,39 @@
+"""Parsers run in a process of their own, so that a hostile or huge file can't hurt a worker."""
+
+import logging
+import os
+import subprocess
+import sys
+import threading
+
+from django.conf import settings
+
+from assistant.extraction import Extracted, Unusable
+
+logger = logging.getLogger(__name__)
+
+_at_once = threading.Semaphore(4)  # Bounds the memory that uploads take together.
+
+
+def extract_in_child(kind: str, data: bytes, *, max_characters: int) -> Extracted:
+    seconds = settings.TOOLCRIB_EXTRACTION_SECONDS
+    limits = [max_characters, settings.TOOLCRIB_EXTRACTION_MEGABYTES, int(seconds) + 1]
+    command = [sys.executable, "-P", "-m", "assistant.extraction", kind, *map(str, limits)]
+    env = {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"}  # No secrets.
+    try:
+        with _at_once:
+            child = subprocess.run(
+                command,
+                input=data,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                env=env,
+                timeout=seconds,
+                check=True,
+            )
+    except subprocess.TimeoutExpired:
+        raise Unusable(f"Reading it took more than {seconds:g} seconds. Attach a part.") from None
+    except subprocess.CalledProcessError as error:
+        logger.warning("The %s reader ended with status %s.", kind, error.returncode)
+        raise Unusable("It is damaged, or needs too much memory to read.") from None
+    return Extracted.unpack(child.stdout)
