@@ -1,26 +1,31 @@
 import logging
+from concurrent.futures import ThreadPoolExecutor
 
 from celery import shared_task
-from django.conf import settings
 
-from tools.importing.sync import sources_due, sync_source
+from tools.importing.sync import release_connection, sources_due, sync_source
 from tools.models import Source
 from tools.sources import SourceError
 
 logger = logging.getLogger(__name__)
 
+SYNCS_AT_ONCE = 16
+
 
 @shared_task
 def sync_due() -> None:
-    """One task a source, so that one that is slow or broken holds up no other."""
-    for source in sources_due():
-        sync_one.apply_async([source.pk], expires=settings.TOOLCRIB_LISTING_SECONDS)
+    """Side by side within one task, so that hung sources hold up neither others nor the queue."""
+    with ThreadPoolExecutor(SYNCS_AT_ONCE, "sync") as threads:
+        syncs = [threads.submit(sync_one, source.pk) for source in sources_due()]
+    for sync in syncs:
+        sync.result()  # Raises what nobody foresaw, once every source has had its turn.
 
 
 @shared_task
 def sync_one(source_id: int) -> None:
-    for source in Source.objects.filter(pk=source_id):
-        try:
-            sync_source(source)
-        except SourceError as error:
-            logger.warning("Could not sync %s: %s", source.name, error)
+    try:
+        sync_source(Source.objects.get(pk=source_id))
+    except (SourceError, Source.DoesNotExist) as error:
+        logger.warning("Could not sync source %s: %s", source_id, error)
+    finally:
+        release_connection()

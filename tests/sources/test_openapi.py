@@ -156,6 +156,15 @@ def test_a_documents_path_cannot_name_another_host(backend):
     assert backend.hits[0].path == "/@elsewhere.example/x"
 
 
+def test_a_query_that_is_written_into_the_path(backend):
+    get = {"operationId": "x", "parameters": [parameter("town", "path", required=True)]}
+    imported(api({"/weather?v=2&city={town}#now": {"get": get}}), base_url=backend.url)
+
+    call("x", {"city": "a&v=3"})
+
+    assert backend.hits[0].path == "/weather?v=2&city=a%26v%3D3"
+
+
 def test_only_get_and_head_are_reads_and_repeated_ids_stay_apart(db):
     same = {"operationId": "same"}
     imported(api({"/a": {"get": same, "delete": same, "head": {}}}), trust_hints=True)

@@ -10,7 +10,7 @@ from tools.importing.sync import apply, sources_due, sync_source
 from tools.models import Source, SyncState, Tool
 from tools.registry import current_version
 from tools.sources import SourceError
-from tools.tasks import sync_one
+from tools.tasks import sync_due, sync_one
 
 READ, WRITE = listed("read", readOnlyHint=True), listed("write")
 
@@ -155,6 +155,21 @@ def test_only_sources_that_can_be_asked_fall_due(server, settings):
     assert [source.name for source in sources_due()] == ["desk"]
     with pytest.raises(SourceError, match="Import it again"):
         sync_source(Source.objects.get(name="file"))
+
+
+@pytest.mark.django_db(transaction=True)
+def test_hung_sources_hold_up_no_other(settings):
+    settings.TOOLCRIB_LISTING_SECONDS = 0.5
+    with Backend() as hung, Backend() as well:
+        hung.delay, well.body = 5, {"tools": [READ]}
+        for number, server in enumerate([hung] * 5 + [well]):
+            Source.objects.create(name=f"s{number}", kind="http", document_url=server.url)
+
+        sync_due()
+
+    first, *others = SyncState.objects.order_by("finished")
+    assert first.summary == "1 added"
+    assert [bool(state.error) for state in others] == [True] * 5
 
 
 def test_a_tool_keeps_its_name_unless_it_is_taken_or_not_portable(server):

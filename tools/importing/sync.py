@@ -6,7 +6,7 @@ from typing import Any
 
 from django.conf import settings
 from django.contrib.auth.models import Group
-from django.db import transaction
+from django.db import connection, transaction
 from django.forms.models import model_to_dict
 from django.utils import timezone
 from simple_history.utils import bulk_create_with_history
@@ -50,6 +50,7 @@ def sync_source(source: Source, *, by: User | None = None) -> Report:
     if not source.can_sync:
         raise SourceError(f"{source.name} has no document URL to sync from. Import it again.")
     _record(source, started=timezone.now(), finished=None)
+    release_connection()
     try:
         listing = screen(ask(lambda: kind_of(source).list_tools(source)), source=source)
     except Exception as error:
@@ -72,6 +73,12 @@ def sources_due() -> list[Source]:
     recently = timezone.now() - timedelta(minutes=settings.TOOLCRIB_SYNC_MINUTES)
     waiting = Source.objects.exclude(kind="python").exclude(sync_state__started__gt=recently)
     return [source for source in waiting if source.can_sync]
+
+
+def release_connection() -> None:
+    """Hand this thread's connection back to the pool, rather than hold it through a long wait."""
+    if not connection.in_atomic_block:
+        connection.close()
 
 
 def _lock_registry() -> None:

@@ -104,4 +104,5 @@ def _addresses(servers: Any) -> list[str]:
 
 
 def _address(url: str, variables: dict[str, Any]) -> str:
-    return PLACEHOLDER.sub(lambda m: str(variables.get(m[1], {}).get("default", m[0])), url)
+    filled = PLACEHOLDER.sub(lambda m: str(variables.get(m[1], {}).get("default", m[0])), url)
+    return filled.rstrip("/") or "/"

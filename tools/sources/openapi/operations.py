@@ -70,22 +70,25 @@ class _Arguments:
 
     def __init__(self, operation: Operation, translator: Translator) -> None:
         self._translator = translator
-        path = operation.path.partition("#")[0]  # A fragment only keeps two paths' keys apart.
+        # Authors put a query or a fragment in a path to keep two operations' keys apart.
+        path, _, query = operation.path.partition("#")[0].partition("?")
+        fixed = "&".join(pair for pair in query.split("&") if not PLACEHOLDER.search(pair))
         self.schema: Schema = {"type": "object", "properties": {}, "required": []}
         self.schema["additionalProperties"] = False
-        self.binding: dict[str, Any] = {"method": operation.method, "path": path}
+        self.binding: dict[str, Any] = {"method": operation.method}
+        self.binding["path"] = f"{path}?{fixed}" if fixed else path
         self.missing_headers: list[str] = []
 
         places: dict[str, dict[str, Any]] = defaultdict(dict)
         for parameter in map(translator.resolve, operation.parameters):
             places[parameter["in"]][str(parameter["name"])] = parameter
-        for name in dict.fromkeys(PLACEHOLDER.findall(path.partition("?")[0])):
+        for name in dict.fromkeys(PLACEHOLDER.findall(path)):
             declared = places["path"].get(name, {"type": "string"})
             self._add_parameter(name, "path", declared | {"required": True})
+        for key, name in re.findall(r"([^&=]+)=\{([^{}]+)\}", query):
+            places["query"].setdefault(key, places["path"].get(name, {"type": "string"}))
         for name, parameter in places["query"].items():
             self._add_parameter(name, "query", parameter)
-        if PLACEHOLDER.search(path.partition("?")[2]):
-            raise Unsupported("Its path has a query with {names} in it.")
         for name, parameter in places["header"].items():
             self._fix_header(name, parameter)
         if any(map(_is_required, places["cookie"].values())):
@@ -125,7 +128,12 @@ class _Arguments:
             self.binding.setdefault("headers", {})[name] = text
 
     def _add_body(self, body: dict[str, Any]) -> None:
-        media_type = _choose_media_type(body["content"])
+        usually_bare = self.binding["method"] not in ("POST", "PUT", "PATCH")
+        if (media_type := _choose_media_type(body["content"])) is None:
+            if usually_bare and not _is_required(body):
+                return
+            offered = ", ".join(body["content"])
+            raise Unsupported(f"Its body is {offered}. Only JSON, forms and text can be sent.")
         content = body["content"][media_type] or {}
         schema = content.get("schema") or {}
         self.binding["body"] = JSON if "*" in media_type else media_type.partition(";")[0].strip()
@@ -143,7 +151,6 @@ class _Arguments:
             self.binding["whole_body"] = self._add(
                 "body", _described(schema, body), required=_is_required(body), rule={"in": "body"}
             )
-        usually_bare = self.binding["method"] not in ("POST", "PUT", "PATCH")
         if not _is_required(body) and (usually_bare or "whole_body" in self.binding):
             self.binding["body_is_optional"] = True
 
@@ -225,9 +232,13 @@ def _swagger_body(places: dict[str, dict[str, Any]], consumes: list[str]) -> dic
     return {"content": {kind: {"schema": schema, "encoding": fields}}}
 
 
-def _choose_media_type(offered: dict[str, Any]) -> str:
+def _choose_media_type(offered: dict[str, Any]) -> str | None:
     for wanted in (JSON, r".*[/+]json", r"(\*|application)/\*", FORM, MULTIPART, r"text/(?!xml).*"):
         for media_type in offered:
             if re.fullmatch(wanted, media_type.partition(";")[0].strip()):
                 return media_type
-    raise Unsupported(f"Its body is {', '.join(offered)}. Only JSON, forms and text can be sent.")
+    # YAML, XML and the like can be sent where the document describes them as a plain string.
+    strings = (
+        t for t, c in offered.items() if ((c or {}).get("schema") or {}).get("type") == "string"
+    )
+    return next(strings, None)
