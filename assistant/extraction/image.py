@@ -23,17 +23,23 @@ def extract(data: bytes, max_characters: int) -> Extracted:
     if getattr(image, "is_animated", False) and image.format != "MPO":
         raise Unusable("It has several frames or pages. Attach one, or a PDF.")
     is_small = max(image.size) <= MAX_SIDE and len(data) <= MAX_BYTES
-    image.thumbnail((MAX_SIDE, MAX_SIDE))
-    image.load()  # A file that was cut short fails here.
     is_upright = image.getexif().get(ExifTags.Base.Orientation, 1) == 1
     if image.format in SENT_AS_THEY_ARE and is_small and is_upright and image.mode != "CMYK":
+        image.load()  # A file that was cut short fails here.
         return Extracted(Image.MIME[image.format], data=data)
-    return _encoded(ImageOps.exif_transpose(image), is_photo=image.format in ("JPEG", "MPO"))
+    return _encoded(_resized(image), is_photo=image.format in ("JPEG", "MPO"))
+
+
+def _resized(image: Image.Image) -> Image.Image:
+    if image.mode.startswith("I;16"):  # Converting alone would clip it to white.
+        image = image.convert("I").point(lambda value: value / 256).convert("L")
+    elif image.mode in ("1", "P"):  # Pillow shrinks these by skipping pixels, and so thin lines.
+        image = image.convert("L" if image.mode == "1" else "RGBA")
+    image.thumbnail((MAX_SIDE, MAX_SIDE))
+    return ImageOps.exif_transpose(image)
 
 
 def _encoded(image: Image.Image, *, is_photo: bool) -> Extracted:
-    if image.mode.startswith("I;16"):  # Converting would clip it to white.
-        image = image.convert("I").point(lambda value: value / 256)
     page = Image.new("RGBA", image.size, "white")
     image = Image.alpha_composite(page, image.convert("RGBA")).convert("RGB")
     if not is_photo:

@@ -2,6 +2,7 @@
 
 import os
 import urllib.request
+from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -76,10 +77,16 @@ def _base_url(vendor: str, default: str, key: str) -> str:
     base_url = _variable(f"{vendor}_BASE_URL")
     if not base_url and not key:
         raise ProviderError(f"This model needs a key. Set {vendor}_API_KEY and restart Toolcrib.")
-    if base_url and not base_url.startswith(("http://", "https://")):
-        raise ProviderError(f"{vendor}_BASE_URL must start with http:// or https://.")
-    return base_url or default
+    with suppress(ValueError):
+        url = URL(base_url or default)
+        # aiohttp refuses to send a key beside a password.
+        if url.scheme in ("http", "https") and url.host and not (url.user and key):
+            return base_url or default
+    raise ProviderError(f"{vendor}_BASE_URL must look like https://HOST/PATH, with no password.")
 
 
 def _variable(name: str) -> str:
-    return os.environ.get(name, "").strip()
+    value = os.environ.get(name, "").strip()
+    if not value.isprintable():
+        raise ProviderError(f"{name} holds a line break or another control character.")
+    return value

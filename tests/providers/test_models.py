@@ -1,0 +1,48 @@
+from decimal import Decimal
+
+import pytest
+
+from assistant.providers.models import cost_of, model_info, model_problem
+from assistant.providers.reply import Usage
+
+
+def test_cache_reads_and_writes_have_their_own_prices():
+    usage = Usage(3_000_000, 1_000_000, 1_000_000, output_tokens=1_000_000)
+
+    # Dollars a million: 1 for input, 0.10 read, 1.25 written, 5 for output.
+    assert cost_of("anthropic:claude-haiku-4-5", usage) == Decimal("7.35")
+    assert cost_of("local:tiny.gguf", usage) == 0
+    assert cost_of("openai-chat:home-made", usage) is None
+
+
+def test_limits_come_from_the_price_list_unless_they_are_set(settings):
+    assert model_info("anthropic:claude-haiku-4-5").context_tokens == 200_000
+    assert model_info("openai-chat:home-made").max_tools == 128
+    settings.TOOLCRIB_CONTEXT_TOKENS = 32_768
+    assert model_info("anthropic:claude-haiku-4-5").context_tokens == 32_768
+    assert model_info("local:tiny.gguf").context_tokens == settings.LLAMA_ARG_CTX_SIZE
+
+
+@pytest.mark.parametrize(
+    ("model", "variables", "told"),
+    [
+        ("anthropic:x", {}, "Set ANTHROPIC_API_KEY"),
+        ("openai-responses:x", {"ANTHROPIC_API_KEY": "k"}, "Set OPENAI_API_KEY"),
+        ("openai-chat:x", {"OPENAI_BASE_URL": "localhost:11434"}, "OPENAI_BASE_URL must"),
+        ("openai-chat:x", {"OPENAI_BASE_URL": "http://localhost:port"}, "OPENAI_BASE_URL must"),
+        ("openai-chat:x", {"OPENAI_API_KEY": "two\nlines"}, "OPENAI_API_KEY holds"),
+        ("gpt-4o", {}, "openai-chat:NAME"),
+        ("local:absent.gguf", {}, "toolcrib up"),
+        ("openai-chat:x", {"OPENAI_BASE_URL": "http://localhost:11434/v1"}, ""),
+        ("anthropic:x", {"ANTHROPIC_AUTH_TOKEN": "t"}, ""),
+    ],
+)
+def test_a_model_that_cannot_be_tried_says_what_to_set(monkeypatch, model, variables, told):
+    for name in ("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "OPENAI_API_KEY", "OPENAI_BASE_URL"):
+        monkeypatch.delenv(name, raising=False)
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+
+    problem = model_problem(model)
+
+    assert told in problem and bool(problem) == bool(told)
