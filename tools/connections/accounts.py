@@ -1,5 +1,6 @@
 """Which sources a user may connect to, and how each connection stands."""
 
+import logging
 from typing import NamedTuple
 
 from asgiref.sync import async_to_sync
@@ -11,6 +12,8 @@ from tools.credentials.personal import Locker, pasted_token
 from tools.models import Credential, PersonalSecret, User
 from tools.permissions import permitted_tools
 from tools.sources import SourceError
+
+logger = logging.getLogger(__name__)
 
 
 class Connection(NamedTuple):
@@ -37,7 +40,8 @@ def disconnect(*, credential: Credential, user: User) -> bool:
         from tools.credentials import oauth
 
         return async_to_sync(oauth.revoke)(credential, user)
-    except SourceError:
+    except SourceError as error:
+        logger.warning("A token for %s was not revoked: %s", credential.source, error)
         return False
     finally:
         Locker(credential, user).rows.delete()

@@ -1,4 +1,3 @@
-import re
 from typing import cast
 from urllib.parse import parse_qs, urlsplit
 
@@ -29,9 +28,6 @@ class TokenForm(forms.Form):
             "invalid": "A token is one line of plain ASCII. Copy it again.",
         },
     )
-
-    def clean_token(self) -> str:
-        return re.sub(r"(?i)\Abearer +", "", self.cleaned_data["token"])
 
 
 @login_required

@@ -2,7 +2,7 @@
 
 from tools import db
 from tools.credentials import personal
-from tools.credentials.auth import Auth, Token, basic, not_connected, secrets_among
+from tools.credentials.auth import Auth, Token, bare, basic, not_connected, secrets_among
 from tools.credentials.shared import origin, read_secrets
 from tools.imports import preload
 from tools.models import Credential, Source, User
@@ -22,12 +22,12 @@ async def auth_for(source: Source, user: User | None) -> Auth:
     token = await _token(credential, stored.secret, user)
     if token.value:
         name, prefix = _carrier(credential)
-        pairs = {key: value for key, value in pairs.items() if key.lower() != name.lower()}
-        pairs[name] = prefix + token.value
+        value = prefix + bare(token.value) if prefix else token.value
+        pairs = {key: pairs[key] for key in pairs if key.lower() != name.lower()} | {name: value}
     return Auth(
         headers=pairs if source.url else {},
         environment={} if source.url else pairs,
-        secrets=tuple(filter(None, (stored.secret, token.value, *secrets_among(pairs)))),
+        secrets=tuple(filter(None, (stored.secret, bare(token.value), *secrets_among(pairs)))),
         identity=(credential.kind, credential.name, credential.scopes, credential.sealed),
         account=token.account,
         connect_url=personal.connect_url(source) if credential.kind in Credential.PERSONAL else "",

@@ -67,6 +67,12 @@ class Auth:
 
     def refusal(self) -> SourceError:
         """What to raise for a 401 that a new token can't cure."""
+        if self.connect_url and self.account is None:
+            return NotConnected(
+                "The service lists its tools only to someone who is signed in. An admin must "
+                f"connect their account at {settings.TOOLCRIB_URL}{self.connect_url}, then sync.",
+                url=self.connect_url,
+            )
         if self.connect_url:
             return not_connected("the service refused this user's credential", self.connect_url)
         if self.secrets:
@@ -83,12 +89,17 @@ def basic(name: str, password: str) -> str:
     return base64.b64encode(f"{name}:{password}".encode()).decode()
 
 
+def bare(token: str) -> str:
+    """Without the word that goes before it in a header, which people copy along with it."""
+    return re.sub(r"(?i)\A(bearer|basic|token) +", "", token)
+
+
 def secrets_among(pairs: Mapping[str, str]) -> Iterator[str]:
     for name, value in pairs.items():
         shape = _SECRET_SHAPE.search(value)
         if shape or _SECRET_NAME.search(name):
             yield value
-            yield re.sub(r"(?i)\A(bearer|basic|token) +", "", value)
+            yield bare(value)
         if shape and shape[1]:
             yield shape[1]
 

@@ -45,7 +45,8 @@ async def client_token(credential: Credential, secret: str) -> Token:
         kept = _kept.get(credential.pk)
         if not kept or kept.asked_with != asked_with or kept.good_until <= time.monotonic():
             grant = await _ask(credential, secret)
-            good_until = time.monotonic() + 0.9 * (grant.expires_in or math.inf)
+            lifetime = math.inf if grant.expires_in is None else grant.expires_in
+            good_until = time.monotonic() + 0.9 * lifetime
             kept = _kept[credential.pk] = _Kept(grant.access_token, good_until, asked_with)
         return Token(kept.value, kept.discard)
 

@@ -9,7 +9,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from tools.credentials.auth import Token
-from tools.credentials.shared import audience, validate_pair
+from tools.credentials.shared import audience
 from tools.credentials.vault import Unusable, seal, unseal
 from tools.models import Credential, PersonalSecret, Source, User
 
@@ -70,7 +70,6 @@ def pasted_token(credential: Credential, user: User) -> Token | None:
 
 
 def save_token(*, credential: Credential, user: User, token: str) -> None:
-    validate_pair("Authorization", token, as_header=True)
     locker = Locker(credential, user)
     with transaction.atomic():
         locker.rows.delete()

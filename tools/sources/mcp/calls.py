@@ -14,9 +14,9 @@ from prometheus_client import Counter
 
 from tools.credentials import Auth, auth_for
 from tools.models import Source, User
-from tools.sources import Invocation, Listing, Output, SourceError
+from tools.sources import Invocation, Listing, Output, SourceError, Unanswered
 from tools.sources.listed import from_mcp
-from tools.sources.mcp.failures import Unanswered, explain, never_arrived, root
+from tools.sources.mcp.failures import explain, never_arrived, root
 from tools.sources.mcp.results import as_text
 from tools.sources.mcp.sessions import NotStarted, Session, session_for
 from tools.sources.mcp.transports import Status
@@ -109,7 +109,8 @@ def _failed(error: Exception, invocation: Invocation, session: Session, auth: Au
     # A lost session is a 404. Some servers say 400, which is too vague to resend a write on.
     if had_session and (status == 404 or (status == 400 and invocation.tool.read_only)):
         raise _Reconnect(SourceError(f"Not run. {why}"))
-    raise SourceError(f"Not run. {why}") from None
+    advice = " It may have restarted; the next call connects anew." if session.suspect else ""
+    raise SourceError(f"Not run. {why}{advice}") from None
 
 
 async def _follow_rounds(message: Any, call_next: Any) -> Any:

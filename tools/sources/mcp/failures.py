@@ -16,10 +16,6 @@ from tools.sources.mcp.sessions import NotStarted
 from tools.sources.mcp.transports import Status, TooLarge
 
 
-class Unanswered(Exception):
-    """The request may have reached the service. The message is safe to show."""
-
-
 def root(error: BaseException) -> BaseException:
     """The error inside the wrappers that task groups, the SDK and sessions put around it."""
     if isinstance(error, BaseExceptionGroup):

@@ -4,7 +4,6 @@ import re
 from copy import copy
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
-from urllib.parse import urlsplit
 
 import pydantic
 from django.core.exceptions import ValidationError
@@ -13,6 +12,7 @@ from django.utils.text import slugify
 from tools import db
 from tools.credentials.shared import attach_extras, validate_pair
 from tools.models import Source
+from tools.models.source import validate_url
 from tools.sources import Listing, SourceError, kind_of
 
 MAX_SERVERS = 100
@@ -120,23 +120,18 @@ def _server(name: str, entry: _Entry) -> Found:
         if value is not None
     }
     for text in (entry.url, entry.command, entry.cwd or "", *entry.args, *extras.values()):
+        if db.storable(text) != text:
+            raise ValidationError("It holds characters that can't be passed on.")
         # Filling these in from our environment would hand the app's secrets to the server.
         if placeholder := _PLACEHOLDER.search(text):
             raise ValidationError(f"Write the value in place of ${{{placeholder[1]}}}.")
     for key, value in extras.items():
         validate_pair(key, value, as_header=bool(entry.url))
     if entry.url:
-        _check_url(entry.url)
+        validate_url(entry.url)
         headers = {key: value.strip() for key, value in extras.items()}
         return Found(Source(name=name, kind="mcp", url=entry.url), headers)
     config = {"command": entry.command, "args": entry.args}
     if entry.cwd:
         config["cwd"] = entry.cwd
     return Found(Source(name=name, kind="mcp", config=config), extras)
-
-
-def _check_url(url: str) -> None:
-    if not re.match(r"https?://[^/\s]", url):
-        raise ValidationError('Its "url" must begin with http:// or https://.')
-    if "@" in urlsplit(url).netloc:
-        raise ValidationError('Its "url" holds a password. Put that under "headers".')

@@ -2,10 +2,12 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
-from typing import Any
+import signal
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from typing import Any, TextIO
 
+import anyio
 import httpx2
 from django.conf import settings
 from mcp import StdioServerParameters, stdio_client
@@ -40,6 +42,7 @@ class Stdio:
         self.auth, self._config = auth, source.config
         self._stderr = b""
         self._output: Any = None
+        self._process: Any = None
 
     @property
     def alive(self) -> bool:
@@ -58,19 +61,33 @@ class Stdio:
             cwd=self._config.get("cwd") or None,
             env=dict(self.auth.environment),
         )
+        async with AsyncExitStack() as stack:
+            connection: Any = stdio_client(command, errlog=stack.enter_context(self._stderr_pipe()))
+            stack.push_async_callback(self._make_sure_it_ended)
+            self._output, sink = await stack.enter_async_context(connection)
+            self._process = connection.gen.ag_frame.f_locals["process"]  # The SDK offers no handle.
+            yield self._output, sink
+
+    async def _make_sure_it_ended(self) -> None:
+        """The SDK's patient shutdown is cut short if the event loop ends in the middle of it."""
+        if self._process and self._process.returncode is None:
+            with anyio.move_on_after(1, shield=True), suppress(ProcessLookupError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+                await self._process.aclose()
+
+    @contextmanager
+    def _stderr_pipe(self) -> Iterator[TextIO]:
         loop = asyncio.get_running_loop()
         ours, theirs = os.pipe()
         os.set_blocking(ours, False)
         loop.add_reader(ours, self._read_stderr, ours)
-        try:
-            with os.fdopen(theirs, "w") as stderr:
-                async with stdio_client(command, errlog=stderr) as streams:
-                    self._output = streams[0]
-                    yield streams
-        finally:
-            loop.remove_reader(ours)
-            self._read_stderr(ours)
-            os.close(ours)
+        with os.fdopen(theirs, "w") as stderr:
+            try:
+                yield stderr
+            finally:
+                loop.remove_reader(ours)
+                self._read_stderr(ours)
+                os.close(ours)
 
     def _read_stderr(self, pipe: int) -> None:
         with suppress(BlockingIOError):

@@ -1,0 +1,15 @@
+import pytest
+
+from tests.support.backend import Backend
+
+
+@pytest.fixture
+def backend():
+    with Backend() as running:
+        yield running
+
+
+@pytest.fixture
+def elsewhere():
+    with Backend() as running:
+        yield running
