@@ -14,6 +14,10 @@ hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis_settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--fault-turns", type=int, default=60, help="turns in the random fault run")
+
+
 def pytest_configure(config):
     """Set Django up here, so that no test can reach the data or keys of whoever runs it."""
     import django
@@ -27,8 +31,10 @@ def pytest_configure(config):
     os.environ["TOOLCRIB_MODELS"] = (
         "openai-chat:scripted,anthropic:scripted,openai-responses:scripted"
     )
+    os.environ["TOOLCRIB_SELECTION_TIMEOUT_MS"] = "60000"  # A busy machine must not fall back.
     os.environ["DJANGO_SETTINGS_MODULE"] = "assistant.site.settings"
     django.setup()
+    config.pluginmanager.import_plugin("tests.support.fixtures")
 
 
 @pytest.fixture(scope="session")

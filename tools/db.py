@@ -3,15 +3,21 @@
 import asyncio
 import contextvars
 import json
+import logging
 import re
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, ParamSpec, TypeVar
 
-from django.db import connection, models
+from django.db import InterfaceError, OperationalError, connection, models
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+logger = logging.getLogger(__name__)
+
+PATIENCE_SECONDS = 15
 
 _threads = ThreadPoolExecutor(max_workers=8, thread_name_prefix="db")
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
@@ -31,6 +37,19 @@ async def run(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
 
     context = contextvars.copy_context()
     return await asyncio.get_running_loop().run_in_executor(_threads, context.run, job)
+
+
+async def persist(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    """Like `run`, but outlasts a restart of Postgres. The function must be safe to repeat."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while True:
+        try:
+            return await run(function, *args, **kwargs)
+        except (OperationalError, InterfaceError):
+            if time.monotonic() > deadline:
+                raise
+            logger.warning("Postgres is unreachable; trying again")
+            await asyncio.sleep(0.25)
 
 
 def storable(text: str) -> str:

@@ -5,7 +5,7 @@ a result is written only over an open state, so the first result is also the las
 """
 
 import time
-from collections.abc import Awaitable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, NamedTuple
@@ -13,12 +13,14 @@ from uuid import UUID
 
 from django.conf import settings
 from django.db.models import QuerySet
+from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from tools.arguments import Draft, FinishedCall, Rejected, check, finish, parse_strictly
 from tools.db import storable
 from tools.execution import UNKNOWN_OUTCOME, Result, execute
 from tools.models import Call, Tool, User
+from tools.models.tool import LONGEST_TIMEOUT
 from tools.permissions import permitted_tools
 
 State = Call.State
@@ -61,7 +63,7 @@ def admit(
     *,
     origin: Origin,
     built_in: Mapping[str, Tool] = {},
-    ranks: Mapping[str, int | None] = {},
+    rank_of: Callable[[str], int | None] = lambda name: None,
 ) -> Admitted:
     """Store the calls of a reply that ended cleanly, each as invalid, waiting or running."""
     permitted = permitted_tools(origin.user).tools
@@ -73,7 +75,7 @@ def admit(
         if tool is None:  # A forbidden tool and a missing one look the same.
             call.state, call.result = State.INVALID, "There is no such tool. Use one that you have."
             continue
-        call.tool_id, call.read_only, call.rank = tool.pk, tool.read_only, ranks.get(tool.name)
+        call.tool_id, call.read_only, call.rank = tool.pk, tool.read_only, rank_of(tool.name)
         call.source_name = tool.source.name if tool.pk else ""
         finished = finish(draft, tool)
         if isinstance(finished, Rejected):
@@ -151,8 +153,14 @@ async def run(ticket: Ticket, *, answer: Awaitable[Result] | None = None) -> Res
 
 def record(call: Call, result: Result) -> None:
     """Give a running call its result, unless it has been given one meanwhile."""
-    fields = {"state": result.state, "result": result.text, "price": result.price}
-    if not _move(call, State.RUNNING, fields | {"milliseconds": call.milliseconds}):
+    fields = {
+        "state": result.state,
+        "result": result.text,
+        "price": result.price,
+        "connect_url": result.connect_url,
+        "milliseconds": call.milliseconds,
+    }
+    if not _move(call, State.RUNNING, fields):
         call.refresh_from_db()
 
 
@@ -170,6 +178,13 @@ def abandon(calls: QuerySet[Call], *, why: str) -> None:
     running = calls.filter(state=State.RUNNING)
     running.filter(read_only=True).update(state=State.CANCELLED, result=why)
     running.update(state=State.UNKNOWN, result=f"{why} {UNKNOWN_OUTCOME}")
+
+
+def abandon_overdue(calls: QuerySet[Call]) -> None:
+    """For calls that belong to no turn, and so have no lease that could run out."""
+    overdue = timezone.now() - timedelta(seconds=2 * LONGEST_TIMEOUT)
+    started = calls.alias(started=Coalesce("decided_at", "created"))
+    abandon(started.filter(started__lt=overdue), why="The server stopped during the call.")
 
 
 def _new_call(draft: Draft, position: int, origin: Origin) -> Call:

@@ -11,7 +11,7 @@ from tools import rate_limits
 from tools.arguments import FinishedCall
 from tools.db import storable
 from tools.models import Call, Tool, User
-from tools.sources import Invocation, NotConnected, SourceError, kind_of
+from tools.sources import Invocation, NotConnected, SourceError, Unanswered, kind_of
 
 logger = logging.getLogger(__name__)
 
@@ -40,6 +40,8 @@ async def execute(call: FinishedCall, *, user: User, idempotency_key: str) -> Re
         return Result(Call.State.FAILED, _fit(str(error), tool), connect_url=error.url)
     except SourceError as error:
         return Result(Call.State.FAILED, _fit(str(error), tool))
+    except Unanswered as error:
+        return _unanswered(tool, _fit(str(error), tool))
     except TimeoutError:
         return _unanswered(tool, f"The tool did not answer within {tool.timeout_seconds:g} s.")
     except Exception as error:

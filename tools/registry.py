@@ -58,7 +58,7 @@ def _load(version: UUID | None, *, known: Mapping[tuple[int, str], Tool]) -> Cat
     rows = {key: known[key] for key in keys if key in known}
     changed = stamped.filter(pk__in=[key[0] for key in keys if key not in known])
     rows |= {(tool.pk, tool.stamp): tool for tool in changed.defer("as_listed")}
-    sources = Source.objects.in_bulk()
+    sources = Source.objects.select_related("credential").in_bulk()
     tools = sorted((t for t in rows.values() if t.source_id in sources), key=lambda t: t.name)
     for tool in tools:
         tool.source = sources[tool.source_id]

@@ -1,4 +1,5 @@
 from django.utils import timezone
+from drf_spectacular.extensions import OpenApiAuthenticationExtension
 from rest_framework.authentication import TokenAuthentication
 from rest_framework.exceptions import AuthenticationFailed
 
@@ -19,3 +20,10 @@ class BearerAuthentication(TokenAuthentication):
         except User.DoesNotExist:
             raise AuthenticationFailed("The token is unknown, revoked or expired.") from None
         return user, None
+
+
+class BearerScheme(OpenApiAuthenticationExtension):  # type: ignore[no-untyped-call]
+    target_class, name, priority = BearerAuthentication, "token", 1
+
+    def get_security_definition(self, auto_schema: object) -> dict[str, str]:
+        return {"type": "http", "scheme": "bearer"}

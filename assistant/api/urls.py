@@ -1,3 +1,23 @@
-from django.urls import URLPattern
+from django.urls import path
+from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 
-urlpatterns: list[URLPattern] = []
+from assistant.api import ag_ui, resources, turns
+from assistant.attachments.views import AttachmentDownload
+
+urlpatterns = [
+    path("conversations/", resources.Conversations.as_view()),
+    path("conversations/attachments/", turns.SendFiles.as_view()),
+    path("conversations/<uuid:id>/", resources.OneConversation.as_view()),
+    path("conversations/<uuid:id>/messages/", turns.Send.as_view()),
+    path("conversations/<uuid:id>/messages/attachments/", turns.SendFiles.as_view()),
+    path("conversations/<uuid:id>/retry/", turns.Retry.as_view()),
+    path("approvals/<uuid:id>/", turns.Approval.as_view()),
+    path("turns/<uuid:id>/events/", turns.Events.as_view()),
+    path("turns/<uuid:id>/cancel/", turns.Cancel.as_view()),
+    path("attachments/<uuid:id>/", AttachmentDownload.as_view()),
+    path("ag-ui/", ag_ui.Run.as_view()),
+    path("me/", resources.Me.as_view()),
+    path("tools/", resources.Tools.as_view()),
+    path("schema/", SpectacularAPIView.as_view(), name="schema"),
+    path("docs/", SpectacularSwaggerSplitView.as_view(), name="api-docs"),
+]

@@ -95,7 +95,7 @@ class Message(models.Model):
         ASSISTANT = "assistant"
 
     number = models.BigAutoField(primary_key=True)
-    id = models.UUIDField(default=uuid.uuid4)
+    id = models.UUIDField(default=uuid.uuid4, unique=True)
     conversation = models.ForeignKey(Conversation, models.CASCADE, related_name="messages")
     turn = models.ForeignKey(Turn, models.CASCADE, related_name="messages")
     created = models.DateTimeField(default=timezone.now)
@@ -104,6 +104,9 @@ class Message(models.Model):
     context = models.TextField(blank=True, help_text="The date and time zone, for the model.")
     reasoning = models.TextField(blank=True)
     native = ExactJSONField(default=dict, help_text="What only its own provider needs back.")
+    taken_on = models.BooleanField(
+        default=False, help_text="For a reply whose calls waited: a turn has gone on from it."
+    )
 
     class Meta:
         ordering = ["number"]

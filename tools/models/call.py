@@ -26,8 +26,12 @@ class Call(models.Model):
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     created = models.DateTimeField(default=timezone.now, db_index=True)
-    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="calls")
-    tool = models.ForeignKey("Tool", models.SET_NULL, null=True, related_name="calls")
+    user = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.CASCADE, related_name="calls", db_index=False
+    )
+    tool = models.ForeignKey(
+        "Tool", models.SET_NULL, null=True, related_name="calls", db_index=False
+    )
     name = models.TextField()
     source_name = models.TextField(blank=True)
     tool_fingerprint = models.CharField(max_length=64, blank=True)
@@ -46,6 +50,7 @@ class Call(models.Model):
 
     state = models.CharField(max_length=10, choices=State)
     result = models.TextField(blank=True)
+    connect_url = models.TextField(blank=True, help_text="Where to give a missing credential.")
     decided_at = models.DateTimeField(null=True, help_text="When its user approved or declined.")
     edited = models.BooleanField(default=False, help_text="Its user changed the arguments.")
     milliseconds = models.FloatField(null=True, help_text="From dispatch to result.")
@@ -54,10 +59,14 @@ class Call(models.Model):
     class Meta:
         indexes = [
             models.Index(
+                fields=["tool", "created"], include=["state", "milliseconds"], name="calls_by_tool"
+            ),
+            models.Index(fields=["user", "created"], name="calls_by_user"),
+            models.Index(
                 fields=["created"],
                 condition=models.Q(state__in=["waiting", "running"]),
                 name="open_calls",
-            )
+            ),
         ]
 
     def __str__(self) -> str:

@@ -15,6 +15,7 @@ from tools.signals import announce_change
 from tools.spec import ToolSpec
 
 RESERVED_NAME = "find_tools"
+LONGEST_TIMEOUT = 3600
 
 
 def no_arguments() -> dict[str, Any]:
@@ -62,7 +63,7 @@ class Tool(models.Model):
     )
 
     timeout_seconds = models.FloatField(
-        default=30, validators=[MinValueValidator(0.1), MaxValueValidator(3600)]
+        default=30, validators=[MinValueValidator(0.1), MaxValueValidator(LONGEST_TIMEOUT)]
     )
     result_cap = models.PositiveIntegerField(
         null=True,

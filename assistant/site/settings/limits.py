@@ -1,9 +1,10 @@
 """Limits. Each default is well above real use."""
 
-import environ
+from assistant.site.environment import env
 
-env = environ.Env()
-
+# Megabytes in one request, files included.
+TOOLCRIB_MAX_REQUEST_MB = env.int("TOOLCRIB_MAX_REQUEST_MB", 100)
+DATA_UPLOAD_MAX_MEMORY_SIZE = 16 * 2**20  # Without files. AG-UI clients post their whole history.
 # Characters in one message.
 TOOLCRIB_MAX_MESSAGE_CHARACTERS = env.int("TOOLCRIB_MAX_MESSAGE_CHARACTERS", 200_000)
 # Characters in one call's arguments, and how deeply they may nest.
@@ -23,6 +24,6 @@ TOOLCRIB_APPROVAL_HOURS = env.float("TOOLCRIB_APPROVAL_HOURS", 7 * 24)
 # Conversations untouched for this long are deleted. 0 keeps them for ever.
 TOOLCRIB_RETENTION_DAYS = env.int("TOOLCRIB_RETENTION_DAYS", 0)
 # How long a worker may be silent before its turns are reclaimed.
-TOOLCRIB_LEASE_SECONDS = env.float("TOOLCRIB_LEASE_SECONDS", 30)
+TOOLCRIB_LEASE_SECONDS = env.float("TOOLCRIB_LEASE_SECONDS", 20)
 # How long a worker that is told to stop lets its turns finish.
 TOOLCRIB_DRAIN_SECONDS = env.float("TOOLCRIB_DRAIN_SECONDS", 20)

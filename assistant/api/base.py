@@ -1,0 +1,43 @@
+"""What the views share."""
+
+from typing import Any, cast
+
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import OpenApiResponse, extend_schema
+from rest_framework.pagination import LimitOffsetPagination
+from rest_framework.request import Request
+from rest_framework.views import APIView
+
+from assistant.api.formats import EventStreamRenderer, FastJSONRenderer
+from assistant.api.serializers import Input, RefusalSerializer
+from tools.models import User
+
+
+def user_of(request: Request) -> User:
+    return cast(User, request.user)
+
+
+def valid(shape: type[Input], data: Any) -> dict[str, Any]:
+    serializer = shape(data=data)
+    serializer.is_valid(raise_exception=True)
+    return dict(serializer.validated_data)
+
+
+def streams(request: type[Input] | None, **more: Any) -> Any:
+    """Describe, for OpenAPI, a method that answers with events."""
+    responses = {
+        (200, "text/event-stream"): OpenApiResponse(OpenApiTypes.STR, "AG-UI events."),
+        ("4XX", "application/json"): OpenApiResponse(RefusalSerializer, "A refusal."),
+    }
+    return extend_schema(request=request, responses=responses, **more)
+
+
+class StreamView(APIView):
+    renderer_classes = [FastJSONRenderer, EventStreamRenderer]
+
+
+class Pages(LimitOffsetPagination):
+    default_limit, max_limit = 100, 10_000
+
+    def get_offset(self, request: Request) -> int:
+        return min(super().get_offset(request), 2**31)

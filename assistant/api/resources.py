@@ -1,0 +1,73 @@
+"""Conversations, the caller's tools and the caller."""
+
+from typing import Any
+
+from django.db.models import QuerySet
+from drf_spectacular.utils import extend_schema, extend_schema_view
+from rest_framework import generics
+from rest_framework.serializers import BaseSerializer
+
+from assistant import conversations
+from assistant.access import access_conversation
+from assistant.api import serializers
+from assistant.api.base import Pages, user_of, valid
+from assistant.api.turns import Send
+from assistant.models import Conversation
+from tools.models import Tool, User
+from tools.permissions import permitted_tools
+
+searchable = extend_schema_view(get=extend_schema(parameters=[serializers.SearchSerializer]))
+
+
+@searchable
+class Conversations(Send, generics.ListAPIView[Conversation]):
+    """Your conversations, the most recent first."""
+
+    queryset = Conversation.objects.none()  # Tells OpenAPI the model.
+    serializer_class = serializers.ConversationSerializer
+    pagination_class = Pages
+
+    def get_queryset(self) -> QuerySet[Conversation]:
+        words = valid(serializers.SearchSerializer, self.request.query_params)["q"]
+        return conversations.search(user_of(self.request), words)
+
+
+class OneConversation(generics.RetrieveUpdateDestroyAPIView[Conversation]):
+    """A conversation with its turns, messages, calls and results."""
+
+    http_method_names = ["get", "patch", "delete"]
+    serializer_class = serializers.WholeConversationSerializer
+
+    def get_object(self) -> Conversation:
+        return access_conversation(user_of(self.request), self.kwargs["id"])
+
+    def perform_update(self, serializer: BaseSerializer[Conversation]) -> None:
+        if title := serializer.validated_data.get("title"):
+            conversations.rename(serializer.instance, title=title)  # type: ignore[arg-type]
+
+    def perform_destroy(self, instance: Conversation) -> None:
+        conversations.delete(instance)
+
+
+@searchable
+class Tools(generics.ListAPIView[Tool]):
+    """The tools that you may use now."""
+
+    queryset = Tool.objects.none()
+    serializer_class = serializers.ToolSerializer
+    pagination_class = Pages
+
+    def get_queryset(self) -> Any:
+        words = valid(serializers.SearchSerializer, self.request.query_params)["q"].casefold()
+        tools = permitted_tools(user_of(self.request)).tools.values()
+        return [tool for tool in tools if words in f"{tool.name} {tool.description}".casefold()]
+
+
+class Me(generics.RetrieveUpdateAPIView[User]):
+    """Your preferences, and the models to choose from."""
+
+    http_method_names = ["get", "patch"]
+    serializer_class = serializers.MeSerializer
+
+    def get_object(self) -> User:
+        return user_of(self.request)

@@ -1,0 +1,141 @@
+"""What a running turn writes to Postgres.
+
+Every write is fenced: once a turn has been reclaimed or its conversation deleted, a worker that
+still thinks it is running it can change nothing.
+"""
+
+from collections.abc import Collection
+from datetime import timedelta
+from typing import Any
+from uuid import UUID
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import Q, QuerySet
+from django.db.models.expressions import CombinedExpression
+from django.db.models.functions import Now
+
+from assistant.models import Conversation, Message, Turn
+from assistant.providers.reply import Reply, Stop
+from assistant.quotas import add_spend
+from assistant.toolbox import Toolbox
+from tools import dispatch
+from tools.db import storable
+from tools.models import Call
+
+STOPPED = "The user stopped the turn."
+_NOT_RUN = {
+    Stop.CUT_OFF: "The reply was cut off at the output limit. Try again with less.",
+    Stop.REFUSED: "The reply ended in a refusal.",
+    Stop.PAUSED: "The reply was paused before it ended.",
+    Stop.FAILED: "The reply broke off.",
+}
+_PROGRESS = [
+    *("selection", "notices", "rounds", "cost", "tool_cost"),
+    *("input_tokens", "cached_tokens", "output_tokens"),
+    *("selection_ms", "first_token_ms", "writing_ms", "tools_ms", "total_ms"),
+]
+
+
+class Lost(Exception):
+    """The turn was ended by someone else."""
+
+
+def lease_end() -> CombinedExpression:
+    """By Postgres's clock, the only one that all workers share."""
+    return Now() + timedelta(seconds=settings.TOOLCRIB_LEASE_SECONDS)
+
+
+def renew_leases(turns: Collection[UUID]) -> None:
+    _running(pk__in=turns).update(lease_until=lease_end())
+
+
+def request_cancel(turn: Turn) -> None:
+    _running(pk=turn.pk).update(cancel_requested=True)
+
+
+def to_be_stopped(turns: Collection[UUID]) -> set[UUID]:
+    wanted = _running(pk__in=turns, cancel_requested=False).values_list("pk", flat=True)
+    return set(turns) - set(wanted)
+
+
+@transaction.atomic
+def store_reply(
+    turn: Turn, reply: Reply, *, origin: dispatch.Origin, toolbox: Toolbox, halt: str
+) -> dispatch.Admitted:
+    """Store one round. If there is a reason to `halt`, or the reply is not whole, nothing runs."""
+    if not _save(turn, Q(cancel_requested=False)):
+        if not _save(turn):
+            raise Lost
+        turn.cancel_requested, halt = True, STOPPED
+    if toolbox.changed:
+        Conversation.objects.filter(pk=turn.conversation_id).update(offered=toolbox.offered)
+    store_message(turn, origin.reply, reply.text, reasoning=reply.reasoning, native=reply.native)
+    if not reply.drafts:
+        return dispatch.Admitted([], [])
+    if reply.stop is Stop.COMPLETE and not halt:
+        return dispatch.admit(
+            reply.drafts, origin=origin, built_in=toolbox.built_in, rank_of=toolbox.rank_of
+        )
+    state = Call.State.CANCELLED if halt else Call.State.CUT_OFF
+    why = halt or _NOT_RUN[reply.stop]
+    return dispatch.Admitted(
+        dispatch.discard(reply.drafts, origin=origin, state=state, why=why), []
+    )
+
+
+def store_message(
+    turn: Turn, id: UUID | None, text: str, *, reasoning: str, native: dict[str, Any]
+) -> None:
+    Message.objects.create(
+        id=id,
+        conversation_id=turn.conversation_id,
+        turn=turn,
+        role=Message.Role.ASSISTANT,
+        text=storable(text),
+        reasoning=storable(reasoning),
+        native=native,
+    )
+
+
+def take_on(call: Call) -> bool:
+    """Whether this turn is the one to go on from the call's reply.
+
+    Each turn records its results before it asks, so the last one finds no call open. If several
+    do, the swap lets one through.
+    """
+    if Call.objects.filter(thread=call.thread, reply=call.reply, state__in=Call.OPEN).exists():
+        return False
+    return bool(Message.objects.filter(id=call.reply, taken_on=False).update(taken_on=True))
+
+
+def last_card(conversation: Conversation) -> dict[str, Any] | None:
+    cards = conversation.turns.exclude(selection__isnull=True).order_by("created")
+    return cards.values_list("selection", flat=True).last()
+
+
+def waiting_calls(conversation: UUID | None) -> list[Call]:
+    return list(Call.objects.filter(thread=conversation, state="waiting").order_by("position"))
+
+
+@transaction.atomic
+def close(turn: Turn, state: Turn.State, error: str = "") -> None:
+    """End the turn, leaving none of its calls running."""
+    if not _save(turn, state=state, error=storable(error)):
+        raise Lost
+    turn.state, turn.error = state, error
+    add_spend(turn)
+    calls = Call.objects.filter(thread=turn.conversation_id, turn=turn.pk)
+    if state != Turn.State.FINISHED:
+        dispatch.abandon(calls, why=error or STOPPED)
+    if state == Turn.State.CANCELLED:
+        dispatch.withdraw(calls, why=STOPPED)
+
+
+def _running(**filters: Any) -> QuerySet[Turn]:
+    return Turn.objects.filter(state=Turn.State.RUNNING, **filters)
+
+
+def _save(turn: Turn, *conditions: Q, **more: Any) -> bool:
+    progress = {name: getattr(turn, name) for name in _PROGRESS}
+    return bool(_running(pk=turn.pk).filter(*conditions).update(**progress, **more))

@@ -1,0 +1,1 @@
+"""Turns while they run: apart from any HTTP connection, and reachable from every worker."""

@@ -1,0 +1,116 @@
+"""Calls, turns and conversations as clients see them, the same in events and in responses."""
+
+import json
+from collections import defaultdict
+from typing import Any, TypedDict
+from uuid import UUID
+
+from assistant.models import Attachment, Conversation, Turn
+from tools.models import Call
+
+
+class PublicCall(TypedDict):
+    id: UUID
+    name: str
+    state: str
+    written: str
+    arguments_text: str | None
+    result: str
+    milliseconds: float | None
+    rank: int | None
+    edited: bool
+    read_only: bool
+    connect_url: str
+
+
+class PublicTurn(TypedDict):
+    id: UUID
+    state: str
+    error: str
+    selection: dict[str, Any] | None
+    notices: list[str]
+    input_tokens: int
+    cached_tokens: int
+    output_tokens: int
+    cost: float | None
+
+
+class PublicAttachment(TypedDict):
+    id: UUID
+    name: str
+    size: int
+    media_type: str
+
+
+class PublicMessage(TypedDict):
+    id: UUID
+    turn: UUID
+    role: str
+    text: str
+    reasoning: str
+    created: str
+    attachments: list[PublicAttachment]
+    calls: list[PublicCall]
+
+
+def public_call(call: Call) -> PublicCall:
+    # As text, because a browser that parsed them would round large numbers.
+    arguments = json.dumps(call.arguments, indent=2, ensure_ascii=False)
+    return {
+        "id": call.id,
+        "name": call.name,
+        "state": call.state,
+        "written": call.written,
+        "arguments_text": None if call.arguments is None else arguments,
+        "result": call.result,
+        "milliseconds": call.milliseconds,
+        "rank": call.rank,
+        "edited": call.edited,
+        "read_only": call.read_only,
+        "connect_url": call.connect_url,
+    }
+
+
+def public_turn(turn: Turn) -> PublicTurn:
+    return {
+        "id": turn.id,
+        "state": turn.state,
+        "error": turn.error,
+        "selection": turn.selection,
+        "notices": turn.notices,
+        "input_tokens": turn.input_tokens,
+        "cached_tokens": turn.cached_tokens,
+        "output_tokens": turn.output_tokens,
+        "cost": None if turn.cost is None else float(turn.cost),
+    }
+
+
+def public_turns(conversation: Conversation) -> list[PublicTurn]:
+    return [public_turn(turn) for turn in conversation.turns.order_by("created")]
+
+
+def public_messages(conversation: Conversation) -> list[PublicMessage]:
+    # Messages first: a reply and its calls are committed together, so none is seen without them.
+    columns = ("number", "id", "turn", "role", "text", "reasoning", "created")
+    rows = list(conversation.messages.values_list(*columns))
+    calls = defaultdict(list)
+    for call in Call.objects.filter(thread=conversation.pk).defer("timeline").order_by("position"):
+        calls[call.reply].append(public_call(call))
+    files: dict[int, list[PublicAttachment]] = defaultdict(list)
+    for file in Attachment.objects.filter(message__conversation=conversation).defer("text"):
+        files[file.message_id].append(
+            {"id": file.id, "name": file.name, "size": file.size, "media_type": file.media_type}
+        )
+    return [
+        {
+            "id": id,
+            "turn": turn,
+            "role": role,
+            "text": text,
+            "reasoning": reasoning,
+            "created": created.isoformat(),
+            "attachments": files[number],
+            "calls": calls[id],
+        }
+        for number, id, turn, role, text, reasoning, created in rows
+    ]

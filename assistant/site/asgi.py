@@ -1,0 +1,68 @@
+"""The web application: Django, a worker for turns, and a cap on the size of a request."""
+
+import os
+from collections.abc import Awaitable, Callable, Mapping
+from importlib import import_module
+from typing import Any
+
+from django.conf import settings
+from django.core.asgi import get_asgi_application
+
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "assistant.site.settings")
+django_application = get_asgi_application()
+
+Message = Mapping[str, Any]
+Receive = Callable[[], Awaitable[Message]]
+Send = Callable[[Message], Awaitable[None]]
+
+
+class TooLarge(Exception):
+    pass
+
+
+async def application(scope: dict[str, Any], receive: Receive, send: Send) -> None:
+    if scope["type"] == "lifespan":
+        return await _lifespan(receive, send)
+    try:
+        await django_application(scope, _capped(scope, receive), send)
+    except TooLarge:
+        limit = settings.TOOLCRIB_MAX_REQUEST_MB
+        headers = [(b"content-type", b"application/json")]
+        await send({"type": "http.response.start", "status": 413, "headers": headers})
+        body = b'{"detail": "A request may have %d MB at most, files included."}' % limit
+        await send({"type": "http.response.body", "body": body})
+
+
+def _capped(scope: dict[str, Any], receive: Receive) -> Receive:
+    """Django would write a body of any size to disk before it looked at who sent it."""
+    room = settings.TOOLCRIB_MAX_REQUEST_MB * 2**20
+    if int(dict(scope["headers"]).get(b"content-length", 0)) > room:
+        raise TooLarge
+
+    async def receive_within_cap() -> Message:
+        nonlocal room
+        message = await receive()
+        room -= len(message.get("body", b""))
+        if room < 0:
+            raise TooLarge
+        return message
+
+    return receive_within_cap
+
+
+async def _lifespan(receive: Receive, send: Send) -> None:
+    from assistant.live.worker import worker
+    from assistant.providers import client
+    from selection.offer import warm_up
+    from tools import sources
+
+    await receive()
+    import_module(settings.ROOT_URLCONF)  # Now, rather than during the first request.
+    await warm_up()
+    worker.start()
+    await send({"type": "lifespan.startup.complete"})
+    await receive()
+    await worker.stop()
+    await client.close()
+    await sources.close()
+    await send({"type": "lifespan.shutdown.complete"})

@@ -1,0 +1,22 @@
+"""Periodic work. Chat goes on without it."""
+
+from celery import shared_task
+from django.core.management import call_command
+
+from assistant import conversations, recovery
+from tools import dispatch
+from tools.models import Call
+
+
+@shared_task
+def reclaim_turns() -> None:
+    for turn in recovery.orphans():
+        recovery.reclaim(turn)
+
+
+@shared_task
+def expire() -> None:
+    dispatch.expire_approvals(Call.objects.all())
+    dispatch.abandon_overdue(Call.objects.filter(thread=None))  # The admin's "Try it".
+    conversations.delete_past_retention()
+    call_command("clearsessions")

@@ -1,0 +1,84 @@
+"""Listing, searching, renaming and deleting conversations."""
+
+from datetime import timedelta
+
+from django.core.files.storage import default_storage
+from django.utils import timezone
+
+from assistant import tasks
+from assistant.models import Attachment, Conversation, Message
+from tests.support.chat import eventually
+from tests.support.model import Script
+from tools.models import Call
+
+
+def titles(person, **query):
+    listing = person.http.get("/api/conversations/", params=query).json()
+    return [conversation["title"] for conversation in listing["results"]]
+
+
+def test_the_list_is_mine_recent_first_and_searchable(alice, outsider):
+    older = alice.says("Trip to Lima").conversation
+    alice.says("Taxes " * 30)
+    alice.says("Pack 100% wool", to=older)
+
+    assert titles(alice) == ["Trip to Lima", ("Taxes " * 10).strip() + "…"]
+    assert titles(alice, q="100% WOOL") == ["Trip to Lima"]
+    assert titles(outsider) == titles(outsider, q="Lima") == []
+
+
+def test_only_the_owner_reads_renames_or_deletes(alice, outsider):
+    path = f"/api/conversations/{alice.says('Hello').conversation}/"
+
+    for method in ("GET", "PATCH", "DELETE"):
+        assert outsider.http.request(method, path, json={"title": "Mine"}).status_code == 404
+    assert alice.http.patch(path, json={"title": "Greeting"}).json()["title"] == "Greeting"
+    assert titles(alice) == ["Greeting"]
+
+
+def test_deleting_removes_text_and_files_and_voids_approvals(alice, model, backend):
+    model.will_call("find_invoices", client="Secret Ltd")
+    model.will_call("send_mail", to="kim@example.org", body="Secret")
+    turn = alice.says("Secret", files=[("secret.txt", b"Secret")])
+    stored = Attachment.objects.get().file.name
+
+    alice.http.delete(f"/api/conversations/{turn.conversation}/").raise_for_status()
+
+    assert not Message.objects.exists() and not default_storage.exists(stored)
+    assert "Secret" not in str(list(Call.objects.values())) and Call.objects.count() == 2
+    assert alice.approves(turn.approvals[0]).status == alice.resumes(turn.id).status == 404
+
+
+def test_deleting_stops_a_running_turn(alice, model):
+    model.will(Script(text="Well", ending="stall"))
+
+    with alice.starts("Hello") as turn:
+        turn.listen(until=lambda heard: heard.text)
+        alice.http.delete(f"/api/conversations/{turn.conversation}/").raise_for_status()
+
+        assert turn.listen().ending == "cancelled"
+    eventually(lambda: model.streams_open == 0)
+    assert not Message.objects.exists()
+
+
+def test_deleting_a_user_removes_all_that_they_said(alice, model):
+    model.will_call("find_invoices", client="Acme")
+    alice.says("Invoices", files=[("a.txt", b"Text")])
+    stored = Attachment.objects.get().file.name
+
+    alice.user.delete()
+
+    assert not (Message.objects.exists() or Call.objects.exists() or default_storage.exists(stored))
+
+
+def test_retention_deletes_only_old_conversations_and_only_when_set(alice, settings):
+    old = alice.says("Old").conversation
+    alice.says("New")
+    Conversation.objects.filter(pk=old).update(updated=timezone.now() - timedelta(days=31))
+    tasks.expire()
+    assert titles(alice) == ["New", "Old"]
+
+    settings.TOOLCRIB_RETENTION_DAYS = 30
+    tasks.expire()
+
+    assert titles(alice) == ["New"]

@@ -1,0 +1,138 @@
+"""Many turns while processes are killed at random. `--fault-turns 2000` is the long version."""
+
+import json
+import random
+import re
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
+
+import httpx
+import psutil
+
+from tests.support.chat import eventually
+from tests.support.model import Script
+
+SEED, CLIENTS, LONGEST_SECONDS = 7, 6, 1200
+
+
+def respond(request):
+    """Act on the last message, such as "write 3.14", then answer."""
+    last = request.body["messages"][-1]
+    if last["role"] != "user":
+        return Script(text="All done here. " * 5, pause=0.003)
+    kind, mark = re.findall(r"(read|write) ([\d.]+\d)", str(last["content"]))[-1]
+    calls = [("find_invoices", [json.dumps({"client": mark})])]
+    calls += [("send_mail", ['{"to": "kim", ', f'"body": "{mark}"}}'])] * (kind == "write")
+    return Script(text="One moment.", calls=calls, pause=0.003)
+
+
+class Client:
+    def __init__(self, name, person):
+        self.name, self.person, self.random = name, person, random.Random(f"{SEED} {name}")
+        self.accepted, self.approved, self.statuses = [], set(), Counter()
+        self.sent = 0
+
+    def chat(self, turns, deadline):
+        goal, conversation = len(self.accepted) + turns, None
+        while len(self.accepted) < goal and time.monotonic() < deadline:
+            self.sent += 1
+            mark, kind = f"{self.name}.{self.sent}", self.random.choice(["read", "write"])
+            turn = self._hear(self._anywhere().starts(f"{kind} {mark}", to=conversation))
+            if turn and turn.status == 200:
+                self.accepted.append(f"{kind} {mark}")
+            if not turn or not turn.events:
+                conversation = conversation if self.random.random() < 0.7 else None
+                time.sleep(0.1)
+                continue
+            conversation = turn.conversation if self.random.random() < 0.8 else None
+            for approval in turn.approvals:
+                self._decide(approval, mark)
+
+    def _decide(self, approval, mark):
+        approve = self.random.random() < 0.8
+        self.approved |= {mark} if approve else set()
+        for _ in range(3):  # Like a user who can't tell whether the click arrived.
+            path = f"/api/approvals/{approval}/"
+            self._hear(self._anywhere().opens("POST", path, json={"approve": approve}))
+
+    def _anywhere(self):
+        return self.random.choice(self.person)
+
+    def _hear(self, stream):
+        heard = None
+        with suppress(httpx.TransportError), stream as turn:
+            heard = turn
+            self.statuses[turn.status] += 1
+            turn.listen()
+        return heard
+
+
+def run(clients, turns, *, meanwhile=lambda: time.sleep(0.1)):
+    deadline = time.monotonic() + LONGEST_SECONDS
+    with ThreadPoolExecutor(len(clients)) as pool:
+        chats = [pool.submit(c.chat, -(-turns // len(clients)), deadline) for c in clients]
+        while wait(chats, timeout=0).not_done:
+            meanwhile()
+    for chat in chats:
+        chat.result()
+
+
+def footprint(cluster):
+    """The web workers' megabytes and open files, and the connections to Postgres."""
+    webs = [psutil.Process(web.process.pid) for web in cluster.webs]
+    ((connections,),) = cluster.rows("SELECT sum(numbackends) FROM pg_stat_database")
+    megabytes = sum(web.memory_info().rss for web in webs) // 2**20
+    return megabytes, sum(web.num_fds() for web in webs), connections
+
+
+def test_nothing_is_lost_and_no_write_is_repeated(cluster, model, backend, request):
+    turns = request.config.getoption("--fault-turns")
+    model.respond, backend.delay = respond, 0.03
+    clients = [Client(n, cluster.alice) for n in range(CLIENTS)]
+    dice, kills, victims = random.Random(SEED), Counter(), []
+
+    def kill_one():
+        if not victims:
+            victims.extend([*cluster.webs, cluster.redis, cluster.celery, cluster.postgres])
+            dice.shuffle(victims)
+        time.sleep(dice.uniform(0.1, 0.6))
+        victim = victims.pop()
+        victim.kill()
+        kills[victim.name] += 1
+        time.sleep(dice.uniform(0, 0.5))
+        victim.start()
+        if not any(victim in cluster.webs for victim in victims):
+            cluster.revive()
+
+    run(clients, turns, meanwhile=kill_one)
+    cluster.revive()
+    run(clients, turns // 4)
+    before = footprint(cluster)
+    run(clients, turns // 2)
+    after = footprint(cluster)
+    eventually(lambda: not cluster.rows("SELECT FROM assistant_turn WHERE state = 'running'"), 60)
+
+    ledger = Counter(arguments["body"] for tool, arguments in backend.ran if tool == "send_mail")
+    accepted = [text for client in clients for text in client.accepted]
+    stored = Counter(text for (text,) in cluster.rows("SELECT text FROM assistant_message"))
+    calls = cluster.rows(
+        "SELECT state, result, arguments::json->>'body' FROM tools_call"
+        " WHERE name = 'find_invoices' OR arguments LIKE '%\"kim\"%'"
+    )
+    statuses = sum((client.statuses for client in clients), Counter())
+    print(f"\n{len(accepted)} messages, {len(ledger)} writes, kills {dict(kills)}")
+    print(f"calls {dict(Counter(state for state, *_ in calls))}, statuses {dict(statuses)}")
+    print(f"MB, open files and connections: {before}, then {after}")
+    assert len(accepted) >= turns and [text for text in accepted if stored[text] != 1] == []
+    assert set(ledger.values()) == {1}
+    assert set(ledger) <= set().union(*(client.approved for client in clients))
+    written = {
+        state: {mark for s, _, mark in calls if s == state and mark}
+        for state in ("done", "unknown")
+    }
+    assert written["done"] <= set(ledger) <= written["done"] | written["unknown"]
+    assert all(result or state == "waiting" for state, result, _ in calls)
+    assert set(statuses) <= {200, 409, 429, 503}
+    assert after[0] <= before[0] * 1.1 and after[1] <= before[1] + 40 and after[2] <= 45
