@@ -1,0 +1,21 @@
+import pytest
+
+from tests.support.backend import Backend
+
+
+@pytest.fixture
+def backend():
+    with Backend() as backend:
+        yield backend
+
+
+@pytest.fixture
+def user(django_user_model):
+    return django_user_model.objects.create_user("alice")
+
+
+@pytest.fixture
+def tool(backend, user):
+    from tests.latency.helpers import warm_orders  # Django is set up after this file is read.
+
+    return warm_orders(backend.url, user)
