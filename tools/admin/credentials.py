@@ -146,7 +146,7 @@ class CredentialInline(admin.StackedInline[Credential, Source]):
             return str(error)
         return ", ".join([*(["a secret"] if secrets.secret else []), *secrets.extras]) or "nothing"
 
-    def has_add_permission(self, request: HttpRequest, obj: Source | None) -> bool:
+    def has_add_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return _may_edit(request, obj)
 
     def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:

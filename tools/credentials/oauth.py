@@ -15,6 +15,7 @@ from tools.credentials.shared import read_secrets
 from tools.models import Credential, User
 from tools.sources import SourceError
 
+TOKEN_SECONDS = 15  # Well within a call's usual timeout, so that the cause can be named.
 SIGN_IN = "sign-in"  # Its value changes with each sign-in, so that no session outlives one.
 
 _tls = httpx2.create_ssl_context()  # Slow to make, so made once, with the import.
@@ -86,7 +87,8 @@ def _app(credential: Credential, user: User, callback: str | None = None) -> oau
             client_id=credential.name,
             client_secret=read_secrets(credential).secret or None,
         )
-    server = oauth.ServerSettings(client=client, scopes=credential.scopes.split() or None)
+    scopes = credential.scopes.split() or None
+    server = oauth.ServerSettings(client=client, scopes=scopes, token_timeout=TOKEN_SECONDS)
     return oauth.OAuthApp(
         "Toolcrib",
         store=_Store(Locker(credential, user)),

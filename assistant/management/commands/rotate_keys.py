@@ -18,7 +18,8 @@ class Command(BaseCommand):
     def handle(self, *args: Any, **options: Any) -> None:
         where = "TOOLCRIB_ENCRYPTION_KEYS"
         if not settings.TOOLCRIB_ENCRYPTION_KEYS:
-            where = file = settings.ENCRYPTION_KEY_FILE
+            file = settings.ENCRYPTION_KEY_FILE
+            where = str(file)
             with FileLock(f"{file}.lock"):
                 write_private(file, f"{secrets.token_hex(32)}\n{file.read_text()}")
         moved, unreadable = reseal_all()

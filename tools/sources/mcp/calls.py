@@ -157,7 +157,7 @@ async def _list(source: Source, auth: Auth) -> list[Any]:
         raise SourceError(why) from None
     finally:
         await session.close()
-    return auth.redact_within(entries)
+    return [auth.redact_within(entry) for entry in entries]
 
 
 async def _turn_pages(client: Client, entries: list[Any]) -> None:

@@ -134,7 +134,8 @@ async def _inspect(response: httpx2.Response) -> None:
     # Older servers refuse the probe for the newer revision in many ways; the SDK then falls back.
     probing = request.headers.get("mcp-method") == "server/discover"
     # The newer revision sends its own errors, which say more, with 400 and 404.
-    explained = code in (400, 404) and "mcp-method" in request.headers
+    is_json = "json" in response.headers.get("content-type", "")
+    explained = code in (400, 404) and is_json and "mcp-method" in request.headers
     if code == 401 or (code >= 400 and not probing and not explained):
         raise Status(response)
     response.stream = _Limited(response.stream)
