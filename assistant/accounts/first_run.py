@@ -3,14 +3,17 @@
 from assistant.accounts.links import invite
 from assistant.accounts.users import add_user
 from tools.models import User
+from tools.sources.python import register_python_tools
 
 FIRST_ADMIN = "admin"
 STARTER_GROUP = "starter"
 
 
 def set_up() -> str:
-    """Create the first admin. Returns what to print: a fresh link, until they have signed in."""
+    """Returns what to print: a fresh link for the first admin, until they have signed in."""
+    register_python_tools()
     if not User.objects.exists():
         add_user(name=FIRST_ADMIN, groups=[STARTER_GROUP], admin=True)
-    admin = User.objects.filter(username=FIRST_ADMIN, is_active=True, last_login=None).first()
+    admins = User.objects.filter(is_superuser=True, is_active=True)
+    admin = admins.filter(username=FIRST_ADMIN, last_login=None).first()
     return invite(user=admin) if admin else ""

@@ -10,15 +10,19 @@ from tools.models import User
 @transaction.atomic
 def add_user(*, name: str, groups: Iterable[str] = (), admin: bool = False) -> User:
     """A user without a password, in these groups only. Missing groups are created."""
-    # Signing in ignores case, so names must differ by more.
-    if User.objects.filter(username__iexact=name).exists():
-        raise ValidationError("A user with that name already exists.")
+    check_name_is_free(name)
     user = User(username=name, is_staff=admin, is_superuser=admin)
     user.set_unusable_password()
     user.full_clean()
     user.save()
     user.groups.set([group_named(group) for group in groups])
     return user
+
+
+def check_name_is_free(name: str, *, but_for: User | None = None) -> None:
+    """Signing in ignores case, so names must differ by more."""
+    if any(user != but_for for user in User.objects.filter(username__iexact=name)):
+        raise ValidationError("A user with that name already exists.")
 
 
 def group_named(name: str) -> Group:

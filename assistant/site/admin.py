@@ -17,6 +17,7 @@ SECTIONS = {
     "Activity": {
         "Dashboard": "Tokens saved, cost, speed and failures.",
         "Call": "Who ran what, with which arguments, and at what price.",
+        "SelectionReport": "Ranks of called tools, fallbacks and misses.",
     },
     "People": {
         "User": "Invite people, and see what each may use and why.",

@@ -1,0 +1,78 @@
+from importlib import import_module
+from typing import Any
+
+from django.contrib import admin
+from django.contrib.auth.models import Group, Permission
+from django.contrib.contenttypes.models import ContentType
+from django.contrib.postgres.aggregates import StringAgg
+from django.db.models import Count, QuerySet
+from django.http import HttpRequest
+from django.utils.html import format_html, format_html_join
+
+from tools.admin.base import BaseAdmin, actor, list_link
+
+# These libraries' own pages would let staff give themselves rights, or attach a way of signing in
+# to anyone. Importing their modules registers them, once, so that they can be taken out.
+for _library in ("django.contrib.auth", "allauth.account", "allauth.socialaccount"):
+    import_module(f"{_library}.admin")
+for _model in list(admin.site._registry):
+    if _model._meta.app_label in ("auth", "account", "socialaccount"):
+        admin.site.unregister(_model)
+
+
+def meaningful_permissions() -> QuerySet[Permission]:
+    """Those of the models that have a page. No other is ever checked."""
+    types = ContentType.objects.get_for_models(*admin.site._registry, for_concrete_models=False)
+    return Permission.objects.filter(content_type__in=types.values()).select_related("content_type")
+
+
+@admin.register(Group)
+class GroupAdmin(BaseAdmin[Group]):
+    list_display = ["name", "members", "tool_count"]
+    search_fields = ["name"]
+    ordering = ["name"]
+    filter_horizontal = ["permissions"]
+
+    def get_fieldsets(self, request: HttpRequest, group: Group | None = None) -> Any:
+        rights = {"fields": ["permissions"], "classes": ["collapse"]}
+        return [
+            (None, {"fields": ["name", "members", "granted"] if group else ["name"]}),
+            *([("Rights in this admin, for staff", rights)] if actor(request).is_superuser else []),
+        ]
+
+    readonly_fields = ["members", "granted"]
+
+    def formfield_for_manytomany(self, field: Any, request: HttpRequest, **kwargs: Any) -> Any:
+        return super().formfield_for_manytomany(field, request, queryset=meaningful_permissions())
+
+    def has_change_permission(self, request: HttpRequest, group: Group | None = None) -> bool:
+        return super().has_change_permission(request) and _within_reach(request, group)
+
+    def has_delete_permission(self, request: HttpRequest, group: Group | None = None) -> bool:
+        return super().has_delete_permission(request) and _within_reach(request, group)
+
+    def members(self, group: Group) -> str:
+        return list_link("tools_user", f"{group.user_set.count():,}", groups__id__exact=group.pk)
+
+    @admin.display(description="tools")
+    def tool_count(self, group: Group) -> str:
+        return list_link("tools_tool", f"{group.tools.count():,}", groups__id__exact=group.pk)
+
+    @admin.display(description="tools")
+    def granted(self, group: Group) -> str:
+        sources = group.tools.values_list("source__name").annotate(
+            names=StringAgg("name", ", ", order_by="name"), count=Count("pk")
+        )
+        rows = format_html_join(
+            "",
+            "<details><summary>{0} ({2})</summary>{1}</details>",
+            sources.order_by("source__name"),
+        )
+        grant = list_link("tools_tool", "Grant more")
+        revoke = list_link("tools_tool", "Review or revoke", groups__id__exact=group.pk)
+        return format_html("{}<div>{} · {}</div>", rows or "None yet.", grant, revoke)
+
+
+def _within_reach(request: HttpRequest, group: Group | None) -> bool:
+    """Renamed, a group with rights could be filled by the sign-in provider."""
+    return group is None or actor(request).is_superuser or not group.permissions.exists()

@@ -1,0 +1,54 @@
+"""The system prompt and the budgets."""
+
+from functools import partial
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+
+from assistant.models import Budget, SystemPrompt
+from assistant.quotas import spent_against
+from tools.admin.base import BaseAdmin, require
+from tools.admin.fields import ProseField
+
+
+class SystemPromptForm(forms.ModelForm[SystemPrompt]):
+    class Meta:
+        field_classes = {"text": partial(ProseField, rows=16)}
+
+
+@admin.register(SystemPrompt)
+class SystemPromptAdmin(BaseAdmin[SystemPrompt]):
+    """There is one prompt, so its list is its form. Deleting it brings the default back."""
+
+    form = SystemPromptForm
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def get_object(self, request: HttpRequest, *args: Any, **kwargs: Any) -> SystemPrompt:
+        return SystemPrompt.objects.first() or SystemPrompt()
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        require(self.has_view_permission(request))
+        return redirect("admin:assistant_systemprompt_change", SystemPrompt().pk)
+
+
+def use_of(budget: Budget) -> str:
+    tokens, cost = spent_against(budget)
+    of_tokens = "" if budget.tokens is None else f" of {budget.tokens:,}"
+    of_cost = "" if budget.cost is None else f" of ${budget.cost:,}"
+    return f"{tokens:,}{of_tokens} tokens, ${cost:,.2f}{of_cost}"
+
+
+@admin.register(Budget)
+class BudgetAdmin(BaseAdmin[Budget]):
+    list_display = ["__str__", "this_month"]
+    list_select_related = ["user", "group"]
+    search_fields = ["user__username", "group__name"]
+    autocomplete_fields = ["user", "group"]
+
+    def this_month(self, budget: Budget) -> str:
+        return use_of(budget)

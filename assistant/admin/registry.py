@@ -1,0 +1,90 @@
+"""The registry's pages, with what selection knows of each tool."""
+
+from functools import partial
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+
+from selection.indexing import with_embedding_state
+from selection.models import Example
+from tools.admin import sources, tools
+from tools.admin.base import badge
+from tools.admin.calls import CallAdmin
+from tools.admin.fields import ProseField
+from tools.models import Call, Source, Tool
+
+STATES = {"current": "good", "stale": "warn", "missing": "warn"}
+
+admin.site.register(Call, CallAdmin)
+
+
+class EmbeddingFilter(admin.SimpleListFilter):
+    title = parameter_name = "embedding"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        return [(state, state.capitalize()) for state in STATES]
+
+    def queryset(self, request: HttpRequest, listed: QuerySet[Tool]) -> QuerySet[Tool]:
+        if not self.value():
+            return listed
+        states = with_embedding_state(Tool.objects.filter(enabled=True))
+        return listed.filter(pk__in=states.filter(embedding_state=self.value()).values("pk"))
+
+
+class ExampleForm(forms.ModelForm[Example]):
+    class Meta:
+        field_classes = {"text": partial(ProseField, rows=1)}
+
+
+class ExampleInline(admin.TabularInline[Example, Tool]):
+    """Examples are part of their tool, so they have no permissions of their own."""
+
+    model = Example
+    form = ExampleForm
+    extra = 1
+    verbose_name_plural = "Example requests, which help selection to find it"
+
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return True
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return request.user.has_perm("tools.change_tool")
+
+    has_add_permission = has_delete_permission = has_change_permission
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Example]:
+        return super().get_queryset(request).order_by("pk")
+
+
+@admin.register(Tool)
+class ToolAdmin(tools.ToolAdmin):
+    list_display = [*tools.ToolAdmin.list_display, "embedded"]
+    list_filter = [*tools.ToolAdmin.list_filter, EmbeddingFilter]
+    inlines = [ExampleInline]
+
+    def describe(self, shown: list[Tool]) -> None:
+        super().describe(shown)
+        enabled = Tool.objects.filter(pk__in=[tool.pk for tool in shown], enabled=True)
+        states = dict(with_embedding_state(enabled).values_list("pk", "embedding_state"))
+        for tool in shown:
+            vars(tool)["embedding_state"] = states.get(tool.pk)
+
+    @admin.display(description="embedding")
+    def embedded(self, tool: Any) -> str | None:
+        state = tool.embedding_state
+        return badge(state.capitalize(), STATES[state]) if state else None
+
+
+@admin.register(Source)
+class SourceAdmin(sources.SourceAdmin):
+    def render_change_form(
+        self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any
+    ) -> HttpResponse:
+        """Adds how far embedding has come, which is the last step of an import."""
+        enabled = context["original"].tools.filter(enabled=True)
+        embedded = with_embedding_state(enabled).filter(embedding_state="current").count()
+        context |= {"enabled": enabled.count(), "embedded": embedded}
+        return super().render_change_form(request, context, *args, **kwargs)

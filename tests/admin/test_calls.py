@@ -1,0 +1,81 @@
+import csv
+import io
+import uuid
+
+import pytest
+from asgiref.sync import async_to_sync
+from django.utils import timezone
+
+from assistant.accounts.users import add_user
+from tools import call_log
+from tools.models import Call
+
+LIST = "/admin/tools/call/"
+
+
+def exported(client, **filters):
+    async def read(response):
+        return b"".join([chunk async for chunk in response])
+
+    text = async_to_sync(read)(client.get(f"{LIST}export/", filters)).decode("utf-8-sig")
+    return list(csv.DictReader(io.StringIO(text, newline="")))
+
+
+def test_the_log_says_who_ran_what_who_approved_it_and_what_it_cost(root, shop):
+    call = Call.objects.create(
+        user=add_user(name="ada"),
+        tool=shop[1],
+        name="place_order",
+        written='{"customer": "Acme"}',
+        arguments={"customer": "<i>Acme Ltd</i>"},
+        state="done",
+        result="<script>",
+        edited=True,
+        decided_at=timezone.now(),
+        price="0.25",
+    )
+
+    for page in (root.get(LIST).text, root.get(f"{LIST}{call.pk}/change/").text):
+        assert all(t in page for t in ("Edited and approved by ada", "&lt;i&gt;Acme Ltd", "$0.25"))
+        assert "<script>" not in page
+
+
+def test_search_finds_words_phrases_users_tools_and_ids(root, shop):
+    ada = add_user(name="ada")
+    mine = Call.objects.create(user=root.user, tool=shop[0], written='{"to": "Ada (C++)"}')
+    hers = Call.objects.create(user=ada, name="gone", result="Paid in full", thread=uuid.uuid4())
+
+    for text, expected in {
+        "ada": {mine, hers},
+        "(c++": {mine},
+        "user:ada": {hers},
+        "user:nobody": set(),
+        "tool:find_order ada": {mine},
+        "tool:gone": {hers},
+        '"in full"': {hers},
+        '"full in"': set(),
+        str(hers.thread): {hers},
+    }.items():
+        assert set(root.get(LIST, {"q": text}).context["cl"].result_list) == expected, text
+
+
+def test_not_even_a_superuser_edits_the_log(root):
+    call = Call.objects.create(user=root.user)
+
+    for url in ("add/", f"{call.pk}/change/", f"{call.pk}/delete/"):
+        assert root.post(LIST + url, {"post": "yes"}).status_code == 403
+
+
+@pytest.mark.django_db(transaction=True)
+def test_the_export_holds_each_matching_call_once_and_no_formula(root, monkeypatch):
+    monkeypatch.setattr(call_log, "BATCH", 2)
+    formulas = ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1", "  =1"]
+    plain = ['Zoë said "a, b"\r\nand left']
+    now = timezone.now()
+    for text in formulas + plain:
+        Call.objects.create(user=root.user, created=now, state="done", result=text)
+    Call.objects.create(user=root.user, state="failed")
+
+    rows = exported(root, state__exact="done")
+
+    assert sorted(row["result"] for row in rows) == sorted([f"'{f}" for f in formulas] + plain)

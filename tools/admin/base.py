@@ -1,0 +1,105 @@
+"""What the admin's pages share."""
+
+import json
+from collections import Counter
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from django import forms
+from django.contrib import admin
+from django.contrib.admin.helpers import ACTION_CHECKBOX_NAME
+from django.contrib.admin.widgets import RelatedFieldWidgetWrapper
+from django.core.exceptions import PermissionDenied
+from django.db.models import Model, QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404
+from django.template.response import TemplateResponse
+from django.urls import URLPattern, path, reverse
+from django.utils.html import format_html
+from django.utils.http import urlencode
+from django.utils.text import capfirst
+
+from tools.models import User
+
+M = TypeVar("M", bound=Model)
+
+
+class BaseAdmin(admin.ModelAdmin[M]):
+    list_per_page = 50
+    show_full_result_count = False
+    show_facets = admin.ShowFacets.NEVER  # They would count every row, once for each filter.
+    # Names of the relations whose rows a deletion takes along.
+    deleted_with: tuple[str, ...] = ()
+
+    def route(self, pattern: str, view: Callable[..., Any]) -> URLPattern:
+        """A page for staff, named after its view, which must check the model's permission."""
+        name = f"{self.opts.app_label}_{self.opts.model_name}_{view.__name__}"
+        return path(pattern, self.admin_site.admin_view(view), name=name)
+
+    def page(self, request: HttpRequest, template: str, **context: Any) -> HttpResponse:
+        shared = self.admin_site.each_context(request) | {"opts": self.opts}
+        return TemplateResponse(request, f"admin/{template}.html", shared | context)
+
+    def access(self, request: HttpRequest, pk: object, *, change: bool = False) -> M:
+        require((self.has_change_permission if change else self.has_view_permission)(request))
+        return get_object_or_404(self.get_queryset(request), pk=pk)
+
+    def ask(
+        self, request: HttpRequest, rows: QuerySet[M], form: forms.Form, title: str
+    ) -> HttpResponse:
+        """The page on which an action asks for more. Its answer runs the action again."""
+        kept = ("action", "select_across", ACTION_CHECKBOX_NAME)
+        hidden = [(name, value) for name in kept for value in request.POST.getlist(name)]
+        context = {"form": form, "hidden": hidden, "count": rows.count(), "sample": rows[:10]}
+        return self.page(request, "ask", title=title, **context)
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        return super().changelist_view(request, {"title": capfirst(self.opts.verbose_name_plural)})
+
+    def formfield_for_dbfield(self, *args: Any, **kwargs: Any) -> Any:
+        """No pop-ups beside a relation: adding a user or a source takes pages of its own."""
+        field = super().formfield_for_dbfield(*args, **kwargs)
+        if field and isinstance(field.widget, RelatedFieldWidgetWrapper):
+            field.widget = field.widget.widget
+        return field
+
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        """Count what goes along. Django's page would list it all, be it a million calls."""
+        counts = Counter({str(self.opts.verbose_name_plural): len(objs)})
+        for name in self.deleted_with:
+            relation: Any = self.opts.get_field(name)
+            rows = relation.related_model.objects.filter(**{f"{relation.field.name}__in": objs})
+            counts[str(relation.related_model._meta.verbose_name_plural)] = rows.count()
+        forbidden = {str(obj) for obj in objs if not self.has_delete_permission(request, obj)}
+        return [str(obj) for obj in objs], dict(+counts), forbidden, []
+
+
+def require(allowed: bool) -> None:
+    if not allowed:
+        raise PermissionDenied
+
+
+def actor(request: HttpRequest) -> User:
+    """The admin's views are only ever reached by someone who is signed in."""
+    return cast(User, request.user)
+
+
+def answers(request: HttpRequest) -> Any:
+    """The data for the form of `ask`: none until that page has been submitted."""
+    return request.POST if "answered" in request.POST else None
+
+
+def list_link(model: str, label: object, **filters: object) -> str:
+    url = reverse(f"admin:{model}_changelist")
+    return format_html('<a href="{}?{}">{}</a>', url, urlencode(filters), label)  # type: ignore[arg-type]
+
+
+def badge(label: str, tone: str = "") -> str:
+    return format_html('<span class="badge {}">{}</span>', tone, label)
+
+
+def indented(value: object) -> str:
+    """JSON for people. A lone surrogate is shown escaped, since no page can hold one."""
+    return (
+        json.dumps(value, indent=2, ensure_ascii=False).encode(errors="backslashreplace").decode()
+    )

@@ -1,0 +1,120 @@
+"""The call log. Nobody edits it, superusers included."""
+
+from typing import Any
+
+from django.contrib import admin
+from django.contrib.admin.options import IncorrectLookupParameters
+from django.db.models import QuerySet
+from django.db.models.functions import Left
+from django.http import HttpRequest, StreamingHttpResponse
+from django.shortcuts import redirect
+from django.urls import URLPattern
+from django.utils import timezone
+from django.utils.html import format_html
+
+from tools.admin.base import BaseAdmin, badge, indented, require
+from tools.call_log import approval_of, as_csv, search
+from tools.models import Call, Source
+
+TONES = {"done": "good", "failed": "bad", "unknown": "bad", "invalid": "bad", "waiting": "warn"}
+
+
+class SourceFilter(admin.SimpleListFilter):
+    """Django's own would read the whole log to find the names."""
+
+    title = parameter_name = "source"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        return [(name, name) for name in Source.objects.values_list("name", flat=True)]
+
+    def queryset(self, request: HttpRequest, calls: QuerySet[Call]) -> QuerySet[Call]:
+        return calls.filter(source_name=self.value()) if self.value() else calls
+
+
+class CallAdmin(BaseAdmin[Call]):
+    list_display = ["when", "user", "name", "asked", "outcome", "approval", "latency", "cost"]
+    list_filter = ["created", "state", "read_only", SourceFilter]
+    ordering = ["-created"]
+    sortable_by = ["when"]
+    actions = None
+    search_fields = ["name"]  # Turns the box on. `search` does the work.
+    search_help_text = (
+        "Words or “a phrase” in arguments and results, user:NAME, tool:NAME or an id."
+    )
+    fieldsets = [
+        (None, {"fields": ["when", "user", "name", "tool", "source_name", "outcome", "approval"]}),
+        ("What ran", {"fields": ["ran_with", "as_written", "answer", "latency", "cost"]}),
+        ("Where", {"fields": ["id", "thread", "turn", "rank"]}),
+    ]
+
+    def get_urls(self) -> list[URLPattern]:
+        return [self.route("export/", self.export), *super().get_urls()]
+
+    def has_add_permission(self, request: HttpRequest, call: Call | None = None) -> bool:
+        return False
+
+    has_change_permission = has_delete_permission = has_add_permission
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Call]:
+        calls = super().get_queryset(request).defer("written", "arguments", "result", "timeline")
+        return calls.prefetch_related("user").annotate(opening=Left("written", 120))
+
+    def get_list_select_related(self, request: HttpRequest) -> list[str]:
+        return []  # A join would be made for every row that a late page skips.
+
+    def get_search_results(
+        self, request: HttpRequest, calls: QuerySet[Call], text: str
+    ) -> tuple[QuerySet[Call], bool]:
+        return search(calls, text), False
+
+    def export(self, request: HttpRequest) -> Any:
+        """Every call that the list's present search and filters match."""
+        require(self.has_view_permission(request))
+        try:
+            calls = self.get_changelist_instance(request).queryset
+        except IncorrectLookupParameters:
+            return redirect("admin:tools_call_changelist")
+        name = f"calls-{timezone.localdate()}.csv"
+        headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+        return StreamingHttpResponse(as_csv(calls), "text/csv; charset=utf-8", headers=headers)
+
+    @admin.display(ordering="created")
+    def when(self, call: Call) -> str:
+        return f"{timezone.localtime(call.created):%Y-%m-%d %H:%M:%S}"
+
+    @admin.display(description="arguments")
+    def asked(self, call: Any) -> str:
+        return format_html(
+            "<code>{}</code>", indented(call.arguments)[:120] if call.edited else call.opening
+        )
+
+    def outcome(self, call: Call) -> str:
+        return badge(call.get_state_display(), TONES.get(call.state, ""))
+
+    def approval(self, call: Call) -> str:
+        return approval_of(call)
+
+    def latency(self, call: Call) -> str | None:
+        return None if call.milliseconds is None else f"{call.milliseconds:,.0f} ms"
+
+    @admin.display(description="price")
+    def cost(self, call: Call) -> str | None:
+        return f"${call.price.normalize():f}" if call.price else None
+
+    @admin.display(description="arguments")
+    def ran_with(self, call: Call) -> str | None:
+        return None if call.arguments is None else _verbatim(indented(call.arguments))
+
+    @admin.display(description="as written")
+    def as_written(self, call: Call) -> str | None:
+        return _verbatim(call.written)
+
+    @admin.display(description="result")
+    def answer(self, call: Call) -> str | None:
+        if call.result or call.state in Call.OPEN:
+            return _verbatim(call.result)
+        return "Erased with its conversation."
+
+
+def _verbatim(text: str) -> str | None:
+    return format_html("<pre>{}</pre>", text) if text else None

@@ -1,0 +1,62 @@
+"""Form fields that give back what was typed, and leave alone what wasn't."""
+
+import json
+import shlex
+from typing import Any
+
+import jiter
+from django import forms
+from django.core.exceptions import ValidationError
+from django.forms.fields import InvalidJSONInput
+
+from tools.admin.base import indented
+
+
+class ProseField(forms.CharField):
+    """Browsers submit CRLF. Kept, it would turn each save into an edit that syncs then respect."""
+
+    def __init__(self, *, rows: int = 5, **options: Any) -> None:
+        super().__init__(**options | {"strip": False, "widget": forms.Textarea({"rows": rows})})
+
+    def to_python(self, value: Any) -> str:
+        return (super().to_python(value) or "").replace("\r\n", "\n")
+
+
+class JSONTextField(forms.JSONField):
+    """Indented JSON. What doesn't parse stays as typed, under an error that says where."""
+
+    def __init__(self, *, rows: int = 18, **options: Any) -> None:
+        widget = forms.Textarea({"rows": rows, "class": "code", "spellcheck": "false"})
+        super().__init__(**options | {"widget": widget})
+
+    def to_python(self, value: Any) -> Any:
+        if not (value and value.strip()):
+            return None
+        try:
+            parsed = jiter.from_json(value.encode(), allow_inf_nan=False, catch_duplicate_keys=True)
+            json.dumps(parsed, allow_nan=False)  # 1e999 parses, as infinity.
+        except ValueError as error:
+            raise ValidationError(f"This is not valid JSON: {error}.") from None
+        return parsed
+
+    def bound_data(self, data: Any, initial: Any) -> Any:
+        return InvalidJSONInput(data or "")  # Django's marker for text to show as it is.
+
+    def prepare_value(self, value: Any) -> Any:
+        if isinstance(value, InvalidJSONInput):
+            return value
+        return "" if value is None else indented(value)
+
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        return (data or "").replace("\r\n", "\n") != self.prepare_value(initial)
+
+
+class CommandField(forms.CharField):
+    """A command line, as the part of a source's config that names a stdio server."""
+
+    def clean(self, value: Any) -> dict[str, Any]:
+        try:
+            command, *args = shlex.split(super().clean(value))
+        except ValueError as error:
+            raise ValidationError(f"The command can't be read: {error}.") from None
+        return {"command": command, "args": args}

@@ -1,0 +1,218 @@
+"""The ways of adding a source. Each form can say what it would import before it does."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from django import forms
+from django.conf import settings
+from django.contrib.auth.models import Group
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.http import HttpRequest
+
+from tools.admin.base import actor
+from tools.admin.credentials import CredentialForm
+from tools.admin.fields import CommandField, JSONTextField, ProseField
+from tools.importing.documents import Document, fetch_document, read_document
+from tools.importing.endpoints import METHODS, add_endpoint
+from tools.importing.preview import Options, Plan, preview
+from tools.importing.screening import ask, screen
+from tools.models import Credential, Source, Tool
+from tools.models.source import validate_url
+from tools.sources import Listing, SourceError, kind_of
+
+
+def url_field(**options: Any) -> forms.CharField:
+    return forms.CharField(max_length=2000, validators=[validate_url], **options)
+
+
+class AddForm(forms.Form):
+    title: str
+    about: str
+
+    groups = forms.ModelMultipleChoiceField(
+        Group.objects.order_by("name"),
+        required=False,
+        widget=forms.CheckboxSelectMultiple,
+        label="Grant to",
+        help_text="Nobody can use a tool until it is granted. You can also do that later.",
+    )
+
+    def __init__(self, request: HttpRequest) -> None:
+        super().__init__(request.POST or None, request.FILES or None, initial=request.GET.dict())
+        self.user = actor(request)
+        self.credential = self._credential_form()
+        self.order_fields([name for name in self.fields if name not in ListingForm.base_fields])
+
+    def attach_credential(self, source: Source) -> Callable[[Source], None]:
+        """Let the source use what was entered. Returns what stores that, once it is saved."""
+        form = self.credential = self._credential_form()
+        if not form.has_changed():
+            return lambda saved: None
+        if Credential.objects.filter(source__name=source.name).exists():
+            raise SourceError(f"The source {source} has a credential. Change it on its own page.")
+        form.instance.source = source
+        if not form.is_valid():
+            raise SourceError("Correct the credential below.")
+        return lambda saved: form.instance.save()
+
+    def _credential_form(self) -> CredentialForm:
+        return CredentialForm(self.data or None, prefix="credential")
+
+
+class ListingForm(AddForm):
+    """For a source that lists its tools."""
+
+    trust_hints = forms.BooleanField(
+        required=False,
+        label="Trust the source about which tools only read",
+        help_text="Tools with readOnlyHint, and GET operations, then run without approval.",
+    )
+    warm = forms.BooleanField(
+        required=False,
+        label="Warm those reads",
+        help_text="They may start while the model is still writing. Wrong guesses cost quota.",
+    )
+
+    def clean(self) -> None:
+        if self.cleaned_data["warm"] and not self.cleaned_data["trust_hints"]:
+            self.add_error("warm", "Only reads are warmed, so this needs the source to be trusted.")
+
+    def group_names(self) -> list[str]:
+        return [group.name for group in self.cleaned_data["groups"]]
+
+    def plans(self) -> list[Plan]:
+        raise NotImplementedError
+
+
+class ServerForm(ListingForm):
+    title = "MCP server"
+    about = "A server at a URL, over Streamable HTTP."
+
+    name = forms.SlugField(max_length=64, help_text="A short name for the source, such as github.")
+    url = url_field(label="URL", help_text="Such as https://mcp.example.com/mcp")
+    stateless = forms.BooleanField(required=False, help_text="Users may share one session.")
+
+    def clean_name(self) -> str:
+        name: str = self.cleaned_data["name"]
+        if Source.objects.filter(name=name).exists():
+            raise ValidationError("There is already a source with that name.")
+        return name
+
+    def plans(self) -> list[Plan]:
+        data = self.cleaned_data
+        config = data.get("command", {}) | ({"stateless": True} if data["stateless"] else {})
+        given = {key: data[key] for key in ("name", "url", "trust_hints", "warm") if key in data}
+        source = Source(kind="mcp", config=config, **given)
+        save_secrets = self.attach_credential(source)
+        listing = screen(self._listing(source), source=source)
+        return [Plan(source, listing, self.group_names(), save_secrets=save_secrets)]
+
+    def _listing(self, source: Source) -> Listing:
+        try:
+            return ask(lambda: kind_of(source).list_tools(source))
+        except SourceError as error:
+            if self.credential.instance.kind not in Credential.PERSONAL:
+                raise
+            # Nobody can have connected to a source that doesn't exist yet.
+            advice = "Add it, connect your own account under Connections, then sync it."
+            return Listing([], {}, (f"{error} {advice}",))
+
+
+class CommandForm(ServerForm):
+    title = "MCP command"
+    about = "A stdio server that runs on this host. For superusers only."
+
+    url = None  # type: ignore[assignment]
+    command = CommandField(help_text="Such as: uvx mcp-server-time. No shell reads it.")
+    field_order = ["name", "command"]
+
+
+class DocumentForm(ListingForm):
+    title = "OpenAPI, tools/list or mcpServers"
+    about = "A JSON or YAML document, uploaded or at a URL."
+
+    name = forms.SlugField(
+        max_length=64, help_text="A short name for the source. An existing one is updated."
+    )
+    file = forms.FileField(required=False, allow_empty_file=True)
+    document_url = url_field(
+        required=False, label="Or its URL", help_text="Read again at every sync."
+    )
+    base_url = url_field(
+        required=False,
+        label="Base URL",
+        help_text="Where calls are sent. Needed for a tools/list file, and if the document's URL "
+        "asks for the credential. Otherwise the document says.",
+    )
+
+    def clean(self) -> None:
+        super().clean()
+        data = self.cleaned_data
+        if not self.errors and (data["file"] is None) == (not data["document_url"]):
+            self.add_error("file", "Give either a file or a URL.")
+
+    def plans(self) -> list[Plan]:
+        data = self.cleaned_data
+        options = Options(
+            **{key: data[key] for key in ("name", "base_url", "trust_hints", "warm")},
+            groups=self.group_names(),
+            allow_commands=self.user.is_superuser,
+        )
+        plans = preview(self._document(), options)
+        first = plans[0]
+        if first.source.is_described_by_document:
+            return [replace(first, save_secrets=self.attach_credential(first.source))]
+        if self.credential.has_changed():
+            raise SourceError("An mcpServers file brings its own credentials. Leave these empty.")
+        return plans
+
+    def _document(self) -> Document:
+        data = self.cleaned_data
+        if (file := data["file"]) is not None:
+            content = file.read(settings.TOOLCRIB_MAX_DOCUMENT_BYTES + 1)
+            return read_document(content, origin=file.name)
+        source = Source.objects.filter(name=data["name"]).first()
+        if source is None and data["base_url"]:
+            source = Source(name=data["name"], kind="openapi", url=data["base_url"])
+            self.attach_credential(source)
+        return fetch_document(data["document_url"], source=source)
+
+
+class EndpointForm(AddForm):
+    title = "One HTTP endpoint"
+    about = "Any URL that takes its arguments as a query or as JSON."
+
+    name = forms.CharField(max_length=64, help_text="What the model calls it, such as get_order.")
+    description = ProseField(rows=3, help_text="What it does and when to use it.")
+    method = forms.ChoiceField(choices=[(method, method) for method in METHODS])
+    url = url_field(
+        label="URL",
+        help_text="In https://shop.example.com/orders/{id}, {id} is filled from that argument. "
+        "The other arguments go in the query, or in a JSON body for POST, PUT and PATCH.",
+    )
+    input_schema = JSONTextField(
+        rows=13,
+        label="Arguments, as a JSON Schema",
+        initial={
+            "type": "object",
+            "properties": {"id": {"type": "string", "description": "The order's number."}},
+            "required": ["id"],
+        },
+    )
+    read_only = forms.BooleanField(required=False, help_text="Runs without approval.")
+
+    @transaction.atomic
+    def save(self) -> Tool:
+        tool = add_endpoint(**self.cleaned_data, by=self.user)
+        self.attach_credential(tool.source)(tool.source)
+        return tool
+
+
+FORMS: dict[str, type[AddForm]] = {
+    "mcp": ServerForm,
+    "document": DocumentForm,
+    "endpoint": EndpointForm,
+    "command": CommandForm,
+}

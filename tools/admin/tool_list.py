@@ -1,0 +1,141 @@
+"""The list of tools: its columns, and what can be done to many at once."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.contrib.auth.models import Group
+from django.core.exceptions import ValidationError
+from django.db.models import Avg, Case, Count, FloatField, OuterRef, QuerySet, Subquery, When
+from django.db.models.functions import Coalesce, Now
+from django.http import HttpRequest, HttpResponse
+from django.template.defaultfilters import pluralize
+from django.utils.html import format_html
+
+from tools import editing
+from tools.admin.base import BaseAdmin, actor, answers, badge, list_link
+from tools.models import Call, Tool, User
+
+DAYS = 30
+ERRORS = (Call.State.FAILED, Call.State.UNKNOWN, Call.State.INVALID)
+FIGURES = {
+    "calls": Count("*"),
+    "errors": Avg(Case(When(state__in=ERRORS, then=1.0), default=0.0)),
+    "latency": Avg("milliseconds"),
+}
+
+
+def _recent_calls() -> QuerySet[Call, Any]:
+    return Call.objects.filter(created__gte=Now() - timedelta(days=DAYS)).values("tool")
+
+
+def _sorted_by(figure: str) -> Any:
+    """Only sorting needs a figure for every tool. A page asks for its own rows' alone."""
+    own = _recent_calls().filter(tool=OuterRef("pk")).annotate(figure=FIGURES[figure])
+    return Coalesce(Subquery(own.values("figure")), -1, output_field=FloatField())
+
+
+class HolderForm(forms.Form):
+    group = forms.ModelChoiceField(Group.objects.order_by("name"), required=False)
+    user = forms.ModelChoiceField(
+        User.objects.all(),
+        to_field_name="username",
+        widget=forms.TextInput,
+        required=False,
+        label="Or one user",
+        error_messages={"invalid_choice": "There is no user with that name."},
+    )
+
+    def clean(self) -> None:
+        if not self.errors and bool(self.cleaned_data["group"]) == bool(self.cleaned_data["user"]):
+            raise ValidationError("Choose either a group or a user.")
+
+
+def _flag_action(name: str, description: str, **flags: bool) -> Callable[..., None]:
+    def action(pages: "ToolList", request: HttpRequest, tools: QuerySet[Tool]) -> None:
+        pages.report(request, editing.set_flags(tools, by=actor(request), **flags))
+
+    action.__name__ = name
+    return admin.action(action, permissions=["change"], description=description)
+
+
+def _grant_action(change: Callable[..., int], description: str) -> Callable[..., Any]:
+    def action(
+        pages: "ToolList", request: HttpRequest, tools: QuerySet[Tool]
+    ) -> HttpResponse | None:
+        form = HolderForm(answers(request))
+        if not form.is_valid():
+            return pages.ask(request, tools, form, description.rstrip("…"))
+        holder = form.cleaned_data["group"] or form.cleaned_data["user"]
+        pages.report(request, change(tools, holder=holder, by=actor(request)))
+        return None
+
+    action.__name__ = change.__name__
+    return admin.action(action, permissions=["change"], description=description)
+
+
+class ToolList(BaseAdmin[Tool]):
+    list_display: Any = ["tool", "source", "gate", "tokens", "call_count", "errors", "latency"]
+    list_filter: Any = [
+        "source",
+        "groups",
+        "enabled",
+        "read_only",
+        "sends_outside",
+        "warm",
+        "pinned",
+    ]
+    list_select_related = ["source"]
+    search_fields = ["name", "description"]
+    search_help_text = f"Searches names and descriptions. Figures cover the last {DAYS} days."
+    actions = [
+        _flag_action("enable", "Enable", enabled=True),
+        _flag_action("disable", "Disable", enabled=False),
+        _grant_action(editing.grant, "Grant to a group or user…"),
+        _grant_action(editing.revoke, "Revoke from a group or user…"),
+        _flag_action("ungate", "Mark read-only (runs without approval)", read_only=True),
+        _flag_action("gate", "Require approval", read_only=False, warm=False),
+    ]
+
+    def report(self, request: HttpRequest, changed: int) -> None:
+        self.message_user(request, f"Changed {changed:,} tool{pluralize(changed)}.")
+
+    def get_changelist_instance(self, request: HttpRequest) -> Any:
+        listed = super().get_changelist_instance(request)
+        self.describe(list(listed.result_list))
+        return listed
+
+    def describe(self, tools: list[Tool]) -> None:
+        """Give one page's tools what the columns show, with a query for all of them."""
+        rows = _recent_calls().filter(tool__in=tools).annotate(**FIGURES)
+        by_tool = {row["tool"]: row for row in rows}
+        for tool in tools:
+            vars(tool)["figures"] = by_tool.get(tool.pk, dict.fromkeys(FIGURES))
+
+    @admin.display(ordering="name")
+    def tool(self, tool: Tool) -> str:
+        return format_html('{0}<small title="{1}">{1}</small>', tool.name, tool.description[:300])
+
+    @admin.display(description="runs", ordering="read_only")
+    def gate(self, tool: Tool) -> str:
+        if not tool.enabled:
+            return badge("Gone from source" if "gone" in tool.as_listed else "Disabled")
+        return badge("Read-only", "good") if tool.read_only else badge("On approval", "warn")
+
+    def tokens(self, tool: Tool) -> str:
+        return f"{tool.tokens:,}"
+
+    @admin.display(description="calls", ordering=_sorted_by("calls"))
+    def call_count(self, tool: Any) -> str | None:
+        count = tool.figures["calls"]
+        return count and list_link("tools_call", f"{count:,}", tool=tool.pk)  # type: ignore[no-any-return]
+
+    @admin.display(ordering=_sorted_by("errors"))
+    def errors(self, tool: Any) -> str | None:
+        return None if (rate := tool.figures["errors"]) is None else f"{rate:.1%}"
+
+    @admin.display(ordering=_sorted_by("latency"))
+    def latency(self, tool: Any) -> str | None:
+        return None if (mean := tool.figures["latency"]) is None else f"{mean:,.0f} ms"

@@ -1,0 +1,113 @@
+"""One tool: its form, its history and "Try it"."""
+
+from contextlib import suppress
+from typing import Any
+from uuid import UUID
+
+from django import forms
+from django.contrib import admin
+from django.core.paginator import Paginator
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.urls import URLPattern
+from django.utils.html import format_html
+
+from tools import editing, trying
+from tools.admin.arguments_form import ArgumentsForm
+from tools.admin.base import actor, indented, require
+from tools.admin.diffs import versions_with_diffs
+from tools.admin.fields import JSONTextField, ProseField
+from tools.admin.tool_list import ToolList
+from tools.dispatch import AlreadyDecided, InvalidEdit
+from tools.models import Tool
+from tools.permissions import permitted_tools
+
+
+class ToolForm(forms.ModelForm[Tool]):
+    class Meta:
+        field_classes = {"description": ProseField, "input_schema": JSONTextField}
+        help_texts = {"input_schema": "A JSON Schema. Every call is checked against it."}
+
+
+class ToolAdmin(ToolList):
+    form = ToolForm
+    autocomplete_fields = ["groups", "users"]
+    readonly_fields = ["source", "name_at_source", "how_it_runs"]
+    fieldsets: Any = [
+        (None, {"fields": ["name", "description", "enabled"]}),
+        ("Who may use it", {"fields": ["groups", "users"]}),
+        ("How it runs", {"fields": ["read_only", "sends_outside", "warm", "pinned"]}),
+        ("Arguments", {"fields": ["input_schema"]}),
+        (
+            "Limits",
+            {"fields": ["timeout_seconds", "result_cap", "calls_per_minute", "price_per_call"]},
+        ),
+        ("Where it comes from", {"fields": readonly_fields}),
+    ]
+
+    def get_urls(self) -> list[URLPattern]:
+        return [
+            self.route("<int:pk>/try/", self.try_it),
+            self.route("<int:pk>/try/<uuid:call_id>/", self.tried),
+            *super().get_urls(),
+        ]
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False  # Tools come from sources.
+
+    @admin.display(description="binding")
+    def how_it_runs(self, tool: Tool) -> str:
+        return format_html("<pre>{}</pre>", indented(tool.binding))
+
+    def save_model(self, request: HttpRequest, tool: Tool, form: Any, change: bool) -> None:
+        """Write only the edited fields, so that what a sync wrote meanwhile is kept."""
+        if edited := set(form.changed_data) - {"groups", "users"}:
+            vars(tool)["_history_user"] = request.user
+            tool.save(update_fields=edited)
+
+    def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
+        """Grants go through `editing`, which writes them into the history."""
+        this = Tool.objects.filter(pk=form.instance.pk)
+        for name in ("groups", "users"):
+            before, after = set(getattr(form.instance, name).all()), set(form.cleaned_data[name])
+            for holder in before ^ after:
+                edit = editing.grant if holder in after else editing.revoke
+                edit(this, holder=holder, by=actor(request))
+        super().save_related(request, form, formsets, change)
+
+    def history_view(
+        self, request: HttpRequest, object_id: str, extra_context: Any = None
+    ) -> HttpResponse:
+        tool = self.access(request, object_id if object_id.isdecimal() else None)
+        versions = Paginator(tool.history.select_related("history_user"), 25)
+        page = versions.get_page(request.GET.get("p"))
+        context = {"original": tool, "page": page, "versions": versions_with_diffs(list(page))}
+        return self.page(request, "tools/tool/history", title=f"History of {tool}", **context)
+
+    def try_it(self, request: HttpRequest, pk: int) -> HttpResponse:
+        tool, user = self.access(request, pk), actor(request)
+        if "grant" in request.POST:
+            require(self.has_change_permission(request))
+            editing.grant(Tool.objects.filter(pk=pk), holder=user, by=user)
+            return redirect(request.path)
+        form = ArgumentsForm(request.POST or None, tool=tool)
+        if form.is_valid():
+            call = trying.try_tool(tool=tool, user=user, arguments=form.arguments())
+            return redirect("admin:tools_tool_tried", pk, call.pk)
+        return self._try_page(request, tool, form=form)
+
+    def tried(self, request: HttpRequest, pk: int, call_id: UUID) -> HttpResponse:
+        tool = self.access(request, pk)
+        call = get_object_or_404(trying.tries_of(tool=tool, user=actor(request)), pk=call_id)
+        if request.method == "POST":
+            # Either way, the page then shows what became of the call.
+            with suppress(AlreadyDecided, InvalidEdit):
+                trying.decide(call=call, approve="approve" in request.POST)
+            return redirect(request.path)
+        form = ArgumentsForm(None, tool=tool, last=call.written)
+        shown = call.written if call.arguments is None else indented(call.arguments)
+        return self._try_page(request, tool, form=form, call=call, arguments=shown)
+
+    def _try_page(self, request: HttpRequest, tool: Tool, **context: Any) -> HttpResponse:
+        context["permitted"] = tool.name in permitted_tools(actor(request)).tools
+        return self.page(request, "tools/tool/try", title=f"Try {tool}", original=tool, **context)

@@ -1,0 +1,114 @@
+"""Searching the call log, and exporting it."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import AsyncIterator, Callable
+from typing import Any
+from uuid import UUID
+
+from asgiref.sync import sync_to_async
+from django.db import connections
+from django.db.models import Q, QuerySet, TextField
+from django.db.models.functions import Cast
+
+from tools import db
+from tools.models import Call, Tool, User
+
+BATCH = 500
+
+_TERM = re.compile(r'["“]([^"”]+)["”]|(\S+)')
+_FORMULA = re.compile(r"[\t\r\n]|\s*[-=+@－＝＋＠]")
+
+
+def search(calls: QuerySet[Call], text: str) -> QuerySet[Call]:
+    """The calls that match every term."""
+    calls = calls.alias(ran=Cast("arguments", TextField()))
+    terms = _TERM.findall(db.storable(text))
+    return calls.filter(*(_containing(phrase) if phrase else _matching(w) for phrase, w in terms))
+
+
+def _matching(word: str) -> Q:
+    """Names and ids are looked up by index. Anything else has to be read for."""
+    key, _, name = word.partition(":")
+    if key == "user":
+        return Q(user=User.objects.filter(username__iexact=name).first() or 0)
+    if key == "tool":  # A deleted tool has left only its name.
+        tool = Tool.objects.filter(name=name).first()
+        return Q(tool=tool) if tool else Q(name=name)
+    try:
+        return Q(id=UUID(word)) | Q(thread=UUID(word))
+    except ValueError:
+        return _containing(word)
+
+
+def _containing(text: str) -> Q:
+    # Postgres matches a literal pattern several times faster than it upper-cases each value.
+    pattern = f"***={text}"
+    found = Q(name__iregex=pattern) | Q(written__iregex=pattern) | Q(result__iregex=pattern)
+    by_user = Q(user__in=list(User.objects.filter(username__iexact=text)))
+    return found | by_user | Q(edited=True, ran__iregex=pattern)
+
+
+def approval_of(call: Call) -> str:
+    """Only a call's own user can decide it."""
+    if call.decided_at is None:
+        return ""
+    if call.state == Call.State.DECLINED:
+        return f"Declined by {call.user}"
+    return f"{'Edited and approved' if call.edited else 'Approved'} by {call.user}"
+
+
+COLUMNS: dict[str, Callable[[Call], object]] = {
+    "id": lambda call: call.id,
+    "time": lambda call: call.created,
+    "user": lambda call: call.user.username,
+    "tool": lambda call: call.name,
+    "source": lambda call: call.source_name,
+    "state": lambda call: call.state,
+    "approval": approval_of,
+    "decided_at": lambda call: call.decided_at,
+    "arguments": lambda call: None if call.arguments is None else _json(call.arguments),
+    "as_written": lambda call: call.written,
+    "result": lambda call: call.result,
+    "milliseconds": lambda call: call.milliseconds,
+    "price_usd": lambda call: call.price,
+    "conversation": lambda call: call.thread,
+}
+
+
+async def as_csv(calls: QuerySet[Call]) -> AsyncIterator[str]:
+    """Newest first, a batch at a time, so that neither memory nor a connection is held."""
+    await sync_to_async(connections.close_all)()
+    yield "\ufeff" + _lines([list(COLUMNS)])  # Without the mark, Excel misreads UTF-8.
+    calls = rest = calls.defer(None).defer("timeline").order_by("-created", "-id")
+    while True:
+        text, last = await db.run(_batch, rest)
+        if last is None:
+            return
+        yield text
+        rest = calls.filter(created__lte=last.created).exclude(
+            created=last.created, id__gte=last.id
+        )
+
+
+def _batch(calls: QuerySet[Call]) -> tuple[str, Call | None]:
+    batch = list(calls[:BATCH])
+    rows = [[read(call) for read in COLUMNS.values()] for call in batch]
+    return _lines(rows), batch[-1] if batch else None
+
+
+def _json(value: object) -> str:
+    return db.storable(json.dumps(value, ensure_ascii=False))
+
+
+def _lines(rows: list[list[Any]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, quoting=csv.QUOTE_ALL).writerows(map(_inert, row) for row in rows)
+    return text.getvalue()
+
+
+def _inert(cell: Any) -> Any:
+    """A spreadsheet would run text that begins like a formula, unless an apostrophe leads."""
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell

@@ -1,0 +1,36 @@
+"""An admin's own call to a tool, by the same path as a model's: permission and gate included."""
+
+from asgiref.sync import async_to_sync
+from django.db.models import QuerySet
+
+from tools import dispatch
+from tools.arguments import Draft
+from tools.models import Call, Tool, User
+
+
+def try_tool(*, tool: Tool, user: User, arguments: str) -> Call:
+    draft = Draft(tool.name)
+    draft.write(arguments)
+    [call], tickets = dispatch.admit([draft], origin=dispatch.Origin(user))
+    for ticket in tickets:
+        _run(ticket)
+    return call
+
+
+def decide(*, call: Call, approve: bool) -> None:
+    if not approve:
+        dispatch.decline(call)
+    elif ticket := dispatch.approve(call):
+        _run(ticket)
+
+
+def tries_of(*, tool: Tool, user: User) -> QuerySet[Call]:
+    """Never a conversation's calls: deciding one of those has to take its turn on."""
+    return Call.objects.filter(name=tool.name, user=user, thread=None)
+
+
+def _run(ticket: dispatch.Ticket) -> None:
+    try:
+        dispatch.record(ticket.call, async_to_sync(dispatch.run)(ticket))
+    finally:  # Closing the page cancels the run.
+        dispatch.abandon(Call.objects.filter(pk=ticket.call.pk), why="The call was interrupted.")
