@@ -4,6 +4,8 @@ import os
 import sys
 from importlib import import_module
 
+from django.core.exceptions import ImproperlyConfigured
+
 from assistant.local.errors import SetupError
 
 OUTSIDE_DJANGO = {"up": "assistant.local.up", "serve": "assistant.local.web"}
@@ -22,14 +24,13 @@ def main() -> None:
             import_module(OUTSIDE_DJANGO[arguments[0]]).main(arguments[1:])
         else:
             manage(arguments)
-    except SetupError as error:
+    except (SetupError, ImproperlyConfigured) as error:
         sys.exit(str(error))
     except KeyboardInterrupt:
         sys.exit(130)
 
 
 def manage(arguments: list[str]) -> None:
-    from django.core.exceptions import ImproperlyConfigured
     from django.core.management import execute_from_command_line
 
     from assistant.operations.outages import explain, is_outage
@@ -39,11 +40,7 @@ def manage(arguments: list[str]) -> None:
         import_module(os.environ["DJANGO_SETTINGS_MODULE"])
         execute_from_command_line(["toolcrib", *arguments])
     except Exception as error:
-        if "--traceback" in arguments:
-            raise
-        if isinstance(error, ImproperlyConfigured):
-            raise SetupError(str(error)) from error
-        if is_outage(error):
+        if is_outage(error) and "--traceback" not in arguments:
             raise SetupError(explain(error)) from error
         raise
 

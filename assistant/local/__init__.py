@@ -1,1 +1,1 @@
-"""What `toolcrib up` installs and supervises. Nothing here imports Django."""
+"""What `toolcrib up` installs and supervises. Importing it does not load Django."""

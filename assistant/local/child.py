@@ -16,6 +16,7 @@ from assistant.local.errors import SetupError
 from assistant.local.home import Home
 
 PR_SET_PDEATHSIG = 1
+TAKE_OVER_SECONDS = 5
 START_SECONDS = 300  # Recovering a database or loading a model can take minutes on a slow disk.
 
 
@@ -111,7 +112,7 @@ class Child:
                 return
             with suppress(ProcessLookupError, ValueError):
                 os.killpg(int(self.pid_file.read_text()), ending)
-            if wait_until(acquire, seconds=self.stop_seconds):
+            if wait_until(acquire, seconds=TAKE_OVER_SECONDS):
                 return
         raise SetupError(f"An earlier {self.name} still holds {self.pid_file}. End that process.")
 

@@ -1,4 +1,4 @@
-"""`toolcrib up`: install, start and watch over everything. It imports no Django."""
+"""`toolcrib up`: install, start and watch over everything. It loads no Django app."""
 
 import argparse
 import http.client
@@ -87,7 +87,7 @@ def web_worker(home: Home, number: int, listener: socket.socket) -> Child:
         f"web-{number}",
         [*TOOLCRIB, "serve", "--fd", listener.fileno()],
         pass_fds=[listener.fileno()],
-        stop_seconds=2 * web.drain_seconds() + 5,  # Open streams drain, then turns without one.
+        stop_seconds=3600,  # It keeps its own deadline, from TOOLCRIB_DRAIN_SECONDS.
     )
 
 

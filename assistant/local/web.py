@@ -2,10 +2,8 @@
 
 import argparse
 import errno
-import os
 import socket
 import time
-from importlib.util import find_spec
 
 from assistant.local.errors import SetupError
 
@@ -22,14 +20,6 @@ def port_number(text: str) -> int:
 def add_address_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--host", default=LOOPBACK, help="address to listen on (%(default)s)")
     parser.add_argument("--port", default=8000, type=port_number, help="port (%(default)s)")
-
-
-def drain_seconds() -> float:
-    """How long running turns get to finish once a worker is told to stop."""
-    try:
-        return float(os.environ.get("TOOLCRIB_DRAIN_SECONDS", 20))
-    except ValueError:
-        raise SetupError("Set TOOLCRIB_DRAIN_SECONDS to a number of seconds.") from None
 
 
 def listen(host: str, port: int, *, tries: int = 10) -> socket.socket:
@@ -57,18 +47,6 @@ def main(arguments: list[str]) -> None:
         listener = socket.socket(fileno=options.fd)
         listener.set_inheritable(False)
 
-    import uvicorn
+    from assistant.site.server import Server  # Not above, since `up` imports this module too.
 
-    ours = find_spec("assistant.site.asgi") is not None
-    config = uvicorn.Config(
-        "assistant.site.asgi:application" if ours else "django.core.asgi:get_asgi_application",
-        factory=not ours,
-        lifespan="on" if ours else "off",
-        ws="none",
-        log_config=None,  # Django's LOGGING covers uvicorn too.
-        access_log=False,  # Sign-in links are addresses, and stay out of logs.
-        server_header=False,
-        timeout_keep_alive=75,  # Longer than a proxy's, so that the proxy closes first.
-        timeout_graceful_shutdown=int(drain_seconds()),
-    )
-    uvicorn.Server(config).run(sockets=[listener])
+    Server().run(sockets=[listener])
