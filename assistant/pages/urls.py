@@ -5,5 +5,6 @@ from assistant.pages import views
 urlpatterns = [
     path("", views.chat, name="chat"),
     path("c/<uuid:conversation_id>/", views.chat, name="chat"),
+    path("c/<uuid:conversation_id>/export/", views.ExportView.as_view()),
     path("markdown/", views.MarkdownView.as_view()),
 ]

@@ -6,12 +6,17 @@ from uuid import UUID
 from django.contrib.auth.decorators import login_required
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
+from django.utils.http import content_disposition_header
+from django.utils.text import slugify
 from django.views.decorators.cache import never_cache
 from rest_framework import serializers, status
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
+from assistant.access import access_conversation
+from assistant.api.base import user_of
+from assistant.pages.export import as_markdown
 from tools.models import User
 from tools.permissions import permitted_tools
 
@@ -33,6 +38,19 @@ def chat(request: HttpRequest, conversation_id: UUID | None = None) -> HttpRespo
     tools = permitted_tools(cast(User, request.user)).tools
     suggestions = [pair for tool, pair in SUGGESTIONS.items() if not tool or tool in tools]
     return render(request, "chat/page.html", {"suggestions": suggestions})
+
+
+class ExportView(APIView):
+    schema = None
+
+    def get(self, request: Request, conversation_id: UUID) -> HttpResponse:
+        conversation = access_conversation(user_of(request), conversation_id)
+        name = slugify(conversation.title[:60], allow_unicode=True) or "conversation"
+        return HttpResponse(
+            as_markdown(conversation),
+            content_type="text/markdown; charset=utf-8",
+            headers={"Content-Disposition": content_disposition_header(True, f"{name}.md")},
+        )
 
 
 class MarkdownView(APIView):

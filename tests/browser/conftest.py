@@ -1,0 +1,62 @@
+import os
+import shutil
+from queue import SimpleQueue
+
+import pytest
+
+from tests.browser.site import AXE, running_site
+from tests.support.desk import DESK, fillers
+
+
+# Not for the whole session: while Playwright runs, Django refuses to use its ORM in this thread.
+@pytest.fixture(scope="package")
+def site():
+    lacking = ""
+    if not shutil.which("chromium"):
+        lacking = "there is no `chromium` on PATH"
+    elif not AXE.exists():
+        lacking = "axe-core is missing: run `npm install` in tests/browser"
+    if lacking:
+        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+        give_up(f"The browser tests did not run, because {lacking}.")
+    with running_site() as site:
+        site.import_tools("desk", DESK + fillers(20))
+        yield site
+
+
+@pytest.fixture(scope="package")
+def session(site):
+    return site.sign_in("alice", "--group", "desk", "--group", "starter")
+
+
+@pytest.fixture
+def model(site):
+    site.model.reset()
+    yield site.model
+    assert site.model.violations == []
+
+
+@pytest.fixture
+def backend(site):
+    site.backend.reset()
+    return site.backend
+
+
+@pytest.fixture
+def chat(site, session, model):
+    """A new conversation. Any test fails on a script error or a breach of the page's policy."""
+    with site.visit(session, timezone_id="Europe/Lisbon") as chat:
+        errors = []
+        chat.page.on("pageerror", errors.append)
+        chat.page.on("console", lambda line: "Security Policy" in line.text and errors.append(line))
+        chat.open()
+        yield chat
+        assert errors == []
+
+
+@pytest.fixture
+def pen():
+    """Argument fragments that the model writes only as the test `put`s them. None ends them."""
+    pen = SimpleQueue()
+    yield pen
+    pen.put(None)

@@ -1,0 +1,140 @@
+"""A real installation with a scripted model, and a person at its page."""
+
+import json
+import re
+import shutil
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from playwright.sync_api import expect, sync_playwright
+
+from tests.local.installation import Installation
+from tests.support.backend import Backend
+from tests.support.model import ScriptedModel
+
+AXE = Path(__file__).parent / "node_modules/axe-core/axe.min.js"
+DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 375, "height": 720}
+expect.set_options(timeout=20_000)
+
+
+class Site(Installation):
+    def __init__(self, folder, *, model, backend, browser, **environment):
+        usual = {
+            "TOOLCRIB_MODELS": "openai-chat:scripted,anthropic:scripted-too",
+            "TOOLCRIB_TURNS_PER_MINUTE": "100000",
+            "TOOLCRIB_SELECTION_LEARNS": "false",
+            "DATABASE_URL": "",
+            "REDIS_URL": "",
+            "OPENAI_BASE_URL": f"{model.url}/v1",
+            "OPENAI_API_KEY": "scripted",
+            "ANTHROPIC_BASE_URL": model.url,
+            "ANTHROPIC_API_KEY": "scripted",
+        }
+        super().__init__(folder, **usual | environment)
+        self.folder, self.model, self.backend, self.browser = folder, model, backend, browser
+
+    def command(self, *arguments):
+        done = self.run(*arguments)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def import_tools(self, source, tools):
+        """Tools that the backend serves, granted to the group `source`."""
+        path = self.folder / f"{source}.json"
+        path.write_text(json.dumps({"tools": tools}))
+        options = ("--grant", source, "--base-url", self.backend.url, "--trust-hints")
+        self.command("import_tools", path, "--source", source, *options)
+
+    def sign_in(self, name, *options):
+        """Add a user and follow their link. Gives the browser's storage, with their session."""
+        link = re.search(r"http\S+", self.command("add_user", name, *options))[0]
+        with self.visit() as chat:
+            chat.page.goto(link)
+            chat.page.get_by_role("main").get_by_role("button").click()
+            chat.page.wait_for_url(lambda url: url != link)
+            return chat.page.context.storage_state()
+
+    @contextmanager
+    def visit(self, storage=None, **options):
+        usual = {"viewport": DESKTOP, "permissions": ["clipboard-read", "clipboard-write"]}
+        url = f"http://127.0.0.1:{self.port}"
+        with self.browser.new_context(
+            base_url=url, storage_state=storage, **usual | options
+        ) as context:
+            yield Chat(context.new_page())
+
+
+@contextmanager
+def running_site(**environment):
+    with (
+        TemporaryDirectory(prefix="toolcrib-page-") as folder,
+        ScriptedModel() as model,
+        Backend() as backend,
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=shutil.which("chromium")) as browser,
+    ):
+        site = Site(Path(folder), model=model, backend=backend, browser=browser, **environment)
+        try:
+            site.up()
+            site.wait_for(site.is_ready)
+            yield site
+        finally:
+            site.stop()
+
+
+class Chat:
+    def __init__(self, page):
+        self.page = page
+        self.box = page.get_by_role("textbox", name="Message")
+        self.turn = page.locator(".turn").last
+        self.call = page.locator(".call").last
+        self.answer = page.locator(".prose").last
+        self.problem = page.locator("#problem")
+
+    def open(self, path="/"):
+        self.page.goto(path)
+        expect(self.page.get_by_label("Model")).not_to_have_value("")
+
+    def button(self, name):
+        return self.page.get_by_role("button", name=name, exact=True).last
+
+    def starts(self, text):
+        self.box.fill(text)
+        self.box.press("Enter")
+        expect(self.turn.locator(".bubble")).to_have_text(text)
+
+    def says(self, text):
+        self.starts(text)
+        self.waits()
+
+    def waits(self):
+        expect(self.turn).to_have_attribute("aria-busy", "false")
+
+    def sets_tools(self, choice):
+        self.page.locator("#open-tools").click()
+        self.page.get_by_role("radio", name=choice, exact=True).check()
+        expect(self.page.locator("#open-tools")).to_have_text(f"Tools: {choice.lower()}")
+        self.page.keyboard.press("Escape")
+
+    def ranks(self):
+        """The tools on the latest selection card, best first."""
+        self.turn.locator(".selection summary").click()
+        expect(self.turn.locator(".ranks")).to_be_visible()
+        return self.turn.locator(".ranks .name").all_inner_texts()
+
+    def serious_findings(self):
+        """What axe objects to, in both themes."""
+        if not self.page.evaluate("'axe' in window"):
+            self.page.evaluate(AXE.read_text())
+        findings = []
+        for scheme in ("dark", "light"):
+            self.page.emulate_media(color_scheme=scheme)
+            report = self.page.evaluate("axe.run({resultTypes: ['violations'], preload: false})")
+            findings += [
+                (scheme, violation["id"], node["html"])
+                for violation in report["violations"]
+                for node in violation["nodes"]
+                if violation["impact"] in ("serious", "critical")
+            ]
+        return findings
