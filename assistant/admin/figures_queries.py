@@ -76,7 +76,7 @@ def total(groups: dict[Any, Sums]) -> Sums:
 def busiest_tools(period: Period) -> tuple[list[ToolFigures], int]:
     """The tools most called or warmed, and how many calls their timings come from."""
     sample = sample_of(Call.objects.filter(created__gte=period.start), limit=MOST_CALLS)
-    calls = defaultdict(list)
+    calls = defaultdict[Any, list[Call]](list)
     for call in sample:
         calls[call.tool_id].append(call)
     warming = warming_by_tool(period)
