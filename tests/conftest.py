@@ -32,6 +32,7 @@ def pytest_configure(config):
         "openai-chat:scripted,anthropic:scripted,openai-responses:scripted"
     )
     os.environ["TOOLCRIB_SELECTION_TIMEOUT_MS"] = "60000"  # A busy machine must not fall back.
+    os.environ["TOOLCRIB_TURNS_PER_MINUTE"] = "1000000"
     os.environ["DJANGO_SETTINGS_MODULE"] = "assistant.site.settings"
     django.setup()
     config.pluginmanager.import_plugin("tests.support.fixtures")

@@ -53,11 +53,13 @@ def _capped(scope: dict[str, Any], receive: Receive) -> Receive:
 async def _lifespan(receive: Receive, send: Send) -> None:
     from assistant.live.worker import worker
     from assistant.providers import client
+    from assistant.providers.models import load_prices
     from selection.offer import warm_up
     from tools import sources
 
     await receive()
     import_module(settings.ROOT_URLCONF)  # Now, rather than during the first request.
+    load_prices()
     await warm_up()
     worker.start()
     await send({"type": "lifespan.startup.complete"})

@@ -31,8 +31,7 @@ def test_the_browsable_docs_load_nothing_from_elsewhere(alice):
     assert all(alice.http.get(address).is_success for address in addresses)
 
 
-def test_schemathesis_finds_no_server_error(alice, site, model, settings, tmp_path):
-    settings.TOOLCRIB_TURNS_PER_MINUTE = 10**6
+def test_schemathesis_finds_no_server_error(alice, site, model, tmp_path):
     model.will_call("send_mail", to="kim@example.org", body="Hi")
     alice.says("Something to find")
     command = [Path(sys.executable).with_name("schemathesis"), "run", f"{site}/api/schema/"]
