@@ -1,13 +1,5 @@
 import pytest
 
-from tests.support.backend import Backend
-
-
-@pytest.fixture
-def backend():
-    with Backend() as backend:
-        yield backend
-
 
 @pytest.fixture
 def user(django_user_model):
