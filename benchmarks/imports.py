@@ -22,11 +22,12 @@ from assistant.local.home import Home
 from assistant.local.servers import running_servers
 
 
-def toolcrib(*arguments: str) -> float:
-    began = time.monotonic()
+def toolcrib(*arguments: str) -> tuple[float, float]:
+    """Seconds on the clock, and of the command's own processor time."""
+    began, used = time.monotonic(), sum(os.times()[2:4])
     command = [sys.executable, "-m", "assistant", *arguments]
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-    return time.monotonic() - began
+    return time.monotonic() - began, sum(os.times()[2:4]) - used
 
 
 def repeated(data: dict[str, Any], times: int) -> dict[str, Any]:
@@ -46,16 +47,17 @@ def measure(document: Path, all_times: list[int], scratch: Path) -> None:
     # The first import may have to download the embedding model.
     (scratch / "one.json").write_text('{"tools": [{"name": "one"}]}')
     toolcrib("import_tools", str(scratch / "one.json"), "--source=measured")
-    print(f"{'tools':>7}{'import s':>10}{'ms a tool':>11}{'repeat s':>10}")
+    print(f"{'tools':>7}{'import s':>10}{'CPU s':>7}{'ms a tool':>11}{'repeat s':>10}")
     for times in all_times:
         Source.objects.all().delete()
         file = document
         if times > 1:
             file = scratch / "repeated.json"
             file.write_text(json.dumps(repeated(open_document(document).data, times)))
-        first, again = (toolcrib("import_tools", str(file), "--source=measured") for _ in "12")
+        first, processor = toolcrib("import_tools", str(file), "--source=measured")
+        again, _ = toolcrib("import_tools", str(file), "--source=measured")
         count = Embedding.objects.count()
-        print(f"{count:7,}{first:10.1f}{first / count * 1000:11.1f}{again:10.1f}", flush=True)
+        print(f"{count:7,}{first:10.1f}{processor:7.1f}{first / count * 1000:11.1f}{again:10.1f}")
 
 
 def main() -> None:

@@ -14,22 +14,15 @@ from referencing.jsonschema import DRAFT202012
 from tools.names import free_name, portable_name
 from tools.spec import estimate_tokens
 from tools.subschemas import (
-    LISTED,
-    NAMED,
-    ONE,
+    BOUNDS,
     Schema,
     compact,
     map_subschemas,
-    modernised,
     or_null,
     types_of,
+    understood,
 )
 
-_BOUNDS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
-_COUNTS = {f"{end}{what}" for end in ("min", "max") for what in ("Length", "Items", "Properties")}
-_KEPT = {"$ref", "type", "description", "enum", "const", "default", "format", "pattern"}
-_KEPT |= {"required", "dependentRequired", "multipleOf", "uniqueItems", "deprecated"}
-_KEPT |= _BOUNDS | _COUNTS | ONE | LISTED | NAMED
 _NUMBER_FORMAT = re.compile(r"u?int\d*|float|double")
 _WORD_LIMITS = {
     sign * 2**bits - less for sign in (1, -1) for bits in (31, 32, 53, 63, 64) for less in (0, sign)
@@ -53,12 +46,10 @@ def lean(schema: Any, *, within: Schema) -> Schema:
 
 
 def lookup(reference: str, root: Schema) -> Any:
-    if isinstance(found := root.get("$defs", {}).get(reference.removeprefix("#/$defs/")), dict):
-        return found
     try:
         resolver = Registry().resolver_with_root(DRAFT202012.create_resource(root))
         return resolver.lookup(reference).contents
-    except Unresolvable:
+    except (Unresolvable, ValueError):
         return {}  # Relative to an inner $id. Anything may be written there; validation judges it.
 
 
@@ -86,7 +77,8 @@ class _Rewrite:
     def _strip(self, node: Any, depth: int) -> Any:
         if not isinstance(node, dict):
             return {} if node else False
-        schema = {key: value for key, value in modernised(node).items() if _is_needed(key, value)}
+        node = understood(node)
+        schema = {key: value for key, value in node.items() if _is_needed(key, value)}
         if depth // LEVEL > self._descriptions:
             schema.pop("description", None)
         if depth // LEVEL > self._structure:
@@ -132,17 +124,15 @@ class _Rewrite:
 
 
 def _is_needed(keyword: str, value: Any) -> bool:
-    if keyword not in _KEPT:
-        return False
-    if keyword in _BOUNDS:
+    if keyword in BOUNDS:
         return value not in _WORD_LIMITS
     match keyword:
         case "format":
             return not _NUMBER_FORMAT.fullmatch(value)
         case "pattern":
             return _is_plain_pattern(value)
-        case "required":
-            return isinstance(value, list) and bool(value)
+        case "title":
+            return False
         case "propertyNames":
             return bool(value != {"type": "string"})
         case "description" | "uniqueItems" | "deprecated" | "minLength" | "minItems":

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from tools.lean import lean, lookup
 from tools.names import free_name, portable_name
-from tools.subschemas import Schema, combined, compact
+from tools.subschemas import Schema, combined, compact, understood
 
 MAX_ROOT_DEPTH = 32
 MAX_CHOICES_SPELLED_OUT = 12
@@ -86,14 +86,14 @@ def _shape(node: Any, root: Schema, seen: dict[int, _Shape], depth: int = 0) -> 
     def shapes(branches: list[Any]) -> list[_Shape]:
         return [_shape(branch, root, seen, depth + 1) for branch in branches]
 
-    extras = {k: node[k] for k in ("additionalProperties", "patternProperties") if k in node}
-    required = node["required"] if isinstance(node.get("required"), list) else []
-    parts = [_Shape(node.get("properties", {}), required, [], extras)]
-    parts += shapes([lookup(node["$ref"], root)] if "$ref" in node else [])
-    parts += shapes(node.get("allOf", []))
-    parts += [_either(shapes(node[key])) for key in ("anyOf", "oneOf") if node.get(key)]
-    conditional = [node[key] for key in ("then", "else") if key in node]
-    if conditional := [*conditional, *node.get("dependentSchemas", {}).values()]:
+    own = understood(node)
+    extras = {k: own[k] for k in ("additionalProperties", "patternProperties") if k in own}
+    parts = [_Shape(own.get("properties", {}), own.get("required", []), [], extras)]
+    parts += shapes([lookup(own["$ref"], root)] if "$ref" in own else [])
+    parts += shapes(own.get("allOf", []))
+    parts += [_either(shapes(own[key])) for key in ("anyOf", "oneOf") if own.get(key)]
+    conditional = [own[key] for key in ("then", "else") if key in own]
+    if conditional := [*conditional, *own.get("dependentSchemas", {}).values()]:
         maybe = _gather("anyOf", shapes(conditional))
         known = {name for part in parts for name in part.properties}
         parts.append(nothing._replace(properties={n: maybe[n] for n in maybe if n not in known}))

@@ -9,6 +9,19 @@ Schema = dict[str, Any]
 ONE = {"items", "additionalProperties", "propertyNames", "contains", "not", "if", "then", "else"}
 LISTED = {"allOf", "anyOf", "oneOf", "prefixItems"}
 NAMED = {"properties", "patternProperties", "dependentSchemas"}
+BOUNDS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
+_COUNTS = [f"{end}{what}" for end in ("min", "max") for what in ("Length", "Items", "Properties")]
+_VALUE_TYPES: dict[str, Any] = {
+    **dict.fromkeys(("$ref", "title", "description", "format", "pattern"), str),
+    **dict.fromkeys(("uniqueItems", "deprecated"), bool),
+    **dict.fromkeys(("const", "default"), object),
+    **dict.fromkeys((*BOUNDS, "multipleOf"), int | float),
+    **dict.fromkeys(_COUNTS, int),
+    **dict.fromkeys(ONE, dict | bool),
+    **dict.fromkeys((*LISTED, "enum", "required"), list),
+    **dict.fromkeys((*NAMED, "dependentRequired"), dict),
+    "type": str | list,
+}
 
 
 def map_subschemas(schema: Schema, change: Callable[[Any, str], Any]) -> Schema:
@@ -24,15 +37,20 @@ def map_subschemas(schema: Schema, change: Callable[[Any, str], Any]) -> Schema:
     return copy
 
 
-def modernised(schema: Schema) -> Schema:
-    """A copy with the older drafts' tuples and exclusive bounds as 2020-12 writes them."""
+def understood(schema: Schema) -> Schema:
+    """The well-formed keywords that describe a value, as 2020-12 writes them."""
     schema = dict(schema)
     if isinstance(schema.get("items"), list):
         schema["prefixItems"] = schema.pop("items")
     for exclusive, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
         if isinstance(schema.get(exclusive), bool) and schema.pop(exclusive) and bound in schema:
             schema[exclusive] = schema.pop(bound)
-    return schema
+    return {
+        key: value
+        for key, value in schema.items()
+        if isinstance(value, _VALUE_TYPES.get(key, ()))
+        and (value != [] or key in ("const", "default"))
+    }
 
 
 def types_of(schema: Schema) -> list[Any]:

@@ -65,7 +65,7 @@ def _usable(tool: ListedTool, valid: set[str]) -> ListedTool:
         raise ValidationError(f"Its schema is longer than {MAX_SCHEMA_CHARACTERS:,} characters.")
     schema = json.loads(text)
     if text not in valid:
-        validate_schema(schema)
+        _validate(schema, valid)
         valid.add(text)
     return tool._replace(
         name=storable(tool.name),
@@ -73,6 +73,22 @@ def _usable(tool: ListedTool, valid: set[str]) -> ListedTool:
         input_schema=schema,
         binding=json.loads(binding),
     )
+
+
+def _validate(schema: Any, valid: set[str]) -> None:
+    """Tools repeat the same definitions, so those that have passed once are left out."""
+    shared = isinstance(schema, dict) and "$schema" not in schema and schema.get("$defs")
+    texts = (
+        {name: f"$defs {_text(s)}" for name, s in shared.items()}
+        if isinstance(shared, dict)
+        else {}
+    )
+    checked = {name: True for name, text in texts.items() if text in valid}
+    try:
+        validate_schema(schema | {"$defs": schema["$defs"] | checked} if checked else schema)
+    except ValidationError:
+        validate_schema(schema)  # A $ref may point inside one that was left out.
+    valid.update(texts.values())
 
 
 def _text(value: Any) -> str:

@@ -11,31 +11,15 @@ from tools.names import free_name, portable_name
 from tools.sources import SourceError
 from tools.subschemas import (
     LISTED,
-    NAMED,
-    ONE,
     Schema,
     compact,
     map_subschemas,
-    modernised,
     or_null,
     types_of,
+    understood,
 )
 
 DEFINITIONS = "#/$defs/"
-_NUMBERS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
-_COUNTS = (f"{end}{what}" for end in ("min", "max") for what in ("Length", "Items", "Properties"))
-# The keywords that are carried over, if their value is of this type.
-_KEYWORDS: dict[str, Any] = {
-    **dict.fromkeys(("$ref", "title", "description", "format", "pattern"), str),
-    **dict.fromkeys(("uniqueItems", "deprecated"), bool),
-    **dict.fromkeys(("const", "default"), object),
-    **dict.fromkeys(_NUMBERS, int | float),
-    **dict.fromkeys(_COUNTS, int),
-    **dict.fromkeys(ONE, dict | bool),
-    **dict.fromkeys((*LISTED, "enum", "required"), list),
-    **dict.fromkeys((*NAMED, "dependentRequired"), dict),
-    "type": str | list,
-}
 _TYPES: dict[str, Any] = {
     "string": str,
     "integer": int,
@@ -177,11 +161,7 @@ def required_by(node: Schema) -> list[str]:
 
 def _mended(node: Schema) -> Schema:
     """Leave out what would fail every call. The service still checks what it is sent."""
-    schema = {
-        key: value
-        for key, value in modernised(node).items()
-        if isinstance(value, _KEYWORDS.get(key, ())) and (value != [] or key == "default")
-    }
+    schema = understood(node)
     schema.pop("required", None)
     for union in schema.keys() & {"anyOf", "oneOf"}:  # How some 3.0 generators write "or null".
         schema[union] = [{"type": "null"} if b == {"nullable": True} else b for b in schema[union]]
