@@ -37,7 +37,7 @@ class Upload(NamedTuple):
     file: File
 
 
-def read_uploads(uploads: Sequence[UploadedFile], *, model: str) -> list[Upload]:
+def read_uploads(uploads: Sequence["UploadedFile[bytes]"], *, model: str) -> list[Upload]:
     """Read every file, or raise ValidationError. It blocks, so keep it off the event loop."""
     if len(uploads) > settings.TOOLCRIB_MAX_ATTACHMENTS:
         raise ValidationError(f"Attach at most {settings.TOOLCRIB_MAX_ATTACHMENTS} files at once.")
@@ -58,7 +58,7 @@ def read_uploads(uploads: Sequence[UploadedFile], *, model: str) -> list[Upload]
     return read
 
 
-def _content(upload: UploadedFile) -> bytes:
+def _content(upload: "UploadedFile[bytes]") -> bytes:
     limit = settings.TOOLCRIB_MAX_ATTACHMENT_BYTES
     if (upload.size or 0) > limit:
         raise Unusable(f"It is larger than the limit of {limit / 1e6:g} MB.")
@@ -89,7 +89,9 @@ def _text(data: bytes) -> str:
     except UnicodeError:
         text = None
     if "\0" in (data.decode("latin-1") if text is None else text):
-        raise Unusable("It isn't text, CSV, PDF, DOCX, XLSX or an image.")
+        raise Unusable(
+            "It holds NUL bytes, so it isn't text. Attach text, CSV, PDF, DOCX, XLSX or an image."
+        )
     if text is None:
         raise Unusable('Its encoding isn\'t UTF-8. Save it as UTF-8 (in Excel, "CSV UTF-8").')
     if not text.strip():

@@ -1,3 +1,4 @@
+from typing import cast
 from uuid import UUID
 
 from django.http import Http404, HttpResponse
@@ -9,6 +10,7 @@ from rest_framework.request import Request
 from rest_framework.views import APIView
 
 from assistant.models import Attachment
+from tools.models import User
 
 BYTES = "application/octet-stream"
 
@@ -17,7 +19,7 @@ class AttachmentDownload(APIView):
     @extend_schema(responses={(200, BYTES): OpenApiTypes.BINARY})
     def get(self, request: Request, id: UUID) -> HttpResponse:
         """Download a file that you attached, exactly as you sent it."""
-        own = Attachment.objects.filter(message__conversation__user_id=request.user.pk)
+        own = Attachment.objects.filter(message__conversation__user=cast(User, request.user))
         attachment = get_object_or_404(own.only("name", "file"), id=id)
         try:
             with attachment.file.open() as stored:

@@ -1,6 +1,7 @@
 """A Word document's text, with its tables, text boxes, headers, footers, notes and comments."""
 
 import io
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,6 +10,7 @@ from docx.oxml.parser import parse_xml
 from docx.package import Package
 
 from assistant.extraction import Extracted, Unusable, counted, join_within
+from assistant.extraction.numbering import Numbering, attribute
 
 MEDIA_TYPE = "application/vnd.openxmlformats-officedocument.wordprocessingml.document"
 SIDE_PARTS = ("header", "footer", "footnotes", "endnotes", "comments")
@@ -26,31 +28,36 @@ def extract(data: bytes, max_characters: int) -> Extracted:
 
 
 def _lines(main: Part) -> Iterator[str]:
-    yield _inside(parse_xml(main.blob), main).strip()
-    for relation in main.rels.values():
-        kind = relation.reltype.rpartition("/")[2]
-        if kind in SIDE_PARTS:
-            part = relation.target_part
-            if text := _inside(parse_xml(part.blob), part).strip():
-                yield f"\n[{kind.capitalize()}]\n{text}"
+    parts = [
+        (relation.reltype.rpartition("/")[2], relation.target_part)
+        for relation in main.rels.values()
+        if not relation.is_external
+    ]
+    rules = {kind: parse_xml(part.blob) for kind, part in parts if kind in ("numbering", "styles")}
+    numbering = Numbering(rules.get("numbering"), rules.get("styles"))
+    yield _inside(parse_xml(main.blob), main, numbering).strip()
+    for kind, part in parts:
+        if kind in SIDE_PARTS and (text := _inside(parse_xml(part.blob), part, numbering).strip()):
+            yield f"\n[{kind.capitalize()}]\n{text}"
 
 
-def _inside(element: Any, part: Part) -> str:
-    return "".join(_text(child, part) for child in element.iterchildren("{*}*"))
+def _inside(element: Any, part: Part, numbering: Numbering) -> str:
+    return "".join(_text(child, part, numbering) for child in element.iterchildren("{*}*"))
 
 
-def _text(element: Any, part: Part) -> str:
+def _text(element: Any, part: Part, numbering: Numbering) -> str:
     tag = element.tag.rpartition("}")[2]
     if tag in ("t", "delText"):
         return str(element.text or "")
     if tag in SKIPPED:
         return ""
-    inside = _inside(element, part)
+    inside = _inside(element, part, numbering)
     match tag:
         case "p":
-            return f"{_marker(element)}{inside}\n" if inside.strip() else ""
+            label = _heading(element) + numbering.label(element)
+            return f"{label}{inside}\n" if inside.strip() else ""
         case "tc":
-            span = int(_attribute(element.find("{*}tcPr/{*}gridSpan"), "val") or 1)
+            span = int(attribute(element.find("{*}tcPr/{*}gridSpan")) or 1)
             return " " + inside.strip().replace("|", "\\|").replace("\n", "<br>") + " |" * span
         case "tr":
             return f"|{inside}\n"
@@ -58,12 +65,12 @@ def _text(element: Any, part: Part) -> str:
             return f"\n{inside}\n"
         case "del" if inside:
             return f"[deleted: {inside}]"
-        case "hyperlink" if (link := part.rels.get(_attribute(element, "id"))) and link.is_external:
+        case "hyperlink" if (link := part.rels.get(attribute(element, "id"))) and link.is_external:
             return f"[{inside}]({link.target_ref})"
         case "footnoteReference" | "endnoteReference" | "commentReference":
-            return f"[{tag.removesuffix('Reference')} {_attribute(element, 'id')}]"
+            return f"[{tag.removesuffix('Reference')} {attribute(element, 'id')}]"
         case "footnote" | "endnote" | "comment" if inside:
-            return f"[{tag} {_attribute(element, 'id')}] {inside.lstrip()}"
+            return f"[{tag} {attribute(element, 'id')}] {inside.lstrip()}"
         case "drawing" | "pict" | "object" | "altChunk":
             return f"\n{inside}" if inside else PICTURE
         case "num" | "den" | "sup" | "sub" if inside:  # The parts of an equation.
@@ -71,14 +78,6 @@ def _text(element: Any, part: Part) -> str:
     return CHARACTERS.get(tag, inside)
 
 
-def _marker(paragraph: Any) -> str:
-    style = _attribute(paragraph.find("{*}pPr/{*}pStyle"), "val")
-    if style.startswith("Heading") and style[-1].isdecimal():
-        return "#" * int(style[-1]) + " "
-    is_listed = style.startswith("List") or paragraph.find("{*}pPr/{*}numPr") is not None
-    return "- " if is_listed else ""
-
-
-def _attribute(element: Any, name: str) -> str:
-    pairs = () if element is None else element.items()
-    return next((value for key, value in pairs if key.endswith("}" + name)), "")
+def _heading(paragraph: Any) -> str:
+    level = re.fullmatch(r"Heading(\d)", attribute(paragraph.find("{*}pPr/{*}pStyle")))
+    return "#" * int(level[1]) + " " if level else ""

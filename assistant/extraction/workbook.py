@@ -25,18 +25,20 @@ def extract(data: bytes, max_characters: int) -> Extracted:
 
 
 def _lines(data: bytes, archive: zipfile.ZipFile) -> Iterator[str]:
-    # openpyxl gives a cell's formula or its value, never both.
-    values, formulas = (
+    # openpyxl gives a cell's formula or its value, never both, and a second pass is slow.
+    sheets = (archive.read(name) for name in archive.namelist() if "worksheets/" in name)
+    has_formulas = any(re.search(rb"<(\w+:)?f[\s>]", xml) for xml in sheets)
+    books = [
         load_workbook(io.BytesIO(data), read_only=True, data_only=data_only).worksheets
-        for data_only in (True, False)
-    )
-    for sheet, twin in zip(values, formulas, strict=True):
-        hidden = "" if sheet.sheet_state == "visible" else ", hidden"
-        yield f"\n[Sheet {sheet.title}{hidden}. Each line: its row number, then columns from A.]"
-        sheet.reset_dimensions()  # Some programs state the wrong size, which would cut the sheet.
-        twin.reset_dimensions()
-        for number, cells in enumerate(zip(sheet.rows, twin.rows, strict=True), 1):
-            if row := _row([_cell(*pair) for pair in zip(*cells, strict=True)]):
+        for data_only in ([True, False] if has_formulas else [True])
+    ]
+    for copies in zip(*books, strict=True):
+        name = copies[0].title + ("" if copies[0].sheet_state == "visible" else ", hidden")
+        yield f"\n[Sheet {name}. Each line: its row number, then columns from A.]"
+        for sheet in copies:
+            sheet.reset_dimensions()  # Some programs state too small a size.
+        for number, rows in enumerate(zip(*(sheet.rows for sheet in copies), strict=True), 1):
+            if row := _row([_cell(*cells) for cells in zip(*rows, strict=True)]):
                 yield f"{number}: {row}"
     for name in archive.namelist():
         if re.fullmatch(r"xl/(comments/)?comments?\d*\.xml", name):
@@ -45,13 +47,15 @@ def _lines(data: bytes, archive: zipfile.ZipFile) -> Iterator[str]:
 
 
 def _row(cells: list[str]) -> str:
+    if not any(cells):
+        return ""
     csv.writer(line := io.StringIO()).writerow(cells)
-    return line.getvalue().removesuffix("\r\n").rstrip(",") if any(cells) else ""
+    return line.getvalue().removesuffix("\r\n").rstrip(",")
 
 
-def _cell(cell: Any, twin: Any) -> str:
+def _cell(cell: Any, twin: Any = None) -> str:
     shown = _value(cell.value, cell.number_format or "")
-    if twin.data_type != "f":
+    if twin is None or twin.data_type != "f":
         return shown
     formula = getattr(twin.value, "text", twin.value)  # An array formula is an object.
     return f"{shown} [{formula}]".lstrip() if isinstance(formula, str) else shown

@@ -13,7 +13,7 @@ from assistant.providers.think_tags import ThinkTags
 from assistant.providers.wire import UNFINISHED, Json, Reader, dumps
 
 PATH = "/chat/completions"
-EXTRAS: tuple[str, ...] = ("stream_options", "prompt_cache_key")
+EXTRAS: tuple[str, ...] = ("stream_options", "prompt_cache_key", "reasoning_content")
 _REASONS = {
     Stop.COMPLETE: "stop tool_calls tool_call function_call tool_use end_turn stop_sequence eos "
     "eos_token complete completed",
@@ -31,8 +31,11 @@ def request(prompt: Prompt, extras: Collection[str]) -> tuple[Json, int]:
     history, binding = replay(prompt)
     messages = [{"role": "system", "content": prompt.system}] if prompt.system.strip() else []
     messages += [message for entry in history for message in _messages(entry, prompt.model)]
+    if "reasoning_content" not in extras:
+        for message in messages:
+            message.pop("reasoning_content", None)
     values = {"stream_options": {"include_usage": True}, "prompt_cache_key": prompt.cache_key}
-    body: Json = {name: values[name] for name in extras}
+    body: Json = {name: value for name, value in values.items() if name in extras}
     if prompt.tools:
         body["tools"] = [
             {

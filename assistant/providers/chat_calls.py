@@ -43,7 +43,7 @@ class Calls:
         slot = self._find(index, call_id, name)
         if slot and slot.draft:
             if slot.is_named_again and fragment.strip() and not name:
-                slot, name = None, slot.draft.name
+                name, slot = slot.draft.name, None
             elif name and _is_another(slot, slot.draft, index, call_id, name, fragment):
                 slot = None
         if slot is None:

@@ -68,9 +68,6 @@ async def _try(endpoint: Endpoint, wire: Wire, attempt: Attempt, reply: Reply) -
     model = attempt.prompt.model
     body, binding = wire.request(attempt.prompt, attempt.extras)
     reply.native = {"model": model, "binding": binding, "ids": []}
-    if attempt.room:
-        reply.native["room"] = attempt.room
-    reply.notices = [notice for notice in (attempt.cut_notice, attempt.media_notice) if notice]
     url, proxy = route(endpoint.base_url, wire.PATH)
     stall, total = settings.TOOLCRIB_STALL_SECONDS, settings.TOOLCRIB_MAX_REPLY_SECONDS
     try:
@@ -89,6 +86,7 @@ async def _try(endpoint: Endpoint, wire: Wire, attempt: Attempt, reply: Reply) -
         ) as response:
             if response.status != 200:
                 return await _refusal(response)
+            attempt.report_to(reply)
             await _read(response, wire.reader(reply))
     except Failure as failure:
         return failure

@@ -9,13 +9,14 @@ from dataclasses import dataclass, replace
 from assistant.providers.context import files_in, fit, tokens_in
 from assistant.providers.errors import Failure
 from assistant.providers.prompt import AssistantMessage, Prompt, UserMessage
+from assistant.providers.reply import Reply
 
 TOO_LONG = re.compile(
     r"context[ _-]?(length|window|size|limit)|too (long|large|many tokens)|token limit"
     r"|maximum (prompt length|number of tokens)|reduce the length",
     re.IGNORECASE,
 )
-BAD_MEDIA = re.compile(r"image|pdf|document|\bfile|multi-?modal|vision", re.IGNORECASE)
+BAD_MEDIA = re.compile(r"image|pdf|document\b|\bfile|multi-?modal|\bvision", re.IGNORECASE)
 BAD_REASONING = re.compile(r"thinking|signature|encrypted|reasoning", re.IGNORECASE)
 MIN_ROOM = 1000
 
@@ -25,8 +26,19 @@ class Attempt:
     prompt: Prompt
     extras: tuple[str, ...]
     room: int | None = None
-    cut_notice: str = ""
-    media_notice: str = ""
+    refused_files: str = ""
+
+    def report_to(self, reply: Reply) -> None:
+        """Once the provider has taken the request, say what it lacks and keep what was learned."""
+        reply.notices = []
+        if self.room:
+            reply.native["room"] = self.room
+            reply.notices.append(
+                "The provider found the conversation too long, so its oldest messages or longest "
+                "texts were left out."
+            )
+        if self.refused_files:
+            reply.notices.append(f"The provider refused to show the model {self.refused_files}.")
 
     def amend(self, failure: Failure) -> str:
         """Take out what the failure blames, and name it. Each remedy leaves less to take out."""
@@ -35,10 +47,14 @@ class Attempt:
             return ""
         if self._drop_extras(failure):
             return "extra_field"
+        if (
+            BAD_MEDIA.search(failure.detail)
+            and "tokens" not in failure.detail
+            and self._drop_media()
+        ):
+            return "media"
         if (failure.status == 413 or TOO_LONG.search(failure.detail)) and self._shrink():
             return "too_long"
-        if BAD_MEDIA.search(failure.detail) and self._drop_media():
-            return "media"
         if failure.status == 400 and BAD_REASONING.search(failure.detail) and self._drop_native():
             return "reasoning"
         return ""
@@ -51,15 +67,11 @@ class Attempt:
 
     def _shrink(self) -> bool:
         tokens = tokens_in(self.prompt)
-        room = tokens * 2 // 3
-        shorter, _ = fit(self.prompt, room=max(room, MIN_ROOM))
+        room = max(tokens * 2 // 3, MIN_ROOM)
+        shorter, _ = fit(self.prompt, room=room)
         if tokens_in(shorter) > tokens * 0.9:
             return False
-        self.prompt, self.room = shorter, max(room, MIN_ROOM)
-        self.cut_notice = (
-            "The provider found the conversation too long, so its oldest messages or longest "
-            "texts were left out."
-        )
+        self.prompt, self.room = shorter, room
         return True
 
     def _drop_media(self) -> bool:
@@ -73,7 +85,7 @@ class Attempt:
             for m in self.prompt.messages
         ]
         self.prompt = replace(self.prompt, messages=messages)
-        self.media_notice = f"The provider refused {names}, so the model did not see it."
+        self.refused_files = names
         return True
 
     def _drop_native(self) -> bool:

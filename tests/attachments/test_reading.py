@@ -165,6 +165,30 @@ def test_a_document_keeps_its_tables_headers_notes_comments_and_changes():
     assert file.left_out == "1 picture"
 
 
+def test_a_document_keeps_the_numbers_of_its_clauses():
+    document = docx.Document()
+    forms = [("decimal", "%1."), ("lowerLetter", "%1(%2)"), ("upperRoman", "%3")]
+    levels = "".join(
+        f'<w:lvl w:ilvl="{depth}"><w:start w:val="{14 if depth == 2 else 1}"/>'
+        f'<w:numFmt w:val="{form}"/><w:lvlText w:val="{text}"/></w:lvl>'
+        for depth, (form, text) in enumerate(forms)
+    )
+    rules = document.part.numbering_part.element
+    rule = f'<w:abstractNum {nsdecls("w")} w:abstractNumId="77">{levels}</w:abstractNum>'
+    rules.append(parse_xml(rule))
+    first, again = rules.add_num(77), rules.add_num(77)
+    again.add_lvlOverride(0).add_startOverride(1)
+    for listed, depth in [(first, depth) for depth in (0, 1, 1, 2, 0, 1)] + [(again, 0)] * 2:
+        numbered = document.add_paragraph("x")._p.get_or_add_pPr().get_or_add_numPr()
+        numbered.get_or_add_ilvl().val, numbered.get_or_add_numId().val = depth, listed.numId
+    for style in ("List Number", "List Number", "List Bullet"):
+        document.add_paragraph("x", style)
+
+    labels = read("terms.docx", saved(document.save)).text.replace("x", "").split()
+
+    assert " ".join(labels) == "1. 1(a) 1(b) XIV 2. 2(a) 1. 2. 1. 2. -"
+
+
 def test_a_workbook_keeps_its_sheets_formulas_dates_and_comments():
     book = openpyxl.Workbook()
     sheet = book.active

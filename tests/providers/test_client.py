@@ -201,6 +201,14 @@ def test_refused_reasoning_does_not_end_the_conversation(provider):
     assert [request.texts("reasoning") for request in provider.requests] == [[], ["Hm"], []]
 
 
+def test_nothing_is_learned_from_a_remedy_that_did_not_help(provider):
+    provider.respond = lambda request: Script(status=400, error="A description is too long")
+
+    reply = ask(prompt("anthropic", UserMessage("word " * 5000)))
+
+    assert "description" in reply.error and not reply.notices and "room" not in reply.native
+
+
 def test_a_context_smaller_than_we_thought_is_learned(provider, wire):
     def respond(request):
         is_long = len(str(request.body)) > 20_000
