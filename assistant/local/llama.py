@@ -17,11 +17,15 @@ from tqdm import tqdm
 from assistant.local.child import Service
 from assistant.local.errors import SetupError
 from assistant.local.home import Home
-from assistant.local.model import WHAT_TO_SET, Endpoint, publish
+from assistant.local.model import LOCAL_CONTEXT_TOKENS, WHAT_TO_SET, Endpoint, publish
 from assistant.local.programs import LLAMA, installed
 from assistant.local.web import LOOPBACK
 
-DEFAULT_TUNING = {"LLAMA_ARG_CTX_SIZE": "16384", "LLAMA_ARG_CACHE_RAM": "1024"}  # Tokens; MiB.
+DEFAULT_TUNING = {
+    "LLAMA_ARG_CTX_SIZE": str(LOCAL_CONTEXT_TOKENS),
+    "LLAMA_ARG_N_PARALLEL": "1",  # Requests take turns, so that each has the whole context.
+    "LLAMA_ARG_CACHE_RAM": "1024",  # MiB of cached prompts.
+}
 RETRY_SECONDS = 600
 
 

@@ -13,6 +13,7 @@ VENDOR_DEFAULTS = {
     "OPENAI_API_KEY": "openai-responses:gpt-6.2-sol",
 }
 EMBEDDED_DEFAULT = "local:Qwen/Qwen3-4B-GGUF/Qwen3-4B-Q4_K_M.gguf"
+LOCAL_CONTEXT_TOKENS = 16_384
 WHAT_TO_SET = (
     "Set ANTHROPIC_API_KEY or OPENAI_API_KEY, or name a model in TOOLCRIB_MODELS, "
     "then restart Toolcrib."

@@ -47,17 +47,19 @@ def begin_to_stop(*_: object) -> None:
 
 
 def up(home: Home, *, host: str, port: int, workers: int) -> None:
+    # The web workers load while the database is prepared, and serve once this pipe is closed.
+    prepared, preparing = os.pipe()
     with home.claimed(), web.listen(host, port) as listener:
         home.remember_address(host=host, port=port)
         share_metrics(home)
         servers = embedded_servers(home)
-        models = model_servers(home)
-        webs = [web_worker(home, number, listener) for number in range(1, workers + 1)]
-        background = [celery(home), *models]
+        webs = [web_worker(home, n, listener, after=prepared) for n in range(1, workers + 1)]
+        background = [celery(home), *model_servers(home)]
         with started(home, servers), stopping([*webs, *background], listener):
-            prepare()
             for child in webs:
                 child.start()
+            prepare()
+            os.close(preparing)
             wait_for_first_answer(webs, listener)
             say(f"Toolcrib is running at {os.environ.get('TOOLCRIB_URL') or home.url}")
             for child in background:  # Last, because a turn needs none of them to begin.
@@ -81,12 +83,12 @@ def embedded_servers(home: Home) -> list[Server]:
     return [kind(home) for variable, kind in kinds.items() if not os.environ.get(variable)]
 
 
-def web_worker(home: Home, number: int, listener: socket.socket) -> Child:
+def web_worker(home: Home, number: int, listener: socket.socket, *, after: int) -> Child:
     return Child(
         home,
         f"web-{number}",
-        [*TOOLCRIB, "serve", "--fd", listener.fileno()],
-        pass_fds=[listener.fileno()],
+        [*TOOLCRIB, "serve", "--fd", listener.fileno(), "--after-fd", after],
+        pass_fds=[listener.fileno(), after],
         stop_seconds=3600,  # It keeps its own deadline, from TOOLCRIB_DRAIN_SECONDS.
     )
 

@@ -2,6 +2,7 @@
 
 import argparse
 import errno
+import os
 import socket
 import time
 
@@ -40,6 +41,7 @@ def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser(prog="toolcrib serve", description=SUMMARY)
     add_address_options(parser)
     parser.add_argument("--fd", type=int, help="serve this open socket instead")
+    parser.add_argument("--after-fd", type=int, help="load now, but serve once this pipe closes")
     options = parser.parse_args(arguments)
     if options.fd is None:
         listener = listen(options.host, options.port)
@@ -47,6 +49,9 @@ def main(arguments: list[str]) -> None:
         listener = socket.socket(fileno=options.fd)
         listener.set_inheritable(False)
 
-    from assistant.site.server import Server  # Not above, since `up` imports this module too.
-
+    try:
+        from assistant.site.server import Server  # Not above, since `up` imports this module too.
+    finally:  # Also before failing: `prepare` meets the same bad setting, and reports it once.
+        if options.after_fd is not None:
+            os.read(options.after_fd, 1)
     Server().run(sockets=[listener])

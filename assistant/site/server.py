@@ -1,5 +1,6 @@
 """uvicorn, set up to run the application and to drain its turns."""
 
+import gc
 import math
 import signal
 import socket
@@ -25,6 +26,10 @@ class Server(uvicorn.Server):
             timeout_graceful_shutdown=self.drain_seconds + 4,  # Stopped turns still say so.
         )
         super().__init__(config)
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        gc.freeze()  # Or each full collection would stall every stream to scan the loaded code.
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         if not self.should_exit:

@@ -1,6 +1,6 @@
 """Models, and how long to wait for them."""
 
-from assistant.local.model import configured_models
+from assistant.local.model import LOCAL_CONTEXT_TOKENS, configured_models
 from assistant.site.environment import env
 
 # The models people can choose from, comma-separated. The first is the default.
@@ -8,7 +8,7 @@ TOOLCRIB_MODELS = configured_models()
 # The context size of hosted models, in tokens. 0 takes each one's from the price list.
 TOOLCRIB_CONTEXT_TOKENS = env.int("TOOLCRIB_CONTEXT_TOKENS", 0)
 # The context size of `local:` models, in tokens. llama.cpp reads the same variable.
-LLAMA_ARG_CTX_SIZE = env.int("LLAMA_ARG_CTX_SIZE", 16_384)
+LLAMA_ARG_CTX_SIZE = env.int("LLAMA_ARG_CTX_SIZE", LOCAL_CONTEXT_TOKENS)
 # Models that take neither images nor PDFs, comma-separated.
 TOOLCRIB_TEXT_ONLY_MODELS = env.list("TOOLCRIB_TEXT_ONLY_MODELS", default=[])
 # Tokens of the context kept free for one reply, and Anthropic's `max_tokens`.
