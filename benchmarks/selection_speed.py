@@ -1,4 +1,4 @@
-"""Ranking time on one core, and the index's size and rebuild time, by number of tools.
+"""CPU time to rank on one core, and the index's size and rebuild time, by number of tools.
 
 Usage: python -m benchmarks.selection_speed DATA_FOLDER
 """
@@ -30,15 +30,15 @@ def milliseconds(index: Index, cases: list[Case]) -> Iterator[float]:
     for case in cases:
         for ranking, started in timed(rankings(Ranker(embedder), index, case.dialogue)):
             cut(ranking)
-            taken = time.perf_counter() - started
+            taken = time.thread_time() - started
         yield 1000 * taken
 
 
 def timed(steps: Iterator) -> Iterator:
-    started = time.perf_counter()
+    started = time.thread_time()
     for step in steps:
         yield step, started
-        started = time.perf_counter()
+        started = time.thread_time()
 
 
 def main(folder: Path) -> None:
@@ -57,9 +57,9 @@ def main(folder: Path) -> None:
         index = Index(entries)
         megabytes = tracemalloc.get_traced_memory()[0] / 1e6
         tracemalloc.stop()
-        started = time.perf_counter()
+        started = time.thread_time()
         index = Index(entries)
-        rebuild = 1000 * (time.perf_counter() - started)
+        rebuild = 1000 * (time.thread_time() - started)
         percentiles = np.percentile(list(milliseconds(index, cases)), [50, 95]).tolist()
         quick = float(np.median(list(milliseconds(index, short))))
         rows.append([f"{size:,}", quick, *percentiles, megabytes, rebuild])

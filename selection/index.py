@@ -10,7 +10,7 @@ from selection.embedding import Embedder, Floats, unit
 from selection.keywords import Bag, Keywords, bag
 from selection.prerequisites import Prerequisites, Role, role_of
 
-NAME = 0.3  # The name's share in a tool's vector, beside its summary's 1.
+NAME = 0.2  # The name's share in a tool's vector, beside its summary's 1.
 REQUESTS = 3.0  # The most that requests can weigh, beside the tool's own text.
 HALF_TAUGHT = 2  # With this many requests, they have half that weight.
 USER_WEIGHT = 0.5  # All of one user's lessons for a tool weigh this much, beside an example's 1.
