@@ -1,5 +1,3 @@
-from typing import cast
-
 from django.conf import settings
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
@@ -8,8 +6,8 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from assistant.accounts.tokens import create_token, revoke_token, tokens_of
+from assistant.api.base import user_of
 from assistant.models import Token
-from tools.models import User
 
 
 class TokenSerializer(serializers.ModelSerializer[Token]):
@@ -36,7 +34,7 @@ class NewTokenSerializer(TokenSerializer):
 class TokensView(APIView):
     @extend_schema(summary="List your API tokens", responses=TokenSerializer(many=True))
     def get(self, request: Request) -> Response:
-        return Response(TokenSerializer(tokens_of(cast(User, request.user)), many=True).data)
+        return Response(TokenSerializer(tokens_of(user_of(request)), many=True).data)
 
     @extend_schema(
         summary="Create an API token",
@@ -46,7 +44,7 @@ class TokensView(APIView):
     def post(self, request: Request) -> Response:
         wanted = NewTokenSerializer(data=request.data)
         wanted.is_valid(raise_exception=True)
-        token, secret = create_token(user=cast(User, request.user), **wanted.validated_data)
+        token, secret = create_token(user=user_of(request), **wanted.validated_data)
         return Response({**TokenSerializer(token).data, "secret": secret}, status=201)
 
 
@@ -54,5 +52,5 @@ class TokensView(APIView):
 class TokenView(APIView):
     @extend_schema(summary="Revoke an API token", responses={204: None})
     def delete(self, request: Request, id: int) -> Response:
-        revoke_token(user=cast(User, request.user), token_id=id)
+        revoke_token(user=user_of(request), token_id=id)
         return Response(status=204)

@@ -5,11 +5,12 @@ from django.contrib import admin
 from django.contrib.auth.models import Group, Permission
 from django.contrib.contenttypes.models import ContentType
 from django.contrib.postgres.aggregates import StringAgg
-from django.db.models import Count, QuerySet
+from django.db.models import Count, Func, OuterRef, QuerySet, Subquery
 from django.http import HttpRequest
 from django.utils.html import format_html, format_html_join
 
 from tools.admin.base import BaseAdmin, actor, list_link
+from tools.models import Tool, User
 
 # These libraries' own pages would let staff give themselves rights, or attach a way of signing in
 # to anyone. Importing their modules registers them, once, so that they can be taken out.
@@ -32,6 +33,14 @@ class GroupAdmin(BaseAdmin[Group]):
     search_fields = ["name"]
     ordering = ["name"]
     filter_horizontal = ["permissions"]
+    readonly_fields = ["members", "granted"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Group]:
+        totals = {
+            "user_total": _size(User.groups.through),
+            "tool_total": _size(Tool.groups.through),
+        }
+        return super().get_queryset(request).annotate(**totals)
 
     def get_fieldsets(self, request: HttpRequest, group: Group | None = None) -> Any:
         rights = {"fields": ["permissions"], "classes": ["collapse"]}
@@ -39,8 +48,6 @@ class GroupAdmin(BaseAdmin[Group]):
             (None, {"fields": ["name", "members", "granted"] if group else ["name"]}),
             *([("Rights in this admin, for staff", rights)] if actor(request).is_superuser else []),
         ]
-
-    readonly_fields = ["members", "granted"]
 
     def formfield_for_manytomany(self, field: Any, request: HttpRequest, **kwargs: Any) -> Any:
         return super().formfield_for_manytomany(field, request, queryset=meaningful_permissions())
@@ -51,12 +58,12 @@ class GroupAdmin(BaseAdmin[Group]):
     def has_delete_permission(self, request: HttpRequest, group: Group | None = None) -> bool:
         return super().has_delete_permission(request) and _within_reach(request, group)
 
-    def members(self, group: Group) -> str:
-        return list_link("tools_user", f"{group.user_set.count():,}", groups__id__exact=group.pk)
+    def members(self, group: Any) -> str:
+        return list_link("tools_user", f"{group.user_total:,}", groups__id__exact=group.pk)
 
     @admin.display(description="tools")
-    def tool_count(self, group: Group) -> str:
-        return list_link("tools_tool", f"{group.tools.count():,}", groups__id__exact=group.pk)
+    def tool_count(self, group: Any) -> str:
+        return list_link("tools_tool", f"{group.tool_total:,}", groups__id__exact=group.pk)
 
     @admin.display(description="tools")
     def granted(self, group: Group) -> str:
@@ -71,6 +78,12 @@ class GroupAdmin(BaseAdmin[Group]):
         grant = list_link("tools_tool", "Grant more")
         revoke = list_link("tools_tool", "Review or revoke", groups__id__exact=group.pk)
         return format_html("{}<div>{} · {}</div>", rows or "None yet.", grant, revoke)
+
+
+def _size(link: Any) -> Subquery:
+    """Two counts over joins would multiply members by tools."""
+    rows = link.objects.filter(group=OuterRef("pk"))
+    return Subquery(rows.values(total=Func("pk", function="COUNT")))
 
 
 def _within_reach(request: HttpRequest, group: Group | None) -> bool:

@@ -48,7 +48,7 @@ def test_a_token_expires_and_none_lasts_for_ever(client, ada):
 
     assert bearer(secret).get("/api/tokens/").status_code == 401
     refused = client.post("/api/tokens/", {"name": "x", "days": 10**6}, "application/json")
-    assert list(refused.json()) == ["days"]
+    assert list(refused.json()["errors"]) == ["days"]
 
 
 def test_nobody_sees_or_revokes_the_token_of_another(client, ada):

@@ -2,8 +2,6 @@
 
 import pytest
 
-from tests.support.backend import Backend
-
 ORDER = {
     "type": "object",
     "properties": {
@@ -22,12 +20,6 @@ def root(db):
     from tests.admin.helpers import browser_of
 
     return browser_of(add_user(name="root", groups=["sales"], admin=True))
-
-
-@pytest.fixture
-def backend():
-    with Backend() as running:
-        yield running
 
 
 @pytest.fixture
