@@ -21,7 +21,7 @@ for _model in list(admin.site._registry):
         admin.site.unregister(_model)
 
 
-def meaningful_permissions() -> QuerySet[Permission]:
+def page_permissions() -> QuerySet[Permission]:
     """Those of the models that have a page. No other is ever checked."""
     types = ContentType.objects.get_for_models(*admin.site._registry, for_concrete_models=False)
     return Permission.objects.filter(content_type__in=types.values()).select_related("content_type")
@@ -49,8 +49,8 @@ class GroupAdmin(BaseAdmin[Group]):
             *([("Rights in this admin, for staff", rights)] if actor(request).is_superuser else []),
         ]
 
-    def formfield_for_manytomany(self, field: Any, request: HttpRequest, **kwargs: Any) -> Any:
-        return super().formfield_for_manytomany(field, request, queryset=meaningful_permissions())
+    def formfield_for_manytomany(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
+        return super().formfield_for_manytomany(db_field, request, queryset=page_permissions())
 
     def has_change_permission(self, request: HttpRequest, group: Group | None = None) -> bool:
         return super().has_change_permission(request) and _within_reach(request, group)

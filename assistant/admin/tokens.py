@@ -9,11 +9,12 @@ from tools.admin.base import BaseAdmin
 class TokenAdmin(BaseAdmin[Token]):
     """Deleting a token revokes it. Making one here would be a way to act as its user."""
 
-    list_display = fields = ["name", "user", "created", "expires"]
+    list_display = ["name", "user", "created", "expires"]
+    fields = ["name", "user", "created", "expires"]
     list_select_related = ["user"]
     search_fields = ["name", "user__username"]
 
-    def has_add_permission(self, request: HttpRequest, token: Token | None = None) -> bool:
+    def has_add_permission(self, request: HttpRequest, obj: Token | None = None) -> bool:
         return False
 
     has_change_permission = has_add_permission

@@ -21,7 +21,7 @@ from django.views.decorators.http import require_POST
 from assistant.accounts.links import create_link
 from assistant.accounts.oidc import belongs_to_provider
 from assistant.accounts.users import add_user, check_name_is_free
-from assistant.admin.groups import meaningful_permissions
+from assistant.admin.groups import page_permissions
 from assistant.admin.policy import use_of
 from assistant.models import Budget
 from assistant.quotas import budgets_of
@@ -67,7 +67,7 @@ class UserAdmin(BaseAdmin[User]):
         ("Tools and spending", {"fields": ["preference", "usable_tools", "this_month"]}),
         ("Person", {"fields": ["first_name", "last_name", "email", "time_zone"]}),
         ("Signing in", {"fields": ["signs_in_with", "last_login", "date_joined"]}),
-        ("Rights in this admin", {"fields": RIGHTS, "classes": ["collapse"]}),
+        ("Rights in this admin", {"fields": [*RIGHTS], "classes": ["collapse"]}),
     ]
 
     def get_urls(self) -> list[URLPattern]:
@@ -85,10 +85,10 @@ class UserAdmin(BaseAdmin[User]):
             *([] if actor(request).is_superuser else RIGHTS),
         ]
 
-    def formfield_for_manytomany(self, field: Any, request: HttpRequest, **kwargs: Any) -> Any:
-        if field.name == "user_permissions":
-            kwargs["queryset"] = meaningful_permissions()
-        return super().formfield_for_manytomany(field, request, **kwargs)
+    def formfield_for_manytomany(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
+        if db_field.name == "user_permissions":
+            kwargs["queryset"] = page_permissions()
+        return super().formfield_for_manytomany(db_field, request, **kwargs)
 
     def has_change_permission(self, request: HttpRequest, user: User | None = None) -> bool:
         return super().has_change_permission(request) and _within_reach(request, user)

@@ -105,6 +105,7 @@ def test_staff_who_manage_people_gain_no_rights_and_become_nobody_else(root):
 
     assert [response.status_code for response in refused] == [403] * len(refused)
     assert "/accounts/link/" not in act(clerk, USERS, "fresh_links", [ada]).text
+    assert clerk.get(USERS, {"password__startswith": "!"}).status_code == 400
     ada.refresh_from_db()
     assert (ada.first_name, ada.is_staff, ada.is_superuser) == ("Ada", False, False)
     assert not (ada.user_permissions.exists() or sales.permissions.exists())

@@ -5,7 +5,7 @@ import pytest
 from django.contrib.auth.models import Group
 from django.core.files.uploadedfile import SimpleUploadedFile
 
-from tests.admin.helpers import staff_with, submit
+from tests.admin.helpers import act, staff_with, submit
 from tests.sources.helpers import call, listed
 from tools.models import Credential, Source, Tool
 from tools.permissions import permitted_tools
@@ -148,6 +148,7 @@ def test_a_source_is_edited_and_deleted_while_its_calls_stay_in_the_log(root, sh
 
     submit(root, f"{url}change/", url="http://127.0.0.1:1/v2")
     assert Source.objects.get().url == "http://127.0.0.1:1/v2"
+    assert "Tools: 2" in act(root, SOURCES, "delete_selected", [shop[0].source]).text
     root.post(f"{url}delete/", {"post": "yes"})
 
     assert not Tool.objects.exists()

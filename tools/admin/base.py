@@ -56,6 +56,11 @@ class BaseAdmin(admin.ModelAdmin[M]):
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         return super().changelist_view(request, {"title": capfirst(self.opts.verbose_name_plural)})
 
+    def lookup_allowed(self, lookup: str, value: str, request: Any = None) -> bool:
+        """A list can be filtered by any column, which would spell out one that no page shows."""
+        hidden = lookup.startswith(("password", "digest", "config"))
+        return not hidden and super().lookup_allowed(lookup, value, request)
+
     def formfield_for_dbfield(self, *args: Any, **kwargs: Any) -> Any:
         """No pop-ups beside a relation: adding a user or a source takes pages of its own."""
         field = super().formfield_for_dbfield(*args, **kwargs)

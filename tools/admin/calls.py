@@ -50,7 +50,7 @@ class CallAdmin(BaseAdmin[Call]):
     def get_urls(self) -> list[URLPattern]:
         return [self.route("export/", self.export), *super().get_urls()]
 
-    def has_add_permission(self, request: HttpRequest, call: Call | None = None) -> bool:
+    def has_add_permission(self, request: HttpRequest, obj: Call | None = None) -> bool:
         return False
 
     has_change_permission = has_delete_permission = has_add_permission

@@ -16,7 +16,8 @@ class ProseField(forms.CharField):
     """Browsers submit CRLF. Kept, it would turn each save into an edit that syncs then respect."""
 
     def __init__(self, *, rows: int = 5, **options: Any) -> None:
-        super().__init__(**options | {"strip": False, "widget": forms.Textarea({"rows": rows})})
+        options |= {"strip": False, "widget": forms.Textarea({"rows": rows})}
+        super().__init__(**options)
 
     def to_python(self, value: Any) -> str:
         return (super().to_python(value) or "").replace("\r\n", "\n")
@@ -26,8 +27,8 @@ class JSONTextField(forms.JSONField):
     """Indented JSON. What doesn't parse stays as typed, under an error that says where."""
 
     def __init__(self, *, rows: int = 18, **options: Any) -> None:
-        widget = forms.Textarea({"rows": rows, "class": "code", "spellcheck": "false"})
-        super().__init__(**options | {"widget": widget})
+        options["widget"] = forms.Textarea({"rows": rows, "class": "code", "spellcheck": "false"})
+        super().__init__(**options)
 
     def to_python(self, value: Any) -> Any:
         if not (value and value.strip()):
@@ -42,12 +43,12 @@ class JSONTextField(forms.JSONField):
     def bound_data(self, data: Any, initial: Any) -> Any:
         return InvalidJSONInput(data or "")  # Django's marker for text to show as it is.
 
-    def prepare_value(self, value: Any) -> Any:
+    def prepare_value(self, value: Any) -> str:
         if isinstance(value, InvalidJSONInput):
             return value
         return "" if value is None else indented(value)
 
-    def has_changed(self, initial: Any, data: Any) -> bool:
+    def has_changed(self, initial: Any, data: str | None) -> bool:
         return (data or "").replace("\r\n", "\n") != self.prepare_value(initial)
 
 

@@ -89,11 +89,13 @@ class SourceAdmin(SourceAdding):
             where = ["url"]
         return ["name", *where, "trust_hints", "warm", "groups"]
 
-    def get_form(self, request: HttpRequest, source: Any = None, *args: Any, **kwargs: Any) -> Any:
+    def get_form(
+        self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any
+    ) -> Any:
         form = SourceForm
-        if source.kind == "mcp":
-            form = CommandForm if _is_command(source) else ServerForm
-        return super().get_form(request, source, *args, **kwargs, form=form)
+        if obj.kind == "mcp":
+            form = CommandForm if _is_command(obj) else ServerForm
+        return super().get_form(request, obj, change, **kwargs, form=form)
 
     def get_inlines(self, request: HttpRequest, source: Any) -> Any:
         return [] if source.kind == "python" else [CredentialInline]

@@ -77,8 +77,8 @@ def _grant_action(change: Callable[..., int], description: str) -> Callable[...,
 
 
 class ToolList(BaseAdmin[Tool]):
-    list_display: Any = ["tool", "source", "gate", "tokens", "call_count", "errors", "latency"]
-    list_filter: Any = [
+    list_display = ["tool", "source", "gate", "tokens", "call_count", "errors", "latency"]
+    list_filter = [
         "source",
         "groups",
         "enabled",
@@ -130,7 +130,7 @@ class ToolList(BaseAdmin[Tool]):
     @admin.display(description="calls", ordering=_sorted_by("calls"))
     def call_count(self, tool: Any) -> str | None:
         count = tool.figures["calls"]
-        return count and list_link("tools_call", f"{count:,}", tool=tool.pk)  # type: ignore[no-any-return]
+        return count and list_link("tools_call", f"{count:,}", tool=tool.pk)
 
     @admin.display(ordering=_sorted_by("errors"))
     def errors(self, tool: Any) -> str | None:

@@ -33,7 +33,7 @@ class ToolAdmin(ToolList):
     form = ToolForm
     autocomplete_fields = ["groups", "users"]
     readonly_fields = ["source", "name_at_source", "how_it_runs"]
-    fieldsets: Any = [
+    fieldsets = [
         (None, {"fields": ["name", "description", "enabled"]}),
         ("Who may use it", {"fields": ["groups", "users"]}),
         ("How it runs", {"fields": ["read_only", "sends_outside", "warm", "pinned"]}),
@@ -42,7 +42,7 @@ class ToolAdmin(ToolList):
             "Limits",
             {"fields": ["timeout_seconds", "result_cap", "calls_per_minute", "price_per_call"]},
         ),
-        ("Where it comes from", {"fields": readonly_fields}),
+        ("Where it comes from", {"fields": [*readonly_fields]}),
     ]
 
     def get_urls(self) -> list[URLPattern]:
