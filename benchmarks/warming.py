@@ -14,6 +14,7 @@ import jiter
 from benchmarks import replay  # Sets Django up.
 
 # isort: split
+from tests.support.model import fragments
 from tools.arguments import Draft, FinishedCall, check, finish
 from tools.scanning import Scanner
 from tools.warming import GUESSES_PER_REPLY, Rule
@@ -98,6 +99,7 @@ def main():
     parser.add_argument("--latency", type=float, default=300, help="of every tool, in ms")
     parser.add_argument("--tail", type=int, default=3, help="tokens after the last argument")
     parser.add_argument("--compact", action="store_true", help="write JSON without spaces")
+    parser.add_argument("--characters", type=int, help="cut fragments of this size, not tokens")
     given = parser.parse_args()
     print(
         f"Assumed: {replay.TOKENS_PER_SECOND} tokens/s by {given.tokenizer}; tools take "
@@ -105,9 +107,10 @@ def main():
         f"{given.tail} after the last; a guess is sent at once."
     )
     split = replay.splitter(given.tokenizer)
+    cut = partial(fragments, size=given.characters) if given.characters else split
     assumptions = {"latency": given.latency, "tail": given.tail / replay.TOKENS_PER_SECOND}
     separators = (",", ":") if given.compact else None
-    labelled = replay.labelled_replies(given.data, split, separators=separators)
+    labelled = replay.labelled_replies(given.data, cut, separators=separators)
     report("BFCL live calls", list(labelled), **assumptions)
     report("Recorded streams", list(replay.recorded_replies(given.data, split)), **assumptions)
     report_growth()

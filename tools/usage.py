@@ -41,9 +41,9 @@ class CannotHide(Exception):
 
 
 def sample_of(calls: QuerySet[Call], *, limit: int) -> list[Call]:
-    """The latest of these calls that a model wrote and that passed the schema."""
+    """The latest of these calls that a model wrote, that were valid and are not erased."""
     size = Func("written", function="octet_length", output_field=IntegerField())
-    valid = calls.filter(tool__isnull=False, reply__isnull=False).exclude(state=Call.State.INVALID)
+    valid = calls.filter(tool__isnull=False, reply__isnull=False, arguments__isnull=False)
     latest = list(valid.order_by("-created").values_list("pk", size)[:limit])
     read_before = accumulate((size for _, size in latest), initial=0)
     ids = [pk for (pk, _), read in zip(latest, read_before, strict=False) if read < SAMPLE_BYTES]

@@ -1,18 +1,15 @@
-"""The dashboard, a tool's figures and a call's timeline."""
-
-from typing import Any
-from uuid import UUID
+"""The dashboard, and one tool's figures."""
 
 from django.contrib import admin, messages
-from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect, render
+from django.shortcuts import get_object_or_404, redirect
 from django.urls import URLPattern, path
 
 from assistant.admin import figures_plots as plots
 from assistant.admin import figures_queries as queries
 from assistant.models import Dashboard
-from tools.models import Call, Tool
+from tools.admin.base import BaseAdmin, require
+from tools.models import Tool
 from tools.usage import CannotHide, field_usage, sample_of, set_hidden, timing_of
 from tools.warming import why_not_warmed
 
@@ -22,31 +19,29 @@ TURNS_LISTED = 15
 
 
 @admin.register(Dashboard)
-class DashboardAdmin(admin.ModelAdmin[Dashboard]):
+class DashboardAdmin(BaseAdmin[Dashboard]):
     def get_urls(self) -> list[URLPattern]:
         staff = self.admin_site.admin_view
         return [
             path("", staff(self.dashboard), name="assistant_dashboard_changelist"),
             path("tools/<int:pk>/", staff(self.tool), name="figures_tool"),
-            path("calls/<uuid:pk>/", staff(self.call), name="figures_call"),
         ]
 
-    def has_add_permission(self, request: HttpRequest) -> bool:
+    def has_add_permission(self, request: HttpRequest, obj: Dashboard | None = None) -> bool:
         return False
 
-    def has_change_permission(self, request: HttpRequest, obj: Dashboard | None = None) -> bool:
-        return False
+    has_change_permission = has_add_permission
 
     def dashboard(self, request: HttpRequest) -> HttpResponse:
-        _require(request, "assistant.view_dashboard")
+        require(self.has_view_permission(request))
         period = queries.Period.last(PERIODS.get(request.GET.get("days", ""), 7))
         cut_at = queries.turns_cut_at(period)
         turns, warming = queries.turns_by_day(period, after=cut_at), queries.warming_by_day(period)
         tools, sampled = queries.busiest_tools(period)
         latest = queries.latest_turns(period).select_related("user")[:TURNS_LISTED]
-        return self._page(
+        return self.page(
             request,
-            "dashboard",
+            "figures/dashboard",
             title="Dashboard",
             periods=PERIODS.values(),
             days=len(period.days),
@@ -63,15 +58,17 @@ class DashboardAdmin(admin.ModelAdmin[Dashboard]):
         )
 
     def tool(self, request: HttpRequest, pk: int) -> HttpResponse:
-        _require(request, "tools.view_tool", "tools.change_tool")
+        require(
+            request.user.has_perm("tools.view_tool") or request.user.has_perm("tools.change_tool")
+        )
         tool = get_object_or_404(Tool, pk=pk)
         if request.method == "POST":
             return self._hide_or_show(request, tool)
         calls = sample_of(tool.calls.all(), limit=CALLS_OF_ONE_TOOL)
         fields = field_usage(tool, calls)
-        return self._page(
+        return self.page(
             request,
-            "tool",
+            "figures/tool",
             title=f"Figures for {tool.name}",
             tool=tool,
             timing=timing_of(tool, calls),
@@ -81,13 +78,8 @@ class DashboardAdmin(admin.ModelAdmin[Dashboard]):
             hidden_tokens=sum(field.input_tokens for field in fields if field.hidden),
         )
 
-    def call(self, request: HttpRequest, pk: UUID) -> HttpResponse:
-        _require(request, "tools.view_call")
-        call = get_object_or_404(Call, pk=pk)
-        return self._page(request, "call", title=f"A call to {call.name}", call=call)
-
     def _hide_or_show(self, request: HttpRequest, tool: Tool) -> HttpResponse:
-        _require(request, "tools.change_tool")
+        require(request.user.has_perm("tools.change_tool"))
         hidden = "show" not in request.POST
         name = request.POST.get("hide" if hidden else "show", "")
         try:
@@ -98,12 +90,3 @@ class DashboardAdmin(admin.ModelAdmin[Dashboard]):
             now = "no longer sees" if hidden else "sees"
             messages.success(request, f"From the next message, the model {now} “{name}”.")
         return redirect("admin:figures_tool", tool.pk)
-
-    def _page(self, request: HttpRequest, name: str, **context: Any) -> HttpResponse:
-        context |= self.admin_site.each_context(request)
-        return render(request, f"admin/figures/{name}.html", context)
-
-
-def _require(request: HttpRequest, *any_of: str) -> None:
-    if not any(map(request.user.has_perm, any_of)):
-        raise PermissionDenied

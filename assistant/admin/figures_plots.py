@@ -141,7 +141,7 @@ class Timeline:
             left, right = (self._at(recording.fragment_with(length)) for length in (start, end))
             yield (
                 name,
-                [Box(left, max(right - left, 0.4), "field", recording.text[start:end][:200])],
+                [Box(left, max(right - left, 0.4), "writing", recording.text[start:end][:200])],
             )
         for name, verdicts in self._audit.verdicts.items():
             yield f"{name} parse", list(self._runs(verdicts))

@@ -104,12 +104,11 @@ def test_a_required_field_cannot_be_hidden(admin_client, tool):
 
 
 def test_each_page_needs_its_permission(client, tool, user):
-    call = reverse("admin:figures_call", args=[stored(user, LATE_FILTER).pk])
     user.is_staff = True
     user.save()
     client.force_login(user)
 
-    assert [client.get(url).status_code for url in (dashboard(), page_of(tool), call)] == [403] * 3
+    assert [client.get(url).status_code for url in (dashboard(), page_of(tool))] == [403, 403]
 
     user.user_permissions.add(Permission.objects.get(codename="view_tool"))
 
@@ -131,6 +130,6 @@ def test_each_page_needs_its_permission(client, tool, user):
 def test_any_call_has_a_timeline(admin_client, tool, user, fragments, name, expected):
     call = stored(user, fragments, name=name)
 
-    page = admin_client.get(reverse("admin:figures_call", args=[call.pk]))
+    page = admin_client.get(reverse("admin:tools_call_change", args=[call.pk]))
 
     assert expected in words(page) and "<b>" not in page.text
