@@ -4,12 +4,6 @@ from tests.support.backend import Backend
 
 
 @pytest.fixture
-def backend():
-    with Backend() as running:
-        yield running
-
-
-@pytest.fixture
 def elsewhere():
     with Backend() as running:
         yield running

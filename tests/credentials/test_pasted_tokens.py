@@ -62,7 +62,8 @@ def test_a_token_does_not_follow_the_source_to_another_host(source, elsewhere):
 
     assert call("find", user=alice).connect_url
     assert elsewhere.hits == []
-    assert f"Calls go to {elsewhere.url}" in browser.get("/connections/").text
+    page = browser.get("/connections/").text
+    assert "Not connected" in page and elsewhere.url in page and "Disconnect" in page
 
 
 def test_a_token_can_be_taken_back_after_the_tools_are_gone(source):

@@ -102,15 +102,12 @@ def test_a_mistake_is_shown_at_its_field_without_the_secret(source, fields, wron
     assert "sesame" not in str(form)
 
 
-@pytest.mark.django_db(transaction=True)
 def test_workers_see_an_edit_and_otherwise_ask_the_database_nothing(source, monkeypatch):
     def headers():
         cached = catalogue(current_version()).tools["find"].source
-        async_to_sync(auth_for)(cached, None)
-        with monkeypatch.context() as patch:
-            patch.delattr("tools.db.run")  # The only way from async code to the database.
-            return async_to_sync(auth_for)(cached, None).headers
+        return async_to_sync(auth_for)(cached, None).headers
 
+    monkeypatch.delattr("tools.db.run")  # The only way from async code to the database.
     assert headers() == {}
     enter(source, kind="bearer", secret=SECRET)
     assert headers() == {"Authorization": f"Bearer {SECRET}"}

@@ -17,8 +17,8 @@ async def _form(request):
 
 
 class Authorizer:
-    def __init__(self, site):
-        self.site, site.front = site, self
+    def __init__(self, server):
+        self.server, server.front = server, self
         self.person = "alice"  # Who is signed in here. None declines.
         self.registers = True
         self.clients = {"by-hand": "client-secret"}
@@ -27,10 +27,10 @@ class Authorizer:
         self.callers = []  # Whose token each MCP request carried.
 
     async def __call__(self, request):
-        origin = self.site.origin
+        origin = self.server.origin
         match request.url.path:
             case "/resource":
-                about = {"resource": self.site.url, "authorization_servers": [origin]}
+                about = {"resource": self.server.url, "authorization_servers": [origin]}
                 return JSONResponse(about | {"scopes_supported": ["mail"]})
             case "/.well-known/oauth-authorization-server":
                 names = {"authorization": "authorize", "token": "token", "revocation": "revoke"}
@@ -56,7 +56,7 @@ class Authorizer:
         return Response(status_code=401, headers={"WWW-Authenticate": challenge})
 
     def _authorize(self, asked):
-        assert (asked["resource"], asked["scope"]) == (self.site.url, "mail")
+        assert (asked["resource"], asked["scope"]) == (self.server.url, "mail")
         self.codes[code := secrets.token_hex()] = asked | {"person": self.person}
         outcome = {"code": code} if self.person else {"error": "access_denied"}
         query = urlencode(outcome | {"state": asked["state"]})
@@ -65,7 +65,7 @@ class Authorizer:
     async def _token(self, form):
         if self.clients[form["client_id"]] != form.get("client_secret"):
             return JSONResponse({"error": "invalid_client"}, 401)
-        assert form["resource"] == self.site.url
+        assert form["resource"] == self.server.url
         if form["grant_type"] == "refresh_token":
             self.refreshes += 1
             person = self.refresh.pop(form["refresh_token"], None)  # Each works once.

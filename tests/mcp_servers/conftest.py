@@ -7,15 +7,15 @@ from tests.mcp_servers.website import serving
 
 
 @pytest.fixture(scope="package")
-def _site():
-    with serving() as site:
-        yield site
+def _server():
+    with serving() as server:
+        yield server
 
 
 @pytest.fixture
-def site(_site):
-    _site.reset()
-    return _site
+def server(_server):
+    _server.reset()
+    return _server
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 import json
 import os
 import sys
-import time
 from pathlib import Path
 
 from tools.arguments import FinishedCall
@@ -39,10 +38,3 @@ def is_running(pid):
     except ProcessLookupError:
         return False
     return True
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 20
-    while not condition() and time.monotonic() < deadline:
-        time.sleep(0.01)
-    return condition()

@@ -21,31 +21,31 @@ def result(value):
 
 
 @pytest.mark.parametrize(("legacy", "revision"), [(False, "2026-07-28"), (True, "2025-11-25")])
-def test_both_revisions_list_every_page_and_take_exact_arguments(site, call, legacy, revision):
-    site.legacy = legacy
+def test_both_revisions_list_every_page_and_take_exact_arguments(server, call, legacy, revision):
+    server.legacy = legacy
     arguments = {"name": "Zoë 東京", "filter": None, "nested": {"ids": [1, None, 2**70]}}
 
-    assert [tool.name for tool in list_tools(at(site.url)).tools] == NAMES
-    assert answer(call(at(site.url), "whoami"))["revision"] == revision
-    assert answer(call(at(site.url), "echo", arguments)) == arguments
+    assert [tool.name for tool in list_tools(at(server.url)).tools] == NAMES
+    assert answer(call(at(server.url), "whoami"))["revision"] == revision
+    assert answer(call(at(server.url), "echo", arguments)) == arguments
 
 
-def test_one_bad_entry_does_not_hide_the_other_tools(site):
-    site.legacy = True
-    site.script["tools/list"] = [result({"tools": [{"name": 7}, {"name": "bare"}]})]
+def test_one_bad_entry_does_not_hide_the_other_tools(server):
+    server.legacy = True
+    server.script["tools/list"] = [result({"tools": [{"name": 7}, {"name": "bare"}]})]
 
-    listing = list_tools(at(site.url))
+    listing = list_tools(at(server.url))
 
     assert [tool.name for tool in listing.tools] == ["bare"]
     assert listing.skipped == {"entry 1": "It has no name."}
 
 
-def test_a_list_that_never_ends_is_refused(site):
-    site.legacy = True
-    site.script["tools/list"] = [result({"tools": [], "nextCursor": "same"})] * 5
+def test_a_list_that_never_ends_is_refused(server):
+    server.legacy = True
+    server.script["tools/list"] = [result({"tools": [], "nextCursor": "same"})] * 5
 
     with pytest.raises(SourceError, match="circle"):
-        list_tools(at(site.url))
+        list_tools(at(server.url))
 
 
 @pytest.mark.parametrize(
@@ -70,55 +70,55 @@ def test_a_list_that_never_ends_is_refused(site):
         ),
     ],
 )
-def test_every_kind_of_result_is_read_once_as_text(site, call, reply, read):
-    assert call(at(site.url), "reply", reply)[:2] == ("done", read)
+def test_every_kind_of_result_is_read_once_as_text(server, call, reply, read):
+    assert call(at(server.url), "reply", reply)[:2] == ("done", read)
 
 
 @both_revisions
-def test_a_tools_own_failure_reaches_the_model(site, call, legacy):
-    site.legacy = legacy
+def test_a_tools_own_failure_reaches_the_model(server, call, legacy):
+    server.legacy = legacy
     failure = {"content": [text("Out of stock.")], "isError": True}
 
-    assert call(at(site.url), "reply", failure)[:2] == ("failed", "Out of stock.")
-    assert call(at(site.url), "refuse")[:2] == ("failed", "No such customer.")
+    assert call(at(server.url), "reply", failure)[:2] == ("failed", "Out of stock.")
+    assert call(at(server.url), "refuse")[:2] == ("failed", "No such customer.")
 
 
-def test_a_request_for_input_is_not_taken_for_a_result(site, call):
-    outcome = call(at(site.url), "ask")
+def test_a_request_for_input_is_not_taken_for_a_result(server, call):
+    outcome = call(at(server.url), "ask")
 
     assert outcome.state == "failed"
     assert "unfinished" in outcome.text and "Which?" in outcome.text
-    assert site.ran == ["ask"]
+    assert server.ran == ["ask"]
 
 
-def test_a_call_that_needs_another_round_gets_it(site, call):
-    assert answer(call(at(site.url), "two_rounds", {"n": 1})) == {"n": 1}
+def test_a_call_that_needs_another_round_gets_it(server, call):
+    assert answer(call(at(server.url), "two_rounds", {"n": 1})) == {"n": 1}
 
 
-def test_a_write_refused_in_its_second_round_does_not_start_over(site, call):
-    site.script["tools/call"] = [None, Response(status_code=401)]
+def test_a_write_refused_in_its_second_round_does_not_start_over(server, call):
+    server.script["tools/call"] = [None, Response(status_code=401)]
 
-    assert call(at(site.url), "two_rounds").state == "unknown"
-    assert site.ran == ["two_rounds"]
+    assert call(at(server.url), "two_rounds").state == "unknown"
+    assert server.ran == ["two_rounds"]
 
 
 @pytest.mark.parametrize("status", [401, 404])
-def test_a_write_that_was_turned_away_runs_once_in_a_new_session(site, call, status):
-    site.legacy = True
-    site.script["tools/call"] = [Response(status_code=status)]
+def test_a_write_that_was_turned_away_runs_once_in_a_new_session(server, call, status):
+    server.legacy = True
+    server.script["tools/call"] = [Response(status_code=status)]
 
-    assert call(at(site.url), "echo").state == "done"
-    assert site.ran == ["echo"]
-    assert site.messages.count("initialize") == 2
+    assert call(at(server.url), "echo").state == "done"
+    assert server.ran == ["echo"]
+    assert server.messages.count("initialize") == 2
 
 
-def test_after_a_400_only_a_read_is_sent_again(site, call):
-    site.legacy = True
-    site.script["tools/call"] = [Response(status_code=400), Response(status_code=400)]
+def test_after_a_400_only_a_read_is_sent_again(server, call):
+    server.legacy = True
+    server.script["tools/call"] = [Response(status_code=400), Response(status_code=400)]
 
-    assert call(at(site.url), "echo").text.startswith("Not run.")
-    assert call(at(site.url), "whoami", read_only=True).state == "done"
-    assert site.ran == ["whoami"]
+    assert call(at(server.url), "echo").text.startswith("Not run.")
+    assert call(at(server.url), "whoami", read_only=True).state == "done"
+    assert server.ran == ["whoami"]
 
 
 @both_revisions
@@ -131,20 +131,22 @@ def test_after_a_400_only_a_read_is_sent_again(site, call):
         Response("<h1>Hello</h1>", media_type="text/html"),
     ],
 )
-def test_a_write_that_may_have_arrived_is_never_sent_again(site, call, legacy, broken):
-    site.legacy = legacy
-    site.script["tools/call"] = [broken]
+def test_a_write_that_may_have_arrived_is_never_sent_again(server, call, legacy, broken):
+    server.legacy = legacy
+    server.script["tools/call"] = [broken]
 
-    assert call(at(site.url), "echo").state == "unknown"
-    assert site.messages.count("tools/call") == 1
-    assert call(at(site.url), "echo").state == "done"
+    assert call(at(server.url), "echo").state == "unknown"
+    assert server.messages.count("tools/call") == 1
+    assert call(at(server.url), "echo").state == "done"
 
 
-def test_an_answer_past_the_limit_is_not_read(site, call, settings):
+def test_an_answer_past_the_limit_is_not_read(server, call, settings):
     settings.TOOLCRIB_MCP_MAX_ANSWER_BYTES = 5000
 
-    assert call(at(site.url), "echo", {"text": "x" * 6000}).state == "unknown"
-    assert call(at(site.url), "echo", {"text": "x" * 600}).state == "done"
+    outcome = call(at(server.url), "echo", {"text": "x" * 6000})
+
+    assert outcome.state == "unknown" and "more than 5,000 bytes" in outcome.text
+    assert call(at(server.url), "echo", {"text": "x" * 600}).state == "done"
 
 
 def test_an_unreachable_server_is_named_and_the_write_is_known_not_to_have_run(call):
@@ -156,31 +158,31 @@ def test_an_unreachable_server_is_named_and_the_write_is_known_not_to_have_run(c
     assert outcome[:2] == ("failed", f"Not run. The MCP server at {origin} could not be reached.")
 
 
-def test_a_refused_credential_is_named_and_not_tried_again(site, call):
-    site.script["server/discover"] = [Response(status_code=401)] * 3
+def test_a_refused_credential_is_named_and_not_tried_again(server, call):
+    server.script["server/discover"] = [Response(status_code=401)] * 3
 
-    outcome = call(at(site.url, {"X-Api-Key": "wrong-key"}), "echo")
+    outcome = call(at(server.url, {"X-Api-Key": "wrong-key"}), "echo")
 
     assert outcome.state == "failed" and "refused the source's credential" in outcome.text
-    assert site.messages == ["server/discover"]
+    assert server.messages == ["server/discover"]
 
 
-def test_a_credential_is_sent_but_never_read_back(site, call):
-    source = at(site.url, {"X-Api-Key": "open-sesame", "X-Team": "support"})
+def test_a_credential_is_sent_but_never_read_back(server, call):
+    source = at(server.url, {"X-Api-Key": "open-sesame", "X-Team": "support"})
 
     seen = answer(call(source, "whoami"))
 
     assert (seen["x-api-key"], seen["x-team"]) == ("[redacted]", "support")
 
 
-def test_a_credential_follows_no_redirect(site, call):
+def test_a_credential_follows_no_redirect(server, call):
     async def moved(request):
         return RedirectResponse("/mcp") if request.url.path == "/old" else None
 
-    site.front = moved
+    server.front = moved
 
-    outcome = call(at(f"{site.origin}/old", {"X-Api-Key": "open-sesame"}), "echo")
+    outcome = call(at(f"{server.origin}/old", {"X-Api-Key": "open-sesame"}), "echo")
 
-    assert f"Redirect to {site.url} not followed" in outcome.text
-    assert site.messages == []
-    assert call(at(f"{site.origin}/old"), "echo").state == "done"
+    assert f"Redirect to {server.url} not followed" in outcome.text
+    assert server.messages == []
+    assert call(at(f"{server.origin}/old"), "echo").state == "done"

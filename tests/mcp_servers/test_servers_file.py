@@ -1,5 +1,6 @@
 import json
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -27,6 +28,15 @@ def test_each_apps_file_gives_the_same_source(document):
 
     assert is_servers_file(document)
     assert (found.source.name, found.source.url, found.source.config) == ("clock", "", TIME)
+
+
+def test_the_manuals_example_gives_the_sources_that_it_names():
+    manual = (Path(__file__).parents[2] / "docs/mcp.md").read_text()
+    example = json.loads(manual.split("```json")[1].split("```")[0])
+
+    found, skipped = sources_in(example, name="team")
+
+    assert ([each.source.name for each in found], skipped) == (["team-time", "team-desk"], {})
 
 
 def test_an_openapi_document_is_not_taken_for_one():
@@ -63,11 +73,11 @@ def test_a_file_with_nothing_usable_is_refused():
 
 
 def test_an_imported_file_works_and_leaves_its_secrets_encrypted(
-    transactional_db, site, call, tmp_path
+    transactional_db, server, call, tmp_path
 ):
     servers = {
         "local": {"command": sys.executable, "args": [DESK], "env": {"KEY": "hunter2", "N": 3}},
-        "remote": {"url": site.url, "headers": {"Authorization": "Bearer hunter3"}},
+        "remote": {"url": server.url, "headers": {"Authorization": "Bearer hunter3"}},
     }
     file = tmp_path / "mcp.json"
     file.write_text(json.dumps({"mcpServers": servers}), encoding="utf-8-sig")
@@ -84,10 +94,10 @@ def test_an_imported_file_works_and_leaves_its_secrets_encrypted(
 
 
 def test_importing_again_keeps_the_credential_that_an_admin_entered(
-    transactional_db, site, tmp_path
+    transactional_db, server, tmp_path
 ):
     file, seen = tmp_path / "mcp.json", set()
-    file.write_text(json.dumps({"mcpServers": {"desk": {"url": site.url}}}))
+    file.write_text(json.dumps({"mcpServers": {"desk": {"url": server.url}}}))
     import_command(file, "--source", "desk")
     credential = Credential(source=Source.objects.get(name="desk"), kind="bearer")
     set_secrets(credential, Secrets("hunter2"))
@@ -96,7 +106,7 @@ def test_importing_again_keeps_the_credential_that_an_admin_entered(
     async def watch(request):
         seen.add(request.headers.get("Authorization"))
 
-    site.front = watch
+    server.front = watch
     import_command(file, "--source", "desk")
 
     assert seen == {"Bearer hunter2"}

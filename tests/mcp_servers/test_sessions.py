@@ -15,50 +15,51 @@ from tests.mcp_servers.helpers import (
     answer,
     at,
     command,
-    eventually,
     is_running,
     send,
 )
-from tools.sources import SourceError, mcp
+from tests.support.chat import eventually
+from tools.models import Tool
+from tools.sources import Invocation, SourceError, mcp
 
 
 @pytest.fixture
-def session_of(site, call):
-    site.legacy = True  # Its sessions have ids.
+def session_of(server, call):
+    server.legacy = True  # Its sessions have ids.
     return lambda source, user: answer(call(source, "whoami", user=user))["mcp-session-id"]
 
 
-def test_a_session_is_kept_and_belongs_to_one_user(site, session_of):
-    source = at(site.url)
+def test_a_session_is_kept_and_belongs_to_one_user(server, session_of):
+    source = at(server.url)
 
     assert session_of(source, ALICE) == session_of(source, ALICE) != session_of(source, BOB)
 
 
-def test_users_share_a_session_once_the_source_is_marked_stateless(site, session_of):
-    source = at(site.url, stateless=True)
+def test_users_share_a_session_once_the_source_is_marked_stateless(server, session_of):
+    source = at(server.url, stateless=True)
 
     assert session_of(source, ALICE) == session_of(source, BOB)
 
 
-def test_a_new_credential_gets_a_new_session(site, session_of):
-    before = session_of(at(site.url, {"X-Key": "first"}), ALICE)
+def test_a_new_credential_gets_a_new_session(server, session_of):
+    before = session_of(at(server.url, {"X-Key": "first"}), ALICE)
 
-    assert session_of(at(site.url, {"X-Key": "second"}), ALICE) != before
+    assert session_of(at(server.url, {"X-Key": "second"}), ALICE) != before
 
 
-def test_calls_made_at_once_open_one_session(site, worker):
-    site.legacy = True
-    source = at(site.url)
+def test_calls_made_at_once_open_one_session(server, worker):
+    server.legacy = True
+    source = at(server.url)
 
     calls = [worker.start_task_soon(send, source, "echo", {"n": n}) for n in range(10)]
 
     assert [answer(each.result()) for each in calls] == [{"n": n} for n in range(10)]
-    assert site.messages.count("initialize") == 1
+    assert server.messages.count("initialize") == 1
 
 
-def test_the_longest_idle_session_makes_room(site, session_of, settings):
+def test_the_longest_idle_session_makes_room(server, session_of, settings):
     settings.TOOLCRIB_MCP_SESSIONS = 2
-    source = at(site.url)
+    source = at(server.url)
     alices, bobs = session_of(source, ALICE), session_of(source, BOB)
     session_of(source, ALICE)
 
@@ -68,11 +69,11 @@ def test_the_longest_idle_session_makes_room(site, session_of, settings):
     assert session_of(source, BOB) != bobs
 
 
-def test_a_busy_session_is_not_ended_to_make_room(site, worker, call, settings):
+def test_a_busy_session_is_not_ended_to_make_room(server, worker, call, settings):
     settings.TOOLCRIB_MCP_SESSIONS = 1
-    source = at(site.url)
+    source = at(server.url)
     waiting = worker.start_task_soon(send, source, "wait", {"seconds": 60})
-    assert eventually(lambda: site.ran)
+    assert eventually(lambda: server.ran)
 
     assert "sessions are busy" in call(source, "echo", user=BOB).text
     assert waiting.cancel()
@@ -121,13 +122,14 @@ def test_a_server_that_hangs_is_replaced_and_none_outlives_its_loop():
     assert not is_running(stuck) and not is_running(fresh)
 
 
-def test_a_server_that_never_starts_has_run_nothing(call, settings):
+def test_a_server_that_never_starts_has_run_nothing(settings):
     silent = command("-c", "import sys; sys.stdin.read()")
 
-    outcome = call(silent, "echo", timeout_seconds=1)
-    settings.TOOLCRIB_MCP_START_SECONDS = 0.2
+    invocation = Invocation(Tool(source=silent, timeout_seconds=0.2), {}, ALICE, "key")
 
-    assert outcome[:2] == ("failed", "Not run. The MCP server did not answer in time.")
+    with pytest.raises(SourceError, match=r"Not run\. The MCP server did not answer in time"):
+        async_to_sync(mcp.run)(invocation)
+    settings.TOOLCRIB_MCP_START_SECONDS = 0.2
     with pytest.raises(SourceError, match="did not answer in time"):
         async_to_sync(mcp.list_tools)(silent)
 

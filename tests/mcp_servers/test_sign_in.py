@@ -15,13 +15,13 @@ from tools.sources import SourceError, mcp
 
 
 @pytest.fixture
-def authorizer(site):
-    return Authorizer(site)
+def authorizer(server):
+    return Authorizer(server)
 
 
 @pytest.fixture
-def mail(transactional_db, site, authorizer):
-    source = Source.objects.create(name="mail", kind="mcp", url=site.url)
+def mail(transactional_db, server, authorizer):
+    source = Source.objects.create(name="mail", kind="mcp", url=server.url)
     Credential.objects.create(source=source, kind="user_oauth")
     Tool.objects.create(source=source, name="echo", name_at_source="echo")
     return source
@@ -79,7 +79,7 @@ def test_each_user_is_offered_the_link_and_then_acts_as_themselves(
 
 
 def test_workers_refresh_once_between_them_and_the_registry_stays_put(
-    mail, alice, authorizer, site
+    mail, alice, authorizer, server
 ):
     alice.signs_in()
     version = current_version()
@@ -89,7 +89,7 @@ def test_workers_refresh_once_between_them_and_the_registry_stays_put(
         calls = workers.map(asyncio.run, [send(mail, "echo", user=alice.user) for _ in range(4)])
 
     assert [outcome.state for outcome in calls] == ["done"] * 4
-    assert (authorizer.refreshes, len(site.ran)) == (1, 4)
+    assert (authorizer.refreshes, len(server.ran)) == (1, 4)
     assert current_version() == version
 
 
@@ -131,12 +131,14 @@ def test_declining_connects_nothing(alice):
     assert "Access was declined" in page and "Not connected" in page
 
 
-def test_a_server_without_registration_takes_the_admins_client(mail, alice, authorizer, site, call):
+def test_a_server_without_registration_takes_the_admins_client(
+    mail, alice, authorizer, server, call
+):
     authorizer.registers = False
     assert f"redirect URI http://localhost/connections/{mail.pk}/" in alice.presses("connect").text
 
     credential = mail.credential
-    credential.name, credential.oauth_url = "by-hand", site.origin
+    credential.name, credential.oauth_url = "by-hand", server.origin
     set_secrets(credential, Secrets("client-secret"))
     credential.save()
     alice.signs_in()

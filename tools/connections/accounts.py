@@ -20,6 +20,7 @@ class Connection(NamedTuple):
     credential: Credential
     goes_to: str
     connected: bool
+    holds_token: bool  # Even one that no longer works can be deleted.
     problem: str = ""
 
 
@@ -61,11 +62,17 @@ def _open_to(user: User) -> QuerySet[Credential]:
 def _connection(credential: Credential, user: User) -> Connection:
     url = credential.source.url
     goes_to = origin(url) if url else "a program on this server"
+    held = Locker(credential, user).rows.filter(expires=None).exists()
+    try:
+        return Connection(credential, goes_to, held and _works(credential, user), held)
+    except SourceError as error:
+        return Connection(credential, goes_to, False, held, problem=str(error))
+
+
+def _works(credential: Credential, user: User) -> bool:
+    """As far as can be told without asking the service."""
     if credential.kind == Credential.Kind.USER_TOKEN:
-        return Connection(credential, goes_to, pasted_token(credential, user) is not None)
+        return pasted_token(credential, user) is not None
     from tools.credentials import oauth
 
-    try:
-        return Connection(credential, goes_to, async_to_sync(oauth.is_signed_in)(credential, user))
-    except SourceError as error:
-        return Connection(credential, goes_to, connected=False, problem=str(error))
+    return async_to_sync(oauth.is_signed_in)(credential, user)

@@ -57,7 +57,7 @@ class Migration(migrations.Migration):
                     "scopes",
                     models.CharField(
                         blank=True,
-                        help_text="Spaced.",
+                        help_text="With spaces between them.",
                         max_length=2000,
                         verbose_name="OAuth scopes",
                     ),

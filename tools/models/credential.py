@@ -31,7 +31,9 @@ class Credential(models.Model):
         help_text="For client credentials, the token endpoint. For sign-in with a client that "
         "you registered, its issuer.",
     )
-    scopes = models.CharField("OAuth scopes", max_length=2000, blank=True, help_text="Spaced.")
+    scopes = models.CharField(
+        "OAuth scopes", max_length=2000, blank=True, help_text="With spaces between them."
+    )
     instructions = models.CharField(
         max_length=500, blank=True, help_text="Shown to users who connect: where to get a token."
     )

@@ -107,7 +107,8 @@ class Http:
             verify=_tls,
             headers={"Accept-Encoding": "identity"},  # So that the size limit means what it says.
             timeout=httpx2.Timeout(CONNECT_SECONDS, read=None),
-            limits=httpx2.Limits(max_connections=None),
+            # Many servers hang up after five idle seconds, which a write must not run into.
+            limits=httpx2.Limits(max_connections=None, keepalive_expiry=3),
             # The SDK follows a redirect within the origin. A credential follows none.
             max_redirects=0 if self.auth.headers else 3,
             event_hooks={"request": [self._prepare], "response": [_inspect]},
