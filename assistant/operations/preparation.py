@@ -1,11 +1,13 @@
 """What happens before anything is served."""
 
+from django.conf import settings
 from django.core.management import call_command
 from django.db import NotSupportedError, ProgrammingError, connection
 from django.db.migrations.executor import MigrationExecutor
 
 from assistant.accounts.first_run import set_up
 from assistant.local.errors import SetupError
+from assistant.providers.models import model_problem
 
 ONE_AT_A_TIME = 0x70726570  # Any number would do: it names an advisory lock.
 
@@ -17,9 +19,15 @@ def prepare() -> str:
         cursor.execute("SELECT pg_advisory_lock(%s)", [ONE_AT_A_TIME])
         try:
             migrate()
-            return set_up()
+            return "\n".join([*unusable_models(), set_up()]).strip()
         finally:
             cursor.execute("SELECT pg_advisory_unlock(%s)", [ONE_AT_A_TIME])
+
+
+def unusable_models() -> list[str]:
+    """No reason to stop: the other models and the admin still work. Local ones start later."""
+    hosted = [model for model in settings.TOOLCRIB_MODELS if not model.startswith("local:")]
+    return [f"{model}: {problem}" for model in hosted if (problem := model_problem(model))]
 
 
 def migrate() -> None:

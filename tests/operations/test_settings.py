@@ -43,10 +43,14 @@ def test_a_bad_address_stops_a_command_in_one_line(tmp_path, name, text):
     assert "hunter2" not in line
 
 
-def test_a_short_secret_key_fails_the_checks(settings):
-    settings.SECRET_KEY = "changeme"
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("SECRET_KEY", "changeme"), ("TOOLCRIB_MODELS", ["gpt-4"]), ("TOOLCRIB_MAX_ROUNDS", 0)],
+)
+def test_an_unusable_setting_fails_the_checks(settings, name, value):
+    setattr(settings, name, value)
 
-    with pytest.raises(SystemCheckError, match="Set TOOLCRIB_SECRET_KEY"):
+    with pytest.raises(SystemCheckError, match=name):
         call_command("check")
 
 
