@@ -113,9 +113,10 @@ class Audit:
         return self.recording.text[: self.recording.ends[index]]
 
     def _first_valid(self) -> Iterator[Firing]:
+        rule = "First valid tolerant parse" + (" in the sample" if self.step > 1 else "")
         for index, verdict in zip(self.judged, self.verdicts["Tolerant"], strict=True):
             if verdict > Verdict.INVALID:
-                yield self._firing("First valid tolerant parse", self.recording.ends[index])
+                yield self._firing(rule, self.recording.ends[index])
                 return
 
     def _required_fields(self) -> Iterator[Firing]:
