@@ -54,7 +54,7 @@ class UserForm(forms.ModelForm[User]):
 @admin.register(User)
 class UserAdmin(BaseAdmin[User]):
     form = UserForm
-    list_display = ["username", "get_full_name", "in_groups", "is_active", "is_staff", "last_login"]
+    list_display = ["username", "full_name", "in_groups", "is_active", "is_staff", "last_login"]
     list_filter = ["groups", "is_active", "is_staff", "tools_enabled"]
     search_fields = ["username", "first_name", "last_name", "email"]
     ordering = ["username"]
@@ -151,6 +151,9 @@ class UserAdmin(BaseAdmin[User]):
         LogEntry.objects.log_actions(actor(request).pk, users, CHANGE, f"{verb} group {group}.")
         self.message_user(request, f"{group} now has {group.user_set.count():,} members.")
         return None
+
+    def full_name(self, user: User) -> str:
+        return user.get_full_name()
 
     @admin.display(description="groups")
     def in_groups(self, user: User) -> str:

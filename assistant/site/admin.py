@@ -15,7 +15,7 @@ SECTIONS = {
         "Playground": "See which tools a message would be sent with.",
     },
     "Activity": {
-        "Dashboard": "Tokens saved, cost, speed and failures.",
+        "Dashboard": "Tokens, cost, speed and warming, day by day.",
         "Call": "Who ran what, with which arguments, and at what price.",
         "SelectionReport": "Ranks of called tools, fallbacks and misses.",
     },

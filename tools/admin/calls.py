@@ -16,6 +16,7 @@ from tools.admin.base import BaseAdmin, badge, indented, require
 from tools.call_log import approval_of, as_csv, search
 from tools.models import Call, Source
 
+NOTHING = "-"
 TONES = {"done": "good", "failed": "bad", "unknown": "bad", "invalid": "bad", "waiting": "warn"}
 
 
@@ -94,27 +95,27 @@ class CallAdmin(BaseAdmin[Call]):
     def approval(self, call: Call) -> str:
         return approval_of(call)
 
-    def latency(self, call: Call) -> str | None:
-        return None if call.milliseconds is None else f"{call.milliseconds:,.0f} ms"
+    def latency(self, call: Call) -> str:
+        return NOTHING if call.milliseconds is None else f"{call.milliseconds:,.0f} ms"
 
     @admin.display(description="price")
-    def cost(self, call: Call) -> str | None:
-        return f"${call.price.normalize():f}" if call.price else None
+    def cost(self, call: Call) -> str:
+        return f"${call.price.normalize():f}" if call.price else NOTHING
 
     @admin.display(description="arguments")
-    def ran_with(self, call: Call) -> str | None:
-        return None if call.arguments is None else _verbatim(indented(call.arguments))
+    def ran_with(self, call: Call) -> str:
+        return NOTHING if call.arguments is None else _verbatim(indented(call.arguments))
 
     @admin.display(description="as written")
-    def as_written(self, call: Call) -> str | None:
+    def as_written(self, call: Call) -> str:
         return _verbatim(call.written)
 
     @admin.display(description="result")
-    def answer(self, call: Call) -> str | None:
+    def answer(self, call: Call) -> str:
         if call.result or call.state in Call.OPEN:
             return _verbatim(call.result)
         return "Erased with its conversation."
 
 
-def _verbatim(text: str) -> str | None:
-    return format_html("<pre>{}</pre>", text) if text else None
+def _verbatim(text: str) -> str:
+    return format_html("<pre>{}</pre>", text) if text else NOTHING

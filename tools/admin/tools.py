@@ -1,11 +1,13 @@
 """One tool: its form, its history and "Try it"."""
 
 from contextlib import suppress
+from copy import copy
 from typing import Any
 from uuid import UUID
 
 from django import forms
 from django.contrib import admin
+from django.core.exceptions import ValidationError
 from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
@@ -24,9 +26,26 @@ from tools.permissions import permitted_tools
 
 
 class ToolForm(forms.ModelForm[Tool]):
+    version = forms.IntegerField(required=False, widget=forms.HiddenInput)
+
     class Meta:
         field_classes = {"description": ProseField, "input_schema": JSONTextField}
         help_texts = {"input_schema": "A JSON Schema. Every call is checked against it."}
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.initial["version"] = self.instance.history.values_list("pk", flat=True).first()
+
+    def clean(self) -> None:
+        """A page left open must not quietly undo a revocation, or a sync that gated the tool."""
+        super().clean()
+        if self.cleaned_data.get("version") not in (None, self.initial["version"]):
+            self.data = copy(self.data)
+            self.data["version"] = self.initial["version"]  # type: ignore[index]
+            raise ValidationError(
+                "This tool has changed since you opened it, as its history shows. "
+                "Open it afresh to keep that change, or save again to overwrite it."
+            )
 
 
 class ToolAdmin(ToolList):
@@ -34,7 +53,7 @@ class ToolAdmin(ToolList):
     autocomplete_fields = ["groups", "users"]
     readonly_fields = ["source", "name_at_source", "how_it_runs"]
     fieldsets = [
-        (None, {"fields": ["name", "description", "enabled"]}),
+        (None, {"fields": ["name", "description", "enabled", "version"]}),
         ("Who may use it", {"fields": ["groups", "users"]}),
         ("How it runs", {"fields": ["read_only", "sends_outside", "warm", "pinned"]}),
         ("Arguments", {"fields": ["input_schema"]}),
@@ -60,8 +79,8 @@ class ToolAdmin(ToolList):
         return format_html("<pre>{}</pre>", indented(tool.binding))
 
     def save_model(self, request: HttpRequest, tool: Tool, form: Any, change: bool) -> None:
-        """Write only the edited fields, so that what a sync wrote meanwhile is kept."""
-        if edited := set(form.changed_data) - {"groups", "users"}:
+        """Write only the edited fields, so that the others keep following the source."""
+        if edited := set(form.changed_data) - {"groups", "users", "version"}:
             vars(tool)["_history_user"] = request.user
             tool.save(update_fields=edited)
 
