@@ -41,7 +41,9 @@ def repeated(data: dict[str, Any], times: int) -> dict[str, Any]:
 def measure(document: Path, all_times: list[int], scratch: Path) -> None:
     from selection.models import Embedding
     from tools.importing.documents import open_document
-    from tools.models import Source
+    from tools.models import Source, Tool
+    from tools.spec import estimate_tokens
+    from tools.subschemas import compact
 
     toolcrib("migrate")
     # The first import may have to download the embedding model.
@@ -58,6 +60,15 @@ def measure(document: Path, all_times: list[int], scratch: Path) -> None:
         again, _ = toolcrib("import_tools", str(file), "--source=measured")
         count = Embedding.objects.count()
         print(f"{count:7,}{first:10.1f}{processor:7.1f}{first / count * 1000:11.1f}{again:10.1f}")
+    tools = Tool.objects.all()
+    for label, schemas in {
+        "full": [tool.input_schema for tool in tools],
+        "sent": [tool.spec.schema for tool in tools],
+    }.items():
+        sizes = [estimate_tokens(compact(schema)) for schema in schemas]
+        print(
+            f"Estimated tokens, {label}: mean {sum(sizes) / len(sizes):,.0f}, most {max(sizes):,}"
+        )
 
 
 def main() -> None:

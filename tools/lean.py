@@ -62,15 +62,17 @@ class _Rewrite:
         self._waiting: list[tuple[str, int]] = []
         self._uses: Counter[str] = Counter()
         self._stripped: dict[str, Schema] = {}
+        self._inlined: set[str] = set()
 
     def of(self, schema: Any) -> Schema:
         stripped = self._strip(schema, 0) or {}
         for reference, depth in self._waiting:
             target = self._strip(lookup(reference, self._root), depth + 1)
             self._stripped[self._names[reference]] = target or {}
+        self._inlined = {n for n, s in self._stripped.items() if self._uses[n] == 1 or _is_short(s)}
         result: Schema = self._finish(stripped)
         for name, definition in self._stripped.items():
-            if not self._is_inlined(name):
+            if name not in self._inlined:
                 result.setdefault("$defs", {})[name] = self._finish(definition)
         return result
 
@@ -106,21 +108,20 @@ class _Rewrite:
         self._uses[self._names[reference]] += 1
         return self._names[reference]
 
-    def _is_inlined(self, name: str) -> bool:
-        if self._uses[name] == 1:
-            return True
-        text = compact(self._stripped[name])
-        return len(text) < INLINED_CHARACTERS and '"$ref"' not in text
-
     def _finish(self, node: Any, keyword: str = "") -> Any:
         if node is False:
             return node
         schema = map_subschemas(node, self._finish)
         if name := schema.pop("$ref", None):
-            if self._is_inlined(name):
+            if name in self._inlined:
                 return _simplified(_joined(schema, self._finish(self._stripped[name])))
             schema["$ref"] = f"#/$defs/{name}"
         return _simplified(schema)
+
+
+def _is_short(definition: Schema) -> bool:
+    text = compact(definition)
+    return len(text) < INLINED_CHARACTERS and '"$ref"' not in text
 
 
 def _is_needed(keyword: str, value: Any) -> bool:

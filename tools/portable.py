@@ -32,17 +32,20 @@ class Portable:
 class _Shape(NamedTuple):
     """What a schema and its branches say about the top-level object."""
 
-    properties: dict[str, Any]
+    properties: dict[str, list[Any]]  # Each branch's version of each.
     required: list[str]
     choices: list[list["_Shape"]]  # The branches of each anyOf and oneOf.
     extras: Schema
+
+    def schema_of(self, name: str) -> Any:
+        return combined("anyOf" if self.choices else "allOf", self.properties[name])
 
 
 def make_portable(schema: Schema, *, hidden: Collection[str] = ()) -> Portable:
     shape = _shape(schema, schema, {})
     keys = _keys([*shape.properties, *shape.required])
     left_out = _optional(shape).intersection(hidden) if hidden else ()
-    properties = {keys[name]: s for name, s in shape.properties.items() if name not in left_out}
+    properties = {keys[n]: shape.schema_of(n) for n in shape.properties if n not in left_out}
     advice = [schema.get("description"), *(_advice(c, keys, left_out) for c in shape.choices)]
     root = {
         "type": "object",
@@ -59,7 +62,7 @@ def optional_fields(schema: Schema) -> dict[str, Any]:
     """The arguments that can be hidden, each with what the model reads of it."""
     shape = _shape(schema, schema, {})
     optional = _optional(shape)
-    return {n: lean(s, within=schema) for n, s in shape.properties.items() if n in optional}
+    return {n: lean(shape.schema_of(n), within=schema) for n in shape.properties if n in optional}
 
 
 def _optional(shape: _Shape) -> set[str]:
@@ -87,14 +90,15 @@ def _shape(node: Any, root: Schema, seen: dict[int, _Shape], depth: int = 0) -> 
         return [_shape(branch, root, seen, depth + 1) for branch in branches]
 
     own = understood(node)
-    extras = {k: own[k] for k in ("additionalProperties", "patternProperties") if k in own}
-    parts = [_Shape(own.get("properties", {}), own.get("required", []), [], extras)]
+    properties = {name: [schema] for name, schema in own.get("properties", {}).items()}
+    extras: Schema = {k: own[k] for k in ("additionalProperties", "patternProperties") if k in own}
+    parts = [_Shape(properties, own.get("required", []), [], extras)]
     parts += shapes([lookup(own["$ref"], root)] if "$ref" in own else [])
     parts += shapes(own.get("allOf", []))
     parts += [_either(shapes(own[key])) for key in ("anyOf", "oneOf") if own.get(key)]
     conditional = [own[key] for key in ("then", "else") if key in own]
     if conditional := [*conditional, *own.get("dependentSchemas", {}).values()]:
-        maybe = _gather("anyOf", shapes(conditional))
+        maybe = _gather(shapes(conditional))
         known = {name for part in parts for name in part.properties}
         parts.append(nothing._replace(properties={n: maybe[n] for n in maybe if n not in known}))
     seen[id(node)] = parts[0] if len(parts) == 1 else _all(parts)
@@ -103,7 +107,7 @@ def _shape(node: Any, root: Schema, seen: dict[int, _Shape], depth: int = 0) -> 
 
 def _all(parts: list[_Shape]) -> _Shape:
     return _Shape(
-        _gather("allOf", parts),
+        _gather(parts),
         list(dict.fromkeys(name for part in parts for name in part.required)),
         list({id(choice): choice for part in parts for choice in part.choices}.values()),
         {key: value for part in parts for key, value in part.extras.items() if value is not False},
@@ -112,23 +116,24 @@ def _all(parts: list[_Shape]) -> _Shape:
 
 def _either(branches: list[_Shape]) -> _Shape:
     always = [n for n in branches[0].required if all(n in other.required for other in branches)]
-    return _Shape(_gather("anyOf", branches), always, [branches], _all(branches).extras)
+    return _all(branches)._replace(required=always, choices=[branches])
 
 
-def _gather(keyword: str, parts: list[_Shape]) -> dict[str, Any]:
-    versions = defaultdict(list)
+def _gather(parts: list[_Shape]) -> dict[str, list[Any]]:
+    versions: dict[str, dict[int, Any]] = defaultdict(dict)
     for part in parts:
-        for name, schema in part.properties.items():
-            versions[name].append(schema)
-    return {name: combined(keyword, schemas) for name, schemas in versions.items()}
+        for name, schemas in part.properties.items():
+            versions[name] |= {id(schema): schema for schema in schemas}
+    return {name: list(distinct.values()) for name, distinct in versions.items()}
 
 
 def _advice(branches: list[_Shape], keys: dict[str, str], left_out: Collection[str]) -> str:
     """A union in words, since the root can't hold one."""
 
     def spell(branch: _Shape, name: str) -> str:
-        schema = branch.properties.get(name)
-        values = schema.get("enum", [schema.get("const")]) if isinstance(schema, dict) else []
+        schema = branch.properties.get(name, [None])[-1]
+        own = understood(schema) if isinstance(schema, dict) else {}
+        values = own.get("enum", [own.get("const")])
         fixed = f"={compact(values[0])}" if len(values) == 1 and values[0] is not None else ""
         return keys.get(name, name) + fixed + ("" if name in branch.required else "?")
 

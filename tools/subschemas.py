@@ -61,7 +61,7 @@ def types_of(schema: Schema) -> list[Any]:
 def or_null(schema: Schema) -> Schema:
     """A schema that also accepts null."""
     if schema.keys() & {"$ref", "allOf", "anyOf", "oneOf", "const", "not"}:
-        about = {key: schema[key] for key in ("description", "default") if key in schema}
+        about: Schema = {key: schema[key] for key in ("description", "default") if key in schema}
         rest = {key: value for key, value in schema.items() if key not in about}
         return {"anyOf": [rest, {"type": "null"}], **about}
     schema = dict(schema)

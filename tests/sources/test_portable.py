@@ -90,6 +90,18 @@ def test_a_huge_schema_loses_depth_but_no_argument(settings):
     assert len(json.dumps(sent, separators=(",", ":"))) <= 800
 
 
+def test_references_that_fan_out_are_not_multiplied():
+    def level(n):
+        below = [{"$ref": f"#/$defs/{n - 1}.{i}"} for i in range(6)] if n else [{}]
+        return {f"{n}.{i}": fields(a={"const": [n, i]}) | {"anyOf": below} for i in range(6)}
+
+    definitions = {name: schema for n in range(15) for name, schema in level(n).items()}
+
+    sent = make_portable({"$ref": "#/$defs/14.0", "$defs": definitions}).schema
+
+    assert len(sent["properties"]["a"]["enum"]) == 14 * 6 + 1
+
+
 names = st.sampled_from(["a", "title", "$ref", "a[b]", "a_b", "", "é", "x" * 70, "properties"])
 leaves = st.sampled_from(
     [TEXT, True, False, {}, {"type": "null"}, {"const": 1}, {"$ref": "#/$defs/d"}, {"$ref": "#"}]

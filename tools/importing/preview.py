@@ -42,8 +42,6 @@ class Plan:
 def preview(document: Document, options: Options) -> list[Plan]:
     """One plan for each source in the document."""
     try:
-        if options.warm and not options.trust_hints:
-            raise SourceError("Only reads are warmed, so warming needs the hints to be trusted.")
         return _plans(document, options)
     except SourceError as error:
         raise SourceError(f"{document.origin} was not imported. {error}") from None
@@ -110,6 +108,9 @@ def _plan(found: Source, listing: Listing, options: Options) -> Plan:
     else:
         admins_own = {key: value for key, value in source.config.items() if key == "stateless"}
         source.url, source.config = found.url, found.config | admins_own
+    if options.warm and not options.trust_hints:
+        note = "Nothing is opted in to warming: only reads are, and the hints are not trusted."
+        listing = listing._replace(notes=(note, *listing.notes))
     _validate(source, options.groups)
     return Plan(source, screen(listing, source=source), options.groups, ungate)
 

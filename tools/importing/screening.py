@@ -43,7 +43,7 @@ def screen(listing: Listing, *, source: Source) -> Listing:
         try:
             tool = _usable(tool, valid)
         except ValidationError as error:
-            skipped[tool.name] = error.message
+            skipped[tool.name] = str(error.message)
             continue
         if tools.setdefault(tool.name, tool) is not tool:
             skipped[f"{tool.name} (again)"] = "An earlier tool has the same name."

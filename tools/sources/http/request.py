@@ -58,6 +58,8 @@ def build_request(tool: Tool, arguments: dict[str, Any]) -> Request:
 
     headers = CIMultiDict(binding.get("headers", {}))
     headers.update(tool.source.config.get("headers", {}))
+    if not all(isinstance(value, str) and value.isprintable() for value in headers.values()):
+        raise SourceError("Not run: each of the source's fixed headers must be one line of text.")
     body = None
     if "body" in binding and (parts["body"] or not binding.get("body_is_optional")):
         body, headers["Content-Type"] = _body(binding, parts["body"])

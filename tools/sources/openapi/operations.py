@@ -220,7 +220,7 @@ def _swagger_body(places: dict[str, dict[str, Any]], consumes: list[str]) -> dic
     """Swagger 2's body or form parameters, as OpenAPI 3's request body."""
     for body in places["body"].values():
         offered = [kind for kind in consumes if kind not in (FORM, MULTIPART)] or [JSON]
-        return body | {"content": {kind: {"schema": body.get("schema")} for kind in offered}}
+        return {**body, "content": {kind: {"schema": body.get("schema")} for kind in offered}}
     if not (fields := places["formData"]):
         return {}
     schema = {
