@@ -28,7 +28,7 @@ SUGGESTIONS = {
     "world_clock": ("Watch a tool run", "What's the time in Tokyo?"),
     "do_arithmetic": ("Get an exact answer", "What is 17.5% of 2,340?"),
     "remember_note": ("Approve a change first", "Remember that stand-up is at 9:30."),
-    "": ("Just ask", "Compare CSV, JSON and Parquet in a table."),
+    "": ("Just ask", "Compare CSV and Parquet in a table."),
 }
 
 

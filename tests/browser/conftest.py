@@ -45,7 +45,7 @@ def backend(site):
 @pytest.fixture
 def chat(site, session, model):
     """A new conversation. Any test fails on a script error or a breach of the page's policy."""
-    with site.visit(session, timezone_id="Europe/Lisbon") as chat:
+    with site.visit(session) as chat:
         errors = []
         chat.page.on("pageerror", errors.append)
         chat.page.on("console", lambda line: "Security Policy" in line.text and errors.append(line))

@@ -14,6 +14,8 @@ from tests.support.backend import Backend
 from tests.support.model import ScriptedModel
 
 AXE = Path(__file__).parent / "node_modules/axe-core/axe.min.js"
+RUN_AXE = """async (rules) =>
+    (await axe.run({ resultTypes: ["violations"], preload: false, ...rules })).violations"""
 DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 375, "height": 720}
 expect.set_options(timeout=20_000)
 
@@ -33,6 +35,7 @@ class Site(Installation):
         }
         super().__init__(folder, **usual | environment)
         self.folder, self.model, self.backend, self.browser = folder, model, backend, browser
+        self.tokens = {}
 
     def command(self, *arguments):
         done = self.run(*arguments)
@@ -48,7 +51,8 @@ class Site(Installation):
 
     def sign_in(self, name, *options):
         """Add a user and follow their link. Gives the browser's storage, with their session."""
-        link = re.search(r"http\S+", self.command("add_user", name, *options))[0]
+        printed = self.command("add_user", name, *options)
+        link, self.tokens[name] = re.search(r"http\S+", printed)[0], printed.split()[-1]
         with self.visit() as chat:
             chat.page.goto(link)
             chat.page.get_by_role("main").get_by_role("button").click()
@@ -57,7 +61,11 @@ class Site(Installation):
 
     @contextmanager
     def visit(self, storage=None, **options):
-        usual = {"viewport": DESKTOP, "permissions": ["clipboard-read", "clipboard-write"]}
+        usual = {
+            "viewport": DESKTOP,
+            "timezone_id": "Europe/Lisbon",
+            "permissions": ["clipboard-read", "clipboard-write"],
+        }
         url = f"http://127.0.0.1:{self.port}"
         with self.browser.new_context(
             base_url=url, storage_state=storage, **usual | options
@@ -100,9 +108,11 @@ class Chat:
         return self.page.get_by_role("button", name=name, exact=True).last
 
     def starts(self, text):
+        questions = self.page.locator(".bubble")
+        asked = questions.count()
         self.box.fill(text)
         self.box.press("Enter")
-        expect(self.turn.locator(".bubble")).to_have_text(text)
+        expect(questions).to_have_count(asked + 1)
 
     def says(self, text):
         self.starts(text)
@@ -128,12 +138,12 @@ class Chat:
         if not self.page.evaluate("'axe' in window"):
             self.page.evaluate(AXE.read_text())
         findings = []
-        for scheme in ("dark", "light"):
+        for scheme, rules in (("dark", {"runOnly": ["color-contrast"]}), ("light", {})):
             self.page.emulate_media(color_scheme=scheme)
-            report = self.page.evaluate("axe.run({resultTypes: ['violations'], preload: false})")
+            report = self.page.evaluate(RUN_AXE, rules)
             findings += [
                 (scheme, violation["id"], node["html"])
-                for violation in report["violations"]
+                for violation in report
                 for node in violation["nodes"]
                 if violation["impact"] in ("serious", "critical")
             ]

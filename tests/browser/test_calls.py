@@ -137,10 +137,13 @@ def test_two_waiting_calls_are_decided_one_by_one(chat, model, backend):
     mails = [MAIL, MAIL | {"to": "carol@example.org"}]
     model.will(Script(calls=[("send_mail", [json.dumps(mail)]) for mail in mails]))
     chat.says("Tell Bob and Carol")
+    backend.delay = 0.3  # So that the second is approved while the first still runs.
     for mail in reversed(mails):
-        chat.button("Approve").click()
-        status(chat.page.locator(".call", has_text=mail["to"])).to_contain_text("Done")
-    expect(chat.answer).to_have_text("Done.")
+        chat.page.locator(".call", has_text=mail["to"]).get_by_role(
+            "button", name="Approve"
+        ).click()
+    expect(chat.page.locator(".prose")).to_have_text(["Done."])
+    status(chat.page.locator(".call")).to_contain_text(["Done", "Done"])
     assert [arguments for _, arguments in backend.ran] == mails[::-1]
 
 

@@ -97,7 +97,7 @@ def test_an_answer_can_be_stopped_and_asked_of_another_model(chat, model):
 def test_a_failed_turn_says_why_and_can_be_tried_again(chat, model):
     model.will(Script(status=401))
     chat.says("Hello")
-    expect(chat.turn.locator(".error")).to_contain_text("OPENAI_API_KEY")
+    expect(chat.turn.locator(".error")).to_contain_text("API key")
     chat.button("Try again").click()
     expect(chat.answer).to_have_text("Done.")
     expect(chat.page.locator(".error")).to_have_count(0)

@@ -17,8 +17,8 @@ export async function request(method, url, { body, signal, headers = {} } = {}) 
   if (response.ok) return response;
   const { status } = response;
   const signedOut = status === 401;
-  const { detail } = await response.json().catch(() => ({}));
-  const message = signedOut ? "You have been signed out." : detail;
+  const { detail, errors } = await response.json().catch(() => ({}));
+  const message = signedOut ? "You have been signed out." : (errors?.arguments?.[0] ?? detail);
   const error = new Error(message ?? `The server answered ${status}. Try again in a moment.`);
   throw Object.assign(error, { status, signedOut });
 }

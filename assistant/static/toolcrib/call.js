@@ -124,7 +124,10 @@ export class CallCard {
     };
     const decline = () => {
       const confirm = () => submit({ approve: false, reason: reason.value });
-      const reason = el("input", { onkeydown: (key) => key.key === "Enter" && !key.isComposing && confirm() });
+      const reason = el("input", { maxLength: 2000 });
+      reason.onkeydown = ({ key, isComposing }) => {
+        if (key === "Enter" && !isComposing) confirm();
+      };
       const label = el("label", "Reason, for the model (optional)", reason);
       step([fields, label], button("button.danger", "Decline", confirm), back);
     };

@@ -7,8 +7,8 @@ import { chosenModel, loadPreferences, pickModel } from "./preferences.js";
 import { Sidebar } from "./sidebar.js";
 import { Thread } from "./thread.js";
 
-// The open conversation: {id, title, turnId, leaving}. Leaving it aborts the page's requests for
-// it, but never its turn, which the server carries on with.
+// The open conversation: {id, title, turnId, work, leaving}. Leaving it aborts the page's
+// requests for it, but never its turn, which the server carries on with.
 let here;
 
 const thread = new Thread({ decide, retry });
@@ -25,11 +25,6 @@ function setTitle(title) {
   document.title = title ? `${title} · Toolcrib` : "Toolcrib";
 }
 
-function setRunning(running) {
-  composer.running = running;
-  $("chat").classList.toggle("running", running);
-}
-
 function go(path) {
   if (path !== location.pathname) history.pushState(null, "", path);
   sidebar.closeOnPhone();
@@ -41,20 +36,26 @@ async function open() {
   here = { id: idInAddress(), leaving: new AbortController() };
   report();
   setTitle();
-  setRunning(false);
+  composer.running = false;
   thread.clear();
   sidebar.select(here.id);
   composer.switchTo(here.id);
   $("welcome").hidden = Boolean(here.id);
   if (!here.id) return pickModel();
   try {
-    await resume();
+    await (here.work = resume());
   } catch (error) {
     if (error.status !== 404) throw error;
     history.replaceState(null, "", "/");
     open();
     report(new Error("That conversation was deleted, or isn't yours. You can start a new one here."));
   }
+}
+
+/** One thing at a time in a conversation: a second approval waits for the first one's turn. */
+function inOrder(action) {
+  here.work = Promise.allSettled([here.work]).then(action);
+  return here.work;
 }
 
 function idInAddress() {
@@ -73,7 +74,7 @@ async function load(liveId) {
 
 async function resume() {
   const view = await load();
-  if (view) follow({ view });
+  if (view) await follow({ view });
 }
 
 /**
@@ -83,7 +84,7 @@ async function resume() {
 async function follow({ view, response, question, stale }) {
   const { signal } = here.leaving;
   let lostEvents = false;
-  setRunning(true);
+  composer.running = true;
   try {
     for await (const event of turnEvents({ turnId: here.turnId, response, signal })) {
       if (event.type === "RUN_STARTED" && !view) {
@@ -98,7 +99,7 @@ async function follow({ view, response, question, stale }) {
   } finally {
     if (!signal.aborted) {
       here.turnId = undefined;
-      setRunning(false);
+      composer.running = false;
     }
   }
   if (lostEvents) await resume();
@@ -121,22 +122,26 @@ function started({ threadId, runId }) {
 }
 
 /** Start a turn. Resolves once the server has accepted it. */
-async function start(url, body, options) {
+function start(url, body, options) {
   const { signal } = here.leaving;
   report();
   // Not abortable until accepted: a message that was sent must not be lost by a click elsewhere.
   const stream = new AbortController();
-  const response = await request("POST", url, { body, signal: stream.signal }).catch(async (error) => {
-    if (error.status === 409 && !signal.aborted && !here.turnId) {
-      report(error);
+  const accepted = inOrder(() => request("POST", url, { body, signal: stream.signal }));
+  inOrder(async () => {
+    const [{ value: response, reason: refusal }] = await Promise.allSettled([accepted]);
+    if (signal.aborted) {
+      stream.abort();
+      await sidebar.refresh();
+    } else if (response) {
+      signal.addEventListener("abort", () => stream.abort());
+      await follow({ response, ...options });
+    } else if (refusal.status === 409) {
+      report(refusal);
       await resume(); // Another tab has acted.
     }
-    throw error;
-  });
-  signal.addEventListener("abort", () => stream.abort());
-  if (!signal.aborted) return void follow({ response, ...options });
-  stream.abort();
-  sidebar.refresh();
+  }).catch(complain);
+  return accepted;
 }
 
 function send({ text, files }) {
@@ -155,18 +160,27 @@ function decide(id, decision) {
   return start(`/api/approvals/${id}/`, decision);
 }
 
-async function retry() {
-  await start(`/api/conversations/${here.id}/retry/`, { model: chosenModel() }, { stale: true });
+async function retry({ currentTarget: button }) {
   composer.focus();
+  button.disabled = true;
+  const url = `/api/conversations/${here.id}/retry/`;
+  await start(url, { model: chosenModel() }, { stale: true }).catch((error) => {
+    button.disabled = false;
+    throw error;
+  });
 }
 
 async function stop() {
   if (here.turnId) await request("POST", `/api/turns/${here.turnId}/cancel/`);
 }
 
+function complain(error) {
+  if (error.name !== "AbortError") report(error);
+}
+
 addEventListener("unhandledrejection", (event) => {
   event.preventDefault();
-  if (event.reason.name !== "AbortError") report(event.reason);
+  complain(event.reason);
 });
 addEventListener("popstate", () => idInAddress() !== here.id && open());
 addEventListener("click", (event) => {

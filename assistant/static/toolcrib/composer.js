@@ -2,6 +2,7 @@
 
 import { $, el, fileLabel, fill, iconButton } from "./dom.js";
 
+const LONGEST_DRAFT = 500_000; // Browsers store only a few megabytes.
 const box = $("text");
 const touchScreen = matchMedia("(pointer: coarse)");
 
@@ -87,7 +88,7 @@ export class Composer {
     $("composer").ariaBusy = this.#sending;
     box.style.height = "auto";
     box.style.height = `${box.scrollHeight}px`;
-    sessionStorage.setItem(this.#draftKey, box.value);
+    sessionStorage.setItem(this.#draftKey, box.value.length > LONGEST_DRAFT ? "" : box.value);
   }
 
   #setFiles(files) {

@@ -2,13 +2,20 @@
 
 import { count, duration, el, fill, icon, number } from "./dom.js";
 
+const FALLBACKS = {
+  timeout: "Ranking took too long",
+  overload: "The server was too busy to rank the tools",
+  no_model: "The embedding model was not ready",
+  error: "Ranking failed",
+};
+
 function headline(card) {
   if (!card.tools_on) return ["Tools off"];
   if (!card.permitted) return ["Tools on, but none is granted to you"];
   const saved = Math.floor(100 * (1 - card.tokens_sent / card.tokens_unfiltered));
   return [
     el("span", `${number(card.sent)} of ${count(card.permitted, "tool")} sent`),
-    saved > 0 && el("span.badge.good", `≈${saved}% of schema tokens saved`),
+    saved > 0 && el("span.badge.good", `≈${saved}% `, el("span.wordy", "of schema tokens "), "saved"),
     card.fallback && el("span.badge.warning", "Fallback"),
     card.mode !== "on" && el("span.badge.neutral", card.mode === "off" ? "Selection off" : "Shadow mode"),
   ];
@@ -35,7 +42,7 @@ function rankTable(ranks, called) {
       "tr",
       el("td", `${rank ?? "–"}`),
       el("td", el("span.name", name), called.has(name) && el("span.badge.good", "called")),
-      el("td", score != null && el("meter", { max, value: score, ariaHidden: "true" }), score?.toFixed(2)),
+      el("td", score != null && el("meter", { max, value: score, ariaHidden: "true" }), score?.toFixed(3)),
     ),
   );
   const head = el("tr", ...["Rank", "Tool", "Score"].map((label) => el("th", label)));
@@ -60,9 +67,11 @@ export class SelectionCard {
     if (!card.tools_on) {
       return fill(this.#body, el("p.muted", "No tool was sent. Turn them on under Tools, below."));
     }
+    const all = card.sent === card.permitted;
+    const instead = all ? "so every permitted tool was sent." : "so the best keyword matches were sent.";
     fill(
       this.#body,
-      card.fallback && el("p.note.warning", `Ranking was not used for this turn: ${card.fallback}`),
+      card.fallback && el("p.note.warning", `${FALLBACKS[card.fallback]}, ${instead}`),
       card.mode === "shadow" && el("p.muted", "Tools were ranked for comparison only."),
       figures(card, usage, rounds),
       rankTable(card.ranks, called),

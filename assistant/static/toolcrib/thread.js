@@ -12,6 +12,7 @@ export class Thread {
   #undrawn = [];
   #drawing = false;
   #following = true;
+  #lastTop = 0;
 
   constructor({ decide, retry }) {
     this.decide = decide;
@@ -69,6 +70,7 @@ export class Thread {
   follow() {
     this.#following = true;
     scroller.scrollTop = scroller.scrollHeight;
+    this.#lastTop = scroller.scrollTop;
   }
 
   async #takeLatest(entries) {
@@ -101,18 +103,18 @@ export class Thread {
 
   /** Follow the answer as it grows, unless its reader has scrolled up or opened something. */
   #keepLatestInView() {
-    const atEnd = () => scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 40;
-    let lastTop = 0;
+    const below = () => scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight;
     scroller.onscroll = () => {
-      if (atEnd() || scroller.scrollTop < lastTop) this.#following = atEnd();
-      lastTop = scroller.scrollTop;
+      if (scroller.scrollTop < this.#lastTop) this.#following = below() < 2;
+      else this.#following ||= below() < 40;
+      this.#lastTop = scroller.scrollTop;
       $("latest").hidden = this.#following;
     };
     scroller.onclick = ({ target }) => {
       if (target.closest("summary")) this.#following = false;
     };
     const resized = new ResizeObserver(() => {
-      if (this.#following || atEnd()) this.follow();
+      if (this.#following || below() < 2) this.follow();
       $("latest").hidden = this.#following;
     });
     resized.observe($("column"));
