@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
-from tqdm import tqdm
+from tqdm import tqdm  # type: ignore[import-untyped]
 
 from assistant.local.child import Service
 from assistant.local.errors import SetupError
@@ -65,15 +65,15 @@ def fetch(home: Home, name: str) -> Path:
     if isinstance(cached := try_to_load_from_cache(f"{owner}/{repository}", file), str):
         return Path(cached)
 
-    class Progress(tqdm):  # type: ignore[type-arg]
-        percent = -1
+    class Progress(tqdm):  # type: ignore[misc]
+        percent = -1  # On the class, because the hub may draw two bars for one file.
 
         def display(self, *_: Any, **__: Any) -> None:
-            if self.total and (percent := int(100 * self.n / self.total)) > self.percent:
-                tell = report if percent // 10 > self.percent // 10 else publish
+            if self.total and (percent := int(100 * self.n / self.total)) > Progress.percent:
+                tell = report if percent // 10 > Progress.percent // 10 else publish
                 size = f"{percent}% of {self.total / 1e9:.1f} GB"
                 tell(home, name, f"The local model is still downloading: {size}.")
-                self.percent = percent
+                Progress.percent = percent
 
     try:
         return Path(hf_hub_download(f"{owner}/{repository}", file, tqdm_class=Progress))
