@@ -55,7 +55,7 @@ async def _lifespan(receive: Receive, send: Send) -> None:
     from assistant.providers import client
     from assistant.providers.models import load_prices
     from selection.offer import warm_up
-    from tools import sources
+    from tools.sources import mcp
 
     await receive()
     import_module(settings.ROOT_URLCONF)  # Now, rather than during the first request.
@@ -66,5 +66,5 @@ async def _lifespan(receive: Receive, send: Send) -> None:
     await receive()
     await worker.stop()
     await client.close()
-    await sources.close()
+    await mcp.close()
     await send({"type": "lifespan.shutdown.complete"})
