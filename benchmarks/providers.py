@@ -5,6 +5,7 @@ The scripted model runs on loopback in another process, and only this one's CPU 
 """
 
 import asyncio
+import gc
 import multiprocessing
 import os
 import tempfile
@@ -83,6 +84,7 @@ def measure(kind: str, runner: asyncio.Runner) -> list[float]:
         )
 
     runner.run(rounds("short", STREAMS))  # Opens the connections.
+    gc.collect()
     return [
         microseconds(read, 200) / CHUNKS,
         microseconds(lambda: runner.run(rounds("long", STREAMS)), 1) / STREAMS / CHUNKS,

@@ -25,7 +25,8 @@ CUT = "\n(The rest was left out, to fit your context.)"
 def fit(prompt: Prompt, *, room: int | None = None) -> tuple[Prompt, str]:
     """The prompt within `room` tokens, and what to tell the user was left out of it."""
     room = room or _learned_room(prompt) or room_of(prompt.model)
-    free = room - _fixed_tokens(prompt)
+    # Tools that fill the room are for the provider to refuse: no cut in the messages would help.
+    free = max(room - _fixed_tokens(prompt), room // 8)
     messages = list(prompt.messages)
     notices = []
     if start := _first_kept(messages, free=free, room=room):

@@ -61,6 +61,14 @@ def test_one_oversized_turn_loses_the_ends_of_its_longest_texts():
     assert first.calls[0].result.startswith("語" * 1000) and "left out" in first.calls[0].result
 
 
+def test_a_message_is_not_cut_to_make_way_for_what_can_never_fit():
+    question = UserMessage("word " * 200)
+
+    fitted, notice = fit(prompt("anthropic", question, system="rule " * 9000))
+
+    assert (fitted.messages, notice) == ([question], "")
+
+
 def test_a_request_never_carries_more_images_than_providers_accept(settings):
     settings.TOOLCRIB_CONTEXT_TOKENS = 1_000_000
 
