@@ -41,10 +41,10 @@ class Calls:
     def feed(self, entry: Json, name: str, fragment: str) -> None:
         index, call_id = entry.get("index"), str(entry.get("id") or "")
         slot = self._find(index, call_id, name)
-        if slot and slot.draft:
+        if slot and (draft := slot.draft):
             if slot.is_named_again and fragment.strip() and not name:
-                name, slot = slot.draft.name, None
-            elif name and _is_another(slot, slot.draft, index, call_id, name, fragment):
+                name, slot = draft.name, None
+            elif name and _is_another(slot, draft, index, call_id, name, fragment):
                 slot = None
         if slot is None:
             if not (call_id or name or fragment):
