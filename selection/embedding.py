@@ -1,6 +1,7 @@
 """Text to vectors, in process, with a sentence-transformer in ONNX form."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -70,17 +71,19 @@ class Embedder:
 
 def _fetch(model: str, names: Sequence[str]) -> str:
     """The first of these files that the model has. A file on disk never costs a request."""
+    folder = Path(model).expanduser()
     for name in names:
-        if (path := Path(model, name).expanduser()).is_file():
-            return str(path)
-    if not Path(model).expanduser().is_dir():
+        if (folder / name).is_file():
+            return str(folder / name)
+    if not folder.is_absolute() and not folder.is_dir():
         import huggingface_hub as hub
+        from huggingface_hub.errors import EntryNotFoundError
 
         for name in names:
-            if isinstance(cached := hub.try_to_load_from_cache(model, name), str):
+            cached = hub.try_to_load_from_cache(model, name)
+            if isinstance(cached, str):
                 return cached
-        listed = hub.list_repo_files(model)
-        for name in names:
-            if name in listed:
-                return str(hub.hf_hub_download(model, name))
-    raise FileNotFoundError(f"It has no {' or '.join(names)}.")
+            if cached is None:  # Otherwise, the cache knows that there is no such file.
+                with suppress(EntryNotFoundError):
+                    return str(hub.hf_hub_download(model, name))
+    raise FileNotFoundError(f"it can't be reached, or has no {' or '.join(names)}.")

@@ -41,8 +41,9 @@ def tool_vector(
         return own, 0
     vectors, weights = zip(*requests, strict=True)
     taught = sum(weights) / (sum(weights) + HALF_TAUGHT)
-    asked = np.average(vectors, axis=0, weights=weights).astype(np.float32)
-    return (own + REQUESTS * taught * asked) / (1 + REQUESTS * taught), taught
+    asked = np.average(vectors, axis=0, weights=weights)
+    blend = (own + REQUESTS * taught * asked) / (1 + REQUESTS * taught)
+    return blend.astype(np.float32), taught
 
 
 def make_entry(

@@ -28,7 +28,9 @@ _GIVES_AN_IDENTIFIER = re.compile(r"(?i)\b(ids?|token)\b|\d{5}|\b(?=\w*\d)(?=\w*
 LEADERS = 12  # How many of the best tools have their needs followed.
 STEPS = 2  # A lookup may need a lookup.
 CANDIDATES = 8
-OPTIONAL = 0.5
+OPTIONAL = 0.5  # What an optional identifier passes on, beside a required one's 1.
+# A lookup's fit, in log odds: it names the thing, mentions it, resembles the tool that needs it,
+# and suits the message.
 NAME, TEXT, KINSHIP, RELEVANCE = 4.0, 4.0, 10.0, 0.6
 BAR = {"search": 1.0, "list": 4.0}  # The fit at which a lookup is as likely needed as not.
 

@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -17,14 +18,17 @@ UTTERANCES = 12
 MESSAGE_TOKENS = 96  # The model's time grows with each token. Keywords still see the rest.
 REPLY_CHARACTERS = 150
 REMEMBERED_MESSAGES = 2000
-KEYWORDS = 0.35
-SHORTLIST = 128
-FAMILY = 0.15
-TAUGHT = 0.1
+SHORTLIST = 128  # Tools that are compared with each token.
+
+# Added to, or taken from, a cosine.
+KEYWORDS, FAMILY, TAUGHT = 0.35, 0.15, 0.1
+
+# How scores become votes.
 SPREAD, CLAUSE_SPREAD = 0.08, 0.04  # A clause asks for one tool; a message may ask for several.
 CONFIDENCE = 3.0
-CLAUSE, REPLY, EARLIER, DECAY, ANSWERED = 0.3, 0.3, 0.3, 0.7, 0.3
-JUST_CALLED = 0.02
+CLAUSE, REPLY, EARLIER = 0.3, 0.3, 0.3  # Beside the whole message's 1.
+DECAY, ANSWERED = 0.7, 0.3
+JUST_CALLED = 0.02  # Keeps a tool in the cut for a follow-up such as "same for Globex".
 
 
 class Utterance(NamedTuple):
@@ -86,26 +90,8 @@ class Ranker:
         clauses, tokens = self._read(message)
         views = [_View(message, self._vector(message), 1, SPREAD), *clauses]
         views += self._history(dialogue[:-1])
-
-        keywords = np.array([index.keywords.match(text.terms(view.text)) for view in views])
-        meaning = (index.vectors @ np.array([view.vector for view in views]).T).T.copy()
-        if not index.embedded.all():  # Keywords stand in for a vector that is on its way.
-            meaning[:, ~index.embedded] = keywords[:, ~index.embedded] / 2
-        scores = meaning + KEYWORDS * keywords
-        # Requests resemble each other more than they resemble descriptions, which would let
-        # tools with examples crowd out those without.
-        scores -= TAUGHT * index.taught
         called = [_rows(index, each.tools) for each in dialogue if each.tools]
-        if related := sorted({row for rows in called for row in rows}):
-            scores += FAMILY * (index.vectors @ index.vectors[related].T).max(axis=1).clip(min=0)
-        scores[:, ~allowed] = -np.inf
-
-        # A tool that answers one phrase is lost in a message's average, so look token by token.
-        best = np.argsort(-scores[0])[:SHORTLIST]
-        best = best[index.embedded[best]]
-        gain = (unit(tokens) @ index.vectors[best].T).max(axis=0) - meaning[0, best]
-        scores[0, best] += gain - gain.min(initial=0)
-
+        scores = _score(index, allowed, views, tokens, called={*chain(*called)})
         chances = _vote(views, scores)
         if called:
             chances[called[-1]] += JUST_CALLED
@@ -146,10 +132,35 @@ class Ranker:
 
 
 def rank_by_keywords(index: Index, allowed: Mask, dialogue: Sequence[Utterance]) -> Ranking:
-    """The ranking of last resort: it needs no model, and well under a millisecond a message."""
+    """The ranking of last resort: it needs no model, and is quick enough for the event loop."""
     scores = index.keywords.match(text.terms(text.abridge(dialogue[-1].text)))
     scores[_rows(index, [name for each in dialogue[-4:] for name in each.tools])] += 0.5
     return Ranking(index, allowed, scores)
+
+
+def _score(
+    index: Index, allowed: Mask, views: Sequence[_View], tokens: Floats, *, called: set[int]
+) -> Floats:
+    """A row for each view, the first of which is the message that `tokens` come from."""
+    keywords = np.array([index.keywords.match(text.terms(view.text)) for view in views])
+    meaning = (index.vectors @ np.array([view.vector for view in views]).T).T.copy()
+    if not index.embedded.all():  # Keywords stand in for a vector that is on its way.
+        meaning[:, ~index.embedded] = keywords[:, ~index.embedded] / 2
+    scores: Floats = meaning + KEYWORDS * keywords
+    # Requests resemble each other more than they resemble descriptions, which would let tools
+    # with examples crowd out those without.
+    scores -= TAUGHT * index.taught
+    if called:
+        kinship = index.vectors @ index.vectors[sorted(called)].T
+        scores += FAMILY * kinship.max(axis=1).clip(min=0)
+    scores[:, ~allowed] = -np.inf
+
+    # A tool that answers one phrase is lost in a message's average, so look token by token.
+    best = np.argsort(-scores[0])[:SHORTLIST]
+    best = best[index.embedded[best]]
+    gain = (unit(tokens) @ index.vectors[best].T).max(axis=0) - meaning[0, best]
+    scores[0, best] += gain - gain.min(initial=0)
+    return scores
 
 
 def _vote(views: Sequence[_View], scores: Floats) -> Floats:

@@ -23,7 +23,8 @@ FALLBACKS = Counter(
     "toolcrib_selection_keyword_rankings", "Rankings that fell back to keywords.", ["reason"]
 )
 
-LOADING_SECONDS = 10  # An index that is being built is worth waiting for: it is milliseconds off.
+LOADING_SECONDS = 10  # After an edit, a turn waits for the index rather than rank on old text.
+DOWNLOAD_SECONDS = 60
 MODEL_RETRY_SECONDS = 60
 OVERLOAD_SECONDS = 10  # A timeout this soon after another means that the worker is overloaded.
 
@@ -38,10 +39,10 @@ class Selector:
         self._queue: set[Future[Ranking]] = set()
 
     async def prepare(self) -> None:
-        """Load the model and the index, waiting for a download if one is needed."""
-        model = asyncio.wrap_future(self._model())
-        index = _finishes(self._loading.submit(self._load), LOADING_SECONDS)
-        await asyncio.gather(model, index, return_exceptions=True)
+        """Load the model and the index, which go on loading if they take too long."""
+        model, index = self._model(), self._loading.submit(self._load)
+        await _finishes(model, DOWNLOAD_SECONDS)
+        await _finishes(index, LOADING_SECONDS)
 
     async def refresh(self, version: UUID | None) -> None:
         """Catch up with the registry. If that fails, the last index goes on serving."""
