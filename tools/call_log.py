@@ -26,7 +26,10 @@ def search(calls: QuerySet[Call], text: str) -> QuerySet[Call]:
     """The calls that match every term."""
     calls = calls.alias(ran=Cast("arguments", TextField()))
     terms = _TERM.findall(db.storable(text))
-    return calls.filter(*(_containing(phrase) if phrase else _matching(w) for phrase, w in terms))
+    found = calls.filter(*(_containing(phrase) if phrase else _matching(w) for phrase, w in terms))
+    # Counting rare matches reads the whole log, and fetching them would read it again.
+    ids = list(found.order_by().values_list("pk", flat=True)[:BATCH]) if terms else []
+    return calls.filter(pk__in=ids) if terms and len(ids) < BATCH else found
 
 
 def _matching(word: str) -> Q:
@@ -44,7 +47,7 @@ def _matching(word: str) -> Q:
 
 
 def _containing(text: str) -> Q:
-    # Postgres matches a literal pattern several times faster than it upper-cases each value.
+    # Postgres matches a literal pattern faster than it upper-cases each value, as icontains does.
     pattern = f"***={text}"
     found = Q(name__iregex=pattern) | Q(written__iregex=pattern) | Q(result__iregex=pattern)
     by_user = Q(user__in=list(User.objects.filter(username__iexact=text)))

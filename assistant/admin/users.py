@@ -1,5 +1,6 @@
 """Users. Whatever would let staff gain rights, or act as someone else, is for superusers."""
 
+import html
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
@@ -16,6 +17,7 @@ from django.template.loader import render_to_string
 from django.urls import URLPattern, reverse
 from django.utils.decorators import method_decorator
 from django.utils.html import format_html_join
+from django.utils.safestring import mark_safe
 from django.views.decorators.http import require_POST
 
 from assistant.accounts.links import create_link
@@ -208,4 +210,5 @@ def _explanation(user: User) -> dict[str, Any]:
 
 def _links(listed: str, tools: list[Tool]) -> str:
     """Built here, as a template's loop would take most of a second over 10,000 tools."""
-    return format_html_join(" ", '<a href="{}{}/">{}</a>', ((listed, t.pk, t.name) for t in tools))
+    links = (f'<a href="{listed}{tool.pk}/">{html.escape(tool.name)}</a>' for tool in tools)
+    return mark_safe(" ".join(links))

@@ -35,6 +35,11 @@ class Site(admin.AdminSite):
     site_header = site_title = "Toolcrib"
     index_title = "Administration"
 
+    def get_urls(self) -> list[Any]:
+        """Load the pages only now. They import most of the program, which no command needs."""
+        admin.autodiscover()
+        return super().get_urls()
+
     def login(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         """The admin's own form would be a way round allauth's throttling."""
         from allauth.account.decorators import secure_admin_login
@@ -59,5 +64,5 @@ class Site(admin.AdminSite):
         ]
 
 
-class Config(apps.AdminConfig):
+class Config(apps.SimpleAdminConfig):
     default_site = "assistant.site.admin.Site"
