@@ -65,6 +65,8 @@ def send_message(
 ) -> Opened:
     """Add a message to the conversation, or start a conversation with it."""
     model = _choose_model(model, conversation)
+    if files:
+        connection.close()  # Reading them can be slow, and other turns need the pool.
     uploads = attachments.read_uploads(files, model=model)
     with exclusively(user):
         if conversation is None and client_thread:

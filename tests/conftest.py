@@ -4,6 +4,7 @@ import os
 import shutil
 import tempfile
 
+import psycopg
 import pytest
 from hypothesis import settings as hypothesis_settings
 
@@ -40,7 +41,13 @@ def pytest_configure(config):
 
 @pytest.fixture(scope="session")
 def servers():
-    with running_servers(Home.from_environment()) as running:
+    home = Home.from_environment()
+    with running_servers(home) as running:
+        # Emptying the tables after each test is mostly waiting for the disk. Fault tests have
+        # servers of their own, which do wait.
+        with psycopg.connect(home.database_url, autocommit=True) as connection:
+            connection.execute("ALTER SYSTEM SET fsync = off")
+            connection.execute("SELECT pg_reload_conf()")
         yield running
 
 

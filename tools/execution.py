@@ -10,6 +10,7 @@ from django.conf import settings
 from tools import rate_limits
 from tools.arguments import FinishedCall
 from tools.db import storable
+from tools.imports import preload
 from tools.models import Call, Tool, User
 from tools.sources import Invocation, NotConnected, SourceError, Unanswered, kind_of
 
@@ -33,6 +34,7 @@ async def execute(call: FinishedCall, *, user: User, idempotency_key: str) -> Re
     tool = call.tool
     try:
         await rate_limits.take_permit(tool)
+        await preload(f"tools.sources.{tool.source.kind}")
         async with asyncio.timeout(tool.timeout_seconds):
             invocation = Invocation(tool, call.arguments, user, idempotency_key)
             output = await kind_of(tool.source).run(invocation)

@@ -7,7 +7,6 @@ import jiter
 import orjson
 from django.core.exceptions import RequestDataTooBig
 from django.core.exceptions import ValidationError as Unusable
-from django.db import connection
 from django.http import StreamingHttpResponse
 from rest_framework.exceptions import ParseError, ValidationError
 from rest_framework.parsers import BaseParser
@@ -49,7 +48,6 @@ class EventStreamRenderer(FastJSONRenderer):
 
 
 def event_stream(frames: AsyncIterator[bytes]) -> StreamingHttpResponse:
-    connection.close()  # Back to the pool, or each open stream would hold one.
     headers = {"Cache-Control": "no-store, no-transform", "X-Accel-Buffering": "no"}
     return StreamingHttpResponse(frames, content_type="text/event-stream", headers=headers)
 

@@ -5,11 +5,14 @@ from collections.abc import Awaitable, Callable, Mapping
 from importlib import import_module
 from typing import Any
 
+import django
 from django.conf import settings
-from django.core.asgi import get_asgi_application
+
+from assistant.site.handler import Handler
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "assistant.site.settings")
-django_application = get_asgi_application()
+django.setup(set_prefix=False)
+django_application = Handler()
 
 Message = Mapping[str, Any]
 Receive = Callable[[], Awaitable[Message]]

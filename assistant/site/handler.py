@@ -1,0 +1,38 @@
+"""Django's ASGI handler, arranged for sync views that return async streams."""
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from asgiref.sync import sync_to_async
+from django.core.handlers.asgi import ASGIHandler
+from django.db import connection
+from django.http import HttpRequest, HttpResponseBase
+from servestatic.middleware import ServeStaticMiddleware
+
+REQUEST_THREADS = 64
+
+
+class Handler(ASGIHandler):
+    """The middleware and the view run in one visit to a shared pool of threads.
+
+    Left alone, Django starts a thread for each request, crosses to it for every middleware, and
+    keeps it, with its database connection, for as long as the response streams.
+    """
+
+    def __init__(self) -> None:
+        self.load_middleware(is_async=False)
+        threads = ThreadPoolExecutor(REQUEST_THREADS, "request")
+        in_a_thread = sync_to_async(self._respond, thread_sensitive=False, executor=threads)
+        self._static_or_view = ServeStaticMiddleware(in_a_thread)
+
+    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
+        await self.handle(scope, receive, send)
+
+    async def get_response_async(self, request: HttpRequest) -> Any:
+        return await self._static_or_view(request)
+
+    def _respond(self, request: HttpRequest) -> HttpResponseBase:
+        try:
+            return self.get_response(request)
+        finally:
+            connection.close()
