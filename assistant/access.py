@@ -40,7 +40,7 @@ def access_approvals(user: User, ids: Collection[UUID]) -> tuple[Conversation, d
     """Calls by their ids, all from the one conversation that is returned with them."""
     calls = user.calls.in_bulk(ids)
     threads = {call.thread for call in calls.values()}
-    conversation = conversations_of(user).filter(pk__in=threads).first()
+    conversation = conversations_of(user).filter(pk__in=filter(None, threads)).first()
     if conversation is None or len(threads) > 1 or len(calls) < len(set(ids)):
         raise NotFound("There is no such approval.")
     return conversation, calls

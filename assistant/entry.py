@@ -61,7 +61,7 @@ def send_message(
     conversation: Conversation | None = None,
     client_thread: str = "",
     model: str = "",
-    files: Sequence[UploadedFile] = (),
+    files: Sequence["UploadedFile[bytes]"] = (),
 ) -> Opened:
     """Add a message to the conversation, or start a conversation with it."""
     model = _choose_model(model, conversation)
@@ -161,7 +161,7 @@ def _choose_model(asked: str, conversation: Conversation | None) -> str:
     return asked or (usual if usual in models else models[0])
 
 
-def _title(text: str, files: Sequence[UploadedFile]) -> str:
+def _title(text: str, files: Sequence["UploadedFile[bytes]"]) -> str:
     words = " ".join(text[: 10 * TITLE_CHARACTERS].split()) or (files and files[0].name) or "Chat"
     first, *more = textwrap.wrap(str(words), TITLE_CHARACTERS)
     return f"{first}…" if more else first

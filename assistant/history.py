@@ -30,9 +30,9 @@ def load_history(conversation: Conversation) -> History:
     files = attachments.files_of(conversation.pk) if conversation.has_attachments else {}
     calls: dict[UUID, list[PastCall]] = defaultdict(list)
     if len(rows) > 1:
-        columns = ("reply", "id", "name", "written", "result", "state", "edited", "arguments")
+        fields = ("reply", "id", "name", "written", "result", "state", "edited", "arguments")
         stored = Call.objects.filter(thread=conversation.pk).order_by("position")
-        for call in stored.values_list(*columns, named=True):
+        for call in stored.values_list(*fields, named=True):
             calls[call.reply].append(past_call(call))
     return [
         UserMessage(text, context, files.get(number, ()))

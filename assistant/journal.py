@@ -69,8 +69,8 @@ def store_reply(
             raise Lost
         turn.cancel_requested, halt = True, STOPPED
     if toolbox.changed:
-        Conversation.objects.filter(pk=turn.conversation_id).update(offered=toolbox.offered)
-    store_message(turn, origin.reply, reply.text, reasoning=reply.reasoning, native=reply.native)
+        Conversation.objects.filter(pk=str(origin.thread)).update(offered=toolbox.offered)
+    store_message(origin, reply.text, reasoning=reply.reasoning, native=reply.native)
     if not reply.drafts:
         return dispatch.Admitted([], [])
     if reply.stop is Stop.COMPLETE and not halt:
@@ -85,17 +85,11 @@ def store_reply(
 
 
 def store_message(
-    turn: Turn, id: UUID | None, text: str, *, reasoning: str, native: dict[str, Any]
+    origin: dispatch.Origin, text: str, *, reasoning: str, native: dict[str, Any]
 ) -> None:
-    Message.objects.create(
-        id=id,
-        conversation_id=turn.conversation_id,
-        turn=turn,
-        role=Message.Role.ASSISTANT,
-        text=storable(text),
-        reasoning=storable(reasoning),
-        native=native,
-    )
+    ids = {"id": origin.reply, "conversation_id": origin.thread, "turn_id": origin.turn}
+    said = {"text": storable(text), "reasoning": storable(reasoning), "native": native}
+    Message.objects.create(role=Message.Role.ASSISTANT, **ids, **said)
 
 
 def take_on(call: Call) -> bool:
@@ -106,7 +100,7 @@ def take_on(call: Call) -> bool:
     """
     if Call.objects.filter(thread=call.thread, reply=call.reply, state__in=Call.OPEN).exists():
         return False
-    return bool(Message.objects.filter(id=call.reply, taken_on=False).update(taken_on=True))
+    return bool(Message.objects.filter(id=str(call.reply), taken_on=False).update(taken_on=True))
 
 
 def last_card(conversation: Conversation) -> dict[str, Any] | None:

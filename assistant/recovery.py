@@ -51,7 +51,7 @@ def _keep_what_was_said(turn: Turn) -> None:
                 drafts[reply][call].write(delta)
     if not reply or Message.objects.filter(id=reply).exists():
         return
-    journal.store_message(turn, UUID(reply), "".join(said[reply]), reasoning="", native={})
     origin = dispatch.Origin(turn.user, turn.conversation_id, UUID(reply), turn.pk)
+    journal.store_message(origin, "".join(said[reply]), reasoning="", native={})
     unfinished = list(drafts[reply].values())
     dispatch.discard(unfinished, origin=origin, state=Call.State.CUT_OFF, why=ORPHANED)

@@ -22,7 +22,7 @@ class Toolbox:
         self.permitted = Permitted()  # The turn renews this before every round.
         self.offered: list[str] = conversation.offered
         self.rank_of: Callable[[str], int | None] = lambda name: None
-        self._stored = self.offered
+        self._stored: list[str] = self.offered
         self._room = model_info(conversation.model).max_tools - len(self.built_in)
 
     @property

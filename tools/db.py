@@ -57,7 +57,7 @@ def storable(text: str) -> str:
     return _UNSTORABLE.sub("\ufffd", text)
 
 
-class ExactJSONField(models.JSONField):  # type: ignore[type-arg]
+class ExactJSONField(models.JSONField):
     """JSON kept as text. jsonb would reorder keys, which models read in order, and refuse NUL."""
 
     def db_type(self, connection: Any) -> str:

@@ -116,12 +116,16 @@ def approve(call: Call, *, turn: UUID | None = None, edit: str | None = None) ->
 
     Without a ticket, the call has been withdrawn and its result says why.
     """
+    if call.state != State.WAITING:
+        raise AlreadyDecided
     tool = permitted_tools(call.user).tools.get(call.name)
     if tool is None or tool.pk != call.tool_id:
-        return _withdraw_at_approval(call, "The user may no longer use this tool.")
+        _decide(call, state=State.WITHDRAWN, result="Not run. The user may no longer use the tool.")
+        return None
     if tool.fingerprint != call.tool_fingerprint:
-        return _withdraw_at_approval(call, "The tool changed while the call was waiting.")
-    arguments = call.arguments if edit is None else parse_strictly(edit)
+        _decide(call, state=State.WITHDRAWN, result="Not run. The tool changed while this waited.")
+        return None
+    arguments = (call.arguments or {}) if edit is None else parse_strictly(edit)
     finished = arguments if isinstance(arguments, Rejected) else check(tool, arguments)
     if isinstance(finished, Rejected):
         raise InvalidEdit(finished.reason)
@@ -199,10 +203,6 @@ def _new_call(draft: Draft, position: int, origin: Origin) -> Call:
         reply=origin.reply,
         turn=origin.turn,
     )
-
-
-def _withdraw_at_approval(call: Call, why: str) -> None:
-    _decide(call, state=State.WITHDRAWN, result=f"Not run. {why}")
 
 
 def _decide(call: Call, **fields: Any) -> None:

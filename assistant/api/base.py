@@ -1,6 +1,7 @@
 """What the views share."""
 
-from typing import Any, cast
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiResponse, extend_schema
@@ -13,6 +14,9 @@ from assistant.api.serializers import Input, RefusalSerializer
 from tools.models import User
 
 
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
 def user_of(request: Request) -> User:
     return cast(User, request.user)
 
@@ -23,7 +27,7 @@ def valid(shape: type[Input], data: Any) -> dict[str, Any]:
     return dict(serializer.validated_data)
 
 
-def streams(request: type[Input] | None, **more: Any) -> Any:
+def streams(request: type[Input] | None, **more: Any) -> Callable[[Method], Method]:
     """Describe, for OpenAPI, a method that answers with events."""
     responses = {
         (200, "text/event-stream"): OpenApiResponse(OpenApiTypes.STR, "AG-UI events."),
