@@ -15,7 +15,7 @@ SECTIONS = {
         "Playground": "See which tools a message would be sent with.",
     },
     "Activity": {
-        "Dashboard": "Tokens, cost, speed and warming, day by day.",
+        "Dashboard": "Time, tokens, cost and warming.",
         "Call": "Who ran what, with which arguments, and at what price.",
         "SelectionReport": "Ranks of called tools, fallbacks and misses.",
     },

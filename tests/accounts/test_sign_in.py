@@ -76,7 +76,14 @@ def test_a_link_expires(client):
     assert client.post(link).status_code == 404
 
 
-def test_guessing_is_throttled(settings):
+@pytest.fixture
+def without_redis(servers):
+    servers.redis.stop()
+    yield
+    servers.redis.start()
+
+
+def test_guessing_is_throttled_even_while_redis_is_down(settings, without_redis):
     settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
     User.objects.create_user("ada", password=PASSWORD)
     assert sign_in("ada", PASSWORD)

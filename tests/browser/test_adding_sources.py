@@ -1,0 +1,62 @@
+"""An admin connects tools and tries them, without a shell."""
+
+import json
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.mcp_servers.website import serving
+from tests.support.desk import listed
+
+
+@pytest.fixture(scope="module")
+def keeper(site):
+    return site.sign_in("keeper", "--admin", "--group", "workshop")
+
+
+@pytest.fixture
+def page(site, keeper):
+    with site.visit(keeper) as visit:
+        visit.page.goto("/admin/tools/source/add/")
+        yield visit.page
+
+
+def import_as(page, name):
+    page.locator("[name=name]").fill(name)
+    page.get_by_label("workshop").check()
+    page.get_by_role("button", name="Preview").click()
+    page.get_by_role("button", name="Import").click()
+    expect(page.get_by_text(f"Imported {name}")).to_be_visible()
+
+
+def test_an_mcp_server_keeps_its_secret_through_the_preview_and_is_tried(page):
+    with serving() as server:
+        page.get_by_role("link", name="MCP server").click()
+        page.locator("[name=url]").fill(server.url)
+        page.locator("summary").click()
+        page.get_by_label("Kind").select_option("bearer")
+        page.get_by_label("Secret").fill("s3cret-s3cret")
+        import_as(page, "bench")
+
+        page.get_by_role("link", name="Its tools").click()
+        page.get_by_role("link", name="whoami").click()
+        page.get_by_role("link", name="Try it").click()
+        page.get_by_role("button", name="Review and approve").click()
+        assert server.ran == []
+        page.get_by_role("button", name="Approve and run").click()
+
+        expect(page.locator("section.panel")).to_contain_text('"authorization"')
+        assert "s3cret" not in page.content()
+
+
+def test_an_uploaded_file_is_kept_through_the_preview_and_its_embedding_is_followed(page, backend):
+    tools = {"tools": [listed("sharpen", "Sharpen a chisel.", {}, read_only=False)]}
+    file = {"name": "t.json", "mimeType": "application/json", "buffer": json.dumps(tools).encode()}
+    page.get_by_role("link", name="OpenAPI").click()
+    page.locator("[name=file]").set_input_files(file)
+    page.get_by_label("Base URL").fill(backend.url)
+
+    import_as(page, "grinder")
+
+    expect(page.locator("#status")).to_contain_text("1 added")
+    expect(page.get_by_role("progressbar")).to_have_count(0, timeout=60_000)
