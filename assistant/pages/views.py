@@ -1,5 +1,6 @@
 """The chat page. All that it shows or changes goes through the public API."""
 
+from pathlib import Path
 from typing import cast
 from uuid import UUID
 
@@ -20,6 +21,8 @@ from assistant.pages.export import as_markdown
 from tools.models import User
 from tools.permissions import permitted_tools
 
+_SCRIPTS = (Path(__file__).parents[1] / "static/toolcrib").glob("*.js")
+MODULES = sorted(script.name for script in _SCRIPTS if script.stem != "theme")
 MOST_MARKDOWN_CHARACTERS = 300_000
 MOST_MARKDOWN_TEXTS = 1_000
 
@@ -37,7 +40,7 @@ SUGGESTIONS = {
 def chat(request: HttpRequest, conversation_id: UUID | None = None) -> HttpResponse:
     tools = permitted_tools(cast(User, request.user)).tools
     suggestions = [pair for tool, pair in SUGGESTIONS.items() if not tool or tool in tools]
-    return render(request, "chat/page.html", {"suggestions": suggestions})
+    return render(request, "chat/page.html", {"suggestions": suggestions, "modules": MODULES})
 
 
 class ExportView(APIView):

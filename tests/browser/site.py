@@ -61,6 +61,7 @@ class Site(Installation):
 
     @contextmanager
     def visit(self, storage=None, **options):
+        """A fresh browser. A script error or a breach of the security policy fails the visit."""
         usual = {
             "viewport": DESKTOP,
             "timezone_id": "Europe/Lisbon",
@@ -70,7 +71,11 @@ class Site(Installation):
         with self.browser.new_context(
             base_url=url, storage_state=storage, **usual | options
         ) as context:
+            errors = []
+            context.on("weberror", lambda fault: errors.append(fault.error))
+            context.on("console", lambda say: "Security Policy" in say.text and errors.append(say))
             yield Chat(context.new_page())
+            assert errors == []
 
 
 @contextmanager

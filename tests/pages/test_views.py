@@ -1,5 +1,6 @@
 import pytest
 
+from assistant.models import Conversation
 from assistant.pages.views import MOST_MARKDOWN_CHARACTERS
 from tools.models import User
 
@@ -17,7 +18,7 @@ def test_a_stranger_is_sent_to_sign_in_and_gets_nothing_rendered(client):
     assert client.post("/markdown/", ["a"], "application/json").status_code == 401
 
 
-@pytest.mark.parametrize("path", ["/", "/accounts/tokens/", "/no-such-page/"])
+@pytest.mark.parametrize("path", ["/", "/accounts/tokens/", "/admin/", "/no-such-page/"])
 def test_pages_may_load_only_what_this_server_ships(signed_in, path):
     policy = signed_in.get(path).headers["Content-Security-Policy"]
     assert "default-src 'none'" in policy
@@ -28,6 +29,15 @@ def test_nothing_is_suggested_that_needs_a_tool_the_user_lacks(signed_in):
     page = signed_in.get("/").text
     assert "Parquet" in page
     assert "Tokyo" not in page
+
+
+def test_only_its_owner_can_export_a_conversation(signed_in):
+    own, other = (
+        Conversation.objects.create(user=User.objects.get_or_create(username=name)[0], title="<b>")
+        for name in ("reader", "outsider")
+    )
+    assert signed_in.get(f"/c/{own.pk}/export/").text == "# \\<b\\>\n"
+    assert signed_in.get(f"/c/{other.pk}/export/").status_code == 404
 
 
 @pytest.mark.parametrize(

@@ -58,7 +58,7 @@ async function* serverSentEvents(response) {
   let unfinished = "";
   let id;
   let data;
-  for (let chunk; !(chunk = await reader.read()).done; ) {
+  for (let chunk; !(chunk = await reader.read()).done;) {
     const lines = chunk.value.split("\n");
     lines[0] = unfinished + lines[0];
     unfinished = lines.pop();

@@ -76,7 +76,8 @@ export class CallCard {
     const [label, tone] = STATES[state];
     this.state = this.node.dataset.state = state;
     this.#status.className = `badge ${tone}`;
-    this.#status.textContent = milliseconds == null ? label : `${label} · ${duration(milliseconds)}`;
+    this.#status.textContent =
+      milliseconds == null ? label : `${label} · ${duration(milliseconds)}`;
   }
 
   #draw(call) {
@@ -120,7 +121,11 @@ export class CallCard {
       const rows = Math.min(value.split("\n").length + 1, 16);
       const editor = el("textarea", { value, rows, spellcheck: false });
       const run = () => submit({ approve: true, arguments: editor.value });
-      step([el("label", "Arguments, as JSON", editor)], button("button.primary", "Run with these", run), back);
+      step(
+        [el("label", "Arguments, as JSON", editor)],
+        button("button.primary", "Run with these", run),
+        back,
+      );
     };
     const decline = () => {
       const confirm = () => submit({ approve: false, reason: reason.value });
@@ -131,15 +136,22 @@ export class CallCard {
       const label = el("label", "Reason, for the model (optional)", reason);
       step([fields, label], button("button.danger", "Decline", confirm), back);
     };
+    // The second click of a double click may land on another call that has moved under it.
+    const approve = (click) => {
+      if (click.detail < 2) submit({ approve: true });
+    };
     const review = () => {
+      const risk = call.read_only
+        ? "This tool sends data outside."
+        : "This tool may make a change.";
       const warning = "These arguments hold invisible characters, shown here by their codes.";
       step(
         [
-          el("p.muted", "This tool may make a change. If you approve, it runs once, with exactly this:"),
+          el("p.muted", `${risk} If you approve, it runs once, with exactly this:`),
           fields,
           fields.querySelector("mark") && el("p.note.warning", warning),
         ],
-        button("button.primary", "Approve", () => submit({ approve: true })),
+        button("button.primary", "Approve", approve),
         button("button", "Edit", edit),
         button("button", "Decline…", decline),
       );

@@ -48,7 +48,9 @@ async function open() {
     if (error.status !== 404) throw error;
     history.replaceState(null, "", "/");
     open();
-    report(new Error("That conversation was deleted, or isn't yours. You can start a new one here."));
+    report(
+      new Error("That conversation was deleted, or isn't yours. You can start a new one here."),
+    );
   }
 }
 
@@ -148,7 +150,8 @@ function send({ text, files }) {
   const url = here.id ? `/api/conversations/${here.id}/messages/` : "/api/conversations/";
   const model = chosenModel();
   // A new message withdraws waiting approvals.
-  if (!files.length) return start(url, { text, model }, { question: { text }, stale: thread.waiting });
+  if (!files.length)
+    return start(url, { text, model }, { question: { text }, stale: thread.waiting });
   const form = new FormData();
   form.append("text", text);
   if (model) form.append("model", model);

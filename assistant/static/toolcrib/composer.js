@@ -97,7 +97,8 @@ export class Composer {
       this.#setFiles(this.#files.filter((other) => other !== file));
       this.focus();
     };
-    const chip = (file) => el("li", ...fileLabel(file), iconButton("close", `Remove ${file.name}`, remove(file)));
+    const chip = (file) =>
+      el("li", ...fileLabel(file), iconButton("close", `Remove ${file.name}`, remove(file)));
     fill($("files"), ...files.map(chip));
     this.#changed();
   }
@@ -116,11 +117,14 @@ export class Composer {
       event.preventDefault();
       add(files);
     };
-    document.ondragover = document.ondragleave = document.ondrop = (event) => {
-      if (!event.dataTransfer.types.includes("Files")) return;
-      event.preventDefault();
-      $("chat").classList.toggle("dropping", event.type === "dragover");
-      if (event.type === "drop") add(event.dataTransfer.files);
-    };
+    document.ondragover =
+      document.ondragleave =
+      document.ondrop =
+        (event) => {
+          if (!event.dataTransfer.types.includes("Files")) return;
+          event.preventDefault();
+          $("chat").classList.toggle("dropping", event.type === "dragover");
+          if (event.type === "drop") add(event.dataTransfer.files);
+        };
   }
 }

@@ -47,11 +47,13 @@ export function announce(text) {
 /** Show what went wrong above the message box, or with no argument clear it. */
 export function report(error) {
   const signIn = `/accounts/login/?next=${location.pathname}`;
-  const note = error && el(
-    "p.note.error",
-    el("span", error.message, " ", error.signedOut && el("a", { href: signIn }, "Sign in")),
-    iconButton("close", "Dismiss", () => report()),
-  );
+  const note =
+    error &&
+    el(
+      "p.note.error",
+      el("span", error.message, " ", error.signedOut && el("a", { href: signIn }, "Sign in")),
+      iconButton("close", "Dismiss", () => report()),
+    );
   fill($("problem"), note);
 }
 

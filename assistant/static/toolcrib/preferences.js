@@ -30,13 +30,16 @@ export function pickModel(name = localStorage.getItem("model")) {
     fill($("model-problem"), model.problem && el("p.note.warning", model.problem));
   }
   clearTimeout(polling);
-  if (model.problem) polling = setTimeout(() => loadPreferences().catch(() => pickModel(wantedModel)), 2000);
+  if (model.problem)
+    polling = setTimeout(() => loadPreferences().catch(() => pickModel(wantedModel)), 2000);
 }
 
 /** "local:org/repo/Qwen3-4B.gguf" is "Qwen3-4B", unless another model would be called that too. */
 function labelOf(name) {
   const short = (full) => full.replace(/^[^:]*:(.*\/)?|\.gguf$/g, "");
-  return me.models.some((other) => other.name !== name && short(other.name) === short(name)) ? name : short(name);
+  return me.models.some((other) => other.name !== name && short(other.name) === short(name))
+    ? name
+    : short(name);
 }
 
 function show(fresh) {
@@ -44,7 +47,8 @@ function show(fresh) {
   $("tools-state").textContent = `Tools: ${STATES[me.tools_enabled]}`;
   $("open-tools").dataset.state = STATES[me.tools_enabled];
   $("tools-enabled").querySelector(`[value=${me.tools_enabled}]`).checked = true;
-  if (!$("model").length) fill($("model"), ...me.models.map(({ name }) => new Option(labelOf(name), name)));
+  if (!$("model").length)
+    fill($("model"), ...me.models.map(({ name }) => new Option(labelOf(name), name)));
   pickModel(wantedModel);
 }
 

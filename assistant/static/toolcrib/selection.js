@@ -15,21 +15,33 @@ function headline(card) {
   const saved = Math.floor(100 * (1 - card.tokens_sent / card.tokens_unfiltered));
   return [
     el("span", `${number(card.sent)} of ${count(card.permitted, "tool")} sent`),
-    saved > 0 && el("span.badge.good", `≈${saved}% `, el("span.wordy", "of schema tokens "), "saved"),
+    saved > 0 &&
+      el("span.badge.good", `≈${saved}% `, el("span.wordy", "of schema tokens "), "saved"),
     card.fallback && el("span.badge.warning", "Fallback"),
-    card.mode !== "on" && el("span.badge.neutral", card.mode === "off" ? "Selection off" : "Shadow mode"),
+    card.mode !== "on" &&
+      el("span.badge.neutral", card.mode === "off" ? "Selection off" : "Shadow mode"),
   ];
 }
 
 function figures(card, usage, rounds) {
-  const figure = (label, value, aside) => el("div", el("dt", label), el("dd", el("b", value), aside));
+  const figure = (label, value, aside) =>
+    el("div", el("dt", label), el("dd", el("b", value), " ", aside));
   const spared = rounds * (card.tokens_unfiltered - card.tokens_sent);
   const input = usage?.input_tokens;
   return el(
     "dl.figures",
     figure("Schemas sent", number(card.sent), `of ${number(card.permitted)} permitted`),
-    figure("Schema tokens, estimated", number(card.tokens_sent), `against ${number(card.tokens_unfiltered)} unfiltered`),
-    input && figure(`Input tokens, ${count(rounds, "request")}`, number(input), `against ≈${number(input + spared)} unfiltered`),
+    figure(
+      "Schema tokens, estimated",
+      number(card.tokens_sent),
+      `against ${number(card.tokens_unfiltered)} unfiltered`,
+    ),
+    input &&
+      figure(
+        `Input tokens, ${count(rounds, "request")}`,
+        number(input),
+        `against ≈${number(input + spared)} unfiltered`,
+      ),
   );
 }
 
@@ -42,7 +54,11 @@ function rankTable(ranks, called) {
       "tr",
       el("td", `${rank ?? "–"}`),
       el("td", el("span.name", name), called.has(name) && el("span.badge.good", "called")),
-      el("td", score != null && el("meter", { max, value: score, ariaHidden: "true" }), score?.toFixed(3)),
+      el(
+        "td",
+        score != null && el("meter", { max, value: score, ariaHidden: "true" }),
+        score?.toFixed(3),
+      ),
     ),
   );
   const head = el("tr", ...["Rank", "Tool", "Score"].map((label) => el("th", label)));
@@ -68,7 +84,9 @@ export class SelectionCard {
       return fill(this.#body, el("p.muted", "No tool was sent. Turn them on under Tools, below."));
     }
     const all = card.sent === card.permitted;
-    const instead = all ? "so every permitted tool was sent." : "so the best keyword matches were sent.";
+    const instead = all
+      ? "so every permitted tool was sent."
+      : "so the best keyword matches were sent.";
     fill(
       this.#body,
       card.fallback && el("p.note.warning", `${FALLBACKS[card.fallback]}, ${instead}`),

@@ -30,6 +30,7 @@ export class Sidebar {
     this.deleted = deleted;
     $("search").oninput = debounced(() => this.refresh());
     $("toggle-sidebar").onclick = () => this.#setOpen(!$("app").classList.contains("with-sidebar"));
+    $("conversation-menu").ontoggle = ({ newState }) => newState === "open" && $("rename").focus();
     $("scrim").onclick = () => this.#setOpen(false);
     $("sidebar").onkeydown = ({ key }) => {
       if (key === "Escape" && phone.matches) this.#setOpen(false);
@@ -65,7 +66,10 @@ export class Sidebar {
     const groups = [...Map.groupBy(this.#rows, (row) => period(row.updated))];
     fill(
       $("conversations"),
-      ...groups.flatMap(([name, rows]) => [el("h2", name), el("ul", ...rows.map((row) => this.#item(row)))]),
+      ...groups.flatMap(([name, rows]) => [
+        el("h2", name),
+        el("ul", ...rows.map((row) => this.#item(row))),
+      ]),
       !groups.length && el("p.muted", q ? "Nothing matches." : "Your conversations will be here."),
       next && el("button.quiet", { onclick: () => this.refresh(this.#rows.length) }, "Show more"),
     );
@@ -101,7 +105,11 @@ export class Sidebar {
   }
 
   #item(row) {
-    const link = el("a.clipped", { href: `/c/${row.id}/`, title: row.title, dir: "auto" }, row.title);
+    const link = el(
+      "a.clipped",
+      { href: `/c/${row.id}/`, title: row.title, dir: "auto" },
+      row.title,
+    );
     link.dataset.open = row.id;
     const more = iconButton("more", `Actions for ${row.title}`, () => this.aimMenu(more, row));
     more.popoverTargetElement = $("conversation-menu");

@@ -39,12 +39,16 @@ export class Thread {
   async show({ turns, messages }, liveId, signal) {
     const byTurn = Map.groupBy(messages, (message) => message.turn);
     const entries = turns.map((turn) => {
-      const { user = [], assistant = [] } = Object.groupBy(byTurn.get(turn.id) ?? [], (one) => one.role);
+      const { user = [], assistant = [] } = Object.groupBy(
+        byTurn.get(turn.id) ?? [],
+        (one) => one.role,
+      );
       return { turn, question: user[0], replies: assistant, live: turn.id === liveId };
     });
     entries.forEach((entry, at) => {
       // A retry or a further approval takes over from a turn that has nothing left to show.
-      entry.superseded = !entry.replies.length && at + 1 < entries.length && !entries[at + 1].question;
+      entry.superseded =
+        !entry.replies.length && at + 1 < entries.length && !entries[at + 1].question;
     });
     this.calls = new Map();
     this.#undrawn = [];
@@ -75,7 +79,7 @@ export class Thread {
 
   async #takeLatest(entries) {
     const views = [];
-    for (let drawn = 0; entries.length && drawn < MESSAGES_AT_ONCE; ) {
+    for (let drawn = 0; entries.length && drawn < MESSAGES_AT_ONCE;) {
       const { turn, question, replies, live, superseded } = entries.pop();
       const view = new TurnView(this);
       if (question) view.showQuestion(question);

@@ -7,7 +7,8 @@ import { SelectionCard } from "./selection.js";
 
 function attachment(file) {
   const href = `/api/attachments/${file.id}/`;
-  const preview = file.media_type.startsWith("image/") && el("img", { src: href, alt: "", loading: "lazy" });
+  const preview =
+    file.media_type.startsWith("image/") && el("img", { src: href, alt: "", loading: "lazy" });
   return el("li", el("a", { href, download: file.name }, preview, ...fileLabel(file)));
 }
 
@@ -107,7 +108,11 @@ export class TurnView {
   }
 
   #select(card) {
-    const facts = () => ({ usage: this.#usage, rounds: this.#replies.size || 1, called: this.#called });
+    const facts = () => ({
+      usage: this.#usage,
+      rounds: this.#replies.size || 1,
+      called: this.#called,
+    });
     this.#selection = new SelectionCard(card, facts);
     this.#output.firstChild.after(this.#selection.node);
   }
@@ -119,7 +124,9 @@ export class TurnView {
   #think(id) {
     if (!this.#thoughts.has(id)) {
       this.#thoughts.set(id, el("p.plain", { dir: "auto" }));
-      this.#output.append(el("details.reasoning", el("summary", "Reasoning"), this.#thoughts.get(id)));
+      this.#output.append(
+        el("details.reasoning", el("summary", "Reasoning"), this.#thoughts.get(id)),
+      );
     }
     return this.#thoughts.get(id);
   }
