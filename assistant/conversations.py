@@ -44,5 +44,8 @@ def delete(conversation: Conversation) -> None:
 def delete_past_retention() -> None:
     if days := settings.TOOLCRIB_RETENTION_DAYS:
         cutoff = timezone.now() - timedelta(days=days)
-        for conversation in Conversation.objects.filter(updated__lt=cutoff).iterator():
-            delete(conversation)
+        old = Conversation.objects.filter(updated__lt=cutoff)
+        for conversation in old.select_related("user").iterator():
+            with exclusively(conversation.user):
+                if old.filter(pk=conversation.pk).exists():  # It may just have had a message.
+                    delete(conversation)

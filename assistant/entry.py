@@ -36,6 +36,7 @@ class Opened:
     turn: Turn
     decided: Sequence[Call] = ()
     tickets: Sequence[dispatch.Ticket] = ()
+    thread: str = ""  # What an AG-UI client calls the conversation.
 
 
 class Decision(NamedTuple):
@@ -111,6 +112,7 @@ def decide(*, user: User, decisions: Sequence[Decision]) -> Opened:
     with exclusively(user):
         conversation, calls = access.access_approvals(user, [d.approval for d in decisions])
         check_quotas(user)
+        _touch(conversation, model=_choose_model("", conversation))
         turn = _new_turn(user, conversation)
         tickets = [_apply(decision, calls[decision.approval], turn) for decision in decisions]
     return Opened(user, conversation, turn, list(calls.values()), [t for t in tickets if t])
@@ -138,10 +140,14 @@ def _take_over(
             raise Conflict("A turn is running in this conversation. Wait for it, or stop it.")
     check_quotas(user)
     dispatch.withdraw(Call.objects.filter(thread=conversation.pk), why="The user moved on.")
-    conversation.model, conversation.updated = model, timezone.now()
     conversation.has_attachments |= attaches
-    conversation.save(update_fields=["model", "updated", "has_attachments"])
+    _touch(conversation, model=model)
     return conversation
+
+
+def _touch(conversation: Conversation, *, model: str) -> None:
+    conversation.model, conversation.updated = model, timezone.now()
+    conversation.save(update_fields=["model", "updated", "has_attachments"])
 
 
 def _new_turn(user: User, conversation: Conversation) -> Turn:
@@ -162,8 +168,8 @@ def _choose_model(asked: str, conversation: Conversation | None) -> str:
 
 
 def _title(text: str, files: Sequence["UploadedFile[bytes]"]) -> str:
-    words = " ".join(text[: 10 * TITLE_CHARACTERS].split()) or (files and files[0].name) or "Chat"
-    first, *more = textwrap.wrap(str(words), TITLE_CHARACTERS)
+    words = text.strip()[: 10 * TITLE_CHARACTERS] or " ".join(str(file.name) for file in files)
+    first, *more = textwrap.wrap(" ".join(words.split()) or "Untitled", TITLE_CHARACTERS)
     return f"{first}…" if more else first
 
 

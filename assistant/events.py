@@ -12,6 +12,7 @@ from tools.models import Call
 
 Event = dict[str, Any]
 
+NO_DATABASE = "The database is unreachable. Your message is kept; retry in a minute."
 _DECISION = {
     "type": "object",
     "properties": {
@@ -23,17 +24,21 @@ _DECISION = {
 }
 
 
-def run_started(conversation: Conversation, turn: Turn) -> Event:
-    return {"type": "RUN_STARTED", **_run(conversation, turn)}
+def run_started(thread: UUID | str, turn: Turn) -> Event:
+    return {"type": "RUN_STARTED", "threadId": thread, "runId": turn.pk}
 
 
-def run_ended(conversation: Conversation, turn: Turn, waiting: Sequence[Call]) -> Event:
+def run_failed(message: str) -> Event:
+    return {"type": "RUN_ERROR", "message": message}
+
+
+def run_ended(thread: UUID | str, turn: Turn, waiting: Sequence[Call]) -> Event:
     if turn.state == Turn.State.FAILED:
-        return {"type": "RUN_ERROR", "message": turn.error}
+        return run_failed(turn.error)
     outcome: Event = {"type": "cancelled" if turn.state == Turn.State.CANCELLED else "success"}
     if waiting:
         outcome = {"type": "interrupt", "interrupts": [_interrupt(call) for call in waiting]}
-    return {"type": "RUN_FINISHED", **_run(conversation, turn), "outcome": outcome}
+    return {"type": "RUN_FINISHED", "threadId": thread, "runId": turn.pk, "outcome": outcome}
 
 
 def custom(name: str, value: object) -> Event:
@@ -112,10 +117,6 @@ class Narrator:
             self._thinking = False
             self._emit({"type": "REASONING_MESSAGE_END", "messageId": self._reasoning_id})
             self._emit({"type": "REASONING_END", "messageId": self._reasoning_id})
-
-
-def _run(conversation: Conversation, turn: Turn) -> Event:
-    return {"threadId": conversation.client_thread or conversation.pk, "runId": turn.pk}
 
 
 def _interrupt(call: Call) -> Event:

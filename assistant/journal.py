@@ -1,7 +1,7 @@
 """What a running turn writes to Postgres.
 
 Every write is fenced: once a turn has been reclaimed or its conversation deleted, a worker that
-still thinks it is running it can change nothing.
+still thinks it is running it can change nothing. Each is also safe to repeat.
 """
 
 from collections.abc import Collection
@@ -47,7 +47,10 @@ def lease_end() -> CombinedExpression:
 
 
 def renew_leases(turns: Collection[UUID]) -> None:
-    _running(pk__in=turns).update(lease_until=lease_end())
+    # One turn's open transaction must not hold up the leases of the others.
+    free = _running(pk__in=turns).select_for_update(skip_locked=True, no_key=True)
+    with transaction.atomic():
+        Turn.objects.filter(pk__in=free.values("pk")).update(lease_until=lease_end())
 
 
 def request_cancel(turn: Turn) -> None:
@@ -59,29 +62,32 @@ def to_be_stopped(turns: Collection[UUID]) -> set[UUID]:
     return set(turns) - set(wanted)
 
 
-@transaction.atomic
 def store_reply(
     turn: Turn, reply: Reply, *, origin: dispatch.Origin, toolbox: Toolbox, halt: str
 ) -> dispatch.Admitted:
     """Store one round. If there is a reason to `halt`, or the reply is not whole, nothing runs."""
-    if not _save(turn, Q(cancel_requested=False)):
-        if not _save(turn):
-            raise Lost
-        turn.cancel_requested, halt = True, STOPPED
-    if toolbox.changed:
-        Conversation.objects.filter(pk=str(origin.thread)).update(offered=toolbox.offered)
-    store_message(origin, reply.text, reasoning=reply.reasoning, native=reply.native)
+    judged = _judge(reply, origin, toolbox, halt)  # It can be slow, so no lock is held yet.
+    with transaction.atomic():
+        if not _save(turn, Q(cancel_requested=False)):
+            if not _save(turn):
+                raise Lost
+            turn.cancel_requested, judged = True, _judge(reply, origin, toolbox, STOPPED)
+        store_message(origin, reply.text, reasoning=reply.reasoning, native=reply.native)
+        dispatch.store(judged)
+        toolbox.save()
+    return judged
+
+
+def _judge(reply: Reply, origin: dispatch.Origin, toolbox: Toolbox, halt: str) -> dispatch.Admitted:
     if not reply.drafts:
         return dispatch.Admitted([], [])
     if reply.stop is Stop.COMPLETE and not halt:
-        return dispatch.admit(
+        return dispatch.judge(
             reply.drafts, origin=origin, built_in=toolbox.built_in, rank_of=toolbox.rank_of
         )
     state = Call.State.CANCELLED if halt else Call.State.CUT_OFF
     why = halt or _NOT_RUN[reply.stop]
-    return dispatch.Admitted(
-        dispatch.discard(reply.drafts, origin=origin, state=state, why=why), []
-    )
+    return dispatch.reject_all(reply.drafts, origin=origin, state=state, why=why)
 
 
 def store_message(
@@ -89,10 +95,11 @@ def store_message(
 ) -> None:
     ids = {"id": origin.reply, "conversation_id": origin.thread, "turn_id": origin.turn}
     said = {"text": storable(text), "reasoning": storable(reasoning), "native": native}
-    Message.objects.create(role=Message.Role.ASSISTANT, **ids, **said)
+    message = Message(role=Message.Role.ASSISTANT, **ids, **said)
+    Message.objects.bulk_create([message], ignore_conflicts=True)
 
 
-def take_on(call: Call) -> bool:
+def take_on(turn: Turn, call: Call) -> bool:
     """Whether this turn is the one to go on from the call's reply.
 
     Each turn records its results before it asks, so the last one finds no call open. If several
@@ -100,12 +107,17 @@ def take_on(call: Call) -> bool:
     """
     if Call.objects.filter(thread=call.thread, reply=call.reply, state__in=Call.OPEN).exists():
         return False
-    return bool(Message.objects.filter(id=str(call.reply), taken_on=False).update(taken_on=True))
+    free = Message.objects.filter(Q(taken_on_by=None) | Q(taken_on_by=turn.pk), id=str(call.reply))
+    return bool(free.update(taken_on_by=turn.pk))
 
 
 def last_card(conversation: Conversation) -> dict[str, Any] | None:
     cards = conversation.turns.exclude(selection__isnull=True).order_by("created")
     return cards.values_list("selection", flat=True).last()
+
+
+def closed_among(calls: Collection[UUID]) -> list[Call]:
+    return list(Call.objects.filter(pk__in=calls).exclude(state__in=Call.OPEN))
 
 
 def waiting_calls(conversation: UUID | None) -> list[Call]:
@@ -114,16 +126,18 @@ def waiting_calls(conversation: UUID | None) -> list[Call]:
 
 @transaction.atomic
 def close(turn: Turn, state: Turn.State, error: str = "") -> None:
-    """End the turn, leaving none of its calls running."""
+    """End the turn, leaving none of its calls running. If it has ended already, that stands."""
     if not _save(turn, state=state, error=storable(error)):
-        raise Lost
+        ended = Turn.objects.filter(pk=turn.pk).values_list("state", "error").first()
+        turn.state, turn.error = ended or (Turn.State.CANCELLED, "")
+        return
     turn.state, turn.error = state, error
     add_spend(turn)
-    calls = Call.objects.filter(thread=turn.conversation_id, turn=turn.pk)
     if state != Turn.State.FINISHED:
-        dispatch.abandon(calls, why=error or STOPPED)
-    if state == Turn.State.CANCELLED:
-        dispatch.withdraw(calls, why=STOPPED)
+        calls = Call.objects.filter(thread=turn.conversation_id)
+        dispatch.abandon(calls.filter(turn=turn.pk), why=error or STOPPED)
+        if state == Turn.State.CANCELLED:
+            dispatch.withdraw(calls, why=STOPPED)
 
 
 def _running(**filters: Any) -> QuerySet[Turn]:

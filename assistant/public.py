@@ -8,6 +8,8 @@ from uuid import UUID
 from assistant.models import Attachment, Conversation, Turn
 from tools.models import Call
 
+LONGEST_INDENTED = 20_000  # Indenting is slow, and can make deep arguments sixty times as long.
+
 
 class PublicCall(TypedDict):
     id: UUID
@@ -55,7 +57,9 @@ class PublicMessage(TypedDict):
 
 def public_call(call: Call) -> PublicCall:
     # As text, because a browser that parsed them would round large numbers.
-    arguments = json.dumps(call.arguments, indent=2, ensure_ascii=False)
+    arguments = json.dumps(call.arguments, ensure_ascii=False)
+    if len(arguments) <= LONGEST_INDENTED:
+        arguments = json.dumps(call.arguments, ensure_ascii=False, indent=2)
     return {
         "id": call.id,
         "name": call.name,

@@ -41,7 +41,7 @@ def _keep_what_was_said(turn: Turn) -> None:
     said: dict[str, list[str]] = defaultdict(list)
     drafts: dict[str, dict[str, Draft]] = defaultdict(dict)
     reply = ""
-    for event in relay.stored_events(turn.pk):
+    for event in relay.salvage(turn.pk):
         match event:
             case {"type": "TEXT_MESSAGE_CONTENT", "messageId": reply, "delta": delta}:
                 said[reply].append(delta)
@@ -54,4 +54,5 @@ def _keep_what_was_said(turn: Turn) -> None:
     origin = dispatch.Origin(turn.user, turn.conversation_id, UUID(reply), turn.pk)
     journal.store_message(origin, "".join(said[reply]), reasoning="", native={})
     unfinished = list(drafts[reply].values())
-    dispatch.discard(unfinished, origin=origin, state=Call.State.CUT_OFF, why=ORPHANED)
+    cut = dispatch.reject_all(unfinished, origin=origin, state=Call.State.CUT_OFF, why=ORPHANED)
+    dispatch.store(cut)

@@ -4,9 +4,12 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from django.db import transaction
+
 from assistant.models import Conversation
 from assistant.providers.models import model_info
 from selection.offer import FIND_TOOLS, Utterance, find_tools, select_tools
+from tools import db
 from tools.execution import Result
 from tools.models import Call, Tool
 from tools.permissions import Permitted
@@ -22,15 +25,15 @@ class Toolbox:
         self.permitted = Permitted()  # The turn renews this before every round.
         self.offered: list[str] = conversation.offered
         self.rank_of: Callable[[str], int | None] = lambda name: None
-        self._stored: list[str] = self.offered
+        self._conversation = conversation
         self._room = model_info(conversation.model).max_tools - len(self.built_in)
 
-    @property
-    def changed(self) -> bool:
-        return self.offered != self._stored
-
-    def mark_stored(self) -> None:
-        self._stored = self.offered
+    def save(self) -> None:
+        """Remember the offer for the conversation's next turn."""
+        conversation, offered = self._conversation, self.offered
+        if offered != conversation.offered:
+            Conversation.objects.filter(pk=conversation.pk).update(offered=offered)
+            transaction.on_commit(lambda: setattr(conversation, "offered", offered))
 
     def specs(self) -> list[ToolSpec]:
         """What to send now: the offer, less whatever has been revoked since it was made."""
@@ -70,4 +73,5 @@ class Toolbox:
         self.offered = [*(name for name in self.offered if name not in names), *names][
             -self._room :
         ]
+        await db.persist(self.save)  # The next round may belong to another turn.
         return Result(Call.State.DONE, f"You can now call: {', '.join(names)}.")

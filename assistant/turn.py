@@ -4,10 +4,9 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Sequence
-from uuid import uuid4
+from uuid import UUID, uuid4
 
 from django.conf import settings
-from django.db import OperationalError
 
 from assistant import events, journal
 from assistant.accounting import count_round, milliseconds
@@ -34,7 +33,6 @@ _NOTICES = {
     Stop.CUT_OFF: "The answer was cut off at the model's output limit. Ask it to go on.",
     Stop.REFUSED: "The model refused to answer.",
 }
-_NO_DATABASE = "The database is unreachable. Your message is kept; retry in a minute."
 _BUG = "Something went wrong on the server. Your message is kept; retry, or tell an admin."
 
 
@@ -46,22 +44,26 @@ class TurnLoop:
         self.system = ""
         self.history: History = []
         self.may_wait = bool(opened.decided)  # Whether calls may be waiting when the turn ends.
+        self.shown_open: set[UUID] = set()  # Calls whose result the client has yet to hear.
 
     async def run(self) -> None:
         """Whatever happens, the stream ends with RUN_FINISHED or RUN_ERROR."""
-        started = time.monotonic()
-        self.feed.emit(events.run_started(self.conversation, self.turn))
-        state, error = await self._attempt()
-        self.turn.total_ms = milliseconds(started)
+        started, thread = time.monotonic(), self.opened.thread or self.conversation.pk
+        self.feed.emit(events.run_started(thread, self.turn))
+        ending = events.run_failed(_BUG)
         try:
-            waiting = await db.persist(self._close, state, error)
-        except journal.Lost:
-            self.turn.state, waiting = Turn.State.CANCELLED, []
-        except Exception:
-            logger.exception("Could not close the turn; it will be reclaimed")
-            self.turn.state, self.turn.error, waiting = Turn.State.FAILED, _NO_DATABASE, []
-        self.feed.emit(events.custom("usage", public_turn(self.turn)))
-        self.feed.close(events.run_ended(self.conversation, self.turn, waiting))
+            state, error = await self._attempt()
+            self.turn.total_ms = milliseconds(started)
+            closed, waiting = await db.persist(self._close, state, error)
+            self._tell(closed)
+            self.feed.emit(events.custom("usage", public_turn(self.turn)))
+            ending = events.run_ended(thread, self.turn, waiting)
+        except db.UNREACHABLE:
+            # Its lease will run out, and whoever reclaims it finds in Redis what was said.
+            logger.warning("Postgres stayed unreachable, so the turn is left to be reclaimed")
+            ending = events.run_failed(events.NO_DATABASE)
+        finally:
+            self.feed.close(ending)
 
     async def _attempt(self) -> tuple[Turn.State, str]:
         try:
@@ -72,16 +74,19 @@ class TurnLoop:
             return Turn.State.FAILED if self.brake.error else Turn.State.CANCELLED, self.brake.error
         except ProviderError as error:
             return Turn.State.FAILED, str(error)
-        except Exception as error:
+        except db.UNREACHABLE:
+            raise
+        except Exception:
             logger.exception("The turn failed")
-            return Turn.State.FAILED, _NO_DATABASE if isinstance(error, OperationalError) else _BUG
+            return Turn.State.FAILED, _BUG
         return Turn.State.FINISHED, ""
 
     async def _begin(self) -> bool:
         """Get ready for the first round. False if it is for another turn to take the model on."""
         if decided := self.opened.decided:
             await self._run_calls(decided, self.opened.tickets)
-            if not await db.persist(journal.take_on, decided[0]):
+            self.brake.check()
+            if not await db.persist(journal.take_on, self.turn, decided[0]):
                 return False
         await db.persist(self._load)
         if not decided:
@@ -117,7 +122,7 @@ class TurnLoop:
             self._notice(f"The model was stopped after {self.turn.rounds} rounds. Ask it to go on.")
             return False
         if gated:
-            if not await db.persist(journal.take_on, calls[0]):
+            if not await db.persist(journal.take_on, self.turn, calls[0]):
                 return False
             await db.persist(self._load)  # Other turns gave some of the results.
         else:
@@ -148,7 +153,6 @@ class TurnLoop:
         admitted = await db.persist(
             journal.store_reply, turn, reply, origin=origin, toolbox=self.toolbox, halt=self._halt()
         )
-        self.toolbox.mark_stored()
         if turn.cancel_requested:
             self.brake.pull()
         if failure:
@@ -205,12 +209,15 @@ class TurnLoop:
         await db.persist(dispatch.record, ticket.call, result)
         self._tell([ticket.call])
 
-    def _close(self, state: Turn.State, error: str) -> list[Call]:
+    def _close(self, state: Turn.State, error: str) -> tuple[list[Call], list[Call]]:
+        """The calls that the client has yet to hear were closed, and those that are waiting."""
         journal.close(self.turn, state, error)
-        return journal.waiting_calls(self.conversation.pk) if self.may_wait else []
+        closed = journal.closed_among(self.shown_open) if self.shown_open else []
+        return closed, journal.waiting_calls(self.conversation.pk) if self.may_wait else []
 
     def _tell(self, calls: Sequence[Call]) -> None:
         for call in calls:
+            (self.shown_open.add if call.state in Call.OPEN else self.shown_open.discard)(call.id)
             for event in events.call_changed(call):
                 self.feed.emit(event)
 

@@ -18,6 +18,7 @@ T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
 PATIENCE_SECONDS = 15
+UNREACHABLE = (OperationalError, InterfaceError)
 
 _threads = ThreadPoolExecutor(max_workers=8, thread_name_prefix="db")
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
@@ -45,7 +46,7 @@ async def persist(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -
     while True:
         try:
             return await run(function, *args, **kwargs)
-        except (OperationalError, InterfaceError):
+        except UNREACHABLE:
             if time.monotonic() > deadline:
                 raise
             logger.warning("Postgres is unreachable; trying again")

@@ -1,6 +1,6 @@
 """The gate, and the promise of exactly one result.
 
-A call is stored before anything runs. Only `admit` and `approve` issue a ticket to run one, and
+A call is stored before anything runs. Only `judge` and `approve` issue a ticket to run one, and
 a result is written only over an open state, so the first result is also the last.
 """
 
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 from django.conf import settings
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
@@ -24,6 +24,9 @@ from tools.models.tool import LONGEST_TIMEOUT
 from tools.permissions import permitted_tools
 
 State = Call.State
+
+JUDGING_SECONDS = 3  # Of CPU, for all the calls of one reply.
+_OUT_OF_TIME = Rejected("The calls before this one took too long to check. Make fewer at once.")
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,7 @@ class Origin:
 
 
 class Ticket(NamedTuple):
-    """Leave to run a call once, valid when the transaction that issued it has committed."""
+    """Leave to run a call once, valid once the call is committed as running."""
 
     call: Call
     finished: FinishedCall
@@ -58,26 +61,30 @@ class InvalidEdit(Exception):
     """The user's edit can't run. The call goes on waiting."""
 
 
-def admit(
+def admit(drafts: Sequence[Draft], *, origin: Origin) -> Admitted:
+    return store(judge(drafts, origin=origin))
+
+
+def judge(
     drafts: Sequence[Draft],
     *,
     origin: Origin,
     built_in: Mapping[str, Tool] = {},
     rank_of: Callable[[str], int | None] = lambda name: None,
 ) -> Admitted:
-    """Store the calls of a reply that ended cleanly, each as invalid, waiting or running."""
+    """Find each call of a reply that ended cleanly to be invalid, waiting or free to run."""
     permitted = permitted_tools(origin.user).tools
-    admitted = Admitted([], [])
+    judged, deadline = Admitted([], []), time.thread_time() + JUDGING_SECONDS
     for position, draft in enumerate(drafts):
         call = _new_call(draft, position, origin)
-        admitted.calls.append(call)
+        judged.calls.append(call)
         tool = permitted.get(draft.name) or (built_in.get(draft.name) if permitted else None)
         if tool is None:  # A forbidden tool and a missing one look the same.
             call.state, call.result = State.INVALID, "There is no such tool. Use one that you have."
             continue
         call.tool_id, call.read_only, call.rank = tool.pk, tool.read_only, rank_of(tool.name)
         call.source_name = tool.source.name if tool.pk else ""
-        finished = finish(draft, tool)
+        finished = finish(draft, tool) if time.thread_time() < deadline else _OUT_OF_TIME
         if isinstance(finished, Rejected):
             call.state, call.result = State.INVALID, storable(f"Not run. {finished.reason}")
             continue
@@ -86,17 +93,22 @@ def admit(
             call.state, call.tool_fingerprint = State.WAITING, tool.fingerprint
         else:
             call.state = State.RUNNING
-            admitted.tickets.append(Ticket(call, finished, origin.user))
-    Call.objects.bulk_create(admitted.calls)
-    return admitted
+            judged.tickets.append(Ticket(call, finished, origin.user))
+    return judged
 
 
-def discard(drafts: Sequence[Draft], *, origin: Origin, state: State, why: str) -> list[Call]:
-    """Store the calls of a reply that did not end cleanly. However whole they look, none runs."""
+def reject_all(drafts: Sequence[Draft], *, origin: Origin, state: State, why: str) -> Admitted:
+    """For a reply that did not end cleanly. However whole its calls look, none runs."""
     calls = [_new_call(draft, position, origin) for position, draft in enumerate(drafts)]
     for call in calls:
         call.state, call.result = state, f"Not run. {why}"
-    return Call.objects.bulk_create(calls)
+    return Admitted(calls, [])
+
+
+def store(judged: Admitted) -> Admitted:
+    """Safe to repeat, for when it is not known whether a commit went through."""
+    Call.objects.bulk_create(judged.calls, ignore_conflicts=True)
+    return judged
 
 
 def needs_approval(tool: Tool, origin: Origin) -> bool:
@@ -107,7 +119,9 @@ def needs_approval(tool: Tool, origin: Origin) -> bool:
         return False
     # Text in a file or a result may have told the model to send private data out.
     answered = Call.objects.filter(thread=origin.thread, state__in=[State.DONE, State.FAILED])
-    foreign = answered.exclude(source_name__in=["", tool.source.name])
+    # Python functions share a source only in name: each may read or reach anything.
+    own = Q(tool=tool) if tool.source.kind == "python" else Q(source_name=tool.source.name)
+    foreign = answered.exclude(own).exclude(source_name="")
     return origin.has_attachments or foreign.exists()
 
 

@@ -46,7 +46,9 @@ async def execute(call: FinishedCall, *, user: User, idempotency_key: str) -> Re
         return _unanswered(tool, _fit(str(error), tool))
     except TimeoutError:
         return _unanswered(tool, f"The tool did not answer within {tool.timeout_seconds:g} s.")
-    except Exception as error:
+    except (Exception, SystemExit, asyncio.CancelledError) as error:
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise  # We are being stopped. Otherwise even a cancellation is the tool's own fault.
         # Only the type is passed on: an unforeseen message could hold a credential.
         logger.warning("Tool %s raised %s", tool.name, type(error).__name__)
         return _unanswered(tool, f"The tool broke off with {type(error).__name__}.")

@@ -1,8 +1,10 @@
 """Checking a schema, and checking arguments against one."""
 
+import math
 import threading
 import time
 from collections.abc import Iterator
+from functools import cache
 from itertools import islice
 from types import SimpleNamespace
 from typing import Any
@@ -13,21 +15,26 @@ from jsonschema import Draft202012Validator, FormatChecker, _keywords, _legacy_k
 from jsonschema.exceptions import SchemaError, best_match
 from jsonschema.exceptions import ValidationError as Mismatch
 from jsonschema.protocols import Validator
-from jsonschema.validators import validator_for
+from jsonschema.validators import extend, validator_for
 from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
-PATTERN_SECONDS = 0.5
+CHECK_SECONDS = 1.0  # Of CPU, for one call's arguments.
 PROBLEMS_SHOWN = 5
 
-_patterns = threading.local()
+_check = threading.local()
+
+
+def _seconds_left() -> float:
+    left: float = getattr(_check, "deadline", math.inf) - time.thread_time()
+    if left <= 0:
+        raise TimeoutError
+    return min(left, CHECK_SECONDS)
 
 
 def _search(pattern: str, text: str) -> Any:
-    left = getattr(_patterns, "deadline", float("inf")) - time.monotonic()
-    timeout = min(max(left, 1e-6), PATTERN_SECONDS)
-    return regex.search(pattern, text, timeout=timeout, concurrent=True)
+    return regex.search(pattern, text, timeout=_seconds_left(), concurrent=True)
 
 
 # Four keywords match patterns, through `re`, which can backtrack for ever and lacks \p{L}.
@@ -41,6 +48,29 @@ _formats.checks("regex", regex.error)(lambda p: not isinstance(p, str) or bool(r
 
 def _dialect(schema: dict[str, Any]) -> type[Validator]:
     return validator_for(schema, default=Draft202012Validator)
+
+
+@cache
+def _bounded(dialect: Any) -> Any:
+    """The dialect, less two ways to take for ever: recursive unions, and comparing all pairs."""
+
+    def reference(*arguments: Any) -> Any:
+        _seconds_left()
+        return dialect.VALIDATORS["$ref"](*arguments)
+
+    def unique(validator: Any, wanted: bool, items: Any, schema: Any) -> Iterator[Mismatch]:
+        if wanted and isinstance(items, list) and len(set(map(_hashable, items))) < len(items):
+            yield Mismatch("the items must all be different")
+
+    return extend(dialect, {"$ref": reference, "uniqueItems": unique})  # type: ignore[no-untyped-call]
+
+
+def _hashable(value: Any) -> object:
+    if isinstance(value, dict):
+        return frozenset((key, _hashable(item)) for key, item in value.items())
+    if isinstance(value, list):
+        return "list", *map(_hashable, value)
+    return isinstance(value, bool), value  # In JSON, true is not 1.
 
 
 def _resource(schema: dict[str, Any]) -> Resource[Any]:
@@ -98,19 +128,21 @@ class Checker:
     def __init__(self, schema: dict[str, Any]) -> None:
         self._schema = schema
         # With an empty registry, a remote $ref is an error and never a request.
-        self._validator = _dialect(schema)(schema, registry=Registry())
+        # Without $schema, a $ref to the root doesn't switch back to the unbounded dialect.
+        rules = {keyword: value for keyword, value in schema.items() if keyword != "$schema"}
+        self._validator = _bounded(_dialect(schema))(rules, registry=Registry())
 
     def problems(self, arguments: dict[str, Any]) -> list[str]:
-        _patterns.deadline = time.monotonic() + PATTERN_SECONDS
+        _check.deadline = time.thread_time() + CHECK_SECONDS
         try:
             errors = islice(self._validator.iter_errors(arguments), PROBLEMS_SHOWN)
             return [*self._undeclared(arguments), *(_describe(best_match([e])) for e in errors)]
         except TimeoutError:
-            return ["A value took too long to match against the schema's pattern."]
+            return ["They took too long to check. Send simpler or fewer values."]
         except (Unresolvable, RecursionError, OverflowError, regex.error):
             return ["These arguments could not be checked against the tool's schema."]
         finally:
-            del _patterns.deadline
+            del _check.deadline
 
     def _undeclared(self, arguments: dict[str, Any]) -> list[str]:
         """JSON Schema allows extras by default, but ignoring a misnamed filter widens a query."""

@@ -1,7 +1,9 @@
 """The endpoint for stock AG-UI clients. Their history, tools, state and context are ignored."""
 
+from dataclasses import replace
 from typing import Any
 
+from django.conf import settings
 from django.http import StreamingHttpResponse
 from rest_framework import serializers
 from rest_framework.exceptions import ValidationError
@@ -24,8 +26,10 @@ class ResumeSerializer(Input):
 
 class RunSerializer(Input):
     threadId = serializers.CharField(max_length=200)
-    messages = serializers.ListField(child=serializers.JSONField(), default=list)
-    resume = serializers.ListField(child=ResumeSerializer(), default=list, allow_null=True)
+    messages = serializers.ListField(default=list)
+    resume = ResumeSerializer(  # type: ignore[call-arg]
+        many=True, default=list, allow_null=True, max_length=settings.TOOLCRIB_MAX_REPLY_CALLS
+    )
     forwardedProps = serializers.JSONField(default=dict, allow_null=True, help_text="`model`.")
 
 
@@ -34,17 +38,32 @@ class Run(StreamView):
     def post(self, request: Request) -> StreamingHttpResponse:
         """Answer the interrupts in `resume`, or else send the last user message."""
         user, run = user_of(request), valid(RunSerializer, request.data)
-        if run["resume"]:
-            return launch(entry.decide(user=user, decisions=[*map(_decision, run["resume"])]))
-        thread, props = run["threadId"], run["forwardedProps"]
-        model = {"model": props["model"]} if isinstance(props, dict) and "model" in props else {}
-        message = valid(MessageSerializer, {"text": _last_user_text(run["messages"]), **model})
-        conversation = find_thread(user, thread)
-        return launch(
-            entry.send_message(
-                user=user, conversation=conversation, client_thread=thread, **message
+        decisions = [_decision(answer) for answer in run["resume"] or ()]
+        if decisions and not _spoke_since(decisions[0], run["messages"]):
+            opened = entry.decide(user=user, decisions=decisions)
+        elif any(decision.approve for decision in decisions):
+            raise ValidationError({"resume": ["Approve first, then send the new message."]})
+        else:  # A new message withdraws whatever is waiting.
+            conversation = find_thread(user, run["threadId"])
+            opened = entry.send_message(
+                user=user, conversation=conversation, client_thread=run["threadId"], **_message(run)
             )
-        )
+        return launch(replace(opened, thread=run["threadId"]))
+
+
+def _message(run: dict[str, Any]) -> dict[str, Any]:
+    props = run["forwardedProps"]
+    model = {"model": props["model"]} if isinstance(props, dict) and "model" in props else {}
+    return valid(MessageSerializer, {"text": _last_user_text(run["messages"]), **model})
+
+
+def _spoke_since(decision: entry.Decision, messages: list[Any]) -> bool:
+    """Whether the client's history goes on from the waiting call to a new user message."""
+    return any(map(_is_from_user, messages[-1:])) and str(decision.approval) in str(messages[:-1])
+
+
+def _is_from_user(message: Any) -> bool:
+    return isinstance(message, dict) and message.get("role") == "user"
 
 
 def _decision(answer: dict[str, Any]) -> entry.Decision:
@@ -58,8 +77,8 @@ def _decision(answer: dict[str, Any]) -> entry.Decision:
 
 
 def _last_user_text(messages: list[Any]) -> str:
-    said = (m for m in reversed(messages) if isinstance(m, dict) and m.get("role") == "user")
-    content = next(said, {}).get("content")
+    last: dict[str, Any] = next(filter(_is_from_user, reversed(messages)), {})
+    content = last.get("content")
     texts = []
     for part in content if isinstance(content, list) else [{"type": "text", "text": content}]:
         match part:

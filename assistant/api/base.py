@@ -13,7 +13,6 @@ from assistant.api.formats import EventStreamRenderer, FastJSONRenderer
 from assistant.api.serializers import Input, RefusalSerializer
 from tools.models import User
 
-
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 

@@ -20,10 +20,15 @@ POLL_SECONDS = 1.0
 
 
 async def follow(turn: Turn, *, after: int) -> AsyncIterator[bytes]:
-    if live := worker.turns.get(turn.pk):
-        async for frames in live.feed.follow(after):
+    live = worker.turns.get(turn.pk)
+    try:
+        async for frames in live.feed.follow(after) if live else _from_afar(turn, after):
             yield frames
-        return
+    except db.UNREACHABLE:
+        yield frame(events.run_failed(events.NO_DATABASE))
+
+
+async def _from_afar(turn: Turn, after: int) -> AsyncIterator[bytes]:
     running = turn.state == Turn.State.RUNNING
     while True:
         # The last frames reach Redis a moment after the turn has ended in Postgres.
@@ -55,8 +60,8 @@ async def _listen(turn: Turn, after: int, *, seconds: float) -> Heard:
 def _stored_ending(turn: Turn, *, from_start: bool) -> bytes:
     conversation = Conversation.objects.filter(turns=turn).first()
     if conversation is None:
-        return frame({"type": "RUN_ERROR", "message": "The conversation was deleted."})
+        return frame(events.run_failed("The conversation was deleted."))
     turn.refresh_from_db()
-    start = [events.run_started(conversation, turn)] if from_start else []
-    ending = events.run_ended(conversation, turn, journal.waiting_calls(conversation.pk))
+    start = [events.run_started(conversation.pk, turn)] if from_start else []
+    ending = events.run_ended(conversation.pk, turn, journal.waiting_calls(conversation.pk))
     return b"".join(map(frame, [*start, events.snapshot(conversation), ending]))

@@ -95,11 +95,12 @@ class Relay:
         await self._redis.aclose()
 
 
-def stored_events(turn: UUID) -> list[dict[str, Any]]:
-    """The turn's events from its start, as far as Redis has them."""
+def salvage(turn: UUID) -> list[dict[str, Any]]:
+    """An orphaned turn's events from its start, as far as Redis has them."""
     try:
         with redis.Redis.from_url(settings.REDIS_URL, **_CLIENT) as client:
             entries: Any = client.xrange(_key(turn))
+            client.expire(_key(turn), KEEP_ENDED_SECONDS)
     except redis.RedisError:
         logger.warning("Redis is unreachable, so the unfinished reply of turn %s is lost", turn)
         return []

@@ -104,8 +104,8 @@ class Message(models.Model):
     context = models.TextField(blank=True, help_text="The date and time zone, for the model.")
     reasoning = models.TextField(blank=True)
     native = ExactJSONField(default=dict, help_text="What only its own provider needs back.")
-    taken_on = models.BooleanField(
-        default=False, help_text="For a reply whose calls waited: a turn has gone on from it."
+    taken_on_by = models.UUIDField(
+        null=True, help_text="For a reply whose calls waited: the turn that went on from it."
     )
 
     class Meta:

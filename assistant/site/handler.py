@@ -1,7 +1,8 @@
 """Django's ASGI handler, arranged for sync views that return async streams."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import IO, Any
 
 from asgiref.sync import sync_to_async
 from django.core.handlers.asgi import ASGIHandler
@@ -27,6 +28,14 @@ class Handler(ASGIHandler):
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         await self.handle(scope, receive, send)
+
+    def create_request(self, scope: Any, body_file: IO[bytes]) -> Any:
+        size = body_file.seek(0, os.SEEK_END)
+        body_file.seek(0)
+        request, refusal = super().create_request(scope, body_file)
+        if request and size:  # Parsers would take a chunked body, which has no length, for empty.
+            request.META["CONTENT_LENGTH"] = str(size)
+        return request, refusal
 
     async def get_response_async(self, request: HttpRequest) -> Any:
         return await self._static_or_view(request)

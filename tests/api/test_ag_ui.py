@@ -85,6 +85,18 @@ def test_only_an_express_yes_from_the_owner_runs_a_write(alice, outsider, model,
     assert backend.ran == [("send_mail", MAIL)]
 
 
+def test_a_new_message_beside_an_interrupt_is_never_dropped(alice, model, backend):
+    model.will_call("send_mail", **MAIL)
+    (approval,) = run(alice).approvals
+    call = {"id": "2", "role": "assistant", "toolCalls": [{"id": approval}]}
+    messages = [call, {"id": "3", "role": "user", "content": "Never mind"}]
+    cancelled = [{"interruptId": approval, "status": "cancelled"}]
+
+    assert run(alice, messages=messages, resume=answer(approval, approved=True)).status == 400
+    assert run(alice, messages=messages, resume=cancelled).text == "Done."
+    assert "Never mind" in str(model.requests[-1].body) and backend.ran == []
+
+
 def test_a_file_in_a_message_is_refused_rather_than_dropped(alice):
     image = {"type": "image", "source": {"type": "url", "value": "https://example.org/a.png"}}
 

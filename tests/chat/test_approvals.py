@@ -5,12 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
+from django.contrib.auth.models import Group
 from django.utils import timezone
 
 from assistant import tasks
-from tests.support.desk import TEXT, listed
+from tests.support.desk import TEXT, fillers, listed
 from tests.support.model import Script
 from tools.models import Call, Source, Tool
+from tools.sources.python import register_python_tools
 
 MAIL = {"to": "kim@example.org", "body": "Running late"}
 
@@ -108,6 +110,22 @@ def test_an_approval_expires(alice, asked, backend):
     assert "expired" in alice.calls_in(asked.conversation)[0]["result"] and backend.ran == []
 
 
+def test_finds_and_the_models_choice_are_up_to_date_after_an_approval(
+    alice, model, grant, settings
+):
+    grant(fillers(30))
+    calls = [("find_tools", ['{"query": "invoices"}']), ("send_mail", [json.dumps(MAIL)])]
+    model.will(Script(calls=calls))
+    (approval,) = alice.says("Read pressure gauge 3 of the boiler").approvals
+    settings.TOOLCRIB_MODELS = ["anthropic:scripted"]
+
+    alice.approves(approval)
+
+    before, after = model.requests
+    assert "find_invoices" in set(after.tool_names) - set(before.tool_names)
+    assert after.wire == "anthropic"
+
+
 class TestAToolThatSendsDataOutside:
     @pytest.fixture(autouse=True)
     def web_search(self, alice, grant):
@@ -126,6 +144,15 @@ class TestAToolThatSendsDataOutside:
         model.will_call("web_search", q="Acme owes 12,000")
 
         assert alice.says("Search", to=conversation).states == ["waiting"]
+
+    def test_waits_after_another_python_functions_result(self, alice, model):
+        register_python_tools()
+        alice.user.groups.add(Group.objects.get(name="starter"))
+        Tool.objects.filter(name="world_clock").update(sends_outside=True)
+        for name in ("world_clock", "world_clock", "recall_notes", "world_clock"):
+            model.will_call(name)
+
+        assert alice.says("Time").states == ["running", "done"] * 3 + ["waiting"]
 
     def test_waits_after_an_attachment(self, alice, model):
         conversation = alice.says("Hello").conversation

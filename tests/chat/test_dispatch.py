@@ -1,5 +1,6 @@
 """Nothing runs on anything but the finished arguments, and every call has one result."""
 
+import asyncio
 import json
 
 import pytest
@@ -92,12 +93,35 @@ def test_a_bad_call_is_told_what_was_wrong_and_the_turn_goes_on(alice, model, ba
         assert complaint in result
 
 
-def test_a_pattern_cannot_hang_a_worker(alice, model, backend, grant):
-    grant([listed("match", "Match.", {"text": {"pattern": "^(a|aa)+$"}}, read_only=True)])
-    model.will_call("match", text="a" * 200 + "b")
+def test_no_schema_can_hang_a_worker(alice, model, backend, grant):
+    tree = {"type": "array", "items": {"$ref": "#/properties/tree"}}
+    fields = {
+        "text": {"pattern": "^(a|aa)+$"},
+        "tree": {"anyOf": [tree, tree]},
+        "rows": {"uniqueItems": True},
+    }
+    grant([listed("match", "Match.", {}, fields, read_only=True)])
+    rows = [{"n": n} for n in (True, *range(30_000))]
+    calls = [{"text": "a" * 200 + "b"}, {"tree": json.loads("[" * 50 + "1" + "]" * 50)}]
+    calls += [{"rows": rows}, {"rows": [{"n": 1}, {"n": 1.0}]}]
+    for arguments in calls:
+        model.will(Script(calls=[("match", [json.dumps(arguments)])]))
 
-    assert alice.says("Match").states == ["invalid"]
-    assert "took too long" in model.requests[1].results[0] and backend.ran == []
+    assert alice.says("Match").states == ["invalid", "invalid", "running", "done", "invalid"]
+    assert all("took too long" in result for result in model.requests[2].results)
+
+
+@pytest.mark.parametrize("error", [asyncio.CancelledError, SystemExit, KeyError])
+def test_whatever_a_tool_raises_becomes_its_result(alice, model, monkeypatch, error):
+    async def run(invocation):
+        raise error
+
+    monkeypatch.setattr("tools.sources.http.run", run)
+    model.will_call("find_invoices", client="Acme")
+
+    turn = alice.says("Invoices")
+
+    assert turn.states == ["running", "failed"] and turn.text == "Done."
 
 
 def test_parallel_reads_overlap(alice, model, backend):

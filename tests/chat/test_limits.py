@@ -40,6 +40,15 @@ def test_a_request_over_the_cap_is_refused_with_or_without_a_length(alice, setti
         assert turn.status == 413 and "1 MB" in turn.detail
 
 
+def test_a_chunked_body_is_read_like_any_other(alice):
+    options = {
+        "content": iter([b'{"text":', b'"Hi"}']),
+        "headers": {"Content-Type": "application/json"},
+    }
+
+    assert alice.hears("POST", "/api/conversations/", **options).text == "Done."
+
+
 def test_turns_a_minute_are_counted_for_each_user(alice, outsider, settings):
     settings.TOOLCRIB_TURNS_PER_MINUTE = 2
 

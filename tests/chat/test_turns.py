@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from assistant.live.worker import worker
 from tests.support.chat import eventually
 from tests.support.model import Script
+from tools import db
 
 STORY = " ".join(f"word{n}" for n in range(40))
 
@@ -66,6 +67,37 @@ def test_stopping_abandons_a_read_but_lets_a_write_finish(alice, model, backend)
 
     assert (read.states, read.ending) == (["running", "cancelled"], "cancelled")
     assert (write.states, write.ending) == (["running", "done"], "cancelled")
+
+
+def test_stopping_withdraws_a_waiting_write_and_says_so(alice, model, backend):
+    backend.delay = 0.6
+    mail = ("send_mail", ['{"to": "kim@example.org", "body": "Hi"}'])
+    model.will(Script(calls=[("find_invoices", ['{"client": "Acme"}']), mail]))
+
+    with alice.starts("Both") as turn:
+        turn.listen(until=lambda heard: heard.states)
+        alice.cancels(turn.id)
+        turn.listen()
+
+    assert turn.states == ["running", "waiting", "cancelled", "withdrawn"]
+    assert turn.ending == "cancelled"
+
+
+def test_a_commit_that_was_never_confirmed_is_safe_to_repeat(alice, model, backend, monkeypatch):
+    run = db.run
+
+    async def run_twice(function, *arguments, **options):
+        await run(function, *arguments, **options)
+        return await run(function, *arguments, **options)
+
+    monkeypatch.setattr(db, "persist", run_twice)
+    model.will_call("find_invoices", client="Acme")
+    model.will_call("send_mail", to="kim@example.org", body="Hi")
+
+    asked = alice.says("Mail the invoices")
+
+    assert alice.approves(asked.approvals[0]).text == "Done." and len(backend.hits) == 2
+    assert len(alice.reads(asked.conversation)["messages"]) == 4
 
 
 def test_of_two_racing_messages_one_is_refused(alice, model):
