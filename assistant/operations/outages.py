@@ -43,8 +43,6 @@ def unavailable() -> HttpResponse:
 
 
 class OutageMiddleware:
-    """Sync only, and last: Django then runs the middleware above it in one thread hop, not 13."""
-
     def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
         self.get_response = get_response
 

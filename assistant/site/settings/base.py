@@ -62,7 +62,6 @@ INSTALLED_APPS = [
     "simple_history",
 ]
 MIDDLEWARE = [
-    "servestatic.middleware.ServeStaticMiddleware",
     "django.middleware.security.SecurityMiddleware",
     "assistant.pages.policy.content_security_policy",
     "django.contrib.sessions.middleware.SessionMiddleware",
