@@ -25,7 +25,8 @@ def sync_due() -> None:
 def sync_one(source_id: int) -> None:
     try:
         sync_source(Source.objects.get(pk=source_id))
-    except (SourceError, Source.DoesNotExist) as error:
-        logger.warning("Could not sync source %s: %s", source_id, error)
+    except (SourceError, Source.DoesNotExist):
+        # The cause can quote a command's stderr, which may hold anything.
+        logger.warning("Could not sync source %s. Its page in the admin says why.", source_id)
     finally:
         release_connection()

@@ -12,6 +12,7 @@ from tests.credentials.helpers import SECRET, desk, enter, form_for, sent
 from tests.sources.helpers import call
 from tools.credentials import auth_for
 from tools.credentials.personal import pasted_token, save_token
+from tools.credentials.shared import attach_extras
 from tools.models import Credential, Source, User
 from tools.registry import catalogue, current_version
 
@@ -188,3 +189,14 @@ def test_a_missing_key_is_named_and_loses_nothing(source, backend, settings):
     call_command("rotate_keys", stdout=StringIO())
     settings.TOOLCRIB_ENCRYPTION_KEYS = ["new" * 11]
     assert sent(backend) == f"Bearer {SECRET}"
+
+
+def test_settings_stay_readable_and_a_key_in_the_address_does_not(source, backend):
+    Source.objects.update(url=f"{backend.url}/?api_key=hunter2&lang=english")
+    backend.body = "?api_key=hunter2&lang=english"
+    assert call("find").text == "?api_key=[redacted]&lang=english"
+
+    extras = {"Use-Auth": "true", "Site": "acme-platform-engineering.example", "Id": "a1" * 10}
+    attach_extras(Source.objects.get(), extras).save()
+    backend.body = " ".join([*extras.values(), "hunter2"])
+    assert call("find").text == "true acme-platform-engineering.example [redacted] [redacted]"

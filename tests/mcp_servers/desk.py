@@ -1,16 +1,14 @@
-"""A small MCP server. Run as a script, it speaks stdio; `--legacy` makes it an older one."""
+"""A small MCP server. Run as a script, it speaks stdio."""
 
 import json
 import os
-import sys
-import time
 
 import anyio
 from mcp import MCPError, types
 from mcp.server import Server
 from mcp.server.stdio import stdio_server
 
-NAMES = ["echo", "reply", "whoami", "wait", "freeze", "crash", "refuse", "ask", "two_rounds"]
+NAMES = ["echo", "reply", "whoami", "wait", "refuse", "ask", "two_rounds"]
 CURSORS = [None, "", "last"]  # An empty cursor is a cursor.
 
 
@@ -39,12 +37,6 @@ def desk(ran):
                 answer["environment"] = {} if headers else dict(os.environ)
             case "wait":
                 await anyio.sleep(params.arguments["seconds"])
-            case "freeze":
-                time.sleep(60)  # noqa: ASYNC251 (a server that blocks is the point)
-            case "crash":
-                async with await anyio.open_file(params.arguments["note"], "a") as note:
-                    await note.write("ran\n")
-                os._exit(1)
             case "refuse":
                 raise MCPError(types.INVALID_PARAMS, "No such customer.")
             case "ask":
@@ -66,8 +58,4 @@ async def serve():
 
 
 if __name__ == "__main__":
-    if "--legacy" in sys.argv:
-        probe = json.loads(os.read(0, 65_536))
-        error = {"code": types.METHOD_NOT_FOUND, "message": "Method not found"}
-        print(json.dumps({"jsonrpc": "2.0", "id": probe["id"], "error": error}), flush=True)
     anyio.run(serve)

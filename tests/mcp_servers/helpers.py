@@ -9,6 +9,7 @@ from tools.execution import execute
 from tools.models import Source, Tool, User
 
 DESK = str(Path(__file__).with_name("desk.py"))
+PLAIN = str(Path(__file__).with_name("plain.py"))
 ALICE, BOB, CAROL = User(pk=1), User(pk=2), User(pk=3)
 
 

@@ -6,11 +6,12 @@ import pytest
 
 from tests.mcp_servers.desk import NAMES
 from tests.mcp_servers.helpers import DESK, answer
-from tests.sources.helpers import import_command
+from tests.sources.helpers import import_command, imported
 from tools.credentials.shared import Secrets, set_secrets
 from tools.models import Credential, Source, Tool
 from tools.sources import SourceError
-from tools.sources.mcp import is_servers_file, sources_in
+from tools.sources.mcp.servers_file import is_servers_file, sources_in
+from tools.tasks import sync_one
 
 TIME = {"command": "uvx", "args": ["mcp-server-time"]}
 
@@ -67,9 +68,9 @@ def test_an_unusable_entry_is_skipped_with_a_reason_that_quotes_no_secret(entry,
     assert reason in skipped["bad"] and "hunter2" not in skipped["bad"]
 
 
-def test_a_file_with_nothing_usable_is_refused():
+def test_a_file_with_nothing_usable_is_refused(db):
     with pytest.raises(SourceError, match="time: It is disabled"):
-        sources_in({"mcpServers": {"time": TIME | {"disabled": True}}}, name="clock")
+        imported({"mcpServers": {"time": TIME | {"disabled": True}}})
 
 
 def test_an_imported_file_works_and_leaves_its_secrets_encrypted(
@@ -111,3 +112,46 @@ def test_importing_again_keeps_the_credential_that_an_admin_entered(
 
     assert seen == {"Bearer hunter2"}
     assert Credential.objects.get().sealed == credential.sealed
+
+
+def test_an_address_that_ends_in_mcp_is_imported_as_a_server(transactional_db, server):
+    for _ in range(2):
+        printed = import_command(server.url, "--source", "desk")
+
+    assert list(Source.objects.values_list("name", "kind", "url")) == [("desk", "mcp", server.url)]
+    assert f"{len(NAMES)} unchanged" in printed
+
+
+def test_a_server_that_fails_is_named_and_the_others_are_imported(
+    transactional_db, server, tmp_path
+):
+    servers = {"broken": {"command": str(tmp_path / "missing")}, "well": {"url": server.url}}
+    (tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": servers}))
+
+    printed = import_command(tmp_path / "mcp.json", "--source", "desk")
+
+    assert "Skipped broken: The MCP server could not be started" in printed
+    assert Source.objects.get().name == "desk-well"
+
+
+def test_a_file_that_grows_or_shrinks_updates_the_same_sources(transactional_db, server, tmp_path):
+    servers = {"a": {"url": server.url}, "b": {"url": f"{server.url}?team=b"}}
+
+    for keys in ("a", "ab", "b"):
+        (tmp_path / "mcp.json").write_text(json.dumps({"servers": {k: servers[k] for k in keys}}))
+        import_command(tmp_path / "mcp.json", "--source", "desk")
+
+    assert dict(Source.objects.values_list("name", "url")) == {
+        "desk": servers["a"]["url"],
+        "desk-b": servers["b"]["url"],
+    }
+
+
+def test_a_failed_sync_shows_stderr_to_the_admin_and_logs_none(transactional_db, caplog):
+    config = {"command": sys.executable, "args": ["-c", "raise SystemExit('hunter2')"]}
+    source = Source.objects.create(name="desk", kind="mcp", config=config)
+
+    sync_one(source.pk)
+
+    assert "hunter2" in source.sync_state.error
+    assert "Could not sync" in caplog.text and "hunter2" not in caplog.text

@@ -11,7 +11,7 @@ from tests.mcp_servers.helpers import (
     ALICE,
     BOB,
     CAROL,
-    DESK,
+    PLAIN,
     answer,
     at,
     command,
@@ -84,9 +84,8 @@ def test_a_command_gets_its_own_variables_and_none_of_ours(call, monkeypatch, se
     given = {"DESK_TOKEN": "open-sesame", "DESK_URL": "https://desk.example"}
     settings.TOOLCRIB_MCP_IDLE_SECONDS = 0.05
 
-    seen = answer(call(command(DESK, "--legacy", environment=given), "whoami"))
+    seen = answer(call(command(PLAIN, environment=given), "whoami"))
 
-    assert seen["revision"] == "2025-11-25"
     assert seen["environment"]["DESK_TOKEN"] == "[redacted]"
     assert seen["environment"]["DESK_URL"] == "https://desk.example"
     assert not {"OPENAI_API_KEY", "TOOLCRIB_HOME"} & set(seen["environment"])
@@ -94,7 +93,7 @@ def test_a_command_gets_its_own_variables_and_none_of_ours(call, monkeypatch, se
 
 
 def test_a_server_that_crashed_is_started_again_and_no_write_is_repeated(worker, call, tmp_path):
-    source, note = command(DESK), tmp_path / "note"
+    source, note = command(PLAIN), tmp_path / "note"
     first = answer(call(source, "whoami"))["pid"]
     os.kill(first, signal.SIGKILL)
     assert eventually(lambda: not is_running(first))
@@ -109,7 +108,7 @@ def test_a_server_that_crashed_is_started_again_and_no_write_is_repeated(worker,
 
 
 def test_a_server_that_hangs_is_replaced_and_none_outlives_its_loop():
-    source = command(DESK)
+    source = command(PLAIN)
 
     async def use():
         stuck = answer(await send(source, "whoami"))["pid"]
@@ -157,3 +156,11 @@ def test_a_worker_that_calls_no_mcp_server_never_loads_the_sdk():
     )
 
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
+
+
+def test_a_server_on_this_machine_is_reached_without_the_proxy(server, call, backend, monkeypatch):
+    monkeypatch.setenv("http_proxy", backend.url)
+    monkeypatch.setenv("no_proxy", "")
+
+    assert call(at(server.url), "echo").state == "done"
+    assert backend.hits == []

@@ -8,6 +8,7 @@ from django.test import Client
 
 from tests.mcp_servers.authorizer import Authorizer
 from tests.mcp_servers.helpers import answer, send
+from tools.credentials import auth_for
 from tools.credentials.shared import Secrets, set_secrets
 from tools.models import Credential, PersonalSecret, Source, Tool, User
 from tools.registry import current_version
@@ -41,7 +42,8 @@ class Person:
     def consents(self, yes=True):
         """The address that the authorization server sends the browser back to."""
         self._authorizer.person = self.user.username if yes else None
-        return httpx.get(self.presses("connect").context["url"]).headers["Location"]
+        url = self.presses("connect").context["url"]
+        return httpx.get(url, trust_env=False, verify=False).headers["Location"]
 
     def opens(self, url):
         return self.browser.get(url, follow=True).text
@@ -155,3 +157,16 @@ def test_tools_are_listed_with_an_admins_connection_and_nobody_elses(mail, alice
 
     assert async_to_sync(mcp.list_tools)(mail).tools
     assert set(authorizer.callers) == {"root"}
+
+
+def test_calls_made_side_by_side_all_get_the_token_that_replaces_a_refused_one(mail, alice):
+    alice.signs_in()
+
+    async def tokens():
+        refused = await auth_for(mail, alice.user)
+        refused.forget()
+        return refused, *await asyncio.gather(*(auth_for(mail, alice.user) for _ in range(2)))
+
+    refused, first, second = asyncio.run(tokens())
+
+    assert refused.headers != first.headers == second.headers

@@ -35,6 +35,7 @@ def test_yaml_holds_only_what_json_can():
     [
         (b'{"tools": [{"name": ', "invalid JSON.*line 1"),
         (b"tools:\n  - a\n b: [", "invalid YAML on line 3"),
+        (b'/* One\ntwo */ {"a": 1\n"b": 2}', "invalid JSON.*line 3"),
         (b"", "empty"),
         (b"name: caf\xe9", "not UTF-8"),
         (b"just: words", "not an OpenAPI document"),
@@ -85,3 +86,9 @@ def test_a_dry_run_changes_nothing(db, tmp_path):
 
     assert "Renamed café to cafe" in printed and "1 added" in printed
     assert not Source.objects.exists()
+
+
+def test_json_may_have_comments_and_trailing_commas_as_editors_allow():
+    saved = b'// Mine\r\n{"a": ["http://x/*,]", "\\"//", /* "b",\r\n */ ], // it\'s "\r\n}'
+
+    assert read_document(saved, origin="f").data == {"a": ["http://x/*,]", '"//']}

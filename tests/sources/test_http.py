@@ -3,6 +3,7 @@ from django.core.exceptions import ValidationError
 
 from tests.sources.helpers import call, imported, listed
 from tests.support.backend import Backend
+from tools.importing.documents import fetch_document
 from tools.importing.endpoints import add_endpoint
 from tools.models import Source, Tool
 
@@ -61,6 +62,7 @@ def test_no_argument_moves_to_another_path(backend, value):
         ("http://{id}.example/x", {}, "url"),
         ("http://me:secret@shop.example/x", {}, "url"),
         ("http://shop.example/{note}", {}, "url"),
+        ("http://shop.example/x?note=sample", {}, "url"),
         ("http://shop.example/x", {"name": "write"}, "name"),
         ("http://shop.example/x", {"input_schema": {"type": 7}}, "input_schema"),
     ],
@@ -132,3 +134,33 @@ def test_a_hung_service_times_out(backend):
     backend.delay = 1
 
     assert "did not answer within 0.05 s" in call("look_up_it").text
+
+
+def test_no_argument_overrides_the_query_that_the_admin_fixed(backend):
+    endpoint("GET", f"{backend.url}/orders?action=list", input_schema={"type": "object"})
+
+    assert call("order", {"action": "cancel"}).text.startswith("Not run")
+    call("order", {"action": "list", "page": 2})
+
+    assert [hit.path for hit in backend.hits] == ["/orders?action=list&page=2"]
+
+
+def test_calls_and_documents_go_through_the_proxy_unless_exempt(backend, monkeypatch):
+    with Backend() as proxy:
+        proxy.body = {"tools": []}
+        monkeypatch.setenv("http_proxy", proxy.url.removeprefix("http://"))
+        monkeypatch.setenv("no_proxy", "")
+        call("write")  # Loopback.
+
+        monkeypatch.setattr("tools.proxies.LOOPBACK", ())
+        call("write")
+        fetch_document(f"{backend.url}/tools.json")
+
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        call("write")
+
+    assert [hit.path for hit in proxy.hits] == [
+        f"{backend.url}/api/write",
+        f"{backend.url}/tools.json",
+    ]
+    assert len(backend.hits) == 2

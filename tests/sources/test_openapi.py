@@ -201,6 +201,10 @@ def test_what_cannot_be_supported_is_skipped_with_its_reason(db):
         ({"anyOf": [TEXT, {"nullable": True}]}, None, 1),
         ({"properties": {"a": TEXT | {"required": True}}}, {"a": "x"}, {}),
         ({"oneOf": [{"type": "object"}] * 2, "discriminator": {}}, {}, 1),
+        ({"oneOf": [TEXT | {"format": "date"}, TEXT | {"format": "date-time"}]}, "2027-01-01", 1),
+        ({"oneOf": [{"type": "object", "properties": {n: TEXT}} for n in "ab"]}, {"a": "x"}, 1),
+        ({"oneOf": [{"required": ["a"]}, {"required": ["b"]}]}, {"a": 1}, {"a": 1, "b": 2}),
+        ({"type": "string", "pattern": "/^[a-z]+$/i"}, "x", 1),
     ],
 )
 def test_common_slips_are_read_as_they_were_meant(db, schema, good, bad):
@@ -225,3 +229,15 @@ def test_an_operation_that_changes_its_method_loses_an_admins_read_only_mark(db)
     imported(api({"/a": {"delete": {"operationId": "search"}}}))
 
     assert not Tool.objects.get().read_only
+
+
+def test_an_object_in_a_form_keeps_its_name_and_a_json_type_its_version(backend):
+    fields = {"properties": {"to": TEXT, "meta": {"type": "object"}}}
+    versioned = taking(fields, "application/json; charset=utf-16; version=2")
+    imported(api({"/x": {"post": taking(fields, FORM), "put": versioned}}), base_url=backend.url)
+
+    call("post_x", {"to": "a", "meta": {"to": "b"}})
+    call("put_x")
+
+    assert unquote(backend.hits[0].body) == 'to=a&meta={"to":"b"}'
+    assert backend.hits[1].headers["Content-Type"] == "application/json; version=2"

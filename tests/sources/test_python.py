@@ -1,5 +1,6 @@
 import threading
 from datetime import date
+from functools import wraps
 from typing import Literal
 
 import pytest
@@ -12,6 +13,16 @@ from tools.permissions import permitted_tools
 from tools.sources.python import register_python_tools
 
 released = threading.Event()
+
+
+def plainly_wrapped(function):
+    return wraps(function)(lambda **arguments: function(**arguments))
+
+
+@tool
+@plainly_wrapped
+async def wrapped():
+    return "Ran."
 
 
 @tool(read_only=True)
@@ -74,6 +85,10 @@ def test_a_function_gets_typed_arguments_and_its_caller(alice):
     assert answer == '{"weekday":5,"asked_by":"alice","team":"a"}'
     assert "Not run. day:" in call("shift_on", {"day": "soon"}, user=alice).text
     assert "*values" in Source.objects.get(name="python").sync_state.skipped["takes_anything"]
+
+
+def test_an_async_function_runs_behind_a_plain_decorator(alice):
+    assert call("wrapped").text == "Ran."
 
 
 def test_only_a_tool_error_reaches_the_model(alice):

@@ -52,6 +52,8 @@ def test_the_clock_asks_rather_than_guesses(place, hint):
         "-7 % 3": "2",
         "round(sqrt(2), 3)": "1.414",
         "max(1, 2.5)": "2.5",
+        "(10 +\r\n25)": "35",
+        "round(pi, 20)": "3.14159265358979323846",
     }.items(),
 )
 def test_arithmetic_is_decimal(expression, answer):
@@ -65,3 +67,8 @@ def test_arithmetic_is_decimal(expression, answer):
 def test_anything_but_bounded_arithmetic_is_refused(expression):
     with pytest.raises(ToolError):
         do_arithmetic(expression)
+
+
+def test_a_percentage_is_not_taken_for_a_remainder():
+    with pytest.raises(ToolError, match=r"Write 15% as 0\.15"):
+        do_arithmetic("100 * 15% + 20")

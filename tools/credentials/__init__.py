@@ -2,7 +2,15 @@
 
 from tools import db
 from tools.credentials import personal
-from tools.credentials.auth import Auth, Token, bare, basic, not_connected, secrets_among
+from tools.credentials.auth import (
+    Auth,
+    Token,
+    bare,
+    basic,
+    not_connected,
+    secrets_among,
+    secrets_in,
+)
 from tools.credentials.shared import origin, read_secrets
 from tools.imports import preload
 from tools.models import Credential, Source, User
@@ -16,7 +24,7 @@ async def auth_for(source: Source, user: User | None) -> Auth:
     """What to send to the origin of `source.url`, and nowhere else. No user means a listing."""
     credential = await _credential_of(source)
     if credential is None:
-        return Auth()
+        return Auth(secrets=secrets_in(source.url))
     stored = read_secrets(credential)
     pairs = dict(stored.extras)
     token = await _token(credential, stored.secret, user)
@@ -24,10 +32,11 @@ async def auth_for(source: Source, user: User | None) -> Auth:
         name, prefix = _carrier(credential)
         value = prefix + bare(token.value) if prefix else token.value
         pairs = {key: pairs[key] for key in pairs if key.lower() != name.lower()} | {name: value}
+    secrets = (stored.secret, bare(token.value), *secrets_among(pairs), *secrets_in(source.url))
     return Auth(
         headers=pairs if source.url else {},
         environment={} if source.url else pairs,
-        secrets=tuple(filter(None, (stored.secret, bare(token.value), *secrets_among(pairs)))),
+        secrets=tuple(filter(None, secrets)),
         identity=(credential.kind, credential.name, credential.scopes, credential.sealed),
         account=token.account,
         connect_url=personal.connect_url(source) if credential.kind in Credential.PERSONAL else "",

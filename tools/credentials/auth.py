@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import parse_qsl, quote, urlsplit
 
 from django.conf import settings
 
@@ -18,7 +18,10 @@ SHORTEST_SECRET = 4
 
 # Headers and variables also hold settings, such as a site's address, that results need to show.
 _SECRET_NAME = re.compile(r"key|token|secret|pass|pwd|auth|cred|cookie|session|hook|dsn", re.I)
-_SECRET_SHAPE = re.compile(r"://[^/\s]*:([^/\s]+)@|[A-Za-z0-9_+=-]{20}")
+_PASSWORD_IN_URL = re.compile(r"://[^/\s:]*:([^/\s]+)@")
+_LONG_RUN = re.compile(r"[A-Za-z0-9_+=-]{20,}")
+_WORDS = re.compile(r"[a-z]+([_-][a-z]+)+")
+_SWITCHES = {"true", "false", "none", "null", "auto", "basic", "bearer", "oauth", "token"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -96,12 +99,20 @@ def bare(token: str) -> str:
 
 def secrets_among(pairs: Mapping[str, str]) -> Iterator[str]:
     for name, value in pairs.items():
-        shape = _SECRET_SHAPE.search(value)
-        if shape or _SECRET_NAME.search(name):
-            yield value
-            yield bare(value)
-        if shape and shape[1]:
-            yield shape[1]
+        passwords = _PASSWORD_IN_URL.findall(value)
+        looks_random = any(not _WORDS.fullmatch(run) for run in _LONG_RUN.findall(value))
+        if passwords or looks_random or _is_named_secret(name, value):
+            yield from (value, bare(value), *passwords)
+
+
+def secrets_in(url: str) -> tuple[str, ...]:
+    """Some services take their key only in the query, and repeat it in their links."""
+    return tuple(v for name, v in parse_qsl(urlsplit(url).query) if _is_named_secret(name, v))
+
+
+def _is_named_secret(name: str, value: str) -> bool:
+    """USE_AUTH=true must not blot out every `true` in a result."""
+    return bool(_SECRET_NAME.search(name)) and value.lower() not in _SWITCHES
 
 
 def _spellings(secret: str) -> tuple[str, ...]:

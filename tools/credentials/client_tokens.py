@@ -14,6 +14,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from tools.credentials.auth import Token, basic
 from tools.models import Credential
+from tools.proxies import proxy_for
 from tools.sources import SourceError
 
 SECONDS = 10
@@ -74,12 +75,12 @@ async def _post(url: str, **request: Any) -> tuple[int, bytes]:
     try:
         async with (
             aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(SECONDS)) as http,
-            http.post(url, allow_redirects=False, **request) as response,
+            http.post(url, proxy=proxy_for(url), allow_redirects=False, **request) as response,
         ):
             body = b""
             while chunk := await response.content.read(MAX_BYTES - len(body)):
                 body += chunk
             return response.status, body
-    except (aiohttp.ClientError, TimeoutError) as error:
+    except (aiohttp.ClientError, TimeoutError, ValueError) as error:
         cause = type(error).__name__
         raise SourceError(f"The OAuth token endpoint could not be reached ({cause}).") from None

@@ -13,6 +13,7 @@ from tools.credentials.auth import Token
 from tools.credentials.personal import Locker
 from tools.credentials.shared import read_secrets
 from tools.models import Credential, User
+from tools.proxies import direct_mounts
 from tools.sources import SourceError
 
 TOKEN_SECONDS = 15  # Well within a call's usual timeout, so that the cause can be named.
@@ -40,12 +41,15 @@ class _Store:
 async def access_token(credential: Credential, user: User) -> Token | None:
     """Refreshed if need be. None means that the user has to sign in."""
     key = (credential.pk, user.pk)
+    # Kept until it is replaced, or a call beside this one would be handed the same token again.
+    rejected = _rejected.get(key)
     with _explained():
         try:
-            account = _account(credential, user)
-            value = await account.get_access_token(rejected_token=_rejected.pop(key, None))
+            value = await _account(credential, user).get_access_token(rejected_token=rejected)
         except oauth.AuthorizationRequiredError:
             return None
+    if _rejected.get(key) == rejected:
+        _rejected.pop(key, None)
     signed_in = await db.run(Locker(credential, user).get, SIGN_IN)
     return Token(value, partial(_rejected.update, {key: value}), account=(user.pk, signed_in))
 
@@ -94,7 +98,7 @@ def _app(credential: Credential, user: User, callback: str | None = None) -> oau
         store=_Store(Locker(credential, user)),
         redirect_uri=callback,
         server_settings={credential.source.url: server},
-        http_client_factory=lambda: httpx2.AsyncClient(verify=_tls),
+        http_client_factory=lambda: httpx2.AsyncClient(verify=_tls, mounts=direct_mounts()),
     )
 
 

@@ -19,7 +19,7 @@ class Change(NamedTuple):
     tool: Tool  # As it will be.
     action: Literal["added", "changed", "vanished", "returned", "unchanged"]
     fields: dict[str, tuple[Any, Any]]  # Before and after.
-    kept: tuple[str, ...] = ()  # The source changed these too, but the admin's version stays.
+    kept: tuple[str, ...] = ()  # What the source changed too, and why the tool did not follow.
 
 
 class Report(NamedTuple):
@@ -46,11 +46,7 @@ def compare(source: Source, listing: Listing, *, ungate: bool) -> Report:
     ]
     # A tool that was made by hand was never listed, so it can't vanish.
     changes += [_retire(t) for t in known.values() if t.as_listed and "gone" not in t.as_listed]
-    notes = [
-        f"{change.tool.name}: kept the admin's {field}, though the source's has changed."
-        for change in changes
-        for field in change.kept
-    ]
+    notes = [f"{change.tool.name}: {note}" for change in changes for note in change.kept]
     return Report(changes, listing.skipped, [*listing.notes, *notes])
 
 
@@ -80,7 +76,8 @@ def _update(tool: Tool, said: dict[str, Any], *, ungate: bool) -> Change:
         return Change(tool, "unchanged", {})
     news = [field for field in FOLLOWED if said[field] != before.get(field)]
     wanted = {field: said[field] for field in news if getattr(tool, field) == before.get(field)}
-    kept = tuple(f for f in news if f not in wanted and getattr(tool, f) != said[f])
+    edited = [f for f in news if f not in wanted and getattr(tool, f) != said[f]]
+    kept = tuple(f"kept the admin's {f}, though the source's has changed." for f in edited)
 
     # The gate moves one way: a source can close it, and only a person opens it.
     if _may_now_write(before, said):
@@ -88,7 +85,7 @@ def _update(tool: Tool, said: dict[str, Any], *, ungate: bool) -> Change:
     elif ungate and said["read_only"]:
         wanted["read_only"] = True
     elif said["read_only"] and not before.get("read_only") and not tool.read_only:
-        kept += ("approval requirement",)
+        kept += ("now said to be read-only, but gated until an admin marks it so.",)
     if said["sends_outside"] and not before.get("sends_outside"):
         wanted["sends_outside"] = True
     if not wanted.get("read_only", tool.read_only):

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +14,10 @@ from tools.models import Source
 from tools.models.source import validate_url
 from tools.sources import SourceError
 from tools.sources.http import client
+
+_STRING = r'"(?:[^"\\]|\\.)*+"?'
+_COMMENT = re.compile(rf"{_STRING}|(//[^\r\n]*|/\*.*?(?:\*/|\Z))", re.DOTALL)
+_TRAILING_COMMA = re.compile(rf"{_STRING}|(,)(?=\s*[\]}}])", re.DOTALL)
 
 
 class Document(NamedTuple):
@@ -65,11 +70,24 @@ def _parse(content: bytes) -> Any:
     try:
         return json.loads(content, strict=False)
     except json.JSONDecodeError as error:
-        first = error.doc.lstrip()[:1]
-        if first in ("{", "["):
-            raise ValueError(f"invalid JSON: {error}") from None
-        if first in ("<", ""):
-            raise ValueError("it is HTML or XML" if first else "it is empty") from None
-        from tools.importing.yaml_text import parse_yaml
+        text = error.doc
+    start = text.lstrip()
+    if start.startswith(("{", "[", "//", "/*")):
+        return _parse_commented_json(text)
+    if start[:1] in ("<", ""):
+        raise ValueError("it is HTML or XML" if start else "it is empty")
+    from tools.importing.yaml_text import parse_yaml
 
-        return parse_yaml(error.doc)
+    return parse_yaml(text)
+
+
+def _parse_commented_json(text: str) -> Any:
+    """As editors keep their settings. Blanking, unlike deleting, keeps an error's position true."""
+
+    def blank(match: re.Match[str]) -> str:
+        return re.sub(r".", " ", match[0]) if match[1] else match[0]
+
+    try:
+        return json.loads(_TRAILING_COMMA.sub(blank, _COMMENT.sub(blank, text)), strict=False)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"invalid JSON: {error}") from None

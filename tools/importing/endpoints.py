@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 from django.contrib.auth.models import Group
 from django.core.exceptions import ValidationError
@@ -14,6 +14,7 @@ from tools.models.source import validate_url
 from tools.names import free_name, portable_name
 from tools.schemas import validate_schema
 from tools.sources.http.request import JSON, PLACEHOLDER
+from tools.subschemas import Schema
 
 METHODS = ("GET", "HEAD", "DELETE", "POST", "PUT", "PATCH")
 WITH_BODY = ("POST", "PUT", "PATCH")
@@ -42,7 +43,7 @@ def add_endpoint(
         except ValidationError as error:
             raise ValidationError({field: error}) from None
     source = source or _source_for(url)
-    binding = _binding(method, url, source=source, required=input_schema.get("required", []))
+    binding = _binding(method, url, source=source, schema=input_schema)
     tool = Tool(source=source, name=name, description=description, read_only=read_only)
     tool.input_schema, tool.binding = input_schema, binding
     taken = set(source.tools.values_list("name_at_source", flat=True))
@@ -54,7 +55,7 @@ def add_endpoint(
     return tool
 
 
-def _binding(method: str, url: str, *, source: Source, required: list[str]) -> dict[str, Any]:
+def _binding(method: str, url: str, *, source: Source, schema: Schema) -> dict[str, Any]:
     parts, base = urlsplit(url), urlsplit(source.url).path.rstrip("/")
     if method not in METHODS:
         raise ValidationError({"method": f"Use one of {', '.join(METHODS)}."})
@@ -65,8 +66,11 @@ def _binding(method: str, url: str, *, source: Source, required: list[str]) -> d
     if PLACEHOLDER.search(parts.query):
         raise ValidationError({"url": "Only the path takes {names}. Leave them out of the query."})
     for name in PLACEHOLDER.findall(parts.path):
-        if name not in required:
+        if name not in schema.get("required", []):
             raise ValidationError({"url": f"{{{name}}} must be a required argument in the schema."})
+    for name in parse_qs(parts.query):
+        if method not in WITH_BODY and name in schema.get("properties", {}):
+            raise ValidationError({"url": f"{name} is an argument, so leave it out of the query."})
     path = parts.path.removeprefix(base) + (f"?{parts.query}" if parts.query else "")
     return {"method": method, "path": path} | ({"body": JSON} if method in WITH_BODY else {})
 

@@ -1,6 +1,7 @@
 """What importing a document would do. `sync.apply` does it."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -8,13 +9,17 @@ from urllib.parse import urljoin
 
 from django.core.exceptions import ValidationError
 
+from tools.db import storable
 from tools.importing.changes import Report, compare
 from tools.importing.documents import Document
 from tools.importing.screening import ask, screen
 from tools.models import Source
 from tools.models.source import validate_url
-from tools.sources import Listing, SourceError, http, mcp, openapi
+from tools.sources import Listing, SourceError, http, openapi
 from tools.sources.listed import from_mcp
+from tools.sources.mcp.servers_file import is_servers_file, keep_earlier_names, sources_in
+
+SERVERS_AT_ONCE = 8
 
 
 class Options(NamedTuple):
@@ -57,7 +62,7 @@ def _plans(document: Document, options: Options) -> list[Plan]:
     if (entries := http.entries_in(data)) is not None:
         found.kind = "http"
         return [_plan(found, from_mcp(entries), options)]
-    if isinstance(data, dict) and mcp.is_servers_file(data):
+    if isinstance(data, dict) and is_servers_file(data):
         return _server_plans(document, options)
     raise SourceError("It is not an OpenAPI document, a tools/list result or an mcpServers file.")
 
@@ -73,20 +78,27 @@ def _whole_address(server: str, document: Document) -> str:
 
 
 def _server_plans(document: Document, options: Options) -> list[Plan]:
-    servers = mcp.sources_in(document.data, name=options.name)
+    servers, skipped = sources_in(document.data, name=options.name)
     # A fetched file could change between being read by a person and being run.
-    if any(server.source.config.get("command") for server in servers.found):
+    if any(server.source.config.get("command") for server in servers):
         if not options.allow_commands:
             raise SourceError("Only a superuser or the command line may add a command to run.")
         if document.url:
             raise SourceError("It names commands to run here. Save it, read it, import the file.")
+    keep_earlier_names(servers, name=options.name)
+    with ThreadPoolExecutor(SERVERS_AT_ONCE, "listing") as threads:
+        listings = [threads.submit(ask, server.list_tools) for server in servers]
     plans: list[Plan] = []
-    for server in servers.found:
-        listing = ask(server.list_tools)
-        if not plans:
-            listing.skipped.update(servers.skipped)
-        plan = _plan(server.source, listing, options)
-        plans.append(replace(plan, save_secrets=server.save_secrets))
+    for server, listing in zip(servers, listings, strict=True):
+        try:
+            plan = _plan(server.source, listing.result(), options)
+            plans.append(replace(plan, save_secrets=server.save_secrets))
+        except SourceError as error:
+            skipped[server.key] = str(error)
+    if not plans:
+        reasons = " ".join(f"{key}: {why}" for key, why in skipped.items())
+        raise SourceError(f"No server in it can be used. {reasons}")
+    plans[0].listing.skipped.update({storable(key): storable(why) for key, why in skipped.items()})
     return plans
 
 

@@ -107,7 +107,9 @@ class _Function:
         values |= dict.fromkeys(self._user_parameters, user)
         if inspect.iscoroutinefunction(self._function):
             return await self._function(**values)
-        return await asyncio.wrap_future(self._threads.submit(self._call_in_thread, values))
+        value = await asyncio.wrap_future(self._threads.submit(self._call_in_thread, values))
+        # A plain decorator around an async function hands back work that has yet to be done.
+        return await value if inspect.isawaitable(value) else value
 
     def _call_in_thread(self, values: dict[str, Any]) -> Any:
         # This thread connects outside the pool: a hung function must not hold what turns need.

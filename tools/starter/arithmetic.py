@@ -4,6 +4,7 @@ import ast
 import decimal
 import math
 import operator
+import re
 from collections.abc import Callable
 from decimal import Decimal
 from typing import Annotated, Any
@@ -15,8 +16,9 @@ from tools import ToolError, tool
 # A fixed precision bounds the work: 9**9**9**9 overflows at once.
 _CONTEXT = decimal.Context(prec=60, Emax=9999, Emin=-9999)
 _SHOWN = decimal.Context(prec=50)
-_SPELLINGS = str.maketrans({"^": "**", "×": "*", "÷": "/", "−": "-", "π": "pi", "\n": " "})
-_CONSTANTS = {"pi": Decimal(str(math.pi)), "e": Decimal(1).exp(_CONTEXT)}
+_SPELLINGS = str.maketrans({"^": "**", "×": "*", "÷": "/", "−": "-", "π": "pi"})
+_PI = Decimal("3.14159265358979323846264338327950288419716939937510582097494")
+_CONSTANTS = {"pi": _PI, "e": Decimal(1).exp(_CONTEXT)}
 
 
 def _floor(number: Decimal) -> Decimal:
@@ -64,8 +66,10 @@ def do_arithmetic(expression: Annotated[str, Field(max_length=2000)]) -> str:
     Args:
         expression: Such as (1200 * 0.15) / 12 or sqrt(2) ** 3. No units or thousands separators.
     """
-    text = expression.translate(_SPELLINGS).strip()
+    text = " ".join(expression.translate(_SPELLINGS).split())
     try:
+        if re.search(r"% ?[-+]", text):  # 15% + 3 would be read as the remainder of 15 and +3.
+            raise SyntaxError
         with decimal.localcontext(_CONTEXT):
             value = _evaluate(ast.parse(text, mode="eval").body, text.encode())
             if not value.is_finite():

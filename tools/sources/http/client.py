@@ -10,12 +10,18 @@ from django.conf import settings
 
 from tools.credentials import Auth, auth_for, origin
 from tools.models import Source, Tool, User
+from tools.proxies import proxy_for
 from tools.sources import Output, SourceError, Unanswered
 from tools.sources.http.request import Request
 
 CONNECT_SECONDS = 10
 _BINARY = ("image/", "audio/", "video/", "font/", "application/pdf", "application/zip")
-_NEVER_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.InvalidURL)
+_NEVER_SENT = (
+    aiohttp.ClientConnectorError,
+    aiohttp.ClientHttpProxyError,
+    aiohttp.ConnectionTimeoutError,
+    aiohttp.InvalidURL,
+)
 
 _sessions: dict[tuple[asyncio.AbstractEventLoop, bool], aiohttp.ClientSession] = {}
 _closers: set[asyncio.Task[None]] = set()
@@ -45,6 +51,7 @@ async def _exchange(
             request.url,
             headers=request.headers,
             data=request.body,
+            proxy=proxy_for(tool.source.url),
             allow_redirects=False,
             skip_auto_headers=["Content-Type"],
         ) as response:
@@ -65,7 +72,9 @@ async def download(url: str, *, source: Source | None) -> bytes:
     try:
         if source and origin(source.url) == origin(url):
             headers = (await auth_for(source, None)).headers
-        get = _session(reuse=False).get(url, headers=headers, allow_redirects=not headers)
+        get = _session(reuse=False).get(
+            url, headers=headers, proxy=proxy_for(url), allow_redirects=not headers
+        )
         async with asyncio.timeout(seconds), get as response:
             if response.status != 200:
                 raise SourceError(f"{shown(url)} answered HTTP {response.status}.")
@@ -141,7 +150,11 @@ def _as_text(response: aiohttp.ClientResponse, body: bytes) -> str:
 
 def _unreachable(error: Exception) -> str:
     """The cause in our own words, as aiohttp's messages can quote the address and headers."""
-    if isinstance(error, aiohttp.ClientConnectorDNSError):
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        cause = f"the proxy answered HTTP {error.status}"
+    elif isinstance(error, aiohttp.ClientProxyConnectionError):
+        cause = "the proxy took no connection"
+    elif isinstance(error, aiohttp.ClientConnectorDNSError):
         cause = "its host name was not found"
     elif isinstance(error, aiohttp.ClientSSLError):
         cause = "its TLS certificate or handshake was refused"

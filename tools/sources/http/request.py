@@ -13,7 +13,7 @@ A tool's binding says how. Every key is optional; an empty binding posts JSON to
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
-from urllib.parse import quote, urlencode
+from urllib.parse import parse_qsl, quote, urlencode
 from uuid import uuid4
 
 from multidict import CIMultiDict
@@ -75,13 +75,13 @@ def _url(base: URL, template: str, in_path: dict[str, _Value], query: dict[str, 
     path = "".join(pieces)
     if {".", ".."} & set(path.split("/")):
         raise SourceError("Not run: a part of the path can't be . or ..")
-    fixed = [base.raw_query_string, quote(fixed_query, safe="%&=+,:/")]
+    fixed = "&".join(filter(None, [base.raw_query_string, quote(fixed_query, safe="%&=+,:/")]))
     # Built from parts and marked as encoded, so that nothing in the path can name another host.
     return URL.build(
         scheme=base.scheme,
         authority=base.raw_authority,
         path=f"{base.raw_path.rstrip('/')}/{path.removeprefix('/')}" if path else base.raw_path,
-        query_string="&".join(filter(None, [*fixed, _encode(query)])),
+        query_string="&".join(filter(None, [fixed, _encode(query, beside=fixed)])),
         encoded=True,
     )
 
@@ -105,7 +105,13 @@ def _body(binding: dict[str, Any], fields: dict[str, _Value]) -> tuple[bytes, st
         content = content.get(binding["whole_body"])
         fields = {k: _Value(v, {}) for k, v in content.items()} if isinstance(content, dict) else {}
     if media_type == FORM:
-        return _encode(fields).encode(), media_type
+        # Without a style, an object in a form is JSON. Spread out, it would lose its name.
+        objects = {
+            name: _Value(value, {"style": "json"})
+            for name, (value, rule) in fields.items()
+            if isinstance(value, dict) and not rule.keys() & {"style", "explode"}
+        }
+        return _encode(fields | objects).encode(), media_type
     if media_type == MULTIPART:
         return _multipart(fields)
     if isinstance(content, str) and not is_json(media_type):
@@ -129,9 +135,16 @@ def _multipart(fields: dict[str, _Value]) -> tuple[bytes, str]:
     return text.encode(), f"{MULTIPART}; boundary={boundary}"
 
 
-def _encode(fields: dict[str, _Value]) -> str:
+def _encode(fields: dict[str, _Value], *, beside: str = "") -> str:
+    """`beside` is a fixed query. Servers differ on which of a key's two values counts."""
+    fixed = dict(parse_qsl(beside))
     pairs = [pair for name, field in fields.items() for pair in _pairs(name, *field)]
-    return urlencode(pairs, quote_via=quote)
+    for key, value in pairs:
+        if fixed.get(key, value) != value:
+            raise SourceError(
+                f"Not run: the tool's address fixes {key}, so no argument can set it."
+            )
+    return urlencode([pair for pair in pairs if pair[0] not in fixed], quote_via=quote)
 
 
 def _pairs(name: str, value: Any, rule: dict[str, Any]) -> Iterator[tuple[str, str]]:

@@ -9,9 +9,6 @@ import time
 from tools.imports import preload
 from tools.models import Source
 from tools.sources import Invocation, Listing, Output
-from tools.sources.mcp.servers_file import is_servers_file, sources_in
-
-__all__ = ["close", "is_servers_file", "list_tools", "run", "sources_in"]
 
 
 async def list_tools(source: Source) -> Listing:

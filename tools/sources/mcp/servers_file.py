@@ -1,6 +1,7 @@
 """The file in which desktop apps and editors list their MCP servers."""
 
 import re
+from collections import Counter
 from copy import copy
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -21,6 +22,7 @@ _PLACEHOLDER = re.compile(r"\$\{([\w:.-]{1,80}?)(?::-[^}]{0,500})?\}")
 
 @dataclass(frozen=True)
 class Found:
+    key: str  # What the file calls it.
     source: Source  # Not saved.
     extras: dict[str, str] = field(repr=False)  # Its headers or environment.
 
@@ -74,17 +76,34 @@ def sources_in(document: dict[str, Any], *, name: str) -> Servers:
     found: dict[str, Found] = {}
     skipped = {}
     for key, entry in entries.items():
-        slug = name if len(entries) == 1 else f"{name}-{slugify(key) or 'server'}"[:64]
+        slug = name if len(entries) == 1 else _long_name(name, key)
         try:
             if slug in found:
                 raise ValidationError(f"Another server in the file is also called {slug}.")
-            found[slug] = _server(slug, _parse(entry))
+            found[slug] = Found(key, *_server(slug, _parse(entry)))
         except ValidationError as error:
             skipped[key] = error.messages[0]
-    if not found:
-        reasons = " ".join(f"{key}: {reason}" for key, reason in skipped.items())
-        raise SourceError(f"No server in the file can be used. {reasons}")
     return Servers(list(found.values()), skipped)
+
+
+def keep_earlier_names(servers: list[Found], *, name: str) -> None:
+    """A file that grows past one server, or shrinks to one, still updates the same sources."""
+    stored = Source.objects.filter(kind="mcp", name__startswith=name).in_bulk(field_name="name")
+    places = Counter(_place(server.source) for server in servers)
+    for server in servers:
+        source, place = server.source, _place(server.source)
+        other = name if len(servers) > 1 else _long_name(name, server.key)
+        is_same = other in stored and _place(stored[other]) == place and places[place] == 1
+        if is_same and (len(servers) == 1 or source.name not in stored):
+            source.name = other
+
+
+def _long_name(name: str, key: str) -> str:
+    return f"{name}-{slugify(key) or 'server'}"[:64]
+
+
+def _place(source: Source) -> str:
+    return repr([source.url, source.config.get("command"), source.config.get("args")])
 
 
 def _entries(document: dict[str, Any]) -> Any:
@@ -112,7 +131,7 @@ def _parse(entry: Any) -> _Entry:
     return parsed
 
 
-def _server(name: str, entry: _Entry) -> Found:
+def _server(name: str, entry: _Entry) -> tuple[Source, dict[str, str]]:
     given = (entry.headers if entry.url else entry.env) or {}
     extras = {
         key: str(value).lower() if isinstance(value, bool) else value
@@ -130,8 +149,8 @@ def _server(name: str, entry: _Entry) -> Found:
     if entry.url:
         validate_url(entry.url)
         headers = {key: value.strip() for key, value in extras.items()}
-        return Found(Source(name=name, kind="mcp", url=entry.url), headers)
+        return Source(name=name, kind="mcp", url=entry.url), headers
     config = {"command": entry.command, "args": entry.args}
     if entry.cwd:
         config["cwd"] = entry.cwd
-    return Found(Source(name=name, kind="mcp", config=config), extras)
+    return Source(name=name, kind="mcp", config=config), extras

@@ -15,6 +15,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from tools.credentials import Auth
 from tools.models import Source
+from tools.proxies import direct_mounts
 
 CONNECT_SECONDS = 10
 STDERR_KEPT = 16_000
@@ -105,6 +106,7 @@ class Http:
     async def open(self) -> AsyncIterator[Any]:
         client = httpx2.AsyncClient(
             verify=_tls,
+            mounts=direct_mounts(),
             headers={"Accept-Encoding": "identity"},  # So that the size limit means what it says.
             timeout=httpx2.Timeout(CONNECT_SECONDS, read=None),
             # Many servers hang up after five idle seconds, which a write must not run into.

@@ -136,7 +136,7 @@ class _Arguments:
             raise Unsupported(f"Its body is {offered}. Only JSON, forms and text can be sent.")
         content = body["content"][media_type] or {}
         schema = content.get("schema") or {}
-        self.binding["body"] = JSON if "*" in media_type else media_type.partition(";")[0].strip()
+        self.binding["body"] = _content_type(media_type)
         branches = list(self._translator.branches(schema))
         if self._is_file(schema):
             raise Unsupported("It takes a file upload.")
@@ -230,6 +230,13 @@ def _swagger_body(places: dict[str, dict[str, Any]], consumes: list[str]) -> dic
     has_file = any(field.get("type") == "file" for field in fields.values())
     kind = MULTIPART if has_file or (MULTIPART in consumes and FORM not in consumes) else FORM
     return {"content": {kind: {"schema": schema, "encoding": fields}}}
+
+
+def _content_type(media_type: str) -> str:
+    """A parameter of a JSON type can choose the API's version. What we send is always UTF-8."""
+    if is_json(media_type) and "*" not in media_type:
+        return re.sub(r"(?i);\s*charset=[^;]*", "", media_type).strip()
+    return JSON if "*" in media_type else media_type.partition(";")[0].strip()
 
 
 def _choose_media_type(offered: dict[str, Any]) -> str | None:

@@ -125,6 +125,8 @@ class Translator:
         if not isinstance(node, dict):
             return node is not False
         schema = _mended(node)
+        if "oneOf" in schema and "anyOf" not in schema and self._may_overlap(node):
+            schema["anyOf"] = schema.pop("oneOf")
         # The server fills in read-only properties, even where a sibling in allOf requires them.
         unwritable = {*unwritable, *self._read_only_names(node)}
         if "properties" in schema:
@@ -140,6 +142,18 @@ class Translator:
             schema, lambda sub, key: self._translate(sub, uses, unwritable if key in LISTED else ())
         )
         return or_null(schema) if node.get("nullable") or node.get("x-nullable") else schema
+
+    def _may_overlap(self, union: Schema) -> bool:
+        """Whether a right value can fit two branches of a oneOf, and so be refused.
+
+        Validation reads neither a discriminator nor a format, and an object that requires nothing
+        fits the other branches' values too.
+        """
+        return "discriminator" in union or any(
+            any("format" in part for part in parts)
+            or (any(map(properties_of, parts)) and not any(map(required_by, parts)))
+            for parts in (list(self.branches(branch)) for branch in union["oneOf"])
+        )
 
     def _read_only_names(self, node: Schema) -> Iterator[str]:
         if node.keys() & {"properties", "required", "allOf"}:
@@ -165,9 +179,7 @@ def _mended(node: Schema) -> Schema:
     schema.pop("required", None)
     for union in schema.keys() & {"anyOf", "oneOf"}:  # How some 3.0 generators write "or null".
         schema[union] = [{"type": "null"} if b == {"nullable": True} else b for b in schema[union]]
-    if "discriminator" in node and "oneOf" in schema and "anyOf" not in schema:
-        schema["anyOf"] = schema.pop("oneOf")  # The branches overlap but for that one value.
-    if "pattern" in schema and not _compiles(schema["pattern"]):
+    if "pattern" in schema and not _can_match(schema["pattern"]):
         del schema["pattern"]
     kinds = list(dict.fromkeys("null" if k is None else str(k).lower() for k in types_of(schema)))
     values = schema.get("enum", [])
@@ -184,8 +196,9 @@ def _mended(node: Schema) -> Schema:
     return schema
 
 
-def _compiles(pattern: str) -> bool:
+def _can_match(pattern: str) -> bool:
+    """Some authors keep the slashes that their language puts around a pattern."""
     try:
-        return bool(regex.compile(pattern))
+        return bool(regex.compile(pattern)) and not pattern.startswith(("/^", r"/\A"))
     except regex.error:
         return False
