@@ -214,12 +214,20 @@ def test_common_slips_are_read_as_they_were_meant(db, schema, good, bad):
     assert is_refused("post_x", {"value": bad})
 
 
-def test_references_past_the_limit_are_refused(db, settings):
-    settings.TOOLCRIB_MAX_EXPANDED_CHARACTERS = 10_000
-    paths = {f"/{n}": {"post": taking({"items": ref("Big")})} for n in range(20)}
+def test_references_past_the_limit_are_refused_before_they_are_expanded(db):
+    paths = {f"/{n}": {"post": taking(ref("Order"))} for n in range(3000)}
+    wide = {"properties": {f"field_{n}": TEXT for n in range(2000)} | {"next": ref("Order")}}
 
     with pytest.raises(SourceError, match="expand past the limit"):
-        imported(api(paths, Big={"description": "x" * 1000}))
+        imported(api(paths, Order={"allOf": [ref("Wide")]}, Wide=wide))
+
+
+def test_an_operation_with_an_endless_lineage_is_skipped(db):
+    chain = {f"S{n}": {"allOf": [ref(f"S{n + 1}")]} for n in range(500)} | {"S500": {}}
+
+    report = imported(api({"/x": {"post": taking(ref("S0")), "get": {}}}, **chain))
+
+    assert "over 200 others" in report.skipped["POST /x"]
 
 
 def test_an_operation_that_changes_its_method_loses_an_admins_read_only_mark(db):

@@ -12,6 +12,7 @@ from tools.models import Source
 from tools.sources import ListedTool, Listing, SourceError
 from tools.sources.http import run
 from tools.sources.http.request import PLACEHOLDER
+from tools.sources.openapi.expansion import check_expansion
 from tools.sources.openapi.operations import Operation, describe
 from tools.sources.openapi.schemas import Translator, Unsupported
 
@@ -44,6 +45,8 @@ def read(document: Document) -> tuple[Listing, str]:
         raise SourceError('It has no "paths" object.')
     translator, skipped = Translator(data), dict[str, str]()
     operations = list(_operations(translator, skipped))
+    inputs = ([o.parameters, o.fields.get("requestBody")] for o in operations)
+    check_expansion(inputs, translator.lookup)
     try:
         server = _main_server(document, operations)
     except _MALFORMED:

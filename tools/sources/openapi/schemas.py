@@ -5,10 +5,8 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import regex
-from django.conf import settings
 
 from tools.names import free_name, portable_name
-from tools.sources import SourceError
 from tools.subschemas import (
     LISTED,
     Schema,
@@ -20,6 +18,7 @@ from tools.subschemas import (
 )
 
 DEFINITIONS = "#/$defs/"
+MAX_BRANCHES = 200  # Each link of a chain walks the rest of it, so a long one takes quadratic time.
 _TYPES: dict[str, Any] = {
     "string": str,
     "integer": int,
@@ -38,7 +37,6 @@ class Unsupported(Exception):
 class _Definition(NamedTuple):
     schema: Any
     uses: list[str]
-    characters: int
 
 
 class Translator:
@@ -49,7 +47,6 @@ class Translator:
         self._names: dict[str, str] = {}  # By reference.
         self._references: dict[str, str] = {}  # By name.
         self._definitions: dict[str, _Definition] = {}
-        self._characters = 0
 
     def resolve(self, node: Any) -> Any:
         """Follow references to a path, parameter or body."""
@@ -58,7 +55,7 @@ class Translator:
             if (reference := node["$ref"]) in seen:
                 raise Unsupported(f"{reference} refers to itself.")
             seen.add(reference)
-            node = self._lookup(reference) | {k: v for k, v in node.items() if k != "$ref"}
+            node = self.lookup(reference) | {k: v for k, v in node.items() if k != "$ref"}
         return node
 
     def branches(self, node: Any) -> Iterator[Schema]:
@@ -67,9 +64,11 @@ class Translator:
         for branch in queue:
             if isinstance(branch, dict) and id(branch) not in seen:
                 seen.add(id(branch))
+                if len(seen) > MAX_BRANCHES:
+                    raise Unsupported(f"A schema takes in over {MAX_BRANCHES} others by allOf.")
                 yield branch
                 if isinstance(branch.get("$ref"), str):
-                    queue.append(self._lookup(branch["$ref"]))
+                    queue.append(self.lookup(branch["$ref"]))
                 queue += branch.get("allOf") or []
 
     def is_read_only(self, node: Any) -> bool:
@@ -80,22 +79,14 @@ class Translator:
         queue: list[str] = []
         # The root is ours: a parameter stays even if its schema is read-only in responses.
         schema = map_subschemas(node, lambda sub, _: self._translate(sub, queue))
-        self._spend(len(compact(schema)))
         definitions = {}
         for name in queue:
             if name not in definitions:
-                definitions[name], uses, characters = self._definition(name)
+                definitions[name], uses = self._definition(name)
                 queue += uses
-                self._spend(characters)
         return schema | {"$defs": definitions} if definitions else schema
 
-    def _spend(self, characters: int) -> None:
-        self._characters += characters
-        if self._characters > (limit := settings.TOOLCRIB_MAX_EXPANDED_CHARACTERS):
-            setting = "TOOLCRIB_MAX_EXPANDED_CHARACTERS"
-            raise SourceError(f"Its $refs expand past the limit of {limit:,} ({setting}).")
-
-    def _lookup(self, reference: str) -> Any:
+    def lookup(self, reference: str) -> Any:
         if not reference.startswith("#/"):
             raise Unsupported(f"It refers to {reference}. Bundle the document into one file.")
         node: Any = self.document
@@ -110,8 +101,8 @@ class Translator:
     def _definition(self, name: str) -> _Definition:
         if name not in self._definitions:
             uses: list[str] = []
-            schema = self._translate(self._lookup(self._references[name]), uses)
-            self._definitions[name] = _Definition(schema, uses, len(compact(schema)))
+            schema = self._translate(self.lookup(self._references[name]), uses)
+            self._definitions[name] = _Definition(schema, uses)
         return self._definitions[name]
 
     def _name(self, reference: str) -> str:
