@@ -71,6 +71,7 @@ def open_long_conversations(site: Site, session: dict, person: Person) -> None:
         for _ in range(RUNS):
             with site.visit(session) as chat:
                 chat.page.add_init_script(STOPWATCH)
+                chat.page.wait_for_timeout(1500)  # The new window's own start is not the page's.
                 chat.page.goto(f"/c/{conversation}/", wait_until="commit")
                 times.append(chat.page.evaluate("window.opened"))
         stored = len(person.reads(conversation)["messages"])

@@ -8,17 +8,23 @@ from tests.browser.site import AXE, running_site
 from tests.support.desk import DESK, fillers
 
 
+def why_not():
+    if not shutil.which("chromium"):
+        return "The browser tests did not run: there is no `chromium` on PATH."
+    if not AXE.exists():
+        return "The browser tests did not run: they need `npm install` in tests/browser."
+
+
+def pytest_terminal_summary(terminalreporter):
+    if reason := why_not():
+        terminalreporter.write_line(reason, yellow=True, bold=True)
+
+
 # Not for the whole session: while Playwright runs, Django refuses to use its ORM in this thread.
 @pytest.fixture(scope="package")
 def site():
-    lacking = ""
-    if not shutil.which("chromium"):
-        lacking = "there is no `chromium` on PATH"
-    elif not AXE.exists():
-        lacking = "axe-core is missing: run `npm install` in tests/browser"
-    if lacking:
-        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
-        give_up(f"The browser tests did not run, because {lacking}.")
+    if reason := why_not():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
     with running_site() as site:
         site.import_tools("desk", DESK + fillers(20))
         yield site
