@@ -2,8 +2,7 @@
 
 from collections.abc import Collection
 
-from django.conf import settings
-
+from assistant.providers.context import reply_tokens
 from assistant.providers.errors import Failure, failure_from
 from assistant.providers.history import Answer, Call, Question, base64, replay
 from assistant.providers.prompt import File, Prompt
@@ -38,7 +37,7 @@ def request(prompt: Prompt, extras: Collection[str]) -> tuple[Json, int]:
     for blocks in (system or tools, *(message["content"] for message in messages[-1:-4:-2])):
         if blocks:
             blocks[-1]["cache_control"] = {"type": "ephemeral"}
-    body = {"max_tokens": settings.TOOLCRIB_REPLY_TOKENS, "tools": tools, "system": system}
+    body = {"max_tokens": reply_tokens(prompt.model), "tools": tools, "system": system}
     return {key: value for key, value in body.items() if value} | {"messages": messages}, binding
 
 
@@ -99,6 +98,7 @@ class MessagesReader(Reader):
         self._blocks: list[Block] = []
         self._by_index: dict[int | None, Block] = {}
         self._counts: dict[str, int] = {}
+        self._id: str | None = None
         self._reason = ""
 
     def on_event(self, event: Json) -> None:
@@ -108,13 +108,10 @@ class MessagesReader(Reader):
             case "content_block_start":
                 self._by_index[event.get("index")] = self._open(event["content_block"])
             case "message_start":
-                self._count(event["message"].get("usage"))
-                for content in event["message"].get("content") or ():
-                    self._open(content)
-                self._reason = event["message"].get("stop_reason") or ""
+                self._on_start(event["message"])
             case "message_delta":
                 self._count(event.get("usage"))
-                self._reason = event["delta"].get("stop_reason") or self._reason
+                self._on_stop(event["delta"].get("stop_reason") or self._reason)
             case "message_stop":
                 self.is_done = True
             case "error":
@@ -133,10 +130,23 @@ class MessagesReader(Reader):
             self.reply.native["blocks"] = blocks
         return STOPS[self._reason]
 
+    def _on_start(self, message: Json) -> None:
+        if self.reply.drafts and message.get("id") != self._id:  # A gateway began again.
+            raise Failure(UNFINISHED)
+        self._id = message.get("id")
+        self._count(message.get("usage"))
+        for content in message.get("content") or ():
+            self._open(content)
+        self._on_stop(message.get("stop_reason") or "")
+
+    def _on_stop(self, reason: str) -> None:
+        if STOPS.get(self._reason) in (None, Stop.COMPLETE):  # A bad ending stands.
+            self._reason = reason
+
     def _open(self, content: Json) -> Block:
         block = Block(content["type"])
         self._blocks.append(block)
-        self._reason = ""
+        self._on_stop("")  # This block needs an ending of its own.
         if block.kind == "tool_use":
             block.draft = self.reply.open_call(content.get("name") or "")
             self.reply.native["ids"].append(content.get("id") or "")

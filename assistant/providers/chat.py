@@ -100,6 +100,8 @@ class ChatReader(Reader):
                 raise failure_from(choice)
             if delta := choice.get("delta"):
                 self._on_delta(delta)
+            elif choice.get("message") and not self.reply.has_begun:  # A gateway's only event.
+                self._on_delta(choice["message"])
             if reason := choice.get("finish_reason"):
                 self._on_finish(reason)
                 usage = usage or choice.get("usage") or (event.get("x_groq") or {}).get("usage")
@@ -116,8 +118,8 @@ class ChatReader(Reader):
         self._calls.flush()
         if not self._reason and not self.is_done:
             raise Failure(UNFINISHED)
-        # An ending that we don't know is good enough for text, but not for calls.
-        unknown = Stop.FAILED if self.reply.drafts else Stop.COMPLETE
+        # An ending that we don't know is good enough for text, but not for calls or for nothing.
+        unknown = Stop.COMPLETE if self.reply.text and not self.reply.drafts else Stop.FAILED
         stop = STOPS.get(self._reason or "stop", unknown)
         if stop is Stop.FAILED:
             raise Failure(f"it stopped with {self._reason}")

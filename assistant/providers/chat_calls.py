@@ -98,7 +98,8 @@ def _is_another(
 ) -> bool:
     """Whether a fragment that carries a name starts a call, in the place of an earlier one."""
     if call_id and slot.id and call_id != slot.id:
-        return True
+        # A server that mints an id for each fragment would have its first, empty one run as `{}`.
+        return name != draft.name or index is None or not fragment or slot.is_whole()
     if name != draft.name:
         return bool(draft.fragments) or (index is None and not call_id)
     if (call_id and call_id == slot.id) or not slot.is_whole():

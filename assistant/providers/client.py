@@ -14,11 +14,12 @@ from django.conf import settings
 from prometheus_client import Counter
 
 from assistant.providers import anthropic, chat, responses
+from assistant.providers.context import estimate_usage, files_in
 from assistant.providers.endpoints import Endpoint, endpoint_of, route
 from assistant.providers.errors import Failure, failure_from
 from assistant.providers.prompt import Prompt
 from assistant.providers.remedies import Attempt
-from assistant.providers.reply import ProviderError, Reply
+from assistant.providers.reply import ProviderError, Reply, Usage
 from assistant.providers.wire import MAX_ERROR_BYTES, UNREADABLE, Reader, Wire, dumps, error_body
 
 logger = logging.getLogger(__name__)
@@ -30,6 +31,7 @@ WIRES: dict[str, Wire] = {
     "local": chat,
 }
 MAX_STREAM_BYTES = 500_000_000  # Framing is often a hundred times the text.
+MAX_MESSAGES_ON_LOOP = 200  # A few milliseconds to encode, while every other stream waits.
 RETRIES = Counter("toolcrib_provider_retries", "Requests sent to a model again.", ["cause"])
 
 _sessions: WeakKeyDictionary[asyncio.AbstractEventLoop, aiohttp.ClientSession] = WeakKeyDictionary()
@@ -44,7 +46,8 @@ async def stream_reply(prompt: Prompt, reply: Reply) -> None:
     attempt = Attempt(prompt, _accepted_extras.get(served, wire.EXTRAS))
     retries = 0
     while failure := await _try(endpoint, wire, attempt, reply):
-        message = failure.explained(secrets=endpoint.secrets)
+        if not reply.has_begun and reply.usage.is_estimate:
+            reply.usage = Usage()  # Providers don't bill a request that they failed to start.
         cause, wait = "" if reply.has_begun else attempt.amend(failure), 0.0
         may_retry = failure.is_passing and retries < settings.TOOLCRIB_PROVIDER_RETRIES
         if not cause and may_retry and not reply.has_begun:
@@ -53,7 +56,7 @@ async def stream_reply(prompt: Prompt, reply: Reply) -> None:
         # The provider's own words may quote the user's, so they stay out of the log.
         logger.warning("%s failed with %s; retry: %s", prompt.model, failure.status, cause or "no")
         if not cause:
-            raise ProviderError(message)
+            raise ProviderError(failure.explained(secrets=endpoint.secrets))
         RETRIES.labels(cause).inc()
         await asyncio.sleep(wait)
     _accepted_extras[served] = attempt.extras
@@ -64,16 +67,29 @@ async def close() -> None:
         await session.close()
 
 
+async def _encoded(wire: Wire, attempt: Attempt) -> tuple[bytes, int]:
+    prompt = attempt.prompt
+
+    def encode() -> tuple[bytes, int]:
+        body, binding = wire.request(prompt, attempt.extras)
+        return dumps({"model": prompt.model.partition(":")[2], "stream": True} | body), binding
+
+    is_long = len(prompt.messages) > MAX_MESSAGES_ON_LOOP
+    if is_long or any(file.data for file in files_in(prompt.messages)):
+        return await asyncio.to_thread(encode)
+    return encode()
+
+
 async def _try(endpoint: Endpoint, wire: Wire, attempt: Attempt, reply: Reply) -> Failure | None:
     model = attempt.prompt.model
-    body, binding = wire.request(attempt.prompt, attempt.extras)
+    body, binding = await _encoded(wire, attempt)
     reply.native = {"model": model, "binding": binding, "ids": []}
     url, proxy = route(endpoint.base_url, wire.PATH)
     stall, total = settings.TOOLCRIB_STALL_SECONDS, settings.TOOLCRIB_MAX_REPLY_SECONDS
     try:
         async with _session().post(
             url,
-            data=dumps({"model": model.partition(":")[2], "stream": True} | body),
+            data=body,
             headers=endpoint.headers,
             proxy=proxy,
             allow_redirects=False,  # The key would go along.
@@ -87,7 +103,10 @@ async def _try(endpoint: Endpoint, wire: Wire, attempt: Attempt, reply: Reply) -
             if response.status != 200:
                 return await _refusal(response)
             attempt.report_to(reply)
-            await _read(response, wire.reader(reply))
+            try:
+                await _read(response, wire.reader(reply))
+            finally:
+                estimate_usage(attempt.prompt, reply)
     except Failure as failure:
         return failure
     except aiohttp.SocketTimeoutError:

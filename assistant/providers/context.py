@@ -9,6 +9,7 @@ from django.conf import settings
 
 from assistant.providers.models import model_info
 from assistant.providers.prompt import AssistantMessage, File, PastCall, Prompt, UserMessage
+from assistant.providers.reply import Reply, Stop
 
 Message = UserMessage | AssistantMessage
 
@@ -24,17 +25,19 @@ CUT = "\n(The rest was left out, to fit your context.)"
 
 def fit(prompt: Prompt, *, room: int | None = None) -> tuple[Prompt, str]:
     """The prompt within `room` tokens, and what to tell the user was left out of it."""
-    room = room or _learned_room(prompt) or room_of(prompt.model)
+    room = room or _room_for(prompt)
     # Tools that fill the room are for the provider to refuse: no cut in the messages would help.
     free = max(room - _fixed_tokens(prompt), room // 8)
     messages = list(prompt.messages)
     notices = []
-    if start := _first_kept(messages, free=free, room=room):
+    sizes = [_tokens(message, room) for message in messages]
+    if start := _first_kept(messages, sizes, free=free, room=room):
         first, *rest = messages[start:]
         assert isinstance(first, UserMessage)
         messages = [first._replace(context=f"{EARLIER}\n{first.context}".strip()), *rest]
         notices.append(f"The oldest {start:,} messages were left out, to fit the model's context.")
-    if (shorter := _shortened(messages, free=free, room=room)) != messages:
+    is_over = sum(sizes[start:]) + _text_tokens(EARLIER) > free
+    if is_over and (shorter := _shortened(messages, free=free, room=room)) != messages:
         messages = shorter
         notices.append("The longest texts of this turn were cut, to fit the model's context.")
     notices += _unseen(messages, prompt.model)
@@ -43,12 +46,27 @@ def fit(prompt: Prompt, *, room: int | None = None) -> tuple[Prompt, str]:
 
 def room_of(model: str) -> int:
     """The tokens that a prompt may take, leaving some for the reply."""
-    context = model_info(model).context_tokens
-    return context - min(context // 4, int(settings.TOOLCRIB_REPLY_TOKENS))
+    return model_info(model).context_tokens - reply_tokens(model)
+
+
+def reply_tokens(model: str) -> int:
+    return min(model_info(model).context_tokens // 4, int(settings.TOOLCRIB_REPLY_TOKENS))
 
 
 def tokens_in(prompt: Prompt) -> int:
     return _fixed_tokens(prompt) + sum(_tokens(message, 0) for message in prompt.messages)
+
+
+def estimate_usage(prompt: Prompt, reply: Reply) -> None:
+    """Fill in what the provider didn't report, so that stopping a reply doesn't evade a budget."""
+    usage = reply.usage
+    if not usage.input_tokens:
+        usage.input_tokens, usage.is_estimate = tokens_in(prompt), True
+    # Until its last event, Anthropic reports a token or two.
+    if reply.has_begun and (reply.stop is Stop.FAILED or not usage.output_tokens):
+        said = "".join([reply.text, reply.reasoning, *(draft.text for draft in reply.drafts)])
+        if (tokens := _text_tokens(said)) > usage.output_tokens:
+            usage.output_tokens, usage.is_estimate = tokens, True
 
 
 def files_in(messages: Iterable[Message]) -> list[File]:
@@ -74,18 +92,16 @@ def _unseen(messages: list[Message], model: str) -> Iterator[str]:
             yield f"The model was sent the text of {file.name}, without {file.left_out}."
 
 
-def _learned_room(prompt: Prompt) -> int | None:
-    """If this model has refused this conversation as too long, the room that it then accepted."""
-    for message in reversed(prompt.messages):
-        native = message.native if isinstance(message, AssistantMessage) else {}
-        if "room" in native and native["model"] == prompt.model:
-            return int(native["room"])
-    return None
+def _room_for(prompt: Prompt) -> int:
+    """If this model has refused this conversation as too long, no more than it then accepted."""
+    natives = (m.native for m in prompt.messages if isinstance(m, AssistantMessage))
+    learned = [n["room"] for n in natives if "room" in n and n["model"] == prompt.model]
+    return int(min([room_of(prompt.model), *learned]))
 
 
-def _first_kept(messages: list[Message], *, free: int, room: int) -> int:
+def _first_kept(messages: list[Message], sizes: list[int], *, free: int, room: int) -> int:
     """Where the oldest exchange that fits begins. The newest is always kept."""
-    before = [0, *accumulate(_tokens(message, room) for message in messages)]
+    before = [0, *accumulate(sizes)]
     if before[-1] <= free:
         return 0
     # A quarter of the room goes at a time, so that the cached prefix lasts for many turns.

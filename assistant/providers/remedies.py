@@ -12,10 +12,11 @@ from assistant.providers.prompt import AssistantMessage, Prompt, UserMessage
 from assistant.providers.reply import Reply
 
 TOO_LONG = re.compile(
-    r"context[ _-]?(length|window|size|limit)|too (long|large|many tokens)|token limit"
-    r"|maximum (prompt length|number of tokens)|reduce the length",
+    r"context[ _-]?(length|window|size|limit)|(prompt|input)( is)? too (long|large)|token limit"
+    r"|too many tokens|maximum (prompt length|number of tokens)|reduce the length",
     re.IGNORECASE,
 )
+MAYBE_TOO_LONG = re.compile(r"too (long|large)", re.IGNORECASE)  # In a 500, it may mean time.
 BAD_MEDIA = re.compile(r"image|pdf|document\b|\bfile|multi-?modal|\bvision", re.IGNORECASE)
 BAD_REASONING = re.compile(r"thinking|signature|encrypted|reasoning", re.IGNORECASE)
 MIN_ROOM = 1000
@@ -42,20 +43,22 @@ class Attempt:
 
     def amend(self, failure: Failure) -> str:
         """Take out what the failure blames, and name it. Each remedy leaves less to take out."""
+        status, detail = failure.status, failure.detail
+        if status == 502:  # Also what an error inside a 200 is given, if it names no status.
+            return "too_long" if TOO_LONG.search(detail) and self._shrink() else ""
         # llama.cpp answers 500 to what it will never accept.
-        if failure.status not in (400, 404, 413, 415, 422, 500):
+        if status not in (400, 404, 413, 415, 422, 500):
             return ""
         if self._drop_extras(failure):
             return "extra_field"
-        if (
-            BAD_MEDIA.search(failure.detail)
-            and "tokens" not in failure.detail
-            and self._drop_media()
-        ):
+        # A limit in bytes says nothing of the context, and a smaller room would be remembered.
+        blames_media = (status == 413 or BAD_MEDIA.search(detail)) and "tokens" not in detail
+        if blames_media and self._drop_media():
             return "media"
-        if (failure.status == 413 or TOO_LONG.search(failure.detail)) and self._shrink():
+        is_long = status == 413 or (status < 500 and MAYBE_TOO_LONG.search(detail))
+        if (is_long or TOO_LONG.search(detail)) and self._shrink():
             return "too_long"
-        if failure.status == 400 and BAD_REASONING.search(failure.detail) and self._drop_native():
+        if status == 400 and BAD_REASONING.search(detail) and self._drop_native():
             return "reasoning"
         return ""
 

@@ -31,6 +31,7 @@ class Usage:
     cached_tokens: int = 0
     cache_write_tokens: int = 0
     output_tokens: int = 0
+    is_estimate: bool = False  # Some of it is ours, since the provider never said.
 
 
 class Listener(Protocol):

@@ -9,6 +9,7 @@ from assistant.providers.prompt import File, Prompt
 from assistant.providers.reply import Reply, Stop
 from assistant.providers.wire import UNFINISHED, Json, Reader, dumps
 from tools.arguments import Draft
+from tools.db import storable
 
 PATH = "/responses"
 EXTRAS: tuple[str, ...] = ("prompt_cache_key", "include", "reasoning")
@@ -64,7 +65,7 @@ class ResponsesReader(Reader):
     def __init__(self, reply: Reply) -> None:
         super().__init__(reply)
         self._drafts: dict[str | int, Draft] = {}  # By item id, and by output index.
-        self._finished: set[Draft] = set()
+        self._finished: dict[Draft, str | None] = {}  # With the `call_id` of each.
         self._items: list[Json] = []
         self._streamed: set[str] = set()  # Kinds of item whose text has come as deltas.
         self._is_refusal = False
@@ -142,18 +143,20 @@ class ResponsesReader(Reader):
 
     def _on_call(self, item: Json, index: int | None) -> None:
         """The done item has the last word: deltas may be missing, or only some of them sent."""
-        draft = self._drafts.get(item.get("id", ""))
+        draft, call_id = self._drafts.get(item.get("id", "")), item.get("call_id")
+        if draft and self._finished.get(draft, call_id) != call_id:
+            draft = None  # One item id for every call.
         if draft is None and index is not None and self._drafts.get(index) not in self._finished:
             draft = self._drafts.get(index)
         draft = draft or self._open(item, index)
-        draft.name = draft.name or item.get("name") or ""
+        draft.name = storable(item.get("name") or draft.name)
         if item.get("arguments"):
             whole, streamed = self.as_written("arguments", item["arguments"]), draft.text
             if not whole.startswith(streamed):
                 draft.fragments, draft.times, streamed = [], [], ""
             self.reply.write(draft, whole[len(streamed) :])
         if item.get("status") != "incomplete":
-            self._finished.add(draft)
+            self._finished[draft] = call_id
 
     def _on_end(self, kind: str, response: Json) -> None:
         self.is_done = True

@@ -10,15 +10,17 @@ import orjson
 
 from assistant.providers.errors import Failure, failure_from
 from assistant.providers.prompt import Prompt
-from assistant.providers.reply import Reply, Stop
+from assistant.providers.reply import ProviderError, Reply, Stop
 from tools.db import storable
 
 Json = dict[str, Any]
 
 MAX_EVENT_BYTES = 32_000_000
 MAX_ERROR_BYTES = 16_000
+KEEP_ALIVES = (b"", b"null", b"ping", b"keep-alive", b"keepalive")
 UNFINISHED = "the stream ended before the reply did"
 UNREADABLE = "it sent an event that can't be read"
+NOT_A_STREAM = "The provider doesn't stream this model. Choose another, or tell an administrator."
 
 
 def dumps(value: Any) -> bytes:
@@ -54,7 +56,7 @@ class Reader(ABC):
         self._rest = bytearray()  # A line that hasn't ended yet.
         self._data = b""  # The event being read.
         self._is_whole = True
-        self._is_error = False
+        self._name = b""  # Of the event being read.
         self._stray = b""  # Lines that aren't events, such as a plain JSON error.
 
     @abstractmethod
@@ -74,10 +76,14 @@ class Reader(ABC):
                 self._on_other(line)
             elif not self._is_whole:
                 raise Failure(UNREADABLE)  # To skip it could change a call's arguments.
+            else:
+                self._name = b""
 
     def close(self) -> None:
         self.feed(b"\n")
         if not self.is_done and (body := loads(self._stray)):
+            if isinstance(body, dict) and body.get("usage") and not body.get("error"):
+                raise ProviderError(NOT_A_STREAM)  # Each retry would be paid for.
             raise failure_from(body)
         if not self._is_whole:
             raise Failure(UNFINISHED)
@@ -114,11 +120,11 @@ class Reader(ABC):
         self._data = data = data if self._is_whole else self._data + b"\n" + data
         event = loads(data)
         if type(event) is dict:
-            if self._is_error or event.get("error"):
+            if self._name == b"error" or event.get("error"):
                 raise failure_from(event)
             self._is_whole = True
             self.on_event(event)
-        elif self._is_error:
+        elif self._name == b"error":
             raise failure_from(error_body(data))
         elif data.strip() == b"[DONE]":
             self.is_done = True
@@ -126,12 +132,12 @@ class Reader(ABC):
             self._is_whole = False  # An event may go on over several lines.
             if len(data) > MAX_ERROR_BYTES:
                 raise Failure(UNREADABLE)
-        elif data.strip().lower() not in (b"", b"null", b"ping", b"keep-alive", b"keepalive"):
+        elif self._name != b"ping" and data.strip().lower() not in KEEP_ALIVES:
             raise Failure(UNREADABLE)
 
     def _on_other(self, line: bytes) -> None:
         if line.startswith(b"event:"):
-            self._is_error = line[6:].strip() == b"error"
+            self._name = line[6:].strip()
         elif line.startswith(b"\xef\xbb\xbfdata:"):
             self._on_data(line[8:])
         elif line.startswith(b"error:"):  # Older llama.cpp.

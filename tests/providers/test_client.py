@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from threading import get_ident
 
 import pytest
 
@@ -11,6 +12,7 @@ from assistant.providers.context import fit
 from assistant.providers.endpoints import route
 from assistant.providers.prompt import AssistantMessage, File, UserMessage
 from assistant.providers.reply import Reply, Stop, Usage
+from assistant.providers.wire import dumps
 from tests.providers.rounds import HELLO, Heard, ask, calls, prompt, stored
 from tests.support.model import Script, ScriptedModel
 from tests.support.model_streams import sse
@@ -146,7 +148,41 @@ def test_cancelling_closes_the_providers_stream(provider, wire):
         await client.close()
         return reply
 
-    assert asyncio.run(cancel()).stop is Stop.FAILED
+    reply = asyncio.run(cancel())
+
+    assert reply.stop is Stop.FAILED
+    assert reply.usage.input_tokens and reply.usage.output_tokens  # It counts against a budget.
+
+
+def test_tokens_that_were_never_reported_are_estimated(provider, wire):
+    provider.will(Script(text="word " * 300, ending="drop"))
+
+    usage = ask(prompt(wire)).usage
+
+    assert usage.is_estimate and usage.input_tokens and 300 <= usage.output_tokens <= 600
+
+
+def test_a_request_that_the_provider_never_began_costs_nothing(provider):
+    provider.respond = lambda request: Script(raw=sse({"error": {"message": "Overloaded"}}))
+
+    assert ask(prompt("openai-chat")).usage == Usage()
+
+
+def test_a_reply_that_is_not_a_stream_is_named_and_paid_for_once(provider):
+    provider.will(Script(raw=b'{"choices": [{"message": {"content": "Hi"}}], "usage": {"n": 1}}'))
+
+    assert "doesn't stream" in ask(prompt("openai-chat")).error
+    assert len(provider.requests) == 1
+
+
+@pytest.mark.parametrize(("exchanges", "is_on_loop"), [(1, True), (500, False)])
+def test_a_long_request_is_built_off_the_event_loop(provider, monkeypatch, exchanges, is_on_loop):
+    threads = []
+    monkeypatch.setattr(client, "dumps", lambda body: threads.append(get_ident()) or dumps(body))
+
+    reply = ask(prompt("anthropic", *[HELLO, AssistantMessage("Hi")] * exchanges, HELLO))
+
+    assert reply.text == "Done." and (threads == [get_ident()]) == is_on_loop
 
 
 def test_a_proxy_from_the_environment_is_chosen_except_for_exempt_hosts(monkeypatch):
@@ -224,3 +260,27 @@ def test_a_context_smaller_than_we_thought_is_learned(provider, wire):
     assert reply.text == ask(fitted).text == "Done."
     assert reply.notices and notice
     assert len(provider.requests) == refused + 2
+
+
+LONG = [UserMessage("word " * 500), AssistantMessage("Yes.")] * 20
+PHOTO = UserMessage("Look", files=[File("a.png", "image/png", "", b"dots")])
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [Script(status=500, error="The request took too long"), Script(status=413, error="Too big")],
+)
+def test_a_timeout_or_a_large_photo_does_not_shrink_the_conversation_for_good(provider, failure):
+    provider.will(failure)
+
+    reply = ask(prompt("openai-chat", *LONG, PHOTO))
+
+    assert reply.text == "Done." and "room" not in reply.native
+    assert len(provider.requests[1].texts("assistant")) == 20
+
+
+def test_a_full_context_is_understood_inside_a_200(provider):
+    provider.will(Script(raw=sse({"error": {"message": "More tokens than the context length"}})))
+
+    assert ask(prompt("openai-chat", *LONG, HELLO)).text == "Done."
+    assert len(provider.requests[1].texts("assistant")) < 20

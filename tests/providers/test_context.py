@@ -4,6 +4,7 @@ from uuid import uuid4
 
 import pytest
 
+from assistant.providers import anthropic
 from assistant.providers.context import fit, room_of, tokens_in
 from assistant.providers.prompt import AssistantMessage, File, PastCall, UserMessage
 from tests.providers.rounds import HELLO, prompt
@@ -87,3 +88,15 @@ def test_the_user_is_told_what_the_model_does_not_see_of_a_file(settings):
 
     assert "can't see a.png" in now and "r.docx, without 2 pictures" in now
     assert later == "This model can't see a.png."
+
+
+def test_a_learned_room_never_exceeds_the_one_that_is_set():
+    learned = AssistantMessage("Yes.", native={"model": "anthropic:scripted", "room": 90_000})
+
+    assert fits(fit(prompt("anthropic", UserMessage("word " * 9000), learned, HELLO))[0])
+
+
+def test_anthropic_is_asked_for_no_more_than_the_context_has_left():
+    body, _ = anthropic.request(prompt("anthropic"), ())
+
+    assert room_of("anthropic:scripted") + body["max_tokens"] == 8000

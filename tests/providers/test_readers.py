@@ -94,6 +94,20 @@ def test_comments_a_byte_order_mark_and_events_over_several_lines_are_read():
     assert (reply.text, reply.stop) == ("ab", Stop.COMPLETE)
 
 
+def test_a_ping_may_hold_anything_but_excuses_no_later_event():
+    raw = sse(chunk(content="a")) + b"event: ping\ndata: 2026-02-01 09:30:00\n\n"
+
+    assert read("openai-chat", raw + sse(FINISH)).stop is Stop.COMPLETE
+    assert read("openai-chat", raw + b"data: torn\n\n" + sse(FINISH)).stop is Stop.FAILED
+
+
+def test_an_unknown_ending_is_good_enough_only_for_text():
+    ending = chunk("function_call_filter: MALFORMED_FUNCTION_CALL")
+
+    assert read("openai-chat", sse(chunk(content="a"), ending)).stop is Stop.COMPLETE
+    assert read("openai-chat", sse(ending)).stop is Stop.FAILED
+
+
 A, B = '{"a": 1}', '{"b": 2}'
 ONE, TWO = [("f", A)], [("f", A), ("f", B)]
 SPELLINGS = {
@@ -111,6 +125,14 @@ SPELLINGS = {
     ),
     "name repeated": ([part(text, "f", index=0) for text in ("", A[:3], A[3:], "")], ONE),
     "a new id each time": ([part("", "f", index=0, id="x"), part(A, index=0, id="y")], ONE),
+    "a new id and the name each time": (
+        [part(text, "f", index=0, id=f"x{n}") for n, text in enumerate(("", A[:3], A[3:]))],
+        ONE,
+    ),
+    "a message in place of deltas": (
+        [{"choices": [{"message": {"tool_calls": [{"function": {"name": "f", "arguments": A}}]}}]}],
+        ONE,
+    ),
     "a new index each time": ([part("", "f", index=-1, id="x"), part(A, index=0)], ONE),
     "name last": ([part(A[:3], index=0, id="x"), part(A[3:], "f", index=0)], ONE),
     "name in pieces": ([part("", "f", index=0, id="x"), part(A, "g", index=0)], [("fg", A)]),
@@ -227,6 +249,30 @@ def test_how_an_anthropic_reply_with_a_call_ends(reason, stop):
     assert read("anthropic", changed).stop is stop
 
 
+def started(id):
+    return {"type": "message_start", "message": {"id": id}}
+
+
+def stopped(reason):
+    return {"type": "message_delta", "delta": {"stop_reason": reason}}
+
+
+USE = {"type": "content_block_start", "content_block": {"type": "tool_use", "name": "f"}}
+
+
+@pytest.mark.parametrize(
+    ("events", "stop"),
+    [
+        ([stopped("max_tokens"), stopped("end_turn")], Stop.CUT_OFF),
+        ([stopped("tool_use"), USE], Stop.FAILED),
+        ([started("second"), USE, stopped("tool_use")], Stop.FAILED),
+        ([started("first"), stopped("tool_use")], Stop.COMPLETE),
+    ],
+)
+def test_a_gateway_cannot_make_an_abandoned_anthropic_call_complete(events, stop):
+    assert read("anthropic", sse(started("first"), USE, *events)).stop is stop
+
+
 def test_anthropics_own_tools_are_not_our_calls():
     whole = stream("anthropic", Script(calls=[("web_search", [B]), ("f", [A])]))
 
@@ -287,3 +333,9 @@ def test_a_responses_call_is_its_done_item(events):
 )
 def test_a_responses_reply_needs_both_endings(events, stop):
     assert read("openai-responses", sse(*events)).stop is stop
+
+
+def test_responses_calls_that_share_an_item_id_keep_their_own_arguments():
+    other = item("done", call_id="d", name="g", arguments=B)
+
+    assert calls(read("openai-responses", sse(DONE, other, completed()))) == [("f", A), ("g", B)]
