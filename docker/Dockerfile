@@ -11,6 +11,8 @@ RUN apt-get update \
     && useradd --uid 10001 --create-home --home-dir /data toolcrib
 COPY --from=build /opt/toolcrib /opt/toolcrib
 ENV PATH=/opt/toolcrib/bin:$PATH TOOLCRIB_HOME=/data/home PYTHONUNBUFFERED=1
+# Or links would begin with the container's own name.
+ENV TOOLCRIB_URL=http://localhost:8000
 USER toolcrib
 WORKDIR /data
 VOLUME /data

@@ -3,7 +3,7 @@ from typing import Any
 from allauth.account.adapter import DefaultAccountAdapter
 from django.http import HttpRequest
 
-from assistant.accounts.oidc import belongs_to_provider, refusal
+from assistant.accounts.oidc import SINGLE_SIGN_ON_ONLY, belongs_to_provider, refusal
 from tools.models import User
 
 
@@ -13,7 +13,7 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
         if not user.is_active:
             return refusal(request, "This account has been deactivated. Ask an admin.")
         if belongs_to_provider(user) and "sociallogin" not in (details["signal_kwargs"] or {}):
-            return refusal(request, "This account signs in through single sign-on.")
+            return refusal(request, SINGLE_SIGN_ON_ONLY)
         return None
 
     def add_message(self, request: HttpRequest, level: int, *args: Any, **kwargs: Any) -> None:

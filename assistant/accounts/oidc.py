@@ -1,8 +1,9 @@
 """Signing in through an OpenID Connect provider, which decides who is in the mapped groups.
 
-A person is known by the provider's subject id alone, never by name or e-mail address.
+A person is known by the issuer and its subject id alone, never by name or e-mail address.
 """
 
+import hashlib
 import logging
 from collections.abc import Callable
 from typing import Any
@@ -20,10 +21,18 @@ from tools.models import User
 
 logger = logging.getLogger(__name__)
 
+SINGLE_SIGN_ON_ONLY = "This account signs in through single sign-on."
+
 
 class ProviderAdapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
     def is_open_for_signup(self, request: HttpRequest, sociallogin: SocialLogin) -> bool:
         return True  # For those whom pre_social_login let through.
+
+    def populate_user(self, request: HttpRequest, sociallogin: SocialLogin, data: Any) -> Any:
+        """Runs before the account is looked up. Another issuer's "17" is another person."""
+        subject = f"{settings.TOOLCRIB_OIDC_ISSUER} {sociallogin.account.uid}"
+        sociallogin.account.uid = hashlib.sha256(subject.encode()).hexdigest()
+        return super().populate_user(request, sociallogin, data)
 
     def pre_social_login(self, request: HttpRequest, sociallogin: SocialLogin) -> None:
         sociallogin.state["process"] = "login"  # Never attach it to whoever is signed in.

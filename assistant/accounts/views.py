@@ -14,7 +14,7 @@ from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_POST
 
 from assistant.accounts import links
-from assistant.accounts.oidc import belongs_to_provider, refusal
+from assistant.accounts.oidc import SINGLE_SIGN_ON_ONLY, belongs_to_provider, refusal
 from assistant.accounts.tokens import create_token, revoke_token, tokens_of
 from tools.models import User
 
@@ -26,10 +26,15 @@ def sign_in_by_link(request: HttpRequest, secret: str) -> HttpResponse:
     user = links.holder_of(secret)
     if user is None:
         return render(request, "account/link_expired.html", status=404)
+    if belongs_to_provider(user):
+        return refusal(request, SINGLE_SIGN_ON_ONLY)
     chose_password = request.POST.get("new_password1") or request.POST.get("new_password2")
     form = SetPasswordForm(user, request.POST if chose_password else None)
     if request.method != "POST" or form.errors or not links.use_up(secret):
-        return render(request, "account/link.html", {"holder": user, "form": form})
+        page = render(request, "account/link.html", {"holder": user, "form": form})
+        # Or the request for each style sheet would carry the unused link into a proxy's log.
+        page["Referrer-Policy"] = "strict-origin"
+        return page
     if chose_password:
         form.save()
     return cast(HttpResponse, perform_login(request, user))

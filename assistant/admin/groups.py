@@ -34,6 +34,7 @@ class GroupAdmin(BaseAdmin[Group]):
     ordering = ["name"]
     filter_horizontal = ["permissions"]
     readonly_fields = ["members", "granted"]
+    deleted_with = ("budget",)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Group]:
         totals = {

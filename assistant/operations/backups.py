@@ -15,12 +15,16 @@ from django.conf import settings
 from django.core.files import File
 from django.core.files.storage import default_storage
 from django.db import connection
+from django.utils import timezone
 from psycopg.conninfo import make_conninfo
 
 from assistant.local.errors import SetupError
 from assistant.local.home import write_private
 from assistant.local.programs import SERVERS, installed
 from assistant.local.servers import Postgres, answers, started
+from assistant.models import SignInLink
+from tools import dispatch
+from tools.models import Call
 
 DUMP = "database.dump"
 FILES = "files/"
@@ -65,11 +69,27 @@ def restore(*, backup: Path) -> None:
         for name in archive.namelist():
             if name in KEYS:
                 restore_key(name, archive.read(name).decode())
-            elif name.startswith(FILES) and not default_storage.exists(name.removeprefix(FILES)):
-                with archive.open(name) as source:
-                    default_storage.save(name.removeprefix(FILES), File(source))
+            elif name.startswith(FILES):
+                restore_file(name.removeprefix(FILES), archive)
         options = ("--single-transaction", "--no-owner", "--no-privileges", "--no-comments")
         run_client("pg_restore", *options, archive.extract(DUMP, folder))
+        void_what_may_have_been_used()
+
+
+def void_what_may_have_been_used() -> None:
+    """An approval and a link work once, and a backup doesn't know what happened after it."""
+    why = "At least not when a backup, now restored, was made. Check whether it has run since."
+    dispatch.withdraw(Call.objects.all(), why=why)
+    SignInLink.objects.all().delete()
+
+
+def restore_file(name: str, archive: ZipFile) -> None:
+    if default_storage.exists(name):
+        if default_storage.size(name) >= archive.getinfo(FILES + name).file_size:
+            return
+        default_storage.delete(name)  # An interrupted restore left only its beginning.
+    with archive.open(FILES + name) as source:
+        default_storage.save(name, File(source))
 
 
 def add(archive: ZipFile, name: str, source: IO[bytes]) -> None:
@@ -89,7 +109,8 @@ def opened(backup: Path) -> ZipFile:
 def restore_key(name: str, key: str) -> None:
     file = settings.TOOLCRIB_HOME.path / name
     if file.exists() and file.read_text() != key:
-        file.rename(f"{file}.before-restore")  # Another database may still depend on it.
+        # Another database may still depend on it.
+        file.rename(f"{file}.until-{timezone.now():%Y%m%d-%H%M%S-%f}")
     write_private(file, key)
 
 

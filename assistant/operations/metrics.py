@@ -14,6 +14,7 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
 from assistant.models import Turn
+from assistant.recovery import orphans
 from tools.models import Call
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -44,8 +45,7 @@ def by_state(rows: QuerySet[Turn] | QuerySet[Call], states: list[str]) -> dict[s
 def turn_metrics() -> Iterator[Metric]:
     running = Turn.objects.filter(state=Turn.State.RUNNING)
     yield gauge("turns_running", "Turns running now.", running.count())
-    orphaned = running.filter(lease_until__lt=timezone.now()).count()
-    yield gauge("turns_orphaned", "Turns whose worker died, not yet reclaimed.", orphaned)
+    yield gauge("turns_orphaned", "Turns whose worker died, not yet reclaimed.", orphans().count())
 
     recent = Turn.objects.filter(created__gte=timezone.now() - WINDOW)
     states = by_state(recent, Turn.State.values)

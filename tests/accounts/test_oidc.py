@@ -135,7 +135,19 @@ def test_the_providers_users_have_no_local_way_in(provider, client):
     ada = provider.sign_in(client)
 
     assert client.get("/accounts/password/set/").status_code == 403
-    assert Client().post(create_link(user=ada)).status_code == 403
+    password = dict.fromkeys(["new_password1", "new_password2"], "a long walk by the river")
+    assert Client().post(create_link(user=ada), password).status_code == 403
+    assert not User.objects.get().has_usable_password()
+
+
+def test_the_same_subject_id_from_another_issuer_is_another_person(provider, settings):
+    ada = provider.sign_in()
+    settings.TOOLCRIB_OIDC_ISSUER = f"{provider.url}/another-realm"
+
+    other = provider.sign_in()
+
+    assert other.is_authenticated
+    assert other != ada
 
 
 def test_a_deactivated_user_stays_out(provider):

@@ -105,3 +105,16 @@ def test_each_start_prints_a_link_until_the_first_admin_has_signed_in(client):
     assert admin.is_superuser
     assert admin.groups.get().name == "starter"
     assert set_up() == ""
+
+
+def test_no_link_is_printed_once_another_superuser_has_signed_in(client):
+    set_up()
+    client.post(link_in(call_command("add_user", "grace", "--admin")))
+
+    assert set_up() == ""
+
+
+def test_the_page_of_a_link_passes_its_address_to_nobody(client):
+    page = client.get(link_in(call_command("add_user", "ada")))
+
+    assert page["Referrer-Policy"] == "strict-origin"

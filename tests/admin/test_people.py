@@ -82,6 +82,12 @@ def test_deleting_a_user_takes_their_calls_and_tokens_along(root):
     assert not Call.objects.exists()
 
 
+def test_deleting_a_group_warns_that_its_budget_goes_too(root):
+    sales = Budget.objects.create(group=Group.objects.get(), tokens=9000).group
+
+    assert "Budgets: 1" in root.get(f"/admin/auth/group/{sales.pk}/delete/").text
+
+
 def test_staff_who_manage_people_gain_no_rights_and_become_nobody_else(root):
     clerk = staff_with(
         *(f"{verb}_{model}" for verb in VERBS for model in ("user", "group", "token"))

@@ -6,6 +6,7 @@ from django.contrib.auth.models import Group
 from django.core.files.uploadedfile import SimpleUploadedFile
 
 from tests.admin.helpers import act, staff_with, submit
+from tests.mcp_servers.website import serving
 from tests.sources.helpers import call, listed
 from tools.models import Credential, Source, Tool
 from tools.permissions import permitted_tools
@@ -140,6 +141,27 @@ def test_staff_neither_add_nor_change_a_command(root, tmp_path):
     assert clerk.post(f"{SOURCES}{source.pk}/change/", {"command": "id"}).status_code == 403
     assert str(tmp_path) not in clerk.get(f"{SOURCES}{source.pk}/change/").text
     assert not (tmp_path / "ran").exists()
+
+
+def test_staff_do_not_import_a_server_in_place_of_a_command():
+    Source.objects.create(name="local", kind="mcp", config={"command": "true"})
+
+    with serving() as server:
+        content = json.dumps({"mcpServers": {"x": {"url": server.url}}}).encode()
+        page = send(staff_with(*MANAGER), "document", name="local", content=content)
+
+    assert "Only a superuser may replace it" in page.text
+
+
+def test_staff_who_may_not_grant_tools_do_not_have_a_sync_do_it(shop):
+    clerk, own = staff_with("change_source"), Group.objects.create(name="clerks")
+    Source.objects.update(trust_hints=False)
+
+    changes = {"name": "store", "trust_hints": True, "groups": [own.pk]}
+    submit(clerk, f"{SOURCES}{shop[0].source_id}/change/", **changes)
+
+    source = Source.objects.get()
+    assert (source.name, source.trust_hints, source.groups.get().name) == ("store", False, "sales")
 
 
 def test_a_source_is_edited_and_deleted_while_its_calls_stay_in_the_log(root, shop):

@@ -2,7 +2,6 @@
 
 import os
 import signal
-import socket
 import subprocess
 import sys
 from contextlib import suppress
@@ -12,13 +11,9 @@ import httpx
 
 from assistant.local.child import wait_until
 from assistant.local.home import Home
+from tests.support.cluster import free_port
 
 MANAGE = [sys.executable, str(Path(__file__).parents[2] / "manage.py")]
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        return free.getsockname()[1]
 
 
 def is_alive(pid):

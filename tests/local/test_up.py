@@ -11,14 +11,20 @@ import pytest
 
 from assistant.local.child import wait_until
 from assistant.local.servers import running_servers
-from tests.local.installation import Installation, free_port, is_alive
+from tests.local.installation import Installation, is_alive
+from tests.support.cluster import free_port
 
 CHILDREN = {"postgres", "redis", "web-1", "celery"}
+ALICE_IS_ASKED = """
+from django.core.management import call_command
+call_command("add_user", "alice")
+User.objects.get(username="alice").calls.create(name="send_mail", state="waiting")
+"""
 
 
-def rows(home, table):
+def rows(home, table, columns="*"):
     with psycopg.connect(home.database_url) as database:
-        return database.execute(f"SELECT * FROM {table} ORDER BY 1").fetchall()
+        return database.execute(f"SELECT {columns} FROM {table} ORDER BY 1").fetchall()
 
 
 @pytest.fixture(scope="module")
@@ -70,12 +76,15 @@ def test_children_that_die_are_started_again(running):
     running.wait_for(running.is_ready)
 
 
-def test_a_backup_taken_while_serving_restores_users_files_and_keys(running, tmp_path):
-    running.run("add_user", "alice")
+def test_a_backup_taken_while_serving_restores_all_but_approvals_and_links(running, tmp_path):
+    assert running.run("shell", "--command", ALICE_IS_ASKED).returncode == 0
     attachment = "media/attachments/résumé 1.bin"
     (running.home.path / attachment).parent.mkdir(parents=True, exist_ok=True)
     (running.home.path / attachment).write_bytes(bytes(range(256)))
     backup, copy = tmp_path / "backup.zip", Installation(tmp_path)
+    copy.home.folder("media")
+    copy.home.folder("media/attachments")
+    (copy.home.path / attachment).write_bytes(bytes(range(9)))  # From an interrupted restore.
 
     assert running.run("backup", backup).returncode == 0
     assert copy.run("restore", backup).returncode == 0
@@ -87,6 +96,10 @@ def test_a_backup_taken_while_serving_restores_users_files_and_keys(running, tmp
     with running_servers(copy.home):
         assert rows(copy.home, "tools_user") == rows(running.home, "tools_user")
         assert rows(copy.home, "assistant_token") == rows(running.home, "assistant_token") != []
+        # Either may have been used since the backup.
+        assert rows(copy.home, "tools_call", "state") == [("withdrawn",)]
+        assert rows(copy.home, "assistant_signinlink") == []
+    assert stat.S_IMODE((copy.home.path / attachment).stat().st_mode) == 0o600
 
 
 def test_it_starts_cleanly_after_being_killed(running):

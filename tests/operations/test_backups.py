@@ -6,6 +6,8 @@ import pytest
 from django.core.management import call_command
 
 from assistant.local.errors import SetupError
+from assistant.local.home import Home
+from assistant.operations.backups import restore_key
 
 
 def test_a_backup_never_replaces_a_file(tmp_path):
@@ -34,3 +36,12 @@ def test_a_damaged_backup_is_refused(tmp_path, damage):
 
     with pytest.raises(SetupError, match="damaged"):
         call_command("restore", backup)
+
+
+def test_no_key_is_lost_however_often_one_is_restored_over_it(tmp_path, settings):
+    settings.TOOLCRIB_HOME = Home(tmp_path)
+
+    for key in "abc":
+        restore_key("encryption_keys", key)
+
+    assert sorted(file.read_text() for file in tmp_path.iterdir()) == ["a", "b", "c"]

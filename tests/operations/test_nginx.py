@@ -10,8 +10,8 @@ import pytest
 
 from assistant.live.worker import worker
 from assistant.local.child import wait_until
-from tests.local.installation import free_port
 from tests.support.chat import Person
+from tests.support.cluster import free_port
 from tests.support.model import Script
 
 SITE = Path(__file__).parents[2] / "docker" / "nginx.conf"

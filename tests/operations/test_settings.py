@@ -1,9 +1,14 @@
+import runpy
+import socket
+
 import pytest
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import call_command
 from django.core.management.base import SystemCheckError
 
+from assistant.local.home import Home
 from assistant.site.environment import env
+from assistant.site.settings import base, operations
 from tests.local.installation import Installation
 
 
@@ -45,7 +50,12 @@ def test_a_bad_address_stops_a_command_in_one_line(tmp_path, name, text):
 
 @pytest.mark.parametrize(
     ("name", "value"),
-    [("SECRET_KEY", "changeme"), ("TOOLCRIB_MODELS", ["gpt-4"]), ("TOOLCRIB_MAX_ROUNDS", 0)],
+    [
+        ("SECRET_KEY", "changeme"),
+        ("TOOLCRIB_MODELS", ["gpt-4"]),
+        ("TOOLCRIB_MAX_ROUNDS", 0),
+        ("TOOLCRIB_TOKEN_DAYS", 0),
+    ],
 )
 def test_an_unusable_setting_fails_the_checks(settings, name, value):
     setattr(settings, name, value)
@@ -60,3 +70,17 @@ def test_the_deployment_checks_are_clean_behind_https(tmp_path):
     )
 
     assert done.returncode == 0, done.stderr
+
+
+def test_opened_to_a_network_it_answers_only_to_its_own_names(
+    tmp_path, monkeypatch, settings, client
+):
+    monkeypatch.setattr(socket, "gethostname", lambda: "crib")
+    monkeypatch.setattr(base, "TOOLCRIB_HOME", Home(tmp_path))
+    Home(tmp_path).remember_address(host="0.0.0.0", port=8000)
+    settings.ALLOWED_HOSTS = runpy.run_path(operations.__file__)["ALLOWED_HOSTS"]
+
+    assert client.get("/livez", headers={"Host": "crib:8000"}).status_code == 200
+    refused = client.get("/livez", headers={"Host": "elsewhere.example"})
+    assert refused.status_code == 400
+    assert "TOOLCRIB_ALLOWED_HOSTS" in refused.text

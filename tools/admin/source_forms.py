@@ -161,6 +161,10 @@ class DocumentForm(ListingForm):
             allow_commands=self.user.is_superuser,
         )
         plans = preview(self._document(), options)
+        commands = Source.objects.filter(config__has_key="command")
+        replaced = commands.filter(name__in=[plan.source.name for plan in plans]).first()
+        if replaced and not self.user.is_superuser:
+            raise SourceError(f"{replaced} is a command. Only a superuser may replace it.")
         first = plans[0]
         if first.source.is_described_by_document:
             return [replace(first, save_secrets=self.attach_credential(first.source))]

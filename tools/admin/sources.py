@@ -89,6 +89,11 @@ class SourceAdmin(SourceAdding):
             where = ["url"]
         return ["name", *where, "trust_hints", "warm", "groups"]
 
+    def get_readonly_fields(self, request: HttpRequest, source: Any = None) -> Any:
+        """These grant and un-gate the tools that the next sync brings."""
+        may_grant = request.user.has_perm("tools.change_tool")
+        return [] if may_grant else ["trust_hints", "warm", "groups"]
+
     def get_form(
         self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any
     ) -> Any:

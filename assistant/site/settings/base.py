@@ -99,6 +99,7 @@ STATIC_URL = "/static/"
 SERVESTATIC_USE_FINDERS = True  # Straight from the packages, with no collectstatic step.
 # Where attachments are kept. On several machines, a folder that all of them mount.
 MEDIA_ROOT = Path(env.str("TOOLCRIB_MEDIA_ROOT", "") or TOOLCRIB_HOME.path / "media")
+FILE_UPLOAD_PERMISSIONS = 0o600  # The folder may be one that others can enter.
 
 # For users who have no time zone of their own.
 TIME_ZONE = env.str("TOOLCRIB_TIME_ZONE", "UTC")

@@ -17,8 +17,6 @@ _loopback = ["127.0.0.1", "localhost", "[::1]"]
 _host = f"[{_address.hostname}]" if ":" in _address.hostname else _address.hostname
 # Other host names to answer to, comma-separated.
 ALLOWED_HOSTS = [*_loopback, _host, *env.list("TOOLCRIB_ALLOWED_HOSTS", default=[])]
-if not _public_url and _host not in _loopback:
-    ALLOWED_HOSTS = ["*"]  # `up --host` opened it to a network, where it may go by any name.
 CSRF_TRUSTED_ORIGINS = [TOOLCRIB_URL]
 
 if _address.scheme == "https":
