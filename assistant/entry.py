@@ -7,6 +7,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import datetime
 from typing import NamedTuple
 from uuid import UUID
 from zoneinfo import ZoneInfo
@@ -20,8 +21,9 @@ from rest_framework.exceptions import ValidationError
 from assistant import access, attachments, journal, recovery
 from assistant.errors import Conflict
 from assistant.models import Conversation, Message, Turn
+from assistant.providers.prompt import UserMessage
 from assistant.quotas import check_quotas
-from tools import dispatch
+from tools import dispatch, rows
 from tools.models import Call, User
 
 TITLE_CHARACTERS = 60
@@ -36,6 +38,7 @@ class Opened:
     turn: Turn
     decided: Sequence[Call] = ()
     tickets: Sequence[dispatch.Ticket] = ()
+    history: Sequence[UserMessage] = ()  # If all of it is known without asking Postgres.
     thread: str = ""  # What an AG-UI client calls the conversation.
 
 
@@ -47,12 +50,13 @@ class Decision(NamedTuple):
 
 
 @contextmanager
-def exclusively(user: User) -> Iterator[None]:
-    """A transaction in which nothing else starts a turn for this user, on any worker."""
+def exclusively(user: User) -> Iterator[datetime]:
+    """A transaction in which nothing else starts a turn for this user. Gives Postgres's time."""
     with transaction.atomic():
         with connection.cursor() as cursor:
-            cursor.execute("SELECT pg_advisory_xact_lock(1, %s::int)", [user.pk])
-        yield
+            cursor.execute("SELECT now(), pg_advisory_xact_lock(1, %s::int)", [user.pk])
+            now, _ = cursor.fetchone()
+        yield now
 
 
 def send_message(
@@ -69,12 +73,12 @@ def send_message(
     if files:
         connection.close()  # Reading them can be slow, and other turns need the pool.
     uploads = attachments.read_uploads(files, model=model)
-    with exclusively(user):
+    with exclusively(user) as now:
         if conversation is None and client_thread:
             conversation = access.find_thread(user, client_thread)
-        if conversation is None:
+        if is_new := conversation is None:
             check_quotas(user)
-            conversation = Conversation.objects.create(
+            conversation = Conversation(
                 user=user,
                 title=_title(text, files),
                 model=model,
@@ -83,37 +87,40 @@ def send_message(
             )
         else:
             conversation = _take_over(user, conversation, model=model, attaches=bool(uploads))
-        turn = _new_turn(user, conversation)
-        message = Message.objects.create(
+        turn = _new_turn(user, conversation, now)
+        message = Message(
             conversation=conversation,
             turn=turn,
             role=Message.Role.USER,
             text=text,
             context=_date_and_zone(user),
         )
+        rows.insert(*([conversation] if is_new else []), turn, message)
         if uploads:
-            attachments.store_uploads(uploads, message=message)
-    return Opened(user, conversation, turn)
+            attachments.store_uploads(uploads, message=Message.objects.get(id=message.id))
+    only_message = [UserMessage(text, message.context)] if is_new and not uploads else []
+    return Opened(user, conversation, turn, history=only_message)
 
 
 def retry(*, user: User, conversation: Conversation, model: str = "") -> Opened:
     """Ask again for the last answer. Calls stay in the history, so none is run a second time."""
-    with exclusively(user):
+    with exclusively(user) as now:
         conversation = _take_over(user, conversation, model=_choose_model(model, conversation))
         last = conversation.messages.latest("number")
         its_calls = Call.objects.filter(thread=conversation.pk, reply=last.id)
         if last.role == Message.Role.ASSISTANT and not its_calls.exists():
             last.delete()
-        return Opened(user, conversation, _new_turn(user, conversation))
+        rows.insert(turn := _new_turn(user, conversation, now))
+    return Opened(user, conversation, turn)
 
 
 def decide(*, user: User, decisions: Sequence[Decision]) -> Opened:
     """Approve or decline waiting calls: all of these decisions, or none."""
-    with exclusively(user):
+    with exclusively(user) as now:
         conversation, calls = access.access_approvals(user, [d.approval for d in decisions])
         check_quotas(user)
         _touch(conversation, model=_choose_model("", conversation))
-        turn = _new_turn(user, conversation)
+        rows.insert(turn := _new_turn(user, conversation, now))
         tickets = [_apply(decision, calls[decision.approval], turn) for decision in decisions]
     return Opened(user, conversation, turn, list(calls.values()), [t for t in tickets if t])
 
@@ -147,15 +154,13 @@ def _take_over(
 
 def _touch(conversation: Conversation, *, model: str) -> None:
     conversation.model, conversation.updated = model, timezone.now()
-    conversation.save(update_fields=["model", "updated", "has_attachments"])
+    rows.update(conversation, ["model", "updated", "has_attachments"])
 
 
-def _new_turn(user: User, conversation: Conversation) -> Turn:
-    return Turn.objects.create(
-        user=user,
-        conversation=conversation,
-        model=conversation.model,
-        lease_until=journal.lease_end(),
+def _new_turn(user: User, conversation: Conversation, now: datetime) -> Turn:
+    lease_until = now + journal.lease()
+    return Turn(
+        user=user, conversation=conversation, model=conversation.model, lease_until=lease_until
     )
 
 

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 from uuid import UUID
 
+from django.db import connection
+
 from assistant import attachments
-from assistant.models import Conversation, Message, SystemPrompt
+from assistant.models import Conversation, Message
 from assistant.models.policy import DEFAULT_SYSTEM_PROMPT
 from assistant.providers.prompt import AssistantMessage, PastCall, UserMessage
 from selection.offer import Utterance
@@ -19,8 +21,10 @@ UTTERANCES_FOR_SELECTION = 12
 
 
 def system_prompt() -> str:
-    text = SystemPrompt.objects.values_list("text", flat=True).first()
-    return DEFAULT_SYSTEM_PROMPT if text is None else text
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT text FROM assistant_systemprompt")
+        text: str = (cursor.fetchone() or [DEFAULT_SYSTEM_PROMPT])[0]
+    return text
 
 
 def load_history(conversation: Conversation) -> History:

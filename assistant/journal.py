@@ -12,14 +12,13 @@ from uuid import UUID
 from django.conf import settings
 from django.db import transaction
 from django.db.models import Q, QuerySet
-from django.db.models.expressions import CombinedExpression
 from django.db.models.functions import Now
 
 from assistant.models import Conversation, Message, Turn
 from assistant.providers.reply import Reply, Stop
 from assistant.quotas import add_spend
 from assistant.toolbox import Toolbox
-from tools import dispatch
+from tools import dispatch, rows
 from tools.db import storable
 from tools.models import Call
 
@@ -41,16 +40,16 @@ class Lost(Exception):
     """The turn was ended by someone else."""
 
 
-def lease_end() -> CombinedExpression:
-    """By Postgres's clock, the only one that all workers share."""
-    return Now() + timedelta(seconds=settings.TOOLCRIB_LEASE_SECONDS)
+def lease() -> timedelta:
+    """Always added to Postgres's clock, the only one that all workers share."""
+    return timedelta(seconds=settings.TOOLCRIB_LEASE_SECONDS)
 
 
 def renew_leases(turns: Collection[UUID]) -> None:
     # One turn's open transaction must not hold up the leases of the others.
     free = _running(pk__in=turns).select_for_update(skip_locked=True, no_key=True)
     with transaction.atomic():
-        Turn.objects.filter(pk__in=free.values("pk")).update(lease_until=lease_end())
+        Turn.objects.filter(pk__in=free.values("pk")).update(lease_until=Now() + lease())
 
 
 def request_cancel(turn: Turn) -> None:
@@ -68,12 +67,11 @@ def store_reply(
     """Store one round. If there is a reason to `halt`, or the reply is not whole, nothing runs."""
     judged = _judge(reply, origin, toolbox, halt)  # It can be slow, so no lock is held yet.
     with transaction.atomic():
-        if not _save(turn, Q(cancel_requested=False)):
+        if not _save(turn, cancel_requested=False):
             if not _save(turn):
                 raise Lost
             turn.cancel_requested, judged = True, _judge(reply, origin, toolbox, STOPPED)
-        store_message(origin, reply.text, reasoning=reply.reasoning, native=reply.native)
-        dispatch.store(judged)
+        rows.insert(message_of(origin, reply.text, reply.reasoning, reply.native), *judged.calls)
         toolbox.save()
     return judged
 
@@ -90,13 +88,12 @@ def _judge(reply: Reply, origin: dispatch.Origin, toolbox: Toolbox, halt: str) -
     return dispatch.reject_all(reply.drafts, origin=origin, state=state, why=why)
 
 
-def store_message(
-    origin: dispatch.Origin, text: str, *, reasoning: str, native: dict[str, Any]
-) -> None:
+def message_of(
+    origin: dispatch.Origin, text: str, reasoning: str, native: dict[str, Any]
+) -> Message:
     ids = {"id": origin.reply, "conversation_id": origin.thread, "turn_id": origin.turn}
     said = {"text": storable(text), "reasoning": storable(reasoning), "native": native}
-    message = Message(role=Message.Role.ASSISTANT, **ids, **said)
-    Message.objects.bulk_create([message], ignore_conflicts=True)
+    return Message(role=Message.Role.ASSISTANT, **ids, **said)
 
 
 def take_on(turn: Turn, call: Call) -> bool:
@@ -127,11 +124,11 @@ def waiting_calls(conversation: UUID | None) -> list[Call]:
 @transaction.atomic
 def close(turn: Turn, state: Turn.State, error: str = "") -> None:
     """End the turn, leaving none of its calls running. If it has ended already, that stands."""
-    if not _save(turn, state=state, error=storable(error)):
+    turn.state, turn.error = state, storable(error)
+    if not _save(turn, "state", "error"):
         ended = Turn.objects.filter(pk=turn.pk).values_list("state", "error").first()
         turn.state, turn.error = ended or (Turn.State.CANCELLED, "")
         return
-    turn.state, turn.error = state, error
     add_spend(turn)
     if state != Turn.State.FINISHED:
         calls = Call.objects.filter(thread=turn.conversation_id)
@@ -144,6 +141,5 @@ def _running(**filters: Any) -> QuerySet[Turn]:
     return Turn.objects.filter(state=Turn.State.RUNNING, **filters)
 
 
-def _save(turn: Turn, *conditions: Q, **more: Any) -> bool:
-    progress = {name: getattr(turn, name) for name in _PROGRESS}
-    return bool(_running(pk=turn.pk).filter(*conditions).update(**progress, **more))
+def _save(turn: Turn, *more: str, **expected: object) -> bool:
+    return rows.update(turn, [*_PROGRESS, *more], state=Turn.State.RUNNING, **expected)

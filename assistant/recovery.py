@@ -11,7 +11,7 @@ from django.db.models.functions import Now
 from assistant import journal
 from assistant.live import relay
 from assistant.models import Message, Turn
-from tools import dispatch
+from tools import dispatch, rows
 from tools.arguments import Draft
 from tools.models import Call
 
@@ -52,7 +52,6 @@ def _keep_what_was_said(turn: Turn) -> None:
     if not reply or Message.objects.filter(id=reply).exists():
         return
     origin = dispatch.Origin(turn.user, turn.conversation_id, UUID(reply), turn.pk)
-    journal.store_message(origin, "".join(said[reply]), reasoning="", native={})
     unfinished = list(drafts[reply].values())
     cut = dispatch.reject_all(unfinished, origin=origin, state=Call.State.CUT_OFF, why=ORPHANED)
-    dispatch.store(cut)
+    rows.insert(journal.message_of(origin, "".join(said[reply]), "", {}), *cut.calls)

@@ -9,7 +9,7 @@ from django.db import transaction
 from assistant.models import Conversation
 from assistant.providers.models import model_info
 from selection.offer import FIND_TOOLS, Utterance, find_tools, select_tools
-from tools import db
+from tools import db, rows
 from tools.execution import Result
 from tools.models import Call, Tool
 from tools.permissions import Permitted
@@ -25,15 +25,16 @@ class Toolbox:
         self.permitted = Permitted()  # The turn renews this before every round.
         self.offered: list[str] = conversation.offered
         self.rank_of: Callable[[str], int | None] = lambda name: None
-        self._conversation = conversation
+        self._conversation, self._saved = conversation, self.offered
         self._room = model_info(conversation.model).max_tools - len(self.built_in)
 
     def save(self) -> None:
         """Remember the offer for the conversation's next turn."""
         conversation, offered = self._conversation, self.offered
-        if offered != conversation.offered:
-            Conversation.objects.filter(pk=conversation.pk).update(offered=offered)
-            transaction.on_commit(lambda: setattr(conversation, "offered", offered))
+        if offered != self._saved:
+            conversation.offered = offered
+            rows.update(conversation, ["offered"])
+            transaction.on_commit(lambda: setattr(self, "_saved", offered))
 
     def specs(self) -> list[ToolSpec]:
         """What to send now: the offer, less whatever has been revoked since it was made."""

@@ -42,7 +42,7 @@ class TurnLoop:
         self.user, self.conversation, self.turn = opened.user, opened.conversation, opened.turn
         self.toolbox = Toolbox(self.conversation)
         self.system = ""
-        self.history: History = []
+        self.history: History = [*opened.history]
         self.may_wait = bool(opened.decided)  # Whether calls may be waiting when the turn ends.
         self.shown_open: set[UUID] = set()  # Calls whose result the client has yet to hear.
 
@@ -97,7 +97,9 @@ class TurnLoop:
 
     def _load(self) -> None:
         self.toolbox.permitted = permitted_tools(self.user)
-        self.system, self.history = system_prompt(), load_history(self.conversation)
+        self.system = system_prompt()
+        if self.turn.rounds or not self.history:
+            self.history = load_history(self.conversation)
         if self.opened.decided:
             self.toolbox.keep(journal.last_card(self.conversation))
 

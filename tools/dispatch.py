@@ -16,6 +16,7 @@ from django.db.models import Q, QuerySet
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
+from tools import rows
 from tools.arguments import Draft, FinishedCall, Rejected, check, finish, parse_strictly
 from tools.db import storable
 from tools.execution import UNKNOWN_OUTCOME, Result, execute
@@ -62,7 +63,10 @@ class InvalidEdit(Exception):
 
 
 def admit(drafts: Sequence[Draft], *, origin: Origin) -> Admitted:
-    return store(judge(drafts, origin=origin))
+    """Judge and store in one step, for calls that are not stored along with a reply."""
+    admitted = judge(drafts, origin=origin)
+    rows.insert(*admitted.calls)
+    return admitted
 
 
 def judge(
@@ -103,12 +107,6 @@ def reject_all(drafts: Sequence[Draft], *, origin: Origin, state: State, why: st
     for call in calls:
         call.state, call.result = state, f"Not run. {why}"
     return Admitted(calls, [])
-
-
-def store(judged: Admitted) -> Admitted:
-    """Safe to repeat, for when it is not known whether a commit went through."""
-    Call.objects.bulk_create(judged.calls, ignore_conflicts=True)
-    return judged
 
 
 def needs_approval(tool: Tool, origin: Origin) -> bool:
@@ -227,7 +225,5 @@ def _decide(call: Call, **fields: Any) -> None:
 
 def _move(call: Call, expected: State, fields: Mapping[str, Any]) -> bool:
     """Compare and swap: of any number of workers that try this at once, one succeeds."""
-    if not Call.objects.filter(pk=call.pk, state=expected).update(**fields):
-        return False
     vars(call).update(fields)
-    return True
+    return rows.update(call, list(fields), state=expected)

@@ -1,3 +1,4 @@
+import select
 import time
 from typing import Any
 
@@ -8,13 +9,24 @@ from psycopg_pool import PoolTimeout
 LONGEST_WAIT_SECONDS = 30
 
 
+def _is_quiet(connection: psycopg.Connection[Any]) -> bool:
+    """An idle connection has nothing to read unless the server hung up. No round trip is needed."""
+    poll = select.poll()
+    poll.register(connection.fileno(), select.POLLIN)
+    return not poll.poll(0)
+
+
 class DatabaseWrapper(base.DatabaseWrapper):
     def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
         """Wait for a busy pool, but not for a server that is down: the pool can't tell which."""
         deadline = time.monotonic() + LONGEST_WAIT_SECONDS
         while time.monotonic() < deadline:
             try:
-                return super().get_new_connection(conn_params)
+                connection = super().get_new_connection(conn_params)
+                if _is_quiet(connection):
+                    return connection
+                connection.close()
+                self.pool.putconn(connection)
             except PoolTimeout:
                 psycopg.connect(**conn_params).close()  # Raises, with the reason, if it is down.
                 self.pool.check()  # Replaces the connections that a restart broke.

@@ -22,10 +22,12 @@ DATABASE_URL = env.address("DATABASE_URL", "postgresql", "postgres") or TOOLCRIB
 # The most connections to Postgres that one process holds.
 TOOLCRIB_DATABASE_CONNECTIONS = env.int("TOOLCRIB_DATABASE_CONNECTIONS", 20)
 _database = env.db_url_config(DATABASE_URL, engine="assistant.operations.postgres")
-_database["CONN_HEALTH_CHECKS"] = True
 _database["OPTIONS"] = {
     "connect_timeout": 3,
     "tcp_user_timeout": 10_000,  # Or a server that vanished would be awaited for minutes.
+    # A turn repeats a dozen statements, which Postgres then plans once for each connection.
+    "server_side_binding": True,
+    "prepare_threshold": 2,
     **_database.get("OPTIONS", {}),
     # Both times are short, so that the back end soon looks whether Postgres is there at all.
     "pool": {
