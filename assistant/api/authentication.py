@@ -9,8 +9,8 @@ from tools.models import User
 # Every request runs this, and the ORM would take longer to compose it than Postgres to answer.
 _COLUMNS = [field.attname for field in User._meta.concrete_fields]
 _OWNER = f"""
-    SELECT {", ".join(_COLUMNS)} FROM tools_user WHERE is_active
-    AND id = (SELECT user_id FROM assistant_token WHERE digest = %s AND expires > statement_timestamp())
+    SELECT {", ".join(_COLUMNS)} FROM tools_user WHERE is_active AND id =
+        (SELECT user_id FROM assistant_token WHERE digest = %s AND expires > statement_timestamp())
 """
 
 
