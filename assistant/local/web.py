@@ -37,6 +37,14 @@ def listen(host: str, port: int, *, tries: int = 10) -> socket.socket:
         ) from None
 
 
+def refuse_bad_settings() -> None:
+    """`prepare` checks them too, but may have run on another machine."""
+    from assistant.operations.checks import problems
+
+    if problem := " ".join(problems()):
+        raise SetupError(problem)
+
+
 def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser(prog="toolcrib serve", description=SUMMARY)
     add_address_options(parser)
@@ -51,6 +59,8 @@ def main(arguments: list[str]) -> None:
 
     try:
         from assistant.site.server import Server  # Not above, since `up` imports this module too.
+
+        refuse_bad_settings()
     finally:  # Also before failing: `prepare` meets the same bad setting, and reports it once.
         if options.after_fd is not None:
             os.read(options.after_fd, 1)

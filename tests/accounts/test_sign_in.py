@@ -15,6 +15,11 @@ PASSWORD = "a long walk by the river"
 NEW_PASSWORD = {"new_password1": PASSWORD, "new_password2": PASSWORD}
 
 
+@pytest.fixture(autouse=True)
+def quick_hashes(settings):
+    settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+
+
 def link_in(text):
     return re.search(r"http\S+", text)[0]
 
@@ -83,8 +88,7 @@ def without_redis(servers):
     servers.redis.start()
 
 
-def test_guessing_is_throttled_even_while_redis_is_down(settings, without_redis):
-    settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+def test_guessing_is_throttled_even_while_redis_is_down(without_redis):
     User.objects.create_user("ada", password=PASSWORD)
     assert sign_in("ada", PASSWORD)
 

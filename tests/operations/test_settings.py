@@ -8,7 +8,7 @@ from django.core.management.base import SystemCheckError
 
 from assistant.local.home import Home
 from assistant.site.environment import env
-from assistant.site.settings import base, operations
+from assistant.site.settings import accounts, base, operations
 from tests.local.installation import Installation
 
 
@@ -34,18 +34,32 @@ def test_values_are_read_as_people_write_them(monkeypatch, kind, text, value):
 
 
 @pytest.mark.parametrize(
-    ("name", "text"),
+    ("module", "name", "text"),
     [
-        ("DATABASE_URL", "mysql://crib:hunter2@db/crib"),
-        ("REDIS_URL", "localhost:6379"),
-        ("TOOLCRIB_URL", "https://example.org/chat"),
+        (base, "REDIS_URL", "localhost:6379"),
+        (base, "TOOLCRIB_TIME_ZONE", "Paris"),
+        (accounts, "TOOLCRIB_OIDC_ISSUER", "id.example.org"),
+        (operations, "TOOLCRIB_URL", "https://example.org/chat"),
     ],
 )
-def test_a_bad_address_stops_a_command_in_one_line(tmp_path, name, text):
-    line = Installation(tmp_path).refusal("prepare", **{name: text})
+def test_a_bad_address_or_time_zone_is_refused_by_name(monkeypatch, module, name, text):
+    monkeypatch.setenv(name, text)
 
-    assert name in line
+    with pytest.raises(ImproperlyConfigured, match=name):
+        runpy.run_path(module.__file__)
+
+
+def test_a_bad_setting_stops_a_command_in_one_line_that_quotes_no_password(tmp_path):
+    line = Installation(tmp_path).refusal("prepare", DATABASE_URL="mysql://crib:hunter2@db/crib")
+
+    assert "DATABASE_URL" in line
     assert "hunter2" not in line
+
+
+def test_a_web_worker_alone_refuses_a_weak_key_too(tmp_path):
+    alone = Installation(tmp_path, TOOLCRIB_SECRET_KEY="changeme")
+
+    assert "TOOLCRIB_SECRET_KEY" in alone.refusal("serve", "--port", alone.port)
 
 
 @pytest.mark.parametrize(

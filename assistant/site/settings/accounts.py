@@ -11,7 +11,7 @@ TOOLCRIB_TOKEN_DAYS = env.int("TOOLCRIB_TOKEN_DAYS", 365)
 SESSION_COOKIE_AGE = round(env.float("TOOLCRIB_SESSION_DAYS", 14) * 24 * 60 * 60)
 
 # The issuer URL of an OpenID Connect provider. Empty means local accounts only.
-TOOLCRIB_OIDC_ISSUER = env.str("TOOLCRIB_OIDC_ISSUER", "").rstrip("/")
+TOOLCRIB_OIDC_ISSUER = env.address("TOOLCRIB_OIDC_ISSUER", "https", "http").rstrip("/")
 # The claim that lists a person's groups at the provider.
 TOOLCRIB_OIDC_GROUPS_CLAIM = env.str("TOOLCRIB_OIDC_GROUPS_CLAIM", "groups")
 # The groups whose members the provider decides, comma-separated: NAME, or THEIRS=OURS.

@@ -2,11 +2,12 @@
 
 from pathlib import Path
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import django_stubs_ext
 
 from assistant.local.home import Home
-from assistant.site.environment import env
+from assistant.site.environment import env, refusal
 
 django_stubs_ext.monkeypatch()  # Lets annotations such as ModelAdmin[Tool] run.
 
@@ -105,4 +106,8 @@ FILE_UPLOAD_PERMISSIONS = 0o600  # The folder may be one that others can enter.
 
 # For users who have no time zone of their own.
 TIME_ZONE = env.str("TOOLCRIB_TIME_ZONE", "UTC")
+try:
+    ZoneInfo(TIME_ZONE)
+except (KeyError, OSError, ValueError):
+    raise refusal("TOOLCRIB_TIME_ZONE", "a name such as Europe/Paris") from None
 USE_I18N = False
