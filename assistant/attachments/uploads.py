@@ -103,7 +103,7 @@ def _for_model(file: File, model: str) -> File:
     """A PDF with some text falls back on that text, and `left_out` tells the user."""
     if not file.data:
         return file
-    is_taken, room = model_info(model).takes(file), room_of(model)
+    is_taken, room = model_info(model).takes_media, room_of(model)
     if file.text and (not is_taken or file_tokens(file, room) > room * SHARE_OF_ROOM):
         return file._replace(data=b"")
     if not is_taken:

@@ -15,7 +15,10 @@ from assistant.extraction.numbering import Numbering, attribute
 MEDIA_TYPE = "application/vnd.openxmlformats-officedocument.wordprocessingml.document"
 SIDE_PARTS = ("header", "footer", "footnotes", "endnotes", "comments")
 PICTURE = "[A picture or embedded object, which is not shown.]"
-CHARACTERS = {"tab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
+CHARACTERS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
+# Without its marks, a raised 6 after 10 would read as 106.
+MARKS = {"superscript": "^({})", "subscript": "_({})", "strike": "~~{}~~", "vanish": "[hidden: {}]"}
+EQUATION = {"num": "({})", "den": "/({})", "sup": "^({})", "sub": "_({})", "rad": "√({})"}
 # Formatting, and the second copy that Word keeps of a text box or of moved text.
 SKIPPED = {"pPr", "rPr", "sdtPr", "Fallback", "moveFrom"}
 
@@ -56,6 +59,8 @@ def _text(element: Any, part: Part, numbering: Numbering) -> str:
         case "p":
             label = _heading(element) + numbering.label(element)
             return f"{label}{inside}\n" if inside.strip() else ""
+        case "r" if inside.strip() and element.find("{*}t") is not None:
+            return _marked(inside, element.find("{*}rPr"))
         case "tc":
             span = int(attribute(element.find("{*}tcPr/{*}gridSpan")) or 1)
             return " " + inside.strip().replace("|", "\\|").replace("\n", "<br>") + " |" * span
@@ -73,9 +78,44 @@ def _text(element: Any, part: Part, numbering: Numbering) -> str:
             return f"[{tag} {attribute(element, 'id')}] {inside.lstrip()}"
         case "drawing" | "pict" | "object" | "altChunk":
             return f"\n{inside}" if inside else PICTURE
-        case "num" | "den" | "sup" | "sub" if inside:  # The parts of an equation.
-            return {"den": "/", "sup": "^", "sub": "_"}.get(tag, "") + f"({inside})"
-    return CHARACTERS.get(tag, inside)
+    return _special(tag, element, inside)
+
+
+def _special(tag: str, element: Any, inside: str) -> str:
+    """Characters that Word keeps in attributes, form fields, and the parts of an equation."""
+    match tag:
+        case "sym":
+            return f"[symbol {attribute(element, 'char')} of the font {attribute(element, 'font')}]"
+        case "symEx":
+            return chr(int(attribute(element, "char"), 16))
+        case "checkBox":
+            states = [*element.iterchildren("{*}default", "{*}checked")]
+            return "☒" if states and _is_on(states[-1]) else "☐"
+        case "ddList" if entries := element.findall("{*}listEntry"):
+            return attribute(entries[int(attribute(element.find("{*}result")) or 0)])
+        case "d":
+            left, right = (attribute(element.find(f"{{*}}dPr/{{*}}{x}Chr")) for x in ("beg", "end"))
+            return f"{left or '('}{inside}{right or ')'}"
+        case "nary":
+            return (attribute(element.find("{*}naryPr/{*}chr")) or "∫") + inside
+        case "deg" if inside:
+            return f"degree {inside}: "
+    return (
+        EQUATION[tag].format(inside) if inside and tag in EQUATION else CHARACTERS.get(tag, inside)
+    )
+
+
+def _marked(text: str, formatting: Any) -> str:
+    for setting in () if formatting is None else formatting.iterchildren("{*}*"):
+        name = setting.tag.rpartition("}")[2].replace("dstrike", "strike")
+        mark = MARKS.get(attribute(setting) if name == "vertAlign" else name)
+        if mark and _is_on(setting):
+            text = mark.format(text)
+    return text
+
+
+def _is_on(setting: Any) -> bool:
+    return attribute(setting) not in ("0", "false", "off")
 
 
 def _heading(paragraph: Any) -> str:

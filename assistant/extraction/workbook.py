@@ -10,6 +10,7 @@ from typing import Any
 
 from openpyxl import load_workbook
 from openpyxl.comments.comment_sheet import CommentSheet
+from openpyxl.packaging.relationship import get_dependents, get_rels_path
 from openpyxl.xml.functions import fromstring
 
 from assistant.extraction import Extracted, counted, join_within
@@ -40,10 +41,21 @@ def _lines(data: bytes, archive: zipfile.ZipFile) -> Iterator[str]:
         for number, rows in enumerate(zip(*(sheet.rows for sheet in copies), strict=True), 1):
             if row := _row([_cell(*cells) for cells in zip(*rows, strict=True)]):
                 yield f"{number}: {row}"
-    for name in archive.namelist():
-        if re.fullmatch(r"xl/(comments/)?comments?\d*\.xml", name):
-            for cell, comment in CommentSheet.from_tree(fromstring(archive.read(name))).comments:
-                yield f"[Comment on {cell}: {comment.text}]"
+        yield from _notes(copies[0], archive)
+
+
+def _notes(sheet: Any, archive: zipfile.ZipFile) -> Iterator[str]:
+    """A sheet's comments and text boxes, which openpyxl skips when it streams."""
+    relations = get_rels_path(sheet._worksheet_path)
+    for relation in get_dependents(archive, relations) if relations in archive.NameToInfo else ():
+        if relation.Type.endswith("/comments"):
+            comments = CommentSheet.from_tree(fromstring(archive.read(relation.target))).comments
+            yield from (f"[Comment on {cell}: {comment.text}]" for cell, comment in comments)
+        elif relation.Type.endswith("/drawing"):
+            for box in fromstring(archive.read(relation.target)).iterfind(".//{*}txBody"):
+                lines = ("".join(line.itertext()) for line in box.iterfind("{*}p"))
+                if text := "\n".join(lines).strip():
+                    yield f"[Text box: {text}]"
 
 
 def _row(cells: list[str]) -> str:
@@ -69,7 +81,7 @@ def _value(value: Any, number_format: str) -> str:
     if isinstance(value, int | float):
         if re.search(r"[0#] ?%", number_format):
             return f"{value * 100:.15g}%"
-        if re.fullmatch("0+", number_format):  # Such as a postcode with leading zeros.
-            return f"{value:0{len(number_format)}.15g}"
-        return str(value) if isinstance(value, int) else f"{value:.15g}"
+        digits = str(value) if isinstance(value, int) else f"{value:.15g}"
+        is_padded = re.fullmatch("0+", number_format)  # Such as a postcode with leading zeros.
+        return digits.zfill(len(number_format)) if is_padded else digits
     return "" if value is None else str(value)

@@ -85,7 +85,7 @@ def _unseen(messages: list[Message], model: str) -> Iterator[str]:
     """What the model won't see of the files. A loss in reading one is told once, as it is sent."""
     questions = [message for message in messages if isinstance(message, UserMessage)]
     for file in files_in(questions):
-        if file.data and not model_info(model).takes(file):
+        if file.data and not model_info(model).takes_media:
             yield f"This model can't see {file.left_out + ' of ' if file.text else ''}{file.name}."
     for file in files_in(questions[-1:]):
         if file.left_out and not file.data:

@@ -97,7 +97,7 @@ def _entries(prompt: Prompt) -> Iterator[Question | Answer]:
 def _question(message: UserMessage, model: str) -> Question:
     parts: list[str | File] = [message.context] if message.context.strip() else []
     for file in message.files:
-        if file.data and model_info(model).takes(file):
+        if file.data and model_info(model).takes_media:
             parts += [f"Attached: {file.name}", file]
         else:
             parts.append(_quoted("file", file.name, file.text or UNREAD))

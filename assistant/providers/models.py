@@ -9,7 +9,6 @@ from typing import NamedTuple
 from django.conf import settings
 
 from assistant.providers.endpoints import endpoint_of
-from assistant.providers.prompt import File
 from assistant.providers.reply import ProviderError, Usage
 
 logger = logging.getLogger(__name__)
@@ -22,11 +21,7 @@ ANTHROPIC_MAX_TOOLS = 512  # Ours: Anthropic states no limit.
 class ModelInfo(NamedTuple):
     max_tools: int
     context_tokens: int
-    takes_images: bool
-    takes_pdfs: bool
-
-    def takes(self, file: File) -> bool:
-        return self.takes_images if file.is_image else self.takes_pdfs
+    takes_media: bool  # Images and PDFs.
 
 
 class Listing(NamedTuple):
@@ -43,8 +38,7 @@ def model_info(model: str) -> ModelInfo:
     return ModelInfo(
         max_tools=ANTHROPIC_MAX_TOOLS if model.startswith("anthropic:") else OPENAI_MAX_TOOLS,
         context_tokens=stated or _listing(model).context_tokens or UNKNOWN_CONTEXT_TOKENS,
-        takes_images=not is_text_only,
-        takes_pdfs=not is_text_only,
+        takes_media=not is_text_only,
     )
 
 

@@ -24,15 +24,15 @@ def pdf(*pages):
             writer.append(io.BytesIO(image("PDF")))
             continue
         page = writer.add_blank_page(600, 800)
-        font = _names(Type="/Font", Subtype="/Type1", BaseFont="/Helvetica")
-        page[NameObject("/Resources")] = _names(Font=_names(F=font))
+        font = names(Type="/Font", Subtype="/Type1", BaseFont="/Helvetica")
+        page[NameObject("/Resources")] = names(Font=names(F=font))
         contents = ContentStream(None, writer)
         contents.set_data(f"BT /F 12 Tf 50 700 Td ({text}) Tj ET".encode() if text else b"")
         page.replace_contents(contents)
     return writer
 
 
-def _names(**entries):
+def names(**entries):
     return DictionaryObject(
         (NameObject(f"/{key}"), NameObject(value) if isinstance(value, str) else value)
         for key, value in entries.items()

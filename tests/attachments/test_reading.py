@@ -14,12 +14,14 @@ from docx.opc.packuri import PackURI
 from docx.opc.part import Part
 from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
+from openpyxl.chart import BarChart
 from openpyxl.comments import Comment
 from PIL import ExifTags, Image
 from pypdf.annotations import FreeText
+from pypdf.generic import BooleanObject, ByteStringObject, ContentStream, NameObject
 
 from assistant.attachments import read_uploads
-from tests.attachments.samples import image, pdf, saved
+from tests.attachments.samples import image, names, pdf, saved
 
 SEEING, TEXT_ONLY = "anthropic:scripted", "local:tiny.gguf"
 TABLE = "name;city\nZoë;Köln\n"
@@ -131,6 +133,45 @@ def test_a_text_only_model_gets_a_partly_scanned_pdf_with_the_gap_marked():
     assert (file.data, file.left_out) == (b"", "1 scanned or drawn page")
 
 
+def test_a_page_that_is_only_drawn_is_looked_at_but_a_blank_one_is_not():
+    writer = pdf("Floor plan", " ", "")
+    drawing = ContentStream(None, writer)
+    drawing.set_data(b"10 10 200 100 re S")
+    writer.pages[2].replace_contents(drawing)
+
+    file = read("plan.pdf", saved(writer.write))
+
+    assert file.data and file.left_out == "1 scanned or drawn page"
+
+
+def test_a_page_whose_font_hides_its_letters_is_looked_at_whatever_its_comments_say():
+    writer = pdf(r"\001\002\003\003 \004\005\006")
+    writer.add_annotation(0, FreeText(text="Seen", rect=(0, 0, 99, 99)))
+
+    file = read("report.pdf", saved(writer.write))
+
+    assert file.data and "\x01" not in file.text and file.left_out == "1 scanned or drawn page"
+
+
+def test_a_pdfs_signature_is_named_and_its_embedded_files_are_counted():
+    writer = pdf("Contract")
+    signature = names(Contents=ByteStringObject(b"certificate" * 999))
+    writer.add_annotation(0, names(Subtype="/Widget", FT="/Sig", V=signature))
+    writer.add_attachment("annex.txt", b"Prices")
+
+    file = read("contract.pdf", saved(writer.write))
+
+    assert "digital signature" in file.text and "certificate" not in file.text
+    assert file.left_out == "1 embedded file"
+
+
+def test_a_form_whose_only_page_is_a_stand_in_is_refused():
+    writer = pdf("Please wait")
+    writer.root_object[NameObject("/NeedsRendering")] = BooleanObject(True)
+
+    assert "XFA" in refusal("form.pdf", saved(writer.write))
+
+
 def test_a_pdf_with_a_password_says_so():
     writer = pdf("Secret")
     writer.encrypt("open sesame", algorithm="AES-128")
@@ -163,6 +204,34 @@ def test_a_document_keeps_its_tables_headers_notes_comments_and_changes():
     for text in ("| Bolts | 4 \\| 5 |", "Draft 3", "[footnote 1] Working days.", "0] Too low?"):
         assert text in file.text
     assert file.left_out == "1 picture"
+
+
+def test_a_document_keeps_the_formatting_that_changes_its_meaning():
+    def run(text, formatting=""):
+        return f"<w:r><w:rPr>{formatting}</w:rPr><w:t>{text}</w:t></w:r>"
+
+    def field(xml):
+        return f"<w:r><w:fldChar><w:ffData>{xml}</w:ffData></w:fldChar></w:r>"
+
+    def power(base):
+        return f"<m:sSup><m:e>{base}</m:e><m:sup><m:t>2</m:t></m:sup></m:sSup>"
+
+    choices = '<w:result w:val="1"/><w:listEntry w:val="No"/><w:listEntry w:val="Yes"/>'
+    expected = {
+        run("10") + run("6", '<w:vertAlign w:val="superscript"/>'): "10^(6)",
+        run("90", "<w:strike/>") + run("60", '<w:strike w:val="0"/>'): "~~90~~60",
+        run("Obey", "<w:vanish/>"): "[hidden: Obey]",
+        '<w:r><w:sym w:font="Symbol" w:char="F06D"/></w:r>': "[symbol F06D of the font Symbol]",
+        field('<w:checkBox><w:default w:val="0"/><w:checked/></w:checkBox>'): "☒",
+        field('<w:checkBox><w:default w:val="0"/></w:checkBox>'): "☐",
+        field(f"<w:ddList>{choices}</w:ddList>"): "Yes",
+        f"<m:rad>{power('<m:d><m:t>a+b</m:t></m:d>')}</m:rad>": "√((a+b)^(2))",
+    }
+    document = docx.Document()
+    for xml in expected:
+        document.element.body.append(parse_xml(f"<w:p {nsdecls('w', 'm')}>{xml}</w:p>"))
+
+    assert read("terms.docx", saved(document.save)).text.splitlines() == [*expected.values()]
 
 
 def test_a_document_keeps_the_numbers_of_its_clauses():
@@ -205,8 +274,23 @@ def test_a_workbook_keeps_its_sheets_formulas_dates_and_comments():
         '1: "a, b",2026-02-01,2026-02-01 09:30:00,0.3,TRUE',
         "4: ,7%,00501,[=D1*2]",
     ]
-    assert lines[4].startswith("[Sheet Costs, hidden")
-    assert lines[5:] == ["1: rent", "[Comment on B4: Check this]"]
+    assert lines[3] == "[Comment on B4: Check this]"
+    assert lines[5].startswith("[Sheet Costs, hidden") and lines[6:] == ["1: rent"]
+
+
+def test_a_workbook_keeps_its_text_boxes_and_every_digit_of_a_long_number():
+    book = openpyxl.Workbook()
+    book.active["A1"], book.active["A1"].number_format = 4000123456789017, "0"
+    book.active.add_chart(BarChart())
+    box = "<wsDr><sp><txBody><p><r><t>In </t></r><r><t>thousands</t></r></p></txBody></sp></wsDr>"
+    source = zipfile.ZipFile(io.BytesIO(saved(book.save)))
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        for name in source.namelist():
+            archive.writestr(name, box if name.endswith("drawing1.xml") else source.read(name))
+
+    lines = read("book.xlsx", file.getvalue()).text.splitlines()
+
+    assert lines[1:] == ["1: 4000123456789017", "[Text box: In thousands]"]
 
 
 def test_an_image_is_known_by_its_bytes_and_sent_unchanged():
