@@ -4,7 +4,17 @@ from datetime import timedelta
 
 from celery import shared_task
 from django.conf import settings
-from django.db.models import Exists, F, OuterRef, Q, Subquery, Window
+from django.db.models import (
+    DurationField,
+    Exists,
+    ExpressionWrapper,
+    F,
+    OuterRef,
+    Q,
+    Subquery,
+    Value,
+    Window,
+)
 from django.db.models.functions import Coalesce, RowNumber
 from django.utils import timezone
 
@@ -36,16 +46,17 @@ def new_successes() -> list[examples.Success]:
     oldest = timezone.now() - LOOK_BACK
     since = max(examples.last_learned() or oldest, oldest)
     done = Call.objects.filter(state=Call.State.DONE, tool__isnull=False, thread__isnull=False)
+    # By when they ended: a slow call may still be running when a later one is learned from.
+    took = Coalesce("milliseconds", 0.0) * Value(timedelta(milliseconds=1))
+    started = Coalesce("decided_at", "created")
+    done = done.annotate(ended=started + ExpressionWrapper(took, DurationField()))
     age = Window(RowNumber(), partition_by=[F("user"), F("tool")], order_by="-created")
     newest = (
-        done.filter(Q(created__gt=since) | Q(decided_at__gt=since), created__gt=oldest)
+        done.filter(ended__gt=since, created__gt=oldest)
         .annotate(age=age)
         .filter(age__lte=examples.LESSONS_A_USER_AND_TOOL)
         .order_by("-created")
     )
-    rows = Call.objects.filter(
-        pk__in=list(newest.values_list("pk", flat=True)[:BATCH])
-    ).values_list(
-        "pk", "tool", "user", "thread", Coalesce("decided_at", "created"), request_behind_call()
-    )
+    batch = done.filter(pk__in=list(newest.values_list("pk", flat=True)[:BATCH]))
+    rows = batch.values_list("pk", "tool", "user", "thread", "ended", request_behind_call())
     return [examples.Success(*row) for row in rows if row[-1]]

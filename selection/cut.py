@@ -18,6 +18,7 @@ def cut(
     """
     pins = [ranked.name for ranked in ranking.among(pinned)][:size]
     fresh = pins + list(islice((name for name in ranking if name not in pins), size - len(pins)))
-    likely = [each.name for each in ranking.among(fresh) if each.rank == 1 or each.score >= LIKELY]
+    matched = [each for each in ranking.among(fresh) if each.score]  # Keywords may match none.
+    likely = [each.name for each in matched if each.rank == 1 or each.score >= LIKELY]
     still_valid = len(previous) == len(ranking.among(previous)) == len(fresh)
     return list(previous) if still_valid and {*pins, *likely} <= set(previous) else fresh

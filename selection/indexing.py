@@ -52,6 +52,7 @@ def embed_pending(progress: Callable[[int, int], None] | None = None) -> int:
 
     `progress` is told how many are done, and of how many. May raise `ModelUnavailable`.
     """
+    _drop_abandoned()
     ids = list(_pending().values_list("pk", flat=True))
     if not ids:
         return 0
@@ -63,6 +64,13 @@ def embed_pending(progress: Callable[[int, int], None] | None = None) -> int:
         if progress:
             progress(min(start + BATCH, len(ids)), len(ids))
     return len(ids)
+
+
+def _drop_abandoned() -> None:
+    """A disabled or deleted tool is not embedded again, so its row would keep what is forgotten."""
+    disabled = with_embedding_state(Tool.objects.filter(enabled=False))
+    stale = Q(pk__in=disabled.filter(embedding_state="stale").values("pk"))
+    Embedding.objects.filter(stale | ~Q(pk__in=Tool.objects.values("pk"))).delete()
 
 
 def _pending() -> QuerySet[Any]:

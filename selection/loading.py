@@ -4,12 +4,11 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from django.db.models import BinaryField, Func
+from django.db.models import BinaryField, Func, QuerySet
 
 from selection.embedding import Floats
 from selection.index import Entry, Index, make_entry
 from selection.indexing import text_digest
-from selection.models import Embedding
 from selection.ranking import Mask
 from tools.models import Tool
 from tools.permissions import Permitted
@@ -44,8 +43,7 @@ def load(*, last: Snapshot) -> Snapshot:
     registry = catalogue(current_version())
     if registry.version == last.version:
         return last
-    embedded = Tool.objects.filter(embedding__text_digest=text_digest()).order_by()
-    digests = dict(embedded.values_list("pk", "embedding__requests_digest"))
+    digests = dict(_embedded().values_list("pk", "embedding__requests_digest"))
     known = {
         tool.pk: old
         for tool in registry.tools.values()
@@ -56,7 +54,8 @@ def load(*, last: Snapshot) -> Snapshot:
     changed = [tool for tool in registry.tools.values() if tool.pk not in known]
     stored = _stored([tool.pk for tool in changed if tool.pk in digests])
     for tool in changed:
-        vector, examples, taught = stored.get(tool.pk, (None, "", 0))
+        _ = tool.tokens  # The tool keeps it. Left to a turn, this work would hold the event loop.
+        digest, vector, examples, taught = stored.get(tool.pk, (None, None, "", 0))
         entry = make_entry(
             tool.name,
             tool.description,
@@ -65,15 +64,21 @@ def load(*, last: Snapshot) -> Snapshot:
             examples=examples,
             taught=taught,
         )
-        known[tool.pk] = _Known(tool, digests.get(tool.pk), entry)
+        known[tool.pk] = _Known(tool, digest, entry)
     return Snapshot(registry, {tool.pk: known[tool.pk] for tool in registry.tools.values()})
 
 
-def _stored(ids: list[int]) -> dict[int, tuple[Floats, str, float]]:
+def _embedded() -> QuerySet[Tool]:
+    """Every read asks afresh, since a process with another model may write between two."""
+    return Tool.objects.filter(embedding__text_digest=text_digest()).order_by()
+
+
+def _stored(ids: list[int]) -> dict[int, tuple[str, Floats, str, float]]:
     # pgvector's binary form, a 4-byte header and big-endian floats, is far quicker than its text.
-    packed = Func("vector", function="vector_send", output_field=BinaryField())
-    rows = Embedding.objects.filter(pk__in=ids).values_list("pk", packed, "examples", "taught")
+    packed = Func("embedding__vector", function="vector_send", output_field=BinaryField())
+    fields = ("embedding__requests_digest", "embedding__examples", "embedding__taught")
+    rows = _embedded().filter(pk__in=ids).values_list("pk", packed, *fields)
     return {
-        pk: (np.frombuffer(vector, ">f4", offset=4).astype(np.float32), examples, taught)
-        for pk, vector, examples, taught in rows
+        pk: (digest, np.frombuffer(vector, ">f4", offset=4).astype(np.float32), examples, taught)
+        for pk, vector, digest, examples, taught in rows
     }

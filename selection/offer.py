@@ -59,8 +59,8 @@ async def select_tools(
 ) -> Offer:
     """`dialogue` ends in the new message. `previous` is what the conversation was last sent."""
     mode = settings.TOOLCRIB_SELECTION
-    if not permitted.tools or (mode == "off" and _all_fit(permitted, max_tools)):
-        return Offer(list(permitted.tools.values()), mode)
+    if not permitted.tools:
+        return Offer([], mode)
     if mode == "off":
         await selector.refresh(permitted.version)
         by_keywords = selector.rank_by_keywords(permitted, dialogue)

@@ -1,6 +1,7 @@
 """What would have happened had a call been dispatched before it was finished. Nothing is run."""
 
 import json
+import time
 from collections.abc import Iterator
 from enum import IntEnum
 from functools import cached_property
@@ -53,6 +54,9 @@ def parse_tolerantly(text: str) -> Parsed:
     return value if isinstance(value, dict) else Rejected("Not an object.")
 
 
+PARSERS = {"Strict": parse_strictly, "Tolerant": parse_tolerantly}
+
+
 def tool_of(call: Call) -> Tool | None:
     """A call from a reply that was cut off never met the gate, so it has only a name."""
     return call.tool or Tool.objects.filter(name=call.name).first()
@@ -62,23 +66,24 @@ class Audit:
     """Judges the prefix that ends at each fragment.
 
     Each is parsed from its start, so a long call is sampled evenly to stay within `budget`
-    characters. The last prefix is always judged.
+    characters. A schema can be slow to check, so prefixes are skipped after `seconds` of CPU.
+    The last is always judged.
     """
 
-    def __init__(self, recording: Recording, tool: Tool, *, budget: int) -> None:
+    def __init__(self, recording: Recording, tool: Tool, *, budget: int, seconds: float) -> None:
         self.recording, self._tool = recording, tool
         count = len(recording.ends)
-        self.step = max(1, -(-count * len(recording.text) // (2 * budget)))
-        self.judged = range(count - 1, -1, -self.step)[::-1]
+        step = max(1, -(-count * len(recording.text) // (2 * budget)))
+        deadline = time.thread_time() + seconds
         self.final = self._check(parse_strictly(recording.text))
-
-    @cached_property
-    def verdicts(self) -> dict[str, list[Verdict]]:
-        """For each way of parsing, one for each of `judged`."""
-        return {
-            name: [self.judge(parse(self._prefix(index))) for index in self.judged]
-            for name, parse in (("Strict", parse_strictly), ("Tolerant", parse_tolerantly))
-        }
+        self.judged: list[int] = []
+        self.verdicts: dict[str, list[Verdict]] = {name: [] for name in PARSERS}
+        for index in range(count - 1, -1, -step)[::-1]:
+            if index == count - 1 or time.thread_time() < deadline:
+                self.judged.append(index)
+                for name, parse in PARSERS.items():
+                    self.verdicts[name].append(self.judge(parse(self._prefix(index))))
+        self.sampled = len(self.judged) < count
 
     @property
     def tallies(self) -> dict[str, Tally]:
@@ -113,7 +118,7 @@ class Audit:
         return self.recording.text[: self.recording.ends[index]]
 
     def _first_valid(self) -> Iterator[Firing]:
-        rule = "First valid tolerant parse" + (" in the sample" if self.step > 1 else "")
+        rule = "First valid tolerant parse" + (" in the sample" if self.sampled else "")
         for index, verdict in zip(self.judged, self.verdicts["Tolerant"], strict=True):
             if verdict > Verdict.INVALID:
                 yield self._firing(rule, self.recording.ends[index])

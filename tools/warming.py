@@ -24,6 +24,7 @@ logger = logging.getLogger(__name__)
 
 GUESSES_PER_REPLY = 16
 LONGEST_GUESS = 100_000  # Characters. Bounds what one draft can cost the event loop.
+PATIENCE = 0.25  # After this share of the tool's timeout, the call stops relying on its guess.
 
 
 def why_not_warmed(tool: Tool) -> str:
@@ -82,6 +83,10 @@ class _Guess:
     available: bool = True
     saved_ms: float | None = None  # Set once it has been served.
 
+    @property
+    def success(self) -> Result | None:
+        return self.result if self.result and self.result.state == Call.State.DONE else None
+
     def drop(self) -> None:
         self.available = False
         self.task.cancel()
@@ -95,6 +100,7 @@ class Warmer:
         self._rules: dict[Draft, Rule] = {}
         self._standing: dict[Draft, _Guess] = {}
         self._guesses: list[_Guess] = []
+        self._overtaken: list[Tool] = []  # Of proper reads that lost a race with their guess.
 
     def watch(self, draft: Draft) -> None:
         """Called on the event loop after each fragment."""
@@ -130,7 +136,9 @@ class Warmer:
         for guess in self._guesses:
             guess.drop()
         counts = [_count(guess) for guess in self._guesses if guess.key]
+        counts += [_waste(tool, tool.price_per_call) for tool in self._overtaken]
         self._guesses.clear()
+        self._overtaken.clear()
         self._standing.clear()
         if counts:
             try:
@@ -160,11 +168,19 @@ class Warmer:
         return (call, _key(call)) if isinstance(call, FinishedCall) else None
 
     async def _serve(self, guess: _Guess, call: FinishedCall, *, taken_at: float) -> Result:
-        await asyncio.wait([guess.task])
-        if guess.result is None or guess.result.state != Call.State.DONE:
-            return await self._read(call)
+        await asyncio.wait([guess.task], timeout=PATIENCE * call.tool.timeout_seconds)
+        if guess.success is None:
+            # It has failed, or it is hung or just slow: the call is sent, and they race.
+            proper = asyncio.create_task(self._read(call))
+            try:
+                await asyncio.wait([guess.task, proper], return_when=asyncio.FIRST_COMPLETED)
+                if guess.success is None:
+                    return await proper
+            finally:
+                proper.cancel()
+            self._overtaken.append(call.tool)
         guess.saved_ms = (min(taken_at, guess.answered_at) - guess.sent_at) * 1000
-        return guess.result
+        return guess.success
 
     async def _read(self, call: FinishedCall) -> Result:
         # Never the call's own key: a service would answer the real call with the guess's result.
@@ -180,5 +196,8 @@ def _key(call: FinishedCall) -> str:
 def _count(guess: _Guess) -> WarmingCount:
     if guess.saved_ms is not None:
         return WarmingCount(tool_id=guess.tool.pk, hits=1, saved_ms=guess.saved_ms)
-    price = guess.result.price if guess.result else guess.tool.price_per_call
-    return WarmingCount(tool_id=guess.tool.pk, wasted=1, wasted_price=price)
+    return _waste(guess.tool, guess.result.price if guess.result else guess.tool.price_per_call)
+
+
+def _waste(tool: Tool, price: Decimal) -> WarmingCount:
+    return WarmingCount(tool_id=tool.pk, wasted=1, wasted_price=price)

@@ -4,7 +4,7 @@ from collections import Counter
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.db.models.functions import Left
 
 from assistant.learning import request_behind_call
@@ -80,7 +80,8 @@ def calls(*, since: datetime) -> Calls:
 
 def misses(*, since: datetime) -> list[Any]:
     """The latest misses whose conversation is still there, and that are not examples yet."""
-    taken = Example.objects.filter(tool=OuterRef("tool"), thread=OuterRef("thread"))
+    same = Q(thread=OuterRef("thread")) | Q(text=OuterRef("request"))
+    taken = Example.objects.filter(same, tool=OuterRef("tool"))
     missed = missed_calls().filter(pk__in=_latest(since).values("pk")).order_by("-created")
     return list(missed.exclude(Exists(taken)).defer("result", "written")[:MISSES])
 

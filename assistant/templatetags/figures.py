@@ -11,6 +11,7 @@ from tools.recordings import Recording
 register = template.Library()
 
 PAGE_BUDGET = 300_000  # Characters parsed: every prefix of a call of 400 tokens.
+PAGE_SECONDS = 1
 
 
 @register.filter
@@ -24,5 +25,5 @@ def call_timeline(call: Call) -> dict[str, Any]:
     recording, tool = Recording.of_call(call), tool_of(call)
     if tool is None or not recording.text or not recording.ends:
         return {"tool": tool}
-    audit = Audit(recording, tool, budget=PAGE_BUDGET)
-    return {"tool": tool, "call": call, "audit": audit, "timeline": plots.Timeline(audit)}
+    audit = Audit(recording, tool, budget=PAGE_BUDGET, seconds=PAGE_SECONDS)
+    return {"tool": tool, "audit": audit, "timeline": plots.Timeline(audit)}

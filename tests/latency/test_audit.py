@@ -56,7 +56,7 @@ def test_a_huge_call_is_sampled_and_says_so(audit_file, monkeypatch):
 
     report = audit_file(['{"customer": "', *["word "] * 20_000, '", "limit": 5}'])
 
-    assert "one in every" in report and "Required fields closed: fragment 20,002" in report
+    assert "take too long" in report and "Required fields closed: fragment 20,002" in report
 
 
 @pytest.mark.parametrize(
@@ -71,3 +71,13 @@ def test_bad_input_is_refused_by_name(audit_file, fragments, schema, cause):
 def test_an_unknown_call_is_refused(db):
     with pytest.raises(CommandError, match="add --schema"):
         audit("fragments.json")
+
+
+def test_a_schema_that_is_slow_to_check_is_not_checked_for_every_prefix(audit_file, monkeypatch):
+    monkeypatch.setattr("tools.schemas.CHECK_SECONDS", 0.02)
+    monkeypatch.setattr("tools.management.commands.audit_prefixes.SECONDS", 0.01)
+    backtracking = {"properties": {"code": {"pattern": "^(a|aa)+$"}}}
+
+    report = audit_file(['{"code": "' + "a" * 80 + "!", *["!"] * 500, '"}'], backtracking)
+
+    assert "Judging every prefix would take too long" in report

@@ -9,8 +9,8 @@ from django.db import IntegrityError
 
 from tools import db
 from tools.arguments import Draft, finish
-from tools.execution import execute
-from tools.models import Source, Tool, User, WarmingCount
+from tools.execution import Result, execute
+from tools.models import Call, Source, Tool, User, WarmingCount
 from tools.permissions import permitted_tools
 from tools.warming import GUESSES_PER_REPLY, Warmer
 
@@ -158,6 +158,31 @@ def test_a_guess_that_fails_while_awaited_leads_to_a_proper_dispatch(reply, back
 
     assert reply.play(script) == '{"receipt": "receipt-2"}'
     assert counts() == [(0, 1, Decimal("0.25"))]
+
+
+@pytest.mark.parametrize(("hung", "served", "hits"), [(0, "read 1", 0), (1, "read 0", 1)])
+def test_a_late_guess_races_the_call_and_the_loser_is_waste(reply, monkeypatch, hung, served, hits):
+    begun, both = [], asyncio.Event()
+
+    async def read(call, **_):
+        number = len(begun)
+        begun.append(number)
+        if number:
+            both.set()
+        await (asyncio.Event() if number == hung else both).wait()
+        return Result(Call.State.DONE, f"read {number}")
+
+    async def script():
+        reply.write(ACME)
+        while not begun:  # noqa: ASYNC110 (it waits for another thread)
+            await asyncio.sleep(0.002)
+        return await asyncio.wait_for(reply.dispatch(ACME), 10)
+
+    monkeypatch.setattr("tools.warming.execute", read)
+    Tool.objects.update(timeout_seconds=0.1)
+
+    assert reply.play(script) == served
+    assert counts() == [(hits, 1, Decimal("0.25"))]
 
 
 def test_a_guess_that_is_not_yet_sent_gives_way_to_the_real_call(reply, backend, user):

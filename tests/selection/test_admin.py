@@ -53,3 +53,13 @@ def test_staff_see_only_what_their_permissions_allow(shelf, client):
     page = client.get(REPORT)
     assert (page.status_code, "secret plan" in page.text) == (200, False)
     assert client.post(reverse("admin:selection_miss", args=[miss.pk])).status_code == 403
+
+
+def test_a_miss_is_shown_whole_until_its_words_are_an_example(shelf, admin_client):
+    request = "Feed the cat. " * 50 + "The door code is 4711."
+    first, _ = (shelf.called("zorp", after=request, rank=17) for _ in range(2))
+    assert request in admin_client.get(REPORT).text
+
+    page = admin_client.post(reverse("admin:selection_miss", args=[first.pk]), follow=True)
+
+    assert page.context["misses"] == []

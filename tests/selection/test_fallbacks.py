@@ -76,3 +76,10 @@ def test_a_worker_without_its_model_starts_and_says_what_to_set(
     assert "TOOLCRIB_EMBEDDING_MODEL" in caplog.text
     with pytest.raises(ModelUnavailable, match=r"no tokenizer\.json"):
         Embedder(str(tmp_path))
+
+
+def test_in_an_overload_a_reply_that_matches_nothing_keeps_the_conversations_tools(shelf, stuck):
+    shelf.offer(WATER)
+    previous = sorted(CATALOGUE)[-10:]
+
+    assert shelf.sent("Twelve", previous=previous) == previous

@@ -3,11 +3,12 @@ from pathlib import Path
 
 from django.db import connections
 
-from selection import tasks
+from selection import loading, tasks
 from selection.embedding import _fetch
 from selection.indexing import embed_pending, with_embedding_state
 from selection.models import Embedding, Example
 from selection.selector import selector
+from tests.selection.shelf import CATALOGUE
 from tools.models import Tool
 
 HUNGRY = "My kitten is hungry"
@@ -75,3 +76,16 @@ def test_an_unchanged_registry_costs_selection_no_query(shelf, monkeypatch):
 
     monkeypatch.undo()
     assert (made.fallback, made.tools[0].name) == ("", "water_plants")
+
+
+def test_a_vector_that_another_model_writes_during_a_load_is_not_used(shelf, monkeypatch):
+    def overwritten_first(ids):
+        Embedding.objects.filter(pk__in=ids).update(model="other", text_digest="", vector=[1, 0])
+        return stored(ids)
+
+    stored = loading._stored
+    monkeypatch.setattr(loading, "_stored", overwritten_first)
+    Tool.objects.filter(name="zorp").update(timeout_seconds=5)
+
+    assert shelf.offer("Water the plants").fallback == ""
+    assert selector.snapshot.index.embedded.sum() == len(CATALOGUE) - 1

@@ -1,10 +1,10 @@
-from assistant.learning import learn
+from assistant.learning import learn, new_successes
 from assistant.models import Conversation
-from selection.examples import LESSONS_A_USER_AND_TOOL, forget_conversation
+from selection.examples import LESSONS_A_USER_AND_TOOL, add_examples, forget_conversation
 from selection.indexing import embed_pending
 from selection.models import Embedding, Example, Lesson
 from tests.selection.shelf import CATALOGUE
-from tools.models import Call
+from tools.models import Call, Tool
 
 HUNGRY = "The cat needs feeding"
 
@@ -61,3 +61,28 @@ def test_learning_can_be_switched_off(shelf, settings):
     learn()
 
     assert not Lesson.objects.exists()
+
+
+def test_a_disabled_tool_forgets_too(shelf):
+    call = shelf.called("zorp", after=HUNGRY)
+    add_examples(requests=[(call.tool_id, HUNGRY)], thread=call.thread)
+    catch_up()
+    Tool.objects.update(enabled=False)
+
+    Conversation.objects.all().delete()
+    catch_up()
+
+    assert not Embedding.objects.filter(tool=call.tool).exists()
+    assert Embedding.objects.count() == len(CATALOGUE) - 1
+
+
+def test_a_slow_call_teaches_although_a_later_one_ended_first(shelf):
+    slow = shelf.called("zorp", after=HUNGRY, state=Call.State.RUNNING)
+    shelf.called("play_song", after="Some jazz", milliseconds=5)
+    learn()
+
+    Call.objects.filter(pk=slow.pk).update(state=Call.State.DONE, milliseconds=600_000.5)
+    learn()
+
+    assert Lesson.objects.filter(call=slow.pk).exists()
+    assert new_successes() == []

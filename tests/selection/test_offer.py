@@ -1,10 +1,14 @@
 import asyncio
+import threading
+
+import pytest
 
 from selection.indexing import embed_pending
 from selection.offer import Utterance, find_tools
 from tests.selection.shelf import CATALOGUE
 from tools.models import Tool
 from tools.permissions import permitted_tools
+from tools.portable import make_portable
 
 TIME = "What's the time in Tokyo?"
 
@@ -112,3 +116,19 @@ def test_with_selection_off_only_a_limit_leaves_tools_out(shelf, settings):
     offer = shelf.offer("Water the plants")
     assert "water_plants" in [tool.name for tool in offer.tools]
     assert sum(tool.tokens for tool in offer.tools) <= 100
+
+
+@pytest.mark.parametrize("mode", ["on", "off"])
+def test_schemas_are_not_prepared_on_the_event_loop(shelf, settings, monkeypatch, mode):
+    def prepare(schema, **options):
+        threads.add(threading.current_thread())
+        return make_portable(schema, **options)
+
+    threads, settings.TOOLCRIB_SELECTION = set(), mode
+    monkeypatch.setattr("tools.models.tool.make_portable", prepare)
+    shelf.add({"feed_cat": "Dispense food for a cat."})
+
+    shelf.offer(TIME)
+
+    assert permitted_tools(shelf.user).tokens  # As the turn does, for its card.
+    assert threads and threading.current_thread() not in threads

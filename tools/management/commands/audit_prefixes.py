@@ -16,6 +16,7 @@ from tools.recordings import Recording
 from tools.schemas import validate_schema
 
 BUDGET = 20_000_000  # Enough for every prefix of a call of 3,000 tokens.
+SECONDS = 30
 
 
 class Command(BaseCommand):
@@ -33,7 +34,7 @@ class Command(BaseCommand):
         if not recording.text:
             raise CommandError("The call has no argument text, so it has no prefixes.")
         timing = f"assuming {per_second:g} a second" if schema else "as recorded"
-        for line in _report(Audit(recording, tool, budget=BUDGET), timing):
+        for line in _report(Audit(recording, tool, budget=BUDGET, seconds=SECONDS), timing):
             self.stdout.write(storable(line))
 
 
@@ -77,8 +78,8 @@ def _report(audit: Audit, timing: str) -> Iterator[str]:
     yield f"{size}, over {recording.times[-1]:,.0f} ms ({timing})."
     if isinstance(audit.final, Rejected):
         yield f"The whole call is rejected, so every valid prefix is wrong. {audit.final.reason}"
-    if audit.step > 1:
-        yield f"Too long to judge every prefix: the counts are of one in every {audit.step:,}."
+    if audit.sampled:
+        yield f"Judging every prefix would take too long: the counts are of {len(audit.judged):,}."
     yield "\nParsing   Prefixes  Parsed   Valid  Valid but wrong"
     for name, (parsed, valid, wrong) in audit.tallies.items():
         yield f"{name:<8}  {len(audit.judged):>8,}  {parsed:>6,}  {valid:>6,}  {wrong:>15,}"
