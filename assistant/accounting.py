@@ -17,6 +17,7 @@ def count_round(turn: Turn, reply: Reply, *, asked_at: float, first_output_at: f
     turn.input_tokens += usage.input_tokens
     turn.cached_tokens += usage.cached_tokens
     turn.output_tokens += usage.output_tokens
+    turn.usage_is_estimate |= usage.is_estimate
     if (cost := cost_of(turn.model, usage)) is not None:
         turn.cost = (turn.cost or 0) + cost
     if first_output_at:

@@ -31,7 +31,7 @@ _NOT_RUN = {
 }
 _PROGRESS = [
     *("selection", "notices", "rounds", "cost", "tool_cost"),
-    *("input_tokens", "cached_tokens", "output_tokens"),
+    *("input_tokens", "cached_tokens", "output_tokens", "usage_is_estimate"),
     *("selection_ms", "first_token_ms", "writing_ms", "tools_ms", "total_ms"),
 ]
 

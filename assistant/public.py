@@ -34,6 +34,7 @@ class PublicTurn(TypedDict):
     input_tokens: int
     cached_tokens: int
     output_tokens: int
+    usage_is_estimate: bool
     cost: float | None
 
 
@@ -85,6 +86,7 @@ def public_turn(turn: Turn) -> PublicTurn:
         "input_tokens": turn.input_tokens,
         "cached_tokens": turn.cached_tokens,
         "output_tokens": turn.output_tokens,
+        "usage_is_estimate": turn.usage_is_estimate,
         "cost": None if turn.cost is None else float(turn.cost),
     }
 

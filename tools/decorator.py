@@ -17,7 +17,7 @@ class Declared(NamedTuple):
     sends_outside: bool
 
 
-declared: dict[str, Declared] = {}  # By the function's full dotted name.
+declared: dict[str, Declared] = {}  # By module, then the given name or the function's own.
 
 
 @overload
@@ -40,7 +40,7 @@ def tool(
     """
 
     def declare(function: F) -> F:
-        path = f"{function.__module__}.{function.__qualname__}"
+        path = f"{function.__module__}.{name or function.__qualname__}"
         declared[path] = Declared(function, name or function.__name__, read_only, sends_outside)
         return function
 

@@ -4,6 +4,7 @@ import math
 import threading
 import time
 from collections.abc import Iterator
+from fractions import Fraction
 from functools import cache
 from itertools import islice
 from types import SimpleNamespace
@@ -51,8 +52,12 @@ def _dialect(schema: dict[str, Any]) -> type[Validator]:
 
 
 @cache
-def _bounded(dialect: Any) -> Any:
-    """The dialect, less two ways to take for ever: recursive unions, and comparing all pairs."""
+def _mended(dialect: Any) -> Any:
+    """The dialect, with three keywords mended.
+
+    Recursive unions and comparing all pairs can take for ever, and in floating point 19.99 is no
+    multiple of 0.01.
+    """
 
     def reference(*arguments: Any) -> Any:
         _seconds_left()
@@ -62,7 +67,12 @@ def _bounded(dialect: Any) -> Any:
         if wanted and isinstance(items, list) and len(set(map(_hashable, items))) < len(items):
             yield Mismatch("the items must all be different")
 
-    return extend(dialect, {"$ref": reference, "uniqueItems": unique})  # type: ignore[no-untyped-call]
+    def multiple(validator: Any, step: Any, number: Any, schema: Any) -> Iterator[Mismatch]:
+        if validator.is_type(number, "number") and Fraction(str(number)) % Fraction(str(step)):
+            yield Mismatch(f"{number} is not a multiple of {step}")
+
+    keywords = {"$ref": reference, "uniqueItems": unique, "multipleOf": multiple}
+    return extend(dialect, keywords)  # type: ignore[no-untyped-call]
 
 
 def _hashable(value: Any) -> object:
@@ -128,9 +138,9 @@ class Checker:
     def __init__(self, schema: dict[str, Any]) -> None:
         self._schema = schema
         # With an empty registry, a remote $ref is an error and never a request.
-        # Without $schema, a $ref to the root doesn't switch back to the unbounded dialect.
+        # Without $schema, a $ref to the root doesn't switch back to the plain dialect.
         rules = {keyword: value for keyword, value in schema.items() if keyword != "$schema"}
-        self._validator = _bounded(_dialect(schema))(rules, registry=Registry())
+        self._validator = _mended(_dialect(schema))(rules, registry=Registry())
 
     def problems(self, arguments: dict[str, Any]) -> list[str]:
         _check.deadline = time.thread_time() + CHECK_SECONDS

@@ -63,6 +63,9 @@ class Turn(models.Model):
     input_tokens = models.PositiveBigIntegerField(default=0, help_text="Cached ones included.")
     cached_tokens = models.PositiveBigIntegerField(default=0)
     output_tokens = models.PositiveBigIntegerField(default=0)
+    usage_is_estimate = models.BooleanField(
+        default=False, help_text="A reply ended before its provider reported any."
+    )
     cost = models.DecimalField(
         max_digits=16,
         decimal_places=8,

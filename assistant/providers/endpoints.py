@@ -1,7 +1,6 @@
 """Where each model is served, read from the variables that the vendors' own SDKs read."""
 
 import os
-import urllib.request
 from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
@@ -11,6 +10,7 @@ from yarl import URL
 
 from assistant.local.model import ModelNotReady, local_endpoint
 from assistant.providers.reply import ProviderError
+from tools.proxies import proxy_for
 
 KINDS = ("anthropic", "openai-chat", "openai-responses", "local")
 
@@ -45,11 +45,7 @@ def route(base_url: str, path: str) -> tuple[URL, str | None]:
     """The address, and the proxy for it if the environment names one."""
     base = URL(base_url)
     url = base.with_path(base.path.rstrip("/") + path, keep_query=True)
-    host = url.host or ""
-    if host in ("localhost", "127.0.0.1", "::1") or urllib.request.proxy_bypass(host):
-        return url, None
-    proxies = urllib.request.getproxies()
-    return url, proxies.get(url.scheme) or proxies.get("all")
+    return url, proxy_for(str(url))
 
 
 def _anthropic() -> Endpoint:

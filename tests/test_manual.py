@@ -1,0 +1,33 @@
+"""The manual names every setting, and its links lead somewhere."""
+
+import re
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *(ROOT / "docs").glob("*.md")]
+
+
+def test_every_variable_is_documented_and_every_documented_one_is_read():
+    source = "".join(file.read_text() for file in (ROOT / "assistant").rglob("*.py"))
+    read = set(re.findall(r'"(TOOLCRIB_[A-Z_]+)"', source))
+
+    assert set(re.findall(r"TOOLCRIB_[A-Z_]+", (ROOT / "docs/settings.md").read_text())) == read
+    assert {name for p in PAGES for name in re.findall(r"TOOLCRIB_[A-Z_]+", p.read_text())} == read
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.+)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def test_every_link_leads_to_a_file_or_a_heading():
+    links = [
+        (page, *target.partition("#")[::2])
+        for page in PAGES
+        for target in re.findall(r"\]\((?!https?:)([^)]+)\)", page.read_text())
+    ]
+
+    for page, file, anchor in links:
+        target = page.parent / file if file else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), (page, file, anchor)
+    assert links
