@@ -1,4 +1,4 @@
-"""Any write to tools, sources or grants changes the registry's version, whoever makes it.
+"""Any write to tools, sources, credentials or grants changes the registry version.
 
 Workers cache the registry by that version, so a revocation must not depend on some code path
 remembering to announce it. BEFORE makes every writer take the version's row lock first.
@@ -6,7 +6,7 @@ remembering to announce it. BEFORE makes every writer take the version's row loc
 
 from django.db import migrations
 
-TABLES = ["tools_tool", "tools_source", "tools_tool_groups", "tools_tool_users"]
+TABLES = ["tools_tool", "tools_source", "tools_credential", "tools_tool_groups", "tools_tool_users"]
 
 FUNCTION = """
 CREATE FUNCTION tools_bump_version() RETURNS trigger LANGUAGE plpgsql AS $$

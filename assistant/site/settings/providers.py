@@ -11,7 +11,7 @@ TOOLCRIB_CONTEXT_TOKENS = env.int("TOOLCRIB_CONTEXT_TOKENS", 0)
 LLAMA_ARG_CTX_SIZE = env.int("LLAMA_ARG_CTX_SIZE", LOCAL_CONTEXT_TOKENS)
 # Models that take neither images nor PDFs, comma-separated.
 TOOLCRIB_TEXT_ONLY_MODELS = env.list("TOOLCRIB_TEXT_ONLY_MODELS", default=[])
-# Tokens of the context kept free for one reply, up to a quarter of it, and Anthropic's `max_tokens`.
+# Tokens kept free for one reply, up to a quarter of the context, and Anthropic's `max_tokens`.
 TOOLCRIB_REPLY_TOKENS = env.int("TOOLCRIB_REPLY_TOKENS", 32_000)
 # How often a request is repeated after a passing failure.
 TOOLCRIB_PROVIDER_RETRIES = env.int("TOOLCRIB_PROVIDER_RETRIES", 3)
