@@ -40,7 +40,8 @@ SUGGESTIONS = {
 def chat(request: HttpRequest, conversation_id: UUID | None = None) -> HttpResponse:
     tools = permitted_tools(cast(User, request.user)).tools
     suggestions = [pair for tool, pair in SUGGESTIONS.items() if not tool or tool in tools]
-    return render(request, "chat/page.html", {"suggestions": suggestions, "modules": MODULES})
+    context = {"conversation_id": conversation_id, "suggestions": suggestions, "modules": MODULES}
+    return render(request, "chat/page.html", context)
 
 
 class ExportView(APIView):

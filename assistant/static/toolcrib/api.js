@@ -5,7 +5,8 @@ import { report, sleep } from "./dom.js";
 /** Resolves to the response, or throws an Error whose message can be shown as it is. */
 export async function request(method, url, { body, signal, headers = {} } = {}) {
   // From the cookie, which stays current when its user signs in again in another tab.
-  headers["X-CSRFToken"] = document.cookie.match(/(?:^|; )csrftoken=([^;]*)/)?.[1] ?? "";
+  const token = document.cookie.match(/(?:^|; )csrftoken=([^;]*)/)?.[1];
+  if (method !== "GET") headers["X-CSRFToken"] = token;
   if (body && !(body instanceof FormData)) {
     headers["Content-Type"] = "application/json";
     body = JSON.stringify(body);
