@@ -39,7 +39,7 @@ function figures(card, usage, rounds) {
     input &&
       figure(
         `Input tokens, ${count(rounds, "request")}`,
-        number(input),
+        `${usage.usage_is_estimate ? "≈" : ""}${number(input)}`,
         `against ≈${number(input + spared)} unfiltered`,
       ),
   );

@@ -12,11 +12,12 @@ function attachment(file) {
   return el("li", el("a", { href, download: file.name }, preview, ...fileLabel(file)));
 }
 
-function usageText({ input_tokens, cached_tokens, output_tokens, cost }) {
+function usageText({ input_tokens, cached_tokens, output_tokens, cost, usage_is_estimate }) {
   if (!input_tokens) return "";
   const cached = cached_tokens ? ` (${number(cached_tokens)} cached)` : "";
   const price = Number(cost) ? ` · $${Number(cost).toFixed(4)}` : "";
-  return `${number(input_tokens)} tokens in${cached} · ${number(output_tokens)} out${price}`;
+  const about = usage_is_estimate ? "About " : "";
+  return `${about}${number(input_tokens)} tokens in${cached} · ${number(output_tokens)} out${price}`;
 }
 
 export class TurnView {
