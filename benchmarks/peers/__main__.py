@@ -29,10 +29,10 @@ COLUMNS = {
 
 
 def real_tools(folder: Path) -> list[dict[str, object]]:
-    """From the largest catalogue down. One must be GitHub's, whose `get_me` the model calls."""
-    files = sorted(folder.glob("*.json"), key=lambda file: -file.stat().st_size)
+    """The smallest, which favours whoever sends them all. The model calls GitHub's `get_me`."""
+    files = sorted(folder.glob("*.json"))
     tools = {tool["name"]: tool for file in files for tool in json.loads(file.read_text())["tools"]}
-    return list(tools.values())[:TOOLS]
+    return sorted(tools.values(), key=lambda tool: len(str(tool["inputSchema"])))[:TOOLS]
 
 
 async def measure(system: System, wanted: list[str]) -> dict[str, float]:

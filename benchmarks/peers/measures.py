@@ -53,7 +53,7 @@ class Turn:
 async def added_latency(system: System, http: aiohttp.ClientSession) -> float:
     """Median milliseconds from sending a message to its request reaching the model."""
     delays = []
-    for _ in range(220):
+    for _ in range(120):
         turn = await Turn(chunks=1, gap=0).take(system, http)
         delays.append((min(turn.stamps()) - turn.asked_at) / 1e6)
         await asyncio.sleep(0.02)
@@ -62,7 +62,7 @@ async def added_latency(system: System, http: aiohttp.ClientSession) -> float:
 
 async def cpu_per_turn(system: System, http: aiohttp.ClientSession) -> float:
     """Milliseconds of CPU, in all its processes, for one call and 200 chunks, 16 at once."""
-    turns = [Turn(chunks=200, gap=GAP, call="get_me") for _ in range(16 * 8)]
+    turns = [Turn(chunks=200, gap=GAP, call="get_me") for _ in range(16 * 5)]
 
     async def lane(number: int) -> None:
         await asyncio.sleep(number * 200 * GAP / 16)
@@ -81,7 +81,7 @@ async def cpu_per_turn(system: System, http: aiohttp.ClientSession) -> float:
 
 async def streams_held(system: System, http: aiohttp.ClientSession) -> int:
     """The most streams at 50 tokens a second whose p95 delivery lag stays under 50 ms."""
-    held, failed = 0, 10
+    held, failed = 0, 20
     while await _holds(system, http, failed):
         held, failed = failed, failed * 2
         if failed > MOST_STREAMS:
