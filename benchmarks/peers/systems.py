@@ -88,7 +88,7 @@ class System:
         return python
 
     def uvicorn(self, python: object, app: str) -> list[object]:
-        quiet = ["--no-access-log", "--lifespan", "off"]
+        quiet = ["--no-access-log", "--lifespan", "off", "--timeout-keep-alive", "600"]
         return [python, "-m", "uvicorn", "--app-dir", HERE, "--port", self.port, *quiet, app]
 
     async def stream(self, http: aiohttp.ClientSession, path: str, body: Any, hear: Hear) -> None:
