@@ -27,8 +27,11 @@ class ResumeSerializer(Input):
 class RunSerializer(Input):
     threadId = serializers.CharField(max_length=200)
     messages = serializers.ListField(default=list)
-    resume = ResumeSerializer(  # type: ignore[call-arg]
-        many=True, default=list, allow_null=True, max_length=settings.TOOLCRIB_MAX_REPLY_CALLS
+    resume = serializers.ListSerializer(
+        child=ResumeSerializer(),
+        default=list,
+        allow_null=True,
+        max_length=settings.TOOLCRIB_MAX_REPLY_CALLS,
     )
     forwardedProps = serializers.JSONField(default=dict, allow_null=True, help_text="`model`.")
 

@@ -16,6 +16,7 @@ from django.core.files import File
 from django.core.files.storage import default_storage
 from django.db import connection
 from django.utils import timezone
+from psycopg import pq
 from psycopg.conninfo import make_conninfo
 
 from assistant.local.errors import SetupError
@@ -150,7 +151,8 @@ def client(program: str) -> str:
 
 
 def run_client(program: str, *arguments: str) -> None:
-    address = {k: v for k, v in connection.get_connection_params().items() if type(v) in (str, int)}
+    known = {option.keyword.decode() for option in pq.Conninfo.get_defaults()}
+    address = {k: v for k, v in connection.get_connection_params().items() if k in known}
     env = os.environ.copy()
     if password := address.pop("password", None):
         env["PGPASSWORD"] = password  # Other users can read a command line.
