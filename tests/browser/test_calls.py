@@ -147,10 +147,22 @@ def test_two_waiting_calls_are_decided_one_by_one(chat, model, backend):
     assert [arguments for _, arguments in backend.ran] == mails[::-1]
 
 
+def test_stopping_an_approved_call_withdraws_the_one_that_still_waits(chat, model, backend):
+    model.will(Script(calls=[("send_mail", [json.dumps(MAIL)])] * 2))
+    chat.says("Tell Bob twice")
+    backend.delay = 1.5
+    chat.button("Approve").click()
+    status(chat.call).to_have_text("Running")
+    chat.button("Stop").click()
+    status(chat.page.locator(".call")).to_contain_text(["Withdrawn", "Done"])
+    expect(chat.button("Answer again")).to_be_visible()
+    assert backend.ran == [("send_mail", MAIL)]
+
+
 def test_an_approval_shows_invisible_characters(chat, model):
-    model.will_call("send_mail", to="bob@exam\u200bple.org", body="Hi\u202e\U000e0041")
+    model.will_call("send_mail", to="bob@exam\u200bple.org", body="Hi\u202e\U000e0041!\ufffc")
     chat.says("Tell Bob")
-    expect(chat.call.locator("mark")).to_have_text(["U+200B", "U+202E U+E0041"])
+    expect(chat.call.locator("mark")).to_have_text(["U+200B", "U+202E U+E0041", "U+FFFC"])
     chat.button("Edit").click()
     assert "exam\\u200Bple" in chat.page.get_by_label("Arguments, as JSON").input_value()
 

@@ -1,6 +1,7 @@
 """Everyday chat."""
 
 import json
+import os
 import re
 
 from playwright.sync_api import expect
@@ -126,6 +127,25 @@ def test_files_go_by_button_drop_and_paste_and_a_refusal_loses_nothing(chat, mod
     with chat.page.expect_download() as download:
         chat.page.get_by_role("link", name="pasted.txt").click()
     assert download.value.path().read_text() == "inside pasted.txt"
+
+
+def test_a_file_saved_again_since_it_was_attached_is_named(chat, tmp_path):
+    path = tmp_path / "notes.txt"
+    path.write_text("First draft")
+    os.utime(path, (1e9, 1e9))
+    chat.page.locator("#picker").set_input_files(path)
+    expect(chat.button("Remove notes.txt")).to_be_visible()
+    path.write_text("Second draft")
+    chat.box.fill("Read this")
+    chat.button("Send").click()
+    expect(chat.problem).to_contain_text("notes.txt has changed")
+    expect(chat.box).to_have_value("Read this")
+
+
+def test_a_suggestion_keeps_what_was_typed(chat):
+    chat.box.fill("In French:")
+    chat.page.get_by_role("button", name="Compare CSV").click()
+    expect(chat.box).to_have_value("In French:\nCompare CSV and Parquet in a table.")
 
 
 def test_whatever_a_user_model_or_tool_says_stays_text(chat, model, backend):

@@ -3,7 +3,9 @@
 
 import { el, fill } from "./dom.js";
 
-const INVISIBLE = /((?:(?![ \n])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800])+)/gu;
+// The last three are symbols by category, and are drawn blank.
+const INVISIBLE =
+  /((?:(?![ \n])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800\uFFFC\u{1D159}])+)/gu;
 const SPACE = /[ \t\r\n]*/y;
 const WORD = /[\w.+-]*/y;
 const LITERAL = /^(true|false|null|-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?)$/;

@@ -95,6 +95,8 @@ async function follow({ view, response, question, stale }) {
       }
       lostEvents ||= event.type === "MESSAGES_SNAPSHOT";
       view?.apply(event);
+      // Stopping withdraws every approval, but a turn tells only of its own calls.
+      lostEvents ||= event.outcome?.type === "cancelled" && thread.waiting;
       if (event.type === "RUN_ERROR") announce(event.message);
       if (event.type === "RUN_FINISHED" && !thread.waiting) announce(view?.text || "Finished.");
     }

@@ -6,6 +6,15 @@ const LONGEST_DRAFT = 500_000; // Browsers store only a few megabytes.
 const box = $("text");
 const touchScreen = matchMedia("(pointer: coarse)");
 
+/** A browser won't send a file that changed since it was picked, and blames the network. */
+async function checkReadable(file) {
+  try {
+    await file.slice(0, 1).arrayBuffer();
+  } catch {
+    throw new Error(`${file.name} has changed or can't be read. Remove it, then attach it again.`);
+  }
+}
+
 export class Composer {
   #files = [];
   #draftKey;
@@ -29,9 +38,11 @@ export class Composer {
     };
     for (const button of document.querySelectorAll("[data-suggestion]")) {
       button.onclick = () => {
-        box.value = button.dataset.suggestion;
+        const typed = box.value.trim();
+        box.value = `${typed && `${box.value}\n`}${button.dataset.suggestion}`;
         this.#changed();
-        $("composer").requestSubmit();
+        if (typed) this.focus();
+        else $("composer").requestSubmit();
       };
     }
     this.#acceptFiles();
@@ -76,6 +87,9 @@ export class Composer {
       if (box.value.startsWith(text)) box.value = box.value.slice(text.length);
       this.#setFiles(this.#files.filter((file) => !files.includes(file)));
       this.focus();
+    } catch (error) {
+      if (!error.status) await Promise.all(files.map(checkReadable));
+      throw error;
     } finally {
       this.#sending = false;
       this.#changed();
