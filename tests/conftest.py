@@ -4,6 +4,7 @@ import os
 import shutil
 import tempfile
 
+import django.conf
 import psycopg
 import pytest
 from hypothesis import settings as hypothesis_settings
@@ -21,8 +22,10 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     """Set Django up here, so that no test can reach the data or keys of whoever runs it."""
-    import django
-
+    if config.getoption("numprocesses"):
+        return  # This process only hands out tests. Each worker makes a home of its own.
+    if django.conf.settings.configured:
+        raise pytest.UsageError("Unset DJANGO_SETTINGS_MODULE: the tests choose their own home.")
     prefixes = ("TOOLCRIB_", "ANTHROPIC_", "OPENAI_", "DATABASE_URL", "REDIS_URL")
     for name in [name for name in os.environ if name.startswith(prefixes)]:
         del os.environ[name]

@@ -144,7 +144,7 @@ def test_a_file_saved_again_since_it_was_attached_is_named(chat, tmp_path):
 
 def test_a_suggestion_keeps_what_was_typed(chat):
     chat.box.fill("In French:")
-    chat.page.get_by_role("button", name="Compare CSV").click()
+    chat.page.locator("[data-suggestion^='Compare CSV']").click()
     expect(chat.box).to_have_value("In French:\nCompare CSV and Parquet in a table.")
 
 
