@@ -27,7 +27,7 @@ class ResumeSerializer(Input):
 class RunSerializer(Input):
     threadId = serializers.CharField(max_length=200)
     messages = serializers.ListField(default=list)
-    resume = serializers.ListSerializer(
+    resume = serializers.ListSerializer[Any](
         child=ResumeSerializer(),
         default=list,
         allow_null=True,
