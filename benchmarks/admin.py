@@ -1,6 +1,6 @@
 """How long the admin's pages take with many tools, users and logged calls.
 
-Usage: python benchmarks/admin.py CATALOGUE [--tools 5000] [--users 10000] [--calls 1000000]
+Usage: python -m benchmarks.admin CATALOGUE [--tools 5000] [--users 10000] [--calls 1000000]
 
 CATALOGUE is an MCP tools/list file, whose tools are repeated. Requests go through Django's whole
 stack in this process, against a Postgres of its own. All calls are recent and a few tools take

@@ -1,6 +1,6 @@
 """How long `toolcrib import_tools` takes, from starting the command to the last embedding.
 
-Usage: python benchmarks/imports.py DOCUMENT [--times 1 2 4]
+Usage: python -m benchmarks.imports DOCUMENT [--times 1 2 4]
 
 DOCUMENT is an OpenAPI document or a tools/list file. Each run imports it into an empty registry
 with its operations repeated that many times, to show how the time grows.

@@ -24,8 +24,9 @@ USUAL = {"tools": 1_000, "users": 1_000, "messages": 200, "calls": 100_000}
 WIRES = ["openai-chat", "anthropic", "openai-responses"]
 NOTE = [("note.txt", b"Invoice 12 is overdue.\n" * 40)]
 COPIES = """
-    INSERT INTO {table} SELECT copy.* FROM (SELECT * FROM {table} LIMIT 1) AS one,
-        generate_series(1, {count}) AS n, jsonb_populate_record(one, jsonb_build_object({new})) copy
+    INSERT INTO {table} SELECT made.* FROM {table} AS one, generate_series(1, {count}) AS n,
+        jsonb_populate_record(one, jsonb_build_object({new})) AS made
+    WHERE one.id = (SELECT id FROM {table} LIMIT 1)
     RETURNING 1
 """
 _numbers = count()

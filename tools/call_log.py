@@ -8,8 +8,7 @@ from collections.abc import AsyncIterator, Callable
 from typing import Any
 from uuid import UUID
 
-from asgiref.sync import sync_to_async
-from django.db import connections
+from django.db import connection, transaction
 from django.db.models import Q, QuerySet, TextField
 from django.db.models.functions import Cast
 
@@ -83,7 +82,6 @@ COLUMNS: dict[str, Callable[[Call], object]] = {
 
 async def as_csv(calls: QuerySet[Call]) -> AsyncIterator[str]:
     """Newest first, a batch at a time, so that neither memory nor a connection is held."""
-    await sync_to_async(connections.close_all)()
     yield "\ufeff" + _lines([list(COLUMNS)])  # Without the mark, Excel misreads UTF-8.
     calls = rest = calls.defer(None).defer("timeline").order_by("-created", "-id")
     while True:
@@ -97,7 +95,10 @@ async def as_csv(calls: QuerySet[Call]) -> AsyncIterator[str]:
 
 
 def _batch(calls: QuerySet[Call]) -> tuple[str, Call | None]:
-    batch = list(calls[:BATCH])
+    with transaction.atomic(), connection.cursor() as cursor:
+        # A plan reused from batch to batch assumes an average tool, and sorts all of a busy one's.
+        cursor.execute("SET LOCAL plan_cache_mode = force_custom_plan")
+        batch = list(calls[:BATCH])
     rows = [[read(call) for read in COLUMNS.values()] for call in batch]
     return _lines(rows), batch[-1] if batch else None
 
