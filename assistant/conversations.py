@@ -10,7 +10,7 @@ from assistant import access, journal
 from assistant.entry import exclusively
 from assistant.models import Conversation, Message, Turn
 from selection.examples import forget_conversation
-from tools import dispatch
+from tools.calls import dispatch
 from tools.models import Call, User
 
 

@@ -23,7 +23,8 @@ from assistant.errors import Conflict
 from assistant.models import Conversation, Message, Turn
 from assistant.providers.prompt import UserMessage
 from assistant.quotas import check_quotas
-from tools import dispatch, rows
+from tools import rows
+from tools.calls import dispatch
 from tools.models import Call, User
 
 TITLE_CHARACTERS = 60

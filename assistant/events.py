@@ -7,7 +7,7 @@ from uuid import UUID
 
 from assistant.models import Conversation, Turn
 from assistant.public import PublicCall, public_call, public_messages
-from tools.arguments import Draft
+from tools.calls.arguments import Draft
 from tools.models import Call
 
 Event = dict[str, Any]

@@ -18,7 +18,8 @@ from assistant.models import Conversation, Message, Turn
 from assistant.providers.reply import Reply, Stop
 from assistant.quotas import add_spend
 from assistant.toolbox import Toolbox
-from tools import dispatch, rows
+from tools import rows
+from tools.calls import dispatch
 from tools.db import storable
 from tools.models import Call
 

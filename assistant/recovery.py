@@ -11,8 +11,9 @@ from django.db.models.functions import Now
 from assistant import journal
 from assistant.live import relay
 from assistant.models import Message, Turn
-from tools import dispatch, rows
-from tools.arguments import Draft
+from tools import rows
+from tools.calls import dispatch
+from tools.calls.arguments import Draft
 from tools.models import Call
 
 logger = logging.getLogger(__name__)

@@ -4,7 +4,7 @@ from celery import shared_task
 from django.core.management import call_command
 
 from assistant import conversations, recovery
-from tools import dispatch
+from tools.calls import dispatch
 from tools.models import Call
 
 

@@ -10,10 +10,10 @@ from assistant.models import Conversation
 from assistant.providers.models import model_info
 from selection.offer import FIND_TOOLS, Utterance, find_tools, select_tools
 from tools import db, rows
-from tools.execution import Result
+from tools.calls.execution import Result
 from tools.models import Call, Tool
 from tools.permissions import Permitted
-from tools.spec import ToolSpec
+from tools.schemas.spec import ToolSpec
 
 FINDER = Tool(name=FIND_TOOLS.name, input_schema=FIND_TOOLS.schema, read_only=True)
 

@@ -21,11 +21,12 @@ from assistant.providers.prompt import AssistantMessage, Prompt
 from assistant.providers.reply import ProviderError, Reply, Stop
 from assistant.public import public_turn
 from assistant.toolbox import FINDER, Toolbox
-from tools import db, dispatch
-from tools.execution import Result
+from tools import db
+from tools.calls import dispatch
+from tools.calls.execution import Result
 from tools.models import Call
 from tools.permissions import permitted_tools
-from tools.warming import Warmer
+from tools.warming.warmer import Warmer
 
 logger = logging.getLogger(__name__)
 

@@ -17,7 +17,7 @@ from selection.cases import Case
 from selection.cut import cut
 from selection.evaluation import rankings
 from selection.ranking import Ranker, Ranking, Utterance
-from tools.spec import ToolSpec, estimate_tokens
+from tools.schemas.spec import ToolSpec, estimate_tokens
 
 SETS = ("bfcl-multiturn", "apibank")
 POLICIES = ("all tools", "fresh ten", "ours")

@@ -40,10 +40,10 @@ def repeated(data: dict[str, Any], times: int) -> dict[str, Any]:
 
 def measure(document: Path, all_times: list[int], scratch: Path) -> None:
     from selection.models import Embedding
-    from tools.importing.documents import open_document
     from tools.models import Source, Tool
-    from tools.spec import estimate_tokens
-    from tools.subschemas import compact
+    from tools.schemas.spec import estimate_tokens
+    from tools.schemas.walk import compact
+    from tools.sources.http.documents import open_document
 
     toolcrib("migrate")
     # The first import may have to download the embedding model.

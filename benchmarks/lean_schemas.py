@@ -9,11 +9,11 @@ from collections import Counter, defaultdict
 from benchmarks import replay  # Sets Django up.
 
 # isort: split
-from tools.importing.documents import open_document
 from tools.models import Call, Tool
 from tools.sources import openapi
+from tools.sources.http.documents import open_document
 from tools.sources.listed import from_mcp
-from tools.usage import field_usage
+from tools.warming.analysis.usage import field_usage
 
 FEWEST_CALLS = 20
 

@@ -56,7 +56,7 @@ def measure(kind: str, runner: asyncio.Runner) -> list[float]:
     from assistant.providers.prompt import AssistantMessage, PastCall, Prompt, UserMessage
     from assistant.providers.reply import Reply
     from assistant.providers.wire import dumps
-    from tools.spec import ToolSpec
+    from tools.schemas.spec import ToolSpec
 
     wire = client.WIRES[kind]
     tools = [ToolSpec(f"tool{n}", "word " * 40, SCHEMA) for n in range(10)]

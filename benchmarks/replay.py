@@ -21,7 +21,7 @@ django.setup()
 from assistant.providers import anthropic, chat, responses  # noqa: E402
 from assistant.providers.errors import Failure  # noqa: E402
 from assistant.providers.reply import Reply, Stop  # noqa: E402
-from tools.arguments import Draft  # noqa: E402
+from tools.calls.arguments import Draft  # noqa: E402
 from tools.models import Tool  # noqa: E402
 
 TOKENS_PER_SECOND = 110

@@ -15,9 +15,9 @@ from benchmarks import replay  # Sets Django up.
 
 # isort: split
 from tests.support.model import fragments
-from tools.arguments import Draft, FinishedCall, check, finish
-from tools.scanning import Scanner
-from tools.warming import GUESSES_PER_REPLY, Rule
+from tools.calls.arguments import Draft, FinishedCall, check, finish
+from tools.warming.scanning import Scanner
+from tools.warming.warmer import GUESSES_PER_REPLY, Rule
 
 
 def ours(draft, tool):

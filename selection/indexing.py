@@ -15,7 +15,7 @@ from selection.embedding import Embedder, Floats
 from selection.index import USER_WEIGHT, tool_vector
 from selection.models import Embedding, Example, Lesson
 from tools.models import Tool
-from tools.registry import bump_version
+from tools.registry.cache import bump_version
 
 BATCH = 250
 EXAMPLES_A_TOOL = 50  # The newest.

@@ -12,7 +12,7 @@ from selection.indexing import text_digest
 from selection.ranking import Mask
 from tools.models import Tool
 from tools.permissions import Permitted
-from tools.registry import Catalogue, catalogue, current_version
+from tools.registry.cache import Catalogue, catalogue, current_version
 
 
 class _Known(NamedTuple):

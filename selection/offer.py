@@ -13,7 +13,7 @@ from tools import db
 from tools.models import Tool
 from tools.models.tool import RESERVED_NAME
 from tools.permissions import Permitted
-from tools.spec import ToolSpec
+from tools.schemas.spec import ToolSpec
 
 __all__ = ["FIND_TOOLS", "Offer", "Ranked", "Utterance", "find_tools", "select_tools", "warm_up"]
 

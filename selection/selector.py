@@ -16,7 +16,7 @@ from selection.embedding import Embedder, ModelUnavailable
 from selection.loading import Snapshot, load
 from selection.ranking import Ranker, Ranking, Utterance, rank_by_keywords
 from tools.permissions import Permitted
-from tools.registry import Catalogue
+from tools.registry.cache import Catalogue
 
 logger = logging.getLogger(__name__)
 FALLBACKS = Counter(

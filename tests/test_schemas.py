@@ -2,7 +2,7 @@
 
 import pytest
 
-from tools.schemas import Checker
+from tools.schemas.validation import Checker
 
 NAMED = {"properties": {"a": {}}}
 

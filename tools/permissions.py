@@ -8,7 +8,7 @@ from uuid import UUID
 from django.db import connection
 
 from tools.models import Tool, User
-from tools.registry import Catalogue, catalogue
+from tools.registry.cache import Catalogue, catalogue
 
 # One statement, so that the account, its groups and the registry are seen at the same instant.
 _STANDING = """

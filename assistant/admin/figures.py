@@ -10,8 +10,8 @@ from assistant.admin import figures_queries as queries
 from assistant.models import Dashboard
 from tools.admin.base import BaseAdmin, require
 from tools.models import Tool
-from tools.usage import CannotHide, field_usage, sample_of, set_hidden, timing_of
-from tools.warming import why_not_warmed
+from tools.warming.analysis.usage import CannotHide, field_usage, sample_of, set_hidden, timing_of
+from tools.warming.warmer import why_not_warmed
 
 PERIODS = {"7": 7, "30": 30, "90": 90}
 CALLS_OF_ONE_TOOL = 500

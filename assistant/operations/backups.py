@@ -24,7 +24,7 @@ from assistant.local.home import write_private
 from assistant.local.programs import SERVERS, installed
 from assistant.local.servers import Postgres, answers, started
 from assistant.models import SignInLink
-from tools import dispatch
+from tools.calls import dispatch
 from tools.models import Call
 
 DUMP = "database.dump"

@@ -8,7 +8,7 @@ from assistant.providers.history import Answer, Call, Question, base64, replay
 from assistant.providers.prompt import File, Prompt
 from assistant.providers.reply import Reply, Stop, Usage
 from assistant.providers.wire import UNFINISHED, Json, Reader
-from tools.arguments import Draft
+from tools.calls.arguments import Draft
 
 PATH = "/v1/messages"
 EXTRAS: tuple[str, ...] = ("eager_input_streaming",)

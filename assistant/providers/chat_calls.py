@@ -10,7 +10,7 @@ from typing import Any
 
 from assistant.providers.reply import Reply
 from assistant.providers.wire import Json, loads
-from tools.arguments import Draft
+from tools.calls.arguments import Draft
 from tools.db import storable
 
 

@@ -14,7 +14,7 @@ from zlib import crc32
 from assistant.providers.models import model_info
 from assistant.providers.prompt import AssistantMessage, File, PastCall, Prompt, UserMessage
 from assistant.providers.wire import Json, dumps
-from tools.arguments import Rejected, parse_strictly
+from tools.calls.arguments import Rejected, parse_strictly
 
 NO_REPLY = "(No reply.)"
 GO_ON = "Continue."

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from tools.spec import ToolSpec
+from tools.schemas.spec import ToolSpec
 
 
 class File(NamedTuple):

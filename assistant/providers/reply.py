@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from django.conf import settings
 
-from tools.arguments import Draft
+from tools.calls.arguments import Draft
 from tools.db import storable
 
 _SURROGATE = re.compile("[\ud800-\udfff]")

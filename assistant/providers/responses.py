@@ -8,7 +8,7 @@ from assistant.providers.openai_usage import usage_from
 from assistant.providers.prompt import File, Prompt
 from assistant.providers.reply import Reply, Stop
 from assistant.providers.wire import UNFINISHED, Json, Reader, dumps
-from tools.arguments import Draft
+from tools.calls.arguments import Draft
 from tools.db import storable
 
 PATH = "/responses"

@@ -5,8 +5,8 @@ from django import template
 
 from assistant.admin import figures_plots as plots
 from tools.models import Call
-from tools.prefixes import Audit, tool_of
-from tools.recordings import Recording
+from tools.warming.analysis.prefixes import Audit, tool_of
+from tools.warming.analysis.recordings import Recording
 
 register = template.Library()
 

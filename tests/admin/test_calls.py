@@ -7,7 +7,7 @@ from asgiref.sync import async_to_sync
 from django.utils import timezone
 
 from assistant.accounts.users import add_user
-from tools import call_log
+from tools.calls import log
 from tools.models import Call
 
 LIST = "/admin/tools/call/"
@@ -68,7 +68,7 @@ def test_not_even_a_superuser_edits_the_log(root):
 
 @pytest.mark.django_db(transaction=True)
 def test_the_export_holds_each_matching_call_once_and_no_formula(root, monkeypatch):
-    monkeypatch.setattr(call_log, "BATCH", 2)
+    monkeypatch.setattr(log, "BATCH", 2)
     formulas = ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1", "  =1"]
     plain = ['Zoë said "a, b"\r\nand left']
     now = timezone.now()

@@ -14,7 +14,7 @@ from tools.credentials import auth_for
 from tools.credentials.personal import pasted_token, save_token
 from tools.credentials.shared import attach_extras
 from tools.models import Credential, Source, User
-from tools.registry import catalogue, current_version
+from tools.registry.cache import catalogue, current_version
 
 pytestmark = pytest.mark.django_db
 BASIC = base64.b64encode(f"me:{SECRET}".encode()).decode()

@@ -1,8 +1,8 @@
 from uuid import uuid4
 
 from tests.sources.helpers import imported, listed
-from tools.arguments import Draft
-from tools.dispatch import Origin, admit
+from tools.calls.arguments import Draft
+from tools.calls.dispatch import Origin, admit
 from tools.models import Tool
 
 ORDERS = {

@@ -74,7 +74,7 @@ def test_an_unknown_call_is_refused(db):
 
 
 def test_a_schema_that_is_slow_to_check_is_not_checked_for_every_prefix(audit_file, monkeypatch):
-    monkeypatch.setattr("tools.schemas.CHECK_SECONDS", 0.02)
+    monkeypatch.setattr("tools.schemas.validation.CHECK_SECONDS", 0.02)
     monkeypatch.setattr("tools.management.commands.audit_prefixes.SECONDS", 0.01)
     backtracking = {"properties": {"code": {"pattern": "^(a|aa)+$"}}}
 

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tools.scanning import Place, Scanner
-from tools.warming import LONGEST_GUESS, Rule
+from tools.warming.scanning import Place, Scanner
+from tools.warming.warmer import LONGEST_GUESS, Rule
 
 texts = st.text('a"\\{}[],: \né\U0001f600', max_size=5)
 values = st.recursive(

@@ -8,11 +8,11 @@ from asgiref.sync import async_to_sync
 from django.db import IntegrityError
 
 from tools import db
-from tools.arguments import Draft, finish
-from tools.execution import Result, execute
+from tools.calls.arguments import Draft, finish
+from tools.calls.execution import Result, execute
 from tools.models import Call, Source, Tool, User, WarmingCount
 from tools.permissions import permitted_tools
-from tools.warming import GUESSES_PER_REPLY, Warmer
+from tools.warming.warmer import GUESSES_PER_REPLY, Warmer
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -178,7 +178,7 @@ def test_a_late_guess_races_the_call_and_the_loser_is_waste(reply, monkeypatch, 
             await asyncio.sleep(0.002)
         return await asyncio.wait_for(reply.dispatch(ACME), 10)
 
-    monkeypatch.setattr("tools.warming.execute", read)
+    monkeypatch.setattr("tools.warming.warmer.execute", read)
     Tool.objects.update(timeout_seconds=0.1)
 
     assert reply.play(script) == served

@@ -3,9 +3,9 @@ import os
 import sys
 from pathlib import Path
 
-from tools.arguments import FinishedCall
+from tools.calls.arguments import FinishedCall
+from tools.calls.execution import execute
 from tools.credentials.shared import attach_extras
-from tools.execution import execute
 from tools.models import Source, Tool, User
 
 DESK = str(Path(__file__).with_name("desk.py"))

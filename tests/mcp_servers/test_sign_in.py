@@ -11,7 +11,7 @@ from tests.mcp_servers.helpers import answer, send
 from tools.credentials import auth_for
 from tools.credentials.shared import Secrets, set_secrets
 from tools.models import Credential, PersonalSecret, Source, Tool, User
-from tools.registry import current_version
+from tools.registry.cache import current_version
 from tools.sources import SourceError, mcp
 
 

@@ -8,7 +8,7 @@ from assistant.providers import client
 from assistant.providers.errors import Failure
 from assistant.providers.prompt import AssistantMessage, PastCall, Prompt, UserMessage
 from assistant.providers.reply import ProviderError, Reply
-from tools.spec import ToolSpec
+from tools.schemas.spec import ToolSpec
 
 CLOCK = ToolSpec("clock", "The time in a city.", {"type": "object"})
 MAIL = ToolSpec("mail", "Send a mail.", {"type": "object"})

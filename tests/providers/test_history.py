@@ -14,7 +14,7 @@ from tests.providers.rounds import CLOCK, HELLO, MAIL, ask, prompt, read, stored
 from tests.support.model import PATHS, Script
 from tests.support.model_requests import Request
 from tests.support.model_streams import chunk, sse
-from tools.spec import ToolSpec
+from tools.schemas.spec import ToolSpec
 
 THOUGHTFUL = Script(reasoning="Ask the clock.", text="Checking.", calls=[("clock", ["{}"])])
 IMAGE = File("a.png", "image/png", "", b"dots")

@@ -11,7 +11,7 @@ from tests.providers.rounds import calls, read
 from tests.support.model import PATHS, Script, fragments
 from tests.support.model_requests import Request
 from tests.support.model_streams import chunk, frames, sse
-from tools.arguments import Rejected, parse_strictly
+from tools.calls.arguments import Rejected, parse_strictly
 
 FINISH = chunk("tool_calls")
 wires = st.sampled_from(list(PATHS))

@@ -8,7 +8,7 @@ from selection.offer import Utterance, find_tools
 from tests.selection.shelf import CATALOGUE
 from tools.models import Tool
 from tools.permissions import permitted_tools
-from tools.portable import make_portable
+from tools.schemas.for_providers import make_portable
 
 TIME = "What's the time in Tokyo?"
 

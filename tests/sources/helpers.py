@@ -6,12 +6,12 @@ from io import StringIO
 from asgiref.sync import async_to_sync
 from django.core.management import call_command
 
-from tools.arguments import Draft, Rejected, finish
-from tools.execution import execute
-from tools.importing.documents import read_document
+from tools.calls.arguments import Draft, Rejected, finish
+from tools.calls.execution import execute
 from tools.importing.preview import Options, preview
 from tools.importing.sync import apply
 from tools.models import Tool
+from tools.sources.http.documents import read_document
 
 
 def listed(name, description="Does a thing.", schema=None, **hints):

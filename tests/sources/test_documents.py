@@ -4,9 +4,9 @@ import pytest
 from django.core.management import CommandError
 
 from tests.sources.helpers import import_command, imported, listed
-from tools.importing.documents import read_document
 from tools.models import Source, Tool
 from tools.sources import SourceError
+from tools.sources.http.documents import read_document
 
 JSON = json.dumps({"tools": [listed("café", "One.\nTwo.")]}, indent=1, ensure_ascii=False)
 YAML = "tools:\n- name: café\n  description: |\n    One.\n    Two.\n"

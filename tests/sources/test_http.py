@@ -3,9 +3,9 @@ from django.core.exceptions import ValidationError
 
 from tests.sources.helpers import call, imported, listed
 from tests.support.backend import Backend
-from tools.importing.documents import fetch_document
 from tools.importing.endpoints import add_endpoint
 from tools.models import Source, Tool
+from tools.sources.http.documents import fetch_document
 
 TEXT = {"type": "string"}
 ORDER = {"type": "object", "properties": {"id": TEXT, "note": TEXT}, "required": ["id"]}

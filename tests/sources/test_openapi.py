@@ -5,7 +5,7 @@ import pytest
 
 from tests.sources.helpers import call, finished, imported
 from tests.support.backend import Backend
-from tools.arguments import Rejected
+from tools.calls.arguments import Rejected
 from tools.models import Source, Tool
 from tools.sources import SourceError
 

@@ -6,10 +6,10 @@ from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
-from tools.arguments import Draft, Rejected, finish
+from tools.calls.arguments import Draft, Rejected, finish
 from tools.models import Tool
-from tools.portable import make_portable, optional_fields
-from tools.schemas import validate_schema
+from tools.schemas.for_providers import make_portable, optional_fields
+from tools.schemas.validation import validate_schema
 
 TEXT = {"type": "string"}
 

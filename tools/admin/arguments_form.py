@@ -6,7 +6,7 @@ from typing import Any
 from django import forms
 
 from tools.admin.fields import JSONTextField, ProseField
-from tools.arguments import parse_strictly
+from tools.calls.arguments import parse_strictly
 from tools.models import Tool
 
 

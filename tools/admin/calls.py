@@ -13,7 +13,7 @@ from django.utils import timezone
 from django.utils.html import format_html
 
 from tools.admin.base import BaseAdmin, badge, indented, require
-from tools.call_log import approval_of, as_csv, search
+from tools.calls.log import approval_of, as_csv, search
 from tools.models import Call, Source
 
 NOTHING = "-"

@@ -14,9 +14,9 @@ from django.http import HttpRequest, HttpResponse
 from django.template.defaultfilters import pluralize
 from django.utils.html import format_html
 
-from tools import editing
 from tools.admin.base import BaseAdmin, actor, answers, badge, list_link
 from tools.models import Call, Tool, User
+from tools.registry import editing
 
 DAYS = 30
 ERRORS = (Call.State.FAILED, Call.State.UNKNOWN, Call.State.INVALID)

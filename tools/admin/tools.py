@@ -14,15 +14,16 @@ from django.shortcuts import get_object_or_404, redirect
 from django.urls import URLPattern
 from django.utils.html import format_html
 
-from tools import editing, trying
 from tools.admin.arguments_form import ArgumentsForm
 from tools.admin.base import actor, indented, require
 from tools.admin.diffs import versions_with_diffs
 from tools.admin.fields import JSONTextField, ProseField
 from tools.admin.tool_list import ToolList
-from tools.dispatch import AlreadyDecided, InvalidEdit
+from tools.calls import manual
+from tools.calls.dispatch import AlreadyDecided, InvalidEdit
 from tools.models import Tool
 from tools.permissions import permitted_tools
+from tools.registry import editing
 
 
 class ToolForm(forms.ModelForm[Tool]):
@@ -111,17 +112,17 @@ class ToolAdmin(ToolList):
             return redirect(request.path)
         form = ArgumentsForm(request.POST or None, tool=tool)
         if form.is_valid():
-            call = trying.try_tool(tool=tool, user=user, arguments=form.arguments())
+            call = manual.try_tool(tool=tool, user=user, arguments=form.arguments())
             return redirect("admin:tools_tool_tried", pk, call.pk)
         return self._try_page(request, tool, form=form)
 
     def tried(self, request: HttpRequest, pk: int, call_id: UUID) -> HttpResponse:
         tool = self.access(request, pk)
-        call = get_object_or_404(trying.tries_of(tool=tool, user=actor(request)), pk=call_id)
+        call = get_object_or_404(manual.tries_of(tool=tool, user=actor(request)), pk=call_id)
         if request.method == "POST":
             # Either way, the page then shows what became of the call.
             with suppress(AlreadyDecided, InvalidEdit):
-                trying.decide(call=call, approve="approve" in request.POST)
+                manual.decide(call=call, approve="approve" in request.POST)
             return redirect(request.path)
         form = ArgumentsForm(None, tool=tool, last=call.written)
         shown = call.written if call.arguments is None else indented(call.arguments)

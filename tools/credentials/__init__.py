@@ -12,8 +12,8 @@ from tools.credentials.auth import (
     secrets_in,
 )
 from tools.credentials.shared import origin, read_secrets
-from tools.imports import preload
 from tools.models import Credential, Source, User
+from tools.preloading import preload
 
 __all__ = ["Auth", "auth_for", "origin"]
 

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 from tools.models import Source, Tool
 from tools.models.tool import RESERVED_NAME
-from tools.names import free_name, portable_name
+from tools.schemas.names import free_name, portable_name
 from tools.sources import ListedTool, Listing
 
 FOLLOWED = ("description", "input_schema", "binding", "warm")

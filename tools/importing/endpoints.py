@@ -11,10 +11,10 @@ from django.db import transaction
 from tools.credentials import origin
 from tools.models import Source, Tool, User
 from tools.models.source import validate_url
-from tools.names import free_name, portable_name
-from tools.schemas import validate_schema
+from tools.schemas.names import free_name, portable_name
+from tools.schemas.validation import validate_schema
+from tools.schemas.walk import Schema
 from tools.sources.http.request import JSON, PLACEHOLDER
-from tools.subschemas import Schema
 
 METHODS = ("GET", "HEAD", "DELETE", "POST", "PUT", "PATCH")
 WITH_BODY = ("POST", "PUT", "PATCH")

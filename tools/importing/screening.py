@@ -11,7 +11,7 @@ from django.core.exceptions import ValidationError
 
 from tools.db import storable
 from tools.models import Source
-from tools.schemas import validate_schema
+from tools.schemas.validation import validate_schema
 from tools.sources import ListedTool, Listing, SourceError
 
 MAX_NAME_CHARACTERS = 500

@@ -9,10 +9,10 @@ from django.db import models
 from simple_history.models import HistoricalRecords
 
 from tools.db import ExactJSONField
-from tools.portable import Portable, make_portable
-from tools.schemas import Checker, validate_schema
+from tools.schemas.for_providers import Portable, make_portable
+from tools.schemas.spec import ToolSpec
+from tools.schemas.validation import Checker, validate_schema
 from tools.signals import announce_change
-from tools.spec import ToolSpec
 
 RESERVED_NAME = "find_tools"
 LONGEST_TIMEOUT = 3600

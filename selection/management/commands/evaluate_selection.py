@@ -16,7 +16,7 @@ from selection.loading import Snapshot, load
 from selection.offer import FIND_TOOLS
 from selection.ranking import Ranker
 from tools.models import Tool
-from tools.registry import Catalogue
+from tools.registry.cache import Catalogue
 
 TELLING = 5  # With fewer tools than this many times the cut, chance alone does well.
 

@@ -8,12 +8,12 @@ from django.core.exceptions import ValidationError
 from django.core.management.base import BaseCommand, CommandError
 from django.template.defaultfilters import truncatechars
 
-from tools.arguments import Rejected
+from tools.calls.arguments import Rejected
 from tools.db import storable
 from tools.models import Call, Tool
-from tools.prefixes import Audit, tool_of
-from tools.recordings import Recording
-from tools.schemas import validate_schema
+from tools.schemas.validation import validate_schema
+from tools.warming.analysis.prefixes import Audit, tool_of
+from tools.warming.analysis.recordings import Recording
 
 BUDGET = 20_000_000  # Enough for every prefix of a call of 3,000 tokens.
 SECONDS = 30

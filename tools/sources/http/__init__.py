@@ -10,7 +10,7 @@ from tools.sources.listed import from_mcp
 
 
 async def list_tools(source: Source) -> Listing:
-    from tools.importing.documents import download_document
+    from tools.sources.http.documents import download_document
 
     document = await download_document(source.document_url, source=source)
     if (entries := entries_in(document.data)) is None:

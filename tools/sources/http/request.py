@@ -20,8 +20,8 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from tools.models import Tool
+from tools.schemas.walk import compact
 from tools.sources import SourceError
-from tools.subschemas import compact
 
 JSON, FORM, MULTIPART = (
     "application/json",

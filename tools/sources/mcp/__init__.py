@@ -6,8 +6,8 @@ The SDK takes a second and tens of megabytes to import, so only `calls` and belo
 import sys
 import time
 
-from tools.imports import preload
 from tools.models import Source
+from tools.preloading import preload
 from tools.sources import Invocation, Listing, Output
 
 

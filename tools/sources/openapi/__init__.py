@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import urlsplit
 
-from tools.importing.documents import Document, download_document
 from tools.models import Source
 from tools.sources import ListedTool, Listing, SourceError
 from tools.sources.http import run
+from tools.sources.http.documents import Document, download_document
 from tools.sources.http.request import PLACEHOLDER
 from tools.sources.openapi.expansion import check_expansion
 from tools.sources.openapi.operations import Operation, describe

@@ -7,9 +7,9 @@ from typing import Any
 
 from django.conf import settings
 
+from tools.schemas.walk import compact
 from tools.sources import SourceError
 from tools.sources.openapi.schemas import Unsupported
-from tools.subschemas import compact
 
 _REFERENCE = re.compile(r'"\$ref":"([^"]*)"')
 

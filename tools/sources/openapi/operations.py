@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Container
 from typing import Any, NamedTuple
 
-from tools.names import free_name
+from tools.schemas.names import free_name
+from tools.schemas.walk import Schema, combined, compact
 from tools.sources import ListedTool
 from tools.sources.http.request import FORM, JSON, MULTIPART, PLACEHOLDER, is_json
 from tools.sources.openapi.schemas import Translator, Unsupported, properties_of, required_by
-from tools.subschemas import Schema, combined, compact
 
 MAX_DESCRIPTION_CHARACTERS = 2000
 _OUR_HEADERS = {"accept", "content-type", "content-length", "user-agent", "idempotency-key"}

@@ -6,8 +6,8 @@ from urllib.parse import unquote
 
 import regex
 
-from tools.names import free_name, portable_name
-from tools.subschemas import (
+from tools.schemas.names import free_name, portable_name
+from tools.schemas.walk import (
     LISTED,
     Schema,
     compact,

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from django.conf import settings
 
-from tools import rate_limits
-from tools.arguments import FinishedCall
+from tools.calls import rate_limits
+from tools.calls.arguments import FinishedCall
 from tools.db import storable
-from tools.imports import preload
 from tools.models import Call, Tool, User
+from tools.preloading import preload
 from tools.sources import Invocation, NotConnected, SourceError, Unanswered, kind_of
 
 logger = logging.getLogger(__name__)

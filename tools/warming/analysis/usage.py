@@ -11,9 +11,9 @@ from django.db import transaction
 from django.db.models import Func, IntegerField, QuerySet
 
 from tools.models import Call, Tool
-from tools.portable import optional_fields
-from tools.recordings import Recording
-from tools.spec import estimate_tokens
+from tools.schemas.for_providers import optional_fields
+from tools.schemas.spec import estimate_tokens
+from tools.warming.analysis.recordings import Recording
 
 SAMPLE_BYTES = 1_000_000  # Bounds a page's work, however many or long the calls are.
 

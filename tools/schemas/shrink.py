@@ -11,9 +11,9 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
-from tools.names import free_name, portable_name
-from tools.spec import estimate_tokens
-from tools.subschemas import (
+from tools.schemas.names import free_name, portable_name
+from tools.schemas.spec import estimate_tokens
+from tools.schemas.walk import (
     BOUNDS,
     Schema,
     compact,

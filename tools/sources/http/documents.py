@@ -76,7 +76,7 @@ def _parse(content: bytes) -> Any:
         return _parse_commented_json(text)
     if start[:1] in ("<", ""):
         raise ValueError("it is HTML or XML" if start else "it is empty")
-    from tools.importing.yaml_text import parse_yaml
+    from tools.sources.http.yaml_text import parse_yaml
 
     return parse_yaml(text)
 

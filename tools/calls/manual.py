@@ -3,8 +3,8 @@
 from asgiref.sync import async_to_sync
 from django.db.models import QuerySet
 
-from tools import dispatch
-from tools.arguments import Draft
+from tools.calls import dispatch
+from tools.calls.arguments import Draft
 from tools.models import Call, Tool, User
 
 

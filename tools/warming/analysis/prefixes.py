@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import jiter
 
-from tools.arguments import FinishedCall, Rejected, check, parse_strictly
+from tools.calls.arguments import FinishedCall, Rejected, check, parse_strictly
 from tools.models import Call, Tool
-from tools.recordings import Recording
-from tools.warming import Rule
+from tools.warming.analysis.recordings import Recording
+from tools.warming.warmer import Rule
 
 Parsed = dict[str, Any] | Rejected
 

@@ -17,9 +17,9 @@ from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from tools import rows
-from tools.arguments import Draft, FinishedCall, Rejected, check, finish, parse_strictly
+from tools.calls.arguments import Draft, FinishedCall, Rejected, check, finish, parse_strictly
+from tools.calls.execution import UNKNOWN_OUTCOME, Result, execute
 from tools.db import storable
-from tools.execution import UNKNOWN_OUTCOME, Result, execute
 from tools.models import Call, Tool, User
 from tools.models.tool import LONGEST_TIMEOUT
 from tools.permissions import permitted_tools

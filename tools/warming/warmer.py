@@ -14,11 +14,11 @@ from uuid import uuid4
 from django.db import Error as DatabaseError
 
 from tools import db
-from tools.arguments import Draft, FinishedCall, finish
-from tools.execution import Result, execute
+from tools.calls.arguments import Draft, FinishedCall, finish
+from tools.calls.execution import Result, execute
 from tools.models import Call, Tool, User, WarmingCount
 from tools.permissions import Permitted, permitted_tools
-from tools.scanning import Place, Scanner
+from tools.warming.scanning import Place, Scanner
 
 logger = logging.getLogger(__name__)
 

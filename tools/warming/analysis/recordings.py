@@ -10,7 +10,7 @@ from itertools import accumulate, pairwise
 from typing import Any, Self
 
 from tools.models import Call
-from tools.scanning import Field, Scanner
+from tools.warming.scanning import Field, Scanner
 
 
 @dataclass(frozen=True)

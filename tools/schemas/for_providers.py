@@ -9,9 +9,9 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from tools.lean import lean, lookup
-from tools.names import free_name, portable_name
-from tools.subschemas import Schema, combined, compact, understood
+from tools.schemas.names import free_name, portable_name
+from tools.schemas.shrink import lean, lookup
+from tools.schemas.walk import Schema, combined, compact, understood
 
 MAX_ROOT_DEPTH = 32
 MAX_CHOICES_SPELLED_OUT = 12

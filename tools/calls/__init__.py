@@ -1,0 +1,1 @@
+"""One call, from its draft through the gate to its result and the log."""

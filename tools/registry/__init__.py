@@ -1,0 +1,1 @@
+"""The registered tools: each process's cached copy, and admins' bulk edits."""

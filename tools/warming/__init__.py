@@ -1,0 +1,1 @@
+"""Starting a read while the model is still writing its call."""

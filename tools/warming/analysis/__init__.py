@@ -1,0 +1,1 @@
+"""Reports on how past calls were written. No turn uses them."""
