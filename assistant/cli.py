@@ -6,9 +6,9 @@ from importlib import import_module
 
 from django.core.exceptions import ImproperlyConfigured
 
-from assistant.local.errors import SetupError
+from assistant.embedded.errors import SetupError
 
-OUTSIDE_DJANGO = {"up": "assistant.local.up", "serve": "assistant.local.web"}
+OUTSIDE_DJANGO = {"up": "assistant.embedded.up", "serve": "assistant.embedded.web"}
 OUR_PACKAGES = ("assistant", "selection", "tools")
 
 

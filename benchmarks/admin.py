@@ -19,8 +19,8 @@ from pathlib import Path
 
 import django
 
-from assistant.local.home import Home
-from assistant.local.servers import running_servers
+from assistant.embedded.home import Home
+from assistant.embedded.servers import running_servers
 
 CALLS = """
     INSERT INTO tools_call ({others}, id, created, user_id, tool_id, name, source_name, thread,

@@ -18,8 +18,8 @@ from typing import Any
 
 import django
 
-from assistant.local.home import Home
-from assistant.local.servers import running_servers
+from assistant.embedded.home import Home
+from assistant.embedded.servers import running_servers
 
 
 def toolcrib(*arguments: str) -> tuple[float, float]:

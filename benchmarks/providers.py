@@ -53,9 +53,9 @@ def microseconds(job: Callable[[], object], times: int) -> float:
 def measure(kind: str, runner: asyncio.Runner) -> list[float]:
     from assistant.providers import client
     from assistant.providers.context import fit
+    from assistant.providers.formats.wire import dumps
     from assistant.providers.prompt import AssistantMessage, PastCall, Prompt, UserMessage
     from assistant.providers.reply import Reply
-    from assistant.providers.wire import dumps
     from tools.schemas.spec import ToolSpec
 
     wire = client.WIRES[kind]

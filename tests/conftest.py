@@ -9,8 +9,8 @@ import psycopg
 import pytest
 from hypothesis import settings as hypothesis_settings
 
-from assistant.local.home import Home
-from assistant.local.servers import running_servers
+from assistant.embedded.home import Home
+from assistant.embedded.servers import running_servers
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")

@@ -9,7 +9,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
 from assistant.models import Budget, SystemPrompt
-from assistant.quotas import spent_against
+from assistant.turns.quotas import spent_against
 from tools.admin.base import BaseAdmin, require
 from tools.admin.fields import ProseField
 

@@ -9,11 +9,11 @@ from rest_framework import serializers
 from rest_framework.exceptions import ValidationError
 from rest_framework.request import Request
 
-from assistant import entry
-from assistant.access import find_thread
 from assistant.api.base import StreamView, streams, user_of, valid
 from assistant.api.serializers import DecisionSerializer, Input, MessageSerializer
 from assistant.api.turns import launch
+from assistant.conversations.access import find_thread
+from assistant.turns import start
 
 
 class ResumeSerializer(Input):
@@ -43,12 +43,12 @@ class Run(StreamView):
         user, run = user_of(request), valid(RunSerializer, request.data)
         decisions = [_decision(answer) for answer in run["resume"] or ()]
         if decisions and not _spoke_since(decisions[0], run["messages"]):
-            opened = entry.decide(user=user, decisions=decisions)
+            opened = start.decide(user=user, decisions=decisions)
         elif any(decision.approve for decision in decisions):
             raise ValidationError({"resume": ["Approve first, then send the new message."]})
         else:  # A new message withdraws whatever is waiting.
             conversation = find_thread(user, run["threadId"])
-            opened = entry.send_message(
+            opened = start.send_message(
                 user=user, conversation=conversation, client_thread=run["threadId"], **_message(run)
             )
         return launch(replace(opened, thread=run["threadId"]))
@@ -60,7 +60,7 @@ def _message(run: dict[str, Any]) -> dict[str, Any]:
     return valid(MessageSerializer, {"text": _last_user_text(run["messages"]), **model})
 
 
-def _spoke_since(decision: entry.Decision, messages: list[Any]) -> bool:
+def _spoke_since(decision: start.Decision, messages: list[Any]) -> bool:
     """Whether the client's history goes on from the waiting call to a new user message."""
     return any(map(_is_from_user, messages[-1:])) and str(decision.approval) in str(messages[:-1])
 
@@ -69,14 +69,14 @@ def _is_from_user(message: Any) -> bool:
     return isinstance(message, dict) and message.get("role") == "user"
 
 
-def _decision(answer: dict[str, Any]) -> entry.Decision:
+def _decision(answer: dict[str, Any]) -> start.Decision:
     payload = answer["payload"] or {}
     approved = payload.get("approved") if answer["status"] == "resolved" else False
     if not isinstance(approved, bool):
         raise ValidationError({"payload": ['Say "approved": true or false.']})
     fields = {"arguments": payload.get("editedArgs"), "reason": payload.get("reason") or ""}
     decision = valid(DecisionSerializer, {"approve": approved, **fields})
-    return entry.Decision(answer["interruptId"], **decision)
+    return start.Decision(answer["interruptId"], **decision)
 
 
 def _last_user_text(messages: list[Any]) -> str:

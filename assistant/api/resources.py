@@ -7,11 +7,11 @@ from drf_spectacular.utils import extend_schema, extend_schema_view
 from rest_framework import generics
 from rest_framework.serializers import BaseSerializer
 
-from assistant import conversations
-from assistant.access import access_conversation
 from assistant.api import serializers
 from assistant.api.base import Pages, user_of, valid
 from assistant.api.turns import Send
+from assistant.conversations import actions
+from assistant.conversations.access import access_conversation
 from assistant.models import Conversation
 from tools.models import Tool, User
 from tools.permissions import permitted_tools
@@ -29,7 +29,7 @@ class Conversations(Send, generics.ListAPIView[Conversation]):
 
     def get_queryset(self) -> QuerySet[Conversation]:
         words = valid(serializers.SearchSerializer, self.request.query_params)["q"]
-        return conversations.search(user_of(self.request), words)
+        return actions.search(user_of(self.request), words)
 
 
 class OneConversation(generics.RetrieveUpdateDestroyAPIView[Conversation]):
@@ -43,10 +43,10 @@ class OneConversation(generics.RetrieveUpdateDestroyAPIView[Conversation]):
 
     def perform_update(self, serializer: BaseSerializer[Conversation]) -> None:
         if title := serializer.validated_data.get("title"):
-            conversations.rename(serializer.instance, title=title)  # type: ignore[arg-type]
+            actions.rename(serializer.instance, title=title)  # type: ignore[arg-type]
 
     def perform_destroy(self, instance: Conversation) -> None:
-        conversations.delete(instance)
+        actions.delete(instance)
 
 
 @searchable

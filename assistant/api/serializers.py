@@ -5,9 +5,14 @@ from django.conf import settings
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
+from assistant.conversations.representation import (
+    PublicMessage,
+    PublicTurn,
+    public_messages,
+    public_turns,
+)
 from assistant.models import Conversation
-from assistant.providers.models import model_problem
-from assistant.public import PublicMessage, PublicTurn, public_messages, public_turns
+from assistant.providers.capabilities import model_problem
 from tools.models import Tool, User
 
 Input = serializers.Serializer[None]

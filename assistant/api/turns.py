@@ -11,16 +11,16 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from assistant import entry, journal
-from assistant.access import access_conversation, access_turn
 from assistant.api import serializers
 from assistant.api.base import StreamView, streams, user_of, valid
 from assistant.api.formats import event_stream
-from assistant.live.follow import follow
-from assistant.live.worker import worker
+from assistant.conversations.access import access_conversation, access_turn
+from assistant.turns import start, store
+from assistant.turns.follow import follow
+from assistant.turns.runner import worker
 
 
-def launch(opened: entry.Opened) -> StreamingHttpResponse:
+def launch(opened: start.Opened) -> StreamingHttpResponse:
     """Every turn starts here, and so asks the permission helper before anything else."""
     return event_stream(worker.launch(opened).follow())
 
@@ -29,7 +29,7 @@ def _send(request: Request, shape: type[serializers.Input], id: UUID | None) -> 
     user = user_of(request)
     conversation = access_conversation(user, id) if id else None
     message = valid(shape, request.data)
-    return launch(entry.send_message(user=user, conversation=conversation, **message))
+    return launch(start.send_message(user=user, conversation=conversation, **message))
 
 
 class Send(StreamView):
@@ -55,15 +55,15 @@ class Retry(StreamView):
         user = user_of(request)
         conversation = access_conversation(user, id)
         model = valid(serializers.RetrySerializer, request.data)["model"]
-        return launch(entry.retry(user=user, conversation=conversation, model=model))
+        return launch(start.retry(user=user, conversation=conversation, model=model))
 
 
 class Approval(StreamView):
     @streams(serializers.DecisionSerializer)
     def post(self, request: Request, id: UUID) -> StreamingHttpResponse:
         """Run or decline a waiting call. 409 if it was already decided or withdrawn."""
-        decision = entry.Decision(id, **valid(serializers.DecisionSerializer, request.data))
-        return launch(entry.decide(user=user_of(request), decisions=[decision]))
+        decision = start.Decision(id, **valid(serializers.DecisionSerializer, request.data))
+        return launch(start.decide(user=user_of(request), decisions=[decision]))
 
 
 class Events(StreamView):
@@ -81,6 +81,6 @@ class Cancel(APIView):
     @extend_schema(request=None, responses={202: None})
     def post(self, request: Request, id: UUID) -> Response:
         """Stop a turn. A write that is under way is left to finish."""
-        journal.request_cancel(access_turn(user_of(request), id))
+        store.request_cancel(access_turn(user_of(request), id))
         worker.cancel(id)
         return Response(status=202)

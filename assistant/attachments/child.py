@@ -8,7 +8,7 @@ import threading
 
 from django.conf import settings
 
-from assistant.extraction import Extracted, Unusable
+from assistant.attachments.extraction import Extracted, Unusable
 
 logger = logging.getLogger(__name__)
 
@@ -18,7 +18,14 @@ _at_once = threading.Semaphore(4)  # Bounds the memory that uploads take togethe
 def extract_in_child(kind: str, data: bytes, *, max_characters: int) -> Extracted:
     seconds = settings.TOOLCRIB_EXTRACTION_SECONDS
     limits = [max_characters, settings.TOOLCRIB_EXTRACTION_MEGABYTES, int(seconds) + 1]
-    command = [sys.executable, "-P", "-m", "assistant.extraction", kind, *map(str, limits)]
+    command = [
+        sys.executable,
+        "-P",
+        "-m",
+        "assistant.attachments.extraction",
+        kind,
+        *map(str, limits),
+    ]
     env = {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"}  # No secrets.
     try:
         with _at_once:

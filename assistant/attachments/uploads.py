@@ -11,9 +11,9 @@ from django.core.exceptions import ValidationError
 from django.core.files.uploadedfile import UploadedFile
 
 from assistant.attachments.child import extract_in_child
-from assistant.extraction import TOO_LONG, Unusable
+from assistant.attachments.extraction import TOO_LONG, Unusable
+from assistant.providers.capabilities import model_info
 from assistant.providers.context import BYTES_PER_TOKEN, file_tokens, room_of
-from assistant.providers.models import model_info
 from assistant.providers.prompt import File
 from tools.db import storable
 

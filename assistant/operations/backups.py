@@ -19,10 +19,10 @@ from django.utils import timezone
 from psycopg import pq
 from psycopg.conninfo import make_conninfo
 
-from assistant.local.errors import SetupError
-from assistant.local.home import write_private
-from assistant.local.programs import SERVERS, installed
-from assistant.local.servers import Postgres, answers, started
+from assistant.embedded.errors import SetupError
+from assistant.embedded.home import write_private
+from assistant.embedded.programs import SERVERS, installed
+from assistant.embedded.servers import Postgres, answers, started
 from assistant.models import SignInLink
 from tools.calls import dispatch
 from tools.models import Call

@@ -6,8 +6,8 @@ from typing import Any
 from django.conf import settings
 from django.core import checks
 
+from assistant.providers.capabilities import model_problem
 from assistant.providers.endpoints import KINDS
-from assistant.providers.models import model_problem
 
 SHORTEST_KEY = 50
 SHORTEST_TOKEN = 16

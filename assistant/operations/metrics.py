@@ -14,7 +14,7 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
 from assistant.models import Turn
-from assistant.recovery import orphans
+from assistant.turns.recovery import orphans
 from tools.models import Call
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"

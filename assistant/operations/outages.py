@@ -7,7 +7,7 @@ from collections.abc import Callable
 import psycopg
 from django.http import HttpRequest, HttpResponse, JsonResponse
 
-from assistant.local.home import Home
+from assistant.embedded.home import Home
 from assistant.operations.logs import causes
 
 logger = logging.getLogger(__name__)

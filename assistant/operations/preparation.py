@@ -6,8 +6,8 @@ from django.db import NotSupportedError, ProgrammingError, connection
 from django.db.migrations.executor import MigrationExecutor
 
 from assistant.accounts.first_run import set_up
-from assistant.local.errors import SetupError
-from assistant.providers.models import model_problem
+from assistant.embedded.errors import SetupError
+from assistant.providers.capabilities import model_problem
 
 ONE_AT_A_TIME = 0x70726570  # Any number would do: it names an advisory lock.
 

@@ -1,0 +1,1 @@
+"""The chat page, and what the server renders for it."""

@@ -15,9 +15,9 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from assistant.access import access_conversation
 from assistant.api.base import user_of
-from assistant.pages.export import as_markdown
+from assistant.conversations.access import access_conversation
+from assistant.conversations.export import as_markdown
 from tools.models import User
 from tools.permissions import permitted_tools
 

@@ -1,1 +1,1 @@
-"""One reader and one writer for each wire. Provider formats stop here."""
+"""Asking a model for one reply, whichever provider serves it."""

@@ -13,14 +13,21 @@ import aiohttp
 from django.conf import settings
 from prometheus_client import Counter
 
-from assistant.providers import anthropic, chat, responses
 from assistant.providers.context import estimate_usage, files_in
 from assistant.providers.endpoints import Endpoint, endpoint_of, route
 from assistant.providers.errors import Failure, failure_from
+from assistant.providers.formats import anthropic, chat, responses
+from assistant.providers.formats.wire import (
+    MAX_ERROR_BYTES,
+    UNREADABLE,
+    Reader,
+    Wire,
+    dumps,
+    error_body,
+)
 from assistant.providers.prompt import Prompt
-from assistant.providers.remedies import Attempt
 from assistant.providers.reply import ProviderError, Reply, Usage
-from assistant.providers.wire import MAX_ERROR_BYTES, UNREADABLE, Reader, Wire, dumps, error_body
+from assistant.providers.retries import Attempt
 
 logger = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from itertools import accumulate
 
 from django.conf import settings
 
-from assistant.providers.models import model_info
+from assistant.providers.capabilities import model_info
 from assistant.providers.prompt import AssistantMessage, File, PastCall, Prompt, UserMessage
 from assistant.providers.reply import Reply, Stop
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from django.conf import settings
 from yarl import URL
 
-from assistant.local.model import ModelNotReady, local_endpoint
+from assistant.embedded.model import ModelNotReady, local_endpoint
 from assistant.providers.reply import ProviderError
 from tools.proxies import proxy_for
 

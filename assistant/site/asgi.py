@@ -54,9 +54,9 @@ def _capped(scope: dict[str, Any], receive: Receive) -> Receive:
 
 
 async def _lifespan(receive: Receive, send: Send) -> None:
-    from assistant.live.worker import worker
     from assistant.providers import client
-    from assistant.providers.models import load_prices
+    from assistant.providers.capabilities import load_prices
+    from assistant.turns.runner import worker
     from selection.offer import warm_up
     from tools.sources import mcp
 

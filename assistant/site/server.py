@@ -37,7 +37,7 @@ class Server(uvicorn.Server):
         super().handle_exit(sig, frame)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        from assistant.live.worker import worker  # Its models need Django to be set up.
+        from assistant.turns.runner import worker  # Its models need Django to be set up.
 
         worker.drain()  # The lifespan hears of the shutdown only once every stream has ended.
         await super().shutdown(sockets)

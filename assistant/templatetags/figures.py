@@ -3,7 +3,7 @@ from typing import Any
 
 from django import template
 
-from assistant.admin import figures_plots as plots
+from assistant.admin.dashboard import plots
 from tools.models import Call
 from tools.warming.analysis.prefixes import Audit, tool_of
 from tools.warming.analysis.recordings import Recording

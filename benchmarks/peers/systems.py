@@ -18,8 +18,8 @@ from uuid import uuid4
 import aiohttp
 import psutil
 
-from assistant.local.home import Home
-from assistant.local.servers import running_servers
+from assistant.embedded.home import Home
+from assistant.embedded.servers import running_servers
 from tests.support.cluster import free_port
 
 Hear = Callable[[bytes], None]

@@ -8,7 +8,7 @@ from django.test import Client
 from assistant.accounts.tokens import create_token
 from assistant.accounts.users import add_user
 from assistant.models import Budget, Spend, SystemPrompt
-from assistant.quotas import this_month
+from assistant.turns.quotas import this_month
 from tests.admin.helpers import act, staff_with, submit
 from tools.models import Call, Tool, User
 

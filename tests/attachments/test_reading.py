@@ -20,7 +20,7 @@ from PIL import ExifTags, Image
 from pypdf.annotations import FreeText
 from pypdf.generic import BooleanObject, ByteStringObject, ContentStream, NameObject
 
-from assistant.attachments import read_uploads
+from assistant.attachments.uploads import read_uploads
 from tests.attachments.samples import image, names, pdf, saved
 
 SEEING, TEXT_ONLY = "anthropic:scripted", "local:tiny.gguf"

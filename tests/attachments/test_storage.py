@@ -5,7 +5,8 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.utils import timezone
 from rest_framework.test import APIRequestFactory, force_authenticate
 
-from assistant.attachments import files_of, read_uploads, store_uploads
+from assistant.attachments.storage import files_of, store_uploads
+from assistant.attachments.uploads import read_uploads
 from assistant.attachments.views import AttachmentDownload
 from assistant.models import Conversation, Message, Turn
 from tests.attachments.samples import image

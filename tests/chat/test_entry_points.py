@@ -6,8 +6,8 @@ import pytest
 from django.db.backends.utils import CursorWrapper
 from django.urls import URLResolver, get_resolver
 
-from assistant import turn as turn_module
 from assistant.models import SystemPrompt, Turn
+from assistant.turns import loop as turn_module
 from tests.support.desk import fillers
 from tests.support.model import Script
 from tools.models import Call, Tool

@@ -2,7 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from assistant.live.worker import worker
+from assistant.turns.runner import worker
 from tests.support.chat import eventually
 from tests.support.model import Script
 from tools import db

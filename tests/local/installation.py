@@ -9,8 +9,8 @@ from pathlib import Path
 
 import httpx
 
-from assistant.local.child import wait_until
-from assistant.local.home import Home
+from assistant.embedded.child import wait_until
+from assistant.embedded.home import Home
 from tests.support.cluster import free_port
 
 MANAGE = [sys.executable, str(Path(__file__).parents[2] / "manage.py")]

@@ -1,7 +1,7 @@
 import sys
 
-from assistant.local.child import Child, wait_until
-from assistant.local.home import Home
+from assistant.embedded.child import Child, wait_until
+from assistant.embedded.home import Home
 
 SLEEP = "import time; time.sleep(60)"
 

@@ -3,10 +3,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from assistant.local import llama
-from assistant.local.errors import SetupError
-from assistant.local.home import Home
-from assistant.local.model import (
+from assistant.embedded import llama
+from assistant.embedded.errors import SetupError
+from assistant.embedded.home import Home
+from assistant.embedded.model import (
     Endpoint,
     ModelNotReady,
     configured_models,

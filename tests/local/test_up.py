@@ -9,8 +9,8 @@ import stat
 import psycopg
 import pytest
 
-from assistant.local.child import wait_until
-from assistant.local.servers import running_servers
+from assistant.embedded.child import wait_until
+from assistant.embedded.servers import running_servers
 from tests.local.installation import Installation, is_alive
 from tests.support.cluster import free_port
 

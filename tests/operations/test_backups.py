@@ -5,8 +5,8 @@ from zipfile import ZipFile
 import pytest
 from django.core.management import call_command
 
-from assistant.local.errors import SetupError
-from assistant.local.home import Home
+from assistant.embedded.errors import SetupError
+from assistant.embedded.home import Home
 from assistant.operations.backups import restore_key
 
 

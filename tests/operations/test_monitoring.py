@@ -7,7 +7,7 @@ from django.utils import timezone
 from kombu.exceptions import OperationalError
 from prometheus_client.parser import text_string_to_metric_families
 
-from assistant.local.child import wait_until
+from assistant.embedded.child import wait_until
 from assistant.models import Turn
 from assistant.site.celery import app
 

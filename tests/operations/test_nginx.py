@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from assistant.live.worker import worker
-from assistant.local.child import wait_until
+from assistant.embedded.child import wait_until
+from assistant.turns.runner import worker
 from tests.support.chat import Person
 from tests.support.cluster import free_port
 from tests.support.model import Script

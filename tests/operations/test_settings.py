@@ -6,7 +6,7 @@ from django.core.exceptions import ImproperlyConfigured
 from django.core.management import call_command
 from django.core.management.base import SystemCheckError
 
-from assistant.local.home import Home
+from assistant.embedded.home import Home
 from assistant.site.environment import env
 from assistant.site.settings import accounts, base, operations
 from tests.local.installation import Installation

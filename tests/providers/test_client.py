@@ -6,13 +6,13 @@ from threading import get_ident
 
 import pytest
 
-from assistant.local.model import Endpoint, publish
+from assistant.embedded.model import Endpoint, publish
 from assistant.providers import client
 from assistant.providers.context import fit
 from assistant.providers.endpoints import route
+from assistant.providers.formats.wire import dumps
 from assistant.providers.prompt import AssistantMessage, File, UserMessage
 from assistant.providers.reply import Reply, Stop, Usage
-from assistant.providers.wire import dumps
 from tests.providers.rounds import HELLO, Heard, ask, calls, prompt, stored
 from tests.support.model import Script, ScriptedModel
 from tests.support.model_streams import sse

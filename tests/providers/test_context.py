@@ -4,8 +4,8 @@ from uuid import uuid4
 
 import pytest
 
-from assistant.providers import anthropic
 from assistant.providers.context import fit, room_of, tokens_in
+from assistant.providers.formats import anthropic
 from assistant.providers.prompt import AssistantMessage, File, PastCall, UserMessage
 from tests.providers.rounds import HELLO, prompt
 

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from assistant.providers.client import WIRES
+from assistant.providers.formats.wire import dumps
 from assistant.providers.prompt import AssistantMessage, File, PastCall, UserMessage
-from assistant.providers.wire import dumps
 from tests.providers.rounds import CLOCK, HELLO, MAIL, ask, prompt, read, stored
 from tests.support.model import PATHS, Script
 from tests.support.model_requests import Request

@@ -2,7 +2,7 @@ from decimal import Decimal
 
 import pytest
 
-from assistant.providers.models import cost_of, model_info, model_problem
+from assistant.providers.capabilities import cost_of, model_info, model_problem
 from assistant.providers.reply import Usage
 
 

@@ -1,4 +1,4 @@
-from assistant.learning import learn, new_successes
+from assistant.conversations.learning import learn, new_successes
 from assistant.models import Conversation
 from selection.examples import LESSONS_A_USER_AND_TOOL, add_examples, forget_conversation
 from selection.indexing import embed_pending

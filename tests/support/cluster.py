@@ -11,9 +11,9 @@ from pathlib import Path
 import httpx
 import psycopg
 
-from assistant.local.child import Child
-from assistant.local.home import Home
-from assistant.local.servers import running_servers
+from assistant.embedded.child import Child
+from assistant.embedded.home import Home
+from assistant.embedded.servers import running_servers
 from tests.support.chat import Person, eventually
 
 TOOLCRIB = [sys.executable, "-m", "assistant"]

@@ -64,7 +64,7 @@ def web_server(django_db_setup, django_db_blocker):
 @pytest.fixture
 def site(web_server, transactional_db, model):
     """The live site's address. No turn outlives the test."""
-    from assistant.live.worker import worker
+    from assistant.turns.runner import worker
 
     yield web_server
     for turn in list(worker.turns):

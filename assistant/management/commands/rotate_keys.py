@@ -5,7 +5,7 @@ from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError
 from filelock import FileLock
 
-from assistant.local.home import write_private
+from assistant.embedded.home import write_private
 from tools.credentials.rotation import reseal_all
 
 

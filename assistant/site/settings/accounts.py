@@ -1,6 +1,6 @@
 """Signing in, and API tokens."""
 
-from assistant.local.errors import SetupError
+from assistant.embedded.errors import SetupError
 from assistant.site.environment import env
 
 # How long a one-time sign-in link works.

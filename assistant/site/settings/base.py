@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 import django_stubs_ext
 
-from assistant.local.home import Home
+from assistant.embedded.home import Home
 from assistant.site.environment import env, refusal
 
 django_stubs_ext.monkeypatch()  # Lets annotations such as ModelAdmin[Tool] run.

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from django.core.exceptions import ImproperlyConfigured
 
-from assistant.local.home import Home, write_private
+from assistant.embedded.home import Home, write_private
 from assistant.site.environment import env
 
 # Keys for stored credentials, comma-separated, newest first. Empty means a file in the home.

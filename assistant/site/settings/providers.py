@@ -1,6 +1,6 @@
 """Models, and how long to wait for them."""
 
-from assistant.local.model import LOCAL_CONTEXT_TOKENS, configured_models
+from assistant.embedded.model import LOCAL_CONTEXT_TOKENS, configured_models
 from assistant.site.environment import env
 
 # The models people can choose from, comma-separated. The first is the default.

@@ -5,7 +5,7 @@ CELERY_BEAT_SCHEDULE = {
     for task, seconds in {
         "assistant.tasks.reclaim_turns": 15,
         "assistant.tasks.expire": 600,
-        "assistant.learning.learn": 60,
+        "assistant.conversations.learning.learn": 60,
         "selection.tasks.embed": 60,
         "tools.tasks.sync_due": 60,
     }.items()

@@ -15,7 +15,7 @@ TOOLCRIB_TOOL_TOKEN_BUDGET = env.int("TOOLCRIB_TOOL_TOKEN_BUDGET", 60_000)
 # A Hugging Face model or a folder, with tokenizer.json and ONNX weights.
 TOOLCRIB_EMBEDDING_MODEL = env.str("TOOLCRIB_EMBEDDING_MODEL", "Xenova/all-MiniLM-L6-v2")
 
-CELERY_IMPORTS = ["assistant.learning"]
+CELERY_IMPORTS = ["assistant.conversations.learning"]
 
 # Read when numpy loads. Its pool of threads would spin after every small product.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

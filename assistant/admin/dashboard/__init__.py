@@ -1,0 +1,1 @@
+"""The dashboard of turns, calls and spending."""

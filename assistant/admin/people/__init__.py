@@ -1,0 +1,1 @@
+"""The admin pages of users, groups and tokens."""

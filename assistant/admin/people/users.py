@@ -1,0 +1,214 @@
+"""Users. Whatever would let staff gain rights, or act as someone else, is for superusers."""
+
+import html
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+from django import forms
+from django.conf import settings
+from django.contrib import admin
+from django.contrib.admin.models import CHANGE, LogEntry
+from django.contrib.auth.models import Group
+from django.core.exceptions import ValidationError
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.template.loader import render_to_string
+from django.urls import URLPattern, reverse
+from django.utils.decorators import method_decorator
+from django.utils.html import format_html_join
+from django.utils.safestring import mark_safe
+from django.views.decorators.http import require_POST
+
+from assistant.accounts.links import create_link
+from assistant.accounts.oidc import belongs_to_provider
+from assistant.accounts.users import add_user, check_name_is_free
+from assistant.admin.people.groups import page_permissions
+from assistant.admin.policy import use_of
+from assistant.models import Budget
+from assistant.turns.quotas import budgets_of
+from tools.admin.base import BaseAdmin, actor, answers, require
+from tools.models import Tool, User
+from tools.permissions import permitted_tools
+
+RIGHTS = ["is_staff", "is_superuser", "user_permissions"]
+
+
+class NewUserForm(forms.Form):
+    name = forms.CharField(label="Username", help_text="Letters, digits and @ . + - _")
+    groups = forms.ModelMultipleChoiceField(
+        Group.objects.order_by("name"), required=False, widget=forms.CheckboxSelectMultiple
+    )
+
+
+class GroupChoiceForm(forms.Form):
+    group = forms.ModelChoiceField(Group.objects.order_by("name"))
+
+
+class UserForm(forms.ModelForm[User]):
+    def clean_username(self) -> str:
+        name: str = self.cleaned_data["username"]
+        if "username" in self.changed_data:
+            check_name_is_free(name, but_for=self.instance)
+        return name
+
+
+@admin.register(User)
+class UserAdmin(BaseAdmin[User]):
+    form = UserForm
+    list_display = ["username", "full_name", "in_groups", "is_active", "is_staff", "last_login"]
+    list_filter = ["groups", "is_active", "is_staff", "tools_enabled"]
+    search_fields = ["username", "first_name", "last_name", "email"]
+    ordering = ["username"]
+    actions = ["join", "leave", "fresh_links"]
+    autocomplete_fields = ["groups"]
+    filter_horizontal = ["user_permissions"]
+    deleted_with = ("conversation", "calls", "tokens")
+    fieldsets = [
+        (None, {"fields": ["username", "is_active", "groups"]}),
+        ("Tools and spending", {"fields": ["preference", "usable_tools", "this_month"]}),
+        ("Person", {"fields": ["first_name", "last_name", "email", "time_zone"]}),
+        ("Signing in", {"fields": ["signs_in_with", "last_login", "date_joined"]}),
+        ("Rights in this admin", {"fields": [*RIGHTS], "classes": ["collapse"]}),
+    ]
+
+    def get_urls(self) -> list[URLPattern]:
+        return [self.route("<int:pk>/link/", self.link), *super().get_urls()]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[User]:
+        return super().get_queryset(request).prefetch_related("groups")
+
+    def get_readonly_fields(self, request: HttpRequest, user: User | None = None) -> list[str]:
+        shown = ["preference", "usable_tools", "this_month", "signs_in_with"]
+        return [
+            *shown,
+            "last_login",
+            "date_joined",
+            *([] if actor(request).is_superuser else RIGHTS),
+        ]
+
+    def formfield_for_manytomany(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
+        if db_field.name == "user_permissions":
+            kwargs["queryset"] = page_permissions()
+        return super().formfield_for_manytomany(db_field, request, **kwargs)
+
+    def has_change_permission(self, request: HttpRequest, user: User | None = None) -> bool:
+        return super().has_change_permission(request) and _within_reach(request, user)
+
+    def has_delete_permission(self, request: HttpRequest, user: User | None = None) -> bool:
+        return super().has_delete_permission(request) and _within_reach(request, user)
+
+    def has_link_permission(self, request: HttpRequest) -> bool:
+        """Whoever holds a link can sign in as its user."""
+        return actor(request).is_superuser
+
+    def add_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        require(self.has_add_permission(request))
+        form = NewUserForm(request.POST or None)
+        if form.is_valid():
+            groups = [group.name for group in form.cleaned_data["groups"]]
+            try:
+                user = add_user(name=form.cleaned_data["name"], groups=groups)
+            except ValidationError as error:
+                form.add_error("name", error.messages)
+            else:
+                self.log_addition(request, user, [{"added": {}}])
+                return self._show_links(request, [user])
+        return self.page(request, "tools/user/add", title="Add a user", form=form)
+
+    @method_decorator(require_POST)
+    def link(self, request: HttpRequest, pk: int) -> HttpResponse:
+        require(self.has_link_permission(request))
+        return self._show_links(request, [self.access(request, pk)])
+
+    @admin.action(permissions=["link"], description="Make fresh sign-in links")
+    def fresh_links(self, request: HttpRequest, users: QuerySet[User]) -> HttpResponse:
+        return self._show_links(request, list(users))
+
+    def _show_links(self, request: HttpRequest, users: list[User]) -> HttpResponse:
+        site = request.build_absolute_uri("/").rstrip("/")
+        links = [(user, create_link(user=user, site=site)) for user in users]
+        for user in users:
+            self.log_change(request, user, "Made a sign-in link.")
+        context = {"links": links, "hours": settings.TOOLCRIB_SIGN_IN_LINK_HOURS}
+        return self.page(request, "tools/user/links", title="Sign-in link", **context)
+
+    @admin.action(permissions=["change"], description="Add to a group…")
+    def join(self, request: HttpRequest, users: QuerySet[User]) -> HttpResponse | None:
+        return self._move(request, users, "Add to", lambda group: group.user_set.add(*users))
+
+    @admin.action(permissions=["change"], description="Remove from a group…")
+    def leave(self, request: HttpRequest, users: QuerySet[User]) -> HttpResponse | None:
+        return self._move(request, users, "Remove from", lambda g: g.user_set.remove(*users))
+
+    def _move(
+        self, request: HttpRequest, users: QuerySet[User], verb: str, move: Callable[[Group], None]
+    ) -> HttpResponse | None:
+        require(all(_within_reach(request, user) for user in users))
+        form = GroupChoiceForm(answers(request))
+        if not form.is_valid():
+            return self.ask(request, users, form, f"{verb} a group")
+        group = form.cleaned_data["group"]
+        move(group)
+        LogEntry.objects.log_actions(actor(request).pk, users, CHANGE, f"{verb} group {group}.")
+        self.message_user(request, f"{group} now has {group.user_set.count():,} members.")
+        return None
+
+    def full_name(self, user: User) -> str:
+        return user.get_full_name()
+
+    @admin.display(description="groups")
+    def in_groups(self, user: User) -> str:
+        return ", ".join(sorted(group.name for group in user.groups.all()))
+
+    @admin.display(description="their own choice")
+    def preference(self, user: User) -> str:
+        chosen = {True: "Tools on", False: "Tools off", None: "None yet, so tools are on"}
+        return chosen[user.tools_enabled]
+
+    @admin.display(description="tools they can use")
+    def usable_tools(self, user: User) -> str:
+        return render_to_string("admin/tools/user/tools.html", _explanation(user))
+
+    def this_month(self, user: User) -> str:
+        budgets = budgets_of(user)
+        if not any(budget.user_id for budget in budgets):
+            budgets.insert(0, Budget(user=user, tokens=settings.TOOLCRIB_MONTHLY_TOKENS))
+        lines = [(f"Group {b.group}" if b.group_id else "Alone", use_of(b)) for b in budgets]
+        return format_html_join("", "<div>{}: {}</div>", lines)
+
+    def signs_in_with(self, user: User) -> str:
+        if belongs_to_provider(user):
+            return "Single sign-on, which also sets the mapped groups."
+        return "A password." if user.has_usable_password() else "A sign-in link. No password yet."
+
+
+def _within_reach(request: HttpRequest, user: User | None) -> bool:
+    """Groups carry rights too, so staff may not edit staff, themselves included."""
+    return user is None or actor(request).is_superuser or not (user.is_staff or user.is_superuser)
+
+
+def _explanation(user: User) -> dict[str, Any]:
+    """The permission helper says which tools. The grants are only read to say why."""
+    permitted = permitted_tools(user)
+    grants = {f"group {group}": group.tools for group in user.groups.all()}
+    granted = {
+        why: set(tools.values_list("pk", flat=True))
+        for why, tools in (grants | {"a direct grant": user.tools}).items()
+    }
+    by_reason = defaultdict(list)
+    for tool in permitted.tools.values():
+        by_reason[" and ".join(why for why, ids in granted.items() if tool.pk in ids)].append(tool)
+    listed = reverse("admin:tools_tool_changelist")
+    return {
+        "person": user,
+        "permitted": permitted,
+        "withheld": len(set().union(*granted.values())) - len(permitted.tools),
+        "reasons": [(why, len(tools), _links(listed, tools)) for why, tools in by_reason.items()],
+    }
+
+
+def _links(listed: str, tools: list[Tool]) -> str:
+    """Built here, as a template's loop would take most of a second over 10,000 tools."""
+    links = (f'<a href="{listed}{tool.pk}/">{html.escape(tool.name)}</a>' for tool in tools)
+    return mark_safe(" ".join(links))

@@ -1,0 +1,38 @@
+"""A conversation as a Markdown document."""
+
+import re
+from collections.abc import Iterator
+
+from assistant.conversations.representation import PublicMessage, public_messages
+from assistant.models import Conversation
+
+
+def as_markdown(conversation: Conversation) -> str:
+    blocks, speaker = [f"# {_span(conversation.title)}"], ""
+    for message in public_messages(conversation):
+        if message["role"] != speaker:
+            speaker = message["role"]
+            blocks.append(f"## {speaker.capitalize()}")
+        blocks += filter(None, _blocks(message))
+    return "\n\n".join(blocks) + "\n"
+
+
+def _blocks(message: PublicMessage) -> Iterator[str]:
+    for file in message["attachments"]:
+        yield f"Attached: {_span(file['name'])}"
+    yield message["text"]
+    for call in message["calls"]:
+        edited = ", edited by the user" if call["edited"] else ""
+        yield f"Call to {_span(call['name'])} ({call['state'].replace('_', ' ')}{edited}):"
+        yield _fenced(call["arguments_text"] or call["written"], "json")
+        yield _fenced(call["result"], "text")
+
+
+def _span(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>&#]", r"\\\g<0>", " ".join(text.split()))
+
+
+def _fenced(text: str, language: str) -> str:
+    """In a fence longer than any that the text holds, so that the text stays text."""
+    fence = "`" * (1 + max(map(len, re.findall("``+", text)), default=2))
+    return text and f"{fence}{language}\n{text}\n{fence}"

@@ -1,0 +1,58 @@
+"""Which models are offered, and how to reach one that `toolcrib up` serves itself."""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from assistant.embedded.home import Home, write_private
+
+VENDOR_DEFAULTS = {
+    "ANTHROPIC_API_KEY": "anthropic:claude-sonnet-5-6",
+    "OPENAI_API_KEY": "openai-responses:gpt-6.2-sol",
+}
+EMBEDDED_DEFAULT = "local:Qwen/Qwen3-4B-GGUF/Qwen3-4B-Q4_K_M.gguf"
+LOCAL_CONTEXT_TOKENS = 16_384
+WHAT_TO_SET = (
+    "Set ANTHROPIC_API_KEY or OPENAI_API_KEY, or name a model in TOOLCRIB_MODELS, "
+    "then restart Toolcrib."
+)
+
+
+class Endpoint(NamedTuple):
+    """A llama.cpp server. It speaks OpenAI's Chat Completions at `base_url`, which ends in /v1."""
+
+    base_url: str
+    api_key: str
+
+
+class ModelNotReady(Exception):
+    """The message is for the user: how far the download is, or what to set."""
+
+
+def configured_models() -> list[str]:
+    """The models people can choose from. The first is the default."""
+    named = [name.strip() for name in os.environ.get("TOOLCRIB_MODELS", "").split(",")]
+    by_key = [model for key, model in VENDOR_DEFAULTS.items() if os.environ.get(key)]
+    return [name for name in named if name] or by_key or [EMBEDDED_DEFAULT]
+
+
+def local_endpoint(home: Home, name: str) -> Endpoint:
+    """Where the model named after `local:` is served. It reads one small file."""
+    try:
+        status = json.loads(status_file(home, name).read_text())
+    except FileNotFoundError:
+        raise ModelNotReady(f"Only `toolcrib up` serves local models. {WHAT_TO_SET}") from None
+    if isinstance(status, str):
+        raise ModelNotReady(status)
+    return Endpoint(*status)
+
+
+def publish(home: Home, name: str, status: Endpoint | str) -> None:
+    """Tell the web workers where the model is, or why it isn't there."""
+    write_private(status_file(home, name), json.dumps(status))
+
+
+def status_file(home: Home, name: str) -> Path:
+    return home.path / "run" / f"model-{hashlib.sha256(name.encode()).hexdigest()[:8]}.json"

@@ -1,1 +1,0 @@
-"""Turns while they run: apart from any HTTP connection, and reachable from every worker."""

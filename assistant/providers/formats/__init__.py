@@ -1,0 +1,1 @@
+"""One reader and one writer for each wire. Provider formats stop here."""

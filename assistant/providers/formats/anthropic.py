@@ -1,0 +1,182 @@
+"""Anthropic's Messages."""
+
+from collections.abc import Collection
+
+from assistant.providers.context import reply_tokens
+from assistant.providers.errors import Failure, failure_from
+from assistant.providers.formats.replay import Answer, Call, Question, base64, replay
+from assistant.providers.formats.wire import UNFINISHED, Json, Reader
+from assistant.providers.prompt import File, Prompt
+from assistant.providers.reply import Reply, Stop, Usage
+from tools.calls.arguments import Draft
+
+PATH = "/v1/messages"
+EXTRAS: tuple[str, ...] = ("eager_input_streaming",)
+STOPS = {
+    "end_turn": Stop.COMPLETE,
+    "stop_sequence": Stop.COMPLETE,
+    "tool_use": Stop.COMPLETE,
+    "pause_turn": Stop.PAUSED,
+    "max_tokens": Stop.CUT_OFF,
+    "model_context_window_exceeded": Stop.CUT_OFF,
+    "refusal": Stop.REFUSED,
+}
+
+
+def request(prompt: Prompt, extras: Collection[str]) -> tuple[Json, int]:
+    history, binding = replay(prompt)
+    messages = [message for entry in history for message in _messages(entry)]
+    system = [_part(prompt.system)] if prompt.system.strip() else []
+    tools = [
+        {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
+        | dict.fromkeys(extras, True)
+        for tool in prompt.tools
+    ]
+    # Cache up to the system prompt, and up to the end. A breakpoint looks back only 20 blocks,
+    # so one more stands where the last request ended.
+    for blocks in (system or tools, *(message["content"] for message in messages[-1:-4:-2])):
+        if blocks:
+            blocks[-1]["cache_control"] = {"type": "ephemeral"}
+    body = {"max_tokens": reply_tokens(prompt.model), "tools": tools, "system": system}
+    return {key: value for key, value in body.items() if value} | {"messages": messages}, binding
+
+
+def _messages(entry: Question | Answer) -> list[Json]:
+    if isinstance(entry, Question):
+        return [{"role": "user", "content": [_part(part) for part in entry.parts]}]
+    messages = [{"role": "assistant", "content": _blocks(entry)}]
+    if entry.calls:
+        messages.append({"role": "user", "content": [_result(call) for call in entry.calls]})
+    return messages
+
+
+def _part(part: str | File) -> Json:
+    if isinstance(part, str):
+        return {"type": "text", "text": part}
+    source = {"type": "base64", "media_type": part.media_type, "data": base64(part)}
+    return {"type": "image" if part.is_image else "document", "source": source}
+
+
+def _blocks(answer: Answer) -> list[Json]:
+    uses = (
+        {"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments}
+        for call in answer.calls
+    )
+    if answer.is_bound and (blocks := answer.native.get("blocks")):
+        return [next(uses) if block["type"] == "tool_use" else block for block in blocks]
+    return [_part(answer.text), *uses] if answer.text else [*uses]
+
+
+def _result(call: Call) -> Json:
+    block: Json = {"type": "tool_result", "tool_use_id": call.id, "content": call.result}
+    return block | {"is_error": True} if call.is_error else block
+
+
+class Block:
+    def __init__(self, kind: str) -> None:
+        self.kind = kind
+        self.pieces: list[str] = []
+        self.seal = ""  # The signature of thinking, or the data of redacted thinking.
+        self.draft: Draft | None = None
+        self.input = ""  # Some gateways put all the arguments in the opening event.
+
+    def kept(self) -> Json | None:
+        """As it is sent back. A call's place is marked; server tools are left out."""
+        text = "".join(self.pieces)
+        if self.kind == "thinking" and self.seal:
+            return {"type": "thinking", "thinking": text, "signature": self.seal}
+        if self.kind == "redacted_thinking":
+            return {"type": "redacted_thinking", "data": self.seal}
+        if self.kind == "text" and text.strip():
+            return _part(text)
+        return {"type": "tool_use"} if self.draft else None
+
+
+class MessagesReader(Reader):
+    def __init__(self, reply: Reply) -> None:
+        super().__init__(reply)
+        self._blocks: list[Block] = []
+        self._by_index: dict[int | None, Block] = {}
+        self._counts: dict[str, int] = {}
+        self._id: str | None = None
+        self._reason = ""
+
+    def on_event(self, event: Json) -> None:
+        match event.get("type"):
+            case "content_block_delta":
+                self._on_delta(self._by_index[event.get("index")], event["delta"])
+            case "content_block_start":
+                self._by_index[event.get("index")] = self._open(event["content_block"])
+            case "message_start":
+                self._on_start(event["message"])
+            case "message_delta":
+                self._count(event.get("usage"))
+                self._on_stop(event["delta"].get("stop_reason") or self._reason)
+            case "message_stop":
+                self.is_done = True
+            case "error":
+                raise failure_from(event)
+
+    def ending(self) -> Stop:
+        if self._reason not in STOPS:
+            raise Failure(f"it stopped with {self._reason}" if self._reason else UNFINISHED)
+        for block in self._blocks:
+            if block.draft and not block.draft.fragments:
+                self.reply.write(block.draft, block.input)
+        blocks = [kept for block in self._blocks if (kept := block.kept())]
+        while blocks and "thinking" in blocks[-1]["type"]:  # A message may not end with it.
+            blocks.pop()
+        if any("thinking" in block["type"] for block in blocks):
+            self.reply.native["blocks"] = blocks
+        return STOPS[self._reason]
+
+    def _on_start(self, message: Json) -> None:
+        if self.reply.drafts and message.get("id") != self._id:  # A gateway began again.
+            raise Failure(UNFINISHED)
+        self._id = message.get("id")
+        self._count(message.get("usage"))
+        for content in message.get("content") or ():
+            self._open(content)
+        self._on_stop(message.get("stop_reason") or "")
+
+    def _on_stop(self, reason: str) -> None:
+        if STOPS.get(self._reason) in (None, Stop.COMPLETE):  # A bad ending stands.
+            self._reason = reason
+
+    def _open(self, content: Json) -> Block:
+        block = Block(content["type"])
+        self._blocks.append(block)
+        self._on_stop("")  # This block needs an ending of its own.
+        if block.kind == "tool_use":
+            block.draft = self.reply.open_call(content.get("name") or "")
+            self.reply.native["ids"].append(content.get("id") or "")
+            if content.get("input"):
+                block.input = self.as_written("input", content["input"])
+        elif block.kind == "redacted_thinking":
+            block.seal = content["data"]
+        elif block.kind in ("text", "thinking"):
+            self._on_delta(block, content)
+        return block
+
+    def _on_delta(self, block: Block, delta: Json) -> None:
+        if text := delta.get("text"):
+            block.pieces.append(text)
+            self.reply.say(text)
+        elif block.draft:
+            self.reply.write(block.draft, delta["partial_json"] or "")
+        else:
+            block.seal += delta.get("signature") or ""
+            if text := delta.get("thinking"):
+                block.pieces.append(text)
+                self.reply.think(text)
+
+    def _count(self, usage: Json | None) -> None:
+        self._counts |= {key: n for key, n in (usage or {}).items() if n and isinstance(n, int)}
+        read = self._counts.get("cache_read_input_tokens", 0)
+        written = self._counts.get("cache_creation_input_tokens", 0)
+        total = self._counts.get("input_tokens", 0) + read + written
+        self.reply.usage = Usage(total, read, written, self._counts.get("output_tokens", 0))
+
+
+def reader(reply: Reply) -> Reader:
+    return MessagesReader(reply)

@@ -1,0 +1,196 @@
+"""OpenAI's Chat Completions, and the many servers that speak something like it."""
+
+from collections.abc import Collection
+from typing import Any
+
+from assistant.providers.errors import Failure, failure_from
+from assistant.providers.formats.chat_calls import Calls
+from assistant.providers.formats.openai_usage import usage_from
+from assistant.providers.formats.replay import Answer, Question, data_url, replay
+from assistant.providers.formats.think_tags import ThinkTags
+from assistant.providers.formats.wire import UNFINISHED, Json, Reader, dumps
+from assistant.providers.prompt import File, Prompt
+from assistant.providers.reply import Reply, Stop
+
+PATH = "/chat/completions"
+EXTRAS: tuple[str, ...] = ("stream_options", "prompt_cache_key", "reasoning_content")
+_REASONS = {
+    Stop.COMPLETE: "stop tool_calls tool_call function_call tool_use end_turn stop_sequence eos "
+    "eos_token complete completed",
+    Stop.CUT_OFF: "length model_length max_tokens max_output_tokens model_context_window_exceeded "
+    "incomplete",
+    Stop.REFUSED: "content_filter content_filtered refusal safety sensitive recitation blocklist "
+    "prohibited_content guardrail_intervened",
+    Stop.FAILED: "error failed abort cancelled timeout network_error insufficient_system_resource "
+    "malformed_function_call schema_enforcement_failed",
+}
+STOPS = {reason: stop for stop, reasons in _REASONS.items() for reason in reasons.split()}
+
+
+def request(prompt: Prompt, extras: Collection[str]) -> tuple[Json, int]:
+    history, binding = replay(prompt)
+    messages = [{"role": "system", "content": prompt.system}] if prompt.system.strip() else []
+    messages += [message for entry in history for message in _messages(entry, prompt.model)]
+    if "reasoning_content" not in extras:
+        for message in messages:
+            message.pop("reasoning_content", None)
+    values = {"stream_options": {"include_usage": True}, "prompt_cache_key": prompt.cache_key}
+    body: Json = {name: value for name, value in values.items() if name in extras}
+    if prompt.tools:
+        body["tools"] = [
+            {
+                "type": "function",
+                "function": {"name": t.name, "description": t.description, "parameters": t.schema},
+            }
+            for t in prompt.tools
+        ]
+    return body | {"messages": messages}, binding
+
+
+def _messages(entry: Question | Answer, model: str) -> list[Json]:
+    if isinstance(entry, Answer):
+        results = [{"role": "tool", "tool_call_id": c.id, "content": c.result} for c in entry.calls]
+        return [_assistant(entry, model), *results]
+    texts = [part for part in entry.parts if isinstance(part, str)]
+    if len(texts) == len(entry.parts):  # Not every server takes a list.
+        return [{"role": "user", "content": "\n\n".join(texts)}]
+    return [{"role": "user", "content": [_part(part) for part in entry.parts]}]
+
+
+def _part(part: str | File) -> Json:
+    if isinstance(part, str):
+        return {"type": "text", "text": part}
+    if part.is_image:
+        return {"type": "image_url", "image_url": {"url": data_url(part)}}
+    return {"type": "file", "file": {"filename": part.name, "file_data": data_url(part)}}
+
+
+def _assistant(answer: Answer, model: str) -> Json:
+    message: Json = {"role": "assistant", "content": answer.text or None}
+    if not answer.calls:
+        return message
+    message["tool_calls"] = []
+    for position, call in enumerate(answer.calls):
+        function = {"name": call.name, "arguments": dumps(call.arguments).decode()}
+        sent = {"id": call.id, "type": "function", "function": function}
+        if signature := answer.native.get("signatures", {}).get(str(position)):
+            sent["extra_content"] = signature  # Gemini's.
+        message["tool_calls"].append(sent)
+    # DeepSeek wants the field even on calls that another model made; others refuse it.
+    if answer.native.get("reasoning_content") or "deepseek" in model.lower():
+        message["reasoning_content"] = answer.reasoning
+    details = answer.native.get("details", ())
+    if not answer.is_bound:
+        details = [d for d in details if not str(d.get("format")).startswith("anthropic")]
+    return message | {"reasoning_details": details} if details else message
+
+
+class ChatReader(Reader):
+    def __init__(self, reply: Reply) -> None:
+        super().__init__(reply)
+        self._calls = Calls(reply)
+        self._text = ThinkTags(reply)
+        self._details: list[tuple[Json, list[str]]] = []
+        self._reason = ""
+
+    def on_event(self, event: Json) -> None:
+        usage = event.get("usage")
+        for choice in event.get("choices") or ():
+            if choice.get("error"):
+                raise failure_from(choice)
+            if delta := choice.get("delta"):
+                self._on_delta(delta)
+            elif choice.get("message") and not self.reply.has_begun:  # A gateway's only event.
+                self._on_delta(choice["message"])
+            if reason := choice.get("finish_reason"):
+                self._on_finish(reason)
+                usage = usage or choice.get("usage") or (event.get("x_groq") or {}).get("usage")
+            # OpenRouter may call a cut reply `tool_calls`, and give the truth only here.
+            if (native := choice.get("native_finish_reason")) and _is_bad(native):
+                self._on_finish(native)
+        if usage:
+            self.reply.usage = usage_from(usage, sent="prompt_tokens", written="completion_tokens")
+        elif event.get("object") == "error":  # vLLM's.
+            raise failure_from(event)
+
+    def ending(self) -> Stop:
+        self._text.flush()
+        self._calls.flush()
+        if not self._reason and not self.is_done:
+            raise Failure(UNFINISHED)
+        # An ending that we don't know is good enough for text, but not for calls or for nothing.
+        unknown = Stop.COMPLETE if self.reply.text and not self.reply.drafts else Stop.FAILED
+        stop = STOPS.get(self._reason or "stop", unknown)
+        if stop is Stop.FAILED:
+            raise Failure(f"it stopped with {self._reason}")
+        if self._details and self.reply.drafts:
+            self.reply.native["details"] = [
+                detail | {_text_key(detail): "".join(pieces)} if pieces else detail
+                for detail, pieces in self._details
+            ]
+        return stop
+
+    def _on_delta(self, delta: Json) -> None:
+        if (thought := delta.get("reasoning_content")) is not None:
+            self.reply.native["reasoning_content"] = True
+        if (thought := thought or delta.get("reasoning")) and isinstance(thought, str):
+            self.reply.think(thought)
+        for detail in delta.get("reasoning_details") or ():
+            self._on_detail(detail, is_shown=bool(thought))
+        if content := delta.get("content"):
+            self._on_content(content)
+        if refusal := delta.get("refusal"):
+            self.reply.say(refusal)
+            self._on_finish("refusal")
+        for entry in delta.get("tool_calls") or ():
+            self._on_call(entry)
+        if function := delta.get("function_call"):
+            self._on_call({"function": function})
+
+    def _on_content(self, content: Any) -> None:
+        if not isinstance(content, list):
+            self._text.feed(str(content))
+            return
+        for part in content:
+            self._text.feed(part.get("text") or "")
+            thoughts = part.get("thinking") or part.get("summary") or ()
+            for thought in [{"text": thoughts}] if isinstance(thoughts, str) else thoughts:
+                self.reply.think(thought.get("text") or "")
+
+    def _on_call(self, entry: Json) -> None:
+        function = entry.get("function") or {}
+        arguments = function.get("arguments")
+        fragment = "" if arguments is None else self.as_written("arguments", arguments)
+        name = function.get("name") or ""
+        self._calls.feed(entry, name, fragment)
+        if self._reason and (name or fragment) and not _is_bad(self._reason):
+            self._reason = ""  # Some servers finish each call. This one needs a finish of its own.
+
+    def _on_detail(self, detail: Json, *, is_shown: bool) -> None:
+        """OpenRouter streams signed reasoning in pieces, and wants it back whole."""
+        last = self._details[-1][0] if self._details else {}
+        goes_on = all(last.get(key) == detail.get(key) for key in ("type", "index"))
+        if not last or not goes_on or "data" in detail or last.get("signature"):
+            self._details.append((dict(detail), []))
+        whole, pieces = self._details[-1]
+        whole.update((key, value) for key, value in detail.items() if value)
+        if piece := detail.get(_text_key(detail)):
+            pieces.append(piece)
+            if not is_shown:
+                self.reply.think(piece)
+
+    def _on_finish(self, reason: str) -> None:
+        if not _is_bad(self._reason):
+            self._reason = reason.lower()
+
+
+def _is_bad(reason: str) -> bool:
+    return STOPS.get(reason.lower(), Stop.COMPLETE) is not Stop.COMPLETE
+
+
+def _text_key(detail: Json) -> str:
+    return "summary" if detail.get("type") == "reasoning.summary" else "text"
+
+
+def reader(reply: Reply) -> Reader:
+    return ChatReader(reply)

@@ -1,0 +1,142 @@
+"""Stored messages, made valid to replay on any wire, whichever one produced them.
+
+Roles alternate, no text is empty, and every call has a legal id and name and an object for its
+arguments. A message comes out the same whatever follows it, so the providers' caches hold.
+"""
+
+import hashlib
+import re
+from base64 import b64encode
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+from zlib import crc32
+
+from assistant.providers.capabilities import model_info
+from assistant.providers.formats.wire import Json, dumps
+from assistant.providers.prompt import AssistantMessage, File, PastCall, Prompt, UserMessage
+from tools.calls.arguments import Rejected, parse_strictly
+
+NO_REPLY = "(No reply.)"
+GO_ON = "Continue."
+UNREAD = "(Left out: you can't be sent this file. Tell the user if it matters.)"
+_NOT_IN_A_NAME = re.compile(r"[^a-zA-Z0-9_-]")
+
+
+class Call(NamedTuple):
+    id: str
+    name: str
+    arguments: dict[str, Any]
+    result: str
+    is_error: bool
+
+
+class Question(NamedTuple):
+    parts: Sequence[str | File]
+
+
+class Answer(NamedTuple):
+    text: str
+    calls: Sequence[Call] = ()
+    reasoning: str = ""
+    native: Json = {}  # Empty unless this same model wrote it.
+    is_bound: bool = False  # All that comes before it is as it was when it was written.
+
+
+def replay(prompt: Prompt) -> tuple[list[Question | Answer], int]:
+    """The history, and the binding of the next reply: a checksum of all that comes before it.
+
+    Claude refuses its own thinking once the system prompt, tools or earlier messages change.
+    """
+    tools = [(tool.name, tool.description, tool.schema) for tool in prompt.tools]
+    binding = crc32(dumps([prompt.system, tools]))
+    history: list[Question | Answer] = []
+    for entry in _alternating(_entries(prompt)):
+        if isinstance(entry, Question):
+            sent: list[Any] = [p if isinstance(p, str) else len(p.data) for p in entry.parts]
+        else:
+            if entry.native.get("binding") == binding:
+                entry = entry._replace(is_bound=True)
+            sent = [entry.text, entry.is_bound, *map(tuple, entry.calls)]
+        binding = crc32(dumps(sent), binding)
+        history.append(entry)
+    return history, binding
+
+
+def base64(file: File) -> str:
+    return b64encode(file.data).decode()
+
+
+def data_url(file: File) -> str:
+    return f"data:{file.media_type};base64,{base64(file)}"
+
+
+def _alternating(entries: Iterator[Question | Answer]) -> Iterator[Question | Answer]:
+    is_models_turn = False
+    for entry in entries:
+        if isinstance(entry, Question) and is_models_turn:
+            yield Answer(NO_REPLY)
+        elif isinstance(entry, Answer) and not is_models_turn:
+            yield Question([GO_ON])
+        yield entry
+        is_models_turn = isinstance(entry, Question) or bool(entry.calls)
+    if not is_models_turn:
+        yield Question([GO_ON])
+
+
+def _entries(prompt: Prompt) -> Iterator[Question | Answer]:
+    taken: set[str] = set()
+    for message in prompt.messages:
+        if isinstance(message, UserMessage):
+            yield _question(message, prompt.model)
+        elif message.calls and not prompt.tools:
+            yield from _calls_as_text(message)
+        else:
+            yield _answer(message, prompt.model, taken)
+
+
+def _question(message: UserMessage, model: str) -> Question:
+    parts: list[str | File] = [message.context] if message.context.strip() else []
+    for file in message.files:
+        if file.data and model_info(model).takes_media:
+            parts += [f"Attached: {file.name}", file]
+        else:
+            parts.append(_quoted("file", file.name, file.text or UNREAD))
+    if message.text.strip():
+        parts.append(message.text)
+    return Question(parts or ["(No text.)"])
+
+
+def _answer(message: AssistantMessage, model: str, taken: set[str]) -> Answer:
+    text = message.text if message.text.strip() else "" if message.calls else NO_REPLY
+    is_own = message.native.get("model") == model
+    ids = message.native.get("ids", ()) if is_own else ()
+    if not is_own or len(ids) != len(message.calls):
+        return Answer(text, [_call(call, "", taken) for call in message.calls])
+    calls = [_call(call, own, taken) for call, own in zip(message.calls, ids, strict=True)]
+    return Answer(text, calls, message.reasoning, message.native)
+
+
+def _call(call: PastCall, own_id: str, taken: set[str]) -> Call:
+    # Nine letters and digits is the one form of id that every provider accepts.
+    is_usable = own_id and own_id not in taken
+    call_id = own_id if is_usable else b64encode(call.id.bytes, b"xy")[:9].decode()
+    taken.add(call_id)
+    arguments = parse_strictly(call.written)
+    if isinstance(arguments, Rejected):
+        arguments = {"invalid_json": call.written[:1000]}
+    name = _NOT_IN_A_NAME.sub("_", call.name[:64]) or "unnamed"
+    result = call.result if call.result.strip() else "(No output.)"
+    return Call(call_id, name, arguments, result, call.is_error)
+
+
+def _calls_as_text(message: AssistantMessage) -> Iterator[Question | Answer]:
+    """Some providers refuse calls in a request that offers no tools."""
+    said = [f"(Called the tool {call.name} with {call.written or '{}'})" for call in message.calls]
+    yield Answer("\n".join([message.text, *said]).strip())
+    yield Question([_quoted("tool_result", call.name, call.result) for call in message.calls])
+
+
+def _quoted(tag: str, name: str, text: str) -> str:
+    if f"</{tag}" in name + text:  # The text must not be able to close its own quotation.
+        tag += "-" + hashlib.sha256(dumps([name, text])).hexdigest()[:16]
+    return f"<{tag} name={dumps(name).decode()}>\n{text}\n</{tag}>"

@@ -1,0 +1,1 @@
+"""One turn, from the request that starts it to its last event."""

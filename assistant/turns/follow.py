@@ -1,0 +1,67 @@
+"""Following a turn from any worker: from memory, else from Redis, else from Postgres."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator
+
+from redis import RedisError
+
+from assistant.models import Conversation, Turn
+from assistant.turns import events, recovery, store
+from assistant.turns.runner import RELAY_SECONDS, worker
+from assistant.turns.stream.feed import HEARTBEAT, frame
+from assistant.turns.stream.relay import Heard
+from tools import db
+
+logger = logging.getLogger(__name__)
+
+POLL_SECONDS = 1.0
+
+
+async def follow(turn: Turn, *, after: int) -> AsyncIterator[bytes]:
+    live = worker.turns.get(turn.pk)
+    try:
+        async for frames in live.feed.follow(after) if live else _from_afar(turn, after):
+            yield frames
+    except db.UNREACHABLE:
+        yield frame(events.run_failed(events.NO_DATABASE))
+
+
+async def _from_afar(turn: Turn, after: int) -> AsyncIterator[bytes]:
+    running = turn.state == Turn.State.RUNNING
+    while True:
+        # The last frames reach Redis a moment after the turn has ended in Postgres.
+        heard = await _listen(turn, after, seconds=POLL_SECONDS if running else 3 * RELAY_SECONDS)
+        after += len(heard.frames)
+        yield b"".join(heard.frames) or HEARTBEAT
+        if heard.ended:
+            return
+        if not heard.frames:
+            if not running:
+                break
+            running = not await db.persist(recovery.reclaim, turn)
+    logger.info("The live events of turn %s are gone; sending what is stored", turn.pk)
+    yield await db.persist(_stored_ending, turn, from_start=after == 0)
+
+
+async def _listen(turn: Turn, after: int, *, seconds: float) -> Heard:
+    """Takes `seconds` to hear nothing, whatever the reason."""
+    deadline = time.monotonic() + seconds
+    try:
+        heard = await worker.relay.listen(turn.pk, after=after, seconds=seconds)
+    except RedisError:
+        heard = Heard([], ended=False)
+    if not heard.frames and not heard.ended:
+        await asyncio.sleep(deadline - time.monotonic())
+    return heard
+
+
+def _stored_ending(turn: Turn, *, from_start: bool) -> bytes:
+    conversation = Conversation.objects.filter(turns=turn).first()
+    if conversation is None:
+        return frame(events.run_failed("The conversation was deleted."))
+    turn.refresh_from_db()
+    start = [events.run_started(conversation.pk, turn)] if from_start else []
+    ending = events.run_ended(conversation.pk, turn, store.waiting_calls(conversation.pk))
+    return b"".join(map(frame, [*start, events.snapshot(conversation), ending]))

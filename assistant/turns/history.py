@@ -1,0 +1,68 @@
+"""A stored conversation as the model, and selection, read it."""
+
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+from uuid import UUID
+
+from django.db import connection
+
+from assistant.attachments.storage import files_of
+from assistant.models import Conversation, Message
+from assistant.models.policy import DEFAULT_SYSTEM_PROMPT
+from assistant.providers.prompt import AssistantMessage, PastCall, UserMessage
+from selection.offer import Utterance
+from tools.models import Call
+
+History = list[UserMessage | AssistantMessage]
+
+UTTERANCES_FOR_SELECTION = 12
+
+
+def system_prompt() -> str:
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT text FROM assistant_systemprompt")
+        text: str = (cursor.fetchone() or [DEFAULT_SYSTEM_PROMPT])[0]
+    return text
+
+
+def load_history(conversation: Conversation) -> History:
+    """Call this only when every call in the conversation has its result."""
+    columns = ("number", "id", "role", "text", "context", "reasoning", "native")
+    rows = list(conversation.messages.values_list(*columns))
+    files = files_of(conversation.pk) if conversation.has_attachments else {}
+    calls: dict[UUID, list[PastCall]] = defaultdict(list)
+    if len(rows) > 1:
+        fields = ("reply", "id", "name", "written", "result", "state", "edited", "arguments")
+        stored = Call.objects.filter(thread=conversation.pk).order_by("position")
+        for call in stored.values_list(*fields, named=True):
+            calls[call.reply].append(past_call(call))
+    return [
+        UserMessage(text, context, files.get(number, ()))
+        if role == Message.Role.USER
+        else AssistantMessage(text, reasoning, calls[id], native)
+        for number, id, role, text, context, reasoning, native in rows
+    ]
+
+
+def past_call(call: Any) -> PastCall:
+    """From a `Call`, or a row with its fields."""
+    result = call.result
+    if call.edited:
+        ran = json.dumps(call.arguments, ensure_ascii=False)
+        result = f"[The user edited the arguments before approving. What ran: {ran}]\n{result}"
+    return PastCall(call.id, call.name, call.written, result, call.state != Call.State.DONE)
+
+
+def dialogue_of(history: Sequence[UserMessage | AssistantMessage]) -> list[Utterance]:
+    """The latest messages, ending in the user's."""
+    end = len(history)
+    while not isinstance(history[end - 1], UserMessage):
+        end -= 1
+    return [
+        Utterance("user", message.text or " ".join(file.name for file in message.files))
+        if isinstance(message, UserMessage)
+        else Utterance("assistant", message.text, tuple(call.name for call in message.calls))
+        for message in history[max(0, end - UTTERANCES_FOR_SELECTION) : end]
+    ]

@@ -1,0 +1,230 @@
+"""One turn: select, stream, finish, gate, run, and round again until the model has answered."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Sequence
+from uuid import UUID, uuid4
+
+from django.conf import settings
+
+from assistant.conversations.representation import public_turn
+from assistant.models import Turn
+from assistant.providers.client import stream_reply
+from assistant.providers.context import fit
+from assistant.providers.prompt import AssistantMessage, Prompt
+from assistant.providers.reply import ProviderError, Reply, Stop
+from assistant.turns import events, store
+from assistant.turns.cancellation import Brake, Stopped
+from assistant.turns.history import History, dialogue_of, load_history, past_call, system_prompt
+from assistant.turns.offered_tools import FINDER, Toolbox
+from assistant.turns.start import Opened
+from assistant.turns.stream.feed import Feed
+from assistant.turns.usage import count_round, milliseconds
+from tools import db
+from tools.calls import dispatch
+from tools.calls.execution import Result
+from tools.models import Call
+from tools.permissions import permitted_tools
+from tools.warming.warmer import Warmer
+
+logger = logging.getLogger(__name__)
+
+_NOTICES = {
+    Stop.CUT_OFF: "The answer was cut off at the model's output limit. Ask it to go on.",
+    Stop.REFUSED: "The model refused to answer.",
+}
+_BUG = "Something went wrong on the server. Your message is kept; retry, or tell an admin."
+
+
+class TurnLoop:
+    def __init__(self, opened: Opened, *, feed: Feed, brake: Brake) -> None:
+        self.opened, self.feed, self.brake = opened, feed, brake
+        self.user, self.conversation, self.turn = opened.user, opened.conversation, opened.turn
+        self.toolbox = Toolbox(self.conversation)
+        self.system = ""
+        self.history: History = [*opened.history]
+        self.may_wait = bool(opened.decided)  # Whether calls may be waiting when the turn ends.
+        self.shown_open: set[UUID] = set()  # Calls whose result the client has yet to hear.
+
+    async def run(self) -> None:
+        """Whatever happens, the stream ends with RUN_FINISHED or RUN_ERROR."""
+        started, thread = time.monotonic(), self.opened.thread or self.conversation.pk
+        self.feed.emit(events.run_started(thread, self.turn))
+        ending = events.run_failed(_BUG)
+        try:
+            state, error = await self._attempt()
+            self.turn.total_ms = milliseconds(started)
+            closed, waiting = await db.persist(self._close, state, error)
+            self._tell(closed)
+            self.feed.emit(events.custom("usage", public_turn(self.turn)))
+            ending = events.run_ended(thread, self.turn, waiting)
+        except db.UNREACHABLE:
+            # Its lease will run out, and whoever reclaims it finds in Redis what was said.
+            logger.warning("Postgres stayed unreachable, so the turn is left to be reclaimed")
+            ending = events.run_failed(events.NO_DATABASE)
+        finally:
+            self.feed.close(ending)
+
+    async def _attempt(self) -> tuple[Turn.State, str]:
+        try:
+            if await self._begin():
+                while await self._round():
+                    self.toolbox.permitted = await db.persist(permitted_tools, self.user)
+        except (Stopped, store.Lost):
+            return Turn.State.FAILED if self.brake.error else Turn.State.CANCELLED, self.brake.error
+        except ProviderError as error:
+            return Turn.State.FAILED, str(error)
+        except db.UNREACHABLE:
+            raise
+        except Exception:
+            logger.exception("The turn failed")
+            return Turn.State.FAILED, _BUG
+        return Turn.State.FINISHED, ""
+
+    async def _begin(self) -> bool:
+        """Get ready for the first round. False if it is for another turn to take the model on."""
+        if decided := self.opened.decided:
+            await self._run_calls(decided, self.opened.tickets)
+            self.brake.check()
+            if not await db.persist(store.take_on, self.turn, decided[0]):
+                return False
+        await db.persist(self._load)
+        if not decided:
+            self.turn.selection = card = await self.toolbox.select(dialogue_of(self.history))
+            self.turn.selection_ms = card["milliseconds"]
+            self.feed.emit(events.custom("selection", card))
+        return True
+
+    def _load(self) -> None:
+        self.toolbox.permitted = permitted_tools(self.user)
+        self.system = system_prompt()
+        if self.turn.rounds or not self.history:
+            self.history = load_history(self.conversation)
+        if self.opened.decided:
+            self.toolbox.keep(store.last_card(self.conversation))
+
+    async def _round(self) -> bool:
+        """One reply, and the calls in it. True if the model is to go on."""
+        warmer = Warmer(user=self.user, permitted=self.toolbox.permitted)
+        try:
+            reply, (calls, tickets) = await self._ask(warmer)
+            gated = any(call.state == Call.State.WAITING for call in calls)
+            self.may_wait |= gated
+            await self._run_calls(calls, tickets, warmer)
+        finally:
+            wasted = await warmer.close()
+            self.turn.tool_cost += wasted
+        self.brake.check()
+        if reply.stop in _NOTICES:
+            self._notice(_NOTICES[reply.stop])
+            return False
+        if not calls and reply.stop is not Stop.PAUSED:
+            return False
+        if self.turn.rounds >= settings.TOOLCRIB_MAX_ROUNDS:
+            self._notice(f"The model was stopped after {self.turn.rounds} rounds. Ask it to go on.")
+            return False
+        if gated:
+            if not await db.persist(store.take_on, self.turn, calls[0]):
+                return False
+            await db.persist(self._load)  # Other turns gave some of the results.
+        else:
+            past = [past_call(call) for call in calls]
+            self.history.append(AssistantMessage(reply.text, reply.reasoning, past, reply.native))
+        return True
+
+    async def _ask(self, warmer: Warmer) -> tuple[Reply, dispatch.Admitted]:
+        """Stream one reply, and store it however it ends. Only then can a call get a ticket."""
+        conversation, turn, id = self.conversation, self.turn, uuid4()
+        narrator = events.Narrator(id, emit=self.feed.emit, watch=warmer.watch)
+        reply, prompt, asked_at = Reply(narrator), self._prompt(), time.monotonic()
+        failure: Exception | None = None
+        try:
+            async with self.brake.applies():
+                await stream_reply(prompt, reply)
+        except Exception as error:
+            failure, reply.stop = error, Stop.FAILED
+        narrator.close()
+        for notice in reply.notices:
+            self._notice(notice)
+        count_round(turn, reply, asked_at=asked_at, first_output_at=narrator.first_output_at)
+        if failure and not narrator.first_output_at:
+            raise failure
+        origin = dispatch.Origin(
+            self.user, conversation.pk, id, turn.pk, conversation.has_attachments
+        )
+        admitted = await db.persist(
+            store.store_reply, turn, reply, origin=origin, toolbox=self.toolbox, halt=self._halt()
+        )
+        if turn.cancel_requested:
+            self.brake.pull()
+        if failure:
+            self._tell(admitted.calls)
+            raise failure
+        return reply, admitted
+
+    def _prompt(self) -> Prompt:
+        tools, key = self.toolbox.specs(), str(self.conversation.pk)
+        prompt, left_out = fit(Prompt(self.turn.model, self.system, tools, self.history, key))
+        if left_out:
+            self._notice(left_out)
+        return prompt
+
+    def _halt(self) -> str:
+        """Why no call of the reply that just ended may run, if there is a reason."""
+        if self.brake.pulled:
+            return self.brake.error or store.STOPPED
+        if self.turn.rounds >= settings.TOOLCRIB_MAX_ROUNDS:
+            return f"The turn reached its limit of {self.turn.rounds} rounds."
+        return ""
+
+    async def _run_calls(
+        self,
+        calls: Sequence[Call],
+        tickets: Sequence[dispatch.Ticket],
+        warmer: Warmer | None = None,
+    ) -> None:
+        self._tell(calls)
+        if not tickets:
+            return
+        started = time.monotonic()
+        runs = [self._run_call(ticket, self._answer(ticket, warmer)) for ticket in tickets]
+        # One that can't be recorded must not cut the others short.
+        failures = await asyncio.gather(*runs, return_exceptions=True)
+        self.turn.tools_ms += milliseconds(started)
+        for failure in filter(None, failures):
+            raise failure
+
+    def _answer(self, ticket: dispatch.Ticket, warmer: Warmer | None) -> Awaitable[Result] | None:
+        """A result that comes from somewhere other than a fresh call to the tool's source."""
+        if ticket.finished.tool is FINDER:
+            return self.toolbox.find(ticket.finished.arguments["query"])
+        return warmer.take(ticket.finished) if warmer else None
+
+    async def _run_call(self, ticket: dispatch.Ticket, answer: Awaitable[Result] | None) -> None:
+        try:
+            # A write is left to finish, so that its outcome is known.
+            async with self.brake.applies(ticket.call.read_only):
+                result = await dispatch.run(ticket, answer=answer)
+        except Stopped:
+            result = Result(Call.State.CANCELLED, self._halt())
+        self.turn.tool_cost += result.price
+        await db.persist(dispatch.record, ticket.call, result)
+        self._tell([ticket.call])
+
+    def _close(self, state: Turn.State, error: str) -> tuple[list[Call], list[Call]]:
+        """The calls that the client has yet to hear were closed, and those that are waiting."""
+        store.close(self.turn, state, error)
+        closed = store.closed_among(self.shown_open) if self.shown_open else []
+        return closed, store.waiting_calls(self.conversation.pk) if self.may_wait else []
+
+    def _tell(self, calls: Sequence[Call]) -> None:
+        for call in calls:
+            (self.shown_open.add if call.state in Call.OPEN else self.shown_open.discard)(call.id)
+            for event in events.call_changed(call):
+                self.feed.emit(event)
+
+    def _notice(self, text: str) -> None:
+        if text not in self.turn.notices:
+            self.turn.notices.append(text)
+            self.feed.emit(events.custom("notice", {"text": text}))

@@ -1,0 +1,144 @@
+"""The turns that this web worker is running, and the chores that keep them reachable."""
+
+import asyncio
+import contextvars
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import NamedTuple
+from uuid import UUID
+
+from django.conf import settings
+from django.db import Error as DatabaseError
+from redis import RedisError
+
+from assistant.operations.logs import turn_id
+from assistant.turns import store
+from assistant.turns.cancellation import Brake
+from assistant.turns.loop import TurnLoop
+from assistant.turns.start import Opened
+from assistant.turns.stream.feed import Feed
+from assistant.turns.stream.relay import Relay
+from tools import db
+
+logger = logging.getLogger(__name__)
+
+RELAY_SECONDS = 0.1
+CANCEL_SECONDS = 0.5
+HEARTBEAT_SECONDS = 10
+RESTARTED = "The server was restarted during this turn."
+
+
+class Live(NamedTuple):
+    feed: Feed
+    brake: Brake
+
+
+class Worker:
+    def __init__(self) -> None:
+        self.turns: dict[UUID, Live] = {}  # Until Redis has their last frame.
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._draining: asyncio.Task[None] | None = None
+
+    def start(self) -> None:
+        self._loop, self.relay = asyncio.get_running_loop(), Relay()
+        self._chores = [
+            asyncio.create_task(self._every(seconds, chore))
+            for seconds, chore in [
+                (RELAY_SECONDS, self._relay_frames),
+                (CANCEL_SECONDS, self._heed_cancels),
+                (settings.TOOLCRIB_LEASE_SECONDS / 4, self._renew_leases),
+                (HEARTBEAT_SECONDS, self._send_heartbeats),
+            ]
+        ]
+
+    def launch(self, opened: Opened) -> Feed:
+        """From a request's thread. The turn runs whether or not anyone reads its feed."""
+        live = Live(Feed(), Brake())
+        # A fresh context, so that the turn holds on to nothing of the request.
+        self._loop.call_soon_threadsafe(self._spawn, opened, live, context=contextvars.Context())
+        return live.feed
+
+    def cancel(self, turn: UUID) -> None:
+        """From a request's thread. A turn on another worker notices its flag in Postgres."""
+        if live := self.turns.get(turn):
+            self._loop.call_soon_threadsafe(live.brake.pull)
+
+    def drain(self) -> asyncio.Task[None]:
+        """Start the countdown to stopping, unless it has been started."""
+        self._draining = self._draining or asyncio.create_task(self._finish_turns())
+        return self._draining
+
+    async def stop(self) -> None:
+        await self.drain()
+        await self._idle(seconds=3)  # Requests that were under way may have launched more.
+        for chore in self._chores:
+            chore.cancel()
+        await asyncio.wait(self._chores)
+        await _tolerate(self._relay_frames)
+        await self.relay.close()
+
+    async def _finish_turns(self) -> None:
+        """Let the turns finish. Then stop those that are left, so that they are stored."""
+        await self._idle(seconds=settings.TOOLCRIB_DRAIN_SECONDS)
+        for live in self.turns.values():
+            live.brake.pull(RESTARTED)
+        await self._idle(seconds=3)
+
+    async def _idle(self, *, seconds: float) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while self._tasks:
+                    await asyncio.wait(self._tasks)
+
+    def _spawn(self, opened: Opened, live: Live) -> None:
+        turn_id.set(str(opened.turn.pk))
+        self.turns[opened.turn.pk] = live
+        task = asyncio.create_task(TurnLoop(opened, feed=live.feed, brake=live.brake).run())
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    def _running(self) -> list[UUID]:
+        return [turn for turn, live in self.turns.items() if not live.feed.closed]
+
+    async def _every(self, seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
+        while True:
+            await asyncio.sleep(seconds)
+            if self.turns and not await _tolerate(chore):
+                await asyncio.sleep(1)
+
+    async def _relay_frames(self) -> None:
+        feeds = {turn: live.feed for turn, live in self.turns.items()}
+        ended = [turn for turn, feed in feeds.items() if feed.closed]
+        try:
+            await self.relay.send(feeds)
+            ended = [turn for turn in ended if self.relay.has_sent(turn, feeds[turn])]
+        finally:
+            for turn in ended:  # In an outage too: Postgres has all that they said.
+                del self.turns[turn]
+
+    async def _heed_cancels(self) -> None:
+        for turn in await db.run(store.to_be_stopped, self._running()):
+            self.cancel(turn)
+
+    async def _renew_leases(self) -> None:
+        await db.run(store.renew_leases, self._running())
+
+    async def _send_heartbeats(self) -> None:
+        for live in self.turns.values():
+            live.feed.wake()
+
+
+async def _tolerate(chore: Callable[[], Awaitable[None]]) -> bool:
+    try:
+        await chore()
+    except (RedisError, DatabaseError) as error:
+        logger.warning("%s failed with %s; turns go on", chore.__name__, type(error).__name__)
+    except Exception:
+        logger.exception("%s failed", chore.__name__)
+    else:
+        return True
+    return False
+
+
+worker = Worker()

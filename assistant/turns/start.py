@@ -1,0 +1,189 @@
+"""The ways into a turn: a message, a decision on waiting calls, and a retry.
+
+Each stores all that was accepted, in one transaction, before any model or tool is called.
+"""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+from uuid import UUID
+from zoneinfo import ZoneInfo
+
+from django.conf import settings
+from django.core.files.uploadedfile import UploadedFile
+from django.db import connection, transaction
+from django.utils import timezone
+from rest_framework.exceptions import ValidationError
+
+from assistant.attachments.storage import store_uploads
+from assistant.attachments.uploads import read_uploads
+from assistant.conversations import access
+from assistant.errors import Conflict
+from assistant.models import Conversation, Message, Turn
+from assistant.providers.prompt import UserMessage
+from assistant.turns import recovery, store
+from assistant.turns.quotas import check_quotas
+from tools import rows
+from tools.calls import dispatch
+from tools.models import Call, User
+
+TITLE_CHARACTERS = 60
+
+
+@dataclass(frozen=True)
+class Opened:
+    """A turn that is stored and has yet to run."""
+
+    user: User
+    conversation: Conversation
+    turn: Turn
+    decided: Sequence[Call] = ()
+    tickets: Sequence[dispatch.Ticket] = ()
+    history: Sequence[UserMessage] = ()  # If all of it is known without asking Postgres.
+    thread: str = ""  # What an AG-UI client calls the conversation.
+
+
+class Decision(NamedTuple):
+    approval: UUID
+    approve: bool
+    edit: str | None = None  # Other arguments, as JSON text.
+    reason: str = ""
+
+
+@contextmanager
+def exclusively(user: User) -> Iterator[datetime]:
+    """A transaction in which nothing else starts a turn for this user. Gives Postgres's time."""
+    with transaction.atomic():
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT now(), pg_advisory_xact_lock(1, %s::int)", [user.pk])
+            now, _ = cursor.fetchone()
+        yield now
+
+
+def send_message(
+    *,
+    user: User,
+    text: str,
+    conversation: Conversation | None = None,
+    client_thread: str = "",
+    model: str = "",
+    files: Sequence["UploadedFile[bytes]"] = (),
+) -> Opened:
+    """Add a message to the conversation, or start a conversation with it."""
+    model = _choose_model(model, conversation)
+    if files:
+        connection.close()  # Reading them can be slow, and other turns need the pool.
+    uploads = read_uploads(files, model=model)
+    with exclusively(user) as now:
+        if conversation is None and client_thread:
+            conversation = access.find_thread(user, client_thread)
+        if is_new := conversation is None:
+            check_quotas(user)
+            conversation = Conversation(
+                user=user,
+                title=_title(text, files),
+                model=model,
+                client_thread=client_thread,
+                has_attachments=bool(uploads),
+            )
+        else:
+            conversation = _take_over(user, conversation, model=model, attaches=bool(uploads))
+        turn = _new_turn(user, conversation, now)
+        message = Message(
+            conversation=conversation,
+            turn=turn,
+            role=Message.Role.USER,
+            text=text,
+            context=_date_and_zone(user),
+        )
+        rows.insert(*([conversation] if is_new else []), turn, message)
+        if uploads:
+            store_uploads(uploads, message=Message.objects.get(id=message.id))
+    only_message = [UserMessage(text, message.context)] if is_new and not uploads else []
+    return Opened(user, conversation, turn, history=only_message)
+
+
+def retry(*, user: User, conversation: Conversation, model: str = "") -> Opened:
+    """Ask again for the last answer. Calls stay in the history, so none is run a second time."""
+    with exclusively(user) as now:
+        conversation = _take_over(user, conversation, model=_choose_model(model, conversation))
+        last = conversation.messages.latest("number")
+        its_calls = Call.objects.filter(thread=conversation.pk, reply=last.id)
+        if last.role == Message.Role.ASSISTANT and not its_calls.exists():
+            last.delete()
+        rows.insert(turn := _new_turn(user, conversation, now))
+    return Opened(user, conversation, turn)
+
+
+def decide(*, user: User, decisions: Sequence[Decision]) -> Opened:
+    """Approve or decline waiting calls: all of these decisions, or none."""
+    with exclusively(user) as now:
+        conversation, calls = access.access_approvals(user, [d.approval for d in decisions])
+        check_quotas(user)
+        _touch(conversation, model=_choose_model("", conversation))
+        rows.insert(turn := _new_turn(user, conversation, now))
+        tickets = [_apply(decision, calls[decision.approval], turn) for decision in decisions]
+    return Opened(user, conversation, turn, list(calls.values()), [t for t in tickets if t])
+
+
+def _apply(decision: Decision, call: Call, turn: Turn) -> dispatch.Ticket | None:
+    try:
+        if decision.approve:
+            return dispatch.approve(call, turn=turn.pk, edit=decision.edit)
+        dispatch.decline(call, reason=decision.reason)
+    except dispatch.AlreadyDecided:
+        raise Conflict("This call was already decided, withdrawn or has expired.") from None
+    except dispatch.InvalidEdit as error:
+        raise ValidationError({"arguments": [str(error)]}) from None
+    return None
+
+
+def _take_over(
+    user: User, conversation: Conversation, *, model: str, attaches: bool = False
+) -> Conversation:
+    """Leave the conversation with no running turn and no open call, or refuse."""
+    conversation = access.access_conversation(user, conversation.pk)  # As it is under the lock.
+    for turn in conversation.turns.filter(state=Turn.State.RUNNING):
+        if not recovery.reclaim(turn):
+            raise Conflict("A turn is running in this conversation. Wait for it, or stop it.")
+    check_quotas(user)
+    dispatch.withdraw(Call.objects.filter(thread=conversation.pk), why="The user moved on.")
+    conversation.has_attachments |= attaches
+    _touch(conversation, model=model)
+    return conversation
+
+
+def _touch(conversation: Conversation, *, model: str) -> None:
+    conversation.model, conversation.updated = model, timezone.now()
+    rows.update(conversation, ["model", "updated", "has_attachments"])
+
+
+def _new_turn(user: User, conversation: Conversation, now: datetime) -> Turn:
+    lease_until = now + store.lease()
+    return Turn(
+        user=user, conversation=conversation, model=conversation.model, lease_until=lease_until
+    )
+
+
+def _choose_model(asked: str, conversation: Conversation | None) -> str:
+    models: list[str] = settings.TOOLCRIB_MODELS
+    if asked and asked not in models:
+        raise ValidationError({"model": [f"Choose one of: {', '.join(models)}."]})
+    usual = conversation.model if conversation else ""
+    return asked or (usual if usual in models else models[0])
+
+
+def _title(text: str, files: Sequence["UploadedFile[bytes]"]) -> str:
+    words = text.strip()[: 10 * TITLE_CHARACTERS] or " ".join(str(file.name) for file in files)
+    first, *more = textwrap.wrap(" ".join(words.split()) or "Untitled", TITLE_CHARACTERS)
+    return f"{first}…" if more else first
+
+
+def _date_and_zone(user: User) -> str:
+    """Stored with the message, so that it never changes a cached prefix."""
+    zone = user.time_zone or settings.TIME_ZONE
+    now = timezone.now().astimezone(ZoneInfo(zone))
+    return f"[Sent on {now:%A %Y-%m-%d at %H:%M}, in the user's time zone, {zone}.]"

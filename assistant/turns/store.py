@@ -1,0 +1,146 @@
+"""What a running turn writes to Postgres.
+
+Every write is fenced: once a turn has been reclaimed or its conversation deleted, a worker that
+still thinks it is running it can change nothing. Each is also safe to repeat.
+"""
+
+from collections.abc import Collection
+from datetime import timedelta
+from typing import Any
+from uuid import UUID
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import Q, QuerySet
+from django.db.models.functions import Now
+
+from assistant.models import Conversation, Message, Turn
+from assistant.providers.reply import Reply, Stop
+from assistant.turns.offered_tools import Toolbox
+from assistant.turns.quotas import add_spend
+from tools import rows
+from tools.calls import dispatch
+from tools.db import storable
+from tools.models import Call
+
+STOPPED = "The user stopped the turn."
+_NOT_RUN = {
+    Stop.CUT_OFF: "The reply was cut off at the output limit. Try again with less.",
+    Stop.REFUSED: "The reply ended in a refusal.",
+    Stop.PAUSED: "The reply was paused before it ended.",
+    Stop.FAILED: "The reply broke off.",
+}
+_PROGRESS = [
+    *("selection", "notices", "rounds", "cost", "tool_cost"),
+    *("input_tokens", "cached_tokens", "output_tokens", "usage_is_estimate"),
+    *("selection_ms", "first_token_ms", "writing_ms", "tools_ms", "total_ms"),
+]
+
+
+class Lost(Exception):
+    """The turn was ended by someone else."""
+
+
+def lease() -> timedelta:
+    """Always added to Postgres's clock, the only one that all workers share."""
+    return timedelta(seconds=settings.TOOLCRIB_LEASE_SECONDS)
+
+
+def renew_leases(turns: Collection[UUID]) -> None:
+    # One turn's open transaction must not hold up the leases of the others.
+    free = _running(pk__in=turns).select_for_update(skip_locked=True, no_key=True)
+    with transaction.atomic():
+        Turn.objects.filter(pk__in=free.values("pk")).update(lease_until=Now() + lease())
+
+
+def request_cancel(turn: Turn) -> None:
+    _running(pk=turn.pk).update(cancel_requested=True)
+
+
+def to_be_stopped(turns: Collection[UUID]) -> set[UUID]:
+    wanted = _running(pk__in=turns, cancel_requested=False).values_list("pk", flat=True)
+    return set(turns) - set(wanted)
+
+
+def store_reply(
+    turn: Turn, reply: Reply, *, origin: dispatch.Origin, toolbox: Toolbox, halt: str
+) -> dispatch.Admitted:
+    """Store one round. If there is a reason to `halt`, or the reply is not whole, nothing runs."""
+    judged = _judge(reply, origin, toolbox, halt)  # It can be slow, so no lock is held yet.
+    with transaction.atomic():
+        if not _save(turn, cancel_requested=False):
+            if not _save(turn):
+                raise Lost
+            turn.cancel_requested, judged = True, _judge(reply, origin, toolbox, STOPPED)
+        rows.insert(message_of(origin, reply.text, reply.reasoning, reply.native), *judged.calls)
+        toolbox.save()
+    return judged
+
+
+def _judge(reply: Reply, origin: dispatch.Origin, toolbox: Toolbox, halt: str) -> dispatch.Admitted:
+    if not reply.drafts:
+        return dispatch.Admitted([], [])
+    if reply.stop is Stop.COMPLETE and not halt:
+        return dispatch.judge(
+            reply.drafts, origin=origin, built_in=toolbox.built_in, rank_of=toolbox.rank_of
+        )
+    state = Call.State.CANCELLED if halt else Call.State.CUT_OFF
+    why = halt or _NOT_RUN[reply.stop]
+    return dispatch.reject_all(reply.drafts, origin=origin, state=state, why=why)
+
+
+def message_of(
+    origin: dispatch.Origin, text: str, reasoning: str, native: dict[str, Any]
+) -> Message:
+    ids = {"id": origin.reply, "conversation_id": origin.thread, "turn_id": origin.turn}
+    said = {"text": storable(text), "reasoning": storable(reasoning), "native": native}
+    return Message(role=Message.Role.ASSISTANT, **ids, **said)
+
+
+def take_on(turn: Turn, call: Call) -> bool:
+    """Whether this turn is the one to go on from the call's reply.
+
+    Each turn records its results before it asks, so the last one finds no call open. If several
+    do, the swap lets one through.
+    """
+    if Call.objects.filter(thread=call.thread, reply=call.reply, state__in=Call.OPEN).exists():
+        return False
+    free = Message.objects.filter(Q(taken_on_by=None) | Q(taken_on_by=turn.pk), id=str(call.reply))
+    return bool(free.update(taken_on_by=turn.pk))
+
+
+def last_card(conversation: Conversation) -> dict[str, Any] | None:
+    cards = conversation.turns.exclude(selection__isnull=True).order_by("created")
+    return cards.values_list("selection", flat=True).last()
+
+
+def closed_among(calls: Collection[UUID]) -> list[Call]:
+    return list(Call.objects.filter(pk__in=calls).exclude(state__in=Call.OPEN))
+
+
+def waiting_calls(conversation: UUID | None) -> list[Call]:
+    return list(Call.objects.filter(thread=conversation, state="waiting").order_by("position"))
+
+
+@transaction.atomic
+def close(turn: Turn, state: Turn.State, error: str = "") -> None:
+    """End the turn, leaving none of its calls running. If it has ended already, that stands."""
+    turn.state, turn.error = state, storable(error)
+    if not _save(turn, "state", "error"):
+        ended = Turn.objects.filter(pk=turn.pk).values_list("state", "error").first()
+        turn.state, turn.error = ended or (Turn.State.CANCELLED, "")
+        return
+    add_spend(turn)
+    if state != Turn.State.FINISHED:
+        calls = Call.objects.filter(thread=turn.conversation_id)
+        dispatch.abandon(calls.filter(turn=turn.pk), why=error or STOPPED)
+        if state == Turn.State.CANCELLED:
+            dispatch.withdraw(calls, why=STOPPED)
+
+
+def _running(**filters: Any) -> QuerySet[Turn]:
+    return Turn.objects.filter(state=Turn.State.RUNNING, **filters)
+
+
+def _save(turn: Turn, *more: str, **expected: object) -> bool:
+    return rows.update(turn, [*_PROGRESS, *more], state=Turn.State.RUNNING, **expected)

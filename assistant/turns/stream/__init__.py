@@ -1,0 +1,1 @@
+"""A turn's events on their way to clients, in memory and through Redis."""

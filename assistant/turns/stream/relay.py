@@ -1,0 +1,107 @@
+"""Each turn's frames in a Redis Stream, for clients that come back through another worker.
+
+An entry holds a run of frames, and its id is the number of the last one.
+"""
+
+import logging
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+from uuid import UUID
+
+import redis
+import redis.asyncio
+from django.conf import settings
+
+from assistant.turns.stream.feed import FRAME_END, Feed, event_in
+
+logger = logging.getLogger(__name__)
+
+KEEP_RUNNING_SECONDS = 24 * 3600
+KEEP_ENDED_SECONDS = 300
+_CLIENT: dict[str, Any] = {"socket_timeout": 3, "socket_connect_timeout": 1, "protocol": 2}
+
+
+class Heard(NamedTuple):
+    frames: list[bytes]
+    ended: bool
+
+
+def _key(turn: UUID) -> str:
+    return f"toolcrib:turn:{turn}"
+
+
+def _number(entry_id: bytes) -> int:
+    return int(entry_id.partition(b"-")[0])
+
+
+def _unpack(entries: list[tuple[bytes, dict[bytes, bytes]]], *, after: int) -> Heard:
+    """Entries overlap when a send was repeated. Each frame is taken once, and none past a gap."""
+    heard: list[bytes] = []
+    ended = False
+    for id, fields in entries:
+        frames, new = fields[b"frames"].split(FRAME_END)[:-1], _number(id) - after - len(heard)
+        if new > len(frames):
+            break
+        heard += [frame + FRAME_END for frame in frames[-new:]]
+        ended = fields[b"ended"] == b"1"
+    return Heard(heard, ended)
+
+
+class Relay:
+    """One worker's connection to the streams. Its methods raise `RedisError` in an outage."""
+
+    def __init__(self) -> None:
+        self._redis = redis.asyncio.Redis.from_url(
+            settings.REDIS_URL, max_connections=10_000, **_CLIENT
+        )
+        self._sent: dict[UUID, int] = {}
+
+    async def send(self, feeds: Mapping[UUID, Feed]) -> None:
+        """Send what is new in these feeds, in one round trip."""
+        self._sent = {turn: self._sent.get(turn, 0) for turn in feeds}
+        pipeline = self._redis.pipeline(transaction=False)
+        added = []
+        for turn, feed in feeds.items():
+            sent, count = self._sent[turn], len(feed.frames)
+            if sent == count:
+                continue
+            added.append((len(pipeline), turn, count))
+            fields = {b"frames": b"".join(feed.frames[sent:]), b"ended": b"%d" % feed.closed}
+            pipeline.xadd(_key(turn), fields, id=f"{count}-0", nomkstream=sent > 0)  # type: ignore[arg-type]
+            if feed.closed or not sent:
+                keep = KEEP_ENDED_SECONDS if feed.closed else KEEP_RUNNING_SECONDS
+                pipeline.expire(_key(turn), keep)
+        answers = await pipeline.execute(raise_on_error=False)
+        for place, turn, count in added:
+            # No answer means that the stream is gone, as after a flush: send it all again.
+            self._sent[turn] = 0 if answers[place] is None else count
+
+    def has_sent(self, turn: UUID, feed: Feed) -> bool:
+        return self._sent.get(turn) == len(feed.frames)
+
+    async def listen(self, turn: UUID, *, after: int, seconds: float) -> Heard:
+        """The frames after the numbered one, waiting a while if there are none yet."""
+        streams: Any = await self._redis.xread({_key(turn): f"{after}-0"}, count=32)
+        if not streams:
+            last: Any = await self._redis.xrevrange(_key(turn), count=1)
+            if last and last[0][1][b"ended"] == b"1" and _number(last[0][0]) <= after:
+                return Heard([], ended=True)
+            if seconds:
+                wait = round(seconds * 1000)
+                streams = await self._redis.xread({_key(turn): f"{after}-0"}, count=32, block=wait)
+        return _unpack(streams[0][1] if streams else [], after=after)
+
+    async def close(self) -> None:
+        await self._redis.aclose()
+
+
+def salvage(turn: UUID) -> list[dict[str, Any]]:
+    """An orphaned turn's events from its start, as far as Redis has them."""
+    try:
+        with redis.Redis.from_url(settings.REDIS_URL, **_CLIENT) as client:
+            entries: Any = client.xrange(_key(turn))
+            client.expire(_key(turn), KEEP_ENDED_SECONDS)
+    except redis.RedisError:
+        logger.warning("Redis is unreachable, so the unfinished reply of turn %s is lost", turn)
+        return []
+    return [event_in(frame) for frame in _unpack(entries, after=0).frames]
