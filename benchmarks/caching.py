@@ -13,10 +13,10 @@ from statistics import fmean
 from typing import NamedTuple
 
 from benchmarks.selection_data import Remembering, index_of, load_set, print_table
-from selection.cases import Case
-from selection.cut import cut
-from selection.evaluation import rankings
-from selection.ranking import Ranker, Ranking, Utterance
+from selection.evaluation.cases import Case
+from selection.evaluation.metrics import rankings
+from selection.ranking.cut import cut
+from selection.ranking.ranker import Ranker, Ranking, Utterance
 from tools.schemas.spec import ToolSpec, estimate_tokens
 
 SETS = ("bfcl-multiturn", "apibank")

@@ -11,20 +11,20 @@ from statistics import fmean
 from unittest.mock import patch
 
 from benchmarks.selection_data import SETS, Remembering, index_of, load_set, print_table
-from selection.cases import Case, read_cases
-from selection.evaluation import Outcome, by_plain_cosine, by_selection, score
-from selection.index import USER_WEIGHT, Index, make_entry, tool_vector
-from selection.ranking import Ranker
+from selection.evaluation.cases import Case, read_cases
+from selection.evaluation.metrics import Outcome, by_plain_cosine, by_selection, score
+from selection.ranking.index import USER_WEIGHT, Index, make_entry, tool_vector
+from selection.ranking.ranker import Ranker
 
 WITHOUT = {
-    "keywords": ("selection.ranking.KEYWORDS", 0),
-    "clauses": ("selection.ranking.CLAUSE", 0),
-    "token matches": ("selection.ranking.SHORTLIST", 1),
-    "earlier messages": ("selection.ranking.EARLIER", 0),
-    "the last reply": ("selection.ranking.REPLY", 0),
-    "kin of called tools": ("selection.ranking.FAMILY", 0),
-    "prerequisites": ("selection.prerequisites.STEPS", 0),
-    "keeping the offer": ("selection.cut.LIKELY", 0),
+    "keywords": ("selection.ranking.ranker.KEYWORDS", 0),
+    "clauses": ("selection.ranking.ranker.CLAUSE", 0),
+    "token matches": ("selection.ranking.ranker.SHORTLIST", 1),
+    "earlier messages": ("selection.ranking.ranker.EARLIER", 0),
+    "the last reply": ("selection.ranking.ranker.REPLY", 0),
+    "kin of called tools": ("selection.ranking.ranker.FAMILY", 0),
+    "prerequisites": ("selection.ranking.prerequisites.STEPS", 0),
+    "keeping the offer": ("selection.ranking.cut.LIKELY", 0),
 }
 embedder = Remembering()
 

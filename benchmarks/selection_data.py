@@ -9,9 +9,9 @@ from typing import Any
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # As the settings do, before numpy loads.
 
-from selection.cases import Case, read_cases
 from selection.embedding import Embedder, Floats
-from selection.index import Entry, Index, make_entry, tool_vector
+from selection.evaluation.cases import Case, read_cases
+from selection.ranking.index import Entry, Index, make_entry, tool_vector
 
 MODEL = os.environ.get("TOOLCRIB_EMBEDDING_MODEL", "Xenova/all-MiniLM-L6-v2")
 SETS = ("toole", "toole-multi", "bfcl-live", "bfcl-multiturn", "apibank", "seal", "restbench")

@@ -12,12 +12,12 @@ from itertools import cycle, islice
 from pathlib import Path
 
 from benchmarks.selection_data import MODEL, SETS, Remembering, entry_of, load_set, print_table
-from selection.cases import Case
-from selection.cut import cut
 from selection.embedding import Embedder
-from selection.evaluation import rankings
-from selection.index import Index
-from selection.ranking import Ranker, Utterance
+from selection.evaluation.cases import Case
+from selection.evaluation.metrics import rankings
+from selection.ranking.cut import cut
+from selection.ranking.index import Index
+from selection.ranking.ranker import Ranker, Utterance
 
 import numpy as np  # isort: skip  # After selection_data has limited its threads.
 

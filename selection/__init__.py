@@ -1,0 +1,1 @@
+"""Choosing which of a user's permitted tools the model reads."""

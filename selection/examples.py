@@ -10,10 +10,10 @@ from django.db import transaction
 from django.db.models import F, Q, Window
 from django.db.models.functions import RowNumber
 
-from selection import text
 from selection.embedding import Embedder
-from selection.indexing import lessons_in_use
 from selection.models import MAX_EXAMPLE_CHARACTERS, Example, Lesson
+from selection.ranking import text
+from selection.refresh import lessons_in_use
 from tools.db import storable
 from tools.signals import announce_change
 

@@ -6,8 +6,8 @@ from itertools import chain, islice
 
 from django.conf import settings
 
-from selection.cut import SIZE, cut
-from selection.ranking import Ranked, Ranking, Utterance
+from selection.ranking.cut import SIZE, cut
+from selection.ranking.ranker import Ranked, Ranking, Utterance
 from selection.selector import selector
 from tools import db
 from tools.models import Tool

@@ -13,8 +13,8 @@ from django.db import connection
 from prometheus_client import Counter
 
 from selection.embedding import Embedder, ModelUnavailable
-from selection.loading import Snapshot, load
-from selection.ranking import Ranker, Ranking, Utterance, rank_by_keywords
+from selection.ranking.ranker import Ranker, Ranking, Utterance, rank_by_keywords
+from selection.snapshot import Snapshot, load
 from tools.permissions import Permitted
 from tools.registry.cache import Catalogue
 

@@ -5,7 +5,7 @@ from celery import shared_task
 from kombu.exceptions import OperationalError
 
 from selection.embedding import ModelUnavailable
-from selection.indexing import embed_pending
+from selection.refresh import embed_pending
 
 logger = logging.getLogger(__name__)
 

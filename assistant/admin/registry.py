@@ -8,8 +8,8 @@ from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 
-from selection.indexing import with_embedding_state
 from selection.models import Example
+from selection.refresh import with_embedding_state
 from tools.admin import sources, tools
 from tools.admin.base import badge
 from tools.admin.calls import CallAdmin

@@ -6,8 +6,8 @@ from django.contrib.auth.models import Group
 from django.utils import timezone
 
 from assistant.models import Conversation
-from selection.indexing import embed_pending
 from selection.offer import Utterance, select_tools, warm_up
+from selection.refresh import embed_pending
 from tools.models import Call, Source, Tool, User
 from tools.permissions import permitted_tools
 

@@ -3,7 +3,7 @@ import json
 import pytest
 from django.core.management import CommandError, call_command
 
-from selection.cases import BadCases, read_cases
+from selection.evaluation.cases import BadCases, read_cases
 from selection.models import Example
 
 

@@ -3,9 +3,9 @@ import threading
 
 import pytest
 
-from selection import loading, offer
+from selection import offer, snapshot
 from selection.embedding import Embedder, ModelUnavailable
-from selection.ranking import Ranker
+from selection.ranking.ranker import Ranker
 from selection.selector import FALLBACKS, Selector
 from tests.selection.shelf import CATALOGUE
 
@@ -54,7 +54,7 @@ def test_an_error_is_counted_and_keywords_fill_the_providers_limit(shelf, monkey
 
 
 def test_a_new_tool_is_sent_even_if_the_index_cannot_be_rebuilt(shelf, monkeypatch):
-    monkeypatch.setattr(loading, "make_entry", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr(snapshot, "make_entry", lambda *_, **__: 1 / 0)
     shelf.add({"feed_cat": "Dispense food for the cat."})
 
     made = shelf.offer("Feed the cat")

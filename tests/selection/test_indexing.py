@@ -3,10 +3,10 @@ from pathlib import Path
 
 from django.db import connections
 
-from selection import loading, tasks
+from selection import snapshot, tasks
 from selection.embedding import _fetch
-from selection.indexing import embed_pending, with_embedding_state
 from selection.models import Embedding, Example
+from selection.refresh import embed_pending, with_embedding_state
 from selection.selector import selector
 from tests.selection.shelf import CATALOGUE
 from tools.models import Tool
@@ -83,8 +83,8 @@ def test_a_vector_that_another_model_writes_during_a_load_is_not_used(shelf, mon
         Embedding.objects.filter(pk__in=ids).update(model="other", text_digest="", vector=[1, 0])
         return stored(ids)
 
-    stored = loading._stored
-    monkeypatch.setattr(loading, "_stored", overwritten_first)
+    stored = snapshot._stored
+    monkeypatch.setattr(snapshot, "_stored", overwritten_first)
     Tool.objects.filter(name="zorp").update(timeout_seconds=5)
 
     assert shelf.offer("Water the plants").fallback == ""

@@ -1,8 +1,8 @@
 from assistant.conversations.learning import learn, new_successes
 from assistant.models import Conversation
 from selection.examples import LESSONS_A_USER_AND_TOOL, add_examples, forget_conversation
-from selection.indexing import embed_pending
 from selection.models import Embedding, Example, Lesson
+from selection.refresh import embed_pending
 from tests.selection.shelf import CATALOGUE
 from tools.models import Call, Tool
 

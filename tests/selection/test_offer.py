@@ -3,8 +3,8 @@ import threading
 
 import pytest
 
-from selection.indexing import embed_pending
 from selection.offer import Utterance, find_tools
+from selection.refresh import embed_pending
 from tests.selection.shelf import CATALOGUE
 from tools.models import Tool
 from tools.permissions import permitted_tools

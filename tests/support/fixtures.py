@@ -10,7 +10,7 @@ from django.conf import settings
 
 from assistant.accounts.tokens import create_token
 from assistant.accounts.users import add_user
-from selection.indexing import embed_pending
+from selection.refresh import embed_pending
 from tests.sources.helpers import imported
 from tests.support.backend import Backend
 from tests.support.chat import Person, eventually

@@ -18,10 +18,10 @@ from django.views.decorators.http import require_POST
 
 from assistant.admin.dashboard.views import PERIODS
 from assistant.admin.selection import queries
-from selection.cut import SIZE, cut
 from selection.examples import add_examples
 from selection.models import Playground, SelectionReport
-from selection.ranking import Utterance
+from selection.ranking.cut import SIZE, cut
+from selection.ranking.ranker import Utterance
 from selection.selector import selector
 from tools.models import User
 from tools.permissions import permitted_tools

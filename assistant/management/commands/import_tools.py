@@ -6,7 +6,7 @@ from django.core.management.base import BaseCommand, CommandError
 from django.db import transaction
 
 from selection.embedding import ModelUnavailable
-from selection.indexing import embed_pending
+from selection.refresh import embed_pending
 from tools.importing.changes import Report
 from tools.importing.preview import Options, preview
 from tools.importing.sync import apply

@@ -7,14 +7,14 @@ from typing import Any
 from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError
 
-from selection import evaluation
-from selection.cases import BadCases, Case, of_known_tools, read_cases
-from selection.cut import SIZE
 from selection.embedding import Embedder, ModelUnavailable
-from selection.indexing import embed_pending
-from selection.loading import Snapshot, load
+from selection.evaluation import metrics
+from selection.evaluation.cases import BadCases, Case, of_known_tools, read_cases
 from selection.offer import FIND_TOOLS
-from selection.ranking import Ranker
+from selection.ranking.cut import SIZE
+from selection.ranking.ranker import Ranker
+from selection.refresh import embed_pending
+from selection.snapshot import Snapshot, load
 from tools.models import Tool
 from tools.registry.cache import Catalogue
 
@@ -55,20 +55,20 @@ def report(snapshot: Snapshot, cases: list[Case], *, size: int, misses: int) -> 
     pinned = [name for name, tool in tools.items() if tool.pinned]
     descriptions = {name: tool.description for name, tool in tools.items()}
     ranker = Ranker(embedder)
-    ours = list(evaluation.by_selection(ranker, snapshot.index, cases, size=size, pinned=pinned))
+    ours = list(metrics.by_selection(ranker, snapshot.index, cases, size=size, pinned=pinned))
     yield f"\n{'':14}{f'complete@{size}':>13}{f'recall@{size}':>13}{'MRR':>8}"
     for label, outcomes in {
         "selection": ours,
-        "plain cosine": evaluation.by_plain_cosine(embedder, descriptions, cases, size=size),
-        "random": evaluation.by_chance(list(tools), cases, size=size),
+        "plain cosine": metrics.by_plain_cosine(embedder, descriptions, cases, size=size),
+        "random": metrics.by_chance(list(tools), cases, size=size),
     }.items():
-        complete, recall, mrr = evaluation.score(list(outcomes))
+        complete, recall, mrr = metrics.score(list(outcomes))
         yield f"{label:14}{complete:13.1%}{recall:13.1%}{mrr:8.3f}"
     yield _tokens_saved(ours, tools, size)
     yield from _worst_misses(ours, misses)
 
 
-def _tokens_saved(outcomes: list[evaluation.Outcome], tools: Mapping[str, Tool], size: int) -> str:
+def _tokens_saved(outcomes: list[metrics.Outcome], tools: Mapping[str, Tool], size: int) -> str:
     everything = sum(tool.tokens for tool in tools.values())
     sent = fmean(sum(tools[name].tokens for name in each.sent) for each in outcomes)
     sent += FIND_TOOLS.tokens if len(tools) > size else 0
@@ -76,7 +76,7 @@ def _tokens_saved(outcomes: list[evaluation.Outcome], tools: Mapping[str, Tool],
     return f"\nTokens saved, estimated: {saved:.1%} ({sent:,.0f} a request, not {everything:,})."
 
 
-def _worst_misses(outcomes: list[evaluation.Outcome], count: int) -> Iterator[str]:
+def _worst_misses(outcomes: list[metrics.Outcome], count: int) -> Iterator[str]:
     misses = [
         (rank, name, each.case.dialogue[-1].text) for each in outcomes for name, rank in each.missed
     ]

@@ -4,10 +4,10 @@ from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError
 
-from selection.cases import BadCases, of_known_tools, read_cases
 from selection.embedding import ModelUnavailable
+from selection.evaluation.cases import BadCases, of_known_tools, read_cases
 from selection.examples import add_examples
-from selection.indexing import embed_pending
+from selection.refresh import embed_pending
 from tools.models import Tool
 
 

@@ -7,9 +7,9 @@ import numpy as np
 from django.db.models import BinaryField, Func, QuerySet
 
 from selection.embedding import Floats
-from selection.index import Entry, Index, make_entry
-from selection.indexing import text_digest
-from selection.ranking import Mask
+from selection.ranking.index import Entry, Index, make_entry
+from selection.ranking.ranker import Mask
+from selection.refresh import text_digest
 from tools.models import Tool
 from tools.permissions import Permitted
 from tools.registry.cache import Catalogue, catalogue, current_version

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, Field, ValidationError
 
-from selection.ranking import Utterance
+from selection.ranking.ranker import Utterance
 from tools.db import storable
 
 

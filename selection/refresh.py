@@ -12,8 +12,8 @@ from django.db.models import Case, F, OuterRef, Q, QuerySet, TextField, Value, W
 from django.db.models.functions import MD5, Cast, Concat
 
 from selection.embedding import Embedder, Floats
-from selection.index import USER_WEIGHT, tool_vector
 from selection.models import Embedding, Example, Lesson
+from selection.ranking.index import USER_WEIGHT, tool_vector
 from tools.models import Tool
 from tools.registry.cache import bump_version
 

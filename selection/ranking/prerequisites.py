@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from selection import text
 from selection.embedding import Floats
-from selection.keywords import Bag, Keywords, bag
+from selection.ranking import text
+from selection.ranking.keywords import Bag, Keywords, bag
 
 _IDENTIFIERS = set(text.terms("id uuid guid uri pk slug sha number token key"))
 _SEARCHES = {"search", "find", "lookup", "query"}

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from selection import text
 from selection.embedding import Embedder, Floats, unit
-from selection.keywords import Bag, Keywords, bag
-from selection.prerequisites import Prerequisites, Role, role_of
+from selection.ranking import text
+from selection.ranking.keywords import Bag, Keywords, bag
+from selection.ranking.prerequisites import Prerequisites, Role, role_of
 
 NAME = 0.2  # The name's share in a tool's vector, beside its summary's 1.
 REQUESTS = 3.0  # The most that requests can weigh, beside the tool's own text.

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from selection.cases import Case
-from selection.cut import SIZE, cut
 from selection.embedding import Embedder
-from selection.index import Index
-from selection.ranking import Ranker, Ranking, Utterance
+from selection.evaluation.cases import Case
+from selection.ranking.cut import SIZE, cut
+from selection.ranking.index import Index
+from selection.ranking.ranker import Ranker, Ranking, Utterance
 
 
 class Outcome(NamedTuple):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import islice
 
-from selection.ranking import Ranking
+from selection.ranking.ranker import Ranking
 
 SIZE = 10
 LIKELY = 0.05  # A tool with this chance of being needed is worth losing the cache for.

@@ -8,9 +8,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from selection import text
 from selection.embedding import Embedder, Floats, unit
-from selection.index import Index
+from selection.ranking import text
+from selection.ranking.index import Index
 
 Mask = NDArray[np.bool_]
 

@@ -1,0 +1,1 @@
+"""Scoring tools against a dialogue, from an index in memory."""
