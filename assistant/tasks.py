@@ -3,7 +3,7 @@
 from celery import shared_task
 from django.core.management import call_command
 
-from assistant.conversations import actions
+from assistant import deletion
 from assistant.turns import recovery
 from tools.calls import dispatch
 from tools.models import Call
@@ -19,5 +19,5 @@ def reclaim_turns() -> None:
 def expire() -> None:
     dispatch.expire_approvals(Call.objects.all())
     dispatch.abandon_overdue(Call.objects.filter(thread=None))  # The admin's "Try it".
-    actions.delete_past_retention()
+    deletion.delete_past_retention()
     call_command("clearsessions")

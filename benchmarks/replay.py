@@ -19,11 +19,7 @@ os.environ |= {"TOOLCRIB_HOME": _home.name, "DJANGO_SETTINGS_MODULE": "assistant
 django.setup()
 
 from assistant.providers.errors import Failure  # noqa: E402
-from assistant.providers.formats import (
-    anthropic,
-    chat,
-    responses,
-)
+from assistant.providers.formats import anthropic, chat, responses  # noqa: E402
 from assistant.providers.reply import Reply, Stop  # noqa: E402
 from tools.calls.arguments import Draft  # noqa: E402
 from tools.models import Tool  # noqa: E402

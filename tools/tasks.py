@@ -3,9 +3,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 from celery import shared_task
 
+from tools.errors import SourceError
 from tools.importing.sync import release_connection, sources_due, sync_source
 from tools.models import Source
-from tools.sources import SourceError
 
 logger = logging.getLogger(__name__)
 

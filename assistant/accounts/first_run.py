@@ -2,8 +2,8 @@
 
 from assistant.accounts.links import invite
 from assistant.accounts.users import add_user
+from tools.importing.python_tools import register_python_tools
 from tools.models import User
-from tools.sources.python import register_python_tools
 
 FIRST_ADMIN = "admin"
 STARTER_GROUP = "starter"

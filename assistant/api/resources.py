@@ -7,6 +7,7 @@ from drf_spectacular.utils import extend_schema, extend_schema_view
 from rest_framework import generics
 from rest_framework.serializers import BaseSerializer
 
+from assistant import deletion
 from assistant.api import serializers
 from assistant.api.base import Pages, user_of, valid
 from assistant.api.turns import Send
@@ -46,7 +47,7 @@ class OneConversation(generics.RetrieveUpdateDestroyAPIView[Conversation]):
             actions.rename(serializer.instance, title=title)  # type: ignore[arg-type]
 
     def perform_destroy(self, instance: Conversation) -> None:
-        actions.delete(instance)
+        deletion.delete(instance)
 
 
 @searchable

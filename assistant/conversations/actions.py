@@ -1,18 +1,10 @@
-"""Finding, renaming and deleting conversations."""
+"""Searching and renaming conversations."""
 
-from datetime import timedelta
-
-from django.conf import settings
 from django.db.models import Exists, OuterRef, Q, QuerySet
-from django.utils import timezone
 
 from assistant.conversations import access
-from assistant.models import Conversation, Message, Turn
-from assistant.turns import store
-from assistant.turns.start import exclusively
-from selection.examples import forget_conversation
-from tools.calls import dispatch
-from tools.models import Call, User
+from assistant.models import Conversation, Message
+from tools.models import User
 
 
 def search(user: User, words: str) -> QuerySet[Conversation]:
@@ -27,26 +19,3 @@ def search(user: User, words: str) -> QuerySet[Conversation]:
 def rename(conversation: Conversation, *, title: str) -> None:
     conversation.title = title
     Conversation.objects.filter(pk=conversation.pk).update(title=title)
-
-
-def delete(conversation: Conversation) -> None:
-    """Remove its text and files. Turns and calls stay as bare figures, for budgets and the log."""
-    with exclusively(conversation.user):
-        for turn in conversation.turns.filter(state=Turn.State.RUNNING).select_for_update():
-            store.close(turn, Turn.State.CANCELLED)
-        calls = Call.objects.filter(thread=conversation.pk)
-        dispatch.withdraw(calls, why="The conversation was deleted.")
-        calls.update(written="", timeline=b"", arguments=None, result="")
-        conversation.turns.update(error="", notices=[])
-        forget_conversation(conversation.pk)
-        conversation.delete()
-
-
-def delete_past_retention() -> None:
-    if days := settings.TOOLCRIB_RETENTION_DAYS:
-        cutoff = timezone.now() - timedelta(days=days)
-        old = Conversation.objects.filter(updated__lt=cutoff)
-        for conversation in old.select_related("user").iterator():
-            with exclusively(conversation.user):
-                if old.filter(pk=conversation.pk).exists():  # It may just have had a message.
-                    delete(conversation)

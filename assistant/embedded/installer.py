@@ -1,4 +1,4 @@
-"""`python -m assistant.embedded.installer BUNDLE [--lock]` installs a bundle, or rewrites its lock."""
+"""Installs a bundle, or rewrites its lock: python -m assistant.embedded.installer NAME [--lock]"""
 
 import asyncio
 import sys

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from django.core.management import call_command
 
+from tools.importing.python_tools import register_python_tools
 from tools.models import Note
-from tools.sources.python import register_python_tools
 
 MANUAL = (Path(__file__).parents[2] / "docs/api.md").read_text()
 

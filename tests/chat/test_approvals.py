@@ -11,8 +11,8 @@ from django.utils import timezone
 from assistant import tasks
 from tests.support.desk import TEXT, fillers, listed
 from tests.support.model import Script
+from tools.importing.python_tools import register_python_tools
 from tools.models import Call, Source, Tool
-from tools.sources.python import register_python_tools
 
 MAIL = {"to": "kim@example.org", "body": "Running late"}
 

@@ -6,7 +6,8 @@ from starlette.responses import JSONResponse, RedirectResponse, Response
 
 from tests.mcp_servers.desk import NAMES
 from tests.mcp_servers.helpers import answer, at
-from tools.sources import SourceError, mcp
+from tools.errors import SourceError
+from tools.sources import mcp
 
 list_tools = async_to_sync(mcp.list_tools)
 both_revisions = pytest.mark.parametrize("legacy", [False, True])

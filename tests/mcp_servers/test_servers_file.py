@@ -8,8 +8,8 @@ from tests.mcp_servers.desk import NAMES
 from tests.mcp_servers.helpers import DESK, answer
 from tests.sources.helpers import import_command, imported
 from tools.credentials.shared import Secrets, set_secrets
+from tools.errors import SourceError
 from tools.models import Credential, Source, Tool
-from tools.sources import SourceError
 from tools.sources.mcp.servers_file import is_servers_file, sources_in
 from tools.tasks import sync_one
 

@@ -19,8 +19,9 @@ from tests.mcp_servers.helpers import (
     send,
 )
 from tests.support.chat import eventually
+from tools.errors import SourceError
 from tools.models import Tool
-from tools.sources import Invocation, SourceError, mcp
+from tools.sources import Invocation, mcp
 
 
 @pytest.fixture

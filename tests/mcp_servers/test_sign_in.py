@@ -10,9 +10,10 @@ from tests.mcp_servers.authorizer import Authorizer
 from tests.mcp_servers.helpers import answer, send
 from tools.credentials import auth_for
 from tools.credentials.shared import Secrets, set_secrets
+from tools.errors import SourceError
 from tools.models import Credential, PersonalSecret, Source, Tool, User
 from tools.registry.cache import current_version
-from tools.sources import SourceError, mcp
+from tools.sources import mcp
 
 
 @pytest.fixture

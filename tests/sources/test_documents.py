@@ -4,8 +4,8 @@ import pytest
 from django.core.management import CommandError
 
 from tests.sources.helpers import import_command, imported, listed
+from tools.errors import SourceError
 from tools.models import Source, Tool
-from tools.sources import SourceError
 from tools.sources.http.documents import read_document
 
 JSON = json.dumps({"tools": [listed("café", "One.\nTwo.")]}, indent=1, ensure_ascii=False)

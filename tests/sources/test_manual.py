@@ -12,8 +12,8 @@ import pytest
 from tests.sources.helpers import call, import_command
 from tests.support.backend import Backend
 from tools.importing.endpoints import add_endpoint
+from tools.importing.python_tools import register_python_tools
 from tools.models import User
-from tools.sources.python import register_python_tools
 
 PAGE = (Path(__file__).parents[2] / "docs/tools.md").read_text()
 

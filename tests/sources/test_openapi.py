@@ -6,8 +6,8 @@ import pytest
 from tests.sources.helpers import call, finished, imported
 from tests.support.backend import Backend
 from tools.calls.arguments import Rejected
+from tools.errors import SourceError
 from tools.models import Source, Tool
-from tools.sources import SourceError
 
 TEXT, NUMBER = {"type": "string"}, {"type": "integer"}
 LIST = {"type": "array", "items": TEXT}

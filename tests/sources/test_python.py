@@ -8,9 +8,9 @@ from django.db import connection
 
 from tests.sources.helpers import call
 from tools import ToolError, tool
+from tools.importing.python_tools import register_python_tools
 from tools.models import Source, Tool, User
 from tools.permissions import permitted_tools
-from tools.sources.python import register_python_tools
 
 released = threading.Event()
 

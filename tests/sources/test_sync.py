@@ -3,12 +3,12 @@ from django.contrib.auth.models import Group
 
 from tests.sources.helpers import imported, listed
 from tests.support.backend import Backend
+from tools.errors import SourceError
 from tools.importing.endpoints import add_endpoint
 from tools.importing.preview import Options, preview
 from tools.importing.sync import apply, sources_due, sync_source
 from tools.models import Source, SyncState, Tool
 from tools.registry.cache import current_version
-from tools.sources import SourceError
 from tools.sources.http.documents import fetch_document
 from tools.tasks import sync_due, sync_one
 

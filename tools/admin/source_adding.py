@@ -14,10 +14,10 @@ from django.views.decorators.debug import sensitive_post_parameters
 from tools.admin.base import BaseAdmin, actor, require
 from tools.admin.diffs import diff
 from tools.admin.source_forms import FORMS, AddForm, CommandForm, EndpointForm, ListingForm
+from tools.errors import SourceError
 from tools.importing.preview import Plan
 from tools.importing.sync import apply
 from tools.models import Source
-from tools.sources import SourceError
 
 PREVIEWED = 1000  # Tools of each source.
 

@@ -14,12 +14,13 @@ from django.http import HttpRequest
 from tools.admin.base import actor
 from tools.admin.credentials import CredentialForm
 from tools.admin.fields import CommandField, JSONTextField, ProseField
+from tools.errors import SourceError
 from tools.importing.endpoints import METHODS, add_endpoint
 from tools.importing.preview import Options, Plan, preview
 from tools.importing.screening import ask, screen
 from tools.models import Credential, Source, Tool
 from tools.models.source import validate_url
-from tools.sources import Listing, SourceError, kind_of
+from tools.sources import Listing, kind_of
 from tools.sources.http.documents import Document, fetch_document, read_document
 
 

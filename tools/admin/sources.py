@@ -20,9 +20,9 @@ from tools.admin.base import actor, badge, list_link
 from tools.admin.credentials import CredentialInline
 from tools.admin.fields import CommandField
 from tools.admin.source_adding import SourceAdding
+from tools.errors import SourceError
 from tools.importing.sync import sync_source
 from tools.models import Source
-from tools.sources import SourceError
 
 KINDS = {"mcp": "MCP", "openapi": "OpenAPI", "http": "HTTP", "python": "Python"}
 

@@ -10,9 +10,10 @@ from django.conf import settings
 from tools.calls import rate_limits
 from tools.calls.arguments import FinishedCall
 from tools.db import storable
+from tools.errors import NotConnected, SourceError, Unanswered
 from tools.models import Call, Tool, User
 from tools.preloading import preload
-from tools.sources import Invocation, NotConnected, SourceError, Unanswered, kind_of
+from tools.sources import Invocation, kind_of
 
 logger = logging.getLogger(__name__)
 

@@ -8,8 +8,8 @@ from functools import cache
 from django.conf import settings
 from redis import RedisError
 
+from tools.errors import SourceError
 from tools.models import Tool
-from tools.sources import SourceError
 
 logger = logging.getLogger(__name__)
 

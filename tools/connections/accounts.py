@@ -9,9 +9,9 @@ from django.shortcuts import get_object_or_404
 
 from tools.credentials import origin
 from tools.credentials.personal import Locker, pasted_token
+from tools.errors import SourceError
 from tools.models import Credential, PersonalSecret, User
 from tools.permissions import permitted_tools
-from tools.sources import SourceError
 
 logger = logging.getLogger(__name__)
 

@@ -14,8 +14,8 @@ from django.views.decorators.http import require_GET, require_POST
 
 from tools.connections import accounts
 from tools.credentials.personal import save_token
+from tools.errors import SourceError
 from tools.models import Credential, User
-from tools.sources import SourceError
 
 
 class TokenForm(forms.Form):

@@ -11,7 +11,7 @@ from urllib.parse import parse_qsl, quote, urlsplit
 
 from django.conf import settings
 
-from tools.sources import NotConnected, SourceError
+from tools.errors import NotConnected, SourceError
 
 HIDDEN = "[redacted]"
 SHORTEST_SECRET = 4

@@ -13,9 +13,9 @@ import aiohttp
 from pydantic import BaseModel, Field, ValidationError
 
 from tools.credentials.auth import Token, basic
+from tools.errors import SourceError
 from tools.models import Credential
 from tools.proxies import proxy_for
-from tools.sources import SourceError
 
 SECONDS = 10
 MAX_BYTES = 100_000

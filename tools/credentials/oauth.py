@@ -12,9 +12,9 @@ from tools import db
 from tools.credentials.auth import Token
 from tools.credentials.personal import Locker
 from tools.credentials.shared import read_secrets
+from tools.errors import SourceError
 from tools.models import Credential, User
 from tools.proxies import direct_mounts
-from tools.sources import SourceError
 
 TOKEN_SECONDS = 15  # Well within a call's usual timeout, so that the cause can be named.
 SIGN_IN = "sign-in"  # Its value changes with each sign-in, so that no session outlives one.

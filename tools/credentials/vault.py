@@ -8,7 +8,7 @@ from typing import Any
 from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 from django.conf import settings
 
-from tools.sources import SourceError
+from tools.errors import SourceError
 
 
 class Unusable(SourceError):

@@ -10,11 +10,12 @@ from urllib.parse import urljoin
 from django.core.exceptions import ValidationError
 
 from tools.db import storable
+from tools.errors import SourceError
 from tools.importing.changes import Report, compare
 from tools.importing.screening import ask, screen
 from tools.models import Source
 from tools.models.source import validate_url
-from tools.sources import Listing, SourceError, http, openapi
+from tools.sources import Listing, http, openapi
 from tools.sources.http.documents import Document
 from tools.sources.listed import from_mcp
 from tools.sources.mcp.servers_file import is_servers_file, keep_earlier_names, sources_in

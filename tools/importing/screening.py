@@ -10,9 +10,10 @@ from django.conf import settings
 from django.core.exceptions import ValidationError
 
 from tools.db import storable
+from tools.errors import SourceError
 from tools.models import Source
 from tools.schemas.validation import validate_schema
-from tools.sources import ListedTool, Listing, SourceError
+from tools.sources import ListedTool, Listing
 
 MAX_NAME_CHARACTERS = 500
 MAX_SCHEMA_CHARACTERS = 1_000_000

@@ -12,12 +12,13 @@ from django.utils import timezone
 from simple_history.utils import bulk_create_with_history
 
 from tools.db import storable
+from tools.errors import SourceError
 from tools.importing.changes import Report, compare
 from tools.importing.preview import Plan
 from tools.importing.screening import ask, screen
 from tools.models import RegistryVersion, Source, SyncState, Tool, User
 from tools.signals import announce_change
-from tools.sources import SourceError, kind_of
+from tools.sources import kind_of
 
 BATCH = 500
 

@@ -35,25 +35,6 @@ class Output(NamedTuple):
     is_error: bool = False
 
 
-class SourceError(Exception):
-    """The request never reached the service. The message is safe to show to users and models.
-
-    Any other exception from `run` means that it may have, so a write's outcome is unknown.
-    """
-
-
-class NotConnected(SourceError):
-    """The source needs this user's own credential, which they can give at `url`."""
-
-    def __init__(self, message: str, *, url: str) -> None:
-        super().__init__(message)
-        self.url = url
-
-
-class Unanswered(Exception):
-    """The request may have reached the service. The message is safe to show."""
-
-
 class Kind(Protocol):
     async def list_tools(self, source: Source) -> Listing: ...
 

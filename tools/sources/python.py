@@ -12,35 +12,18 @@ from typing import Annotated, Any, get_type_hints
 import docstring_parser
 import pydantic
 from django.conf import settings
-from django.contrib.auth.models import Group
-from django.db import connection, transaction
+from django.db import connection
 from pydantic_core import to_json
 
 from tools.decorator import Declared, ToolError, declared
-from tools.importing.sync import sync_source
+from tools.errors import SourceError
 from tools.models import Source, User
-from tools.sources import Invocation, ListedTool, Listing, Output, SourceError
+from tools.sources import Invocation, ListedTool, Listing, Output
 
 logger = logging.getLogger(__name__)
 
 STARTER, OTHERS = "starter", "python"  # The two sources' names. The first is also a group's.
 STARTER_PACKAGE = "tools.starter"
-
-
-def register_python_tools() -> None:
-    """Call at each start. The starter tools are granted as they arrive, so revocations last."""
-    with transaction.atomic():
-        starter, is_new = Source.objects.get_or_create(name=STARTER, defaults=_new_source())
-        if is_new:
-            starter.groups.add(Group.objects.get_or_create(name=STARTER)[0])
-    if _modules(OTHERS):
-        Source.objects.get_or_create(name=OTHERS, defaults=_new_source())
-    for source in Source.objects.filter(kind="python"):
-        try:
-            for name, why in sync_source(source).skipped.items():
-                logger.warning("Skipped the Python tool %s: %s", name, why)
-        except SourceError as error:
-            logger.error("Python tools were not registered: %s", error)
 
 
 async def list_tools(source: Source) -> Listing:
@@ -126,11 +109,7 @@ class _Function:
 _prepared = cache(_Function)
 
 
-def _new_source() -> dict[str, Any]:
-    return {"kind": "python", "trust_hints": True}  # Whoever installs code is trusted already.
-
-
-def _modules(source_name: str) -> list[str]:
+def modules_of(source_name: str) -> list[str]:
     if source_name == STARTER:
         return [STARTER_PACKAGE]
     advertised = [point.module for point in entry_points(group="toolcrib.tools")]
@@ -138,7 +117,7 @@ def _modules(source_name: str) -> list[str]:
 
 
 def _load(source_name: str) -> dict[str, Declared]:
-    for module in _modules(source_name):
+    for module in modules_of(source_name):
         try:
             import_module(module)
         except Exception as error:

@@ -7,11 +7,11 @@ from django.db import transaction
 
 from selection.embedding import ModelUnavailable
 from selection.refresh import embed_pending
+from tools.errors import SourceError
 from tools.importing.changes import Report
 from tools.importing.preview import Options, preview
 from tools.importing.sync import apply
 from tools.models import Source
-from tools.sources import SourceError
 from tools.sources.http.documents import fetch_document, open_document
 
 

@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from tools.errors import SourceError
 from tools.models import Source
-from tools.sources import Invocation, Listing, Output, SourceError
+from tools.sources import Invocation, Listing, Output
 from tools.sources.http import client
 from tools.sources.http.request import build_request
 from tools.sources.listed import from_mcp

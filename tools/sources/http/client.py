@@ -9,9 +9,10 @@ import aiohttp
 from django.conf import settings
 
 from tools.credentials import Auth, auth_for, origin
+from tools.errors import SourceError, Unanswered
 from tools.models import Source, Tool, User
 from tools.proxies import proxy_for
-from tools.sources import Output, SourceError, Unanswered
+from tools.sources import Output
 from tools.sources.http.request import Request
 
 CONNECT_SECONDS = 10

@@ -10,9 +10,9 @@ from asgiref.sync import async_to_sync
 from django.conf import settings
 from django.core.exceptions import ValidationError
 
+from tools.errors import SourceError
 from tools.models import Source
 from tools.models.source import validate_url
-from tools.sources import SourceError
 from tools.sources.http import client
 
 _STRING = r'"(?:[^"\\]|\\.)*+"?'

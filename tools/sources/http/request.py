@@ -19,9 +19,9 @@ from uuid import uuid4
 from multidict import CIMultiDict
 from yarl import URL
 
+from tools.errors import SourceError
 from tools.models import Tool
 from tools.schemas.walk import compact
-from tools.sources import SourceError
 
 JSON, FORM, MULTIPART = (
     "application/json",

@@ -13,8 +13,9 @@ from mcp.types import INVALID_REQUEST, PARSE_ERROR
 from prometheus_client import Counter
 
 from tools.credentials import Auth, auth_for
+from tools.errors import SourceError, Unanswered
 from tools.models import Source, User
-from tools.sources import Invocation, Listing, Output, SourceError, Unanswered
+from tools.sources import Invocation, Listing, Output
 from tools.sources.listed import from_mcp
 from tools.sources.mcp.failures import explain, never_arrived, root
 from tools.sources.mcp.results import as_text

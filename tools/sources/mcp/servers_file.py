@@ -12,9 +12,10 @@ from django.utils.text import slugify
 
 from tools import db
 from tools.credentials.shared import attach_extras, validate_pair
+from tools.errors import SourceError
 from tools.models import Source
 from tools.models.source import validate_url
-from tools.sources import Listing, SourceError, kind_of
+from tools.sources import Listing, kind_of
 
 MAX_SERVERS = 100
 _PLACEHOLDER = re.compile(r"\$\{([\w:.-]{1,80}?)(?::-[^}]{0,500})?\}")

@@ -14,8 +14,8 @@ from mcp.client import ClientMiddleware
 from mcp.types import Implementation
 
 from tools.credentials import Auth
+from tools.errors import SourceError
 from tools.models import Source, User
-from tools.sources import SourceError
 from tools.sources.mcp.transports import Http, Stdio
 
 # A session belongs to its event loop. A short-lived loop cancels its tasks, which ends them.

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import urlsplit
 
+from tools.errors import SourceError
 from tools.models import Source
-from tools.sources import ListedTool, Listing, SourceError
+from tools.sources import ListedTool, Listing
 from tools.sources.http import run
 from tools.sources.http.documents import Document, download_document
 from tools.sources.http.request import PLACEHOLDER

@@ -7,8 +7,8 @@ from typing import Any
 
 from django.conf import settings
 
+from tools.errors import SourceError
 from tools.schemas.walk import compact
-from tools.sources import SourceError
 from tools.sources.openapi.schemas import Unsupported
 
 _REFERENCE = re.compile(r'"\$ref":"([^"]*)"')
