@@ -18,7 +18,7 @@ def delete(conversation: Conversation) -> None:
     with exclusively(conversation.user):
         for turn in conversation.turns.filter(state=Turn.State.RUNNING).select_for_update():
             store.close(turn, Turn.State.CANCELLED)
-        calls = Call.objects.filter(thread=conversation.pk)
+        calls = Call.objects.filter(conversation_id=conversation.pk)
         dispatch.withdraw(calls, why="The conversation was deleted.")
         calls.update(written="", timeline=b"", arguments=None, result="")
         conversation.turns.update(error="", notices=[])

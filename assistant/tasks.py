@@ -18,6 +18,6 @@ def reclaim_turns() -> None:
 @shared_task
 def expire() -> None:
     dispatch.expire_approvals(Call.objects.all())
-    dispatch.abandon_overdue(Call.objects.filter(thread=None))  # The admin's "Try it".
+    dispatch.abandon_overdue(Call.objects.filter(conversation_id=None))  # The admin's "Try it".
     deletion.delete_past_retention()
     call_command("clearsessions")

@@ -28,12 +28,14 @@ class Success(NamedTuple):
     call: UUID
     tool_id: int
     user_id: int
-    thread: UUID
+    conversation_id: UUID
     called: datetime
     message: str
 
 
-def add_examples(*, requests: Iterable[tuple[int, str]], thread: UUID | None = None) -> int:
+def add_examples(
+    *, requests: Iterable[tuple[int, str]], conversation_id: UUID | None = None
+) -> int:
     """Store each new pair of a tool's id and a request. Returns how many were new."""
     wanted = dict.fromkeys(
         (tool, storable(request).strip()[:MAX_EXAMPLE_CHARACTERS]) for tool, request in requests
@@ -41,7 +43,7 @@ def add_examples(*, requests: Iterable[tuple[int, str]], thread: UUID | None = N
     stored = Example.objects.filter(tool__in={tool for tool, _ in wanted})
     known = set(stored.values_list("tool", "text"))
     new = [
-        Example(tool_id=tool, text=request, thread=thread)
+        Example(tool_id=tool, text=request, conversation_id=conversation_id)
         for tool, request in wanted
         if request and (tool, request) not in known
     ]
@@ -61,12 +63,12 @@ def learn(*, successes: Sequence[Success]) -> None:
             call=call,
             tool_id=tool,
             user_id=user,
-            thread=thread,
+            conversation_id=conversation_id,
             called=called,
             model=model,
             vector=vectors[message],
         )
-        for call, tool, user, thread, called, message in successes
+        for call, tool, user, conversation_id, called, message in successes
     ]
     with transaction.atomic():
         Lesson.objects.exclude(model=model).delete()
@@ -81,13 +83,13 @@ def last_learned() -> datetime | None:
     return lessons_in_use().order_by("called").values_list("called", flat=True).last()
 
 
-def forget_conversation(thread: UUID) -> None:
-    forget(Q(thread=thread))
+def forget_conversation(conversation_id: UUID) -> None:
+    forget(Q(conversation_id=conversation_id))
 
 
 def forget(conversations: Q) -> None:
-    """Delete the lessons and examples whose `thread` meets this condition."""
-    taken = Q(thread__isnull=False) & conversations
+    """Delete the lessons and examples whose `conversation_id` meets this condition."""
+    taken = Q(conversation_id__isnull=False) & conversations
     if sum(rows.filter(taken).delete()[0] for rows in (Lesson.objects, Example.objects)):
         announce_change()
 

@@ -31,7 +31,7 @@ class Example(models.Model):
 
     tool = models.ForeignKey(Tool, models.CASCADE, related_name="examples")
     text = models.TextField("request", max_length=MAX_EXAMPLE_CHARACTERS)
-    thread = models.UUIDField(
+    conversation_id = models.UUIDField(
         "conversation",
         null=True,
         editable=False,
@@ -61,7 +61,7 @@ class Lesson(models.Model):
     call = models.UUIDField(primary_key=True)
     tool = models.ForeignKey(Tool, models.CASCADE, related_name="lessons")
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
-    thread = models.UUIDField("conversation", db_index=True)
+    conversation_id = models.UUIDField("conversation", db_index=True)
     called = models.DateTimeField()
     model = models.TextField()
     vector = VectorField()

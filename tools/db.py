@@ -40,7 +40,7 @@ async def run(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
     return await asyncio.get_running_loop().run_in_executor(_threads, context.run, job)
 
 
-async def persist(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+async def run_with_retries(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
     """Like `run`, but outlasts a restart of Postgres. The function must be safe to repeat."""
     deadline = time.monotonic() + PATIENCE_SECONDS
     while True:

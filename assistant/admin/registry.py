@@ -60,7 +60,7 @@ class ExampleInline(admin.TabularInline[Example, Tool]):
 
 
 @admin.register(Tool)
-class ToolAdmin(tools.ToolAdmin):
+class ToolAdminWithSelection(tools.ToolAdmin):
     list_display = [*tools.ToolAdmin.list_display, "embedded"]
     list_filter = [*tools.ToolAdmin.list_filter, EmbeddingFilter]
     inlines = [ExampleInline]
@@ -79,7 +79,7 @@ class ToolAdmin(tools.ToolAdmin):
 
 
 @admin.register(Source)
-class SourceAdmin(sources.SourceAdmin):
+class SourceAdminWithSelection(sources.SourceAdmin):
     def render_change_form(
         self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any
     ) -> HttpResponse:

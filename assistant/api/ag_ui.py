@@ -12,7 +12,7 @@ from rest_framework.request import Request
 from assistant.api.base import StreamView, streams, user_of, valid
 from assistant.api.serializers import DecisionSerializer, Input, MessageSerializer
 from assistant.api.turns import launch
-from assistant.conversations.access import find_thread
+from assistant.conversations.access import find_by_client_thread
 from assistant.turns import start
 
 
@@ -43,15 +43,15 @@ class Run(StreamView):
         user, run = user_of(request), valid(RunSerializer, request.data)
         decisions = [_decision(answer) for answer in run["resume"] or ()]
         if decisions and not _spoke_since(decisions[0], run["messages"]):
-            opened = start.decide(user=user, decisions=decisions)
+            accepted = start.decide(user=user, decisions=decisions)
         elif any(decision.approve for decision in decisions):
             raise ValidationError({"resume": ["Approve first, then send the new message."]})
         else:  # A new message withdraws whatever is waiting.
-            conversation = find_thread(user, run["threadId"])
-            opened = start.send_message(
+            conversation = find_by_client_thread(user, run["threadId"])
+            accepted = start.send_message(
                 user=user, conversation=conversation, client_thread=run["threadId"], **_message(run)
             )
-        return launch(replace(opened, thread=run["threadId"]))
+        return launch(replace(accepted, client_thread=run["threadId"]))
 
 
 def _message(run: dict[str, Any]) -> dict[str, Any]:

@@ -17,12 +17,12 @@ from assistant.api.formats import event_stream
 from assistant.conversations.access import access_conversation, access_turn
 from assistant.turns import start, store
 from assistant.turns.follow import follow
-from assistant.turns.runner import worker
+from assistant.turns.runner import runner
 
 
-def launch(opened: start.Opened) -> StreamingHttpResponse:
+def launch(accepted: start.AcceptedTurn) -> StreamingHttpResponse:
     """Every turn starts here, and so asks the permission helper before anything else."""
-    return event_stream(worker.launch(opened).follow())
+    return event_stream(runner.launch(accepted).follow())
 
 
 def _send(request: Request, shape: type[serializers.Input], id: UUID | None) -> Any:
@@ -82,5 +82,5 @@ class Cancel(APIView):
     def post(self, request: Request, id: UUID) -> Response:
         """Stop a turn. A write that is under way is left to finish."""
         store.request_cancel(access_turn(user_of(request), id))
-        worker.cancel(id)
+        runner.cancel(id)
         return Response(status=202)

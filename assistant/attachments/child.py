@@ -8,7 +8,7 @@ import threading
 
 from django.conf import settings
 
-from assistant.attachments.extraction import Extracted, Unusable
+from assistant.attachments.extraction import Extracted, UnreadableFile
 
 logger = logging.getLogger(__name__)
 
@@ -39,8 +39,10 @@ def extract_in_child(kind: str, data: bytes, *, max_characters: int) -> Extracte
                 check=True,
             )
     except subprocess.TimeoutExpired:
-        raise Unusable(f"Reading it took more than {seconds:g} seconds. Attach a part.") from None
+        raise UnreadableFile(
+            f"Reading it took more than {seconds:g} seconds. Attach a part."
+        ) from None
     except subprocess.CalledProcessError as error:
         logger.warning("The %s reader ended with status %s.", kind, error.returncode)
-        raise Unusable("It is damaged, or needs too much memory to read.") from None
+        raise UnreadableFile("It is damaged, or needs too much memory to read.") from None
     return Extracted.unpack(child.stdout)

@@ -11,7 +11,7 @@ from django.core.exceptions import ValidationError
 from django.core.files.uploadedfile import UploadedFile
 
 from assistant.attachments.child import extract_in_child
-from assistant.attachments.extraction import TOO_LONG, Unusable
+from assistant.attachments.extraction import TOO_LONG, UnreadableFile
 from assistant.providers.capabilities import model_info
 from assistant.providers.context import BYTES_PER_TOKEN, file_tokens, room_of
 from assistant.providers.prompt import File
@@ -51,8 +51,8 @@ def read_uploads(uploads: Sequence["UploadedFile[bytes]"], *, model: str) -> lis
             file = _for_model(_read(name, original, max_characters=room * BYTES_PER_TOKEN), model)
             free -= file_tokens(file, room)
             if free < 0:
-                raise Unusable(f"With the files before it: {TOO_LONG}" if read else TOO_LONG)
-        except Unusable as error:
+                raise UnreadableFile(f"With the files before it: {TOO_LONG}" if read else TOO_LONG)
+        except UnreadableFile as error:
             raise ValidationError(f"{name} can't be used. {error}") from None
         read.append(Upload(original, file))
     return read
@@ -61,15 +61,15 @@ def read_uploads(uploads: Sequence["UploadedFile[bytes]"], *, model: str) -> lis
 def _content(upload: "UploadedFile[bytes]") -> bytes:
     limit = settings.TOOLCRIB_MAX_ATTACHMENT_BYTES
     if (upload.size or 0) > limit:
-        raise Unusable(f"It is larger than the limit of {limit / 1e6:g} MB.")
+        raise UnreadableFile(f"It is larger than the limit of {limit / 1e6:g} MB.")
     if not upload.size:
-        raise Unusable("It is empty.")
+        raise UnreadableFile("It is empty.")
     return bytes(upload.read())
 
 
 def _read(name: str, data: bytes, *, max_characters: int) -> File:
     if data.startswith(OLD_OFFICE_START):
-        raise Unusable(
+        raise UnreadableFile(
             "It has a password, or is in an old Office format. Save it as .docx, .xlsx or PDF, "
             "without a password."
         )
@@ -89,13 +89,13 @@ def _text(data: bytes) -> str:
     except UnicodeError:
         text = None
     if "\0" in (data.decode("latin-1") if text is None else text):
-        raise Unusable(
+        raise UnreadableFile(
             "It holds NUL bytes, so it isn't text. Attach text, CSV, PDF, DOCX, XLSX or an image."
         )
     if text is None:
-        raise Unusable('Its encoding isn\'t UTF-8. Save it as UTF-8 (in Excel, "CSV UTF-8").')
+        raise UnreadableFile('Its encoding isn\'t UTF-8. Save it as UTF-8 (in Excel, "CSV UTF-8").')
     if not text.strip():
-        raise Unusable("It is empty.")
+        raise UnreadableFile("It is empty.")
     return text
 
 
@@ -108,5 +108,5 @@ def _for_model(file: File, model: str) -> File:
         return file._replace(data=b"")
     if not is_taken:
         what = "is an image" if file.is_image else "has no text, only scans or pictures"
-        raise Unusable(f"It {what}, and this model reads only text. Choose another model.")
+        raise UnreadableFile(f"It {what}, and this model reads only text. Choose another model.")
     return file

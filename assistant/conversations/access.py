@@ -22,7 +22,7 @@ def access_conversation(user: User, id: UUID) -> Conversation:
         raise NotFound("There is no such conversation.") from None
 
 
-def find_thread(user: User, thread: str) -> Conversation | None:
+def find_by_client_thread(user: User, thread: str) -> Conversation | None:
     """The conversation that an AG-UI client means: by our id, or by one that the client chose."""
     with suppress(ValueError, NotFound):
         return access_conversation(user, UUID(thread))
@@ -39,8 +39,8 @@ def access_turn(user: User, id: UUID) -> Turn:
 def access_approvals(user: User, ids: Collection[UUID]) -> tuple[Conversation, dict[UUID, Call]]:
     """Calls by their ids, all from the one conversation that is returned with them."""
     calls = user.calls.in_bulk(ids)
-    threads = {call.thread for call in calls.values()}
-    conversation = conversations_of(user).filter(pk__in=filter(None, threads)).first()
-    if conversation is None or len(threads) > 1 or len(calls) < len(set(ids)):
+    conversations = {call.conversation_id for call in calls.values()}
+    conversation = conversations_of(user).filter(pk__in=filter(None, conversations)).first()
+    if conversation is None or len(conversations) > 1 or len(calls) < len(set(ids)):
         raise NotFound("There is no such approval.")
     return conversation, calls

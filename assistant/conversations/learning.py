@@ -29,7 +29,7 @@ LOOK_BACK = timedelta(days=7)  # As long as an approval waits by default.
 @shared_task
 def learn() -> None:
     # Also catches a conversation that went with its user, or while the last batch was embedded.
-    examples.forget(~Q(Exists(Conversation.objects.filter(pk=OuterRef("thread")))))
+    examples.forget(~Q(Exists(Conversation.objects.filter(pk=OuterRef("conversation_id")))))
     if settings.TOOLCRIB_SELECTION_LEARNS:
         examples.learn(successes=new_successes())
 
@@ -37,7 +37,9 @@ def learn() -> None:
 def request_behind_call() -> Subquery:
     """For a query on calls: the text of the user's last message before each."""
     earlier = Message.objects.filter(
-        conversation=OuterRef("thread"), role=Message.Role.USER, created__lte=OuterRef("created")
+        conversation=OuterRef("conversation_id"),
+        role=Message.Role.USER,
+        created__lte=OuterRef("created"),
     )
     return Subquery(earlier.order_by("-number").values("text")[:1])
 
@@ -45,7 +47,9 @@ def request_behind_call() -> Subquery:
 def new_successes() -> list[examples.Success]:
     oldest = timezone.now() - LOOK_BACK
     since = max(examples.last_learned() or oldest, oldest)
-    done = Call.objects.filter(state=Call.State.DONE, tool__isnull=False, thread__isnull=False)
+    done = Call.objects.filter(
+        state=Call.State.DONE, tool__isnull=False, conversation_id__isnull=False
+    )
     # By when they ended: a slow call may still be running when a later one is learned from.
     took = Coalesce("milliseconds", 0.0) * Value(timedelta(milliseconds=1))
     started = Coalesce("decided_at", "created")
@@ -58,5 +62,7 @@ def new_successes() -> list[examples.Success]:
         .order_by("-created")
     )
     batch = done.filter(pk__in=list(newest.values_list("pk", flat=True)[:BATCH]))
-    rows = batch.values_list("pk", "tool", "user", "thread", "ended", request_behind_call())
+    rows = batch.values_list(
+        "pk", "tool", "user", "conversation_id", "ended", request_behind_call()
+    )
     return [examples.Success(*row) for row in rows if row[-1]]

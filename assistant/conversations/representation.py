@@ -100,7 +100,9 @@ def public_messages(conversation: Conversation) -> list[PublicMessage]:
     columns = ("number", "id", "turn", "role", "text", "reasoning", "created")
     rows = list(conversation.messages.values_list(*columns))
     calls = defaultdict(list)
-    for call in Call.objects.filter(thread=conversation.pk).defer("timeline").order_by("position"):
+    for call in (
+        Call.objects.filter(conversation_id=conversation.pk).defer("timeline").order_by("position")
+    ):
         calls[call.reply].append(public_call(call))
     files: dict[int, list[PublicAttachment]] = defaultdict(list)
     for file in Attachment.objects.filter(message__conversation=conversation).defer("text"):

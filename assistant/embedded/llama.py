@@ -17,7 +17,7 @@ from tqdm import tqdm  # type: ignore[import-untyped]
 from assistant.embedded.child import Service
 from assistant.embedded.errors import SetupError
 from assistant.embedded.home import Home
-from assistant.embedded.model import LOCAL_CONTEXT_TOKENS, WHAT_TO_SET, Endpoint, publish
+from assistant.embedded.model import LOCAL_CONTEXT_TOKENS, WHAT_TO_SET, LocalEndpoint, publish
 from assistant.embedded.programs import LLAMA, installed
 from assistant.embedded.web import LOOPBACK
 
@@ -33,7 +33,7 @@ class Llama(Service):
     def __init__(self, home: Home, name: str, weights: Path) -> None:
         with socket.create_server((LOOPBACK, 0)) as free:
             self.port = free.getsockname()[1]
-        self.endpoint = Endpoint(f"http://{LOOPBACK}:{self.port}/v1", secrets.token_urlsafe())
+        self.endpoint = LocalEndpoint(f"http://{LOOPBACK}:{self.port}/v1", secrets.token_urlsafe())
         command: list[object] = [installed(LLAMA) / "llama-server", "--model", weights]
         command += ["--host", LOOPBACK, "--port", self.port, "--jinja", "--no-webui"]
         # llama.cpp reads any of its options from LLAMA_ARG_*, so operators can tune it.

@@ -20,7 +20,7 @@ WHAT_TO_SET = (
 )
 
 
-class Endpoint(NamedTuple):
+class LocalEndpoint(NamedTuple):
     """A llama.cpp server. It speaks OpenAI's Chat Completions at `base_url`, which ends in /v1."""
 
     base_url: str
@@ -38,7 +38,7 @@ def configured_models() -> list[str]:
     return [name for name in named if name] or by_key or [EMBEDDED_DEFAULT]
 
 
-def local_endpoint(home: Home, name: str) -> Endpoint:
+def local_endpoint(home: Home, name: str) -> LocalEndpoint:
     """Where the model named after `local:` is served. It reads one small file."""
     try:
         status = json.loads(status_file(home, name).read_text())
@@ -46,10 +46,10 @@ def local_endpoint(home: Home, name: str) -> Endpoint:
         raise ModelNotReady(f"Only `toolcrib up` serves local models. {WHAT_TO_SET}") from None
     if isinstance(status, str):
         raise ModelNotReady(status)
-    return Endpoint(*status)
+    return LocalEndpoint(*status)
 
 
-def publish(home: Home, name: str, status: Endpoint | str) -> None:
+def publish(home: Home, name: str, status: LocalEndpoint | str) -> None:
     """Tell the web workers where the model is, or why it isn't there."""
     write_private(status_file(home, name), json.dumps(status))
 

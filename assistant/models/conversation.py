@@ -107,7 +107,7 @@ class Message(models.Model):
     context = models.TextField(blank=True, help_text="The date and time zone, for the model.")
     reasoning = models.TextField(blank=True)
     native = ExactJSONField(default=dict, help_text="What only its own provider needs back.")
-    taken_on_by = models.UUIDField(
+    continued_by = models.UUIDField(
         null=True, help_text="For a reply whose calls waited: the turn that went on from it."
     )
 

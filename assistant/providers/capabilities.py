@@ -24,7 +24,7 @@ class ModelInfo(NamedTuple):
     takes_media: bool  # Images and PDFs.
 
 
-class Listing(NamedTuple):
+class PriceListEntry(NamedTuple):
     context_tokens: int | None = None
     price: Callable[[Usage], Decimal] | None = None
 
@@ -37,14 +37,14 @@ def model_info(model: str) -> ModelInfo:
     stated = settings.LLAMA_ARG_CTX_SIZE if is_local else settings.TOOLCRIB_CONTEXT_TOKENS
     return ModelInfo(
         max_tools=ANTHROPIC_MAX_TOOLS if model.startswith("anthropic:") else OPENAI_MAX_TOOLS,
-        context_tokens=stated or _listing(model).context_tokens or UNKNOWN_CONTEXT_TOKENS,
+        context_tokens=stated or _price_list_entry(model).context_tokens or UNKNOWN_CONTEXT_TOKENS,
         takes_media=not is_text_only,
     )
 
 
 def cost_of(model: str, usage: Usage) -> Decimal | None:
     """In US dollars at list prices. None if the model has no known price."""
-    price = _listing(model).price
+    price = _price_list_entry(model).price
     return price(usage) if price else None
 
 
@@ -60,14 +60,14 @@ def model_problem(model: str) -> str:
 def load_prices() -> None:
     """The price list takes half a second to import, so a worker calls this as it starts."""
     for model in settings.TOOLCRIB_MODELS:
-        _listing(model)
+        _price_list_entry(model)
 
 
 @cache
-def _listing(model: str) -> Listing:
+def _price_list_entry(model: str) -> PriceListEntry:
     kind, _, name = model.partition(":")
     if kind == "local":
-        return Listing(price=lambda usage: Decimal(0))
+        return PriceListEntry(price=lambda usage: Decimal(0))
     import genai_prices
 
     # A host that the list doesn't know is taken for a gateway, which charges the maker's price.
@@ -79,7 +79,7 @@ def _listing(model: str) -> Listing:
             continue
     else:
         logger.info("No price is known for %s, so its turns will show no cost.", model)
-        return Listing()
+        return PriceListEntry()
 
     def price(usage: Usage) -> Decimal:
         cached = usage.cached_tokens + usage.cache_write_tokens
@@ -91,4 +91,4 @@ def _listing(model: str) -> Listing:
         )
         return found.model.calc_price(counts, found.provider).total_price
 
-    return Listing(found.model.context_window, price)
+    return PriceListEntry(found.model.context_window, price)

@@ -56,7 +56,7 @@ async def stream_reply(prompt: Prompt, reply: Reply) -> None:
         if not reply.has_begun and reply.usage.is_estimate:
             reply.usage = Usage()  # Providers don't bill a request that they failed to start.
         cause, wait = "" if reply.has_begun else attempt.amend(failure), 0.0
-        may_retry = failure.is_passing and retries < settings.TOOLCRIB_PROVIDER_RETRIES
+        may_retry = failure.is_transient and retries < settings.TOOLCRIB_PROVIDER_RETRIES
         if not cause and may_retry and not reply.has_begun:
             cause, wait = "passing", _wait(failure, retries)
             retries += 1
@@ -78,8 +78,8 @@ async def _encoded(wire: Wire, attempt: Attempt) -> tuple[bytes, int]:
     prompt = attempt.prompt
 
     def encode() -> tuple[bytes, int]:
-        body, binding = wire.request(prompt, attempt.extras)
-        return dumps({"model": prompt.model.partition(":")[2], "stream": True} | body), binding
+        body, checksum = wire.request(prompt, attempt.extras)
+        return dumps({"model": prompt.model.partition(":")[2], "stream": True} | body), checksum
 
     is_long = len(prompt.messages) > MAX_MESSAGES_ON_LOOP
     if is_long or any(file.data for file in files_in(prompt.messages)):
@@ -89,8 +89,8 @@ async def _encoded(wire: Wire, attempt: Attempt) -> tuple[bytes, int]:
 
 async def _try(endpoint: Endpoint, wire: Wire, attempt: Attempt, reply: Reply) -> Failure | None:
     model = attempt.prompt.model
-    body, binding = await _encoded(wire, attempt)
-    reply.native = {"model": model, "binding": binding, "ids": []}
+    body, checksum = await _encoded(wire, attempt)
+    reply.native = {"model": model, "binding": checksum, "ids": []}
     url, proxy = route(endpoint.base_url, wire.PATH)
     stall, total = settings.TOOLCRIB_STALL_SECONDS, settings.TOOLCRIB_MAX_REPLY_SECONDS
     try:
@@ -150,7 +150,7 @@ async def _refusal(response: aiohttp.ClientResponse) -> Failure:
     failure = failure_from(error_body(body) or f"HTTP {response.status}", status=response.status)
     failure.retry_after = _retry_after(response.headers)
     if advice := response.headers.get("x-should-retry"):
-        failure.is_passing = advice == "true"
+        failure.is_transient = advice == "true"
     return failure
 
 

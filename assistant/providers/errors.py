@@ -41,7 +41,7 @@ class Failure(Exception):
         self.detail = detail
         self.status = status
         self.param = param  # The request field that the provider blames.
-        self.is_passing = status in (408, 409, 429) or status >= 500
+        self.is_transient = status in (408, 409, 429) or status >= 500
         self.retry_after: float | None = None
 
     def explained(self, *, secrets: Iterable[str]) -> str:

@@ -19,7 +19,7 @@ Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
 
 
-class TooLarge(Exception):
+class RequestTooLarge(Exception):
     pass
 
 
@@ -28,7 +28,7 @@ async def application(scope: dict[str, Any], receive: Receive, send: Send) -> No
         return await _lifespan(receive, send)
     try:
         await django_application(scope, _capped(scope, receive), send)
-    except TooLarge:
+    except RequestTooLarge:
         limit = settings.TOOLCRIB_MAX_REQUEST_MB
         headers = [(b"content-type", b"application/json")]
         await send({"type": "http.response.start", "status": 413, "headers": headers})
@@ -40,14 +40,14 @@ def _capped(scope: dict[str, Any], receive: Receive) -> Receive:
     """Django would write a body of any size to disk before it looked at who sent it."""
     room = settings.TOOLCRIB_MAX_REQUEST_MB * 2**20
     if int(dict(scope["headers"]).get(b"content-length", 0)) > room:
-        raise TooLarge
+        raise RequestTooLarge
 
     async def receive_within_cap() -> Message:
         nonlocal room
         message = await receive()
         room -= len(message.get("body", b""))
         if room < 0:
-            raise TooLarge
+            raise RequestTooLarge
         return message
 
     return receive_within_cap
@@ -56,7 +56,7 @@ def _capped(scope: dict[str, Any], receive: Receive) -> Receive:
 async def _lifespan(receive: Receive, send: Send) -> None:
     from assistant.providers import client
     from assistant.providers.capabilities import load_prices
-    from assistant.turns.runner import worker
+    from assistant.turns.runner import runner
     from selection.offer import warm_up
     from tools.sources import mcp
 
@@ -64,10 +64,10 @@ async def _lifespan(receive: Receive, send: Send) -> None:
     import_module(settings.ROOT_URLCONF)  # Now, rather than during the first request.
     load_prices()
     await warm_up()
-    worker.start()
+    runner.start()
     await send({"type": "lifespan.startup.complete"})
     await receive()
-    await worker.stop()
+    await runner.stop()
     await client.close()
     await mcp.close()
     await send({"type": "lifespan.shutdown.complete"})

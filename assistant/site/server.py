@@ -12,7 +12,7 @@ from django.conf import settings
 from assistant.site.asgi import application
 
 
-class Server(uvicorn.Server):
+class DrainingServer(uvicorn.Server):
     def __init__(self) -> None:
         self.drain_seconds = math.ceil(settings.TOOLCRIB_DRAIN_SECONDS)
         config = uvicorn.Config(
@@ -37,7 +37,7 @@ class Server(uvicorn.Server):
         super().handle_exit(sig, frame)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        from assistant.turns.runner import worker  # Its models need Django to be set up.
+        from assistant.turns.runner import runner  # Its models need Django to be set up.
 
-        worker.drain()  # The lifespan hears of the shutdown only once every stream has ended.
+        runner.drain()  # The lifespan hears of the shutdown only once every stream has ended.
         await super().shutdown(sockets)

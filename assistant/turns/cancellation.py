@@ -4,30 +4,30 @@ from contextlib import asynccontextmanager
 
 
 class Stopped(Exception):
-    """The turn's brake was pulled."""
+    """The turn was cancelled."""
 
 
-class Brake:
+class Cancellation:
     """Stops a turn, but only where that is safe: never halfway through storing something."""
 
     def __init__(self) -> None:
-        self.pulled = False
+        self.requested = False
         self.error = ""  # Empty when it is the user who stops the turn.
         self._scopes: set[asyncio.Timeout] = set()
 
-    def pull(self, error: str = "") -> None:
-        if not self.pulled:
-            self.pulled, self.error = True, error
+    def request(self, error: str = "") -> None:
+        if not self.requested:
+            self.requested, self.error = True, error
             for scope in self._scopes:
                 scope.reschedule(0)
 
     def check(self) -> None:
-        if self.pulled:
+        if self.requested:
             raise Stopped
 
     @asynccontextmanager
-    async def applies(self, when: bool = True) -> AsyncIterator[None]:
-        """Inside this block, pulling the brake cancels what is awaited and raises `Stopped`."""
+    async def interruptible(self, when: bool = True) -> AsyncIterator[None]:
+        """Inside this block, a request cancels what is awaited and raises `Stopped`."""
         try:
             async with asyncio.timeout(None) as scope:
                 if when:

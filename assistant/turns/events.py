@@ -24,21 +24,21 @@ _DECISION = {
 }
 
 
-def run_started(thread: UUID | str, turn: Turn) -> Event:
-    return {"type": "RUN_STARTED", "threadId": thread, "runId": turn.pk}
+def run_started(thread_id: UUID | str, turn: Turn) -> Event:
+    return {"type": "RUN_STARTED", "threadId": thread_id, "runId": turn.pk}
 
 
 def run_failed(message: str) -> Event:
     return {"type": "RUN_ERROR", "message": message}
 
 
-def run_ended(thread: UUID | str, turn: Turn, waiting: Sequence[Call]) -> Event:
+def run_ended(thread_id: UUID | str, turn: Turn, waiting: Sequence[Call]) -> Event:
     if turn.state == Turn.State.FAILED:
         return run_failed(turn.error)
     outcome: Event = {"type": "cancelled" if turn.state == Turn.State.CANCELLED else "success"}
     if waiting:
         outcome = {"type": "interrupt", "interrupts": [_interrupt(call) for call in waiting]}
-    return {"type": "RUN_FINISHED", "threadId": thread, "runId": turn.pk, "outcome": outcome}
+    return {"type": "RUN_FINISHED", "threadId": thread_id, "runId": turn.pk, "outcome": outcome}
 
 
 def custom(name: str, value: object) -> Event:
@@ -64,7 +64,7 @@ def snapshot(conversation: Conversation) -> Event:
     return {"type": "MESSAGES_SNAPSHOT", "messages": messages}
 
 
-class Narrator:
+class ReplyEvents:
     """Tells one reply as it is written, and closes whatever it opened."""
 
     def __init__(

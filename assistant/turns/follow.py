@@ -9,7 +9,7 @@ from redis import RedisError
 
 from assistant.models import Conversation, Turn
 from assistant.turns import events, recovery, store
-from assistant.turns.runner import RELAY_SECONDS, worker
+from assistant.turns.runner import RELAY_SECONDS, runner
 from assistant.turns.stream.feed import HEARTBEAT, frame
 from assistant.turns.stream.relay import Heard
 from tools import db
@@ -20,15 +20,15 @@ POLL_SECONDS = 1.0
 
 
 async def follow(turn: Turn, *, after: int) -> AsyncIterator[bytes]:
-    live = worker.turns.get(turn.pk)
+    here = runner.turns.get(turn.pk)
     try:
-        async for frames in live.feed.follow(after) if live else _from_afar(turn, after):
+        async for frames in here.feed.follow(after) if here else _from_elsewhere(turn, after):
             yield frames
     except db.UNREACHABLE:
         yield frame(events.run_failed(events.NO_DATABASE))
 
 
-async def _from_afar(turn: Turn, after: int) -> AsyncIterator[bytes]:
+async def _from_elsewhere(turn: Turn, after: int) -> AsyncIterator[bytes]:
     running = turn.state == Turn.State.RUNNING
     while True:
         # The last frames reach Redis a moment after the turn has ended in Postgres.
@@ -40,16 +40,16 @@ async def _from_afar(turn: Turn, after: int) -> AsyncIterator[bytes]:
         if not heard.frames:
             if not running:
                 break
-            running = not await db.persist(recovery.reclaim, turn)
+            running = not await db.run_with_retries(recovery.reclaim, turn)
     logger.info("The live events of turn %s are gone; sending what is stored", turn.pk)
-    yield await db.persist(_stored_ending, turn, from_start=after == 0)
+    yield await db.run_with_retries(_stored_ending, turn, from_start=after == 0)
 
 
 async def _listen(turn: Turn, after: int, *, seconds: float) -> Heard:
     """Takes `seconds` to hear nothing, whatever the reason."""
     deadline = time.monotonic() + seconds
     try:
-        heard = await worker.relay.listen(turn.pk, after=after, seconds=seconds)
+        heard = await runner.relay.listen(turn.pk, after=after, seconds=seconds)
     except RedisError:
         heard = Heard([], ended=False)
     if not heard.frames and not heard.ended:

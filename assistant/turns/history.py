@@ -35,7 +35,7 @@ def load_history(conversation: Conversation) -> History:
     calls: dict[UUID, list[PastCall]] = defaultdict(list)
     if len(rows) > 1:
         fields = ("reply", "id", "name", "written", "result", "state", "edited", "arguments")
-        stored = Call.objects.filter(thread=conversation.pk).order_by("position")
+        stored = Call.objects.filter(conversation_id=conversation.pk).order_by("position")
         for call in stored.values_list(*fields, named=True):
             calls[call.reply].append(past_call(call))
     return [

@@ -15,10 +15,10 @@ from assistant.providers.context import fit
 from assistant.providers.prompt import AssistantMessage, Prompt
 from assistant.providers.reply import ProviderError, Reply, Stop
 from assistant.turns import events, store
-from assistant.turns.cancellation import Brake, Stopped
+from assistant.turns.cancellation import Cancellation, Stopped
 from assistant.turns.history import History, dialogue_of, load_history, past_call, system_prompt
-from assistant.turns.offered_tools import FINDER, Toolbox
-from assistant.turns.start import Opened
+from assistant.turns.offered_tools import FINDER, OfferedTools
+from assistant.turns.start import AcceptedTurn
 from assistant.turns.stream.feed import Feed
 from assistant.turns.usage import count_round, milliseconds
 from tools import db
@@ -38,27 +38,31 @@ _BUG = "Something went wrong on the server. Your message is kept; retry, or tell
 
 
 class TurnLoop:
-    def __init__(self, opened: Opened, *, feed: Feed, brake: Brake) -> None:
-        self.opened, self.feed, self.brake = opened, feed, brake
-        self.user, self.conversation, self.turn = opened.user, opened.conversation, opened.turn
-        self.toolbox = Toolbox(self.conversation)
+    def __init__(self, accepted: AcceptedTurn, *, feed: Feed, cancellation: Cancellation) -> None:
+        self.accepted, self.feed, self.cancellation = accepted, feed, cancellation
+        self.user, self.conversation, self.turn = (
+            accepted.user,
+            accepted.conversation,
+            accepted.turn,
+        )
+        self.offer = OfferedTools(self.conversation)
         self.system = ""
-        self.history: History = [*opened.history]
-        self.may_wait = bool(opened.decided)  # Whether calls may be waiting when the turn ends.
+        self.history: History = [*accepted.history]
+        self.may_wait = bool(accepted.decided)  # Whether calls may be waiting when the turn ends.
         self.shown_open: set[UUID] = set()  # Calls whose result the client has yet to hear.
 
     async def run(self) -> None:
         """Whatever happens, the stream ends with RUN_FINISHED or RUN_ERROR."""
-        started, thread = time.monotonic(), self.opened.thread or self.conversation.pk
-        self.feed.emit(events.run_started(thread, self.turn))
+        started, thread_id = time.monotonic(), self.accepted.client_thread or self.conversation.pk
+        self.feed.emit(events.run_started(thread_id, self.turn))
         ending = events.run_failed(_BUG)
         try:
             state, error = await self._attempt()
             self.turn.total_ms = milliseconds(started)
-            closed, waiting = await db.persist(self._close, state, error)
+            closed, waiting = await db.run_with_retries(self._close, state, error)
             self._tell(closed)
             self.feed.emit(events.custom("usage", public_turn(self.turn)))
-            ending = events.run_ended(thread, self.turn, waiting)
+            ending = events.run_ended(thread_id, self.turn, waiting)
         except db.UNREACHABLE:
             # Its lease will run out, and whoever reclaims it finds in Redis what was said.
             logger.warning("Postgres stayed unreachable, so the turn is left to be reclaimed")
@@ -70,9 +74,12 @@ class TurnLoop:
         try:
             if await self._begin():
                 while await self._round():
-                    self.toolbox.permitted = await db.persist(permitted_tools, self.user)
+                    self.offer.permitted = await db.run_with_retries(permitted_tools, self.user)
         except (Stopped, store.Lost):
-            return Turn.State.FAILED if self.brake.error else Turn.State.CANCELLED, self.brake.error
+            return (
+                Turn.State.FAILED if self.cancellation.error else Turn.State.CANCELLED,
+                self.cancellation.error,
+            )
         except ProviderError as error:
             return Turn.State.FAILED, str(error)
         except db.UNREACHABLE:
@@ -83,30 +90,30 @@ class TurnLoop:
         return Turn.State.FINISHED, ""
 
     async def _begin(self) -> bool:
-        """Get ready for the first round. False if it is for another turn to take the model on."""
-        if decided := self.opened.decided:
-            await self._run_calls(decided, self.opened.tickets)
-            self.brake.check()
-            if not await db.persist(store.take_on, self.turn, decided[0]):
+        """Prepare the first round. Return False if another turn continues the conversation."""
+        if decided := self.accepted.decided:
+            await self._run_calls(decided, self.accepted.tickets)
+            self.cancellation.check()
+            if not await db.run_with_retries(store.claim_continuation, self.turn, decided[0]):
                 return False
-        await db.persist(self._load)
+        await db.run_with_retries(self._load)
         if not decided:
-            self.turn.selection = card = await self.toolbox.select(dialogue_of(self.history))
+            self.turn.selection = card = await self.offer.select(dialogue_of(self.history))
             self.turn.selection_ms = card["milliseconds"]
             self.feed.emit(events.custom("selection", card))
         return True
 
     def _load(self) -> None:
-        self.toolbox.permitted = permitted_tools(self.user)
+        self.offer.permitted = permitted_tools(self.user)
         self.system = system_prompt()
         if self.turn.rounds or not self.history:
             self.history = load_history(self.conversation)
-        if self.opened.decided:
-            self.toolbox.keep(store.last_card(self.conversation))
+        if self.accepted.decided:
+            self.offer.keep(store.last_card(self.conversation))
 
     async def _round(self) -> bool:
         """One reply, and the calls in it. True if the model is to go on."""
-        warmer = Warmer(user=self.user, permitted=self.toolbox.permitted)
+        warmer = Warmer(user=self.user, permitted=self.offer.permitted)
         try:
             reply, (calls, tickets) = await self._ask(warmer)
             gated = any(call.state == Call.State.WAITING for call in calls)
@@ -115,7 +122,7 @@ class TurnLoop:
         finally:
             wasted = await warmer.close()
             self.turn.tool_cost += wasted
-        self.brake.check()
+        self.cancellation.check()
         if reply.stop in _NOTICES:
             self._notice(_NOTICES[reply.stop])
             return False
@@ -125,9 +132,9 @@ class TurnLoop:
             self._notice(f"The model was stopped after {self.turn.rounds} rounds. Ask it to go on.")
             return False
         if gated:
-            if not await db.persist(store.take_on, self.turn, calls[0]):
+            if not await db.run_with_retries(store.claim_continuation, self.turn, calls[0]):
                 return False
-            await db.persist(self._load)  # Other turns gave some of the results.
+            await db.run_with_retries(self._load)  # Other turns gave some of the results.
         else:
             past = [past_call(call) for call in calls]
             self.history.append(AssistantMessage(reply.text, reply.reasoning, past, reply.native))
@@ -136,35 +143,35 @@ class TurnLoop:
     async def _ask(self, warmer: Warmer) -> tuple[Reply, dispatch.Admitted]:
         """Stream one reply, and store it however it ends. Only then can a call get a ticket."""
         conversation, turn, id = self.conversation, self.turn, uuid4()
-        narrator = events.Narrator(id, emit=self.feed.emit, watch=warmer.watch)
-        reply, prompt, asked_at = Reply(narrator), self._prompt(), time.monotonic()
+        reply_events = events.ReplyEvents(id, emit=self.feed.emit, watch=warmer.watch)
+        reply, prompt, asked_at = Reply(reply_events), self._prompt(), time.monotonic()
         failure: Exception | None = None
         try:
-            async with self.brake.applies():
+            async with self.cancellation.interruptible():
                 await stream_reply(prompt, reply)
         except Exception as error:
             failure, reply.stop = error, Stop.FAILED
-        narrator.close()
+        reply_events.close()
         for notice in reply.notices:
             self._notice(notice)
-        count_round(turn, reply, asked_at=asked_at, first_output_at=narrator.first_output_at)
-        if failure and not narrator.first_output_at:
+        count_round(turn, reply, asked_at=asked_at, first_output_at=reply_events.first_output_at)
+        if failure and not reply_events.first_output_at:
             raise failure
         origin = dispatch.Origin(
             self.user, conversation.pk, id, turn.pk, conversation.has_attachments
         )
-        admitted = await db.persist(
-            store.store_reply, turn, reply, origin=origin, toolbox=self.toolbox, halt=self._halt()
+        admitted = await db.run_with_retries(
+            store.store_reply, turn, reply, origin=origin, offer=self.offer, halt=self._halt()
         )
         if turn.cancel_requested:
-            self.brake.pull()
+            self.cancellation.request()
         if failure:
             self._tell(admitted.calls)
             raise failure
         return reply, admitted
 
     def _prompt(self) -> Prompt:
-        tools, key = self.toolbox.specs(), str(self.conversation.pk)
+        tools, key = self.offer.specs(), str(self.conversation.pk)
         prompt, left_out = fit(Prompt(self.turn.model, self.system, tools, self.history, key))
         if left_out:
             self._notice(left_out)
@@ -172,8 +179,8 @@ class TurnLoop:
 
     def _halt(self) -> str:
         """Why no call of the reply that just ended may run, if there is a reason."""
-        if self.brake.pulled:
-            return self.brake.error or store.STOPPED
+        if self.cancellation.requested:
+            return self.cancellation.error or store.STOPPED
         if self.turn.rounds >= settings.TOOLCRIB_MAX_ROUNDS:
             return f"The turn reached its limit of {self.turn.rounds} rounds."
         return ""
@@ -198,18 +205,18 @@ class TurnLoop:
     def _answer(self, ticket: dispatch.Ticket, warmer: Warmer | None) -> Awaitable[Result] | None:
         """A result that comes from somewhere other than a fresh call to the tool's source."""
         if ticket.finished.tool is FINDER:
-            return self.toolbox.find(ticket.finished.arguments["query"])
+            return self.offer.find(ticket.finished.arguments["query"])
         return warmer.take(ticket.finished) if warmer else None
 
     async def _run_call(self, ticket: dispatch.Ticket, answer: Awaitable[Result] | None) -> None:
         try:
             # A write is left to finish, so that its outcome is known.
-            async with self.brake.applies(ticket.call.read_only):
+            async with self.cancellation.interruptible(ticket.call.read_only):
                 result = await dispatch.run(ticket, answer=answer)
         except Stopped:
             result = Result(Call.State.CANCELLED, self._halt())
         self.turn.tool_cost += result.price
-        await db.persist(dispatch.record, ticket.call, result)
+        await db.run_with_retries(dispatch.record, ticket.call, result)
         self._tell([ticket.call])
 
     def _close(self, state: Turn.State, error: str) -> tuple[list[Call], list[Call]]:

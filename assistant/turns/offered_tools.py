@@ -18,7 +18,7 @@ from tools.schemas.spec import ToolSpec
 FINDER = Tool(name=FIND_TOOLS.name, input_schema=FIND_TOOLS.schema, read_only=True)
 
 
-class Toolbox:
+class OfferedTools:
     built_in = {FINDER.name: FINDER}
 
     def __init__(self, conversation: Conversation) -> None:
@@ -45,20 +45,20 @@ class Toolbox:
     async def select(self, dialogue: Sequence[Utterance]) -> dict[str, Any]:
         """Choose the tools for a new message, and return the selection card."""
         started = time.monotonic()
-        offer = await select_tools(
+        chosen = await select_tools(
             permitted=self.permitted, dialogue=dialogue, previous=self.offered, max_tools=self._room
         )
-        self.offered, self.rank_of = [tool.name for tool in offer.tools], offer.rank_of
+        self.offered, self.rank_of = [tool.name for tool in chosen.tools], chosen.rank_of
         return {
             "tools_on": self.permitted.tools_on,
-            "mode": offer.mode,
-            "fallback": offer.fallback,
-            "sent": len(offer.tools),
+            "mode": chosen.mode,
+            "fallback": chosen.fallback,
+            "sent": len(chosen.tools),
             "permitted": len(self.permitted.tools),
             "tokens_sent": sum(spec.tokens for spec in self.specs()),
             "tokens_unfiltered": self.permitted.tokens,
             "milliseconds": round((time.monotonic() - started) * 1000, 1),
-            "ranks": [ranked._asdict() for ranked in offer.ranks],
+            "ranks": [ranked._asdict() for ranked in chosen.ranks],
         }
 
     def keep(self, card: dict[str, Any] | None) -> None:
@@ -74,5 +74,5 @@ class Toolbox:
         self.offered = [*(name for name in self.offered if name not in names), *names][
             -self._room :
         ]
-        await db.persist(self.save)  # The next round may belong to another turn.
+        await db.run_with_retries(self.save)  # The next round may belong to another turn.
         return Result(Call.State.DONE, f"You can now call: {', '.join(names)}.")

@@ -14,9 +14,9 @@ from redis import RedisError
 
 from assistant.operations.logs import turn_id
 from assistant.turns import store
-from assistant.turns.cancellation import Brake
+from assistant.turns.cancellation import Cancellation
 from assistant.turns.loop import TurnLoop
-from assistant.turns.start import Opened
+from assistant.turns.start import AcceptedTurn
 from assistant.turns.stream.feed import Feed
 from assistant.turns.stream.relay import Relay
 from tools import db
@@ -29,14 +29,14 @@ HEARTBEAT_SECONDS = 10
 RESTARTED = "The server was restarted during this turn."
 
 
-class Live(NamedTuple):
+class RunningTurn(NamedTuple):
     feed: Feed
-    brake: Brake
+    cancellation: Cancellation
 
 
-class Worker:
+class TurnRunner:
     def __init__(self) -> None:
-        self.turns: dict[UUID, Live] = {}  # Until Redis has their last frame.
+        self.turns: dict[UUID, RunningTurn] = {}  # Until Redis has their last frame.
         self._tasks: set[asyncio.Task[None]] = set()
         self._draining: asyncio.Task[None] | None = None
 
@@ -52,17 +52,19 @@ class Worker:
             ]
         ]
 
-    def launch(self, opened: Opened) -> Feed:
+    def launch(self, accepted: AcceptedTurn) -> Feed:
         """From a request's thread. The turn runs whether or not anyone reads its feed."""
-        live = Live(Feed(), Brake())
+        running = RunningTurn(Feed(), Cancellation())
         # A fresh context, so that the turn holds on to nothing of the request.
-        self._loop.call_soon_threadsafe(self._spawn, opened, live, context=contextvars.Context())
-        return live.feed
+        self._loop.call_soon_threadsafe(
+            self._spawn, accepted, running, context=contextvars.Context()
+        )
+        return running.feed
 
     def cancel(self, turn: UUID) -> None:
         """From a request's thread. A turn on another worker notices its flag in Postgres."""
-        if live := self.turns.get(turn):
-            self._loop.call_soon_threadsafe(live.brake.pull)
+        if running := self.turns.get(turn):
+            self._loop.call_soon_threadsafe(running.cancellation.request)
 
     def drain(self) -> asyncio.Task[None]:
         """Start the countdown to stopping, unless it has been started."""
@@ -81,8 +83,8 @@ class Worker:
     async def _finish_turns(self) -> None:
         """Let the turns finish. Then stop those that are left, so that they are stored."""
         await self._idle(seconds=settings.TOOLCRIB_DRAIN_SECONDS)
-        for live in self.turns.values():
-            live.brake.pull(RESTARTED)
+        for running in self.turns.values():
+            running.cancellation.request(RESTARTED)
         await self._idle(seconds=3)
 
     async def _idle(self, *, seconds: float) -> None:
@@ -91,15 +93,17 @@ class Worker:
                 while self._tasks:
                     await asyncio.wait(self._tasks)
 
-    def _spawn(self, opened: Opened, live: Live) -> None:
-        turn_id.set(str(opened.turn.pk))
-        self.turns[opened.turn.pk] = live
-        task = asyncio.create_task(TurnLoop(opened, feed=live.feed, brake=live.brake).run())
+    def _spawn(self, accepted: AcceptedTurn, running: RunningTurn) -> None:
+        turn_id.set(str(accepted.turn.pk))
+        self.turns[accepted.turn.pk] = running
+        task = asyncio.create_task(
+            TurnLoop(accepted, feed=running.feed, cancellation=running.cancellation).run()
+        )
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
     def _running(self) -> list[UUID]:
-        return [turn for turn, live in self.turns.items() if not live.feed.closed]
+        return [turn for turn, running in self.turns.items() if not running.feed.closed]
 
     async def _every(self, seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
         while True:
@@ -108,7 +112,7 @@ class Worker:
                 await asyncio.sleep(1)
 
     async def _relay_frames(self) -> None:
-        feeds = {turn: live.feed for turn, live in self.turns.items()}
+        feeds = {turn: running.feed for turn, running in self.turns.items()}
         ended = [turn for turn, feed in feeds.items() if feed.closed]
         try:
             await self.relay.send(feeds)
@@ -125,8 +129,8 @@ class Worker:
         await db.run(store.renew_leases, self._running())
 
     async def _send_heartbeats(self) -> None:
-        for live in self.turns.values():
-            live.feed.wake()
+        for running in self.turns.values():
+            running.feed.wake()
 
 
 async def _tolerate(chore: Callable[[], Awaitable[None]]) -> bool:
@@ -141,4 +145,4 @@ async def _tolerate(chore: Callable[[], Awaitable[None]]) -> bool:
     return False
 
 
-worker = Worker()
+runner = TurnRunner()

@@ -34,7 +34,7 @@ TITLE_CHARACTERS = 60
 
 
 @dataclass(frozen=True)
-class Opened:
+class AcceptedTurn:
     """A turn that is stored and has yet to run."""
 
     user: User
@@ -43,7 +43,7 @@ class Opened:
     decided: Sequence[Call] = ()
     tickets: Sequence[dispatch.Ticket] = ()
     history: Sequence[UserMessage] = ()  # If all of it is known without asking Postgres.
-    thread: str = ""  # What an AG-UI client calls the conversation.
+    client_thread: str = ""  # What an AG-UI client calls the conversation.
 
 
 class Decision(NamedTuple):
@@ -71,7 +71,7 @@ def send_message(
     client_thread: str = "",
     model: str = "",
     files: Sequence["UploadedFile[bytes]"] = (),
-) -> Opened:
+) -> AcceptedTurn:
     """Add a message to the conversation, or start a conversation with it."""
     model = _choose_model(model, conversation)
     if files:
@@ -79,7 +79,7 @@ def send_message(
     uploads = read_uploads(files, model=model)
     with exclusively(user) as now:
         if conversation is None and client_thread:
-            conversation = access.find_thread(user, client_thread)
+            conversation = access.find_by_client_thread(user, client_thread)
         if is_new := conversation is None:
             check_quotas(user)
             conversation = Conversation(
@@ -103,22 +103,22 @@ def send_message(
         if uploads:
             store_uploads(uploads, message=Message.objects.get(id=message.id))
     only_message = [UserMessage(text, message.context)] if is_new and not uploads else []
-    return Opened(user, conversation, turn, history=only_message)
+    return AcceptedTurn(user, conversation, turn, history=only_message)
 
 
-def retry(*, user: User, conversation: Conversation, model: str = "") -> Opened:
+def retry(*, user: User, conversation: Conversation, model: str = "") -> AcceptedTurn:
     """Ask again for the last answer. Calls stay in the history, so none is run a second time."""
     with exclusively(user) as now:
         conversation = _take_over(user, conversation, model=_choose_model(model, conversation))
         last = conversation.messages.latest("number")
-        its_calls = Call.objects.filter(thread=conversation.pk, reply=last.id)
+        its_calls = Call.objects.filter(conversation_id=conversation.pk, reply=last.id)
         if last.role == Message.Role.ASSISTANT and not its_calls.exists():
             last.delete()
         rows.insert(turn := _new_turn(user, conversation, now))
-    return Opened(user, conversation, turn)
+    return AcceptedTurn(user, conversation, turn)
 
 
-def decide(*, user: User, decisions: Sequence[Decision]) -> Opened:
+def decide(*, user: User, decisions: Sequence[Decision]) -> AcceptedTurn:
     """Approve or decline waiting calls: all of these decisions, or none."""
     with exclusively(user) as now:
         conversation, calls = access.access_approvals(user, [d.approval for d in decisions])
@@ -126,7 +126,7 @@ def decide(*, user: User, decisions: Sequence[Decision]) -> Opened:
         _touch(conversation, model=_choose_model("", conversation))
         rows.insert(turn := _new_turn(user, conversation, now))
         tickets = [_apply(decision, calls[decision.approval], turn) for decision in decisions]
-    return Opened(user, conversation, turn, list(calls.values()), [t for t in tickets if t])
+    return AcceptedTurn(user, conversation, turn, list(calls.values()), [t for t in tickets if t])
 
 
 def _apply(decision: Decision, call: Call, turn: Turn) -> dispatch.Ticket | None:
@@ -150,7 +150,9 @@ def _take_over(
         if not recovery.reclaim(turn):
             raise Conflict("A turn is running in this conversation. Wait for it, or stop it.")
     check_quotas(user)
-    dispatch.withdraw(Call.objects.filter(thread=conversation.pk), why="The user moved on.")
+    dispatch.withdraw(
+        Call.objects.filter(conversation_id=conversation.pk), why="The user moved on."
+    )
     conversation.has_attachments |= attaches
     _touch(conversation, model=model)
     return conversation

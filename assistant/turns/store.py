@@ -16,7 +16,7 @@ from django.db.models.functions import Now
 
 from assistant.models import Conversation, Message, Turn
 from assistant.providers.reply import Reply, Stop
-from assistant.turns.offered_tools import Toolbox
+from assistant.turns.offered_tools import OfferedTools
 from assistant.turns.quotas import add_spend
 from tools import rows
 from tools.calls import dispatch
@@ -63,26 +63,28 @@ def to_be_stopped(turns: Collection[UUID]) -> set[UUID]:
 
 
 def store_reply(
-    turn: Turn, reply: Reply, *, origin: dispatch.Origin, toolbox: Toolbox, halt: str
+    turn: Turn, reply: Reply, *, origin: dispatch.Origin, offer: OfferedTools, halt: str
 ) -> dispatch.Admitted:
     """Store one round. If there is a reason to `halt`, or the reply is not whole, nothing runs."""
-    judged = _judge(reply, origin, toolbox, halt)  # It can be slow, so no lock is held yet.
+    judged = _judge(reply, origin, offer, halt)  # It can be slow, so no lock is held yet.
     with transaction.atomic():
         if not _save(turn, cancel_requested=False):
             if not _save(turn):
                 raise Lost
-            turn.cancel_requested, judged = True, _judge(reply, origin, toolbox, STOPPED)
+            turn.cancel_requested, judged = True, _judge(reply, origin, offer, STOPPED)
         rows.insert(message_of(origin, reply.text, reply.reasoning, reply.native), *judged.calls)
-        toolbox.save()
+        offer.save()
     return judged
 
 
-def _judge(reply: Reply, origin: dispatch.Origin, toolbox: Toolbox, halt: str) -> dispatch.Admitted:
+def _judge(
+    reply: Reply, origin: dispatch.Origin, offer: OfferedTools, halt: str
+) -> dispatch.Admitted:
     if not reply.drafts:
         return dispatch.Admitted([], [])
     if reply.stop is Stop.COMPLETE and not halt:
         return dispatch.judge(
-            reply.drafts, origin=origin, built_in=toolbox.built_in, rank_of=toolbox.rank_of
+            reply.drafts, origin=origin, built_in=offer.built_in, rank_of=offer.rank_of
         )
     state = Call.State.CANCELLED if halt else Call.State.CUT_OFF
     why = halt or _NOT_RUN[reply.stop]
@@ -92,21 +94,25 @@ def _judge(reply: Reply, origin: dispatch.Origin, toolbox: Toolbox, halt: str) -
 def message_of(
     origin: dispatch.Origin, text: str, reasoning: str, native: dict[str, Any]
 ) -> Message:
-    ids = {"id": origin.reply, "conversation_id": origin.thread, "turn_id": origin.turn}
+    ids = {"id": origin.reply, "conversation_id": origin.conversation_id, "turn_id": origin.turn}
     said = {"text": storable(text), "reasoning": storable(reasoning), "native": native}
     return Message(role=Message.Role.ASSISTANT, **ids, **said)
 
 
-def take_on(turn: Turn, call: Call) -> bool:
-    """Whether this turn is the one to go on from the call's reply.
+def claim_continuation(turn: Turn, call: Call) -> bool:
+    """Claim the right to ask the model again after the call's reply. True if this turn has it.
 
     Each turn records its results before it asks, so the last one finds no call open. If several
     do, the swap lets one through.
     """
-    if Call.objects.filter(thread=call.thread, reply=call.reply, state__in=Call.OPEN).exists():
+    if Call.objects.filter(
+        conversation_id=call.conversation_id, reply=call.reply, state__in=Call.OPEN
+    ).exists():
         return False
-    free = Message.objects.filter(Q(taken_on_by=None) | Q(taken_on_by=turn.pk), id=str(call.reply))
-    return bool(free.update(taken_on_by=turn.pk))
+    free = Message.objects.filter(
+        Q(continued_by=None) | Q(continued_by=turn.pk), id=str(call.reply)
+    )
+    return bool(free.update(continued_by=turn.pk))
 
 
 def last_card(conversation: Conversation) -> dict[str, Any] | None:
@@ -119,7 +125,9 @@ def closed_among(calls: Collection[UUID]) -> list[Call]:
 
 
 def waiting_calls(conversation: UUID | None) -> list[Call]:
-    return list(Call.objects.filter(thread=conversation, state="waiting").order_by("position"))
+    return list(
+        Call.objects.filter(conversation_id=conversation, state="waiting").order_by("position")
+    )
 
 
 @transaction.atomic
@@ -132,7 +140,7 @@ def close(turn: Turn, state: Turn.State, error: str = "") -> None:
         return
     add_spend(turn)
     if state != Turn.State.FINISHED:
-        calls = Call.objects.filter(thread=turn.conversation_id)
+        calls = Call.objects.filter(conversation_id=turn.conversation_id)
         dispatch.abandon(calls.filter(turn=turn.pk), why=error or STOPPED)
         if state == Turn.State.CANCELLED:
             dispatch.withdraw(calls, why=STOPPED)

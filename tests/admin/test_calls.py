@@ -43,7 +43,9 @@ def test_the_log_says_who_ran_what_who_approved_it_and_what_it_cost(root, shop):
 def test_search_finds_words_phrases_users_tools_and_ids(root, shop):
     ada = add_user(name="ada")
     mine = Call.objects.create(user=root.user, tool=shop[0], written='{"to": "Ada (C++)"}')
-    hers = Call.objects.create(user=ada, name="gone", result="Paid in full", thread=uuid.uuid4())
+    hers = Call.objects.create(
+        user=ada, name="gone", result="Paid in full", conversation_id=uuid.uuid4()
+    )
 
     for text, expected in {
         "ada": {mine, hers},
@@ -54,7 +56,7 @@ def test_search_finds_words_phrases_users_tools_and_ids(root, shop):
         "tool:gone": {hers},
         '"in full"': {hers},
         '"full in"': set(),
-        str(hers.thread): {hers},
+        str(hers.conversation_id): {hers},
     }.items():
         assert set(root.get(LIST, {"q": text}).context["cl"].result_list) == expected, text
 

@@ -2,7 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from assistant.turns.runner import worker
+from assistant.turns.runner import runner
 from tests.support.chat import eventually
 from tests.support.model import Script
 from tools import db
@@ -28,7 +28,7 @@ def test_a_dropped_stream_resumes_without_gap_or_repeat(alice, outsider, model):
 def test_an_ended_turn_replays_from_redis(alice, model):
     model.will_say(STORY)
     turn = alice.says("A story")
-    eventually(lambda: not worker.turns)
+    eventually(lambda: not runner.turns)
 
     assert alice.resumes(turn.id).events == turn.events
     assert alice.resumes(turn.id, after="7").events == turn.events[7:]

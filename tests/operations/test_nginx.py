@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from assistant.embedded.child import wait_until
-from assistant.turns.runner import worker
+from assistant.turns.runner import runner
 from tests.support.chat import Person
 from tests.support.cluster import free_port
 from tests.support.model import Script
@@ -61,8 +61,8 @@ def test_words_and_heartbeats_pass_through_while_the_model_is_still_writing(prox
     with behind_nginx.starts("Hi") as heard:
         heard.listen(until=lambda heard: heard.text == "Hello")
         assert model.streams_open == 1
-        for live in worker.turns.values():  # In place of waiting for the next heartbeat.
-            worker._loop.call_soon_threadsafe(live.feed.wake)
+        for running in runner.turns.values():  # In place of waiting for the next heartbeat.
+            runner._loop.call_soon_threadsafe(running.feed.wake)
         assert ": heartbeat" in heard.lines
 
         behind_nginx.cancels(heard.id)

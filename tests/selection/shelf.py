@@ -89,7 +89,7 @@ class Shelf:
             user=user,
             tool=Tool.objects.filter(name=name).first(),
             name=name,
-            thread=conversation.pk,
+            conversation_id=conversation.pk,
             turn=turn.pk,
             **{"state": Call.State.DONE} | fields,
         )

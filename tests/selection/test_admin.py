@@ -38,7 +38,7 @@ def test_a_miss_is_reported_and_one_click_makes_it_an_example(shelf, admin_clien
 
     assert Example.objects.get(tool__name="zorp").text == "Feed <b>the cat</b>"
     assert page.context["misses"] == []
-    forget_conversation(miss.thread)
+    forget_conversation(miss.conversation_id)
     assert not Example.objects.exists()
 
 

@@ -28,7 +28,7 @@ def test_successful_calls_teach_without_keeping_words_and_are_forgotten(shelf):
     assert Lesson.objects.count() == 3
     assert "Biscuit" not in str([list(m.objects.values()) for m in (Lesson, Example, Embedding)])
 
-    forget_conversation(calls[0].thread)
+    forget_conversation(calls[0].conversation_id)
     assert Lesson.objects.count() == 2
     Conversation.objects.all().delete()
     catch_up()
@@ -65,7 +65,7 @@ def test_learning_can_be_switched_off(shelf, settings):
 
 def test_a_disabled_tool_forgets_too(shelf):
     call = shelf.called("zorp", after=HUNGRY)
-    add_examples(requests=[(call.tool_id, HUNGRY)], thread=call.thread)
+    add_examples(requests=[(call.tool_id, HUNGRY)], conversation_id=call.conversation_id)
     catch_up()
     Tool.objects.update(enabled=False)
 

@@ -64,12 +64,12 @@ def web_server(django_db_setup, django_db_blocker):
 @pytest.fixture
 def site(web_server, transactional_db, model):
     """The live site's address. No turn outlives the test."""
-    from assistant.turns.runner import worker
+    from assistant.turns.runner import runner
 
     yield web_server
-    for turn in list(worker.turns):
-        worker.cancel(turn)
-    eventually(lambda: all(live.feed.closed for live in list(worker.turns.values())))
+    for turn in list(runner.turns):
+        runner.cancel(turn)
+    eventually(lambda: all(running.feed.closed for running in list(runner.turns.values())))
     redis.Redis.from_url(settings.REDIS_URL).flushall()
 
 

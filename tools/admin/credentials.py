@@ -12,7 +12,7 @@ from django.http import HttpRequest
 from django.views.decorators.debug import sensitive_variables
 
 from tools.credentials import shared
-from tools.credentials.vault import Unusable
+from tools.credentials.vault import UnusableSecret
 from tools.models import Credential, Source
 
 Kind = Credential.Kind
@@ -142,7 +142,7 @@ class CredentialInline(admin.StackedInline[Credential, Source]):
     def stored(self, credential: Credential) -> str:
         try:
             secrets = shared.read_secrets(credential)
-        except Unusable as error:
+        except UnusableSecret as error:
             return str(error)
         return ", ".join([*(["a secret"] if secrets.secret else []), *secrets.extras]) or "nothing"
 

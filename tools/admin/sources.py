@@ -52,11 +52,11 @@ class SourceForm(forms.ModelForm[Source]):
         return super().save(commit)
 
 
-class ServerForm(SourceForm):
+class ServerSettingsForm(SourceForm):
     stateless = forms.BooleanField(required=False, help_text="Users may share one session.")
 
 
-class CommandForm(ServerForm):
+class CommandSettingsForm(ServerSettingsForm):
     command = CommandField(widget=forms.TextInput({"class": "vLargeTextField"}))
 
 
@@ -99,7 +99,7 @@ class SourceAdmin(SourceAdding):
     ) -> Any:
         form = SourceForm
         if obj.kind == "mcp":
-            form = CommandForm if _is_command(obj) else ServerForm
+            form = CommandSettingsForm if _is_command(obj) else ServerSettingsForm
         return super().get_form(request, obj, change, **kwargs, form=form)
 
     def get_inlines(self, request: HttpRequest, source: Any) -> Any:

@@ -35,14 +35,14 @@ class Origin:
     """Where calls were made. The admin's "Try it" has only a user."""
 
     user: User
-    thread: UUID | None = None
+    conversation_id: UUID | None = None
     reply: UUID | None = None
     turn: UUID | None = None
     has_attachments: bool = False
 
 
 class Ticket(NamedTuple):
-    """Leave to run a call once, valid once the call is committed as running."""
+    """Permission to run one call once. It is valid when the call is committed as running."""
 
     call: Call
     finished: FinishedCall
@@ -113,10 +113,12 @@ def needs_approval(tool: Tool, origin: Origin) -> bool:
     """The gate. It looks at the tool, never at how the tool was offered."""
     if not tool.read_only:
         return True
-    if not tool.sends_outside or origin.thread is None:
+    if not tool.sends_outside or origin.conversation_id is None:
         return False
     # Text in a file or a result may have told the model to send private data out.
-    answered = Call.objects.filter(thread=origin.thread, state__in=[State.DONE, State.FAILED])
+    answered = Call.objects.filter(
+        conversation_id=origin.conversation_id, state__in=[State.DONE, State.FAILED]
+    )
     # Python functions share a source only in name: each may read or reach anything.
     own = Q(tool=tool) if tool.source.kind == "python" else Q(source_name=tool.source.name)
     foreign = answered.exclude(own).exclude(source_name="")
@@ -211,7 +213,7 @@ def _new_call(draft: Draft, position: int, origin: Origin) -> Call:
         timeline=draft.timeline(),
         position=position,
         user_id=origin.user.pk,
-        thread=origin.thread,
+        conversation_id=origin.conversation_id,
         reply=origin.reply,
         turn=origin.turn,
     )

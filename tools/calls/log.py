@@ -40,7 +40,7 @@ def _matching(word: str) -> Q:
         tool = Tool.objects.filter(name=name).first()
         return Q(tool=tool) if tool else Q(name=name)
     try:
-        return Q(id=UUID(word)) | Q(thread=UUID(word))
+        return Q(id=UUID(word)) | Q(conversation_id=UUID(word))
     except ValueError:
         return _containing(word)
 
@@ -76,7 +76,7 @@ COLUMNS: dict[str, Callable[[Call], object]] = {
     "result": lambda call: call.result,
     "milliseconds": lambda call: call.milliseconds,
     "price_usd": lambda call: call.price,
-    "conversation": lambda call: call.thread,
+    "conversation": lambda call: call.conversation_id,
 }
 
 

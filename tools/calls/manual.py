@@ -26,7 +26,7 @@ def decide(*, call: Call, approve: bool) -> None:
 
 def tries_of(*, tool: Tool, user: User) -> QuerySet[Call]:
     """Never a conversation's calls: deciding one of those has to take its turn on."""
-    return Call.objects.filter(name=tool.name, user=user, thread=None)
+    return Call.objects.filter(name=tool.name, user=user, conversation_id=None)
 
 
 def _run(ticket: dispatch.Ticket) -> None:

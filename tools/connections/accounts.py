@@ -8,7 +8,7 @@ from django.db.models import Q, QuerySet
 from django.shortcuts import get_object_or_404
 
 from tools.credentials import origin
-from tools.credentials.personal import Locker, pasted_token
+from tools.credentials.personal import PersonalSecrets, pasted_token
 from tools.errors import SourceError
 from tools.models import Credential, PersonalSecret, User
 from tools.permissions import permitted_tools
@@ -45,7 +45,7 @@ def disconnect(*, credential: Credential, user: User) -> bool:
         logger.warning("A token for %s was not revoked: %s", credential.source, error)
         return False
     finally:
-        Locker(credential, user).rows.delete()
+        PersonalSecrets(credential, user).rows.delete()
 
 
 def _open_to(user: User) -> QuerySet[Credential]:
@@ -62,7 +62,7 @@ def _open_to(user: User) -> QuerySet[Credential]:
 def _connection(credential: Credential, user: User) -> Connection:
     url = credential.source.url
     goes_to = origin(url) if url else "a program on this server"
-    held = Locker(credential, user).rows.filter(expires=None).exists()
+    held = PersonalSecrets(credential, user).rows.filter(expires=None).exists()
     try:
         return Connection(credential, goes_to, held and _works(credential, user), held)
     except SourceError as error:

@@ -18,7 +18,7 @@ from tools.errors import SourceError
 from tools.models import Credential, User
 
 
-class TokenForm(forms.Form):
+class PasteTokenForm(forms.Form):
     token = forms.RegexField(
         r"\A[ -~]+\Z",
         max_length=16_000,
@@ -47,7 +47,7 @@ def connect(request: HttpRequest, source_id: int) -> HttpResponse:
     credential = accounts.access_credential(user=user, source_id=source_id)
     if credential.kind == Credential.Kind.USER_OAUTH:
         return _start_sign_in(request, credential)
-    form = TokenForm(request.POST)
+    form = PasteTokenForm(request.POST)
     if form.is_valid():
         save_token(credential=credential, user=user, token=form.cleaned_data["token"])
         messages.success(request, f"Your token for {credential.source} is saved.")

@@ -3,8 +3,8 @@
 from tools import db
 from tools.credentials import personal
 from tools.credentials.auth import (
+    AccessToken,
     Auth,
-    Token,
     bare,
     basic,
     not_connected,
@@ -58,10 +58,10 @@ def _carrier(credential: Credential) -> tuple[str, str]:
     return "Authorization", "Basic " if credential.kind == Kind.BASIC else "Bearer "
 
 
-async def _token(credential: Credential, secret: str, user: User | None) -> Token:
+async def _token(credential: Credential, secret: str, user: User | None) -> AccessToken:
     match credential.kind:
         case Kind.BASIC:
-            return Token(basic(credential.name, secret))
+            return AccessToken(basic(credential.name, secret))
         case Kind.CLIENT:
             await preload("tools.credentials.client_tokens")
             from tools.credentials.client_tokens import client_token
@@ -75,10 +75,10 @@ async def _token(credential: Credential, secret: str, user: User | None) -> Toke
             source = credential.source
             why = f"{source.name} needs this user's own account, which is not connected"
             raise not_connected(why, personal.connect_url(source))
-    return Token(secret)
+    return AccessToken(secret)
 
 
-async def _own_token(credential: Credential, user: User) -> Token | None:
+async def _own_token(credential: Credential, user: User) -> AccessToken | None:
     if credential.kind == Kind.USER_TOKEN:
         return await db.run(personal.pasted_token, credential, user)
     await preload("tools.credentials.oauth")
@@ -87,9 +87,9 @@ async def _own_token(credential: Credential, user: User) -> Token | None:
     return await oauth.access_token(credential, user)
 
 
-async def _an_admins_token(credential: Credential) -> Token:
+async def _an_admins_token(credential: Credential) -> AccessToken:
     """For listing tools, and nothing else. Many servers list theirs without any token."""
     for admin in await db.run(personal.connected_admins, credential):
         if token := await _own_token(credential, admin):
             return token
-    return Token("")
+    return AccessToken("")

@@ -25,7 +25,7 @@ _SWITCHES = {"true", "false", "none", "null", "auto", "basic", "bearer", "oauth"
 
 
 @dataclass(frozen=True, repr=False)
-class Token:
+class AccessToken:
     value: str
     discard: Callable[[], object] | None = None  # If another can be had.
     account: object = None

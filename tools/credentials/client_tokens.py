@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 import aiohttp
 from pydantic import BaseModel, Field, ValidationError
 
-from tools.credentials.auth import Token, basic
+from tools.credentials.auth import AccessToken, basic
 from tools.errors import SourceError
 from tools.models import Credential
 from tools.proxies import proxy_for
@@ -40,7 +40,7 @@ _kept: dict[int | None, _Kept] = {}
 _locks: WeakValueDictionary[object, asyncio.Lock] = WeakValueDictionary()
 
 
-async def client_token(credential: Credential, secret: str) -> Token:
+async def client_token(credential: Credential, secret: str) -> AccessToken:
     asked_with = (credential.oauth_url, credential.name, credential.scopes, secret)
     async with _locks.setdefault((asyncio.get_running_loop(), credential.pk), asyncio.Lock()):
         kept = _kept.get(credential.pk)
@@ -49,7 +49,7 @@ async def client_token(credential: Credential, secret: str) -> Token:
             lifetime = math.inf if grant.expires_in is None else grant.expires_in
             good_until = time.monotonic() + 0.9 * lifetime
             kept = _kept[credential.pk] = _Kept(grant.access_token, good_until, asked_with)
-        return Token(kept.value, kept.discard)
+        return AccessToken(kept.value, kept.discard)
 
 
 async def _ask(credential: Credential, secret: str) -> _Grant:

@@ -1,4 +1,4 @@
-"""MCP's OAuth sign-in. The SDK speaks the protocol; its state lives in the user's locker."""
+"""MCP's OAuth sign-in. The SDK speaks the protocol; its state lives in the user's stored."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,8 +9,8 @@ import httpx2
 from mcp.client import oauth
 
 from tools import db
-from tools.credentials.auth import Token
-from tools.credentials.personal import Locker
+from tools.credentials.auth import AccessToken
+from tools.credentials.personal import PersonalSecrets
 from tools.credentials.shared import read_secrets
 from tools.errors import SourceError
 from tools.models import Credential, User
@@ -26,8 +26,8 @@ _rejected: dict[tuple[int, int], str] = {}
 class _Store:
     """The SDK locks a refresh through compare-and-set, so that only one worker makes it."""
 
-    def __init__(self, locker: Locker) -> None:
-        self._locker = locker
+    def __init__(self, stored: PersonalSecrets) -> None:
+        self._locker = stored
 
     async def get(self, key: oauth.StoreKey, /) -> str | None:
         return await db.run(self._locker.get, str(key))
@@ -38,7 +38,7 @@ class _Store:
         return await db.run(self._locker.swap, str(key), expected, value, ttl)
 
 
-async def access_token(credential: Credential, user: User) -> Token | None:
+async def access_token(credential: Credential, user: User) -> AccessToken | None:
     """Refreshed if need be. None means that the user has to sign in."""
     key = (credential.pk, user.pk)
     # Kept until it is replaced, or a call beside this one would be handed the same token again.
@@ -50,8 +50,8 @@ async def access_token(credential: Credential, user: User) -> Token | None:
             return None
     if _rejected.get(key) == rejected:
         _rejected.pop(key, None)
-    signed_in = await db.run(Locker(credential, user).get, SIGN_IN)
-    return Token(value, partial(_rejected.update, {key: value}), account=(user.pk, signed_in))
+    signed_in = await db.run(PersonalSecrets(credential, user).get, SIGN_IN)
+    return AccessToken(value, partial(_rejected.update, {key: value}), account=(user.pk, signed_in))
 
 
 async def is_signed_in(credential: Credential, user: User) -> bool:
@@ -70,8 +70,8 @@ async def finish(credential: Credential, user: User, *, url: str, browser: str) 
     with _explained():
         app = _app(credential, user)
         await app.finish_authorization(url, user_id=str(user.pk), session_id=browser)
-    locker = Locker(credential, user)
-    await db.run(lambda: locker.swap(SIGN_IN, locker.get(SIGN_IN), uuid4().hex))
+    stored = PersonalSecrets(credential, user)
+    await db.run(lambda: stored.swap(SIGN_IN, stored.get(SIGN_IN), uuid4().hex))
 
 
 async def revoke(credential: Credential, user: User) -> bool:
@@ -95,7 +95,7 @@ def _app(credential: Credential, user: User, callback: str | None = None) -> oau
     server = oauth.ServerSettings(client=client, scopes=scopes, token_timeout=TOKEN_SECONDS)
     return oauth.OAuthApp(
         "Toolcrib",
-        store=_Store(Locker(credential, user)),
+        store=_Store(PersonalSecrets(credential, user)),
         redirect_uri=callback,
         server_settings={credential.source.url: server},
         http_client_factory=lambda: httpx2.AsyncClient(verify=_tls, mounts=direct_mounts()),

@@ -8,15 +8,15 @@ from django.db.models import QuerySet
 from django.urls import reverse
 from django.utils import timezone
 
-from tools.credentials.auth import Token
+from tools.credentials.auth import AccessToken
 from tools.credentials.shared import audience
-from tools.credentials.vault import Unusable, seal, unseal
+from tools.credentials.vault import UnusableSecret, seal, unseal
 from tools.models import Credential, PersonalSecret, Source, User
 
 logger = logging.getLogger(__name__)
 
 
-class Locker:
+class PersonalSecrets:
     """One user's values for one source. Those sealed for another address count as absent."""
 
     def __init__(self, credential: Credential, user: User) -> None:
@@ -55,7 +55,7 @@ class Locker:
             return None
         try:
             return str(unseal(row.sealed, audience=self._audience))
-        except Unusable as error:
+        except UnusableSecret as error:
             logger.warning("Ignored personal secret %s: %s", row.pk, error)
             return None
 
@@ -64,16 +64,16 @@ def connect_url(source: Source) -> str:
     return f"{reverse('connections')}#{source.name}"
 
 
-def pasted_token(credential: Credential, user: User) -> Token | None:
-    value = Locker(credential, user).get(PersonalSecret.TOKEN)
-    return Token(value, account=value) if value else None
+def pasted_token(credential: Credential, user: User) -> AccessToken | None:
+    value = PersonalSecrets(credential, user).get(PersonalSecret.TOKEN)
+    return AccessToken(value, account=value) if value else None
 
 
 def save_token(*, credential: Credential, user: User, token: str) -> None:
-    locker = Locker(credential, user)
+    stored = PersonalSecrets(credential, user)
     with transaction.atomic():
-        locker.rows.delete()
-        locker.swap(PersonalSecret.TOKEN, None, token)
+        stored.rows.delete()
+        stored.swap(PersonalSecret.TOKEN, None, token)
 
 
 def connected_admins(credential: Credential) -> list[User]:

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from django.core.exceptions import ValidationError
 
-from tools.credentials.vault import Unusable, seal, unseal
+from tools.credentials.vault import UnusableSecret, seal, unseal
 from tools.models import Credential, Source
 
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
@@ -40,7 +40,7 @@ def usable_secrets(credential: Credential) -> Secrets:
     """What an edit may keep."""
     try:
         return read_secrets(credential)
-    except Unusable:
+    except UnusableSecret:
         return Secrets()
 
 

@@ -11,7 +11,7 @@ from django.conf import settings
 from tools.errors import SourceError
 
 
-class Unusable(SourceError):
+class UnusableSecret(SourceError):
     """A stored secret can't be opened, or not for this address."""
 
 
@@ -23,12 +23,12 @@ def unseal(sealed: str, *, audience: str) -> Any:
     try:
         sealed_for, value = json.loads(_cipher().decrypt(sealed))
     except InvalidToken:
-        raise Unusable(
+        raise UnusableSecret(
             "The stored credential can't be decrypted with the present keys. "
             "An admin must restore its key or enter it again."
         ) from None
     if sealed_for != audience:
-        raise Unusable(
+        raise UnusableSecret(
             "The stored credential was entered for another address, so it was not sent. "
             "An admin must enter it again."
         )

@@ -38,7 +38,7 @@ class Call(models.Model):
     read_only = models.BooleanField(default=False)
 
     # Plain ids, since conversations belong to a higher package. Null for the admin's "Try it".
-    thread = models.UUIDField("conversation", null=True, db_index=True)
+    conversation_id = models.UUIDField("conversation", null=True, db_index=True)
     reply = models.UUIDField(null=True, help_text="The model's message that made the call.")
     turn = models.UUIDField(null=True, help_text="The turn that made it, or that decided it.")
     position = models.PositiveIntegerField(default=0)

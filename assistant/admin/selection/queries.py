@@ -39,7 +39,7 @@ class Bar(NamedTuple):
     missed: bool
 
 
-class Calls(NamedTuple):
+class CallCounts(NamedTuple):
     ranked: int
     within: int
     bars: list[Bar]
@@ -59,7 +59,7 @@ def offers(*, since: datetime) -> Offers:
     )
 
 
-def calls(*, since: datetime) -> Calls:
+def calls(*, since: datetime) -> CallCounts:
     rows = list(_latest(since).values_list("turn", "name", "rank"))
     ranks = [rank for _, _, rank in rows if rank]
     searched = {turn for turn, name, _ in rows if name == FIND_TOOLS.name}
@@ -75,21 +75,21 @@ def calls(*, since: datetime) -> Calls:
     last = BANDS[-1][1]
     bars.append(Bar(f">{last}", sum(rank > last for rank in ranks), missed=True))
     within = sum(rank <= SIZE for rank in ranks)
-    return Calls(len(ranks), within, bars, len(searched), len(searched & reached))
+    return CallCounts(len(ranks), within, bars, len(searched), len(searched & reached))
 
 
 def misses(*, since: datetime) -> list[Any]:
     """The latest misses whose conversation is still there, and that are not examples yet."""
-    same = Q(thread=OuterRef("thread")) | Q(text=OuterRef("request"))
+    same = Q(conversation_id=OuterRef("conversation_id")) | Q(text=OuterRef("request"))
     taken = Example.objects.filter(same, tool=OuterRef("tool"))
     missed = missed_calls().filter(pk__in=_latest(since).values("pk")).order_by("-created")
     return list(missed.exclude(Exists(taken)).defer("result", "written")[:MISSES])
 
 
 def missed_calls() -> QuerySet[Any]:
-    """Calls to tools that had ranked beyond the cut, each with its `request`."""
+    """CallCounts to tools that had ranked beyond the cut, each with its `request`."""
     return Call.objects.filter(
-        Exists(Conversation.objects.filter(pk=OuterRef("thread"))),
+        Exists(Conversation.objects.filter(pk=OuterRef("conversation_id"))),
         rank__gt=SIZE,
         tool__pinned=False,
     ).annotate(request=Left(request_behind_call(), MAX_EXAMPLE_CHARACTERS))

@@ -118,7 +118,9 @@ class SelectionReportAdmin(Page):
         if not request.user.has_perms(TO_SEE_MISSES):
             raise PermissionDenied
         call = get_object_or_404(queries.missed_calls(), pk=pk)
-        if add_examples(requests=[(call.tool_id, call.request or "")], thread=call.thread):
+        if add_examples(
+            requests=[(call.tool_id, call.request or "")], conversation_id=call.conversation_id
+        ):
             messages.success(request, f"That request is now an example for {call.name}.")
         else:
             messages.info(request, "Nothing was added: the request is empty, or already there.")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 TOO_LONG = "It is more than this model's context can hold. Attach a part, or choose another model."
 
 
-class Unusable(Exception):
+class UnreadableFile(Exception):
     """The message names the cause, for the user."""
 
 
@@ -27,7 +27,7 @@ class Extracted(NamedTuple):
         head, _, data = packed.partition(b"\n")
         fields = json.loads(head)
         if isinstance(fields, str):
-            raise Unusable(fields)
+            raise UnreadableFile(fields)
         return cls(*fields)._replace(data=data)
 
 
@@ -38,7 +38,7 @@ def join_within(lines: Iterable[str], max_characters: int) -> str:
         kept.append(line)
         max_characters -= len(line) + 1
         if max_characters < 0:
-            raise Unusable(TOO_LONG)
+            raise UnreadableFile(TOO_LONG)
     return "\n".join(kept).strip()
 
 

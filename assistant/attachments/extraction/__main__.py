@@ -7,7 +7,7 @@ import sys
 import zipfile
 from importlib import import_module
 
-from assistant.attachments.extraction import Extracted, Unusable
+from assistant.attachments.extraction import Extracted, UnreadableFile
 
 NAMES = {"pdf": "a PDF", "office": "a DOCX or XLSX file", "image": "an image"}
 
@@ -24,7 +24,7 @@ def main(kind: str, max_characters: int, megabytes: int, seconds: int) -> bytes:
             data, max_characters
         )
         return found.pack()
-    except Unusable as error:
+    except UnreadableFile as error:
         refusal = str(error)
     except MemoryError:
         refusal = f"Reading it needs more than {megabytes} MB of memory. Attach a part."
@@ -39,7 +39,9 @@ def _office(data: bytes) -> str:
         return "document"
     if "xl" in folders:
         return "workbook"
-    raise Unusable("It is an archive, or a kind of document other than DOCX and XLSX. Try a PDF.")
+    raise UnreadableFile(
+        "It is an archive, or a kind of document other than DOCX and XLSX. Try a PDF."
+    )
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from docx.opc.part import Part
 from docx.oxml.parser import parse_xml
 from docx.package import Package
 
-from assistant.attachments.extraction import Extracted, Unusable, counted, join_within
+from assistant.attachments.extraction import Extracted, UnreadableFile, counted, join_within
 from assistant.attachments.extraction.numbering import Numbering, attribute
 
 MEDIA_TYPE = "application/vnd.openxmlformats-officedocument.wordprocessingml.document"
@@ -26,7 +26,7 @@ SKIPPED = {"pPr", "rPr", "sdtPr", "Fallback", "moveFrom"}
 def extract(data: bytes, max_characters: int) -> Extracted:
     text = join_within(_lines(Package.open(io.BytesIO(data)).main_document_part), max_characters)
     if not text.replace(PICTURE, "").strip():
-        raise Unusable("It has no text. If it holds pictures, save it as a PDF.")
+        raise UnreadableFile("It has no text. If it holds pictures, save it as a PDF.")
     return Extracted(MEDIA_TYPE, text, counted(text.count(PICTURE), "picture"))
 
 

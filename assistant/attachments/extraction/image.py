@@ -4,7 +4,7 @@ import io
 
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from assistant.attachments.extraction import Extracted, Unusable
+from assistant.attachments.extraction import Extracted, UnreadableFile
 
 SENT_AS_THEY_ARE = ["PNG", "JPEG", "GIF", "WEBP"]
 CONVERTED = ["BMP", "TIFF", "AVIF"]
@@ -16,12 +16,14 @@ def extract(data: bytes, max_characters: int) -> Extracted:
     try:
         image = Image.open(io.BytesIO(data), formats=SENT_AS_THEY_ARE + CONVERTED)
     except UnidentifiedImageError:
-        raise Unusable("It is damaged, or isn't PNG, JPEG, GIF, WebP, BMP, TIFF or AVIF.") from None
+        raise UnreadableFile(
+            "It is damaged, or isn't PNG, JPEG, GIF, WebP, BMP, TIFF or AVIF."
+        ) from None
     except Image.DecompressionBombError:
-        raise Unusable("It has too many pixels. Make it smaller.") from None
+        raise UnreadableFile("It has too many pixels. Make it smaller.") from None
     # A phone's photo may hold a second frame, for depth or brightness.
     if getattr(image, "is_animated", False) and image.format != "MPO":
-        raise Unusable("It has several frames or pages. Attach one, or a PDF.")
+        raise UnreadableFile("It has several frames or pages. Attach one, or a PDF.")
     is_small = max(image.size) <= MAX_SIDE and len(data) <= MAX_BYTES
     is_upright = image.getexif().get(ExifTags.Base.Orientation, 1) == 1
     if image.format in SENT_AS_THEY_ARE and is_small and is_upright and image.mode != "CMYK":

@@ -8,7 +8,7 @@ from pypdf import PageObject, PdfReader
 from pypdf.errors import FileNotDecryptedError
 from pypdf.generic import BooleanObject
 
-from assistant.attachments.extraction import Extracted, Unusable, counted, join_within
+from assistant.attachments.extraction import Extracted, UnreadableFile, counted, join_within
 
 STAMP_CHARACTERS = 80  # A scan may carry this much real text: a page number, the scanner's name.
 PAINTING = set(b"S s f F f* B B* b b* sh Do".split())
@@ -21,11 +21,13 @@ def extract(data: bytes, max_characters: int) -> Extracted:
         reader = PdfReader(io.BytesIO(data))
         pages = list(reader.pages)
     except FileNotDecryptedError:
-        raise Unusable("It has a password. Save a copy without one.") from None
+        raise UnreadableFile("It has a password. Save a copy without one.") from None
     if not pages:
-        raise Unusable("It has no pages.")
+        raise UnreadableFile("It has no pages.")
     if reader.root_object.get("/NeedsRendering") == BooleanObject(True):  # Its page is a stand-in.
-        raise Unusable("It is an XFA form, which only Adobe Reader shows. Print it to a new PDF.")
+        raise UnreadableFile(
+            "It is an XFA form, which only Adobe Reader shows. Print it to a new PDF."
+        )
     has_text, scans, figures = False, 0, 0
 
     def lines() -> Iterator[str]:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from assistant.providers.context import reply_tokens
 from assistant.providers.errors import Failure, failure_from
-from assistant.providers.formats.replay import Answer, Call, Question, base64, replay
+from assistant.providers.formats.replay import Answer, Question, SentCall, base64, replay
 from assistant.providers.formats.wire import UNFINISHED, Json, Reader
 from assistant.providers.prompt import File, Prompt
 from assistant.providers.reply import Reply, Stop, Usage
@@ -24,7 +24,7 @@ STOPS = {
 
 
 def request(prompt: Prompt, extras: Collection[str]) -> tuple[Json, int]:
-    history, binding = replay(prompt)
+    history, checksum = replay(prompt)
     messages = [message for entry in history for message in _messages(entry)]
     system = [_part(prompt.system)] if prompt.system.strip() else []
     tools = [
@@ -38,7 +38,7 @@ def request(prompt: Prompt, extras: Collection[str]) -> tuple[Json, int]:
         if blocks:
             blocks[-1]["cache_control"] = {"type": "ephemeral"}
     body = {"max_tokens": reply_tokens(prompt.model), "tools": tools, "system": system}
-    return {key: value for key, value in body.items() if value} | {"messages": messages}, binding
+    return {key: value for key, value in body.items() if value} | {"messages": messages}, checksum
 
 
 def _messages(entry: Question | Answer) -> list[Json]:
@@ -67,7 +67,7 @@ def _blocks(answer: Answer) -> list[Json]:
     return [_part(answer.text), *uses] if answer.text else [*uses]
 
 
-def _result(call: Call) -> Json:
+def _result(call: SentCall) -> Json:
     block: Json = {"type": "tool_result", "tool_use_id": call.id, "content": call.result}
     return block | {"is_error": True} if call.is_error else block
 

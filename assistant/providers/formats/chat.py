@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 from assistant.providers.errors import Failure, failure_from
-from assistant.providers.formats.chat_calls import Calls
+from assistant.providers.formats.chat_calls import CallMatcher
 from assistant.providers.formats.openai_usage import usage_from
 from assistant.providers.formats.replay import Answer, Question, data_url, replay
 from assistant.providers.formats.think_tags import ThinkTags
@@ -28,7 +28,7 @@ STOPS = {reason: stop for stop, reasons in _REASONS.items() for reason in reason
 
 
 def request(prompt: Prompt, extras: Collection[str]) -> tuple[Json, int]:
-    history, binding = replay(prompt)
+    history, checksum = replay(prompt)
     messages = [{"role": "system", "content": prompt.system}] if prompt.system.strip() else []
     messages += [message for entry in history for message in _messages(entry, prompt.model)]
     if "reasoning_content" not in extras:
@@ -44,7 +44,7 @@ def request(prompt: Prompt, extras: Collection[str]) -> tuple[Json, int]:
             }
             for t in prompt.tools
         ]
-    return body | {"messages": messages}, binding
+    return body | {"messages": messages}, checksum
 
 
 def _messages(entry: Question | Answer, model: str) -> list[Json]:
@@ -88,7 +88,7 @@ def _assistant(answer: Answer, model: str) -> Json:
 class ChatReader(Reader):
     def __init__(self, reply: Reply) -> None:
         super().__init__(reply)
-        self._calls = Calls(reply)
+        self._calls = CallMatcher(reply)
         self._text = ThinkTags(reply)
         self._details: list[tuple[Json, list[str]]] = []
         self._reason = ""

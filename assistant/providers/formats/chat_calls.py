@@ -17,7 +17,7 @@ from tools.db import storable
 @dataclass(eq=False)
 class Slot:
     id: str = ""
-    draft: Draft | None = None  # Opened once it has a name.
+    draft: Draft | None = None  # AcceptedTurn once it has a name.
     early: list[str] = field(default_factory=list)  # Arguments that came before the name.
     signature: Any = None
     is_named_again: bool = False  # After its arguments were whole: another call may follow.
@@ -31,7 +31,7 @@ class Slot:
         return text == "null" or loads(text.encode(errors="replace")) is not None
 
 
-class Calls:
+class CallMatcher:
     def __init__(self, reply: Reply) -> None:
         self._reply = reply
         self._slots: list[Slot] = []

@@ -22,7 +22,7 @@ UNREAD = "(Left out: you can't be sent this file. Tell the user if it matters.)"
 _NOT_IN_A_NAME = re.compile(r"[^a-zA-Z0-9_-]")
 
 
-class Call(NamedTuple):
+class SentCall(NamedTuple):
     id: str
     name: str
     arguments: dict[str, Any]
@@ -36,30 +36,30 @@ class Question(NamedTuple):
 
 class Answer(NamedTuple):
     text: str
-    calls: Sequence[Call] = ()
+    calls: Sequence[SentCall] = ()
     reasoning: str = ""
     native: Json = {}  # Empty unless this same model wrote it.
     is_bound: bool = False  # All that comes before it is as it was when it was written.
 
 
 def replay(prompt: Prompt) -> tuple[list[Question | Answer], int]:
-    """The history, and the binding of the next reply: a checksum of all that comes before it.
+    """The history, and a checksum of all that comes before the next reply.
 
     Claude refuses its own thinking once the system prompt, tools or earlier messages change.
     """
     tools = [(tool.name, tool.description, tool.schema) for tool in prompt.tools]
-    binding = crc32(dumps([prompt.system, tools]))
+    checksum = crc32(dumps([prompt.system, tools]))
     history: list[Question | Answer] = []
     for entry in _alternating(_entries(prompt)):
         if isinstance(entry, Question):
             sent: list[Any] = [p if isinstance(p, str) else len(p.data) for p in entry.parts]
         else:
-            if entry.native.get("binding") == binding:
+            if entry.native.get("binding") == checksum:
                 entry = entry._replace(is_bound=True)
             sent = [entry.text, entry.is_bound, *map(tuple, entry.calls)]
-        binding = crc32(dumps(sent), binding)
+        checksum = crc32(dumps(sent), checksum)
         history.append(entry)
-    return history, binding
+    return history, checksum
 
 
 def base64(file: File) -> str:
@@ -116,7 +116,7 @@ def _answer(message: AssistantMessage, model: str, taken: set[str]) -> Answer:
     return Answer(text, calls, message.reasoning, message.native)
 
 
-def _call(call: PastCall, own_id: str, taken: set[str]) -> Call:
+def _call(call: PastCall, own_id: str, taken: set[str]) -> SentCall:
     # Nine letters and digits is the one form of id that every provider accepts.
     is_usable = own_id and own_id not in taken
     call_id = own_id if is_usable else b64encode(call.id.bytes, b"xy")[:9].decode()
@@ -126,7 +126,7 @@ def _call(call: PastCall, own_id: str, taken: set[str]) -> Call:
         arguments = {"invalid_json": call.written[:1000]}
     name = _NOT_IN_A_NAME.sub("_", call.name[:64]) or "unnamed"
     result = call.result if call.result.strip() else "(No output.)"
-    return Call(call_id, name, arguments, result, call.is_error)
+    return SentCall(call_id, name, arguments, result, call.is_error)
 
 
 def _calls_as_text(message: AssistantMessage) -> Iterator[Question | Answer]:

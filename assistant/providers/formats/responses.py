@@ -16,7 +16,7 @@ EXTRAS: tuple[str, ...] = ("prompt_cache_key", "include", "reasoning")
 
 
 def request(prompt: Prompt, extras: Collection[str]) -> tuple[Json, int]:
-    history, binding = replay(prompt)
+    history, checksum = replay(prompt)
     values = {
         "prompt_cache_key": prompt.cache_key,
         "include": ["reasoning.encrypted_content"],
@@ -32,7 +32,7 @@ def request(prompt: Prompt, extras: Collection[str]) -> tuple[Json, int]:
             | {"parameters": t.schema, "strict": False}
             for t in prompt.tools
         ]
-    return body | {"input": [item for entry in history for item in _items(entry)]}, binding
+    return body | {"input": [item for entry in history for item in _items(entry)]}, checksum
 
 
 def _items(entry: Question | Answer) -> list[Json]:

@@ -153,6 +153,6 @@ class Wire(Protocol):
     EXTRAS: tuple[str, ...]  # Request fields that help, but that some servers refuse.
 
     def request(self, prompt: Prompt, extras: Collection[str]) -> tuple[Json, int]:
-        """The body, and the `binding` of the reply that it asks for."""
+        """The body, and the checksum of all that precedes the reply that it asks for."""
 
     def reader(self, reply: Reply) -> Reader: ...

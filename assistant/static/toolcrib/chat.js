@@ -5,13 +5,13 @@ import { Composer } from "./composer.js";
 import { $, announce, report } from "./dom.js";
 import { chosenModel, loadPreferences, pickModel } from "./preferences.js";
 import { Sidebar } from "./sidebar.js";
-import { Thread } from "./thread.js";
+import { Transcript } from "./transcript.js";
 
 // The open conversation: {id, title, turnId, work, leaving}. Leaving it aborts the page's
 // requests for it, but never its turn, which the server carries on with.
 let here;
 
-const thread = new Thread({ decide, retry });
+const transcript = new Transcript({ decide, retry });
 const composer = new Composer({ send, stop });
 const sidebar = new Sidebar({
   renamed: (id, title) => id === here.id && setTitle(title),
@@ -37,7 +37,7 @@ async function open() {
   report();
   setTitle();
   composer.running = false;
-  thread.clear();
+  transcript.clear();
   sidebar.select(here.id);
   composer.switchTo(here.id);
   $("welcome").hidden = Boolean(here.id);
@@ -71,7 +71,7 @@ async function load(liveId) {
   here.turnId = liveId ?? conversation.turns.find((turn) => turn.state === "running")?.id;
   setTitle(conversation.title);
   pickModel(conversation.model);
-  return thread.show(conversation, here.turnId, signal);
+  return transcript.show(conversation, here.turnId, signal);
 }
 
 async function resume() {
@@ -91,14 +91,14 @@ async function follow({ view, response, question, stale }) {
     for await (const event of turnEvents({ turnId: here.turnId, response, signal })) {
       if (event.type === "RUN_STARTED" && !view) {
         started(event);
-        view = stale ? await load(event.runId) : thread.begin(question);
+        view = stale ? await load(event.runId) : transcript.begin(question);
       }
       lostEvents ||= event.type === "MESSAGES_SNAPSHOT";
       view?.apply(event);
       // Stopping withdraws every approval, but a turn tells only of its own calls.
-      lostEvents ||= event.outcome?.type === "cancelled" && thread.waiting;
+      lostEvents ||= event.outcome?.type === "cancelled" && transcript.waiting;
       if (event.type === "RUN_ERROR") announce(event.message);
-      if (event.type === "RUN_FINISHED" && !thread.waiting) announce(view?.text || "Finished.");
+      if (event.type === "RUN_FINISHED" && !transcript.waiting) announce(view?.text || "Finished.");
     }
   } finally {
     if (!signal.aborted) {
@@ -153,7 +153,7 @@ function send({ text, files }) {
   const model = chosenModel();
   // A new message withdraws waiting approvals.
   if (!files.length)
-    return start(url, { text, model }, { question: { text }, stale: thread.waiting });
+    return start(url, { text, model }, { question: { text }, stale: transcript.waiting });
   const form = new FormData();
   form.append("text", text);
   if (model) form.append("model", model);

@@ -30,9 +30,9 @@ export class TurnView {
   #selection;
   #usage;
 
-  /** `thread` has the conversation's `calls` by id, and its `decide` and `retry` actions. */
-  constructor(thread) {
-    this.thread = thread;
+  /** `transcript` has the conversation's `calls` by id, and its `decide` and `retry` actions. */
+  constructor(transcript) {
+    this.transcript = transcript;
     this.node = el("article.turn", { ariaBusy: "true" }, this.#output, this.#ending);
   }
 
@@ -77,9 +77,9 @@ export class TurnView {
         this.#replies.add(event.parentMessageId);
         return this.#call({ id: toolCallId, name: event.toolCallName });
       case "TOOL_CALL_ARGS":
-        return this.thread.calls.get(toolCallId).write(delta);
+        return this.transcript.calls.get(toolCallId).write(delta);
       case "TOOL_CALL_END":
-        return this.thread.calls.get(toolCallId).endWriting();
+        return this.transcript.calls.get(toolCallId).endWriting();
       case "RUN_FINISHED":
       case "RUN_ERROR":
         for (const answer of this.answers.values()) answer.end();
@@ -92,7 +92,7 @@ export class TurnView {
   }
 
   end(error) {
-    const { retry } = this.thread;
+    const { retry } = this.transcript;
     const stopped = this.#usage?.state === "cancelled";
     const failed = error && !stopped;
     const again = failed && el("button.retry", { onclick: retry }, icon("retry"), "Try again");
@@ -142,7 +142,7 @@ export class TurnView {
 
   /** A call's card, which is in an earlier turn if this one began with its approval. */
   #call(call) {
-    const { calls, decide } = this.thread;
+    const { calls, decide } = this.transcript;
     if (!calls.has(call.id)) {
       calls.set(call.id, new CallCard(call, decide));
       this.#output.append(calls.get(call.id).node);

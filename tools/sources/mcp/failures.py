@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from tools.credentials import origin
 from tools.models import Source
 from tools.sources.mcp.sessions import NotStarted
-from tools.sources.mcp.transports import Status, TooLarge
+from tools.sources.mcp.transports import AnswerTooLarge, Status
 
 
 def root(error: BaseException) -> BaseException:
@@ -41,7 +41,7 @@ def explain(error: BaseException, source: Source) -> str:
     match cause := root(error):
         case Status():
             return f"{server} answered HTTP {cause.code}."
-        case TooLarge():
+        case AnswerTooLarge():
             return f"{server} sent more than {settings.TOOLCRIB_MCP_MAX_ANSWER_BYTES:,} bytes."
         case httpx2.ConnectError() | httpx2.ConnectTimeout():
             return f"{server} could not be reached{_because(cause)}."

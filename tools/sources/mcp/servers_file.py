@@ -43,7 +43,7 @@ class Found:
         return source
 
 
-class Servers(NamedTuple):
+class ServersFile(NamedTuple):
     found: list[Found]
     skipped: dict[str, str]  # Name to reason.
 
@@ -67,7 +67,7 @@ def is_servers_file(document: dict[str, Any]) -> bool:
     return _entries(document) is not None
 
 
-def sources_in(document: dict[str, Any], *, name: str) -> Servers:
+def sources_in(document: dict[str, Any], *, name: str) -> ServersFile:
     """A file's only server is called `name`; each of several, `name` and its own name."""
     entries = _entries(document)
     if not isinstance(entries, dict) or not entries:
@@ -84,7 +84,7 @@ def sources_in(document: dict[str, Any], *, name: str) -> Servers:
             found[slug] = Found(key, *_server(slug, _parse(entry)))
         except ValidationError as error:
             skipped[key] = error.messages[0]
-    return Servers(list(found.values()), skipped)
+    return ServersFile(list(found.values()), skipped)
 
 
 def keep_earlier_names(servers: list[Found], *, name: str) -> None:

@@ -32,7 +32,7 @@ class Status(httpx2.RequestError):
         self.code = response.status_code
 
 
-class TooLarge(httpx2.RequestError):
+class AnswerTooLarge(httpx2.RequestError):
     """The answer passed the limit, and was not read further."""
 
 
@@ -152,7 +152,7 @@ class _Limited(httpx2.AsyncByteStream):
         left = settings.TOOLCRIB_MCP_MAX_ANSWER_BYTES
         async for chunk in self._stream:
             if (left := left - len(chunk)) < 0:
-                raise TooLarge("too large")
+                raise AnswerTooLarge("too large")
             yield chunk
 
     async def aclose(self) -> None:

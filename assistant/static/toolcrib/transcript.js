@@ -7,7 +7,7 @@ import { TurnView } from "./turn.js";
 const MESSAGES_AT_ONCE = 30;
 const scroller = $("scroller");
 
-export class Thread {
+export class Transcript {
   calls = new Map();
   #undrawn = [];
   #drawing = false;
