@@ -13,7 +13,7 @@ from django.urls import URLResolver, get_resolver
 
 from assistant.accounts.users import add_user
 from assistant.models import Attachment, Budget, SystemPrompt
-from tests.admin.helpers import browser_of, staff_with
+from tests.assistant.admin.helpers import browser_of, staff_with
 from tools.models import Call, Credential, Tool
 
 PRIVATE = "zebra-crossing"

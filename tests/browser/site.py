@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 from playwright.sync_api import expect, sync_playwright
 
-from tests.local.installation import Installation
+from tests.assistant.embedded.installation import Installation
 from tests.support.backend import Backend
 from tests.support.model import ScriptedModel
 

@@ -5,8 +5,8 @@ import json
 import pytest
 from playwright.sync_api import expect
 
-from tests.mcp_servers.website import serving
 from tests.support.desk import listed
+from tests.tools.sources.mcp.website import serving
 
 
 @pytest.fixture(scope="module")

@@ -7,8 +7,8 @@ import re
 from playwright.sync_api import expect
 
 from assistant.pages.markdown import render
+from tests.assistant.pages.test_markdown import HOSTILE
 from tests.browser.site import PHONE
-from tests.pages.test_markdown import HOSTILE
 from tests.support.model import Script
 
 ANSWER = """## Formats

@@ -6,7 +6,6 @@ import socket
 import subprocess
 import sys
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 import httpx
 import psycopg
@@ -14,11 +13,11 @@ import psycopg
 from assistant.embedded.child import Child
 from assistant.embedded.home import Home
 from assistant.embedded.servers import running_servers
+from tests import ROOT
 from tests.support.chat import Person, eventually
 
 TOOLCRIB = [sys.executable, "-m", "assistant"]
 CELERY = [sys.executable, "-m", "celery", "--app", "assistant.site.celery", "--quiet"]
-ROOT = Path(__file__).parents[2]
 
 
 def free_port():

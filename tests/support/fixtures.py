@@ -11,11 +11,11 @@ from django.conf import settings
 from assistant.accounts.tokens import create_token
 from assistant.accounts.users import add_user
 from selection.refresh import embed_pending
-from tests.sources.helpers import imported
 from tests.support.backend import Backend
 from tests.support.chat import Person, eventually
 from tests.support.desk import DESK
 from tests.support.model import ScriptedModel
+from tests.tools.sources.helpers import imported
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,128 @@
+import re
+from decimal import Decimal
+
+from django.contrib.auth import get_user
+from django.contrib.auth.models import Group, Permission
+from django.test import Client
+
+from assistant.accounts.tokens import create_token
+from assistant.accounts.users import add_user
+from assistant.models import Budget, Spend, SystemPrompt
+from assistant.turns.quotas import this_month
+from tests.assistant.admin.helpers import act, staff_with, submit
+from tools.models import Call, Tool, User
+
+USERS = "/admin/tools/user/"
+VERBS = ("view", "add", "change", "delete")
+
+
+def signs_in(page):
+    visitor = Client()
+    visitor.post(re.search(r"http\S+/accounts/link/[\w-]+/", page.text)[0])
+    return get_user(visitor)
+
+
+def test_an_admin_invites_a_user_and_later_gives_them_a_fresh_link(root):
+    sales = Group.objects.get()
+
+    ada = signs_in(root.post(f"{USERS}add/", {"name": "ada", "groups": [sales.pk]}))
+
+    assert (ada.username, ada.groups.get()) == ("ada", sales)
+    assert signs_in(root.post(f"{USERS}{ada.pk}/link/")) == ada
+    assert signs_in(act(root, USERS, "fresh_links", [ada])) == ada
+    assert "already exists" in root.post(f"{USERS}add/", {"name": "ADA"}).text
+
+
+def test_a_users_page_says_which_tools_they_can_use_and_why(root, shop):
+    ada = add_user(name="ada", groups=["sales"])
+    ada.tools.add(shop[0])
+    url = f"{USERS}{ada.pk}/change/"
+
+    assert re.search("1 through group sales and a direct grant.*?find_order", root.get(url).text)
+    Tool.objects.filter(name="place_order").update(enabled=False)
+    page = root.get(url).text
+    assert "place_order" not in page
+    assert "1 more is granted, but disabled" in page
+    User.objects.filter(pk=ada.pk).update(tools_enabled=False)
+    page = root.get(url).text
+    assert "find_order" not in page
+    assert "they have turned tools off" in page
+
+
+def test_a_users_page_shows_their_spending_against_each_budget(root):
+    Budget.objects.create(group=Group.objects.get(), cost=Decimal(50))
+    Budget.objects.create(user=root.user, tokens=9000)
+    for user in (root.user, add_user(name="ada", groups=["sales"])):
+        Spend.objects.create(user=user, month=this_month(), tokens=1200, cost=2)
+
+    page = root.get(f"{USERS}{root.user.pk}/change/").text
+
+    assert "1,200 of 9,000 tokens" in page
+    assert "$4.00 of $50.00" in page
+
+
+def test_users_join_and_leave_a_group_whose_page_lists_its_tools(root, shop):
+    ada, sales = add_user(name="ada"), Group.objects.get()
+
+    act(root, USERS, "join", [ada], group=sales.pk)
+    act(root, USERS, "leave", [root.user], group=sales.pk)
+
+    assert list(sales.user_set.all()) == [ada]
+    assert "find_order, place_order" in root.get(f"/admin/auth/group/{sales.pk}/change/").text
+
+
+def test_deleting_a_user_takes_their_calls_and_tokens_along(root):
+    ada = add_user(name="ada")
+    Call.objects.create(user=ada)
+    create_token(user=ada, name="laptop")
+
+    assert "Calls: 1" in root.get(f"{USERS}{ada.pk}/delete/").text
+    root.post(f"{USERS}{ada.pk}/delete/", {"post": "yes"})
+
+    assert not Call.objects.exists()
+
+
+def test_deleting_a_group_warns_that_its_budget_goes_too(root):
+    sales = Budget.objects.create(group=Group.objects.get(), tokens=9000).group
+
+    assert "Budgets: 1" in root.get(f"/admin/auth/group/{sales.pk}/delete/").text
+
+
+def test_staff_who_manage_people_gain_no_rights_and_become_nobody_else(root):
+    clerk = staff_with(
+        *(f"{verb}_{model}" for verb in VERBS for model in ("user", "group", "token"))
+    )
+    ada, everything = add_user(name="ada"), list(Permission.objects.values_list("pk", flat=True))
+    admins, sales = Group.objects.create(name="admins"), Group.objects.get(name="sales")
+    admins.permissions.set(everything)
+
+    rights = {"is_staff": True, "is_superuser": True, "user_permissions": everything}
+    submit(clerk, f"{USERS}{ada.pk}/change/", first_name="Ada", **rights)
+    submit(clerk, f"/admin/auth/group/{sales.pk}/change/", permissions=everything)
+    refused = [
+        clerk.post(f"{USERS}{clerk.user.pk}/change/", {"groups": [admins.pk]}),
+        act(clerk, USERS, "join", [clerk.user], group=admins.pk),
+        clerk.post(f"{USERS}{root.user.pk}/delete/", {"post": "yes"}),
+        act(clerk, USERS, "delete_selected", [root.user], post="yes"),
+        clerk.post(f"{USERS}{ada.pk}/link/"),
+        clerk.post(f"/admin/auth/group/{admins.pk}/change/", {"name": "staff"}),
+        clerk.post("/admin/assistant/token/add/"),
+    ]
+
+    assert [response.status_code for response in refused] == [403] * len(refused)
+    assert "/accounts/link/" not in act(clerk, USERS, "fresh_links", [ada]).text
+    assert clerk.get(USERS, {"password__startswith": "!"}).status_code == 400
+    ada.refresh_from_db()
+    assert (ada.first_name, ada.is_staff, ada.is_superuser) == ("Ada", False, False)
+    assert not (ada.user_permissions.exists() or sales.permissions.exists())
+
+
+def test_the_system_prompt_is_edited_and_deleting_it_restores_the_default(root):
+    url = root.get("/admin/assistant/systemprompt/").url
+    assert "You are a helpful assistant" in root.get(url).text
+
+    submit(root, url, text="Be brief.\nBe kind.")
+    assert SystemPrompt.objects.get().text == "Be brief.\nBe kind."
+
+    root.post(url.replace("change", "delete"), {"post": "yes"})
+    assert not SystemPrompt.objects.exists()

@@ -1,0 +1,189 @@
+import socket
+
+import pytest
+from asgiref.sync import async_to_sync
+from starlette.responses import JSONResponse, RedirectResponse, Response
+
+from tests.tools.sources.mcp.desk import NAMES
+from tests.tools.sources.mcp.helpers import answer, at
+from tools.errors import SourceError
+from tools.sources import mcp
+
+list_tools = async_to_sync(mcp.list_tools)
+both_revisions = pytest.mark.parametrize("legacy", [False, True])
+
+
+def text(words):
+    return {"type": "text", "text": words}
+
+
+def result(value):
+    return lambda asked: JSONResponse({"jsonrpc": "2.0", "id": asked["id"], "result": value})
+
+
+@pytest.mark.parametrize(("legacy", "revision"), [(False, "2026-07-28"), (True, "2025-11-25")])
+def test_both_revisions_list_every_page_and_take_exact_arguments(server, call, legacy, revision):
+    server.legacy = legacy
+    arguments = {"name": "Zoë 東京", "filter": None, "nested": {"ids": [1, None, 2**70]}}
+
+    assert [tool.name for tool in list_tools(at(server.url)).tools] == NAMES
+    assert answer(call(at(server.url), "whoami"))["revision"] == revision
+    assert answer(call(at(server.url), "echo", arguments)) == arguments
+
+
+def test_one_bad_entry_does_not_hide_the_other_tools(server):
+    server.legacy = True
+    server.script["tools/list"] = [result({"tools": [{"name": 7}, {"name": "bare"}]})]
+
+    listing = list_tools(at(server.url))
+
+    assert [tool.name for tool in listing.tools] == ["bare"]
+    assert listing.skipped == {"entry 1": "It has no name."}
+
+
+def test_a_list_that_never_ends_is_refused(server):
+    server.legacy = True
+    server.script["tools/list"] = [result({"tools": [], "nextCursor": "same"})] * 5
+
+    with pytest.raises(SourceError, match="circle"):
+        list_tools(at(server.url))
+
+
+@pytest.mark.parametrize(
+    ("reply", "read"),
+    [
+        ({"content": [], "structuredContent": {"städte": 2}}, '{"städte": 2}'),
+        ({"content": [text('{"a":1}')], "structuredContent": {"a": 1}}, '{"a":1}'),
+        ({"content": [text("7")], "structuredContent": {"result": 7}}, "7"),
+        ({"content": [text("One row.")], "structuredContent": {"id": 5}}, 'One row.\n{"id": 5}'),
+        ({"content": [], "structuredContent": 0}, "0"),
+        (
+            {"content": [{"type": "image", "mimeType": "image/png", "data": "AAAA" * 1000}]},
+            "[Image (image/png, 3,000 bytes), not shown: only text is passed on.]",
+        ),
+        (
+            {"content": [{"type": "resource", "resource": {"uri": "file:///a", "text": "Hi"}}]},
+            "[Contents of file:///a]\nHi",
+        ),
+        (
+            {"content": [{"type": "resource_link", "uri": "file:///a", "name": "a"}]},
+            "[Link to a at file:///a]",
+        ),
+    ],
+)
+def test_every_kind_of_result_is_read_once_as_text(server, call, reply, read):
+    assert call(at(server.url), "reply", reply)[:2] == ("done", read)
+
+
+@both_revisions
+def test_a_tools_own_failure_reaches_the_model(server, call, legacy):
+    server.legacy = legacy
+    failure = {"content": [text("Out of stock.")], "isError": True}
+
+    assert call(at(server.url), "reply", failure)[:2] == ("failed", "Out of stock.")
+    assert call(at(server.url), "refuse")[:2] == ("failed", "No such customer.")
+
+
+def test_a_request_for_input_is_not_taken_for_a_result(server, call):
+    outcome = call(at(server.url), "ask")
+
+    assert outcome.state == "failed"
+    assert "unfinished" in outcome.text and "Which?" in outcome.text
+    assert server.ran == ["ask"]
+
+
+def test_a_call_that_needs_another_round_gets_it(server, call):
+    assert answer(call(at(server.url), "two_rounds", {"n": 1})) == {"n": 1}
+
+
+def test_a_write_refused_in_its_second_round_does_not_start_over(server, call):
+    server.script["tools/call"] = [None, Response(status_code=401)]
+
+    assert call(at(server.url), "two_rounds").state == "unknown"
+    assert server.ran == ["two_rounds"]
+
+
+@pytest.mark.parametrize("status", [401, 404])
+def test_a_write_that_was_turned_away_runs_once_in_a_new_session(server, call, status):
+    server.legacy = True
+    server.script["tools/call"] = [Response(status_code=status)]
+
+    assert call(at(server.url), "echo").state == "done"
+    assert server.ran == ["echo"]
+    assert server.messages.count("initialize") == 2
+
+
+def test_after_a_400_only_a_read_is_sent_again(server, call):
+    server.legacy = True
+    server.script["tools/call"] = [Response(status_code=400), Response(status_code=400)]
+
+    assert call(at(server.url), "echo").text.startswith("Not run.")
+    assert call(at(server.url), "whoami", read_only=True).state == "done"
+    assert server.ran == ["whoami"]
+
+
+@both_revisions
+@pytest.mark.parametrize(
+    "broken",
+    [
+        Response(status_code=502),
+        Response("", media_type="text/event-stream"),
+        Response('{"jsonrpc": "2.0", "res', media_type="application/json"),
+        Response("<h1>Hello</h1>", media_type="text/html"),
+    ],
+)
+def test_a_write_that_may_have_arrived_is_never_sent_again(server, call, legacy, broken):
+    server.legacy = legacy
+    server.script["tools/call"] = [broken]
+
+    assert call(at(server.url), "echo").state == "unknown"
+    assert server.messages.count("tools/call") == 1
+    assert call(at(server.url), "echo").state == "done"
+
+
+def test_an_answer_past_the_limit_is_not_read(server, call, settings):
+    settings.TOOLCRIB_MCP_MAX_ANSWER_BYTES = 5000
+
+    outcome = call(at(server.url), "echo", {"text": "x" * 6000})
+
+    assert outcome.state == "unknown" and "more than 5,000 bytes" in outcome.text
+    assert call(at(server.url), "echo", {"text": "x" * 600}).state == "done"
+
+
+def test_an_unreachable_server_is_named_and_the_write_is_known_not_to_have_run(call):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        origin = f"http://127.0.0.1:{deaf.getsockname()[1]}"
+        outcome = call(at(f"{origin}/mcp?key=in-the-address"), "echo")
+
+    assert outcome[:2] == ("failed", f"Not run. The MCP server at {origin} could not be reached.")
+
+
+def test_a_refused_credential_is_named_and_not_tried_again(server, call):
+    server.script["server/discover"] = [Response(status_code=401)] * 3
+
+    outcome = call(at(server.url, {"X-Api-Key": "wrong-key"}), "echo")
+
+    assert outcome.state == "failed" and "refused the source's credential" in outcome.text
+    assert server.messages == ["server/discover"]
+
+
+def test_a_credential_is_sent_but_never_read_back(server, call):
+    source = at(server.url, {"X-Api-Key": "open-sesame", "X-Team": "support"})
+
+    seen = answer(call(source, "whoami"))
+
+    assert (seen["x-api-key"], seen["x-team"]) == ("[redacted]", "support")
+
+
+def test_a_credential_follows_no_redirect(server, call):
+    async def moved(request):
+        return RedirectResponse("/mcp") if request.url.path == "/old" else None
+
+    server.front = moved
+
+    outcome = call(at(f"{server.origin}/old", {"X-Api-Key": "open-sesame"}), "echo")
+
+    assert f"Redirect to {server.url} not followed" in outcome.text
+    assert server.messages == []
+    assert call(at(f"{server.origin}/old"), "echo").state == "done"
