@@ -23,8 +23,8 @@ from assistant.embedded.home import Home
 from assistant.embedded.servers import running_servers
 
 CALLS = """
-    INSERT INTO tools_call ({others}, id, created, user_id, tool_id, name, source_name, conversation_id,
-                            written, arguments, result, state, milliseconds)
+    INSERT INTO tools_call ({others}, id, created, user_id, tool_id, name, source_name,
+                            conversation_id, written, arguments, result, state, milliseconds)
     SELECT {defaults}, gen_random_uuid(), now() - (%(calls)s - n) * interval '29 days' / %(calls)s,
            1 + floor(%(users)s * random() ^ 2), tool, 'tool_' || lpad((tool - 1)::text, 5, '0'),
            'source-' || (tool - 1) / 250, gen_random_uuid(), written, written,

@@ -4,7 +4,7 @@ from allauth.account import views as allauth
 from allauth.socialaccount.providers.openid_connect import views as oidc
 from django.urls import path
 
-from assistant.accounts import api, links, views
+from assistant.accounts import links, views
 from assistant.accounts.oidc import explaining_outages
 
 urlpatterns = [
@@ -25,6 +25,4 @@ urlpatterns = [
     ),
     path("accounts/tokens/", views.tokens, name="account_tokens"),
     path("accounts/tokens/<int:id>/revoke/", views.revoke, name="account_revoke_token"),
-    path("api/tokens/", api.TokensView.as_view()),
-    path("api/tokens/<int:id>/", api.TokenView.as_view()),
 ]

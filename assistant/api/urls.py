@@ -1,7 +1,7 @@
 from django.urls import path
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 
-from assistant.api import ag_ui, resources, turns
+from assistant.api import ag_ui, resources, tokens, turns
 from assistant.attachments.views import AttachmentDownload
 
 urlpatterns = [
@@ -18,6 +18,8 @@ urlpatterns = [
     path("ag-ui/", ag_ui.Run.as_view()),
     path("me/", resources.Me.as_view()),
     path("tools/", resources.Tools.as_view()),
+    path("tokens/", tokens.TokensView.as_view()),
+    path("tokens/<int:id>/", tokens.TokenView.as_view()),
     path("schema/", SpectacularAPIView.as_view(), name="schema"),
     path("docs/", SpectacularSwaggerSplitView.as_view(), name="api-docs"),
 ]

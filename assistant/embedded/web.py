@@ -58,10 +58,8 @@ def main(arguments: list[str]) -> None:
         listener.set_inheritable(False)
 
     try:
-        from assistant.site.server import Server  # Not above, since `up` imports this module too.
-
         refuse_bad_settings()
     finally:  # Also before failing: `prepare` meets the same bad setting, and reports it once.
         if options.after_fd is not None:
             os.read(options.after_fd, 1)
-    Server().run(sockets=[listener])
+    DrainingServer().run(sockets=[listener])

@@ -8,7 +8,7 @@ import psycopg
 from django.http import HttpRequest, HttpResponse, JsonResponse
 
 from assistant.embedded.home import Home
-from assistant.operations.logs import causes
+from assistant.logs import causes
 
 logger = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from django.conf import settings
 from django.db import Error as DatabaseError
 from redis import RedisError
 
-from assistant.operations.logs import turn_id
+from assistant.logs import turn_id
 from assistant.turns import store
 from assistant.turns.cancellation import Cancellation
 from assistant.turns.loop import TurnLoop

@@ -59,7 +59,7 @@ LOGGING = {
     "disable_existing_loggers": False,
     "formatters": {
         "line": {
-            "()": "assistant.operations.logs.Formatter",
+            "()": "assistant.logs.Formatter",
             "style_name": _style,
             "exception_text": _exception_text,
         }

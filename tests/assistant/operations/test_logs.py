@@ -4,7 +4,7 @@ import logging
 import pytest
 from django.urls import resolve
 
-from assistant.operations.logs import Formatter, turn_id
+from assistant.logs import Formatter, turn_id
 
 PRIVATE = "my salary is 90k"
 
