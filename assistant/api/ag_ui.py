@@ -12,7 +12,6 @@ from rest_framework.request import Request
 from assistant.api.base import StreamView, streams, user_of, valid
 from assistant.api.serializers import DecisionSerializer, Input, MessageSerializer
 from assistant.api.turns import launch
-from assistant.conversations.access import find_by_client_thread
 from assistant.turns import start
 
 
@@ -47,10 +46,7 @@ class Run(StreamView):
         elif any(decision.approve for decision in decisions):
             raise ValidationError({"resume": ["Approve first, then send the new message."]})
         else:  # A new message withdraws whatever is waiting.
-            conversation = find_by_client_thread(user, run["threadId"])
-            accepted = start.send_message(
-                user=user, conversation=conversation, client_thread=run["threadId"], **_message(run)
-            )
+            accepted = start.send_message(user=user, client_thread=run["threadId"], **_message(run))
         return launch(replace(accepted, client_thread=run["threadId"]))
 
 

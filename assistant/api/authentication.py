@@ -1,4 +1,4 @@
-from django.db import connection
+from django.utils import timezone
 from drf_spectacular.extensions import OpenApiAuthenticationExtension
 from rest_framework.authentication import TokenAuthentication
 from rest_framework.exceptions import AuthenticationFailed
@@ -6,24 +6,16 @@ from rest_framework.exceptions import AuthenticationFailed
 from assistant.models import Token
 from tools.models import User
 
-# Every request runs this, and the ORM would take longer to compose it than Postgres to answer.
-_COLUMNS = [field.attname for field in User._meta.concrete_fields]
-_OWNER = f"""
-    SELECT {", ".join(_COLUMNS)} FROM tools_user WHERE is_active AND id =
-        (SELECT user_id FROM assistant_token WHERE digest = %s AND expires > statement_timestamp())
-"""
-
 
 class BearerAuthentication(TokenAuthentication):
     keyword = "Bearer"
 
     def authenticate_credentials(self, key: str) -> tuple[User, None]:
-        with connection.cursor() as cursor:
-            cursor.execute(_OWNER, [Token.digest_of(key)])
-            row = cursor.fetchone()
-        if row is None:
-            raise AuthenticationFailed("The token is unknown, revoked or expired.")
-        return User.from_db(connection.alias, _COLUMNS, row), None
+        valid = {"tokens__digest": Token.digest_of(key), "tokens__expires__gt": timezone.now()}
+        try:
+            return User.objects.get(is_active=True, **valid), None
+        except User.DoesNotExist:
+            raise AuthenticationFailed("The token is unknown, revoked or expired.") from None
 
 
 class BearerScheme(OpenApiAuthenticationExtension):  # type: ignore[no-untyped-call]

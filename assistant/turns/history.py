@@ -6,10 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 from uuid import UUID
 
-from django.db import connection
-
 from assistant.attachments.storage import files_of
-from assistant.models import Conversation, Message
+from assistant.models import Conversation, Message, SystemPrompt
 from assistant.models.policy import DEFAULT_SYSTEM_PROMPT
 from assistant.providers.prompt import AssistantMessage, PastCall, UserMessage
 from selection.offer import Utterance
@@ -21,10 +19,7 @@ UTTERANCES_FOR_SELECTION = 12
 
 
 def system_prompt() -> str:
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT text FROM assistant_systemprompt")
-        text: str = (cursor.fetchone() or [DEFAULT_SYSTEM_PROMPT])[0]
-    return text
+    return SystemPrompt.objects.values_list("text", flat=True).first() or DEFAULT_SYSTEM_PROMPT
 
 
 def load_history(conversation: Conversation) -> History:

@@ -47,7 +47,7 @@ class TurnLoop:
         )
         self.offer = OfferedTools(self.conversation)
         self.system = ""
-        self.history: History = [*accepted.history]
+        self.history: History = []
         self.may_wait = bool(accepted.decided)  # Whether calls may be waiting when the turn ends.
         self.shown_open: set[UUID] = set()  # Calls whose result the client has yet to hear.
 
@@ -106,8 +106,7 @@ class TurnLoop:
     def _load(self) -> None:
         self.offer.permitted = permitted_tools(self.user)
         self.system = system_prompt()
-        if self.turn.rounds or not self.history:
-            self.history = load_history(self.conversation)
+        self.history = load_history(self.conversation)
         if self.accepted.decided:
             self.offer.keep(store.last_card(self.conversation))
 

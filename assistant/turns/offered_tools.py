@@ -8,8 +8,9 @@ from django.db import transaction
 
 from assistant.models import Conversation
 from assistant.providers.capabilities import model_info
+from assistant.turns.usage import milliseconds
 from selection.offer import FIND_TOOLS, Utterance, find_tools, select_tools
-from tools import db, rows
+from tools import db
 from tools.calls.execution import Result
 from tools.models import Call, Tool
 from tools.permissions import Permitted
@@ -33,7 +34,7 @@ class OfferedTools:
         conversation, offered = self._conversation, self.offered
         if offered != self._saved:
             conversation.offered = offered
-            rows.update(conversation, ["offered"])
+            Conversation.objects.filter(pk=conversation.pk).update(offered=offered)
             transaction.on_commit(lambda: setattr(self, "_saved", offered))
 
     def specs(self) -> list[ToolSpec]:
@@ -57,7 +58,7 @@ class OfferedTools:
             "permitted": len(self.permitted.tools),
             "tokens_sent": sum(spec.tokens for spec in self.specs()),
             "tokens_unfiltered": self.permitted.tokens,
-            "milliseconds": round((time.monotonic() - started) * 1000, 1),
+            "milliseconds": milliseconds(started),
             "ranks": [ranked._asdict() for ranked in chosen.ranks],
         }
 

@@ -11,7 +11,6 @@ from django.db.models.functions import Now
 from assistant.models import Message, Turn
 from assistant.turns import store
 from assistant.turns.stream import relay
-from tools import rows
 from tools.calls import dispatch
 from tools.calls.arguments import Draft
 from tools.models import Call
@@ -55,4 +54,4 @@ def _keep_what_was_said(turn: Turn) -> None:
     origin = dispatch.Origin(turn.user, turn.conversation_id, UUID(reply), turn.pk)
     unfinished = list(drafts[reply].values())
     cut = dispatch.reject_all(unfinished, origin=origin, state=Call.State.CUT_OFF, why=ORPHANED)
-    rows.insert(store.message_of(origin, "".join(said[reply]), "", {}), *cut.calls)
+    store.save_reply(store.message_of(origin, "".join(said[reply]), "", {}), cut.calls)

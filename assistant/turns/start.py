@@ -23,10 +23,8 @@ from assistant.attachments.uploads import read_uploads
 from assistant.conversations import access
 from assistant.errors import Conflict
 from assistant.models import Conversation, Message, Turn
-from assistant.providers.prompt import UserMessage
 from assistant.turns import recovery, store
 from assistant.turns.quotas import check_quotas
-from tools import rows
 from tools.calls import dispatch
 from tools.models import Call, User
 
@@ -42,7 +40,6 @@ class AcceptedTurn:
     turn: Turn
     decided: Sequence[Call] = ()
     tickets: Sequence[dispatch.Ticket] = ()
-    history: Sequence[UserMessage] = ()  # If all of it is known without asking Postgres.
     client_thread: str = ""  # What an AG-UI client calls the conversation.
 
 
@@ -73,16 +70,17 @@ def send_message(
     files: Sequence["UploadedFile[bytes]"] = (),
 ) -> AcceptedTurn:
     """Add a message to the conversation, or start a conversation with it."""
-    model = _choose_model(model, conversation)
+    uploads = []
     if files:
         connection.close()  # Reading them can be slow, and other turns need the pool.
-    uploads = read_uploads(files, model=model)
+        uploads = read_uploads(files, model=_choose_model(model, conversation))
     with exclusively(user) as now:
-        if conversation is None and client_thread:
+        if client_thread:
             conversation = access.find_by_client_thread(user, client_thread)
-        if is_new := conversation is None:
+        model = _choose_model(model, conversation)
+        if conversation is None:
             check_quotas(user)
-            conversation = Conversation(
+            conversation = Conversation.objects.create(
                 user=user,
                 title=_title(text, files),
                 model=model,
@@ -92,18 +90,15 @@ def send_message(
         else:
             conversation = _take_over(user, conversation, model=model, attaches=bool(uploads))
         turn = _new_turn(user, conversation, now)
-        message = Message(
+        message = Message.objects.create(
             conversation=conversation,
             turn=turn,
             role=Message.Role.USER,
             text=text,
             context=_date_and_zone(user),
         )
-        rows.insert(*([conversation] if is_new else []), turn, message)
-        if uploads:
-            store_uploads(uploads, message=Message.objects.get(id=message.id))
-    only_message = [UserMessage(text, message.context)] if is_new and not uploads else []
-    return AcceptedTurn(user, conversation, turn, history=only_message)
+        store_uploads(uploads, message=message)
+    return AcceptedTurn(user, conversation, turn)
 
 
 def retry(*, user: User, conversation: Conversation, model: str = "") -> AcceptedTurn:
@@ -114,7 +109,7 @@ def retry(*, user: User, conversation: Conversation, model: str = "") -> Accepte
         its_calls = Call.objects.filter(conversation_id=conversation.pk, reply=last.id)
         if last.role == Message.Role.ASSISTANT and not its_calls.exists():
             last.delete()
-        rows.insert(turn := _new_turn(user, conversation, now))
+        turn = _new_turn(user, conversation, now)
     return AcceptedTurn(user, conversation, turn)
 
 
@@ -124,7 +119,7 @@ def decide(*, user: User, decisions: Sequence[Decision]) -> AcceptedTurn:
         conversation, calls = access.access_approvals(user, [d.approval for d in decisions])
         check_quotas(user)
         _touch(conversation, model=_choose_model("", conversation))
-        rows.insert(turn := _new_turn(user, conversation, now))
+        turn = _new_turn(user, conversation, now)
         tickets = [_apply(decision, calls[decision.approval], turn) for decision in decisions]
     return AcceptedTurn(user, conversation, turn, list(calls.values()), [t for t in tickets if t])
 
@@ -160,12 +155,12 @@ def _take_over(
 
 def _touch(conversation: Conversation, *, model: str) -> None:
     conversation.model, conversation.updated = model, timezone.now()
-    rows.update(conversation, ["model", "updated", "has_attachments"])
+    conversation.save(update_fields=["model", "updated", "has_attachments"])
 
 
 def _new_turn(user: User, conversation: Conversation, now: datetime) -> Turn:
     lease_until = now + store.lease()
-    return Turn(
+    return Turn.objects.create(
         user=user, conversation=conversation, model=conversation.model, lease_until=lease_until
     )
 

@@ -4,7 +4,7 @@ Every write is fenced: once a turn has been reclaimed or its conversation delete
 still thinks it is running it can change nothing. Each is also safe to repeat.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import timedelta
 from typing import Any
 from uuid import UUID
@@ -18,7 +18,6 @@ from assistant.models import Conversation, Message, Turn
 from assistant.providers.reply import Reply, Stop
 from assistant.turns.offered_tools import OfferedTools
 from assistant.turns.quotas import add_spend
-from tools import rows
 from tools.calls import dispatch
 from tools.db import storable
 from tools.models import Call
@@ -72,7 +71,7 @@ def store_reply(
             if not _save(turn):
                 raise Lost
             turn.cancel_requested, judged = True, _judge(reply, origin, offer, STOPPED)
-        rows.insert(message_of(origin, reply.text, reply.reasoning, reply.native), *judged.calls)
+        save_reply(message_of(origin, reply.text, reply.reasoning, reply.native), judged.calls)
         offer.save()
     return judged
 
@@ -89,6 +88,13 @@ def _judge(
     state = Call.State.CANCELLED if halt else Call.State.CUT_OFF
     why = halt or _NOT_RUN[reply.stop]
     return dispatch.reject_all(reply.drafts, origin=origin, state=state, why=why)
+
+
+def save_reply(message: Message, calls: Sequence[Call]) -> None:
+    """Insert a reply and its calls. A repeat, after a commit that went unanswered, adds nothing."""
+    same_id: dict[str, Any] = {"update_conflicts": True, "unique_fields": ["id"]}
+    Message.objects.bulk_create([message], update_fields=["role"], **same_id)
+    Call.objects.bulk_create(calls, update_fields=["position"], **same_id)
 
 
 def message_of(
@@ -151,4 +157,5 @@ def _running(**filters: Any) -> QuerySet[Turn]:
 
 
 def _save(turn: Turn, *more: str, **expected: object) -> bool:
-    return rows.update(turn, [*_PROGRESS, *more], state=Turn.State.RUNNING, **expected)
+    fields = {name: getattr(turn, name) for name in (*_PROGRESS, *more)}
+    return bool(_running(pk=turn.pk, **expected).update(**fields))

@@ -16,7 +16,6 @@ from django.db.models import Q, QuerySet
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
-from tools import rows
 from tools.calls.arguments import Draft, FinishedCall, Rejected, check, finish, parse_strictly
 from tools.calls.execution import UNKNOWN_OUTCOME, Result, execute
 from tools.db import storable
@@ -65,7 +64,7 @@ class InvalidEdit(Exception):
 def admit(drafts: Sequence[Draft], *, origin: Origin) -> Admitted:
     """Judge and store in one step, for calls that are not stored along with a reply."""
     admitted = judge(drafts, origin=origin)
-    rows.insert(*admitted.calls)
+    Call.objects.bulk_create(admitted.calls)
     return admitted
 
 
@@ -228,4 +227,4 @@ def _decide(call: Call, **fields: Any) -> None:
 def _move(call: Call, expected: State, fields: Mapping[str, Any]) -> bool:
     """Compare and swap: of any number of workers that try this at once, one succeeds."""
     vars(call).update(fields)
-    return rows.update(call, list(fields), state=expected)
+    return bool(Call.objects.filter(pk=call.pk, state=expected).update(**fields))

@@ -8,7 +8,6 @@ from collections.abc import AsyncIterator, Callable
 from typing import Any
 from uuid import UUID
 
-from django.db import connection, transaction
 from django.db.models import Q, QuerySet, TextField
 from django.db.models.functions import Cast
 
@@ -95,10 +94,7 @@ async def as_csv(calls: QuerySet[Call]) -> AsyncIterator[str]:
 
 
 def _batch(calls: QuerySet[Call]) -> tuple[str, Call | None]:
-    with transaction.atomic(), connection.cursor() as cursor:
-        # A plan reused from batch to batch assumes an average tool, and sorts all of a busy one's.
-        cursor.execute("SET LOCAL plan_cache_mode = force_custom_plan")
-        batch = list(calls[:BATCH])
+    batch = list(calls[:BATCH])
     rows = [[read(call) for read in COLUMNS.values()] for call in batch]
     return _lines(rows), batch[-1] if batch else None
 
