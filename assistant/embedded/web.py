@@ -58,6 +58,9 @@ def main(arguments: list[str]) -> None:
         listener.set_inheritable(False)
 
     try:
+        # Not above, since `up` imports this module too.
+        from assistant.site.server import DrainingServer
+
         refuse_bad_settings()
     finally:  # Also before failing: `prepare` meets the same bad setting, and reports it once.
         if options.after_fd is not None:
