@@ -7,7 +7,7 @@ from assistant.embedded import llama
 from assistant.embedded.errors import SetupError
 from assistant.embedded.home import Home
 from assistant.embedded.model import (
-    Endpoint,
+    LocalEndpoint,
     ModelNotReady,
     configured_models,
     local_endpoint,
@@ -47,7 +47,7 @@ def test_workers_learn_where_the_model_is_or_what_to_set(tmp_path):
     with pytest.raises(ModelNotReady, match="TOOLCRIB_MODELS"):
         local_endpoint(home, "a.gguf")
 
-    publish(home, "a.gguf", Endpoint("http://127.0.0.1:1/v1", "key"))
+    publish(home, "a.gguf", LocalEndpoint("http://127.0.0.1:1/v1", "key"))
 
     assert local_endpoint(home, "a.gguf").api_key == "key"
 

@@ -90,7 +90,7 @@ def test_a_commit_that_was_never_confirmed_is_safe_to_repeat(alice, model, backe
         await run(function, *arguments, **options)
         return await run(function, *arguments, **options)
 
-    monkeypatch.setattr(db, "persist", run_twice)
+    monkeypatch.setattr(db, "run_with_retries", run_twice)
     model.will_call("find_invoices", client="Acme")
     model.will_call("send_mail", to="kim@example.org", body="Hi")
 
