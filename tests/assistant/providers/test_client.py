@@ -6,7 +6,7 @@ from threading import get_ident
 
 import pytest
 
-from assistant.embedded.model import Endpoint, publish
+from assistant.embedded.model import LocalEndpoint, publish
 from assistant.providers import client
 from assistant.providers.context import fit
 from assistant.providers.endpoints import route
@@ -198,7 +198,7 @@ def test_a_proxy_from_the_environment_is_chosen_except_for_exempt_hosts(monkeypa
 
 def test_a_local_model_is_reached_on_the_chat_wire(provider, settings):
     (settings.TOOLCRIB_HOME.path / "run").mkdir(exist_ok=True)
-    publish(settings.TOOLCRIB_HOME, "tiny.gguf", Endpoint(f"{provider.url}/v1", "local-key"))
+    publish(settings.TOOLCRIB_HOME, "tiny.gguf", LocalEndpoint(f"{provider.url}/v1", "local-key"))
 
     assert ask(prompt("local", name="tiny.gguf")).text == "Done."
     assert provider.requests[0].headers["Authorization"] == "Bearer local-key"
