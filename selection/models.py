@@ -55,6 +55,36 @@ class Example(models.Model):
         return deleted
 
 
+class Profile(models.Model):
+    """How people ask for a tool. It only affects ranking. Write it with `save_profiles`."""
+
+    class Use(models.IntegerChoices):
+        RARE = 1
+        OCCASIONAL = 2
+        EVERYDAY = 3
+
+    tool = models.OneToOneField(Tool, models.CASCADE, primary_key=True, related_name="profile")
+    use = models.PositiveSmallIntegerField(choices=Use, help_text="How often people need it.")
+    requests = models.JSONField(default=list, help_text="What people say when they need it.")
+    needs = models.JSONField(
+        default=list, blank=True, help_text="The names of the tools that are usually called first."
+    )
+    tool_digest = models.CharField(
+        max_length=32, editable=False, help_text="Of the tool's text when this was written."
+    )
+    edited = models.BooleanField(
+        default=False, help_text="An admin wrote this, so no model will replace it."
+    )
+
+    def __str__(self) -> str:
+        return f"Profile of {self.tool}"
+
+    def delete(self, *args: Any, **kwargs: Any) -> tuple[int, dict[str, int]]:
+        deleted = super().delete(*args, **kwargs)
+        announce_change()
+        return deleted
+
+
 class Lesson(models.Model):
     """A message that led to a successful call. Only its vector is kept, never its words."""
 

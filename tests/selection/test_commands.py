@@ -3,7 +3,8 @@ import json
 import pytest
 from django.core.management import CommandError, call_command
 
-from selection.evaluation.cases import BadCases, read_cases
+from selection.evaluation.cases import read_cases
+from selection.json_lines import BadFile
 from selection.models import Example
 
 
@@ -45,7 +46,7 @@ def test_the_evaluation_compares_lists_misses_and_admits_a_small_catalogue(shelf
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (b"", "has no cases"),
+        (b"", "is empty"),
         (line("Hi", "a").encode("utf-16"), "not UTF-8"),
         (f"{line('Hi', 'a')}\n{{".encode(), "line 2: each line must be one JSON object"),
         (line("Hi").encode(), "line 1: expected"),
@@ -55,5 +56,5 @@ def test_the_evaluation_compares_lists_misses_and_admits_a_small_catalogue(shelf
 def test_a_bad_file_is_refused_with_its_cause(tmp_path, content, cause):
     (tmp_path / "cases").write_bytes(content)
 
-    with pytest.raises(BadCases, match=cause):
+    with pytest.raises(BadFile, match=cause):
         read_cases(tmp_path / "cases")

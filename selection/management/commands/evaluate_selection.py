@@ -9,7 +9,8 @@ from django.core.management.base import BaseCommand, CommandError
 
 from selection.embedding import Embedder, ModelUnavailable
 from selection.evaluation import metrics
-from selection.evaluation.cases import BadCases, Case, of_known_tools, read_cases
+from selection.evaluation.cases import Case, of_known_tools, read_cases
+from selection.json_lines import BadFile
 from selection.offer import FIND_TOOLS
 from selection.ranking.cut import SIZE
 from selection.ranking.ranker import Ranker
@@ -39,7 +40,7 @@ class Command(BaseCommand):
             labelled = of_known_tools(labelled, snapshot.index.rows, warn=self.stderr.write)
             for line in report(snapshot, labelled, size=k, misses=misses):
                 self.stdout.write(line)
-        except (BadCases, ModelUnavailable) as error:
+        except (BadFile, ModelUnavailable) as error:
             raise CommandError(error) from None
 
 

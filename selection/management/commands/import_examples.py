@@ -5,8 +5,9 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandError
 
 from selection.embedding import ModelUnavailable
-from selection.evaluation.cases import BadCases, of_known_tools, read_cases
+from selection.evaluation.cases import of_known_tools, read_cases
 from selection.examples import add_examples
+from selection.json_lines import BadFile
 from selection.refresh import embed_pending
 from tools.models import Tool
 
@@ -27,5 +28,5 @@ class Command(BaseCommand):
             added = add_examples(requests=requests)
             self.stdout.write(f"Examples added: {added}. Already there: {len(requests) - added}.")
             embed_pending()
-        except (BadCases, ModelUnavailable) as error:
+        except (BadFile, ModelUnavailable) as error:
             raise CommandError(error) from None

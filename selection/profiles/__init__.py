@@ -1,0 +1,1 @@
+"""Profiles: how people ask for each tool, how often, and what must be called first."""

@@ -1,0 +1,106 @@
+"""Validates and stores profiles, whether a model, a file or an admin wrote them."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from typing import Annotated, Any, NamedTuple
+
+from django.db import transaction
+from django.db.models import Case, QuerySet, TextField, Value, When
+from django.db.models.functions import MD5, Concat
+from pydantic import AfterValidator, BaseModel, Field, StringConstraints
+
+from selection.models import Profile
+from tools.db import storable
+from tools.models import Tool
+from tools.signals import announce_change
+
+MAX_REQUESTS = 30
+MAX_REQUEST_CHARACTERS = 300
+MAX_NEEDS = 8
+
+_Request = Annotated[
+    str,
+    StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_REQUEST_CHARACTERS),
+    AfterValidator(storable),
+]
+
+
+class ProfileData(BaseModel):
+    """A valid profile, in the form of a line of `export_profiles`."""
+
+    tool: str
+    use: int = Field(ge=1, le=3, strict=True)
+    requests: list[_Request] = Field(max_length=MAX_REQUESTS)
+    needs: list[str] = Field(default=[], max_length=MAX_NEEDS)
+    edited: bool = False  # Set where an admin wrote it.
+
+
+class Saved(NamedTuple):
+    """Tools' names, by what became of their profiles."""
+
+    stored: list[str]
+    kept: list[str]  # An admin had edited the stored one.
+    unknown: list[str]
+
+
+@transaction.atomic
+def save_profiles(profiles: Iterable[ProfileData], *, written_for: Iterable[Tool] = ()) -> Saved:
+    """Store each tool's last profile. Only an edited profile replaces an edited one.
+
+    `written_for` holds the tools as their writer read them, so that a profile of a tool that has
+    changed meanwhile is known to be stale. Needs that name no other tool are left out.
+    """
+    by_name = {profile.tool: profile for profile in profiles}
+    names = set(Tool.objects.values_list("name", flat=True))
+    # The lock keeps a model's profile from replacing an edit that is being saved.
+    locked = Tool.objects.filter(name__in=names & set(by_name)).select_for_update(no_key=True)
+    tools = list(locked.order_by("pk").only("name", "description", "input_schema"))
+    edited = set(Profile.objects.filter(edited=True).values_list("tool", flat=True))
+    as_read = {tool.pk: tool for tool in written_for}
+    saved, rows = Saved([], [], sorted(set(by_name) - {tool.name for tool in tools})), []
+    for tool in tools:
+        profile = by_name[tool.name]
+        if tool.pk in edited and not profile.edited:
+            saved.kept.append(tool.name)
+            continue
+        saved.stored.append(tool.name)
+        needs = [name for name in profile.needs if name in names and name != tool.name]
+        rows.append(
+            Profile(
+                tool=tool,
+                use=profile.use,
+                requests=list(dict.fromkeys(profile.requests)),
+                needs=list(dict.fromkeys(needs)),
+                tool_digest=_digest(as_read.get(tool.pk, tool)),
+                edited=profile.edited,
+            )
+        )
+    Profile.objects.bulk_create(
+        rows,
+        batch_size=1000,
+        update_conflicts=True,
+        unique_fields=["tool"],
+        update_fields=["use", "requests", "needs", "tool_digest", "edited"],
+    )
+    announce_change()
+    return saved
+
+
+def with_profile_state(tools: QuerySet[Tool]) -> QuerySet[Any]:
+    """Adds `profile_state`: missing, edited, current or stale. A stale profile still counts."""
+    digest = MD5(Concat("name", "description", "input_schema", output_field=TextField()))
+    return tools.annotate(
+        profile_state=Case(
+            When(profile__isnull=True, then=Value("missing")),
+            When(profile__edited=True, then=Value("edited")),
+            When(profile__tool_digest=digest, then=Value("current")),
+            default=Value("stale"),
+        )
+    )
+
+
+def _digest(tool: Tool) -> str:
+    """What `with_profile_state` has Postgres work out, for a tool in memory."""
+    text = tool.name + tool.description + json.dumps(tool.input_schema, separators=(",", ":"))
+    return hashlib.md5(text.encode(), usedforsecurity=False).hexdigest()
