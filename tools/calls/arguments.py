@@ -1,10 +1,10 @@
 """From a draft to a finished call or a rejection. Only a finished call has arguments to run."""
 
-import math
 import time
 import zlib
 from array import array
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import Any, NamedTuple
 from uuid import UUID, uuid4
 
@@ -63,15 +63,22 @@ def check(tool: Tool, arguments: dict[str, Any]) -> FinishedCall | Rejected:
 
 
 def parse_strictly(text: str) -> dict[str, Any] | Rejected:
-    """One JSON object: no repair, repeated keys, NaN, overflow or trailing bytes."""
+    """One JSON object: no repair, repeated keys, NaN, rounded numbers or trailing bytes."""
     if len(text) > settings.TOOLCRIB_MAX_ARGUMENT_CHARACTERS:
         limit = settings.TOOLCRIB_MAX_ARGUMENT_CHARACTERS
         return Rejected(f"The arguments are longer than {limit:,} characters.")
     if text.strip() in ("", "null"):  # How providers spell "no arguments".
         return {}
     try:
-        value = jiter.from_json(text.encode(), allow_inf_nan=False, catch_duplicate_keys=True)
-        _check_values(value, depth=settings.TOOLCRIB_MAX_NESTING)
+        value = jiter.from_json(
+            text.encode(), allow_inf_nan=False, catch_duplicate_keys=True, float_mode="decimal"
+        )
+        value = _with_floats(value, depth=settings.TOOLCRIB_MAX_NESTING)
+    except _Inexact as error:
+        return Rejected(
+            f"The number {error!s:.60} can't be sent exactly. "
+            "Write it with at most 15 digits, or as a string if the tool takes one."
+        )
     except ValueError as error:
         return Rejected(f"The arguments are not valid JSON: {str(error)[:300]}.")
     if not isinstance(value, dict):
@@ -79,11 +86,20 @@ def parse_strictly(text: str) -> dict[str, Any] | Rejected:
     return value
 
 
-def _check_values(value: Any, *, depth: int) -> None:
-    if isinstance(value, float) and not math.isfinite(value):
-        raise ValueError("a number is too large")
-    if isinstance(value, dict | list):
-        if depth == 0:
-            raise ValueError(f"nested more than {settings.TOOLCRIB_MAX_NESTING} deep")
-        for item in value.values() if isinstance(value, dict) else value:
-            _check_values(item, depth=depth - 1)
+class _Inexact(Exception):
+    """A float would round this number."""
+
+
+def _with_floats(value: Any, *, depth: int) -> Any:
+    """The value with each decimal as the float that is written the same. Integers stay exact."""
+    if isinstance(value, Decimal):
+        if Decimal(repr(float(value))) != value:
+            raise _Inexact(value)
+        return float(value)
+    if not isinstance(value, dict | list):
+        return value
+    if depth == 0:
+        raise ValueError(f"nested more than {settings.TOOLCRIB_MAX_NESTING} deep")
+    if isinstance(value, list):
+        return [_with_floats(item, depth=depth - 1) for item in value]
+    return {key: _with_floats(item, depth=depth - 1) for key, item in value.items()}

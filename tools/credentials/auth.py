@@ -7,21 +7,19 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
-from urllib.parse import parse_qsl, quote, urlsplit
+from urllib.parse import parse_qsl, quote, quote_plus, urlsplit
 
 from django.conf import settings
 
+from tools.credentials.recognition import PASSWORD_IN_URL, is_secret
 from tools.errors import NotConnected, SourceError
 
 HIDDEN = "[redacted]"
 SHORTEST_SECRET = 4
 
-# Headers and variables also hold settings, such as a site's address, that results need to show.
-_SECRET_NAME = re.compile(r"key|token|secret|pass|pwd|auth|cred|cookie|session|hook|dsn", re.I)
-_PASSWORD_IN_URL = re.compile(r"://[^/\s:]*:([^/\s]+)@")
-_LONG_RUN = re.compile(r"[A-Za-z0-9_+=-]{20,}")
-_WORDS = re.compile(r"[a-z]+([_-][a-z]+)+")
-_SWITCHES = {"true", "false", "none", "null", "auto", "basic", "bearer", "oauth", "token"}
+# Not inside a longer word or number. An escape such as %3D or \n ends in a letter but is no word.
+_WORD_START = r"(?:(?<![A-Za-z0-9])(?<!\d\.)|(?<=%[0-9A-Fa-f]{2})|(?<=\\[nrt])|(?<=\\u\w{4}))"
+_WORD_END = r"(?![A-Za-z0-9]|\.\d)"
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,14 +40,16 @@ class Auth:
     discard_token: Callable[[], object] | None = None
 
     @cached_property
-    def _forms(self) -> list[str]:
+    def _patterns(self) -> list[tuple[str, str]]:
+        """Each spelling of each secret, the longest first, and what finds it."""
         forms = {form for secret in self.secrets for form in _spellings(secret)}
-        return sorted(forms, key=len, reverse=True)
+        return [(form, _pattern(form)) for form in sorted(forms, key=len, reverse=True)]
 
     def redact(self, text: str) -> str:
         """Hide the credential from a service's answer, since some echo the request."""
-        for form in self._forms:
-            text = text.replace(form, HIDDEN)
+        for form, pattern in self._patterns:
+            if form in text:
+                text = re.sub(pattern, HIDDEN, text)
         return text
 
     def redact_within(self, value: Any) -> Any:
@@ -99,24 +99,23 @@ def bare(token: str) -> str:
 
 def secrets_among(pairs: Mapping[str, str]) -> Iterator[str]:
     for name, value in pairs.items():
-        passwords = _PASSWORD_IN_URL.findall(value)
-        looks_random = any(not _WORDS.fullmatch(run) for run in _LONG_RUN.findall(value))
-        if passwords or looks_random or _is_named_secret(name, value):
-            yield from (value, bare(value), *passwords)
+        if is_secret(name, value):
+            yield from (value, bare(value), *PASSWORD_IN_URL.findall(value))
 
 
 def secrets_in(url: str) -> tuple[str, ...]:
     """Some services take their key only in the query, and repeat it in their links."""
-    return tuple(v for name, v in parse_qsl(urlsplit(url).query) if _is_named_secret(name, v))
+    return tuple(secrets_among(dict(parse_qsl(urlsplit(url).query))))
 
 
-def _is_named_secret(name: str, value: str) -> bool:
-    """USE_AUTH=true must not blot out every `true` in a result."""
-    return bool(_SECRET_NAME.search(name)) and value.lower() not in _SWITCHES
+def _pattern(secret: str) -> str:
+    """A PIN or a plain word also turns up by chance inside other values, which must stay whole."""
+    is_ordinary = len(secret) < 16 and (secret.isdigit() or secret.isalpha())
+    return _WORD_START + re.escape(secret) + _WORD_END if is_ordinary else re.escape(secret)
 
 
 def _spellings(secret: str) -> tuple[str, ...]:
     if len(secret) < SHORTEST_SECRET:
         return ()
     escaped = json.dumps(secret)[1:-1]
-    return secret, escaped, escaped.replace("/", r"\/"), quote(secret, safe="")
+    return secret, escaped, escaped.replace("/", r"\/"), quote(secret, safe=""), quote_plus(secret)

@@ -1,9 +1,10 @@
 """A tool as the model reads it."""
 
-import json
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
+
+from tools.text import compact
 
 CHARACTERS_PER_TOKEN = 4
 
@@ -22,4 +23,4 @@ class ToolSpec:
     @cached_property
     def tokens(self) -> int:
         sent = {"name": self.name, "description": self.description, "parameters": self.schema}
-        return estimate_tokens(json.dumps(sent, ensure_ascii=False, separators=(",", ":")))
+        return estimate_tokens(compact(sent))

@@ -1,8 +1,9 @@
 """Walking a JSON Schema without mistaking a property's name, or a default value, for a keyword."""
 
-import json
 from collections.abc import Callable
 from typing import Any
+
+from tools.text import compact
 
 Schema = dict[str, Any]
 
@@ -76,7 +77,3 @@ def combined(keyword: str, schemas: list[Any]) -> Any:
     """`allOf` or `anyOf` the schemas, or the schema itself if they are all the same."""
     distinct = list({compact(schema): schema for schema in schemas}.values())
     return distinct[0] if len(distinct) == 1 else {keyword: distinct}
-
-
-def compact(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))

@@ -76,7 +76,7 @@ def test_a_bad_call_is_told_what_was_wrong_and_the_turn_goes_on(alice, model, ba
         '{"client": "Acme"} {}': "trailing",
         '{"client": "A", "client": "B"}': "duplicate key",
         '{"client": "A", "limit": NaN}': "not valid JSON",
-        '{"client": "A", "limit": 1e999}': "too large",
+        '{"client": "A", "limit": 1e999}': "can't be sent exactly",
         '{"client": "\\ud83d"}': "not valid JSON",
         '{"client": ' + "[" * 100 + "]" * 100 + "}": "nested",
         '["Acme"]': "one JSON object",

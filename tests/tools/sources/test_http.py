@@ -164,3 +164,21 @@ def test_calls_and_documents_go_through_the_proxy_unless_exempt(backend, monkeyp
         f"{backend.url}/tools.json",
     ]
     assert len(backend.hits) == 2
+
+
+@pytest.mark.parametrize("status", [502, 504])
+def test_a_gateways_error_leaves_a_writes_outcome_unknown(backend, status):
+    backend.status = status
+
+    assert [call(name).state for name in ("write", "look_up_it")] == ["unknown", "failed"]
+    assert len(backend.hits) == 2
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_an_answer_without_a_charset_is_read_and_says_how(backend, encoding):
+    rows = "name;city\nZoë;Besançon\nJosé;Göteborg\n"
+    backend.headers, backend.body = {"Content-Type": "text/csv"}, rows.encode(encoding)
+
+    notice, text = call("look_up_it").text.split("\n", 1)
+
+    assert "was read as" in notice and text == rows

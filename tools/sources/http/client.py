@@ -3,7 +3,6 @@
 import asyncio
 import os
 from collections.abc import Mapping
-from contextlib import suppress
 
 import aiohttp
 from django.conf import settings
@@ -13,10 +12,11 @@ from tools.errors import SourceError, Unanswered
 from tools.models import Source, Tool, User
 from tools.proxies import proxy_for
 from tools.sources import Output
+from tools.sources.http.answers import NO_ANSWER, as_output, shown
 from tools.sources.http.request import Request
 
 CONNECT_SECONDS = 10
-_BINARY = ("image/", "audio/", "video/", "font/", "application/pdf", "application/zip")
+GATEWAY_PAGE_CHARACTERS = 500
 _NEVER_SENT = (
     aiohttp.ClientConnectorError,
     aiohttp.ClientHttpProxyError,
@@ -38,8 +38,11 @@ async def send(request: Request, *, tool: Tool, user: User) -> Output:
         if auth.discard_token and tool.read_only:
             auth = await auth_for(tool.source, user)
             response, body = await _exchange(request, tool, auth)
-    output = _output(response, body, wrote=not tool.read_only)
-    return output._replace(text=auth.redact(output.text))
+    output = as_output(response, body, wrote=not tool.read_only)
+    text = auth.redact(output.text)
+    if response.status in NO_ANSWER and not tool.read_only:
+        raise Unanswered(text[:GATEWAY_PAGE_CHARACTERS])
+    return output._replace(text=text)
 
 
 async def _exchange(
@@ -86,23 +89,32 @@ async def download(url: str, *, source: Source | None) -> bytes:
         raise SourceError(f"{shown(url)} did not answer within {seconds:g} s.") from None
 
 
-def shown(url: str) -> str:
-    """An address without its query, where people put keys."""
-    return url.partition("?")[0]
+async def _without_retry(
+    request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    """Middleware that stops aiohttp from sending a PUT or DELETE again after a hang-up.
+
+    It retries only on these two errors, so they are raised as a plain connection error.
+    """
+    try:
+        return await handler(request)
+    except _NEVER_SENT:
+        raise
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError):
+        raise aiohttp.ClientConnectionError from None
 
 
 def _session(*, reuse: bool) -> aiohttp.ClientSession:
     """Reads share connections. A write gets a new one, since a kept one may have gone stale."""
     key = (asyncio.get_running_loop(), reuse)
     if key not in _sessions:
-        _sessions[key] = session = aiohttp.ClientSession(
+        _sessions[key] = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, force_close=not reuse),
             cookie_jar=aiohttp.DummyCookieJar(),
             headers={"User-Agent": "Toolcrib", "Accept": "application/json, */*;q=0.8"},
             timeout=aiohttp.ClientTimeout(connect=CONNECT_SECONDS),
+            middlewares=() if reuse else (_without_retry,),
         )
-        # Otherwise aiohttp sends a PUT or DELETE again when the server hangs up without answering.
-        session._retry_connection = reuse
         closer = asyncio.create_task(_close_with_loop(key))
         _closers.add(closer)
         closer.add_done_callback(_closers.discard)
@@ -122,31 +134,6 @@ async def _read(response: aiohttp.ClientResponse, *, limit: int) -> bytes:
         return await response.content.readexactly(limit + 1)
     except asyncio.IncompleteReadError as whole:
         return whole.partial
-
-
-def _output(response: aiohttp.ClientResponse, body: bytes, *, wrote: bool) -> Output:
-    status, text = response.status, _as_text(response, body)
-    heading = f"HTTP {status} {response.reason or ''}".rstrip() + "."
-    if 200 <= status < 300:
-        return Output(text if text.strip() else heading)
-    if 300 <= status < 400:
-        heading += (
-            f" The redirect to {shown(response.headers.get('Location', '?'))} is not followed."
-        )
-    if wrote and (status >= 500 or 300 <= status < 400):
-        heading += " The call may still have taken effect: check before making it again."
-    return Output(f"{heading}\n{text}".strip(), is_error=True)
-
-
-def _as_text(response: aiohttp.ClientResponse, body: bytes) -> str:
-    limit, kind = settings.TOOLCRIB_MAX_RESPONSE_BYTES, response.content_type
-    size = f"over {limit:,}" if len(body) > limit else f"{len(body):,}"
-    if body and (kind.startswith(_BINARY) or (not response.charset and b"\0" in body[:1024])):
-        return f"[The answer is binary ({kind}, {size} bytes) and is not shown.]"
-    cut = f"[The answer is {size} bytes. This is its start.]\n" if len(body) > limit else ""
-    with suppress(LookupError):  # The service named a charset that doesn't exist.
-        return cut + body.decode(response.charset or "utf-8-sig", "replace")
-    return cut + body.decode(errors="replace")
 
 
 def _unreachable(error: Exception) -> str:

@@ -14,6 +14,7 @@ from tools.errors import SourceError
 from tools.models import Source
 from tools.models.source import validate_url
 from tools.sources.http import client
+from tools.sources.http.answers import shown
 
 _STRING = r'"(?:[^"\\]|\\.)*+"?'
 _COMMENT = re.compile(rf"{_STRING}|(//[^\r\n]*|/\*.*?(?:\*/|\Z))", re.DOTALL)
@@ -37,8 +38,8 @@ def open_document(path: Path) -> Document:
 
 def fetch_document(url: str, *, source: Source | None = None) -> Document:
     """An MCP server has no document to fetch, so its address stands for a file that names it."""
-    if client.shown(url).rstrip("/").endswith("/mcp"):
-        return Document({"mcpServers": {"server": {"url": url}}}, client.shown(url), url)
+    if shown(url).rstrip("/").endswith("/mcp"):
+        return Document({"mcpServers": {"server": {"url": url}}}, shown(url), url)
     return async_to_sync(download_document)(url, source=source)
 
 
@@ -48,7 +49,7 @@ async def download_document(url: str, *, source: Source | None = None) -> Docume
     except ValidationError as error:
         raise SourceError(f"The document's address can't be used. {error.message}") from None
     content = await client.download(url, source=source)
-    document = await asyncio.to_thread(read_document, content, origin=client.shown(url))
+    document = await asyncio.to_thread(read_document, content, origin=shown(url))
     return document._replace(url=url)
 
 

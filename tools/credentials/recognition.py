@@ -1,0 +1,44 @@
+"""Telling secrets from settings among headers, environment variables and query parameters.
+
+They hold both. A secret must be hidden in results, but a setting such as `X-Max-Tokens: 1000` must
+not be, or every 1000 in a result would be rewritten. A credential's own secret is never judged
+here: it is always hidden.
+"""
+
+import re
+
+PASSWORD_IN_URL = re.compile(r"://[^/\s:]*:([^/\s]+)@")
+
+# These three match a name as lower-case words with spaces between them.
+_SECRET_WORD = (
+    r"(\w*(key|token|secret|password|passwd|pwd|auth)|pass(phrase|code)?|authorization"
+    r"|authentication|cred(ential)?|cookie|\w*session(id)?|(web)?hook|dsn|sig(nature)?|pin|pat"
+    r"|appid)"
+)
+_SETTING = re.compile(
+    r"\b(max|min|use) |\b(project|space|sort|partition) key$|(?<!hook) ur[il]$"
+    r"|\b(limit|budget|count|size|length|ttl|timeout|seconds|type|mode|method|scheme|header|name"
+    r"|user|username|region|version|file|path|dir)$"
+)
+# What these identify often looks random, and results are full of it.
+_IDENTIFIER = re.compile(
+    r"\b(tenant|org|organi[sz]ation|account|workspace|team|project|site|zone|database)( ?id)?$"
+    r"|\b(version|model|host|region|file|path|dir)$"
+)
+_SWITCHES = {"true", "false", "none", "null", "auto", "basic", "bearer", "oauth", "token"}
+_LONG_RUN = re.compile(r"[A-Za-z0-9_+=-]{20,}")
+_PLAIN_WORDS = re.compile(r"[a-z]+([_-][a-z]+)+")
+
+
+def is_secret(name: str, value: str) -> bool:
+    words = " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)).lower()
+    names_a_secret = re.search(rf"\b{_SECRET_WORD}s?\b", words)
+    if PASSWORD_IN_URL.search(value):
+        return True
+    if any(not _PLAIN_WORDS.fullmatch(run) for run in _LONG_RUN.findall(value)):
+        return bool(names_a_secret or not _IDENTIFIER.search(words))
+    if _SETTING.search(words) or value.lower() in _SWITCHES:
+        return False
+    if value.isdigit():  # API_KEY=123456 is a secret, and SESSION_MINUTES=1440 is not.
+        return bool(re.search(rf"\b{_SECRET_WORD}$", words))
+    return bool(names_a_secret)
