@@ -2,6 +2,7 @@ from tools.models.call import Call
 from tools.models.credential import Credential, PersonalSecret
 from tools.models.note import Note
 from tools.models.source import Source, SyncState
+from tools.models.stored import StoredItem
 from tools.models.tool import RegistryVersion, Tool
 from tools.models.user import User
 from tools.models.warming import WarmingCount
@@ -13,6 +14,7 @@ __all__ = [
     "PersonalSecret",
     "RegistryVersion",
     "Source",
+    "StoredItem",
     "SyncState",
     "Tool",
     "User",

@@ -1,0 +1,80 @@
+"""What a result is made of before it is stored. Dropping a part leaves nothing behind."""
+
+import asyncio
+import mimetypes
+import re
+import weakref
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from tempfile import SpooledTemporaryFile
+from typing import IO, NamedTuple, TypeVar
+
+from tools.db import storable
+
+T = TypeVar("T")
+
+IN_MEMORY_BYTES = 64_000
+BYTES = "application/octet-stream"
+
+# Few, so that few long results are in memory at once, however many calls are running.
+_threads = ThreadPoolExecutor(max_workers=2, thread_name_prefix="results")
+
+
+class Spool:
+    """Bytes in a nameless temporary file, or in memory while they are few."""
+
+    def __init__(self, data: bytes = b"") -> None:
+        self._file = SpooledTemporaryFile(IN_MEMORY_BYTES)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        self.size = 0
+        self.write(data)
+
+    def write(self, data: bytes) -> None:
+        self.size += self._file.write(data)
+
+    def rewound(self) -> IO[bytes]:
+        self._file.seek(0)
+        return self._file
+
+    def read(self) -> bytes:
+        return self.rewound().read()
+
+
+class ReturnedFile(NamedTuple):
+    """A file in a tool's answer."""
+
+    name: str
+    media_type: str
+    content: Spool
+
+    @classmethod
+    def named(cls, name: str, media_type: str | None, content: Spool) -> "ReturnedFile":
+        """Make one from what a service said, which may be nothing, a path or worse."""
+        name = re.split(r"[/\\]", storable(name))[-1]
+        name = "".join(filter(str.isprintable, name))[-200:].strip(". ") or "file"
+        if not media_type or media_type == BYTES or not re.fullmatch(_MEDIA_TYPE, media_type):
+            media_type = mimetypes.guess_type(name)[0] or BYTES
+        elif "." not in name:
+            name += mimetypes.guess_extension(media_type) or ""
+        return cls(name, media_type, content)
+
+
+_MEDIA_TYPE = r"(?a)[\w.+-]{1,100}/[\w.+-]{1,100}"
+
+
+class Part(NamedTuple):
+    """A long text or a file, ready to be stored."""
+
+    kind: str  # A `StoredItem.Kind`.
+    name: str
+    media_type: str
+    content: Spool
+    preview: str = ""  # What a model reads in place of all of it.
+    text: str = ""  # What could be read from a file.
+    sent: Spool | None = None  # What a model can look at. It may be `content` itself.
+    sent_type: str = ""
+
+
+async def in_thread(function: Callable[[], T]) -> T:
+    """Run work that holds a whole result in memory, off the event loop."""
+    return await asyncio.get_running_loop().run_in_executor(_threads, function)

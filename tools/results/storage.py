@@ -1,0 +1,133 @@
+"""Storing results and files for an owner, and reading them back by handle.
+
+An owner is any UUID: a conversation's id, or one that stands for a client. Storing has two steps.
+`save` writes a row that expires soon, then the files. `assign` gives the row its owner and handle,
+in the caller's transaction. So every file has a row, and one that nobody took is deleted.
+"""
+
+import io
+import json
+import re
+from collections.abc import Iterable, Sequence
+from datetime import timedelta
+from typing import Any
+from uuid import UUID
+
+from django.core.files import File
+from django.db import connection
+from django.db.models import Max, Q, QuerySet
+from django.utils import timezone
+
+from tools.db import storable
+from tools.models import StoredItem
+from tools.results.parts import Part, Spool
+from tools.text import decode
+
+HANDLE = re.compile(r"\b(result|file)_([1-9][0-9]{0,8})\b")
+JSON = "application/json"
+UNASSIGNED_LIFETIME = timedelta(hours=1)
+CLIENT_LIFETIME = timedelta(days=1)  # For an owner that is not a conversation.
+
+
+class NotText(Exception):
+    """The file has no text to read."""
+
+
+def save(parts: Sequence[Part], *, user_id: int) -> list[StoredItem]:
+    """Write the parts to storage, all or none. Call it outside a transaction, then `assign`."""
+    items = StoredItem.objects.bulk_create(_new_item(part, user_id) for part in parts)
+    try:
+        for item, part in zip(items, parts, strict=True):
+            _write(item, str(item.content.name), part.content)
+            if part.sent and part.sent is not part.content:
+                _write(item, str(item.sent.name), part.sent)
+    except Exception:
+        discard(items)
+        raise
+    return items
+
+
+def assign(items: Sequence[StoredItem], *, owner_id: UUID, expire: bool = False) -> None:
+    """Give saved items their owner's next handles. Call it in a transaction."""
+    with connection.cursor() as cursor:  # One at a time for each owner.
+        cursor.execute("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", [str(owner_id)])
+    last = dict(_owned_by(owner_id).values_list("kind").annotate(Max("number")))
+    expires = timezone.now() + CLIENT_LIFETIME if expire else None
+    for item in items:
+        last[item.kind] = item.number = last.get(item.kind, 0) + 1
+        item.owner_id, item.expires = owner_id, expires
+    StoredItem.objects.bulk_update(items, ["owner_id", "number", "expires"])
+    if expire:  # They all go together, so that no handle comes to mean something else meanwhile.
+        _owned_by(owner_id).update(expires=expires)
+
+
+def discard(items: Iterable[StoredItem]) -> None:
+    """Delete those of the items that were never assigned."""
+    _items().filter(pk__in=[item.pk for item in items], owner_id=None).delete()
+
+
+def delete_owned_by(owner_id: UUID) -> None:
+    _owned_by(owner_id).delete()
+
+
+def delete_expired() -> None:
+    _items().filter(expires__lt=timezone.now()).delete()
+
+
+def find(owner_id: UUID, handles: Iterable[str]) -> dict[str, StoredItem]:
+    """The owner's items with these handles. A handle that names nothing is left out."""
+    matches = filter(None, map(HANDLE.fullmatch, set(handles)))
+    wanted = [Q(kind=match[1], number=match[2]) for match in matches]
+    items = _owned_by(owner_id).filter(Q(*wanted, _connector=Q.OR)) if wanted else ()
+    return {item.handle: item for item in items}
+
+
+def downloadable_by(user_id: int) -> QuerySet[StoredItem]:
+    return _items().filter(user_id=user_id, owner_id__isnull=False)
+
+
+def read_bytes(item: StoredItem) -> bytes:
+    with item.content.storage.open(str(item.content.name)) as stored:
+        return bytes(stored.read())
+
+
+def read_value(item: StoredItem) -> Any:
+    """A result as parsed JSON or text, or a file's text. It may query, and may raise NotText."""
+    if item.kind == StoredItem.Kind.RESULT:
+        data = read_bytes(item)
+        return json.loads(data) if item.media_type == JSON else data.decode()
+    if item.text:
+        return item.text
+    text, encoding = ("", None) if item.sent else decode(read_bytes(item))
+    if encoding is None:
+        raise NotText(f"{item.handle} ({item.media_type}) has no text.")
+    return io.StringIO(text, newline=None).read()
+
+
+def _items() -> QuerySet[StoredItem]:
+    return StoredItem.objects.defer("text")
+
+
+def _owned_by(owner_id: UUID) -> QuerySet[StoredItem]:
+    return _items().filter(owner_id=owner_id)
+
+
+def _new_item(part: Part, user_id: int) -> StoredItem:
+    item = StoredItem(
+        user_id=user_id,
+        kind=part.kind,
+        expires=timezone.now() + UNASSIGNED_LIFETIME,
+        name=part.name,
+        media_type=part.media_type,
+        size=part.content.size,
+        text=storable(part.text),
+    )
+    item.content = path = f"stored/{item.id.hex}"
+    if part.sent:
+        item.sent = path if part.sent is part.content else f"{path}-sent"
+        item.sent_type, item.sent_size = part.sent_type, part.sent.size
+    return item
+
+
+def _write(item: StoredItem, path: str, content: Spool) -> None:
+    item.content.storage.save(path, File(content.rewound()))
