@@ -14,6 +14,7 @@ from django.views.decorators.debug import sensitive_variables
 from tools.credentials import shared
 from tools.credentials.vault import UnusableSecret
 from tools.models import Credential, Source
+from tools.sources import settings_form_of, traits_of
 
 Kind = Credential.Kind
 
@@ -96,7 +97,7 @@ def _problems(credential: Credential, secrets: shared.Secrets) -> Iterator[tuple
     kind, source, name = credential.kind, credential.source, credential.name
     if not source.url and kind not in (Kind.NONE, Kind.USER_TOKEN):
         yield "kind", "This needs a source with a URL. A command takes environment variables."
-    if kind == Kind.USER_OAUTH and source.kind != "mcp":
+    if kind == Kind.USER_OAUTH and not traits_of(source).sign_in:
         yield "kind", "Only an MCP server offers this sign-in."
     if not name and (
         kind in (Kind.HEADER, Kind.BASIC, Kind.CLIENT)
@@ -161,6 +162,6 @@ class CredentialInline(admin.StackedInline[Credential, Source]):
 
 def _may_edit(request: HttpRequest, source: Source | None) -> bool:
     """A command's environment decides what it runs, so it is a superuser's, like the command."""
-    if source and not source.url:
+    if source and (not source.url or settings_form_of(source).superusers_only):
         return request.user.is_superuser
     return request.user.has_perm("tools.change_source")

@@ -1,7 +1,6 @@
 """Form fields that give back what was typed, and leave alone what wasn't."""
 
 import json
-import shlex
 from typing import Any
 
 import jiter
@@ -53,14 +52,3 @@ class JSONTextField(forms.JSONField):
 
     def has_changed(self, initial: Any, data: str | None) -> bool:
         return (data or "").replace("\r\n", "\n") != self.prepare_value(initial)
-
-
-class CommandField(forms.CharField):
-    """A command line, as the part of a source's config that names a stdio server."""
-
-    def clean(self, value: Any) -> dict[str, Any]:
-        try:
-            command, *args = shlex.split(super().clean(value))
-        except ValueError as error:
-            raise ValidationError(f"The command can't be read: {error}.") from None
-        return {"command": command, "args": args}

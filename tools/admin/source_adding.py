@@ -13,7 +13,7 @@ from django.views.decorators.debug import sensitive_post_parameters
 
 from tools.admin.base import BaseAdmin, actor, require
 from tools.admin.diffs import diff
-from tools.admin.source_forms import FORMS, AddForm, CommandForm, EndpointForm, ListingForm
+from tools.admin.source_forms import EndpointForm, ListingForm, ways_to_add
 from tools.errors import SourceError
 from tools.importing.preview import Plan
 from tools.importing.sync import apply
@@ -34,15 +34,15 @@ class SourceAdding(BaseAdmin[Source]):
 
     def add_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
         require(self.has_add_permission(request))
-        ways = [(way, form.title, form.about) for way, form in _ways(request).items()]
+        ways = [(slug, way.title, way.about) for slug, way in ways_to_add(actor(request)).items()]
         return self.page(request, "tools/source/ways", title="Add a source", ways=ways)
 
     @method_decorator(sensitive_post_parameters())
     def connect(self, request: HttpRequest, way: str) -> HttpResponse:
         require(self.has_add_permission(request))
-        if way not in _ways(request):
+        if (chosen := ways_to_add(actor(request)).get(way)) is None:
             raise Http404
-        form, plans = FORMS[way](request), []
+        form, plans = chosen.form(request), []
         try:
             if isinstance(form, EndpointForm) and form.is_valid():
                 return redirect("admin:tools_tool_try_it", form.save().pk)
@@ -61,7 +61,7 @@ class SourceAdding(BaseAdmin[Source]):
             "digest": _digest(plans),
             "previewed": PREVIEWED,
         }
-        return self.page(request, "tools/source/connect", title=f"Add: {form.title}", **context)
+        return self.page(request, "tools/source/connect", title=f"Add: {chosen.title}", **context)
 
     @transaction.atomic
     def _import(self, request: HttpRequest, plans: list[Plan]) -> HttpResponse:
@@ -72,11 +72,6 @@ class SourceAdding(BaseAdmin[Source]):
         if len(plans) > 1:
             return redirect("admin:tools_source_changelist")
         return redirect("admin:tools_source_change", plans[0].source.pk)
-
-
-def _ways(request: HttpRequest) -> dict[str, type[AddForm]]:
-    may_run_commands = actor(request).is_superuser
-    return {way: form for way, form in FORMS.items() if may_run_commands or form is not CommandForm}
 
 
 def _digest(plans: list[Plan]) -> str:

@@ -2,25 +2,26 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 from django import forms
 from django.conf import settings
 from django.contrib.auth.models import Group
-from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.http import HttpRequest
 
 from tools.admin.base import actor
 from tools.admin.credentials import CredentialForm
-from tools.admin.fields import CommandField, JSONTextField, ProseField
+from tools.admin.fields import JSONTextField, ProseField
 from tools.errors import SourceError
 from tools.importing.endpoints import METHODS, add_endpoint
 from tools.importing.preview import Options, Plan, preview
 from tools.importing.screening import ask, screen
-from tools.models import Credential, Source, Tool
+from tools.models import Credential, Source, Tool, User
 from tools.models.source import validate_url
-from tools.sources import Listing, kind_of
+from tools.sources import Listing, installed_kinds, kind_of, settings_form_of, traits_of
+from tools.sources.forms import SettingsForm
 from tools.sources.http.documents import Document, fetch_document, read_document
 
 
@@ -87,25 +88,22 @@ class ListingForm(AddForm):
         raise NotImplementedError
 
 
-class ServerForm(ListingForm):
-    title = "MCP server"
-    about = "A server at a URL, over Streamable HTTP."
+class KindForm(ListingForm):
+    """For a source that is asked for its tools. Its kind's own form takes the settings."""
 
-    name = forms.SlugField(max_length=64, help_text="A short name for the source, such as github.")
-    url = url_field(label="URL", help_text="Such as https://mcp.example.com/mcp")
-    stateless = forms.BooleanField(required=False, help_text="Users may share one session.")
+    def __init__(self, request: HttpRequest, *, kind: str, settings: type[SettingsForm]) -> None:
+        super().__init__(request)
+        self.settings = settings(request.POST or None, instance=Source(kind=kind))
 
-    def clean_name(self) -> str:
-        name: str = self.cleaned_data["name"]
-        if Source.objects.filter(name=name).exists():
-            raise ValidationError("There is already a source with that name.")
-        return name
+    def is_valid(self) -> bool:
+        return all([super().is_valid(), self.settings.is_valid()])
 
     def plans(self) -> list[Plan]:
-        data = self.cleaned_data
-        config = data.get("command", {}) | ({"stateless": True} if data["stateless"] else {})
-        given = {key: data[key] for key in ("name", "url", "trust_hints", "warm") if key in data}
-        source = Source(kind="mcp", config=config, **given)
+        source = self.settings.instance
+        source.trust_hints, source.warm = (
+            self.cleaned_data["trust_hints"],
+            self.cleaned_data["warm"],
+        )
         save_secrets = self.attach_credential(source)
         listing = screen(self._listing(source), source=source)
         return [Plan(source, listing, self.group_names(), save_secrets=save_secrets)]
@@ -119,15 +117,6 @@ class ServerForm(ListingForm):
             # Nobody can have connected to a source that doesn't exist yet.
             advice = "Add it, connect your own account under Connections, then sync it."
             return Listing([], {}, (f"{error} {advice}",))
-
-
-class CommandForm(ServerForm):
-    title = "MCP command"
-    about = "A stdio server that runs on this host. For superusers only."
-
-    url = None  # type: ignore[assignment]
-    command = CommandField(help_text="Such as: uvx mcp-server-time. No shell reads it.")
-    field_order = ["name", "command"]
 
 
 class DocumentForm(ListingForm):
@@ -162,12 +151,11 @@ class DocumentForm(ListingForm):
             allow_commands=self.user.is_superuser,
         )
         plans = preview(self._document(), options)
-        commands = Source.objects.filter(config__has_key="command")
-        replaced = commands.filter(name__in=[plan.source.name for plan in plans]).first()
-        if replaced and not self.user.is_superuser:
-            raise SourceError(f"{replaced} is a command. Only a superuser may replace it.")
+        for stored in Source.objects.filter(name__in=[plan.source.name for plan in plans]):
+            if settings_form_of(stored).superusers_only and not self.user.is_superuser:
+                raise SourceError(f"{stored} is a command. Only a superuser may replace it.")
         first = plans[0]
-        if first.source.is_described_by_document:
+        if traits_of(first.source).from_document:
             return [replace(first, save_secrets=self.attach_credential(first.source))]
         if self.credential.has_changed():
             raise SourceError("An mcpServers file brings its own credentials. Leave these empty.")
@@ -215,9 +203,26 @@ class EndpointForm(AddForm):
         return tool
 
 
-FORMS: dict[str, type[AddForm]] = {
-    "mcp": ServerForm,
-    "document": DocumentForm,
-    "endpoint": EndpointForm,
-    "command": CommandForm,
-}
+class Way(NamedTuple):
+    """One card under "Add a source"."""
+
+    title: str
+    about: str
+    form: Callable[[HttpRequest], AddForm]
+
+
+def ways_to_add(user: User) -> dict[str, Way]:
+    """The ways that are open to the user, by the last part of their address."""
+    ways = {
+        form.slug or kind: Way(
+            form.title or traits.label, form.about, partial(KindForm, kind=kind, settings=form)
+        )
+        for kind, traits in installed_kinds().items()
+        if not (traits.from_document or traits.installed)
+        for form in traits.forms
+        if user.is_superuser or not form.superusers_only
+    }
+    return ways | {
+        "document": Way(DocumentForm.title, DocumentForm.about, DocumentForm),
+        "endpoint": Way(EndpointForm.title, EndpointForm.about, EndpointForm),
+    }

@@ -1,9 +1,7 @@
 """The sources that are connected: their settings, their last sync, and "Sync now"."""
 
-import shlex
 from typing import Any
 
-from django import forms
 from django.contrib import admin, messages
 from django.db.models import Count, QuerySet
 from django.http import HttpRequest, HttpResponse
@@ -18,46 +16,13 @@ from django.views.decorators.http import require_POST
 
 from tools.admin.base import actor, badge, list_link
 from tools.admin.credentials import CredentialInline
-from tools.admin.fields import CommandField
 from tools.admin.source_adding import SourceAdding
 from tools.errors import SourceError
-from tools.importing.sync import sync_source
+from tools.importing.sync import can_sync, sync_source
 from tools.models import Source
+from tools.sources import settings_form_of, traits_of
 
-KINDS = {"mcp": "MCP", "openapi": "OpenAPI", "http": "HTTP", "python": "Python"}
-
-
-class SourceForm(forms.ModelForm[Source]):
-    """Shows the parts of `config` that an admin may change as fields of their own."""
-
-    class Meta:
-        help_texts = {
-            "trust_hints": "New tools that the source calls read-only then run without approval. "
-            "Mark those that are already here in the list of tools."
-        }
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        config = self.instance.config
-        self.initial["stateless"] = config.get("stateless", False)
-        self.initial["command"] = shlex.join([config.get("command", ""), *config.get("args", [])])
-        if "url" in self.fields:
-            self.fields["url"].required = self.instance.kind == "mcp"
-
-    def save(self, commit: bool = True) -> Source:
-        if "command" in self.changed_data:
-            self.instance.config |= self.cleaned_data["command"]
-        if "stateless" in self.changed_data:
-            self.instance.config["stateless"] = self.cleaned_data["stateless"]
-        return super().save(commit)
-
-
-class ServerSettingsForm(SourceForm):
-    stateless = forms.BooleanField(required=False, help_text="Users may share one session.")
-
-
-class CommandSettingsForm(ServerSettingsForm):
-    command = CommandField(widget=forms.TextInput({"class": "vLargeTextField"}))
+GRANTING = ["trust_hints", "warm", "groups"]  # These grant and un-gate what the next sync brings.
 
 
 class SourceAdmin(SourceAdding):
@@ -74,36 +39,37 @@ class SourceAdmin(SourceAdding):
         return sources.annotate(tool_count=Count("tools")).order_by("name")
 
     def has_change_permission(self, request: HttpRequest, source: Source | None = None) -> bool:
-        if source and _is_command(source):
+        if source and settings_form_of(source).superusers_only:
             return actor(request).is_superuser
         return super().has_change_permission(request, source)
 
     def get_fields(self, request: HttpRequest, source: Any = None) -> Any:
-        if source.kind == "python":
+        if traits_of(source).installed:
             return ["groups"]
-        if source.is_described_by_document:
-            where = ["url", "document_url"]
-        elif self.has_change_permission(request, source):
-            where = ["command" if _is_command(source) else "url", "stateless"]
-        else:
-            where = ["url"]
-        return ["name", *where, "trust_hints", "warm", "groups"]
+        form = settings_form_of(source)
+        if self.has_change_permission(request, source):
+            return [*form.base_fields, *GRANTING]
+        # The config may hold a command line, which is only for those who can change it.
+        hidden = {"config", *form.declared_fields}
+        return [*(name for name in form.base_fields if name not in hidden), *GRANTING]
 
     def get_readonly_fields(self, request: HttpRequest, source: Any = None) -> Any:
-        """These grant and un-gate the tools that the next sync brings."""
-        may_grant = request.user.has_perm("tools.change_tool")
-        return [] if may_grant else ["trust_hints", "warm", "groups"]
+        return [] if request.user.has_perm("tools.change_tool") else GRANTING
 
     def get_form(
         self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any
     ) -> Any:
-        form = SourceForm
-        if obj.kind == "mcp":
-            form = CommandSettingsForm if _is_command(obj) else ServerSettingsForm
-        return super().get_form(request, obj, change, **kwargs, form=form)
+        return super().get_form(request, obj, change, **kwargs, form=settings_form_of(obj))
 
     def get_inlines(self, request: HttpRequest, source: Any) -> Any:
-        return [] if source.kind == "python" else [CredentialInline]
+        return [] if traits_of(source).installed else [CredentialInline]
+
+    def render_change_form(
+        self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any
+    ) -> HttpResponse:
+        source = context["original"]
+        context["can_sync"] = can_sync(source)
+        return super().render_change_form(request, context, *args, **kwargs)
 
     @method_decorator(sensitive_post_parameters())
     def change_view(self, *args: Any, **kwargs: Any) -> HttpResponse:
@@ -122,7 +88,7 @@ class SourceAdmin(SourceAdding):
 
     @admin.display(description="kind", ordering="kind")
     def kind_name(self, source: Source) -> str:
-        return KINDS.get(source.kind, source.kind)
+        return traits_of(source).label
 
     def address(self, source: Source) -> str:
         return source.url or source.config.get("command", "")
@@ -138,7 +104,3 @@ class SourceAdmin(SourceAdding):
         outcome = badge("Failed", "bad") if state.error else badge("OK", "good")
         ago = timesince(state.finished or state.started, depth=1)
         return format_html("{} {} ago<small>{}</small>", outcome, ago, Truncator(state).chars(140))
-
-
-def _is_command(source: Source) -> bool:
-    return "command" in source.config

@@ -14,6 +14,7 @@ from tools.models.source import validate_url
 from tools.schemas.names import free_name, portable_name
 from tools.schemas.validation import validate_schema
 from tools.schemas.walk import Schema
+from tools.sources import traits_of
 from tools.sources.http.request import JSON, PLACEHOLDER
 
 METHODS = ("GET", "HEAD", "DELETE", "POST", "PUT", "PATCH")
@@ -59,7 +60,7 @@ def _binding(method: str, url: str, *, source: Source, schema: Schema) -> dict[s
     parts, base = urlsplit(url), urlsplit(source.url).path.rstrip("/")
     if method not in METHODS:
         raise ValidationError({"method": f"Use one of {', '.join(METHODS)}."})
-    if not source.is_described_by_document:
+    if not traits_of(source).from_document:
         raise ValidationError({"source": f"{source.name} doesn't make HTTP calls."})
     if origin(url) != origin(source.url) or not f"{parts.path}/".startswith(f"{base}/"):
         raise ValidationError({"url": f"It must be under the source's URL, {source.url}"})

@@ -15,7 +15,7 @@ from tools.importing.changes import Report, compare
 from tools.importing.screening import ask, screen
 from tools.models import Source
 from tools.models.source import validate_url
-from tools.sources import Listing, http, openapi
+from tools.sources import Listing, http, openapi, traits_of
 from tools.sources.http.documents import Document
 from tools.sources.listed import from_mcp
 from tools.sources.mcp.servers_file import is_servers_file, keep_earlier_names, sources_in
@@ -107,11 +107,12 @@ def _plan(found: Source, listing: Listing, options: Options) -> Plan:
     source = Source.objects.filter(name=found.name).first() or found
     if source.kind != found.kind:
         raise SourceError(f"{source.name} is already a source of another kind ({source.kind}).")
-    if source.is_described_by_document and not (source.pk or listing.tools or listing.skipped):
+    from_document = traits_of(source).from_document
+    if from_document and not (source.pk or listing.tools or listing.skipped):
         raise SourceError("It lists no tools.")
     ungate = options.trust_hints and not source.trust_hints
     source.trust_hints, source.warm = options.trust_hints, options.warm
-    if source.is_described_by_document:
+    if from_document:
         # Once calls have somewhere to go, only a person moves them, never a document.
         source.url = options.base_url or source.url or found.url
         source.document_url = found.document_url

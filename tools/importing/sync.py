@@ -18,7 +18,7 @@ from tools.importing.preview import Plan
 from tools.importing.screening import ask, screen
 from tools.models import RegistryVersion, Source, SyncState, Tool, User
 from tools.signals import announce_change
-from tools.sources import kind_of
+from tools.sources import kind_of, traits_of
 
 BATCH = 500
 
@@ -48,7 +48,7 @@ def apply(plan: Plan, *, by: User | None = None) -> Report:
 
 def sync_source(source: Source, *, by: User | None = None) -> Report:
     """Ask the source for its tools. A failure is recorded, and changes no tool."""
-    if not source.can_sync:
+    if not can_sync(source):
         raise SourceError(f"{source.name} has no document URL to sync from. Import it again.")
     _record(source, started=timezone.now(), finished=None)
     release_connection()
@@ -67,13 +67,18 @@ def sync_source(source: Source, *, by: User | None = None) -> Report:
     return report
 
 
+def can_sync(source: Source) -> bool:
+    """Whether there is anything to ask. An uploaded file or a hand-made endpoint leaves nothing."""
+    return bool(source.document_url) or not traits_of(source).from_document
+
+
 def sources_due() -> list[Source]:
-    """Python tools are left out: they change with the code, and are registered at each start."""
+    """The sources to sync now. Installed tools change with the code, so a start syncs them."""
     if not settings.TOOLCRIB_SYNC_MINUTES:
         return []
     recently = timezone.now() - timedelta(minutes=settings.TOOLCRIB_SYNC_MINUTES)
-    waiting = Source.objects.exclude(kind="python").exclude(sync_state__started__gt=recently)
-    return [source for source in waiting if source.can_sync]
+    waiting = Source.objects.exclude(sync_state__started__gt=recently)
+    return [source for source in waiting if can_sync(source) and not traits_of(source).installed]
 
 
 def release_connection() -> None:

@@ -62,15 +62,6 @@ class Source(models.Model):
         """All that decides where a call ends up. A change here voids waiting approvals."""
         return [self.kind, self.url, self.config]
 
-    @property
-    def is_described_by_document(self) -> bool:
-        return self.kind in ("http", "openapi")
-
-    @property
-    def can_sync(self) -> bool:
-        """An uploaded file or a hand-made endpoint leaves nobody to ask."""
-        return bool(self.document_url) or not self.is_described_by_document
-
 
 class SyncState(models.Model):
     """A source's latest import or sync. Kept apart, as a write to a source reloads every worker."""

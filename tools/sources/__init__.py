@@ -1,9 +1,12 @@
-"""Where tools come from. Each kind is one module here, with the two functions of `Kind`."""
+"""Where tools come from. Each kind is one module here: the functions of `Kind`, and `TRAITS`."""
 
 from importlib import import_module
+from pkgutil import iter_modules
 from typing import Any, NamedTuple, Protocol
 
+from tools.errors import SourceError
 from tools.models import Source, Tool, User
+from tools.sources.forms import RawSettingsForm, SettingsForm
 
 
 class ListedTool(NamedTuple):
@@ -42,5 +45,48 @@ class Kind(Protocol):
         """Send the call once. Dispatch applies the timeout, the result cap and the rate limit."""
 
 
+class Traits(NamedTuple):
+    """How a kind differs from the others. Its module may set `TRAITS` to one of these."""
+
+    label: str
+    forms: tuple[type[SettingsForm], ...] = (RawSettingsForm,)
+    # Its tools are read from a file or `Source.document_url`, and it is added by importing that.
+    from_document: bool = False
+    # Its tools are installed code: registered at each start, with no settings or credential.
+    installed: bool = False
+    # Its tools have nothing in common, so one's result is foreign data to the next.
+    independent_tools: bool = False
+    # Users can sign in to it with MCP's OAuth.
+    sign_in: bool = False
+
+
 def kind_of(source: Source) -> Kind:
-    return import_module(f"{__name__}.{source.kind}")
+    if (module := _module(source.kind)) is None:
+        raise SourceError(f"No kind of source called {source.kind} is installed.")
+    kind: Kind = module
+    return kind
+
+
+def traits_of(source: Source) -> Traits:
+    return getattr(_module(source.kind), "TRAITS", None) or Traits(source.kind)
+
+
+def settings_form_of(source: Source) -> type[SettingsForm]:
+    return next(form for form in traits_of(source).forms if form.fits(source))
+
+
+def installed_kinds() -> dict[str, Traits]:
+    names = [module.name for module in iter_modules(__path__) if _module(module.name)]
+    return {name: traits_of(Source(kind=name)) for name in names}
+
+
+def _module(kind: str) -> Any:
+    """The kind's module. None if there is no such module, or it is not a kind."""
+    name = f"{__name__}.{kind}"
+    try:
+        module = import_module(name)
+    except ModuleNotFoundError as error:
+        if error.name != name:
+            raise
+        return None
+    return module if hasattr(module, "list_tools") and hasattr(module, "run") else None

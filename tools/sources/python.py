@@ -18,12 +18,14 @@ from pydantic_core import to_json
 from tools.decorator import Declared, ToolError, declared
 from tools.errors import SourceError
 from tools.models import Source, User
-from tools.sources import Invocation, ListedTool, Listing, Output
+from tools.sources import Invocation, ListedTool, Listing, Output, Traits
+from tools.sources.forms import SettingsForm
 
 logger = logging.getLogger(__name__)
 
 STARTER, OTHERS = "starter", "python"  # The two sources' names. The first is also a group's.
 STARTER_PACKAGE = "tools.starter"
+TRAITS = Traits("Python", (SettingsForm,), installed=True, independent_tools=True)
 
 
 async def list_tools(source: Source) -> Listing:

@@ -4,10 +4,13 @@ from typing import Any
 
 from tools.errors import SourceError
 from tools.models import Source
-from tools.sources import Invocation, Listing, Output
+from tools.sources import Invocation, Listing, Output, Traits
 from tools.sources.http import client
+from tools.sources.http.forms import DocumentSettingsForm
 from tools.sources.http.request import build_request
 from tools.sources.listed import from_mcp
+
+TRAITS = Traits("HTTP", (DocumentSettingsForm,), from_document=True)
 
 
 async def list_tools(source: Source) -> Listing:

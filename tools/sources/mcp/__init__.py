@@ -8,7 +8,10 @@ import time
 
 from tools.models import Source
 from tools.preloading import preload
-from tools.sources import Invocation, Listing, Output
+from tools.sources import Invocation, Listing, Output, Traits
+from tools.sources.mcp.forms import CommandSettingsForm, ServerSettingsForm
+
+TRAITS = Traits("MCP", (ServerSettingsForm, CommandSettingsForm), sign_in=True)
 
 
 async def list_tools(source: Source) -> Listing:

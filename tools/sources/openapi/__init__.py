@@ -9,9 +9,10 @@ from urllib.parse import urlsplit
 
 from tools.errors import SourceError
 from tools.models import Source
-from tools.sources import ListedTool, Listing
+from tools.sources import ListedTool, Listing, Traits
 from tools.sources.http import run
 from tools.sources.http.documents import Document, download_document
+from tools.sources.http.forms import DocumentSettingsForm
 from tools.sources.http.request import PLACEHOLDER
 from tools.sources.openapi.expansion import check_expansion
 from tools.sources.openapi.operations import Operation, describe
@@ -22,6 +23,7 @@ __all__ = ["is_openapi", "list_tools", "read", "run"]
 METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace")
 # What reading raises where a document has, say, a list in place of an object.
 _MALFORMED = (AttributeError, LookupError, TypeError, ValueError, RecursionError)
+TRAITS = Traits("OpenAPI", (DocumentSettingsForm,), from_document=True)
 
 
 async def list_tools(source: Source) -> Listing:
