@@ -99,11 +99,8 @@ class KindForm(ListingForm):
         return all([super().is_valid(), self.settings.is_valid()])
 
     def plans(self) -> list[Plan]:
-        source = self.settings.instance
-        source.trust_hints, source.warm = (
-            self.cleaned_data["trust_hints"],
-            self.cleaned_data["warm"],
-        )
+        source, data = self.settings.instance, self.cleaned_data
+        source.trust_hints, source.warm = data["trust_hints"], data["warm"]
         save_secrets = self.attach_credential(source)
         listing = screen(self._listing(source), source=source)
         return [Plan(source, listing, self.group_names(), save_secrets=save_secrets)]

@@ -16,6 +16,7 @@ class ListedTool(NamedTuple):
     binding: dict[str, Any]  # Whatever `run` needs to know besides the name.
     read_only_hint: bool = False
     open_world_hint: bool = False  # Only when the source says so expressly.
+    tag: str = ""  # The part of its source that it belongs to, such as an OpenAPI tag.
 
 
 class Listing(NamedTuple):
