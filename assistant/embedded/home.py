@@ -3,7 +3,6 @@
 import fcntl
 import hashlib
 import os
-import pwd
 import secrets
 import socket
 import tempfile
@@ -13,21 +12,10 @@ from pathlib import Path
 
 import platformdirs
 
+from assistant.embedded.account import trusted_owners
 from assistant.embedded.errors import SetupError
 
 DATABASE_NAME = "toolcrib"
-
-
-def service_account() -> pwd.struct_passwd | None:
-    """Whom the servers run as under root, which Postgres refuses. Otherwise None."""
-    return pwd.getpwnam("nobody") if os.geteuid() == 0 else None
-
-
-def make_server_folder(path: Path) -> None:
-    """Create a folder that only the servers' account can enter."""
-    path.mkdir(mode=0o700, exist_ok=True)
-    if account := service_account():
-        os.chown(path, account.pw_uid, account.pw_gid, follow_symlinks=False)
 
 
 def write_private(path: Path, text: str, *, replace: bool = True) -> None:
@@ -84,9 +72,8 @@ class Home:
         """Outside the home, because a socket's whole path must fit in about 100 bytes."""
         digest = hashlib.sha256(os.fsencode(self.path)).hexdigest()[:16]
         folder = Path(f"/tmp/toolcrib-{os.geteuid()}-{digest}")
-        account = service_account()
         with suppress(FileNotFoundError):
-            if folder.lstat().st_uid not in (os.geteuid(), account and account.pw_uid):
+            if folder.lstat().st_uid not in trusted_owners():
                 raise SetupError(f"{folder} belongs to another user. Have it removed.")
         return folder
 

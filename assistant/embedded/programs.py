@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import platformdirs
 
+from assistant.embedded.account import server_account
 from assistant.embedded.errors import SetupError
-from assistant.embedded.home import service_account
 
 POSTGRES_MAJOR = "17"
 
@@ -50,7 +50,7 @@ BUNDLES = {bundle.name: bundle for bundle in (SERVERS, LLAMA)}
 
 def cache_folder() -> Path:
     # The servers' account cannot enter root's own cache folder.
-    where = platformdirs.site_cache_path if service_account() else platformdirs.user_cache_path
+    where = platformdirs.site_cache_path if server_account() else platformdirs.user_cache_path
     return where("toolcrib") / "programs"
 
 

@@ -10,9 +10,16 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from assistant.embedded.account import (
+    Account,
+    hand_over,
+    make_folder,
+    server_account,
+    setup_account,
+)
 from assistant.embedded.child import Service
 from assistant.embedded.errors import SetupError
-from assistant.embedded.home import DATABASE_NAME, Home, make_server_folder, service_account
+from assistant.embedded.home import DATABASE_NAME, Home
 from assistant.embedded.programs import POSTGRES_MAJOR, SERVERS, installed
 
 POSTGRES_SETTINGS = {
@@ -31,25 +38,26 @@ def answers(path: Path) -> bool:
         return probe.connect_ex(str(path)) == 0
 
 
-def server_options(folder: Path) -> dict[str, Any]:
+def server_options(folder: Path, account: Account | None) -> dict[str, Any]:
     """Popen options that run a server in `folder`, without root and without our API keys."""
     options: dict[str, Any] = {"cwd": folder, "env": {"LC_ALL": "C", "TZ": "UTC"}}
-    if account := service_account():
-        options |= {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": []}
+    if account:
+        options |= {"user": account.uid, "group": account.gid, "extra_groups": []}
     return options
 
 
 def as_seen_from_inside(folder: Path) -> str:
     """How a server started in `folder` names it, even if it may not enter the folders above."""
-    return "/proc/self/cwd" if service_account() and sys.platform == "linux" else str(folder)
+    return "/proc/self/cwd" if server_account() and sys.platform == "linux" else str(folder)
 
 
 class Server(Service):
     def __init__(self, home: Home, name: str, command: Sequence[object], *, folder: Path) -> None:
-        super().__init__(home, name, command, stop_seconds=30, **server_options(folder))
+        options = server_options(folder, server_account())
+        super().__init__(home, name, command, stop_seconds=30, **options)
 
     def start(self) -> None:
-        make_server_folder(self.home.sockets)
+        make_folder(self.home.sockets, server_account())
         super().start()
 
 
@@ -73,6 +81,7 @@ class Postgres(Server):
     def spawn(self, **options: Any) -> "subprocess.Popen[bytes]":
         if not self.data.exists():
             self._create_cluster()
+        hand_over(self.data, server_account())
         # Our own lock shows that no Postgres is left. These two would mistake any process that
         # has since been given the old id for one.
         (self.data / "postmaster.pid").unlink(missing_ok=True)
@@ -92,7 +101,7 @@ class Postgres(Server):
         """Build it beside its final place, so that an interrupted start leaves no half of one."""
         draft = self.data.with_suffix(".new")
         shutil.rmtree(draft, ignore_errors=True)
-        make_server_folder(draft)
+        make_folder(draft, setup_account())
         locale = ["--encoding=UTF8", "--locale=C", "--locale-provider=icu", "--icu-locale=und"]
         self._run(draft, "initdb", f"--username={DATABASE_NAME}", "--auth=trust", *locale)
         self._run(draft, "postgres", "--single", sql=f"CREATE DATABASE {DATABASE_NAME}")
@@ -101,7 +110,7 @@ class Postgres(Server):
     def _run(self, folder: Path, program: str, *arguments: str, sql: str = "") -> None:
         command = [str(self.programs / program), *arguments, "-D", as_seen_from_inside(folder)]
         command += ["postgres"] if sql else []
-        options = server_options(folder)
+        options = server_options(folder, setup_account())
         done = subprocess.run(command, input=sql, capture_output=True, text=True, **options)
         if done.returncode:
             raise SetupError(f"Could not create the database: {' '.join(done.stderr.split())}")

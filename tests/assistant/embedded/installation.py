@@ -22,7 +22,8 @@ def is_alive(pid):
 
 
 class Installation:
-    def __init__(self, folder, **environment):
+    def __init__(self, folder, *, program=MANAGE, **environment):
+        self.program = program
         self.home = Home(folder / "home")
         self.log = folder / "up.log"
         self.port = free_port()
@@ -31,7 +32,7 @@ class Installation:
         self.process = None
 
     def run(self, *arguments, **environment):
-        command = [*MANAGE, *map(str, arguments)]
+        command = [*self.program, *map(str, arguments)]
         env = self.env | environment
         return subprocess.run(command, env=env, capture_output=True, text=True, timeout=300)
 
@@ -44,7 +45,7 @@ class Installation:
 
     def up(self, *options):
         with self.log.open("w") as log:
-            command = [*MANAGE, "up", "--port", str(self.port), *options]
+            command = [*self.program, "up", "--port", str(self.port), *options]
             self.process = subprocess.Popen(command, env=self.env, stdout=log, stderr=log)
         self.wait_for(lambda: "Toolcrib is running" in self.output, seconds=600)
 

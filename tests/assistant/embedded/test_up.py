@@ -1,11 +1,13 @@
 """`toolcrib up`, with real processes."""
 
 import os
+import pwd
 import re
 import signal
 import socket
 import stat
 
+import psutil
 import psycopg
 import pytest
 
@@ -54,6 +56,22 @@ def test_only_the_owner_can_read_the_data_and_the_key(running):
     assert stat.S_IMODE(running.home.path.stat().st_mode) == 0o700
     assert stat.S_IMODE(running.home.sockets.stat().st_mode) == 0o700
     assert stat.S_IMODE((running.home.path / "secret_key").stat().st_mode) == 0o600
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="Only root runs the servers as someone else.")
+def test_under_root_no_account_shares_the_servers_user_id_even_in_an_old_home(running):
+    running.stop()
+    data, nobody = running.home.path / "postgres", pwd.getpwnam("nobody")
+    for path in (data, *data.rglob("*")):
+        os.chown(path, nobody.pw_uid, nobody.pw_gid)
+
+    running.up()
+
+    servers = [psutil.Process(running.children[name]) for name in ("postgres", "redis")]
+    owners = {path.stat().st_uid for path in (running.home.sockets, data, data / "pg_hba.conf")}
+    [uid] = owners | {server.uids().real for server in servers}
+    assert uid not in {account.pw_uid for account in pwd.getpwall()}
+    assert running.is_ready()
 
 
 def test_a_second_start_is_refused_and_harms_nothing(running):
