@@ -4,17 +4,17 @@ import os
 import shutil
 import subprocess
 import tempfile
-import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
-from typing import IO
-from zipfile import BadZipFile, ZipFile
+from zipfile import ZipFile
 
+from django.apps import apps
 from django.conf import settings
 from django.core.files import File
 from django.core.files.storage import default_storage
-from django.db import connection
+from django.db import connection, transaction
+from django.db.models import FileField
 from django.utils import timezone
 from psycopg import pq
 from psycopg.conninfo import make_conninfo
@@ -24,6 +24,7 @@ from assistant.embedded.home import write_private
 from assistant.embedded.programs import SERVERS, installed
 from assistant.embedded.servers import Postgres, answers, started
 from assistant.models import SignInLink
+from assistant.operations.preparation import migrate
 from tools.calls import dispatch
 from tools.models import Call
 
@@ -32,8 +33,11 @@ FILES = "files/"
 KEYS = ("secret_key", "encryption_keys")
 
 
-def back_up(*, to: Path) -> None:
-    """Safe while Toolcrib serves. The file appears only once it is whole."""
+def back_up(*, to: Path) -> set[str]:
+    """Write a backup, which appears only once it is whole. Toolcrib may be serving meanwhile.
+
+    Returns the files that rows name, but that storage had already lost.
+    """
     home = settings.TOOLCRIB_HOME
     if to.exists():
         raise SetupError(f"{to} already exists. Choose another name.")
@@ -42,17 +46,62 @@ def back_up(*, to: Path) -> None:
     with database(), tempfile.TemporaryDirectory(dir=to.parent) as folder:
         draft, dump = Path(folder, "backup.zip"), Path(folder, DUMP)
         draft.touch(mode=0o600)
-        # The dump comes first: a file is stored before the row that names it.
-        run_client("pg_dump", "--format=custom", f"--file={dump}")
         with ZipFile(draft, "w", strict_timestamps=False) as archive:
+            add_files(archive, stored_files(PurePosixPath()))
+            lost = dump_with_its_files(dump, archive)
             archive.write(dump, DUMP)
-            for name in stored_files(PurePosixPath()):
-                with suppress(FileNotFoundError), default_storage.open(name) as source:
-                    add(archive, FILES + name, source)  # Unless its user has just deleted it.
             for key in KEYS:
                 if (home.path / key).exists():
                     archive.write(home.path / key, key)
         draft.rename(to)
+    return lost
+
+
+def dump_with_its_files(dump: Path, archive: ZipFile) -> set[str]:
+    """Dump a snapshot of the database, once the archive holds every file that its rows name.
+
+    A file is deleted after its row. So if one is missing, a newer snapshot either no longer names
+    it, or shows that it is lost. Returns the lost ones.
+    """
+    missing_before: set[str] = set()
+    while True:
+        with transaction.atomic(), connection.cursor() as cursor:
+            cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            cursor.execute("SELECT pg_export_snapshot()")
+            (snapshot,) = cursor.fetchone()
+            missing = add_files(archive, files_named_by_rows())
+            if missing <= missing_before:
+                run_client("pg_dump", "--format=custom", f"--snapshot={snapshot}", f"--file={dump}")
+                return missing
+        missing_before = missing
+
+
+def files_named_by_rows() -> Iterator[str]:
+    """The values of every model's file fields. The database may not have been migrated yet."""
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT table_name, column_name FROM information_schema.columns")
+        columns = set(cursor.fetchall())
+    for model in apps.get_models():
+        for field in model._meta.local_fields:
+            if isinstance(field, FileField) and (model._meta.db_table, field.column) in columns:
+                yield from filter(
+                    None, model._base_manager.order_by().values_list(field.name, flat=True)
+                )
+
+
+def add_files(archive: ZipFile, names: Iterable[str]) -> set[str]:
+    """Copy from storage those that the archive lacks. Returns the ones that were not there."""
+    missing = set()
+    for name in set(names) - {entry.removeprefix(FILES) for entry in archive.namelist()}:
+        try:
+            with (
+                default_storage.open(name) as source,
+                archive.open(FILES + name, "w", force_zip64=True) as entry,
+            ):
+                shutil.copyfileobj(source, entry)
+        except FileNotFoundError:
+            missing.add(name)
+    return missing
 
 
 def restore(*, backup: Path) -> None:
@@ -74,6 +123,7 @@ def restore(*, backup: Path) -> None:
                 restore_file(name.removeprefix(FILES), archive)
         options = ("--single-transaction", "--no-owner", "--no-privileges", "--no-comments")
         run_client("pg_restore", *options, archive.extract(DUMP, folder))
+        migrate()  # The backup may be an earlier release's.
         void_what_may_have_been_used()
 
 
@@ -93,16 +143,11 @@ def restore_file(name: str, archive: ZipFile) -> None:
         default_storage.save(name, File(source))
 
 
-def add(archive: ZipFile, name: str, source: IO[bytes]) -> None:
-    with archive.open(name, "w", force_zip64=True) as entry:
-        shutil.copyfileobj(source, entry)
-
-
 def opened(backup: Path) -> ZipFile:
-    with suppress(BadZipFile, zlib.error):
-        with ZipFile(backup) as archive:
-            whole = DUMP in archive.namelist() and archive.testzip() is None
-        if whole:
+    """Open a backup, after reading all of it against its checksums."""
+    # Damage to the index makes zipfile raise errors of many kinds, OSError among them.
+    with backup.open("rb") as file, suppress(Exception), ZipFile(file) as archive:
+        if DUMP in archive.namelist() and archive.testzip() is None:
             return ZipFile(backup)
     raise SetupError(f"{backup} is damaged, or was not made by `toolcrib backup`.")
 

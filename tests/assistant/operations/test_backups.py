@@ -1,5 +1,6 @@
-"""Refusals. The round trip is in tests/assistant/embedded/test_up.py."""
+"""Refusals, and files that come and go meanwhile. The round trip is in embedded/test_up.py."""
 
+import subprocess
 from zipfile import ZipFile
 
 import pytest
@@ -7,7 +8,15 @@ from django.core.management import call_command
 
 from assistant.embedded.errors import SetupError
 from assistant.embedded.home import Home
+from assistant.models import Attachment
+from assistant.operations import backups
 from assistant.operations.backups import restore_key
+
+INDEX = b"PK\x01\x02"
+
+
+def flipped(data, position):
+    return data[:position] + bytes([data[position] ^ 1]) + data[position + 1 :]
 
 
 def test_a_backup_never_replaces_a_file(tmp_path):
@@ -25,8 +34,10 @@ def test_a_backup_never_replaces_a_file(tmp_path):
         lambda whole: whole[:-30],
         lambda whole: whole.replace(b"rows", b"rot!"),
         lambda whole: whole.replace(b"database.dump", b"something.txt"),
+        lambda whole: flipped(whole, whole.rindex(INDEX) + 8),
+        lambda whole: flipped(whole, whole.rindex(INDEX) + 10),
     ],
-    ids=["cut off", "corrupt", "another zip"],
+    ids=["cut off", "corrupt", "another zip", "flags in the index", "method in the index"],
 )
 def test_a_damaged_backup_is_refused(tmp_path, damage):
     backup = tmp_path / "backup.zip"
@@ -45,3 +56,42 @@ def test_no_key_is_lost_however_often_one_is_restored_over_it(tmp_path, settings
         restore_key("encryption_keys", key)
 
     assert sorted(file.read_text() for file in tmp_path.iterdir()) == ["a", "b", "c"]
+
+
+def test_a_row_whose_file_is_deleted_during_a_backup_is_left_out(alice, tmp_path, monkeypatch):
+    def attach(name):
+        conversation = alice.says("Read it", files=[(name, name.encode())]).conversation
+        return conversation, Attachment.objects.get(name=name).file.name
+
+    _, kept = attach("kept.txt")
+    add_files, fleeting = backups.add_files, []
+
+    def add_while_people_work(archive, names):
+        """A file arrives after storage was listed, and goes after the rows were read."""
+        names = list(names)
+        if fleeting:
+            alice.http.delete(f"/api/conversations/{fleeting[0]}/")
+        else:
+            fleeting.extend(attach("fleeting.txt"))
+        return add_files(archive, names)
+
+    monkeypatch.setattr(backups, "add_files", add_while_people_work)
+
+    assert backups.back_up(to=tmp_path / "backup.zip") == set()
+
+    with ZipFile(tmp_path / "backup.zip") as archive:
+        assert archive.read(f"files/{kept}") == b"kept.txt"
+        command = [backups.client("pg_restore"), "--file=-"]
+        rows = subprocess.check_output(command, input=archive.read("database.dump")).decode()
+    assert kept in rows
+    assert fleeting[1] not in rows
+
+
+def test_a_backup_says_which_files_storage_has_lost(alice, tmp_path, capsys):
+    alice.says("Read it", files=[("lost.txt", b"Gone")])
+    file = Attachment.objects.get().file
+    file.storage.delete(file.name)
+
+    call_command("backup", tmp_path / "backup.zip")
+
+    assert file.name in capsys.readouterr().err

@@ -8,7 +8,7 @@ from assistant.operations.backups import back_up
 
 
 class Command(BaseCommand):
-    help = "Write the database, attachments and keys to one file. Toolcrib may keep running."
+    help = "Write the database, stored files and keys to one file. Toolcrib may keep running."
     requires_system_checks = []
 
     def add_arguments(self, parser: CommandParser) -> None:
@@ -17,7 +17,12 @@ class Command(BaseCommand):
     def handle(self, *args: Any, file: Path | None, **options: Any) -> str:
         file = file or Path(f"toolcrib-{timezone.now():%Y%m%d-%H%M%S}.zip")
         try:
-            back_up(to=file)
+            lost = back_up(to=file)
         except OSError as error:
             raise CommandError(f"Could not write {file}: {error}") from error
+        if lost:
+            self.stderr.write(
+                f"Stored files that are missing, and so not in the backup: {len(lost):,}, "
+                f"such as {min(lost)}. Check TOOLCRIB_MEDIA_ROOT."
+            )
         return f"Wrote {file}. It holds every conversation and the keys, so keep it private."
