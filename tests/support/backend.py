@@ -38,8 +38,8 @@ class Backend(ThreadingHTTPServer):
 
     request_queue_size = 512
 
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
+    def __init__(self, port=0):
+        super().__init__(("127.0.0.1", port), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.reset()
 
