@@ -12,6 +12,8 @@ from typing import Any, ParamSpec, TypeVar
 
 from django.db import InterfaceError, OperationalError, connection, models
 
+from tools.shares import Share, current_user
+
 P = ParamSpec("P")
 T = TypeVar("T")
 
@@ -20,12 +22,47 @@ logger = logging.getLogger(__name__)
 PATIENCE_SECONDS = 15
 UNREACHABLE = (OperationalError, InterfaceError)
 
-_threads = ThreadPoolExecutor(max_workers=8, thread_name_prefix="db")
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 
+class Threads:
+    """Threads for ORM code, of which one user holds `per_user` at most.
+
+    With `pooled` off they connect to Postgres on their own, so they neither wait for the pool nor
+    hold what turns need.
+    """
+
+    def __init__(self, name: str, size: int, *, per_user: int, pooled: bool = True) -> None:
+        self._executor = ThreadPoolExecutor(size, name, None if pooled else _leave_pool)
+        self._share = Share(per_user)
+
+    async def run(self, job: Callable[[], T]) -> T:
+        loop, share = asyncio.get_running_loop(), self._share.of(current_user.get())
+        await share.acquire()
+        future = self._executor.submit(contextvars.copy_context().run, job)
+        try:
+            return await asyncio.wrap_future(future)
+        finally:
+            if future.done():
+                share.release()
+            else:  # A thread can't be cancelled, so it counts as the user's until it ends.
+                future.add_done_callback(
+                    lambda _: loop.is_closed() or loop.call_soon_threadsafe(share.release)
+                )
+
+
+def _leave_pool() -> None:
+    options = connection.settings_dict["OPTIONS"] | {"pool": None}
+    connection.settings_dict = connection.settings_dict | {"OPTIONS": options}
+
+
+_SHARED = Threads("db", 12, per_user=2)
+# A Python tool sets this to threads of its own, so that its slow queries hold up only itself.
+threads = contextvars.ContextVar("threads", default=_SHARED)
+
+
 async def run(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-    """Run ORM code off the event loop, then hand its connection back to the pool.
+    """Run ORM code off the event loop, then release its connection.
 
     A turn outlives its request, so nothing else would release the connection.
     """
@@ -36,8 +73,7 @@ async def run(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         finally:
             connection.close()
 
-    context = contextvars.copy_context()
-    return await asyncio.get_running_loop().run_in_executor(_threads, context.run, job)
+    return await threads.get().run(job)
 
 
 async def run_with_retries(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:

@@ -7,9 +7,9 @@ from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiResponse, extend_schema
 from rest_framework.pagination import LimitOffsetPagination
 from rest_framework.request import Request
-from rest_framework.views import APIView
 
 from assistant.api.formats import EventStreamRenderer, FastJSONRenderer
+from assistant.api.limits import LimitedView
 from assistant.api.serializers import Input, RefusalSerializer
 from tools.models import User
 
@@ -35,7 +35,7 @@ def streams(request: type[Input] | None, **more: Any) -> Callable[[Method], Meth
     return extend_schema(request=request, responses=responses, **more)
 
 
-class StreamView(APIView):
+class StreamView(LimitedView):
     renderer_classes = [FastJSONRenderer, EventStreamRenderer]
 
 

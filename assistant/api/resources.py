@@ -10,6 +10,7 @@ from rest_framework.serializers import BaseSerializer
 from assistant import deletion
 from assistant.api import serializers
 from assistant.api.base import Pages, user_of, valid
+from assistant.api.limits import LimitedView
 from assistant.api.turns import Send
 from assistant.conversations import actions
 from assistant.conversations.access import access_conversation
@@ -33,7 +34,7 @@ class Conversations(Send, generics.ListAPIView[Conversation]):
         return actions.search(user_of(self.request), words)
 
 
-class OneConversation(generics.RetrieveUpdateDestroyAPIView[Conversation]):
+class OneConversation(LimitedView, generics.RetrieveUpdateDestroyAPIView[Conversation]):
     """A conversation with its turns, messages, calls and results."""
 
     http_method_names = ["get", "patch", "delete"]
@@ -51,7 +52,7 @@ class OneConversation(generics.RetrieveUpdateDestroyAPIView[Conversation]):
 
 
 @searchable
-class Tools(generics.ListAPIView[Tool]):
+class Tools(LimitedView, generics.ListAPIView[Tool]):
     """The tools that you may use now."""
 
     queryset = Tool.objects.none()
@@ -64,7 +65,7 @@ class Tools(generics.ListAPIView[Tool]):
         return [tool for tool in tools if words in f"{tool.name} {tool.description}".casefold()]
 
 
-class Me(generics.RetrieveUpdateAPIView[User]):
+class Me(LimitedView, generics.RetrieveUpdateAPIView[User]):
     """Your preferences, and the models to choose from."""
 
     http_method_names = ["get", "patch"]

@@ -22,11 +22,17 @@ class RefusalSerializer(Input):
     detail = serializers.CharField()
 
 
-class RetrySerializer(Input):
+class ModelChoiceSerializer(Input):
     model = serializers.CharField(default="", help_text="By default, the conversation's own.")
 
 
-class MessageSerializer(RetrySerializer):
+class RetrySerializer(ModelChoiceSerializer):
+    message = serializers.UUIDField(
+        default=None, allow_null=True, help_text="The last message that you saw. 409 if it isn't."
+    )
+
+
+class MessageSerializer(ModelChoiceSerializer):
     text = serializers.CharField(trim_whitespace=False, allow_blank=True, default="")
 
     def validate_text(self, text: str) -> str:

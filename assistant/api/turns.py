@@ -1,5 +1,8 @@
 """Starting, following and stopping turns."""
 
+import hashlib
+import json
+from collections.abc import Callable
 from typing import Any
 from uuid import UUID
 
@@ -14,26 +17,54 @@ from rest_framework.views import APIView
 from assistant.api import serializers
 from assistant.api.base import StreamView, streams, user_of, valid
 from assistant.api.formats import event_stream
+from assistant.api.limits import check_streams, counted
 from assistant.conversations.access import access_conversation, access_turn
+from assistant.models import Turn
 from assistant.turns import start, store
 from assistant.turns.follow import follow
 from assistant.turns.runner import runner
+from tools.models import User
+
+IDEMPOTENCY_KEY = OpenApiParameter(
+    "Idempotency-Key",
+    str,
+    OpenApiParameter.HEADER,
+    description="Any text. Repeating a request with it replays the first one's turn.",
+)
 
 
 def launch(accepted: start.AcceptedTurn) -> StreamingHttpResponse:
     """Every turn starts here, and so asks the permission helper before anything else."""
-    return event_stream(runner.launch(accepted).follow())
+    return event_stream(counted(runner.launch(accepted).follow(), accepted.user))
+
+
+def replay(turn: Turn, user: User, *, after: int = 0) -> StreamingHttpResponse:
+    check_streams(user)
+    return event_stream(counted(follow(turn, after=after), user))
+
+
+def once(
+    request: Request, begin: Callable[..., start.AcceptedTurn], **fields: Any
+) -> StreamingHttpResponse:
+    """Start a turn, or replay the one that the same request started under the same key."""
+    user, key = user_of(request), request.headers.get(IDEMPOTENCY_KEY.name)
+    # Files count by their names. Another request under the same key is not taken for a repeat.
+    whole = json.dumps([key, request.path, fields], default=str)
+    digest = hashlib.sha256(whole.encode()).hexdigest() if key else ""
+    try:
+        return launch(begin(user=user, digest=digest, **fields))
+    except start.Repeated as repeat:
+        return replay(repeat.turn, user)
 
 
 def _send(request: Request, shape: type[serializers.Input], id: UUID | None) -> Any:
-    user = user_of(request)
-    conversation = access_conversation(user, id) if id else None
+    conversation = access_conversation(user_of(request), id) if id else None
     message = valid(shape, request.data)
-    return launch(start.send_message(user=user, conversation=conversation, **message))
+    return once(request, start.send_message, conversation=conversation, **message)
 
 
 class Send(StreamView):
-    @streams(serializers.MessageSerializer)
+    @streams(serializers.MessageSerializer, parameters=[IDEMPOTENCY_KEY])
     def post(self, request: Request, id: UUID | None = None) -> Any:
         """Send a message, and stream the turn. 409 while a turn runs in the conversation."""
         return _send(request, serializers.MessageSerializer, id)
@@ -42,28 +73,27 @@ class Send(StreamView):
 class SendFiles(StreamView):
     parser_classes = [MultiPartParser]
 
-    @streams(serializers.MessageWithFilesSerializer)
+    @streams(serializers.MessageWithFilesSerializer, parameters=[IDEMPOTENCY_KEY])
     def post(self, request: Request, id: UUID | None = None) -> Any:
         """Send a message with files, and stream the turn."""
         return _send(request, serializers.MessageWithFilesSerializer, id)
 
 
 class Retry(StreamView):
-    @streams(serializers.RetrySerializer)
+    @streams(serializers.RetrySerializer, parameters=[IDEMPOTENCY_KEY])
     def post(self, request: Request, id: UUID) -> StreamingHttpResponse:
         """Ask again for the last answer. No call is run a second time."""
-        user = user_of(request)
-        conversation = access_conversation(user, id)
-        model = valid(serializers.RetrySerializer, request.data)["model"]
-        return launch(start.retry(user=user, conversation=conversation, model=model))
+        conversation = access_conversation(user_of(request), id)
+        fields = valid(serializers.RetrySerializer, request.data)
+        return once(request, start.retry, conversation=conversation, **fields)
 
 
 class Approval(StreamView):
-    @streams(serializers.DecisionSerializer)
+    @streams(serializers.DecisionSerializer, parameters=[IDEMPOTENCY_KEY])
     def post(self, request: Request, id: UUID) -> StreamingHttpResponse:
         """Run or decline a waiting call. 409 if it was already decided or withdrawn."""
         decision = start.Decision(id, **valid(serializers.DecisionSerializer, request.data))
-        return launch(start.decide(user=user_of(request), decisions=[decision]))
+        return once(request, start.decide, decisions=[decision])
 
 
 class Events(StreamView):
@@ -74,7 +104,7 @@ class Events(StreamView):
         last = request.headers.get("Last-Event-ID") or "0"
         if not last.isdecimal() or len(last) > 15:
             raise ParseError("Last-Event-ID must be the id of an event of this turn.")
-        return event_stream(follow(turn, after=int(last)))
+        return replay(turn, user_of(request), after=int(last))
 
 
 class Cancel(APIView):

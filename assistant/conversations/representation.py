@@ -5,6 +5,7 @@ from collections import defaultdict
 from typing import Any, TypedDict
 from uuid import UUID
 
+from assistant.conversations.branches import branch
 from assistant.models import Attachment, Conversation, Turn
 from tools.models import Call
 
@@ -87,7 +88,7 @@ def public_turn(turn: Turn) -> PublicTurn:
         "cached_tokens": turn.cached_tokens,
         "output_tokens": turn.output_tokens,
         "usage_is_estimate": turn.usage_is_estimate,
-        "cost": None if turn.cost is None else float(turn.cost),
+        "cost": None if turn.total_cost is None else float(turn.total_cost),
     }
 
 
@@ -96,9 +97,14 @@ def public_turns(conversation: Conversation) -> list[PublicTurn]:
 
 
 def public_messages(conversation: Conversation) -> list[PublicMessage]:
+    """The current branch."""
     # Messages first: a reply and its calls are committed together, so none is seen without them.
-    columns = ("number", "id", "turn", "role", "text", "reasoning", "created")
-    rows = list(conversation.messages.values_list(*columns))
+    columns = ("number", "id", "parent", "visited", "turn", "role", "text", "reasoning", "created")
+    rows = list(conversation.messages.values_list(*columns, named=True))
+    last = max(rows, key=lambda row: (row.visited, row.number), default=None)
+    rows = branch(rows, end=last.id) if last else []
+    if last and conversation.turns.filter(state=Turn.State.RUNNING, replaces=last.id).exists():
+        rows.pop()
     calls = defaultdict(list)
     for call in (
         Call.objects.filter(conversation_id=conversation.pk).defer("timeline").order_by("position")
@@ -120,5 +126,5 @@ def public_messages(conversation: Conversation) -> list[PublicMessage]:
             "attachments": files[number],
             "calls": calls[id],
         }
-        for number, id, turn, role, text, reasoning, created in rows
+        for number, id, _, _, turn, role, text, reasoning, created in rows
     ]

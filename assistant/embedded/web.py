@@ -26,7 +26,7 @@ def add_address_options(parser: argparse.ArgumentParser) -> None:
 def listen(host: str, port: int, *, tries: int = 10) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((host, port), family=family, backlog=2048)
+        listener = socket.create_server((host, port), family=family, backlog=2048)
     except OSError as error:
         if error.errno == errno.EADDRINUSE and tries > 1:
             time.sleep(0.1)  # The workers of a supervisor that was just killed are letting go.
@@ -35,6 +35,9 @@ def listen(host: str, port: int, *, tries: int = 10) -> socket.socket:
         raise SetupError(
             f"Cannot listen on {host} port {port}: {cause}. Choose another --port or --host."
         ) from None
+    if hasattr(socket, "TCP_USER_TIMEOUT"):  # Drop a client that has taken nothing for a minute.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 60_000)
+    return listener
 
 
 def refuse_bad_settings() -> None:

@@ -1,7 +1,9 @@
 import uuid
+from decimal import Decimal
 
 from django.conf import settings
 from django.db import models
+from django.db.models.functions import Now
 from django.utils import timezone
 
 from tools.db import ExactJSONField
@@ -54,6 +56,10 @@ class Turn(models.Model):
     error = models.TextField(blank=True)
     lease_until = models.DateTimeField(help_text="Past this, its worker is taken for dead.")
     cancel_requested = models.BooleanField(default=False)
+    request_digest = models.CharField(
+        max_length=64, blank=True, help_text="Of a request that came with an idempotency key."
+    )
+    replaces = models.UUIDField(null=True, help_text="The answer that it was asked to give again.")
 
     selection = ExactJSONField(null=True, help_text="The selection card.")
     notices = ExactJSONField(default=list, help_text="Such as what was left out of the context.")
@@ -73,6 +79,9 @@ class Turn(models.Model):
         help_text="Null if the model has no known price.",
     )
     tool_cost = models.DecimalField(max_digits=16, decimal_places=8, default=0)
+    # What has been added to budgets so far.
+    charged_tokens = models.PositiveBigIntegerField(default=0)
+    charged_cost = models.DecimalField(max_digits=16, decimal_places=8, default=0)
 
     selection_ms = models.FloatField(default=0)
     first_token_ms = models.FloatField(default=0)
@@ -85,9 +94,21 @@ class Turn(models.Model):
             models.Index(fields=["user", "created"], name="turns_by_user"),
             models.Index(fields=["user"], condition=models.Q(state="running"), name="running"),
         ]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["user", "request_digest"],
+                condition=~models.Q(request_digest=""),
+                name="one_turn_per_request",
+            )
+        ]
 
     def __str__(self) -> str:
         return str(self.id)
+
+    @property
+    def total_cost(self) -> Decimal | None:
+        """The model's and the tools' together. None if no price is known for either."""
+        return (self.cost or 0) + self.tool_cost if self.tool_cost else self.cost
 
 
 class Message(models.Model):
@@ -102,6 +123,8 @@ class Message(models.Model):
     conversation = models.ForeignKey(Conversation, models.CASCADE, related_name="messages")
     turn = models.ForeignKey(Turn, models.CASCADE, related_name="messages")
     created = models.DateTimeField(default=timezone.now)
+    parent = models.UUIDField(null=True, help_text="The message before it on its branch.")
+    visited = models.DateTimeField(db_default=Now(), help_text="When a branch last ended here.")
     role = models.CharField(max_length=10, choices=Role)
     text = models.TextField(blank=True)
     context = models.TextField(blank=True, help_text="The date and time zone, for the model.")

@@ -56,15 +56,19 @@ class Budget(models.Model):
 
 
 class Spend(models.Model):
-    """A user's running total for one month, so that checking a budget reads no turns."""
+    """A user's or a group's total for one month, so that checking a budget reads no turns."""
 
-    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, db_index=False)
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, null=True, db_index=False)
+    group = models.ForeignKey("auth.Group", models.CASCADE, null=True, db_index=False)
     month = models.DateField()
     tokens = models.PositiveBigIntegerField()
     cost = models.DecimalField(max_digits=16, decimal_places=8)
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["user", "month"], name="one_total_a_month")]
+        constraints = [
+            models.UniqueConstraint(fields=["user", "month"], name="one_total_a_month"),
+            models.UniqueConstraint(fields=["group", "month"], name="one_group_total_a_month"),
+        ]
 
     def __str__(self) -> str:
-        return f"{self.user} in {self.month:%B %Y}"
+        return f"{self.user or self.group} in {self.month:%B %Y}"

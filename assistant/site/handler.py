@@ -5,12 +5,16 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import IO, Any
 
 from asgiref.sync import sync_to_async
+from django.conf import settings
 from django.core.handlers.asgi import ASGIHandler
 from django.db import connection
 from django.http import HttpRequest, HttpResponseBase
 from servestatic.middleware import ServeStaticMiddleware
 
+from tools.shares import Share
+
 REQUEST_THREADS = 64
+THREADS_PER_CLIENT = 4  # For one token or session. Its other requests wait, holding nothing.
 
 
 class Handler(ASGIHandler):
@@ -23,8 +27,9 @@ class Handler(ASGIHandler):
     def __init__(self) -> None:
         self.load_middleware(is_async=False)
         threads = ThreadPoolExecutor(REQUEST_THREADS, "request")
-        in_a_thread = sync_to_async(self._respond, thread_sensitive=False, executor=threads)
-        self._static_or_view = ServeStaticMiddleware(in_a_thread)
+        self._clients = Share(THREADS_PER_CLIENT)
+        self._in_a_thread = sync_to_async(self._respond, thread_sensitive=False, executor=threads)
+        self._static_or_view = ServeStaticMiddleware(self._in_turn)
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         await self.handle(scope, receive, send)
@@ -39,6 +44,11 @@ class Handler(ASGIHandler):
 
     async def get_response_async(self, request: HttpRequest) -> Any:
         return await self._static_or_view(request)
+
+    async def _in_turn(self, request: HttpRequest) -> HttpResponseBase:
+        session = request.COOKIES.get(settings.SESSION_COOKIE_NAME)
+        async with self._clients.of(request.META.get("HTTP_AUTHORIZATION") or session or request):
+            return await self._in_a_thread(request)
 
     def _respond(self, request: HttpRequest) -> HttpResponseBase:
         try:

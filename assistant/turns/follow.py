@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator
 
 from redis import RedisError
 
@@ -13,13 +13,15 @@ from assistant.turns.runner import RELAY_SECONDS, runner
 from assistant.turns.stream.feed import HEARTBEAT, frame
 from assistant.turns.stream.relay import Heard
 from tools import db
+from tools.shares import current_user
 
 logger = logging.getLogger(__name__)
 
 POLL_SECONDS = 1.0
 
 
-async def follow(turn: Turn, *, after: int) -> AsyncIterator[bytes]:
+async def follow(turn: Turn, *, after: int) -> AsyncGenerator[bytes, None]:
+    current_user.set(turn.user_id)
     here = runner.turns.get(turn.pk)
     try:
         async for frames in here.feed.follow(after) if here else _from_elsewhere(turn, after):

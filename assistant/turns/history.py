@@ -7,6 +7,7 @@ from typing import Any
 from uuid import UUID
 
 from assistant.attachments.storage import files_of
+from assistant.conversations.branches import branch
 from assistant.models import Conversation, Message, SystemPrompt
 from assistant.models.policy import DEFAULT_SYSTEM_PROMPT
 from assistant.providers.prompt import AssistantMessage, PastCall, UserMessage
@@ -22,10 +23,10 @@ def system_prompt() -> str:
     return SystemPrompt.objects.values_list("text", flat=True).first() or DEFAULT_SYSTEM_PROMPT
 
 
-def load_history(conversation: Conversation) -> History:
-    """Call this only when every call in the conversation has its result."""
-    columns = ("number", "id", "role", "text", "context", "reasoning", "native")
-    rows = list(conversation.messages.values_list(*columns))
+def load_history(conversation: Conversation, *, end: UUID) -> History:
+    """The branch up to the message `end`. Call this only when each of its calls has a result."""
+    columns = ("number", "id", "parent", "role", "text", "context", "reasoning", "native")
+    rows = branch(list(conversation.messages.values_list(*columns, named=True)), end=end)
     files = files_of(conversation.pk) if conversation.has_attachments else {}
     calls: dict[UUID, list[PastCall]] = defaultdict(list)
     if len(rows) > 1:
@@ -37,7 +38,7 @@ def load_history(conversation: Conversation) -> History:
         UserMessage(text, context, files.get(number, ()))
         if role == Message.Role.USER
         else AssistantMessage(text, reasoning, calls[id], native)
-        for number, id, role, text, context, reasoning, native in rows
+        for number, id, _, role, text, context, reasoning, native in rows
     ]
 
 

@@ -9,12 +9,13 @@ from uuid import UUID, uuid4
 from django.conf import settings
 
 from assistant.conversations.representation import public_turn
+from assistant.errors import OverLimit
 from assistant.models import Turn
 from assistant.providers.client import stream_reply
 from assistant.providers.context import fit
 from assistant.providers.prompt import AssistantMessage, Prompt
 from assistant.providers.reply import ProviderError, Reply, Stop
-from assistant.turns import events, store
+from assistant.turns import events, quotas, store
 from assistant.turns.cancellation import Cancellation, Stopped
 from assistant.turns.history import History, dialogue_of, load_history, past_call, system_prompt
 from assistant.turns.offered_tools import FINDER, OfferedTools
@@ -40,11 +41,8 @@ _BUG = "Something went wrong on the server. Your message is kept; retry, or tell
 class TurnLoop:
     def __init__(self, accepted: AcceptedTurn, *, feed: Feed, cancellation: Cancellation) -> None:
         self.accepted, self.feed, self.cancellation = accepted, feed, cancellation
-        self.user, self.conversation, self.turn = (
-            accepted.user,
-            accepted.conversation,
-            accepted.turn,
-        )
+        self.user, self.turn = accepted.user, accepted.turn
+        self.conversation, self.last_message = accepted.conversation, accepted.after
         self.offer = OfferedTools(self.conversation)
         self.system = ""
         self.history: History = []
@@ -74,13 +72,11 @@ class TurnLoop:
         try:
             if await self._begin():
                 while await self._round():
-                    self.offer.permitted = await db.run_with_retries(permitted_tools, self.user)
+                    await db.run_with_retries(self._between_rounds)
         except (Stopped, store.Lost):
-            return (
-                Turn.State.FAILED if self.cancellation.error else Turn.State.CANCELLED,
-                self.cancellation.error,
-            )
-        except ProviderError as error:
+            why = self.cancellation.error
+            return Turn.State.FAILED if why else Turn.State.CANCELLED, why
+        except (ProviderError, OverLimit) as error:
             return Turn.State.FAILED, str(error)
         except db.UNREACHABLE:
             raise
@@ -96,6 +92,7 @@ class TurnLoop:
             self.cancellation.check()
             if not await db.run_with_retries(store.claim_continuation, self.turn, decided[0]):
                 return False
+            await db.run_with_retries(quotas.settle, self.turn, self.user)
         await db.run_with_retries(self._load)
         if not decided:
             self.turn.selection = card = await self.offer.select(dialogue_of(self.history))
@@ -106,9 +103,13 @@ class TurnLoop:
     def _load(self) -> None:
         self.offer.permitted = permitted_tools(self.user)
         self.system = system_prompt()
-        self.history = load_history(self.conversation)
+        self.history = load_history(self.conversation, end=self.last_message)
         if self.accepted.decided:
             self.offer.keep(store.last_card(self.conversation))
+
+    def _between_rounds(self) -> None:
+        quotas.settle(self.turn, self.user)
+        self.offer.permitted = permitted_tools(self.user)
 
     async def _round(self) -> bool:
         """One reply, and the calls in it. True if the model is to go on."""
@@ -160,8 +161,15 @@ class TurnLoop:
             self.user, conversation.pk, id, turn.pk, conversation.has_attachments
         )
         admitted = await db.run_with_retries(
-            store.store_reply, turn, reply, origin=origin, offer=self.offer, halt=self._halt()
+            store.store_reply,
+            turn,
+            reply,
+            origin=origin,
+            parent=self.last_message,
+            offer=self.offer,
+            halt=self._halt(),
         )
+        self.last_message = id
         if turn.cancel_requested:
             self.cancellation.request()
         if failure:

@@ -5,10 +5,11 @@ All of it is counted in Postgres, so it holds across workers and without Redis.
 
 from datetime import date
 from decimal import Decimal
+from typing import Any
 
 from django.conf import settings
 from django.db import connection
-from django.db.models import Q, Sum
+from django.db.models import Q
 from django.utils import timezone
 
 from assistant.errors import OverLimit
@@ -24,11 +25,29 @@ _USE = """
         (SELECT tokens FROM assistant_spend WHERE user_id = %(user)s AND month = %(month)s),
         EXISTS (SELECT FROM assistant_budget)
 """
-_ADD = """
-    INSERT INTO assistant_spend AS total (user_id, month, tokens, cost) VALUES (%s, %s, %s, %s)
-    ON CONFLICT (user_id, month)
+# Each statement first says what is `due`. The user and their groups of this moment then pay it.
+_PAY = """
+    own AS (
+        INSERT INTO assistant_spend AS total (user_id, month, tokens, cost)
+        SELECT %(user)s, %(month)s, tokens, cost FROM due
+        ON CONFLICT (user_id, month)
+        DO UPDATE SET tokens = total.tokens + excluded.tokens, cost = total.cost + excluded.cost)
+    INSERT INTO assistant_spend AS total (group_id, month, tokens, cost)
+    SELECT group_id, %(month)s, tokens, cost FROM due, tools_user_groups WHERE user_id = %(user)s
+    ORDER BY group_id  -- One order for all workers, so that none deadlock.
+    ON CONFLICT (group_id, month)
     DO UPDATE SET tokens = total.tokens + excluded.tokens, cost = total.cost + excluded.cost
 """
+_CHARGE_TURN = f"""
+    WITH due AS (
+        UPDATE assistant_turn turn SET charged_tokens = %(tokens)s, charged_cost = %(cost)s
+        FROM (SELECT id, charged_tokens AS tokens, charged_cost AS cost
+              FROM assistant_turn WHERE id = %(turn)s FOR NO KEY UPDATE) paid
+        WHERE turn.id = paid.id AND (%(tokens)s, %(cost)s) > (paid.tokens, paid.cost)
+        RETURNING charged_tokens - paid.tokens AS tokens, charged_cost - paid.cost AS cost),
+    {_PAY}
+"""
+_CHARGE_COST = f"WITH due AS (SELECT 0 AS tokens, %(cost)s::numeric AS cost), {_PAY}"
 
 
 def this_month() -> date:
@@ -37,13 +56,28 @@ def this_month() -> date:
 
 def check_quotas(user: User) -> None:
     """Refuse a turn that the user may not start now."""
-    with connection.cursor() as cursor:
-        cursor.execute(_USE, {"user": user.pk, "month": this_month()})
-        recent, running, tokens, any_budgets = cursor.fetchone()
+    recent, running, tokens, any_budgets = _use_of(user)
     if recent >= (limit := settings.TOOLCRIB_TURNS_PER_MINUTE):
         raise OverLimit(f"You may start {limit} turns a minute. Wait a moment, then try again.")
     if running >= (limit := settings.TOOLCRIB_TURNS_AT_ONCE):
         raise OverLimit(f"You may run {limit} turns at once. Wait for one to end, or stop it.")
+    _check_budgets(user, tokens, any_budgets)
+
+
+def check_budgets(user: User) -> None:
+    """Refuse a further round, or a call, if a budget of the user's is used up."""
+    _, _, tokens, any_budgets = _use_of(user)
+    _check_budgets(user, tokens, any_budgets)
+
+
+def _use_of(user: User) -> tuple[int, int, int | None, bool]:
+    with connection.cursor() as cursor:
+        cursor.execute(_USE, {"user": user.pk, "month": this_month()})
+        recent, running, tokens, any_budgets = cursor.fetchone()
+    return recent, running, tokens, any_budgets
+
+
+def _check_budgets(user: User, tokens: int | None, any_budgets: bool) -> None:
     budgets = budgets_of(user) if any_budgets else []
     for budget in budgets:
         _check_budget(budget, *spent_against(budget))
@@ -57,17 +91,31 @@ def budgets_of(user: User) -> list[Budget]:
 
 def spent_against(budget: Budget) -> tuple[int, Decimal]:
     """This month's tokens and dollars."""
-    holders = Q(user__groups=budget.group_id) if budget.group_id else Q(user=budget.user_id)
-    totals = Spend.objects.filter(holders, month=this_month()).aggregate(
-        tokens=Sum("tokens", default=0), cost=Sum("cost", default=0)
-    )
-    return totals["tokens"], totals["cost"]
+    spend = Spend.objects.filter(user=budget.user_id, group=budget.group_id, month=this_month())
+    return spend.values_list("tokens", "cost").first() or (0, Decimal(0))
 
 
-def add_spend(turn: Turn) -> None:
-    tokens, cost = turn.input_tokens + turn.output_tokens, (turn.cost or 0) + turn.tool_cost
+def charge_turn(turn: Turn) -> None:
+    """Charge what the turn has used since it was last charged. A repeat charges nothing."""
+    used = {"tokens": turn.input_tokens + turn.output_tokens, "cost": turn.total_cost or Decimal(0)}
+    _charge(_CHARGE_TURN, user=turn.user_id, turn=turn.pk, **used)
+
+
+def settle(turn: Turn, user: User) -> None:
+    """Before each further round: charge for the last one, and refuse if no budget is left."""
+    charge_turn(turn)
+    check_budgets(user)
+
+
+def charge_cost(user: User, cost: Decimal) -> None:
+    """Charge the price of a call that belongs to no turn."""
+    if cost:
+        _charge(_CHARGE_COST, user=user.pk, cost=cost)
+
+
+def _charge(statement: str, **values: Any) -> None:
     with connection.cursor() as cursor:
-        cursor.execute(_ADD, [turn.user_id, this_month(), tokens, cost])
+        cursor.execute(statement, {"month": this_month(), **values})
 
 
 def _check_budget(budget: Budget, tokens: int, cost: Decimal) -> None:

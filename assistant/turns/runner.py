@@ -5,11 +5,13 @@ import contextvars
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, TypeVar
 from uuid import UUID
 
 from django.conf import settings
 from django.db import Error as DatabaseError
+from django.db import connection
 from redis import RedisError
 
 from assistant.logs import turn_id
@@ -20,6 +22,9 @@ from assistant.turns.start import AcceptedTurn
 from assistant.turns.stream.feed import Feed
 from assistant.turns.stream.relay import Relay
 from tools import db
+from tools.shares import current_user
+
+T = TypeVar("T")
 
 logger = logging.getLogger(__name__)
 
@@ -42,6 +47,8 @@ class TurnRunner:
 
     def start(self) -> None:
         self._loop, self.relay = asyncio.get_running_loop(), Relay()
+        # A thread and a connection of their own: leases and cancels wait for nobody.
+        self._watch = db.Threads("leases", 1, per_user=1, pooled=False)
         self._chores = [
             asyncio.create_task(self._every(seconds, chore))
             for seconds, chore in [
@@ -79,6 +86,7 @@ class TurnRunner:
         await asyncio.wait(self._chores)
         await _tolerate(self._relay_frames)
         await self.relay.close()
+        await self._watch.run(lambda: connection.close())
 
     async def _finish_turns(self) -> None:
         """Let the turns finish. Then stop those that are left, so that they are stored."""
@@ -94,6 +102,7 @@ class TurnRunner:
                     await asyncio.wait(self._tasks)
 
     def _spawn(self, accepted: AcceptedTurn, running: RunningTurn) -> None:
+        current_user.set(accepted.user.pk)
         turn_id.set(str(accepted.turn.pk))
         self.turns[accepted.turn.pk] = running
         task = asyncio.create_task(
@@ -122,11 +131,21 @@ class TurnRunner:
                 del self.turns[turn]
 
     async def _heed_cancels(self) -> None:
-        for turn in await db.run(store.to_be_stopped, self._running()):
+        for turn in await self._on_own_connection(store.to_be_stopped):
             self.cancel(turn)
 
     async def _renew_leases(self) -> None:
-        await db.run(store.renew_leases, self._running())
+        await self._on_own_connection(store.renew_leases)
+
+    async def _on_own_connection(self, function: Callable[[list[UUID]], T]) -> T:
+        def job(turns: list[UUID]) -> T:
+            try:
+                return function(turns)
+            except DatabaseError:
+                connection.close()  # The next job connects again.
+                raise
+
+        return await self._watch.run(partial(job, self._running()))
 
     async def _send_heartbeats(self) -> None:
         for running in self.turns.values():

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
-from typing import NamedTuple
+from typing import NamedTuple, cast
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
@@ -21,6 +21,7 @@ from rest_framework.exceptions import ValidationError
 from assistant.attachments.storage import store_uploads
 from assistant.attachments.uploads import read_uploads
 from assistant.conversations import access
+from assistant.conversations.branches import last_message, make_current
 from assistant.errors import Conflict
 from assistant.models import Conversation, Message, Turn
 from assistant.turns import recovery, store
@@ -38,9 +39,17 @@ class AcceptedTurn:
     user: User
     conversation: Conversation
     turn: Turn
+    after: UUID  # The message that its first reply follows.
     decided: Sequence[Call] = ()
     tickets: Sequence[dispatch.Ticket] = ()
     client_thread: str = ""  # What an AG-UI client calls the conversation.
+
+
+class Repeated(Exception):
+    """The same request came before, with the same idempotency key, and started this turn."""
+
+    def __init__(self, turn: Turn) -> None:
+        self.turn = turn
 
 
 class Decision(NamedTuple):
@@ -68,16 +77,21 @@ def send_message(
     client_thread: str = "",
     model: str = "",
     files: Sequence["UploadedFile[bytes]"] = (),
+    digest: str = "",
 ) -> AcceptedTurn:
     """Add a message to the conversation, or start a conversation with it."""
     uploads = []
-    if files:
-        connection.close()  # Reading them can be slow, and other turns need the pool.
-        uploads = read_uploads(files, model=_choose_model(model, conversation))
+    if files:  # Reading them can be slow, so first find out whether it is worth it.
+        _refuse_repeat(user, digest)
+        check_quotas(user)
+        reader = _choose_model(model, conversation)
+        connection.close()  # Other turns need the pool.
+        uploads = read_uploads(files, model=reader)
     with exclusively(user) as now:
+        _refuse_repeat(user, digest)
         if client_thread:
             conversation = access.find_by_client_thread(user, client_thread)
-        model = _choose_model(model, conversation)
+        model, parent = _choose_model(model, conversation), None
         if conversation is None:
             check_quotas(user)
             conversation = Conversation.objects.create(
@@ -89,39 +103,64 @@ def send_message(
             )
         else:
             conversation = _take_over(user, conversation, model=model, attaches=bool(uploads))
-        turn = _new_turn(user, conversation, now)
+            parent = last_message(conversation).id
+        turn = _new_turn(user, conversation, now, request_digest=digest)
         message = Message.objects.create(
             conversation=conversation,
             turn=turn,
+            parent=parent,
             role=Message.Role.USER,
             text=text,
             context=_date_and_zone(user),
         )
         store_uploads(uploads, message=message)
-    return AcceptedTurn(user, conversation, turn)
+    return AcceptedTurn(user, conversation, turn, message.id)
 
 
-def retry(*, user: User, conversation: Conversation, model: str = "") -> AcceptedTurn:
-    """Ask again for the last answer. Calls stay in the history, so none is run a second time."""
+def retry(
+    *,
+    user: User,
+    conversation: Conversation,
+    model: str = "",
+    message: UUID | None = None,
+    digest: str = "",
+) -> AcceptedTurn:
+    """Ask again for the last answer, which is kept. No call is run a second time.
+
+    `message` is the last one that the client shows, which keeps a stale tab from acting.
+    """
     with exclusively(user) as now:
+        _refuse_repeat(user, digest)
         conversation = _take_over(user, conversation, model=_choose_model(model, conversation))
-        last = conversation.messages.latest("number")
+        last = last_message(conversation)
+        if message and message != last.id:
+            raise Conflict("The conversation has moved on since you last saw it.")
+        after, replaces = last.id, None
         its_calls = Call.objects.filter(conversation_id=conversation.pk, reply=last.id)
-        if last.role == Message.Role.ASSISTANT and not its_calls.exists():
-            last.delete()
-        turn = _new_turn(user, conversation, now)
-    return AcceptedTurn(user, conversation, turn)
+        if last.parent and last.role == Message.Role.ASSISTANT and not its_calls.exists():
+            after, replaces = last.parent, last.id
+        turn = _new_turn(user, conversation, now, request_digest=digest, replaces=replaces)
+    return AcceptedTurn(user, conversation, turn, after)
 
 
-def decide(*, user: User, decisions: Sequence[Decision]) -> AcceptedTurn:
+def decide(*, user: User, decisions: Sequence[Decision], digest: str = "") -> AcceptedTurn:
     """Approve or decline waiting calls: all of these decisions, or none."""
     with exclusively(user) as now:
+        _refuse_repeat(user, digest)
         conversation, calls = access.access_approvals(user, [d.approval for d in decisions])
-        check_quotas(user)
+        if any(decision.approve for decision in decisions):  # Saying no is always allowed.
+            check_quotas(user)
         _touch(conversation, model=_choose_model("", conversation))
-        turn = _new_turn(user, conversation, now)
+        turn = _new_turn(user, conversation, now, request_digest=digest)
         tickets = [_apply(decision, calls[decision.approval], turn) for decision in decisions]
-    return AcceptedTurn(user, conversation, turn, list(calls.values()), [t for t in tickets if t])
+        decided = list(calls.values())
+        make_current(reply := cast(UUID, decided[0].reply))
+    return AcceptedTurn(user, conversation, turn, reply, decided, [t for t in tickets if t])
+
+
+def _refuse_repeat(user: User, digest: str) -> None:
+    if digest and (turn := Turn.objects.filter(user=user, request_digest=digest).first()):
+        raise Repeated(turn)
 
 
 def _apply(decision: Decision, call: Call, turn: Turn) -> dispatch.Ticket | None:
@@ -158,10 +197,14 @@ def _touch(conversation: Conversation, *, model: str) -> None:
     conversation.save(update_fields=["model", "updated", "has_attachments"])
 
 
-def _new_turn(user: User, conversation: Conversation, now: datetime) -> Turn:
+def _new_turn(user: User, conversation: Conversation, now: datetime, **more: object) -> Turn:
     lease_until = now + store.lease()
     return Turn.objects.create(
-        user=user, conversation=conversation, model=conversation.model, lease_until=lease_until
+        user=user,
+        conversation=conversation,
+        model=conversation.model,
+        lease_until=lease_until,
+        **more,
     )
 
 

@@ -14,10 +14,11 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.db.models.functions import Now
 
+from assistant.conversations.branches import make_current
 from assistant.models import Conversation, Message, Turn
 from assistant.providers.reply import Reply, Stop
 from assistant.turns.offered_tools import OfferedTools
-from assistant.turns.quotas import add_spend
+from assistant.turns.quotas import charge_turn
 from tools.calls import dispatch
 from tools.db import storable
 from tools.models import Call
@@ -29,11 +30,16 @@ _NOT_RUN = {
     Stop.PAUSED: "The reply was paused before it ended.",
     Stop.FAILED: "The reply broke off.",
 }
-_PROGRESS = [
-    *("selection", "notices", "rounds", "cost", "tool_cost"),
-    *("input_tokens", "cached_tokens", "output_tokens", "usage_is_estimate"),
-    *("selection_ms", "first_token_ms", "writing_ms", "tools_ms", "total_ms"),
+_USAGE = [
+    "cost",
+    "tool_cost",
+    "input_tokens",
+    "cached_tokens",
+    "output_tokens",
+    "usage_is_estimate",
 ]
+_TIMES = ["selection_ms", "first_token_ms", "writing_ms", "tools_ms", "total_ms"]
+_PROGRESS = ["selection", "notices", "rounds", *_USAGE, *_TIMES]
 
 
 class Lost(Exception):
@@ -62,7 +68,13 @@ def to_be_stopped(turns: Collection[UUID]) -> set[UUID]:
 
 
 def store_reply(
-    turn: Turn, reply: Reply, *, origin: dispatch.Origin, offer: OfferedTools, halt: str
+    turn: Turn,
+    reply: Reply,
+    *,
+    origin: dispatch.Origin,
+    parent: UUID,
+    offer: OfferedTools,
+    halt: str,
 ) -> dispatch.Admitted:
     """Store one round. If there is a reason to `halt`, or the reply is not whole, nothing runs."""
     judged = _judge(reply, origin, offer, halt)  # It can be slow, so no lock is held yet.
@@ -71,7 +83,8 @@ def store_reply(
             if not _save(turn):
                 raise Lost
             turn.cancel_requested, judged = True, _judge(reply, origin, offer, STOPPED)
-        save_reply(message_of(origin, reply.text, reply.reasoning, reply.native), judged.calls)
+        message = message_of(origin, parent, reply.text, reply.reasoning, reply.native)
+        save_reply(message, judged.calls)
         offer.save()
     return judged
 
@@ -98,11 +111,11 @@ def save_reply(message: Message, calls: Sequence[Call]) -> None:
 
 
 def message_of(
-    origin: dispatch.Origin, text: str, reasoning: str, native: dict[str, Any]
+    origin: dispatch.Origin, parent: UUID, text: str, reasoning: str, native: dict[str, Any]
 ) -> Message:
     ids = {"id": origin.reply, "conversation_id": origin.conversation_id, "turn_id": origin.turn}
     said = {"text": storable(text), "reasoning": storable(reasoning), "native": native}
-    return Message(role=Message.Role.ASSISTANT, **ids, **said)
+    return Message(role=Message.Role.ASSISTANT, parent=parent, **ids, **said)
 
 
 def claim_continuation(turn: Turn, call: Call) -> bool:
@@ -140,16 +153,25 @@ def waiting_calls(conversation: UUID | None) -> list[Call]:
 def close(turn: Turn, state: Turn.State, error: str = "") -> None:
     """End the turn, leaving none of its calls running. If it has ended already, that stands."""
     turn.state, turn.error = state, storable(error)
-    if not _save(turn, "state", "error"):
-        ended = Turn.objects.filter(pk=turn.pk).values_list("state", "error").first()
+    if _save(turn, "state", "error"):
+        if state != Turn.State.FINISHED:
+            _clean_up(turn)
+    else:  # What the model wrote meanwhile is paid for all the same.
+        stored = Turn.objects.filter(pk=turn.pk)
+        stored.update(**{name: getattr(turn, name) for name in _USAGE})
+        ended = stored.values_list("state", "error").first()
         turn.state, turn.error = ended or (Turn.State.CANCELLED, "")
-        return
-    add_spend(turn)
-    if state != Turn.State.FINISHED:
-        calls = Call.objects.filter(conversation_id=turn.conversation_id)
-        dispatch.abandon(calls.filter(turn=turn.pk), why=error or STOPPED)
-        if state == Turn.State.CANCELLED:
-            dispatch.withdraw(calls, why=STOPPED)
+    charge_turn(turn)
+
+
+def _clean_up(turn: Turn) -> None:
+    """Close the calls of a turn that failed or was stopped, and restore the answer it replaced."""
+    calls = Call.objects.filter(conversation_id=turn.conversation_id)
+    dispatch.abandon(Call.objects.filter(run_by=turn.pk), why=turn.error or STOPPED)
+    if turn.state == Turn.State.CANCELLED and turn.conversation_id:
+        dispatch.withdraw(calls, why=STOPPED)
+    if turn.replaces and not calls.filter(turn=turn.pk).exists():
+        make_current(turn.replaces)
 
 
 def _running(**filters: Any) -> QuerySet[Turn]:

@@ -22,11 +22,13 @@ from tools.db import storable
 from tools.models import Call, Tool, User
 from tools.models.tool import LONGEST_TIMEOUT
 from tools.permissions import permitted_tools
+from tools.shares import CpuAllowance
 
 State = Call.State
 
 JUDGING_SECONDS = 3  # Of CPU, for all the calls of one reply.
-_OUT_OF_TIME = Rejected("The calls before this one took too long to check. Make fewer at once.")
+_OUT_OF_TIME = Rejected("Earlier calls took too long to check. Make fewer, with less in them.")
+_judging = CpuAllowance(3 * JUDGING_SECONDS, rate=0.2)
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,8 @@ def judge(
 ) -> Admitted:
     """Find each call of a reply that ended cleanly to be invalid, waiting or free to run."""
     permitted = permitted_tools(origin.user).tools
-    judged, deadline = Admitted([], []), time.thread_time() + JUDGING_SECONDS
+    judged, started = Admitted([], []), time.thread_time()
+    deadline = started + min(JUDGING_SECONDS, _judging.left(origin.user.pk))
     for position, draft in enumerate(drafts):
         call = _new_call(draft, position, origin)
         judged.calls.append(call)
@@ -97,6 +100,7 @@ def judge(
         else:
             call.state = State.RUNNING
             judged.tickets.append(Ticket(call, finished, origin.user))
+    _judging.spend(origin.user.pk, time.thread_time() - started)
     return judged
 
 
@@ -145,7 +149,7 @@ def approve(call: Call, *, turn: UUID | None = None, edit: str | None = None) ->
     _decide(
         call,
         state=State.RUNNING,
-        turn=turn,
+        run_by=turn,
         arguments=finished.arguments,
         edited=finished.arguments != call.arguments,
         read_only=tool.read_only,
@@ -215,6 +219,7 @@ def _new_call(draft: Draft, position: int, origin: Origin) -> Call:
         conversation_id=origin.conversation_id,
         reply=origin.reply,
         turn=origin.turn,
+        run_by=origin.turn,
     )
 
 

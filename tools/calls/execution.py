@@ -13,6 +13,7 @@ from tools.db import storable
 from tools.errors import NotConnected, SourceError, Unanswered
 from tools.models import Call, Tool, User
 from tools.preloading import preload
+from tools.shares import Share
 from tools.sources import Invocation, kind_of
 
 logger = logging.getLogger(__name__)
@@ -21,6 +22,8 @@ UNKNOWN_OUTCOME = (
     "The outcome is unknown: it may or may not have taken effect. It was not retried. "
     "Check before making the call again."
 )
+
+_running = Share(32)  # Calls of one user at once.
 
 
 class Result(NamedTuple):
@@ -36,7 +39,7 @@ async def execute(call: FinishedCall, *, user: User, idempotency_key: str) -> Re
     try:
         await rate_limits.take_permit(tool)
         await preload(f"tools.sources.{tool.source.kind}")
-        async with asyncio.timeout(tool.timeout_seconds):
+        async with _running.of(user.pk), asyncio.timeout(tool.timeout_seconds):
             invocation = Invocation(tool, call.arguments, user, idempotency_key)
             output = await kind_of(tool.source).run(invocation)
     except NotConnected as error:

@@ -40,7 +40,8 @@ class Call(models.Model):
     # Plain ids, since conversations belong to a higher package. Null for the admin's "Try it".
     conversation_id = models.UUIDField("conversation", null=True, db_index=True)
     reply = models.UUIDField(null=True, help_text="The model's message that made the call.")
-    turn = models.UUIDField(null=True, help_text="The turn that made it, or that decided it.")
+    turn = models.UUIDField(null=True, help_text="The turn that made it.")
+    run_by = models.UUIDField(null=True, help_text="That turn, or the one that its approval began.")
     position = models.PositiveIntegerField(default=0)
     rank = models.PositiveIntegerField(null=True, help_text="Where selection had placed the tool.")
 
@@ -66,6 +67,11 @@ class Call(models.Model):
                 fields=["created"],
                 condition=models.Q(state__in=["waiting", "running"]),
                 name="open_calls",
+            ),
+            models.Index(
+                fields=["created"],
+                condition=models.Q(run_by=None, price__gt=0),
+                name="paid_outside_turns",
             ),
         ]
 

@@ -56,6 +56,7 @@ def daily_plots(
     times = {
         day: [ms / s["turns"] for ms in time_split([s[name] for name in TIMES], s["total_ms"])]
         for day, s in turns.items()
+        if s["turns"]
     }
     tokens = {
         day: [s["cached_tokens"], s["input_tokens"] - s["cached_tokens"], s["output_tokens"]]

@@ -54,9 +54,22 @@ def turns_cut_at(period: Period) -> datetime | None:
 
 def turns_by_day(period: Period, *, after: datetime | None) -> dict[date, Sums]:
     turns = latest_turns(period).filter(created__gt=after) if after else latest_turns(period)
-    day = TruncDate("created", tzinfo=timezone.get_default_timezone())
     counts = {"turns": Count("pk"), "unpriced": Count("pk", Q(cost=None, input_tokens__gt=0))}
-    return _sums(turns, day, (*_TURN_SUMS, *TIMES), **counts)
+    days = _sums(turns, _day(), (*_TURN_SUMS, *TIMES), **counts)
+    for day, outside in costs_outside_turns(period).items():
+        sums = days.setdefault(day, dict.fromkeys((*_TURN_SUMS, *TIMES, *counts), 0.0))
+        sums["tool_cost"] += outside["price"]
+    return days
+
+
+def costs_outside_turns(period: Period) -> dict[date, Sums]:
+    """The prices of calls that no turn ran, such as those of "Try it"."""
+    calls = Call.objects.filter(created__gte=period.start, run_by=None, price__gt=0)
+    return _sums(calls, _day(), ("price",))
+
+
+def _day() -> TruncDate:
+    return TruncDate("created", tzinfo=timezone.get_default_timezone())
 
 
 def warming_by_day(period: Period) -> dict[date, Sums]:

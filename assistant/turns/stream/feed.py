@@ -1,14 +1,14 @@
 """A running turn's events, as numbered server-sent frames in its worker's memory."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
 from typing import Any
 
 import orjson
 
 FRAME_END = b"\n\n"
 HEARTBEAT = b": heartbeat" + FRAME_END
-FRAMES_PER_WRITE = 256
+BYTES_PER_BATCH = 65_536
 
 
 def frame(event: dict[str, Any]) -> bytes:
@@ -46,10 +46,20 @@ class Feed:
         self._changed.set()
         self._changed.clear()
 
-    async def follow(self, after: int = 0) -> AsyncIterator[bytes]:
+    def batch(self, after: int) -> list[bytes]:
+        """The next frames: as many as fit in one small write, or a single large one."""
+        end, size = after, 0
+        while end < len(self.frames):
+            size += len(self.frames[end])
+            if size > BYTES_PER_BATCH and end > after:
+                break
+            end += 1
+        return self.frames[after:end]
+
+    async def follow(self, after: int = 0) -> AsyncGenerator[bytes, None]:
         while after < len(self.frames) or not self.closed:
             if after >= len(self.frames):
                 await self._changed.wait()
-            batch = self.frames[after : after + FRAMES_PER_WRITE]
+            batch = self.batch(after)
             after += len(batch)
             yield b"".join(batch) or HEARTBEAT

@@ -18,6 +18,7 @@ logger = logging.getLogger(__name__)
 
 KEEP_RUNNING_SECONDS = 24 * 3600
 KEEP_ENDED_SECONDS = 300
+ENTRIES_PER_READ = 8
 _CLIENT: dict[str, Any] = {"socket_timeout": 3, "socket_connect_timeout": 1, "protocol": 2}
 
 
@@ -66,8 +67,12 @@ class Relay:
             if sent == count:
                 continue
             added.append((len(pipeline), turn, count))
-            fields = {b"frames": b"".join(feed.frames[sent:]), b"ended": b"%d" % feed.closed}
-            pipeline.xadd(_key(turn), fields, id=f"{count}-0", nomkstream=sent > 0)  # type: ignore[arg-type]
+            place = sent
+            while batch := feed.batch(place):  # Small entries, so that a reader holds little.
+                is_new, place = place == 0, place + len(batch)
+                ended = b"%d" % (feed.closed and place == count)
+                fields: Any = {b"frames": b"".join(batch), b"ended": ended}
+                pipeline.xadd(_key(turn), fields, id=f"{place}-0", nomkstream=not is_new)
             if feed.closed or not sent:
                 keep = KEEP_ENDED_SECONDS if feed.closed else KEEP_RUNNING_SECONDS
                 pipeline.expire(_key(turn), keep)
@@ -81,14 +86,16 @@ class Relay:
 
     async def listen(self, turn: UUID, *, after: int, seconds: float) -> Heard:
         """The frames after the numbered one, waiting a while if there are none yet."""
-        streams: Any = await self._redis.xread({_key(turn): f"{after}-0"}, count=32)
+        streams: Any = await self._redis.xread({_key(turn): f"{after}-0"}, count=ENTRIES_PER_READ)
         if not streams:
             last: Any = await self._redis.xrevrange(_key(turn), count=1)
             if last and last[0][1][b"ended"] == b"1" and _number(last[0][0]) <= after:
                 return Heard([], ended=True)
             if seconds:
                 wait = round(seconds * 1000)
-                streams = await self._redis.xread({_key(turn): f"{after}-0"}, count=32, block=wait)
+                streams = await self._redis.xread(
+                    {_key(turn): f"{after}-0"}, count=ENTRIES_PER_READ, block=wait
+                )
         return _unpack(streams[0][1] if streams else [], after=after)
 
     async def close(self) -> None:

@@ -1,0 +1,88 @@
+"""What one user does holds up nobody else."""
+
+import asyncio
+import threading
+from contextlib import ExitStack
+
+from django.db import connection
+
+from assistant.models import Turn
+from assistant.turns.runner import runner
+from assistant.turns.stream.feed import BYTES_PER_BATCH, Feed
+from tests.support.chat import eventually
+from tests.support.model import Script
+from tools import db
+from tools.shares import CpuAllowance, current_user
+
+
+def occupy(release, *, users, jobs):
+    """Fill the worker's database threads with jobs that wait, as slow queries would."""
+
+    def hold_a_connection():
+        connection.ensure_connection()
+        release.wait(60)
+
+    async def as_user(user):
+        current_user.set(user)
+        await asyncio.gather(*(db.run(hold_a_connection) for _ in range(jobs)))
+
+    return [asyncio.run_coroutine_threadsafe(as_user(-n), runner._loop) for n in range(users)]
+
+
+def test_one_users_slow_work_leaves_threads_for_others(alice):
+    jobs = occupy(release := threading.Event(), users=1, jobs=40)
+
+    assert alice.says("Hello").text == "Done." and not jobs[0].done()
+
+    release.set()
+    jobs[0].result()
+
+
+def test_leases_and_cancels_wait_for_nobody(alice, model):
+    model.will(Script(text="Well", ending="stall"))
+    with alice.starts("Think") as turn:
+        turn.listen(until=lambda heard: heard.text)
+        jobs = occupy(release := threading.Event(), users=20, jobs=2)
+        lease = Turn.objects.get().lease_until
+
+        asyncio.run_coroutine_threadsafe(runner._renew_leases(), runner._loop).result(20)
+        Turn.objects.update(cancel_requested=True)  # As another worker would.
+
+        assert Turn.objects.get().lease_until > lease
+        assert eventually(lambda: model.streams_open == 0)
+        release.set()
+        assert turn.listen().ending == "cancelled" and [job.result() for job in jobs]
+
+
+def test_a_user_may_keep_only_so_many_streams_open(alice, model, settings):
+    settings.TOOLCRIB_TURNS_AT_ONCE = 1
+    model.will(Script(text="Well", ending="stall"))
+    with alice.starts("Think") as turn:
+        turn.listen(until=lambda heard: heard.text)
+        path = f"/api/turns/{turn.id}/events/"
+        with ExitStack() as open_streams:
+            readers = [open_streams.enter_context(alice.opens("GET", path)) for _ in range(3)]
+            assert [reader.status for reader in readers] == [200, 200, 429]
+
+        def may_read_again():
+            with alice.opens("GET", path) as reader:
+                return reader.status == 200
+
+        assert eventually(may_read_again)
+
+
+def test_a_reader_is_handed_little_at_a_time():
+    feed = Feed()
+    for size in [100] * 2000 + [200_000, 100]:
+        feed.emit({"delta": "x" * size})
+
+    assert 0 < len(b"".join(feed.batch(0))) <= BYTES_PER_BATCH
+    assert feed.batch(2000) == [feed.frames[2000]]
+
+
+def test_cpu_is_counted_for_each_user():
+    allowance = CpuAllowance(3, rate=0.0001)
+
+    allowance.spend(1, 4)
+
+    assert allowance.left(1) < 0 and allowance.left(2) == 3
