@@ -23,6 +23,7 @@ from tools.models.source import validate_url
 from tools.sources import Listing, installed_kinds, kind_of, settings_form_of, traits_of
 from tools.sources.forms import SettingsForm
 from tools.sources.http.documents import Document, fetch_document, read_document
+from tools.sources.openapi.forms import OpenAPIFields, chosen_config
 
 
 def url_field(**options: Any) -> forms.CharField:
@@ -116,7 +117,7 @@ class KindForm(ListingForm):
             return Listing([], {}, (f"{error} {advice}",))
 
 
-class DocumentForm(ListingForm):
+class DocumentForm(OpenAPIFields, ListingForm):
     title = "OpenAPI, tools/list or mcpServers"
     about = "A JSON or YAML document, uploaded or at a URL."
 
@@ -134,6 +135,8 @@ class DocumentForm(ListingForm):
         "asks for the credential. Otherwise the document says.",
     )
 
+    field_order = ["name", "file", "document_url", "base_url"]
+
     def clean(self) -> None:
         super().clean()
         data = self.cleaned_data
@@ -146,6 +149,7 @@ class DocumentForm(ListingForm):
             **{key: data[key] for key in ("name", "base_url", "trust_hints", "warm")},
             groups=self.group_names(),
             allow_commands=self.user.is_superuser,
+            config=chosen_config(data),
         )
         plans = preview(self._document(), options)
         for stored in Source.objects.filter(name__in=[plan.source.name for plan in plans]):

@@ -1,14 +1,16 @@
 """What importing a document would do. `sync.apply` does it."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
-from urllib.parse import urljoin
+from urllib.parse import urljoin, urlsplit
 
 from django.core.exceptions import ValidationError
 
+from tools.credentials.addresses import supplied_parameters
 from tools.db import storable
 from tools.errors import SourceError
 from tools.importing.changes import Report, compare
@@ -30,6 +32,7 @@ class Options(NamedTuple):
     trust_hints: bool = False
     warm: bool = False
     allow_commands: bool = False  # A stdio server is a command on this host.
+    config: Mapping[str, list[str]] = {}  # For OpenAPI: the filter, and the opened headers.
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class Plan:
     groups: Sequence[str] = ()
     ungate: bool = False
     save_secrets: Callable[[Source], None] | None = None
+    suggested_credential: dict[str, str] = field(default_factory=dict)
 
     @cached_property
     def report(self) -> Report:
@@ -57,15 +61,45 @@ def _plans(document: Document, options: Options) -> list[Plan]:
     data = document.data
     found = Source(name=options.name, document_url=document.url)
     if openapi.is_openapi(data):
-        listing, server = openapi.read(document)
-        found.kind, found.url = "openapi", _whole_address(server, document)
-        return [_plan(found, listing, options)]
+        return [_openapi_plan(document, options)]
+    if any(options.config.values()):
+        raise SourceError("Filters and opened headers are only for OpenAPI documents.")
     if (entries := http.entries_in(data)) is not None:
         found.kind = "http"
         return [_plan(found, from_mcp(entries), options)]
     if isinstance(data, dict) and is_servers_file(data):
         return _server_plans(document, options)
     raise SourceError("It is not an OpenAPI document, a tools/list result or an mcpServers file.")
+
+
+def _openapi_plan(document: Document, options: Options) -> Plan:
+    intended = Source.objects.filter(name=options.name).first() or Source()
+    earlier_url = intended.url
+    intended.url = options.base_url or intended.url
+    intended.config = intended.config | dict(options.config)
+    listing, server, credential = openapi.read(document, intended, supplied_parameters(intended))
+    if options.base_url != earlier_url and (url := _under_base_path(options.base_url, server)):
+        note = "The document's base path is added to the base URL. The source's page can remove it."
+        listing = listing._replace(notes=(note, *listing.notes))
+        options = options._replace(base_url=url)
+    found = Source(name=options.name, kind="openapi", document_url=document.url)
+    found.url = _whole_address(server, document)
+    plan = _plan(found, listing, options)
+    plan.source.config = intended.config
+    return replace(plan, suggested_credential=credential)
+
+
+def _under_base_path(base_url: str, server: str) -> str:
+    """A bare host with the path of the document's server. Empty if there is nothing to add."""
+    try:
+        given, path = urlsplit(base_url), urlsplit(server).path.rstrip("/")
+    except ValueError:
+        return ""
+    # Without a scheme, "api.example/v1" and "{host}/v1" are all path.
+    path = re.sub(r"\A[^/]*[.{][^/]*", "", path)
+    if not given.netloc or given.path not in ("", "/") or not path or "{" in path:
+        return ""
+    return given._replace(path=path).geturl()
 
 
 def _whole_address(server: str, document: Document) -> str:
@@ -133,7 +167,7 @@ def _validate(source: Source, groups: Sequence[str]) -> None:
     try:
         source.clean_fields()
     except ValidationError as error:
-        field, messages = next(iter(error.message_dict.items()))
-        raise SourceError(f"The source's {field} can't be used. {messages[0]}") from None
+        name, messages = next(iter(error.message_dict.items()))
+        raise SourceError(f"The source's {name} can't be used. {messages[0]}") from None
     if not all(0 < len(name) <= 150 for name in groups):
         raise SourceError("A group's name has 1 to 150 characters.")

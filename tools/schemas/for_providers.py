@@ -11,7 +11,16 @@ from typing import Any, NamedTuple
 
 from tools.schemas.names import free_name, portable_name
 from tools.schemas.shrink import lean, lookup
-from tools.schemas.walk import Schema, combined, compact, understood
+from tools.schemas.walk import (
+    ALWAYS,
+    CHOICES,
+    CONDITIONAL,
+    Schema,
+    combined,
+    direct_branches,
+    understood,
+)
+from tools.text import compact
 
 MAX_ROOT_DEPTH = 32
 MAX_CHOICES_SPELLED_OUT = 12
@@ -86,19 +95,18 @@ def _shape(node: Any, root: Schema, seen: dict[int, _Shape], depth: int = 0) -> 
         return seen[id(node)]
     seen[id(node)] = nothing  # What a branch that refers back to this one adds.
 
-    def shapes(branches: list[Any]) -> list[_Shape]:
+    def shapes(*keywords: str) -> list[_Shape]:
+        branches = direct_branches(node, keywords, lambda reference: lookup(reference, root))
         return [_shape(branch, root, seen, depth + 1) for branch in branches]
 
     own = understood(node)
     properties = {name: [schema] for name, schema in own.get("properties", {}).items()}
     extras: Schema = {k: own[k] for k in ("additionalProperties", "patternProperties") if k in own}
     parts = [_Shape(properties, own.get("required", []), [], extras)]
-    parts += shapes([lookup(own["$ref"], root)] if "$ref" in own else [])
-    parts += shapes(own.get("allOf", []))
-    parts += [_either(shapes(own[key])) for key in ("anyOf", "oneOf") if own.get(key)]
-    conditional = [own[key] for key in ("then", "else") if key in own]
-    if conditional := [*conditional, *own.get("dependentSchemas", {}).values()]:
-        maybe = _gather(shapes(conditional))
+    parts += shapes(*ALWAYS)
+    parts += [_either(shapes(key)) for key in CHOICES if own.get(key)]
+    if conditional := shapes(*CONDITIONAL):
+        maybe = _gather(conditional)
         known = {name for part in parts for name in part.properties}
         parts.append(nothing._replace(properties={n: maybe[n] for n in maybe if n not in known}))
     seen[id(node)] = parts[0] if len(parts) == 1 else _all(parts)

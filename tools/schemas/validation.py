@@ -21,6 +21,8 @@ from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
+from tools.schemas.walk import ALWAYS, CHOICES, CONDITIONAL, all_branches
+
 CHECK_SECONDS = 1.0  # Of CPU, for one call's arguments.
 PROBLEMS_SHOWN = 5
 
@@ -118,18 +120,8 @@ def _check_references(resource: Resource[Any], resolver: Any) -> None:
 def root_branches(schema: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """The schema, and each subschema that also describes the top-level object."""
     resolver = Registry().resolver_with_root(_resource(schema))
-    queue, seen = [schema], set()
-    for branch in queue:
-        if not isinstance(branch, dict) or id(branch) in seen:
-            continue
-        seen.add(id(branch))
-        yield branch
-        if "$ref" in branch:
-            queue.append(resolver.lookup(branch["$ref"]).contents)
-        for keyword in ("allOf", "anyOf", "oneOf"):
-            queue += branch.get(keyword, [])
-        queue += [branch[keyword] for keyword in ("then", "else") if keyword in branch]
-        queue += branch.get("dependentSchemas", {}).values()
+    keywords = (*ALWAYS, *CHOICES, *CONDITIONAL)
+    return all_branches(schema, keywords, lambda reference: resolver.lookup(reference).contents)
 
 
 class Checker:

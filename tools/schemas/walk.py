@@ -1,6 +1,6 @@
 """Walking a JSON Schema without mistaking a property's name, or a default value, for a keyword."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from tools.text import compact
@@ -11,6 +11,10 @@ ONE = {"items", "additionalProperties", "propertyNames", "contains", "not", "if"
 LISTED = {"allOf", "anyOf", "oneOf", "prefixItems"}
 NAMED = {"properties", "patternProperties", "dependentSchemas"}
 BOUNDS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
+# The keywords whose subschemas describe the same value as the schema that holds them.
+ALWAYS = ("$ref", "allOf")
+CHOICES = ("anyOf", "oneOf")
+CONDITIONAL = ("then", "else", "dependentSchemas")
 _COUNTS = [f"{end}{what}" for end in ("min", "max") for what in ("Length", "Items", "Properties")]
 _VALUE_TYPES: dict[str, Any] = {
     **dict.fromkeys(("$ref", "title", "description", "format", "pattern"), str),
@@ -36,6 +40,34 @@ def map_subschemas(schema: Schema, change: Callable[[Any, str], Any]) -> Schema:
         elif keyword in NAMED:
             copy[keyword] = {name: change(item, keyword) for name, item in value.items()}
     return copy
+
+
+def direct_branches(
+    schema: Schema, keywords: Collection[str], lookup: Callable[[str], Any]
+) -> list[Any]:
+    """The subschemas under these keywords. `lookup` gives what a `$ref` points at."""
+    found: list[Any] = []
+    for keyword in keywords:
+        value: Any = schema.get(keyword)
+        if not isinstance(value, _VALUE_TYPES[keyword]):
+            continue
+        if keyword == "$ref":
+            found.append(lookup(value))
+        else:
+            found += value if keyword in LISTED else value.values() if keyword in NAMED else [value]
+    return found
+
+
+def all_branches(
+    schema: Any, keywords: Collection[str], lookup: Callable[[str], Any]
+) -> Iterator[Schema]:
+    """The schema, and each one that it reaches through these keywords, once."""
+    queue, seen = [schema], set()
+    for branch in queue:
+        if isinstance(branch, dict) and id(branch) not in seen:
+            seen.add(id(branch))
+            yield branch
+            queue += direct_branches(branch, keywords, lookup)
 
 
 def understood(schema: Schema) -> Schema:

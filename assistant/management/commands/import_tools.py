@@ -2,6 +2,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
+from django.core.exceptions import ValidationError
 from django.core.management.base import BaseCommand, CommandError
 from django.db import transaction
 
@@ -13,6 +14,7 @@ from tools.importing.preview import Options, preview
 from tools.importing.sync import apply
 from tools.models import Source
 from tools.sources.http.documents import fetch_document, open_document
+from tools.sources.openapi.forms import chosen_config
 
 
 class Command(BaseCommand):
@@ -24,11 +26,23 @@ class Command(BaseCommand):
         add("--source", required=True, metavar="NAME", help="Use the same name to update it.")
         add("--base-url", default="", metavar="URL", help="Where calls are sent.")
         add("--grant", action="append", default=[], metavar="GROUP", help="May be repeated.")
-        add("--trust-hints", action="store_true", help="readOnlyHint, GET and HEAD run unasked.")
+        add("--trust-hints", action="store_true", help="Let reads run without approval.")
         add("--warm", action="store_true", help="Opt those reads in to warming.")
+        for flag, name, about in (
+            ("--tag", "tags", "Import only the operations with this tag."),
+            ("--path", "paths", "Only those at or under this path. * matches anything."),
+            ("--method", "methods", "Only those with this method."),
+            ("--open-header", "open_headers", "Let arguments set this header."),
+        ):
+            add(flag, dest=name, action="append", default=[], metavar=flag[2:].upper(), help=about)
+        add("--no-filter", action="store_true", help="Forget the stored filter.")
         add("--dry-run", action="store_true", help="Show what would change, and change nothing.")
 
     def handle(self, *, location: str, source: str, dry_run: bool, **given: Any) -> None:
+        try:
+            config = chosen_config(given, clear_filter=given["no_filter"])
+        except ValidationError as error:
+            raise CommandError(error.messages[0]) from None
         options = Options(
             name=source,
             base_url=given["base_url"],
@@ -36,6 +50,7 @@ class Command(BaseCommand):
             trust_hints=given["trust_hints"],
             warm=given["warm"],
             allow_commands=True,
+            config=config,
         )
         try:
             if "://" in location:

@@ -133,7 +133,7 @@ def test_swagger_2(backend):
     assert is_refused("put_pets", {"age": 0}) and is_refused("put_pets", {})
 
 
-def test_no_argument_becomes_a_header(backend):
+def test_no_argument_becomes_a_header_unless_it_is_open(backend):
     headers = [
         parameter("Api-Version", "header", {"enum": ["2"]}, required=True),
         parameter("Tenant", "header", required=True),

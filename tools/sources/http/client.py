@@ -13,6 +13,7 @@ from tools.models import Source, Tool, User
 from tools.proxies import proxy_for
 from tools.sources import Output
 from tools.sources.http.answers import NO_ANSWER, as_output, shown
+from tools.sources.http.references import Unavailable
 from tools.sources.http.request import Request
 
 CONNECT_SECONDS = 10
@@ -81,7 +82,8 @@ async def download(url: str, *, source: Source | None) -> bytes:
         )
         async with asyncio.timeout(seconds), get as response:
             if response.status != 200:
-                raise SourceError(f"{shown(url)} answered HTTP {response.status}.")
+                failure = Unavailable if response.status in (404, 410) else SourceError
+                raise failure(f"{shown(url)} answered HTTP {response.status}.")
             return await _read(response, limit=settings.TOOLCRIB_MAX_DOCUMENT_BYTES)
     except (aiohttp.ClientError, ValueError) as error:
         raise SourceError(f"{shown(url)} {_unreachable(error)}") from None

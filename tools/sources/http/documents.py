@@ -2,19 +2,24 @@
 
 import asyncio
 import json
+import os
 import re
+from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import unquote, urlsplit
 
 from asgiref.sync import async_to_sync
 from django.conf import settings
 from django.core.exceptions import ValidationError
 
+from tools.credentials import origin as origin_of
 from tools.errors import SourceError
 from tools.models import Source
 from tools.models.source import validate_url
 from tools.sources.http import client
 from tools.sources.http.answers import shown
+from tools.sources.http.references import Unavailable, read_referenced
 
 _STRING = r'"(?:[^"\\]|\\.)*+"?'
 _COMMENT = re.compile(rf"{_STRING}|(//[^\r\n]*|/\*.*?(?:\*/|\Z))", re.DOTALL)
@@ -25,15 +30,33 @@ class Document(NamedTuple):
     data: Any
     origin: str  # How messages name it.
     url: str = ""
+    files: Mapping[str, Any] = {}  # What it refers to, as `read_referenced` gives it.
+
+
+def is_openapi(data: Any) -> bool:
+    return isinstance(data, dict) and ("openapi" in data or "swagger" in data)
 
 
 def open_document(path: Path) -> Document:
+    """Its references are followed only within its folder, as it may come from a stranger."""
+    document, whole = read_document(_read_file(path), origin=str(path)), path.resolve()
+
+    async def read(uri: str) -> bytes:
+        parts = urlsplit(uri)
+        file = Path(os.path.realpath(unquote(parts.path)))  # noqa: ASYNC240
+        if parts.scheme != "file" or not file.is_relative_to(whole.parent):
+            raise Unavailable("Only files in the document's folder, or below it, are read.")
+        return _read_file(file)
+
+    return async_to_sync(_with_files)(document, uri=whole.as_uri(), read=read)
+
+
+def _read_file(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
-            content = file.read(settings.TOOLCRIB_MAX_DOCUMENT_BYTES + 1)
+            return file.read(settings.TOOLCRIB_MAX_DOCUMENT_BYTES + 1)
     except OSError as error:
-        raise SourceError(f"{path} can't be read: {error.strerror}.") from None
-    return read_document(content, origin=str(path))
+        raise Unavailable(f"{path} can't be read: {error.strerror}.") from None
 
 
 def fetch_document(url: str, *, source: Source | None = None) -> Document:
@@ -50,7 +73,37 @@ async def download_document(url: str, *, source: Source | None = None) -> Docume
         raise SourceError(f"The document's address can't be used. {error.message}") from None
     content = await client.download(url, source=source)
     document = await asyncio.to_thread(read_document, content, origin=shown(url))
-    return document._replace(url=url)
+
+    async def read(uri: str) -> bytes:
+        if origin_of(uri) != origin_of(url):
+            raise Unavailable("Only files on the document's own host are read.")
+        return await client.download(uri, source=source)
+
+    return await _with_files(document._replace(url=url), uri=shown(url), read=read)
+
+
+async def _with_files(
+    document: Document, *, uri: str, read: Callable[[str], Awaitable[bytes]]
+) -> Document:
+    """The document with the files that it refers to, which together get a document's limit."""
+    if not is_openapi(document.data):
+        return document
+    total, limit = 0, settings.TOOLCRIB_MAX_DOCUMENT_BYTES
+
+    async def parsed(uri: str) -> Any:
+        nonlocal total
+        content = await read(uri)
+        if (total := total + len(content)) > limit:
+            raise SourceError(
+                f"The files that {document.origin} refers to are over {limit:,} bytes "
+                "(TOOLCRIB_MAX_DOCUMENT_BYTES)."
+            )
+        try:
+            return read_document(content, origin="That file").data
+        except SourceError as error:
+            raise Unavailable(error) from None
+
+    return document._replace(files=await read_referenced(document.data, uri=uri, read=parsed))
 
 
 def read_document(content: bytes, *, origin: str) -> Document:

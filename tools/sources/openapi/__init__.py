@@ -4,93 +4,160 @@ import asyncio
 import re
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
+from tools import db
+from tools.credentials.addresses import supplied_parameters
 from tools.errors import SourceError
 from tools.models import Source
-from tools.sources import ListedTool, Listing, Traits
+from tools.schemas.names import free_name
+from tools.sources import Listing, Traits
 from tools.sources.http import run
-from tools.sources.http.documents import Document, download_document
-from tools.sources.http.forms import DocumentSettingsForm
+from tools.sources.http.documents import Document, download_document, is_openapi
+from tools.sources.http.headers import open_headers
 from tools.sources.http.request import PLACEHOLDER
 from tools.sources.openapi.expansion import check_expansion
-from tools.sources.openapi.operations import Operation, describe
+from tools.sources.openapi.filters import describe_filter, is_wanted
+from tools.sources.openapi.forms import OpenAPISettingsForm
+from tools.sources.openapi.operations import Operation, ParameterPolicy, describe
 from tools.sources.openapi.schemas import Translator, Unsupported
+from tools.sources.openapi.security import key_parameters, schemes_of, suggested_credential
 
 __all__ = ["is_openapi", "list_tools", "read", "run"]
 
-METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace")
+METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace", "query")
 # What reading raises where a document has, say, a list in place of an object.
 _MALFORMED = (AttributeError, LookupError, TypeError, ValueError, RecursionError)
-TRAITS = Traits("OpenAPI", (DocumentSettingsForm,), from_document=True)
+TRAITS = Traits("OpenAPI", (OpenAPISettingsForm,), from_document=True)
+
+
+class Description(NamedTuple):
+    """What a document says about its API."""
+
+    listing: Listing
+    server: str  # Its address as written, which may be relative.
+    credential: dict[str, str]  # Values for the credential form.
 
 
 async def list_tools(source: Source) -> Listing:
     document = await download_document(source.document_url, source=source)
     if not is_openapi(document.data):
         raise SourceError(f"{document.origin} is no longer an OpenAPI document.")
-    listing, _ = await asyncio.to_thread(read, document)
-    return listing
+    supplied = await db.run(supplied_parameters, source)
+    return (await asyncio.to_thread(read, document, source, supplied)).listing
 
 
-def is_openapi(data: Any) -> bool:
-    return isinstance(data, dict) and ("openapi" in data or "swagger" in data)
-
-
-def read(document: Document) -> tuple[Listing, str]:
-    """The document's tools, and its server's address as written, which may be relative."""
+def read(document: Document, source: Source, supplied: set[tuple[str, str]]) -> Description:
+    """`supplied` is the place and name of each parameter that the source gives every call."""
     data = document.data
     version = str(data.get("openapi") or data.get("swagger"))
     if not re.match(r"[23](\.|\Z)", version):
         raise SourceError(f"Its version is {version[:20]}. OpenAPI 3 and Swagger 2 can be read.")
     if not isinstance(data.get("paths"), dict):
         raise SourceError('It has no "paths" object.')
-    translator, skipped = Translator(data), dict[str, str]()
+    translator, skipped = Translator(data, document.files), dict[str, str]()
     operations = list(_operations(translator, skipped))
-    inputs = ([o.parameters, o.fields.get("requestBody")] for o in operations)
+    wanted = _filtered(operations, source)
+    inputs = ([o.parameters, o.fields.get("requestBody")] for o in wanted)
     check_expansion(inputs, translator.lookup)
     try:
         server = _main_server(document, operations)
     except _MALFORMED:
         raise SourceError('Its "servers" are malformed.') from None
-    tools: dict[str, ListedTool] = {}
-    headers: Counter[str] = Counter()
+    notes = []
+    if chosen := describe_filter(source.config):
+        notes.append(
+            f"The filter ({chosen}) takes {len(wanted):,} of {len(operations):,} operations."
+        )
+    try:
+        schemes = schemes_of(translator)
+        supplied = supplied | key_parameters(schemes)
+        credential = suggested_credential(
+            schemes, wanted, default=data.get("security"), url=source.url or server
+        )
+    except (Unsupported, *_MALFORMED):
+        credential = {}
+        notes.append("Its security schemes can't be read, so no credential is suggested.")
+    policy = ParameterPolicy(supplied, open_headers(source))
+    listing = _listing(wanted, translator, policy, server=server)
+    listing = Listing(listing.tools, skipped | listing.skipped, (*notes, *listing.notes))
+    return Description(listing, server, credential)
+
+
+def _filtered(operations: list[Operation], source: Source) -> list[Operation]:
+    wanted = [operation for operation in operations if is_wanted(operation, source.config)]
+    if operations and not wanted:
+        tags = ", ".join(sorted({tag for operation in operations for tag in operation.tags}))
+        raise SourceError(
+            f"No operation matches the filter ({describe_filter(source.config)}). "
+            f"Its paths look like {operations[0].path}, and its tags are: {tags[:1000] or 'none'}."
+        )
+    return wanted
+
+
+def _listing(
+    operations: list[Operation], translator: Translator, policy: ParameterPolicy, *, server: str
+) -> Listing:
+    listing, headers = Listing([], {}), Counter[str]()
     for operation in operations:
         try:
             if (own := _addresses(operation.fields.get("servers"))) and server not in own:
                 raise Unsupported(f"It is on another server, {own[0]}.")
-            tool, needed = describe(operation, translator, taken=tools)
-        except Unsupported as error:
-            skipped[operation.label] = str(error)
-        except _MALFORMED as error:
-            skipped[operation.label] = f"Its definition is malformed: {error!r:.200}"
+            tool, missing = describe(operation, translator, policy)
+        except (Unsupported, *_MALFORMED) as error:
+            listing.skipped[operation.label] = _reason(error)
         else:
-            tools[tool.name] = tool
-            headers.update(needed)
+            listing.tools.append(tool)
+            headers.update(missing)
     notes = tuple(
-        f"The header {name} is required by {count:,} of the tools, and no argument may set one. "
-        "Give it as the source's credential or among its fixed headers."
+        f"The header {name} is required by {count:,} of the tools. Give it in the source's "
+        "credential or fixed headers, or open it to arguments."
         for name, count in headers.items()
     )
-    return Listing(list(tools.values()), skipped, notes), server
+    return listing._replace(notes=notes)
 
 
 def _operations(translator: Translator, skipped: dict[str, str]) -> Iterator[Operation]:
-    for path, item in translator.document["paths"].items():
+    """Named before any filter applies, so that no filter passes a name to another operation."""
+    names: set[str] = set()
+    for path, method, item, own in _entries(translator, skipped):
+        try:
+            shared = {"servers": item.get("servers"), "summary": item.get("summary")}
+            fields = shared | translator.resolve(own)
+            parameters = [*(item.get("parameters") or []), *(fields.get("parameters") or [])]
+        except (Unsupported, *_MALFORMED) as error:
+            skipped[f"{method} {path}"] = _reason(error)
+            continue
+        by_path = "_".join([method.lower(), *re.findall(r"[^\W_]+", path)])
+        wish = str(fields.get("operationId") or by_path)
+        names.add(name := free_name(wish, taken=names, salt=f"{method} {path}"))
+        yield Operation(name, method, path, fields, parameters)
+
+
+def _entries(
+    translator: Translator, skipped: dict[str, str]
+) -> Iterator[tuple[str, str, dict[str, Any], Any]]:
+    """Each operation's path, method, path item and own definition."""
+    try:
+        paths = translator.resolve(translator.document["paths"])
+    except (Unsupported, *_MALFORMED) as error:
+        raise SourceError(f'Its "paths" can\'t be read. {_reason(error)}') from None
+    for path, item in paths.items():
         if path.startswith("x-"):
             continue
         try:
             item = translator.resolve(item or {})
-            shared = {"servers": item.get("servers"), "summary": item.get("summary")}
-            for method in filter(METHODS.__contains__, item):
-                fields = shared | item[method]
-                parameters = [*(item.get("parameters") or []), *(fields.get("parameters") or [])]
-                yield Operation(method.upper(), path, fields, parameters)
-        except Unsupported as error:
-            skipped[path] = str(error)
-        except _MALFORMED as error:
-            skipped[path] = f"Its definition is malformed: {error!r:.200}"
+            methods = {method: item[method] for method in item if method in METHODS}
+            for method, own in (methods | (item.get("additionalOperations") or {})).items():
+                yield path, method.upper(), item, own
+        except (Unsupported, *_MALFORMED) as error:
+            skipped[path] = _reason(error)
+
+
+def _reason(error: Exception) -> str:
+    is_ours = isinstance(error, Unsupported)
+    return str(error) if is_ours else f"Its definition is malformed: {error!r:.200}"
 
 
 def _main_server(document: Document, operations: list[Operation]) -> str:

@@ -8,8 +8,8 @@ from typing import Any
 from django.conf import settings
 
 from tools.errors import SourceError
-from tools.schemas.walk import compact
 from tools.sources.openapi.schemas import Unsupported
+from tools.text import compact
 
 _REFERENCE = re.compile(r'"\$ref":"([^"]*)"')
 

@@ -2,17 +2,19 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Container
 from typing import Any, NamedTuple
 
 from tools.schemas.names import free_name
-from tools.schemas.walk import Schema, combined, compact
+from tools.schemas.walk import Schema, combined
 from tools.sources import ListedTool
 from tools.sources.http.request import FORM, JSON, MULTIPART, PLACEHOLDER, is_json
+from tools.sources.openapi.media_types import choose_media_type, content_type
 from tools.sources.openapi.schemas import Translator, Unsupported, properties_of, required_by
+from tools.text import compact
 
 MAX_DESCRIPTION_CHARACTERS = 2000
 _OUR_HEADERS = {"accept", "content-type", "content-length", "user-agent", "idempotency-key"}
+_PLACES = {"path", "query", "querystring", "header", "cookie", "body", "formData"}
 _COLLECTION_FORMATS = {"ssv": "spaceDelimited", "tsv": "tabDelimited", "pipes": "pipeDelimited"}
 # With one of these, a body's fields can't be judged apart from each other.
 _ENTANGLING = {"anyOf", "oneOf", "not", "if", "patternProperties", "propertyNames"}
@@ -20,6 +22,7 @@ _ENTANGLING |= {"dependentRequired", "dependentSchemas", "minProperties", "maxPr
 
 
 class Operation(NamedTuple):
+    name: str
     method: str
     path: str
     fields: dict[str, Any]
@@ -29,28 +32,41 @@ class Operation(NamedTuple):
     def label(self) -> str:
         return f"{self.method} {self.path}"
 
+    @property
+    def tags(self) -> list[str]:
+        tags = self.fields.get("tags")
+        return [str(tag) for tag in tags] if isinstance(tags, list) else []
+
+
+class ParameterPolicy(NamedTuple):
+    """What the source decides about a document's parameters."""
+
+    supplied: set[tuple[str, str]]  # By place and name. These are no arguments.
+    open_headers: set[str]
+
+    def supplies(self, place: str, name: str) -> bool:
+        if place == "header":
+            return name.lower() in {n.lower() for p, n in self.supplied if p == place}
+        return (place, name) in self.supplied
+
 
 def describe(
-    operation: Operation, translator: Translator, *, taken: Container[str]
+    operation: Operation, translator: Translator, policy: ParameterPolicy
 ) -> tuple[ListedTool, list[str]]:
     """The tool, and the required headers that it has no value for."""
     if operation.method == "TRACE":
         raise Unsupported("TRACE would echo the source's credential.")
-    arguments = _Arguments(operation, translator)
+    if operation.method == "CONNECT" or not re.fullmatch(r"[A-Z-]+", operation.method):
+        raise Unsupported("Its method can't be sent.")
+    arguments = _Arguments(operation, translator, policy)
     tool = ListedTool(
-        name=_name(operation, taken),
+        name=operation.name,
         description=_description(operation),
         input_schema=translator.standalone(arguments.schema),
         binding=arguments.binding,
-        read_only_hint=operation.method in ("GET", "HEAD"),
+        read_only_hint=operation.method in ("GET", "HEAD", "QUERY"),
     )
     return tool, arguments.missing_headers
-
-
-def _name(operation: Operation, taken: Container[str]) -> str:
-    by_path = "_".join([operation.method.lower(), *re.findall(r"[^\W_]+", operation.path)])
-    name = str(operation.fields.get("operationId") or by_path)
-    return free_name(name, taken=taken, salt=operation.label)
 
 
 def _description(operation: Operation) -> str:
@@ -68,7 +84,9 @@ def _description(operation: Operation) -> str:
 class _Arguments:
     """Parameters and the body's fields, side by side at the top level."""
 
-    def __init__(self, operation: Operation, translator: Translator) -> None:
+    def __init__(
+        self, operation: Operation, translator: Translator, policy: ParameterPolicy
+    ) -> None:
         self._translator = translator
         # Authors put a query or a fragment in a path to keep two operations' keys apart.
         path, _, query = operation.path.partition("#")[0].partition("?")
@@ -82,15 +100,28 @@ class _Arguments:
         places: dict[str, dict[str, Any]] = defaultdict(dict)
         for parameter in map(translator.resolve, operation.parameters):
             places[parameter["in"]][str(parameter["name"])] = parameter
+        if unknown := places.keys() - _PLACES:
+            raise Unsupported(
+                f"It takes a parameter in {min(map(str, unknown))}, which is no known place."
+            )
+        for parameter in places["querystring"].values():
+            places["query"] |= self._query_fields(parameter)
         for name in dict.fromkeys(PLACEHOLDER.findall(path)):
             declared = places["path"].get(name, {"type": "string"})
             self._add_parameter(name, "path", declared | {"required": True})
         for key, name in re.findall(r"([^&=]+)=\{([^{}]+)\}", query):
             places["query"].setdefault(key, places["path"].get(name, {"type": "string"}))
+        for place in ("query", "header", "cookie"):
+            places[place] = {
+                n: p for n, p in places[place].items() if not policy.supplies(place, n)
+            }
         for name, parameter in places["query"].items():
             self._add_parameter(name, "query", parameter)
         for name, parameter in places["header"].items():
-            self._fix_header(name, parameter)
+            if name.lower() in policy.open_headers:
+                self._add_parameter(name, "header", parameter)
+            else:
+                self._fix_header(name, parameter)
         if any(map(_is_required, places["cookie"].values())):
             self.missing_headers.append("Cookie")
         consumes = operation.fields.get("consumes") or translator.document.get("consumes") or []
@@ -112,10 +143,33 @@ class _Arguments:
     def _add_parameter(self, name: str, place: str, parameter: dict[str, Any]) -> None:
         schema = _described(_schema_of(parameter), parameter)
         rule = {"in": place} | _style_of(parameter)
+        if rule.get("style") != "json":
+            schema = _without_null(schema)
         self._add(name, schema, required=_is_required(parameter), rule=rule)
 
+    def _query_fields(self, parameter: dict[str, Any]) -> dict[str, Any]:
+        """OpenAPI 3.2's whole query as one parameter for each of its fields."""
+        if FORM not in parameter["content"]:
+            raise Unsupported(f"Its whole query is {', '.join(parameter['content'])}, not a form.")
+        content = self._translator.resolve(parameter["content"][FORM])
+        branches = self._translator.branches(content.get("schema") or {})
+        if not _is_flat(branches):  # One object, whose keys are spread over the query.
+            return {
+                parameter["name"]: {k: v for k, v in parameter.items() if k != "content"}
+                | {"schema": content.get("schema") or {"type": "object"}}
+            }
+        required = {name for branch in branches for name in required_by(branch)}
+        styles = content.get("encoding") or {}
+        fields = {}
+        for name, schema in _fields_of(branches).items():
+            style = _style_of(styles.get(name, {}))
+            if not style and any(map(_is_object, self._translator.branches(schema))):
+                style = {"style": "json"}
+            fields[name] = {"schema": schema, "required": name in required} | style
+        return fields
+
     def _fix_header(self, name: str, parameter: dict[str, Any]) -> None:
-        """No argument may set a header, so one is sent only if the document gives its value."""
+        """A header that is not open to arguments is sent only if the document gives its value."""
         if not _is_required(parameter) or name.lower() in _OUR_HEADERS:
             return
         schema = self._translator.resolve(_schema_of(parameter))
@@ -128,43 +182,45 @@ class _Arguments:
             self.binding.setdefault("headers", {})[name] = text
 
     def _add_body(self, body: dict[str, Any]) -> None:
-        usually_bare = self.binding["method"] not in ("POST", "PUT", "PATCH")
-        if (media_type := _choose_media_type(body["content"])) is None:
+        usually_bare = self.binding["method"] not in ("POST", "PUT", "PATCH", "QUERY")
+        if (media_type := choose_media_type(body["content"])) is None:
             if usually_bare and not _is_required(body):
                 return
             offered = ", ".join(body["content"])
             raise Unsupported(f"Its body is {offered}. Only JSON, forms and text can be sent.")
-        content = body["content"][media_type] or {}
+        content = self._translator.resolve(body["content"][media_type] or {})
         schema = content.get("schema") or {}
-        self.binding["body"] = _content_type(media_type)
-        branches = list(self._translator.branches(schema))
+        branches = self._translator.branches(schema)
+        if (
+            usually_bare
+            and schema.get("additionalProperties") is False
+            and not _fields_of(branches)
+        ):
+            return  # Stripe gives every read a body that can hold nothing.
+        self.binding["body"] = media_type = content_type(media_type, content)
         if self._is_file(schema):
             raise Unsupported("It takes a file upload.")
         is_text = media_type.startswith("text/") and not is_json(media_type)
-        is_flat = any(map(properties_of, branches)) and not any(
-            _ENTANGLING & b.keys() for b in branches
-        )
-        if is_flat and not is_text:
+        if _is_flat(branches) and not is_text:
             self._add_fields(branches, content.get("encoding") or {})
         else:
-            schema = {"type": "string"} if is_text else schema
+            schema = _described({"type": "string"} if is_text else schema, body)
+            if media_type != JSON:  # Such as a merge patch, which replaces each list that it names.
+                schema["description"] = (
+                    f"{schema.get('description', '')} Sent as {media_type}.".strip()
+                )
             self.binding["whole_body"] = self._add(
-                "body", _described(schema, body), required=_is_required(body), rule={"in": "body"}
+                "body", schema, required=_is_required(body), rule={"in": "body"}
             )
         if not _is_required(body) and (usually_bare or "whole_body" in self.binding):
             self.binding["body_is_optional"] = True
 
     def _add_fields(self, branches: list[Schema], encoding: dict[str, Any]) -> None:
         required = dict.fromkeys(name for branch in branches for name in required_by(branch))
-        versions: dict[str, list[Any]] = defaultdict(list)
         for branch in branches:
-            for name, schema in properties_of(branch).items():
-                versions[name].append(schema)
             if branch.get("additionalProperties", False) not in (False, None):
                 self.schema["additionalProperties"] = branch["additionalProperties"]
-        fields = {
-            name: combined("allOf", versions[name] or [{}]) for name in [*versions, *required]
-        }
+        fields = _fields_of(branches)
         fields = {n: s for n, s in fields.items() if not self._translator.is_read_only(s)}
         files = {
             n for n, s in fields.items() if self.binding["body"] == MULTIPART and self._is_file(s)
@@ -173,6 +229,9 @@ class _Arguments:
             raise Unsupported("It takes a file upload.")
         for name in (name for name in fields if name not in files):
             rule = {"in": "body"} | _style_of(encoding.get(name, {}))
+            is_list = any(b.get("type") == "array" for b in self._translator.branches(fields[name]))
+            if is_list and is_json(str(encoding.get(name, {}).get("contentType"))):
+                rule["style"] = "json"
             self._add(name, fields[name], required=name in required, rule=rule)
 
     def _is_file(self, schema: Any) -> bool:
@@ -184,6 +243,33 @@ class _Arguments:
             for start in (schema, *_inner(schema))
             for branch in self._translator.branches(start)
         )
+
+
+def _is_flat(branches: list[Schema]) -> bool:
+    """Whether an object's fields can each be an argument."""
+    return any(map(properties_of, branches)) and not any(_ENTANGLING & b.keys() for b in branches)
+
+
+def _is_object(schema: Schema) -> bool:
+    return schema.get("type") == "object" or bool(properties_of(schema))
+
+
+def _fields_of(branches: list[Schema]) -> dict[str, Any]:
+    versions: dict[str, list[Any]] = defaultdict(list)
+    for branch in branches:
+        for name, schema in properties_of(branch).items():
+            versions[name].append(schema)
+    required = [name for branch in branches for name in required_by(branch)]
+    return {name: combined("allOf", versions[name] or [{}]) for name in [*versions, *required]}
+
+
+def _without_null(schema: Schema) -> Schema:
+    """Generators mark optional parameters as nullable, but no path, query or header has a null."""
+    schema = {key: value for key, value in schema.items() if not key.endswith("nullable")}
+    for keyword, null in (("type", "null"), ("enum", None), ("anyOf", {"type": "null"})):
+        if isinstance(schema.get(keyword), list):
+            schema[keyword] = [item for item in schema[keyword] if item != null]
+    return schema
 
 
 def _inner(schema: Any) -> list[Any]:
@@ -230,22 +316,3 @@ def _swagger_body(places: dict[str, dict[str, Any]], consumes: list[str]) -> dic
     has_file = any(field.get("type") == "file" for field in fields.values())
     kind = MULTIPART if has_file or (MULTIPART in consumes and FORM not in consumes) else FORM
     return {"content": {kind: {"schema": schema, "encoding": fields}}}
-
-
-def _content_type(media_type: str) -> str:
-    """A parameter of a JSON type can choose the API's version. What we send is always UTF-8."""
-    if is_json(media_type) and "*" not in media_type:
-        return re.sub(r"(?i);\s*charset=[^;]*", "", media_type).strip()
-    return JSON if "*" in media_type else media_type.partition(";")[0].strip()
-
-
-def _choose_media_type(offered: dict[str, Any]) -> str | None:
-    for wanted in (JSON, r".*[/+]json", r"(\*|application)/\*", FORM, MULTIPART, r"text/(?!xml).*"):
-        for media_type in offered:
-            if re.fullmatch(wanted, media_type.partition(";")[0].strip()):
-                return media_type
-    # YAML, XML and the like can be sent where the document describes them as a plain string.
-    strings = (
-        t for t, c in offered.items() if ((c or {}).get("schema") or {}).get("type") == "string"
-    )
-    return next(strings, None)

@@ -1,6 +1,7 @@
 """A document's schemas as JSON Schema 2020-12, with the slips that real documents make mended."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
@@ -8,14 +9,16 @@ import regex
 
 from tools.schemas.names import free_name, portable_name
 from tools.schemas.walk import (
+    ALWAYS,
     LISTED,
     Schema,
-    compact,
+    all_branches,
     map_subschemas,
     or_null,
     types_of,
     understood,
 )
+from tools.text import compact
 
 DEFINITIONS = "#/$defs/"
 MAX_BRANCHES = 200  # Each link of a chain walks the rest of it, so a long one takes quadratic time.
@@ -42,8 +45,8 @@ class _Definition(NamedTuple):
 class Translator:
     """Translates each of a document's shared schemas once, however many operations use it."""
 
-    def __init__(self, document: dict[str, Any]) -> None:
-        self.document = document
+    def __init__(self, document: dict[str, Any], files: Mapping[str, Any]) -> None:
+        self.document, self._files = document, files
         self._names: dict[str, str] = {}  # By reference.
         self._references: dict[str, str] = {}  # By name.
         self._definitions: dict[str, _Definition] = {}
@@ -58,18 +61,12 @@ class Translator:
             node = self.lookup(reference) | {k: v for k, v in node.items() if k != "$ref"}
         return node
 
-    def branches(self, node: Any) -> Iterator[Schema]:
+    def branches(self, node: Any) -> list[Schema]:
         """A schema of the document, and all that it takes in through $ref and allOf."""
-        queue, seen = [node], set()
-        for branch in queue:
-            if isinstance(branch, dict) and id(branch) not in seen:
-                seen.add(id(branch))
-                if len(seen) > MAX_BRANCHES:
-                    raise Unsupported(f"A schema takes in over {MAX_BRANCHES} others by allOf.")
-                yield branch
-                if isinstance(branch.get("$ref"), str):
-                    queue.append(self.lookup(branch["$ref"]))
-                queue += branch.get("allOf") or []
+        found = list(islice(all_branches(node, ALWAYS, self.lookup), MAX_BRANCHES + 1))
+        if len(found) > MAX_BRANCHES:
+            raise Unsupported(f"A schema takes in over {MAX_BRANCHES} others by allOf.")
+        return found
 
     def is_read_only(self, node: Any) -> bool:
         return any(branch.get("readOnly") is True for branch in self.branches(node))
@@ -87,11 +84,19 @@ class Translator:
         return schema | {"$defs": definitions} if definitions else schema
 
     def lookup(self, reference: str) -> Any:
-        if not reference.startswith("#/"):
-            raise Unsupported(f"It refers to {reference}. Bundle the document into one file.")
-        node: Any = self.document
+        file, _, pointer = reference.partition("#")
+        if file and file not in self._files:
+            raise Unsupported(
+                f"It refers to {file}. Import the document by its URL or with import_tools, "
+                "or bundle it into one file."
+            )
+        node: Any = self._files[file] if file else self.document
+        if isinstance(node, Exception):
+            raise Unsupported(f"It refers to {file}. {node}")
+        if not (pointer.startswith("/") or (file and not pointer)):
+            raise Unsupported(f"$ref {reference} is not a JSON pointer.")
         try:
-            for step in unquote(reference[2:]).split("/"):
+            for step in unquote(pointer).split("/")[1:]:
                 key = step.replace("~1", "/").replace("~0", "~")
                 node = node[int(key) if isinstance(node, list) else key]
         except (LookupError, TypeError, ValueError):
@@ -143,7 +148,7 @@ class Translator:
         return "discriminator" in union or any(
             any("format" in part for part in parts)
             or (any(map(properties_of, parts)) and not any(map(required_by, parts)))
-            for parts in (list(self.branches(branch)) for branch in union["oneOf"])
+            for parts in (self.branches(branch) for branch in union["oneOf"])
         )
 
     def _read_only_names(self, node: Schema) -> Iterator[str]:
@@ -168,6 +173,12 @@ def _mended(node: Schema) -> Schema:
     """Leave out what would fail every call. The service still checks what it is sent."""
     schema = understood(node)
     schema.pop("required", None)
+    if node.get("format") == "int-or-string" or node.get("x-kubernetes-int-or-string") is True:
+        schema["type"] = ["integer", "string"]
+        schema.pop("format", None)
+    if _has_open_enum(node) and (known := schema.pop("enum", None)):
+        listed = f"Known values: {compact(known)}"
+        schema["description"] = f"{schema.get('description', '')} {listed}".strip()
     for union in schema.keys() & {"anyOf", "oneOf"}:  # How some 3.0 generators write "or null".
         schema[union] = [{"type": "null"} if b == {"nullable": True} else b for b in schema[union]]
     if "pattern" in schema and not _can_match(schema["pattern"]):
@@ -185,6 +196,13 @@ def _mended(node: Schema) -> Schema:
     else:
         del schema["type"]
     return schema
+
+
+def _has_open_enum(node: Schema) -> bool:
+    """Stripe's and Azure's ways to say that the service takes values besides those listed."""
+    azure = node.get("x-ms-enum")
+    is_open = isinstance(azure, dict) and azure.get("modelAsString") is True
+    return is_open or node.get("x-stripeBypassValidation") is True
 
 
 def _can_match(pattern: str) -> bool:
