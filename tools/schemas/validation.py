@@ -55,15 +55,17 @@ def _dialect(schema: dict[str, Any]) -> type[Validator]:
 
 @cache
 def _mended(dialect: Any) -> Any:
-    """The dialect, with three keywords mended.
+    """The dialect, with a deadline on every keyword and two keywords mended.
 
-    Recursive unions and comparing all pairs can take for ever, and in floating point 19.99 is no
-    multiple of 0.01.
+    Comparing all pairs can take for ever, and in floating point 19.99 is no multiple of 0.01.
     """
 
-    def reference(*arguments: Any) -> Any:
-        _seconds_left()
-        return dialect.VALIDATORS["$ref"](*arguments)
+    def timed(keyword: Any) -> Any:
+        def check(*arguments: Any) -> Any:
+            _seconds_left()
+            return keyword(*arguments)
+
+        return check
 
     def unique(validator: Any, wanted: bool, items: Any, schema: Any) -> Iterator[Mismatch]:
         if wanted and isinstance(items, list) and len(set(map(_hashable, items))) < len(items):
@@ -73,8 +75,8 @@ def _mended(dialect: Any) -> Any:
         if validator.is_type(number, "number") and Fraction(str(number)) % Fraction(str(step)):
             yield Mismatch(f"{number} is not a multiple of {step}")
 
-    keywords = {"$ref": reference, "uniqueItems": unique, "multipleOf": multiple}
-    return extend(dialect, keywords)  # type: ignore[no-untyped-call]
+    keywords = dialect.VALIDATORS | {"uniqueItems": unique, "multipleOf": multiple}
+    return extend(dialect, {name: timed(k) for name, k in keywords.items()})  # type: ignore[no-untyped-call]
 
 
 def _hashable(value: Any) -> object:

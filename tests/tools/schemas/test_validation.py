@@ -42,3 +42,26 @@ def test_a_remote_reference_is_never_fetched(backend):
     checker = Checker({"properties": {"a": {"$ref": f"{backend.url}/schema.json"}}})
 
     assert checker.problems({"a": 1}) and backend.hits == []
+
+
+def test_the_deadline_holds_without_a_reference_or_a_pattern(monkeypatch):
+    monkeypatch.setattr("tools.schemas.validation.CHECK_SECONDS", 0)
+    checker = Checker({"properties": {"rows": {"items": {"type": "integer"}}}})
+
+    assert "too long to check" in checker.problems({"rows": [1]})[0]
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"propertyNames": {"pattern": r"^\p{L}$"}},
+        {"patternProperties": {r"^\p{L}$": {}}, "additionalProperties": False},
+        {"patternProperties": {r"^\p{L}$": {}}, "unevaluatedProperties": False},
+    ],
+)
+@pytest.mark.parametrize("draft", ["2019-09", "2020-12"])
+def test_every_pattern_is_matched_by_the_engine_that_has_a_timeout(schema, draft):
+    r"""`re` has no \p{L}, so this fails if jsonschema stops using the engine that we put in."""
+    checker = Checker({"$schema": f"https://json-schema.org/draft/{draft}/schema", **schema})
+
+    assert checker.problems({"é": 1}) == [] != checker.problems({"7": 1})

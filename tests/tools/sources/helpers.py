@@ -10,7 +10,7 @@ from tools.calls.arguments import Draft, Rejected, finish
 from tools.calls.execution import execute
 from tools.importing.preview import Options, preview
 from tools.importing.sync import apply
-from tools.models import Tool
+from tools.models import Tool, User
 from tools.sources.http.documents import read_document
 
 
@@ -41,4 +41,4 @@ def call(tool_name, arguments=None, *, user=None):
     """The result of a call whose arguments are as the model would write them."""
     ready = finished(tool_name, arguments or {})
     assert not isinstance(ready, Rejected), ready.reason
-    return async_to_sync(execute)(ready, user=user, idempotency_key="key-1")
+    return async_to_sync(execute)(ready, user=user or User(), idempotency_key="key-1")
