@@ -43,6 +43,7 @@ def enabled():
     return {tool.name for tool in Tool.objects.filter(enabled=True)}
 
 
+CLOSED = {"type": "object", "additionalProperties": False}
 SPLIT = {
     "api/main.json": api(
         {
@@ -140,9 +141,11 @@ def test_openapi_3_2(db):
         (TEXT | {"x-kubernetes-int-or-string": True}, 8080),
         (TEXT | {"enum": ["card"], "x-stripeBypassValidation": True}, "pix"),
         (TEXT | {"enum": ["Basic"], "x-ms-enum": {"modelAsString": True}}, "Premium"),
+        (CLOSED | {"oneOf": [{"properties": {"a": TEXT}}]}, {"a": "x"}),
+        (CLOSED | {"properties": {"row": TEXT | {"readOnly": True}}}, {"row": "x"}),
     ],
 )
-def test_vendors_extensions_widen_a_schema(db, schema, good):
+def test_vendors_habits_refuse_no_right_value(db, schema, good):
     imported(api({"/x": {"post": taking({"properties": {"value": schema}})}}))
 
     assert not is_refused("post_x", {"value": good})

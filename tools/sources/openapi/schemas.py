@@ -22,6 +22,7 @@ from tools.text import compact
 
 DEFINITIONS = "#/$defs/"
 MAX_BRANCHES = 200  # Each link of a chain walks the rest of it, so a long one takes quadratic time.
+_HAS_BRANCHES = {"allOf", "anyOf", "oneOf", "discriminator"}
 _TYPES: dict[str, Any] = {
     "string": str,
     "integer": int,
@@ -106,7 +107,9 @@ class Translator:
     def _definition(self, name: str) -> _Definition:
         if name not in self._definitions:
             uses: list[str] = []
-            schema = self._translate(self.lookup(self._references[name]), uses)
+            # Java's generators describe the methods of Jackson's class for any JSON value.
+            node = {} if name == "JsonNode" else self.lookup(self._references[name])
+            schema = self._translate(node, uses)
             self._definitions[name] = _Definition(schema, uses)
         return self._definitions[name]
 
@@ -125,10 +128,9 @@ class Translator:
             schema["anyOf"] = schema.pop("oneOf")
         # The server fills in read-only properties, even where a sibling in allOf requires them.
         unwritable = {*unwritable, *self._read_only_names(node)}
-        if "properties" in schema:
-            schema["properties"] = {
-                name: sub for name, sub in schema["properties"].items() if name not in unwritable
-            }
+        # An object with nothing else is marked wrongly, or no request would take it.
+        if writable := {n: s for n, s in properties_of(schema).items() if n not in unwritable}:
+            schema["properties"] = writable
         if required := [name for name in required_by(node) if name not in unwritable]:
             schema["required"] = required
         if "$ref" in schema:
@@ -176,6 +178,9 @@ def _mended(node: Schema) -> Schema:
     if node.get("format") == "int-or-string" or node.get("x-kubernetes-int-or-string") is True:
         schema["type"] = ["integer", "string"]
         schema.pop("format", None)
+    # Meant for the whole family, but it would refuse every property that a branch declares.
+    if schema.get("additionalProperties") is False and node.keys() & _HAS_BRANCHES:
+        del schema["additionalProperties"]
     if _has_open_enum(node) and (known := schema.pop("enum", None)):
         listed = f"Known values: {compact(known)}"
         schema["description"] = f"{schema.get('description', '')} {listed}".strip()
