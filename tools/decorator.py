@@ -14,7 +14,7 @@ class Declared(NamedTuple):
     function: Callable[..., Any]
     name: str
     read_only: bool
-    sends_outside: bool
+    sends_outside: bool | None
 
 
 declared: dict[str, Declared] = {}  # By module, then the given name or the function's own.
@@ -24,7 +24,7 @@ declared: dict[str, Declared] = {}  # By module, then the given name or the func
 def tool(function: F, /) -> F: ...
 @overload
 def tool(
-    *, name: str = "", read_only: bool = False, sends_outside: bool = False
+    *, name: str = "", read_only: bool = False, sends_outside: bool | None = None
 ) -> Callable[[F], F]: ...
 def tool(
     function: F | None = None,
@@ -32,7 +32,7 @@ def tool(
     *,
     name: str = "",
     read_only: bool = False,
-    sends_outside: bool = False,
+    sends_outside: bool | None = None,
 ) -> F | Callable[[F], F]:
     """Make a function a tool. Its docstring describes it, and its annotations give the schema.
 

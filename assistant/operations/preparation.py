@@ -7,6 +7,7 @@ from django.db.migrations.executor import MigrationExecutor
 
 from assistant.accounts.first_run import set_up
 from assistant.embedded.errors import SetupError
+from assistant.operations.keys import prepare_keys
 from assistant.providers.capabilities import model_problem
 
 ONE_AT_A_TIME = 0x70726570  # Any number would do: it names an advisory lock.
@@ -19,6 +20,7 @@ def prepare() -> str:
         cursor.execute("SELECT pg_advisory_lock(%s)", [ONE_AT_A_TIME])
         try:
             migrate()
+            prepare_keys()
             return "\n".join([*unusable_models(), set_up()]).strip()
         finally:
             cursor.execute("SELECT pg_advisory_unlock(%s)", [ONE_AT_A_TIME])

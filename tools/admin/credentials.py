@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from copy import copy
-from typing import Any
+from typing import Any, cast
 
 from django import forms
 from django.contrib import admin
@@ -12,16 +13,24 @@ from django.http import HttpRequest
 from django.views.decorators.debug import sensitive_variables
 
 from tools.credentials import shared
-from tools.credentials.vault import UnusableSecret
+from tools.credentials.vault import UnusableSecret, seal, unseal
 from tools.models import Credential, Source
 from tools.sources import settings_form_of, traits_of
 
 Kind = Credential.Kind
+WRITE_ONLY = ("secret", "extras")
 
 
 class WriteOnlyTextarea(forms.Textarea):
     def format_value(self, value: Any) -> None:
         return None
+
+
+class ValueCheckbox(forms.CheckboxInput):
+    """A checkbox that gives back its value, not just whether it was ticked."""
+
+    def value_from_datadict(self, data: Any, files: Any, name: str) -> Any:
+        return data.get(name)
 
 
 class CredentialForm(forms.ModelForm[Credential]):
@@ -41,14 +50,28 @@ class CredentialForm(forms.ModelForm[Credential]):
         help_text="One NAME=value a line: further headers for a URL, or the environment of a "
         "command. Those not named here are kept; NAME= removes one.",
     )
+    typed = forms.CharField(
+        label="Keep the secret and headers that I typed", required=False, widget=forms.HiddenInput
+    )
 
     class Meta:
         model = Credential
-        fields = ["kind", "name", "secret", "oauth_url", "scopes", "instructions", "extras"]
+        fields = [
+            "kind",
+            "name",
+            "secret",
+            "oauth_url",
+            "scopes",
+            "instructions",
+            "extras",
+            "typed",
+        ]
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.fields["kind"].required = False
+        if self.is_bound:
+            self._keep_typed()
 
     def clean_kind(self) -> str:
         return self.cleaned_data["kind"] or Kind.NONE
@@ -72,6 +95,7 @@ class CredentialForm(forms.ModelForm[Credential]):
             **{name: data[name] for name in ("kind", "name", "oauth_url", "scopes")},
             source=copy(source),
             sealed=self.instance.sealed,
+            revision=self.instance.revision,
         )
         kept = shared.usable_secrets(edited)
         # A password must not turn into a bearer token because the kind was changed.
@@ -84,8 +108,25 @@ class CredentialForm(forms.ModelForm[Credential]):
         if problems:
             raise ValidationError(problems)
         if self.has_changed():
-            shared.set_secrets(edited, secrets)
-            self.instance.sealed = edited.sealed
+            try:
+                shared.set_secrets(edited, secrets)
+            except UnusableSecret as error:
+                raise ValidationError({"kind": str(error)}) from None
+            self.instance.sealed, self.instance.revision = edited.sealed, edited.revision
+
+    @sensitive_variables()
+    def _keep_typed(self) -> None:
+        """Carry typed secrets, encrypted, over a page that comes back with an error."""
+        data = cast(dict[str, Any], copy(self.data))
+        carrier = self.add_prefix("typed")
+        typed = {key: data[key] for key in map(self.add_prefix, WRITE_ONLY) if data.get(key)}
+        with suppress(UnusableSecret):
+            if data.get(carrier):
+                typed = unseal(data[carrier], audience="form") | typed
+            if typed:
+                for key, value in (typed | {carrier: seal(typed, audience="form")}).items():
+                    data[key] = value
+                self.data, self.fields["typed"].widget = data, ValueCheckbox()
 
     def _stored_names(self) -> set[str]:
         stored = Credential.objects.filter(pk=self.instance.pk).first()

@@ -17,11 +17,19 @@ class Diff(NamedTuple):
 
 
 def diff(field: str, old: Any, new: Any) -> Diff:
-    before, after = ((v if isinstance(v, str) else indented(v)).splitlines() for v in (old, new))
+    before, after = _as_text(old).splitlines(), _as_text(new).splitlines()
     lines = islice(difflib.unified_diff(before, after, lineterm=""), 2, None)  # Past the header.
-    label = str(Tool._meta.get_field(field).verbose_name)  # type: ignore[union-attr]
     shown = [(TONES[line[0]], "⋯" if line[0] == "@" else line[1:]) for line in lines]
-    return Diff(label, shown[1:])
+    return Diff(label_of(field), shown[1:])
+
+
+def label_of(field: str) -> str:
+    return str(Tool._meta.get_field(field).verbose_name)  # type: ignore[union-attr]
+
+
+def _as_text(value: Any) -> str:
+    """JSON's own types as JSON, and any other, such as a price, as it prints."""
+    return indented(value) if isinstance(value, dict | list | bool | None) else str(value)
 
 
 def versions_with_diffs(versions: list[Any]) -> Iterator[tuple[Any, list[Diff]]]:

@@ -58,6 +58,7 @@ class SourceAdding(BaseAdmin[Source]):
             "form": form,
             "previews": isinstance(form, ListingForm),
             "plans": [(plan, _rows(plan)) for plan in plans],
+            "unstated": [tool for plan in plans for tool in plan.report.unstated_reads],
             "digest": _digest(plans),
             "previewed": PREVIEWED,
         }
@@ -65,7 +66,8 @@ class SourceAdding(BaseAdmin[Source]):
 
     @transaction.atomic
     def _import(self, request: HttpRequest, plans: list[Plan]) -> HttpResponse:
-        reports = [apply(plan, by=actor(request)) for plan in plans]
+        flag = "flag_unstated_reads" in request.POST
+        reports = [apply(plan, by=actor(request), flag_unstated_reads=flag) for plan in plans]
         for plan, report in zip(plans, reports, strict=True):
             self.log_change(request, plan.source, f"Imported: {report.summary}")
             self.message_user(request, f"Imported {plan.source}: {report.summary}.")

@@ -14,9 +14,10 @@ from django.utils.timesince import timesince
 from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_POST
 
-from tools.admin.base import actor, badge, list_link
+from tools.admin.base import actor, badge, list_link, require
 from tools.admin.credentials import CredentialInline
 from tools.admin.source_adding import SourceAdding
+from tools.db import storable
 from tools.errors import SourceError
 from tools.importing.sync import can_sync, sync_source
 from tools.models import Source
@@ -32,7 +33,11 @@ class SourceAdmin(SourceAdding):
     deleted_with = ("tools",)
 
     def get_urls(self) -> list[URLPattern]:
-        return [self.route("<int:pk>/sync/", self.sync), *super().get_urls()]
+        return [
+            self.route("<int:pk>/sync/", self.sync),
+            self.route("<int:pk>/restore/", self.restore),
+            *super().get_urls(),
+        ]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Source]:
         sources = super().get_queryset(request).select_related("sync_state")
@@ -84,6 +89,17 @@ class SourceAdmin(SourceAdding):
             self.message_user(request, f"Nothing was changed. {error}", messages.ERROR)
         else:
             self.message_user(request, f"Synced {source}: {report.summary}.")
+        return redirect("admin:tools_source_change", pk)
+
+    @method_decorator(require_POST)
+    def restore(self, request: HttpRequest, pk: int) -> HttpResponse:
+        """Let deleted tools come back. They arrive as new ones do, so this grants them."""
+        source = self.access(request, pk, change=True)
+        require(request.user.has_perm("tools.change_tool"))
+        names = [storable(name) for name in request.POST.getlist("name")]
+        if source.deleted_tools.filter(name_at_source__in=names).delete()[0]:
+            self.log_change(request, source, f"Restored {', '.join(names)}")
+            self.message_user(request, "The next sync or import adds them as new tools.")
         return redirect("admin:tools_source_change", pk)
 
     @admin.display(description="kind", ordering="kind")

@@ -5,7 +5,7 @@ from datetime import timedelta
 from typing import Any
 
 from django import forms
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.contrib.auth.models import Group
 from django.core.exceptions import ValidationError
 from django.db.models import Avg, Case, Count, FloatField, OuterRef, QuerySet, Subquery, When
@@ -55,7 +55,10 @@ class HolderForm(forms.Form):
 
 def _flag_action(name: str, description: str, **flags: bool) -> Callable[..., None]:
     def action(pages: "ToolList", request: HttpRequest, tools: QuerySet[Tool]) -> None:
-        pages.report(request, editing.set_flags(tools, by=actor(request), **flags))
+        pages.report(request, editing.override(tools, by=actor(request), **flags))
+        if flags.get("enabled") and (gone := tools.filter(enabled=False).count()):
+            left = f"Left {gone:,} disabled, as their source no longer lists them."
+            pages.message_user(request, left, messages.WARNING)
 
     action.__name__ = name
     return admin.action(action, permissions=["change"], description=description)
@@ -70,6 +73,8 @@ def _grant_action(change: Callable[..., int], description: str) -> Callable[...,
             return pages.ask(request, tools, form, description.rstrip("…"))
         holder = form.cleaned_data["group"] or form.cleaned_data["user"]
         pages.report(request, change(tools, holder=holder, by=actor(request)))
+        if change is editing.revoke:
+            pages.warn_of_group_grants(request, tools, holder)
         return None
 
     action.__name__ = change.__name__
@@ -96,8 +101,25 @@ class ToolList(BaseAdmin[Tool]):
         _grant_action(editing.grant, "Grant to a group or user…"),
         _grant_action(editing.revoke, "Revoke from a group or user…"),
         _flag_action("ungate", "Mark read-only (runs without approval)", read_only=True),
-        _flag_action("gate", "Require approval", read_only=False, warm=False),
+        _flag_action("gate", "Require approval", read_only=False),
+        _flag_action("flag", "Mark as sending data outside", sends_outside=True),
+        "follow_source",
     ]
+
+    @admin.action(permissions=["change"], description="Use the source's description and schema")
+    def follow_source(self, request: HttpRequest, tools: QuerySet[Tool]) -> None:
+        self.report(request, editing.follow_source(tools, by=actor(request)))
+
+    def warn_of_group_grants(
+        self, request: HttpRequest, tools: QuerySet[Tool], holder: Group | User
+    ) -> None:
+        """After a revocation from a user, say which of their groups still give them the tools."""
+        if isinstance(holder, User) and (groups := holder.groups.filter(tools__in=tools)):
+            names = ", ".join(sorted({group.name for group in groups}))
+            why = (
+                f"{holder} still has access through {names}. Revoke there, or remove them from it."
+            )
+            self.message_user(request, why, messages.WARNING)
 
     def report(self, request: HttpRequest, changed: int) -> None:
         self.message_user(request, f"Changed {changed:,} tool{pluralize(changed)}.")
@@ -121,7 +143,7 @@ class ToolList(BaseAdmin[Tool]):
     @admin.display(description="runs", ordering="read_only")
     def gate(self, tool: Tool) -> str:
         if not tool.enabled:
-            return badge("Gone from source" if "gone" in tool.as_listed else "Disabled")
+            return badge("Gone from source" if tool.is_gone else "Disabled")
         return badge("Read-only", "good") if tool.read_only else badge("On approval", "warn")
 
     def tokens(self, tool: Tool) -> str:

@@ -9,6 +9,7 @@ from django import forms
 from django.contrib import admin
 from django.core.exceptions import ValidationError
 from django.core.paginator import Paginator
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import URLPattern
@@ -16,7 +17,7 @@ from django.utils.html import format_html
 
 from tools.admin.arguments_form import ArgumentsForm
 from tools.admin.base import actor, indented, require
-from tools.admin.diffs import versions_with_diffs
+from tools.admin.diffs import label_of, versions_with_diffs
 from tools.admin.fields import JSONTextField, ProseField
 from tools.admin.tool_list import ToolList
 from tools.calls import manual
@@ -37,6 +38,12 @@ class ToolForm(forms.ModelForm[Tool]):
         super().__init__(*args, **kwargs)
         self.initial["version"] = self.instance.history.values_list("pk", flat=True).first()
 
+    def clean_enabled(self) -> bool:
+        enabled: bool = self.cleaned_data["enabled"]
+        if enabled and self.instance.is_gone:
+            raise ValidationError("Its source no longer lists it. It is enabled when it returns.")
+        return enabled
+
     def clean(self) -> None:
         """A page left open must not quietly undo a revocation, or a sync that gated the tool."""
         super().clean()
@@ -52,7 +59,7 @@ class ToolForm(forms.ModelForm[Tool]):
 class ToolAdmin(ToolList):
     form = ToolForm
     autocomplete_fields = ["groups", "users"]
-    readonly_fields = ["source", "name_at_source", "how_it_runs"]
+    readonly_fields = ["source", "name_at_source", "how_it_runs", "overridden"]
     fieldsets = [
         (None, {"fields": ["name", "description", "enabled", "version"]}),
         ("Who may use it", {"fields": ["groups", "users"]}),
@@ -79,11 +86,21 @@ class ToolAdmin(ToolList):
     def how_it_runs(self, tool: Tool) -> str:
         return format_html("<pre>{}</pre>", indented(tool.binding))
 
+    @admin.display(description="set by an admin")
+    def overridden(self, tool: Tool) -> str:
+        return ", ".join(map(label_of, tool.overrides)) or "Nothing that a sync could change."
+
     def save_model(self, request: HttpRequest, tool: Tool, form: Any, change: bool) -> None:
         """Write only the edited fields, so that the others keep following the source."""
-        if edited := set(form.changed_data) - {"groups", "users", "version"}:
-            vars(tool)["_history_user"] = request.user
-            tool.save(update_fields=edited)
+        edited = set(form.changed_data) - {"groups", "users", "version"}
+        if values := {field: getattr(tool, field) for field in edited}:
+            editing.override(Tool.objects.filter(pk=tool.pk), by=actor(request), **values)
+
+    def delete_model(self, request: HttpRequest, tool: Tool) -> None:
+        editing.delete(Tool.objects.filter(pk=tool.pk))
+
+    def delete_queryset(self, request: HttpRequest, tools: QuerySet[Tool]) -> None:
+        editing.delete(tools)
 
     def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
         """Grants go through `editing`, which writes them into the history."""
@@ -93,6 +110,8 @@ class ToolAdmin(ToolList):
             for holder in before ^ after:
                 edit = editing.grant if holder in after else editing.revoke
                 edit(this, holder=holder, by=actor(request))
+                if holder not in after:
+                    self.warn_of_group_grants(request, this, holder)
         super().save_related(request, form, formsets, change)
 
     def history_view(

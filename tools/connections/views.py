@@ -48,11 +48,14 @@ def connect(request: HttpRequest, source_id: int) -> HttpResponse:
     if credential.kind == Credential.Kind.USER_OAUTH:
         return _start_sign_in(request, credential)
     form = PasteTokenForm(request.POST)
-    if form.is_valid():
+    if not form.is_valid():
+        messages.error(request, str(form.errors["token"][0]))
+        return redirect("connections")
+    try:
         save_token(credential=credential, user=user, token=form.cleaned_data["token"])
         messages.success(request, f"Your token for {credential.source} is saved.")
-    else:
-        messages.error(request, str(form.errors["token"][0]))
+    except SourceError as error:
+        messages.error(request, str(error))
     return redirect("connections")
 
 

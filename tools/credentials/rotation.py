@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from cryptography.fernet import InvalidToken
 
-from tools.credentials.vault import reseal
-from tools.models import Credential, PersonalSecret
+from tools.credentials.vault import adopt_newest_key, reseal
+from tools.models import Credential, KeyFingerprint, PersonalSecret
 
 
 class Rotated(NamedTuple):
@@ -13,8 +13,19 @@ class Rotated(NamedTuple):
     unreadable: int
 
 
+def has_had_a_key() -> bool:
+    """Whether this database has met a key. Secrets from before fingerprints were kept count too."""
+    evidence = (
+        KeyFingerprint.objects,
+        Credential.objects.exclude(sealed=""),
+        PersonalSecret.objects,
+    )
+    return any(rows.exists() for rows in evidence)
+
+
 def reseal_all() -> Rotated:
     """Safe while serving, and to repeat. A secret that no key opens is left as it is."""
+    adopt_newest_key()
     moved = unreadable = 0
     for rows in (Credential.objects.exclude(sealed=""), PersonalSecret.objects.all()):
         for pk, sealed in rows.values_list("pk", "sealed").iterator():

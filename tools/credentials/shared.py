@@ -1,13 +1,14 @@
 """The secrets that an admin enters for a source."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from django.core.exceptions import ValidationError
 
 from tools.credentials.vault import UnusableSecret, seal, unseal
+from tools.errors import SourceError
 from tools.models import Credential, Source
 
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
@@ -47,7 +48,22 @@ def usable_secrets(credential: Credential) -> Secrets:
 def set_secrets(credential: Credential, secrets: Secrets) -> None:
     """Seal them for the source's present address. The caller saves."""
     value = {"secret": secrets.secret, "extras": dict(secrets.extras)}
-    credential.sealed = seal(value, audience=audience(credential)) if any(value.values()) else ""
+    sealed = seal(value, audience=audience(credential))  # Refuses while the key is missing.
+    credential.revision += secrets != usable_secrets(credential)
+    credential.sealed = sealed if any(value.values()) else ""
+
+
+def check_move(source: Source, url: str, *, given: Iterable[str] = ()) -> None:
+    """Refuse an import that would move a source away from secrets that it doesn't bring anew."""
+    credential = Credential.objects.filter(source__pk=source.pk).first()
+    if credential is None or origin(url) == origin(source.url):
+        return
+    stored = usable_secrets(credential)
+    if stored.secret or stored.extras.keys() - set(given):
+        raise SourceError(
+            f"The credential of {source} was entered for another address, and is sent nowhere "
+            "else. Change the URL on the source's page in the admin, and enter it again there."
+        )
 
 
 def attach_extras(source: Source, extras: Mapping[str, str]) -> Credential:

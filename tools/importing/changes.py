@@ -1,25 +1,26 @@
 """What a source's listing changes in the registry. Nothing is written here.
 
-`Tool.as_listed` holds what the source said last time. A field that differs from it has been edited
-by an admin, and is left alone.
+`Tool.as_listed` holds what the source said last time, and `Tool.overrides` what an admin decided.
+An override wins, with one exception: "read-only" lapses once the tool makes another request.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import Any, Literal, NamedTuple
 
 from tools.models import Source, Tool
 from tools.models.tool import RESERVED_NAME
+from tools.schemas.addresses import takes_address
 from tools.schemas.names import free_name, portable_name
 from tools.sources import ListedTool, Listing
 
-FOLLOWED = ("description", "input_schema", "binding", "warm")
+FOLLOWED = ("description", "input_schema", "binding", "tag", "warm")
 
 
 class Change(NamedTuple):
     tool: Tool  # As it will be.
     action: Literal["added", "changed", "vanished", "returned", "unchanged"]
     fields: dict[str, tuple[Any, Any]]  # Before and after.
-    kept: tuple[str, ...] = ()  # What the source changed too, and why the tool did not follow.
+    notes: tuple[str, ...] = ()  # Where the tool did not simply follow the source, and why.
 
 
 class Report(NamedTuple):
@@ -33,33 +34,58 @@ class Report(NamedTuple):
         counts["skipped"] = len(self.skipped)
         return ", ".join(f"{n:,} {action}" for action, n in counts.items() if n) or "No tools"
 
+    @property
+    def names(self) -> dict[str, list[str]]:
+        """The names of the tools that changed, by what happened to them."""
+        names = defaultdict(list)
+        for change in self.changes:
+            if change.action != "unchanged":
+                names[change.action].append(change.tool.name)
+        return dict(names)
+
+    @property
+    def unstated_reads(self) -> list[Tool]:
+        """The reads of which neither the source nor an admin says whether they send data out."""
+        return [
+            tool
+            for tool, *_ in self.changes
+            if tool.enabled and tool.read_only and not tool.sends_outside
+            if tool.as_listed["open_world_hint"] is None and "sends_outside" not in tool.overrides
+        ]
+
 
 def compare(source: Source, listing: Listing, *, ungate: bool) -> Report:
     """`ungate` is for the one import in which an operator starts to trust the source's hints."""
     known = {tool.name_at_source: tool for tool in source.tools.all()} if source.pk else {}
-    names = _names_for([t.name for t in listing.tools if t.name not in known], source)
+    deleted = {tool.name_at_source for tool in source.deleted_tools.all()} if source.pk else set()
+    offered = [listed for listed in listing.tools if listed.name not in deleted]
+    skipped = {t.name: "An admin deleted it." for t in listing.tools if t.name in deleted}
+    names = _names_for([listed.name for listed in offered if listed.name not in known], source)
     changes = [
         _update(known.pop(listed.name), _said(listed, source), ungate=ungate)
         if listed.name in known
         else _add(listed, source, name=names[listed.name])
-        for listed in listing.tools
+        for listed in offered
     ]
     # A tool that was made by hand was never listed, so it can't vanish.
-    changes += [_retire(t) for t in known.values() if t.as_listed and "gone" not in t.as_listed]
-    notes = [f"{change.tool.name}: {note}" for change in changes for note in change.kept]
-    return Report(changes, listing.skipped, [*listing.notes, *notes])
+    changes += [_retire(tool) for tool in known.values() if tool.as_listed and not tool.is_gone]
+    notes = [f"{change.tool.name}: {note}" for change in changes for note in change.notes]
+    return Report(changes, listing.skipped | skipped, [*listing.notes, *notes])
 
 
 def _said(listed: ListedTool, source: Source) -> dict[str, Any]:
     read_only = listed.read_only_hint and source.trust_hints
+    is_open = listed.open_world_hint
     return {
         "description": listed.description,
         "input_schema": listed.input_schema,
         "binding": listed.binding,
+        "tag": listed.tag,
         "read_only_hint": listed.read_only_hint,
         "read_only": read_only,
         "warm": read_only and source.warm,
-        "sends_outside": listed.open_world_hint,
+        "open_world_hint": is_open,
+        "sends_outside": takes_address(listed.input_schema) if is_open is None else is_open,
     }
 
 
@@ -74,41 +100,58 @@ def _update(tool: Tool, said: dict[str, Any], *, ungate: bool) -> Change:
     before = tool.as_listed
     if before == said and not ungate:
         return Change(tool, "unchanged", {})
-    news = [field for field in FOLLOWED if said[field] != before.get(field)]
-    wanted = {field: said[field] for field in news if getattr(tool, field) == before.get(field)}
-    edited = [f for f in news if f not in wanted and getattr(tool, f) != said[f]]
-    kept = tuple(f"kept the admin's {f}, though the source's has changed." for f in edited)
+    news = {field: said[field] for field in FOLLOWED if said[field] != before.get(field)}
+    notes = [
+        f"kept the admin's {field}, though the source's has changed."
+        for field, new in news.items()
+        if tool.overrides.get(field, new) != new
+    ]
+    wanted = news | _sends_outside(before, said) | ({"enabled": True} if tool.is_gone else {})
 
-    # The gate moves one way: a source can close it, and only a person opens it.
-    if _may_now_write(before, said):
+    # A source can close the gate, and only a person opens it.
+    if why := _why_it_may_write(before, said):
         wanted["read_only"] = False
-    elif ungate and said["read_only"]:
+        if tool.read_only:
+            tool.overrides.pop("read_only", None)
+            notes.append(f"needs approval again, since {why}.")
+    elif before.get("read_only") and not said["read_only"]:  # The trust was withdrawn.
+        wanted["read_only"] = False
+    elif said["read_only"] and ungate:
         wanted["read_only"] = True
     elif said["read_only"] and not before.get("read_only") and not tool.read_only:
-        kept += ("now said to be read-only, but gated until an admin marks it so.",)
-    if said["sends_outside"] and not before.get("sends_outside"):
-        wanted["sends_outside"] = True
+        notes.append("now said to be read-only, but gated until an admin marks it so.")
+
+    wanted |= {field: chosen for field, chosen in tool.overrides.items() if field in wanted}
     if not wanted.get("read_only", tool.read_only):
         wanted["warm"] = False
-
-    if before.get("gone") == "disabled":
-        wanted["enabled"] = True
+    action: Literal["returned", "changed"] = "returned" if tool.is_gone else "changed"
     tool.as_listed = said
     fields = _assign(tool, wanted)
-    action: Literal["returned", "changed"] = "returned" if "gone" in before else "changed"
-    return Change(tool, action if fields or before != said else "unchanged", fields, kept)
+    return Change(tool, action if fields or before != said else "unchanged", fields, tuple(notes))
 
 
-def _may_now_write(before: dict[str, Any], said: dict[str, Any]) -> bool:
-    """The hint or the trust in it is gone, or what an admin judged is now another request."""
-    moved = before and before["binding"].get("method") != said["binding"].get("method")
-    withdrawn = any(before.get(key) and not said[key] for key in ("read_only_hint", "read_only"))
-    return withdrawn or bool(moved and not said["read_only_hint"])
+def _why_it_may_write(before: dict[str, Any], said: dict[str, Any]) -> str:
+    """Why an earlier judgement that the tool only reads no longer holds. Empty if it does."""
+    if before.get("read_only_hint") and not said["read_only_hint"]:
+        return "the source no longer says that it only reads"
+    old, new = (_request(listed.get("binding", {})) for listed in (before, said))
+    return f"{old} became {new}" if before and old != new else ""
+
+
+def _request(binding: dict[str, Any]) -> str:
+    return f"{binding.get('method', '')} {binding.get('path', '')}"
+
+
+def _sends_outside(before: dict[str, Any], said: dict[str, Any]) -> dict[str, bool]:
+    """A source can raise the flag. It lowers only one that was guessed from an argument."""
+    if said["sends_outside"]:
+        return {} if before.get("sends_outside") else {"sends_outside": True}
+    guessed = before.get("sends_outside") and before.get("open_world_hint") is None
+    return {"sends_outside": False} if guessed and said["open_world_hint"] is False else {}
 
 
 def _retire(tool: Tool) -> Change:
-    # Only a tool that is disabled here is enabled again when it returns.
-    tool.as_listed = tool.as_listed | {"gone": "disabled" if tool.enabled else "was off"}
+    tool.as_listed = tool.as_listed | {"gone": True}
     return Change(tool, "vanished", _assign(tool, {"enabled": False}))
 
 

@@ -11,6 +11,7 @@ from django.db import transaction
 from tools.credentials import origin
 from tools.models import Source, Tool, User
 from tools.models.source import validate_url
+from tools.schemas.addresses import takes_address
 from tools.schemas.names import free_name, portable_name
 from tools.schemas.validation import validate_schema
 from tools.schemas.walk import Schema
@@ -47,6 +48,7 @@ def add_endpoint(
     binding = _binding(method, url, source=source, schema=input_schema)
     tool = Tool(source=source, name=name, description=description, read_only=read_only)
     tool.input_schema, tool.binding = input_schema, binding
+    tool.sends_outside = takes_address(input_schema)
     taken = set(source.tools.values_list("name_at_source", flat=True))
     tool.name_at_source = free_name(name, taken=taken, salt=name)
     tool.full_clean()

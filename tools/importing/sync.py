@@ -16,17 +16,16 @@ from tools.errors import SourceError
 from tools.importing.changes import Report, compare
 from tools.importing.preview import Plan
 from tools.importing.screening import ask, screen
-from tools.models import RegistryVersion, Source, SyncState, Tool, User
+from tools.models import Source, SyncState, Tool, User
+from tools.registry.editing import BATCH, lock_registry, override, save_all
 from tools.signals import announce_change
 from tools.sources import kind_of, traits_of
 
-BATCH = 500
-
 
 @transaction.atomic
-def apply(plan: Plan, *, by: User | None = None) -> Report:
+def apply(plan: Plan, *, by: User | None = None, flag_unstated_reads: bool = False) -> Report:
     """Carry out an import. Repeating one changes nothing, and undoes no revocation."""
-    _lock_registry()
+    lock_registry()
     source = plan.source
     stored = Source.objects.filter(name=source.name).first()
     if (stored and stored.pk) != source.pk:
@@ -35,15 +34,26 @@ def apply(plan: Plan, *, by: User | None = None) -> Report:
         source.save()
     if plan.save_secrets:
         plan.save_secrets(source)
-    new_groups = [
-        Group.objects.get_or_create(name=name)[0]
-        for name in set(plan.groups) - {group.name for group in source.groups.all()}
-    ]
-    source.groups.add(*new_groups)
-    _grant(source.tools.only("pk"), new_groups)
+    notes = [note for name in plan.groups for note in _grant_source(source, name)]
     report = compare(source, plan.listing, ungate=plan.ungate)
+    report.notes.extend(notes)
     _write(source, report, by=by, reason="Imported")
+    if flag_unstated_reads:
+        unstated = Tool.objects.filter(pk__in=[tool.pk for tool in report.unstated_reads])
+        override(unstated, by=by, sends_outside=True)
     return report
+
+
+def _grant_source(source: Source, group_name: str) -> list[str]:
+    """Grant the source's tools, present and future. Returns a note if some stay revoked."""
+    group = Group.objects.get_or_create(name=group_name)[0]
+    revoked = group.revoked_tools.filter(source=source)
+    if not source.groups.contains(group):  # Granting the whole source anew is the later choice.
+        source.groups.add(group)
+        group.revoked_tools.remove(*revoked)
+    _grant(source.tools.exclude(groups=group).exclude(revoked_from=group).only("pk"), [group])
+    names = ", ".join(revoked.values_list("name", flat=True))
+    return [f"Still revoked from {group}, until granted in the admin: {names}."] if names else []
 
 
 def sync_source(source: Source, *, by: User | None = None) -> Report:
@@ -60,7 +70,7 @@ def sync_source(source: Source, *, by: User | None = None) -> Report:
         _record(source, finished=timezone.now(), error=storable(cause))
         raise
     with transaction.atomic():
-        _lock_registry()
+        lock_registry()
         source.refresh_from_db()  # An admin may have withdrawn their trust while it answered.
         report = compare(source, listing, ungate=False)
         _write(source, report, by=by, reason="Synced")
@@ -87,28 +97,18 @@ def release_connection() -> None:
         connection.close()
 
 
-def _lock_registry() -> None:
-    """Every writer of tools takes this row first, so no edit slips in between read and write."""
-    RegistryVersion.objects.select_for_update().first()
-
-
 def _write(source: Source, report: Report, *, by: User | None, reason: str) -> None:
     added = [change.tool for change in report.changes if change.action == "added"]
     updated = [change for change in report.changes if change.action not in ("added", "unchanged")]
     history = {"batch_size": BATCH, "default_user": by, "default_change_reason": reason}
     if added:
         _grant(bulk_create_with_history(added, Tool, **history), source.groups.all())
-    # An upsert, as bulk_update builds a CASE for every row and field.
-    Tool.objects.bulk_create(
-        [change.tool for change in updated],
-        batch_size=BATCH,
-        update_conflicts=True,
-        unique_fields=["id"],
-        update_fields={"as_listed", *(field for change in updated for field in change.fields)},
-    )
+    fields = {"as_listed", "overrides", *(field for change in updated for field in change.fields)}
+    save_all([change.tool for change in updated], fields)
     Tool.history.bulk_history_create([c.tool for c in updated if c.fields], update=True, **history)
     if added or updated:
         announce_change()
+        _record(source, changes=report.names, changed=timezone.now())
     outcome = {"summary": report.summary, "skipped": report.skipped, "notes": report.notes}
     _record(source, finished=timezone.now(), error="", **outcome)
 

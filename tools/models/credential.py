@@ -38,9 +38,28 @@ class Credential(models.Model):
         max_length=500, blank=True, help_text="Shown to users who connect: where to get a token."
     )
     sealed = models.TextField(blank=True, editable=False)
+    # Counts changes of the secrets. `sealed` can't tell, since a new key changes it too.
+    revision = models.PositiveIntegerField(default=0, editable=False)
 
     def __str__(self) -> str:
         return self.get_kind_display()
+
+    @property
+    def identity(self) -> list[object]:
+        """All that decides whose account a call uses. A change here voids waiting approvals."""
+        return [self.pk, self.kind, self.name, self.oauth_url, self.scopes, self.revision]
+
+
+class KeyFingerprint(models.Model):
+    """One row: a hash of the key that secrets are stored under, so that no other passes for it."""
+
+    digest = models.CharField(max_length=64)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.digest[:12]
 
 
 class PersonalSecret(models.Model):

@@ -41,7 +41,9 @@ class Source(models.Model):
     )
     config = models.JSONField(default=dict, blank=True)
     trust_hints = models.BooleanField(
-        default=False, help_text="Believe the source when it says that a tool only reads."
+        default=False,
+        help_text="New tools that the source calls read-only then run without approval. "
+        "Mark those that are already here in the list of tools.",
     )
     warm = models.BooleanField(default=False, help_text="Opt those reads in to warming.")
     groups = models.ManyToManyField(
@@ -73,6 +75,9 @@ class SyncState(models.Model):
     summary = models.TextField(blank=True)
     skipped = models.JSONField(default=dict)
     notes = models.JSONField(default=list)
+    # From the latest import or sync that changed a tool: names, by what happened to them.
+    changes = models.JSONField(default=dict)
+    changed = models.DateTimeField(null=True)
 
     def __str__(self) -> str:
         return "Running" if self.running else self.error or self.summary

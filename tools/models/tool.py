@@ -34,6 +34,9 @@ class Tool(models.Model):
         help_text="What the model calls it.",
     )
     name_at_source = models.CharField(max_length=500)
+    tag = models.CharField(
+        max_length=64, blank=True, default="", help_text="Its group within the source."
+    )
     description = models.TextField(blank=True, help_text="Read by selection and by the model.")
     input_schema = ExactJSONField(default=no_arguments, validators=[validate_schema])
     binding = ExactJSONField(default=dict, blank=True, help_text="How the source runs it.")
@@ -41,7 +44,13 @@ class Tool(models.Model):
         default=dict,
         blank=True,
         editable=False,
-        help_text="What the source last said, to tell admins' edits from the source's changes.",
+        help_text="What the source last said. Empty for a tool that was made by hand.",
+    )
+    overrides = ExactJSONField(
+        default=dict,
+        blank=True,
+        editable=False,
+        help_text="What admins chose for the fields in which the source has a say.",
     )
 
     enabled = models.BooleanField(default=True)
@@ -87,8 +96,12 @@ class Tool(models.Model):
 
     groups = models.ManyToManyField("auth.Group", blank=True, related_name="tools")
     users = models.ManyToManyField(settings.AUTH_USER_MODEL, blank=True, related_name="tools")
+    # No import grants the tool to these again.
+    revoked_from = models.ManyToManyField(
+        "auth.Group", editable=False, related_name="revoked_tools"
+    )
 
-    history = HistoricalRecords(excluded_fields=["as_listed"])
+    history = HistoricalRecords(excluded_fields=["as_listed", "overrides"])
 
     class Meta:
         ordering = ["name"]
@@ -125,11 +138,36 @@ class Tool(models.Model):
         return self.spec.tokens
 
     @property
+    def is_gone(self) -> bool:
+        """Whether its source has stopped listing it."""
+        return "gone" in self.as_listed
+
+    @property
     def fingerprint(self) -> str:
-        """Differs once the tool is no longer the one that a user was asked to approve."""
+        """Differs once the tool or its credential is not the one that a user was asked about."""
         identity = [self.name_at_source, self.description, self.input_schema, self.binding]
         text = json.dumps([self.source.destination, *identity], sort_keys=True)
-        return hashlib.sha256(text.encode()).hexdigest()
+        digest = hashlib.sha256(text.encode()).hexdigest()
+        if credential := getattr(self.source, "credential", None):
+            return hashlib.sha256(json.dumps([digest, *credential.identity]).encode()).hexdigest()
+        return digest
+
+
+class DeletedTool(models.Model):
+    """A listed tool that an admin deleted. Syncs skip it for as long as this row exists."""
+
+    source = models.ForeignKey("Source", models.CASCADE, related_name="deleted_tools")
+    name_at_source = models.CharField(max_length=500)
+
+    class Meta:
+        ordering = ["name_at_source"]
+        default_permissions = ()
+        constraints = [
+            models.UniqueConstraint(fields=["source", "name_at_source"], name="deleted_once")
+        ]
+
+    def __str__(self) -> str:
+        return self.name_at_source
 
 
 class RegistryVersion(models.Model):

@@ -1,36 +1,133 @@
-"""Admins' changes to many tools at once. Each leaves a line in every changed tool's history."""
+"""Admins' choices about tools. They are stored apart from what sources say, so no sync undoes them.
+
+Each leaves a line in the history of every tool that it changes.
+"""
+
+from typing import Any
 
 from django.contrib.auth.models import Group
 from django.db import transaction
 from django.db.models import QuerySet
 
-from tools.models import Tool, User
+from tools.models import DeletedTool, RegistryVersion, Source, Tool, User
+from tools.schemas.addresses import takes_address
 from tools.signals import announce_change
 
 BATCH = 500
+# A source has a say in these fields too, so an admin's value is also kept in `Tool.overrides`.
+DEFINITION = ("description", "input_schema", "binding")
+SWITCHES = ("enabled", "read_only", "sends_outside", "warm")
+# Only admins set these.
+SETTINGS = (
+    "pinned",
+    "hidden_fields",
+    "timeout_seconds",
+    "result_cap",
+    "calls_per_minute",
+    "price_per_call",
+)
+
+
+def lock_registry() -> None:
+    """Take the row that every writer of tools takes, so that no edit slips in after a read."""
+    RegistryVersion.objects.select_for_update().first()
+
+
+def overrides_of(tool: Tool) -> dict[str, Any]:
+    """Every field that an admin has set, in the form that `override` takes."""
+    default = Tool()
+    own = {f: getattr(tool, f) for f in SETTINGS if getattr(tool, f) != getattr(default, f)}
+    return {**tool.overrides, **own}
 
 
 @transaction.atomic
-def set_flags(tools: QuerySet[Tool], *, by: User, **flags: bool) -> int:
-    """Returns how many tools changed."""
-    changed = _frozen(tools.exclude(**flags))
-    changed.update(**flags)
+def override(tools: QuerySet[Tool], *, by: User | None, **values: Any) -> int:
+    """Set fields to valid values, whatever the source says. Returns how many tools changed."""
+    lock_registry()
+    rows = list(_frozen(tools))
+    changed = [tool for tool in rows if _choose(tool, values)]
+    save_all(rows, {"overrides", "sends_outside", "warm", *values})
     announce_change()
-    return _record(changed, by=by, reason="")
+    return _record(changed, by=by)
 
 
 @transaction.atomic
-def grant(tools: QuerySet[Tool], *, holder: Group | User, by: User) -> int:
+def follow_source(tools: QuerySet[Tool], *, by: User | None) -> int:
+    """Drop admins' edits of descriptions and schemas. Returns how many tools changed."""
+    lock_registry()
+    edited = [t for t in _frozen(tools) if t.as_listed and t.overrides.keys() & DEFINITION]
+    for tool in edited:
+        _choose(tool, {field: tool.as_listed[field] for field in DEFINITION})
+    save_all(edited, {"overrides", "sends_outside", *DEFINITION})
+    announce_change()
+    return _record(edited, by=by, reason="Follows its source again")
+
+
+@transaction.atomic
+def grant(tools: QuerySet[Tool], *, holder: Group | User, by: User | None) -> int:
+    """Returns how many tools the holder did not have."""
     changed = _frozen(tools.exclude(pk__in=holder.tools.all()))
-    holder.tools.add(*changed.values_list("pk", flat=True))
-    return _record(changed, by=by, reason=f"Granted to {_named(holder)}")
+    ids = list(changed.values_list("pk", flat=True))
+    holder.tools.add(*ids)
+    if isinstance(holder, Group):
+        holder.revoked_tools.remove(*ids)
+    return _record(changed.defer("as_listed"), by=by, reason=f"Granted to {_named(holder)}")
 
 
 @transaction.atomic
-def revoke(tools: QuerySet[Tool], *, holder: Group | User, by: User) -> int:
+def revoke(tools: QuerySet[Tool], *, holder: Group | User, by: User | None) -> int:
+    """Returns how many tools the holder had. A group left with none of a source gets no more."""
     changed = _frozen(tools.filter(pk__in=holder.tools.all()))
-    holder.tools.remove(*changed.values_list("pk", flat=True))
-    return _record(changed, by=by, reason=f"Revoked from {_named(holder)}")
+    ids = list(changed.values_list("pk", flat=True))
+    holder.tools.remove(*ids)
+    if isinstance(holder, Group):
+        holder.revoked_tools.add(*ids)
+        touched = Source.objects.filter(pk__in=changed.values("source"))
+        emptied = touched.exclude(pk__in=holder.tools.filter(enabled=True).values("source"))
+        holder.sources.remove(*emptied)
+    return _record(changed.defer("as_listed"), by=by, reason=f"Revoked from {_named(holder)}")
+
+
+@transaction.atomic
+def delete(tools: QuerySet[Tool]) -> None:
+    """Delete tools, and keep syncs from adding them again."""
+    lock_registry()
+    tools = _frozen(tools)
+    listed = (tool for tool in tools if tool.as_listed)
+    DeletedTool.objects.bulk_create(
+        (DeletedTool(source_id=t.source_id, name_at_source=t.name_at_source) for t in listed),
+        batch_size=BATCH,
+        ignore_conflicts=True,
+    )
+    tools.delete()
+
+
+def save_all(tools: list[Tool], fields: set[str]) -> None:
+    """Write these fields with an upsert, as bulk_update builds a CASE for every row and field."""
+    Tool.objects.bulk_create(
+        tools, batch_size=BATCH, update_conflicts=True, unique_fields=["id"], update_fields=fields
+    )
+
+
+def _choose(tool: Tool, values: dict[str, Any]) -> bool:
+    """Record the choice and apply what follows from it. Returns whether the tool changed."""
+    for field, value in values.items():
+        if field in DEFINITION and tool.as_listed.get(field) == value:
+            tool.overrides.pop(field, None)
+        elif field in (*DEFINITION, *SWITCHES):
+            tool.overrides[field] = value
+    wanted = dict(values)
+    if tool.is_gone:
+        wanted["enabled"] = False
+    if not wanted.get("read_only", tool.read_only):
+        wanted["warm"] = False
+    unstated = tool.as_listed.get("open_world_hint") is None
+    if unstated and takes_address(values.get("input_schema")):
+        wanted["sends_outside"] = tool.overrides.get("sends_outside", True)
+    changed = any(getattr(tool, field) != value for field, value in wanted.items())
+    for field, value in wanted.items():
+        setattr(tool, field, value)
+    return changed
 
 
 def _frozen(tools: QuerySet[Tool]) -> QuerySet[Tool]:
@@ -42,7 +139,6 @@ def _named(holder: Group | User) -> str:
     return f"{holder._meta.verbose_name} {str(holder)[:80]}"
 
 
-def _record(tools: QuerySet[Tool], *, by: User, reason: str) -> int:
-    rows = tools.defer("as_listed").iterator(BATCH)
+def _record(tools: list[Tool] | QuerySet[Tool], *, by: User | None, reason: str = "") -> int:
     options = {"default_user": by, "default_change_reason": reason}
-    return len(Tool.history.bulk_history_create(rows, BATCH, update=True, **options))
+    return len(Tool.history.bulk_history_create(tools, BATCH, update=True, **options))

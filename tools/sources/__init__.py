@@ -15,7 +15,7 @@ class ListedTool(NamedTuple):
     input_schema: dict[str, Any]
     binding: dict[str, Any]  # Whatever `run` needs to know besides the name.
     read_only_hint: bool = False
-    open_world_hint: bool = False  # Only when the source says so expressly.
+    open_world_hint: bool | None = None  # Whether it can reach any host. None if it doesn't say.
     tag: str = ""  # The part of its source that it belongs to, such as an OpenAPI tag.
 
 

@@ -19,11 +19,12 @@ def _listed(entry: dict[str, Any]) -> ListedTool:
     hints = entry["annotations"] if isinstance(entry.get("annotations"), dict) else {}
     # Lists written for a provider's API use the other two. Ignoring them would skip validation.
     schemas = (entry.get(key) for key in ("inputSchema", "input_schema", "parameters"))
+    is_open = hints.get("openWorldHint")
     return ListedTool(
         name=entry["name"],
         description=str(entry.get("description") or entry.get("title") or hints.get("title") or ""),
         input_schema=next((s for s in schemas if s is not None), {"type": "object"}),
         binding={},
         read_only_hint=hints.get("readOnlyHint") is True,
-        open_world_hint=hints.get("openWorldHint") is True,
+        open_world_hint=is_open if isinstance(is_open, bool) else None,
     )

@@ -3,7 +3,6 @@
 import asyncio
 import inspect
 import logging
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from importlib import import_module
 from importlib.metadata import entry_points
@@ -12,9 +11,9 @@ from typing import Annotated, Any, get_type_hints
 import docstring_parser
 import pydantic
 from django.conf import settings
-from django.db import connection
 from pydantic_core import to_json
 
+from tools import db
 from tools.decorator import Declared, ToolError, declared
 from tools.errors import SourceError
 from tools.models import Source, User
@@ -64,7 +63,8 @@ class _Function:
     def __init__(self, entry: Declared) -> None:
         self._function = entry.function
         # Its own threads, so that a function that hangs starves only itself.
-        self._threads = ThreadPoolExecutor(settings.TOOLCRIB_THREADS_PER_TOOL, entry.name)
+        size = settings.TOOLCRIB_THREADS_PER_TOOL
+        self._threads = db.Threads(entry.name, size, per_user=max(1, size // 2), pooled=False)
         docstring = docstring_parser.parse(inspect.getdoc(entry.function) or "")
         self.description = docstring.description or ""
         about = {parameter.arg_name: parameter.description for parameter in docstring.params}
@@ -90,22 +90,21 @@ class _Function:
             raise ToolError(f"Not run. {' '.join(problems)}") from None
         values = {name.removeprefix("argument_"): value for name, value in typed}
         values |= dict.fromkeys(self._user_parameters, user)
-        if inspect.iscoroutinefunction(self._function):
-            return await self._function(**values)
-        value = await asyncio.wrap_future(self._threads.submit(self._call_in_thread, values))
-        # A plain decorator around an async function hands back work that has yet to be done.
-        return await value if inspect.isawaitable(value) else value
+        outer = db.threads.set(self._threads)  # For its own calls of `db.run` too.
+        try:
+            if inspect.iscoroutinefunction(self._function):
+                return await self._function(**values)
+            value = await db.run(self._call_in_thread, values)
+            # A plain decorator around an async function hands back work that has yet to be done.
+            return await value if inspect.isawaitable(value) else value
+        finally:
+            db.threads.reset(outer)
 
     def _call_in_thread(self, values: dict[str, Any]) -> Any:
-        # This thread connects outside the pool: a hung function must not hold what turns need.
-        options = connection.settings_dict["OPTIONS"] | {"pool": None}
-        connection.settings_dict = connection.settings_dict | {"OPTIONS": options}
         try:
             return self._function(**values)
         except SystemExit:
             raise RuntimeError("The function tried to end the process.") from None
-        finally:
-            connection.close()
 
 
 _prepared = cache(_Function)

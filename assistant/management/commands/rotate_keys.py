@@ -1,11 +1,9 @@
-import secrets
 from typing import Any
 
 from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError
-from filelock import FileLock
 
-from assistant.embedded.home import write_private
+from assistant.operations.keys import add_key
 from tools.credentials.rotation import reseal_all
 
 
@@ -18,10 +16,8 @@ class Command(BaseCommand):
     def handle(self, *args: Any, **options: Any) -> None:
         where = "TOOLCRIB_ENCRYPTION_KEYS"
         if not settings.TOOLCRIB_ENCRYPTION_KEYS:
-            file = settings.ENCRYPTION_KEY_FILE
-            where = str(file)
-            with FileLock(f"{file}.lock"):
-                write_private(file, f"{secrets.token_hex(32)}\n{file.read_text()}")
+            where = str(settings.ENCRYPTION_KEY_FILE)
+            add_key()
         moved, unreadable = reseal_all()
         self.stdout.write(f"Secrets now under the first key in {where}: {moved}.")
         if unreadable:

@@ -1,11 +1,8 @@
 """Stored credentials, and sessions with MCP servers."""
 
-import secrets
-from contextlib import suppress
-
 from django.core.exceptions import ImproperlyConfigured
 
-from assistant.embedded.home import Home, write_private
+from assistant.embedded.home import Home
 from assistant.site.environment import env
 
 # Keys for stored credentials, comma-separated, newest first. Empty means a file in the home.
@@ -16,7 +13,7 @@ TOOLCRIB_MCP_IDLE_SECONDS = env.float("TOOLCRIB_MCP_IDLE_SECONDS", 600)
 TOOLCRIB_MCP_SESSIONS = env.int("TOOLCRIB_MCP_SESSIONS", 50)
 # How long an MCP server may take to start, or to list its tools.
 TOOLCRIB_MCP_START_SECONDS = env.float("TOOLCRIB_MCP_START_SECONDS", 45)
-# Bytes in one answer from an MCP server over HTTP.
+# Bytes in one answer from an MCP server.
 TOOLCRIB_MCP_MAX_ANSWER_BYTES = env.int("TOOLCRIB_MCP_MAX_ANSWER_BYTES", 20_000_000)
 
 if any(len(key.strip()) < 32 for key in TOOLCRIB_ENCRYPTION_KEYS):
@@ -26,7 +23,3 @@ if any(len(key.strip()) < 32 for key in TOOLCRIB_ENCRYPTION_KEYS):
     )
 
 ENCRYPTION_KEY_FILE = Home.from_environment().path / "encryption_keys"
-if not TOOLCRIB_ENCRYPTION_KEYS and not ENCRYPTION_KEY_FILE.exists():
-    Home.from_environment().folder()
-    with suppress(FileExistsError):  # Another process was first.
-        write_private(ENCRYPTION_KEY_FILE, f"{secrets.token_hex(32)}\n", replace=False)

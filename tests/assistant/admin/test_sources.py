@@ -1,4 +1,5 @@
 import json
+import re
 import sys
 
 import pytest
@@ -62,6 +63,32 @@ def test_a_document_at_a_url_is_synced_on_request_and_a_failure_is_shown(root, b
 
     assert "HTTP 503" in root.get(SOURCES).text
     assert Tool.objects.filter(enabled=True).count() == 2
+
+
+def test_one_tick_flags_the_reads_that_state_nothing(root, backend):
+    closed = listed("closed", readOnlyHint=True, openWorldHint=False)
+    content = json.dumps({"tools": [listed("ping", readOnlyHint=True), closed]}).encode()
+    fields = {"name": "desk", "base_url": backend.url, "trust_hints": "on", "content": content}
+    assert "<p>ping</p>" in send(root, "document", **fields).text
+
+    add(root, "document", **fields, flag_unstated_reads="on")
+
+    assert Tool.objects.get(sends_outside=True).overrides == {"sends_outside": True}
+
+
+def test_typed_secrets_outlast_an_error_without_being_shown(root, backend):
+    fields = {"name": "ping", "description": "Pings.", "method": "GET", "url": f"{backend.url}/a"}
+    fields |= {"input_schema": '{"type": "object"}', "credential-kind": "bearer"}
+    typed = {"credential-secret": "s3cret", "credential-extras": "X-Team=blue-team"}
+
+    refused = send(root, "endpoint", **fields | {"method": ""}, **typed)
+    assert "s3cret" not in refused.text and "blue-team" not in refused.text
+    [kept] = re.findall(r'type="checkbox" name="credential-typed" value="(.+?)"', refused.text)
+    send(root, "endpoint", **fields, **{"credential-typed": kept})
+
+    call("ping", user=root.user)
+    headers = backend.hits[0].headers
+    assert (headers["Authorization"], headers["X-Team"]) == ("Bearer s3cret", "blue-team")
 
 
 def test_only_what_was_previewed_is_imported(root, backend):

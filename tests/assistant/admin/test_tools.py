@@ -62,6 +62,43 @@ def test_an_action_on_every_match_keeps_to_the_filter(root, shop):
     assert list(root.user.tools.all()) == shop[:1]
 
 
+def test_a_new_price_shows_in_the_history(root, shop):
+    submit(root, f"{LIST}{shop[0].pk}/change/", price_per_call="0.25")
+
+    assert '"added">0.25' in root.get(f"{LIST}{shop[0].pk}/history/").text
+
+
+def test_enabling_leaves_a_tool_that_is_gone_and_says_so(root, shop):
+    imported({"tools": [listed("place_order")]}, "shop")
+
+    act(root, LIST, "enable", shop)
+
+    assert "Left 1 disabled" in root.get(LIST).text
+    assert "no longer lists it" in submit(root, f"{LIST}{shop[0].pk}/change/", enabled=True).text
+    assert Tool.objects.get(enabled=True) == shop[1]
+
+
+def test_revoking_from_a_user_names_the_group_that_still_grants(root, shop):
+    act(root, LIST, "revoke", shop, user="root")
+
+    assert "root still has access through sales" in root.get(LIST).text
+
+
+def test_a_deleted_tool_comes_back_only_when_restored(root, shop):
+    tools = {"tools": [listed("find_order"), listed("place_order")]}
+    source = f"/admin/tools/source/{shop[0].source_id}/"
+    root.post(f"{LIST}{shop[0].pk}/delete/", {"post": "yes"})
+    act(root, LIST, "delete_selected", shop[1:], post="yes")
+    imported(tools, "shop")
+    assert "2 deleted by an admin" in root.get(f"{source}change/").text
+
+    root.post(f"{source}restore/", {"name": "find_order"})
+    imported(tools, "shop")
+
+    assert Tool.objects.get().name == "find_order"
+    assert "?name=find_order" in root.get(f"{source}change/").text
+
+
 def test_requiring_approval_also_stops_warming(root, shop):
     Tool.objects.filter(read_only=True).update(warm=True)
 

@@ -8,12 +8,14 @@ import pytest
 from asgiref.sync import async_to_sync
 from django.core.management import CommandError, call_command
 
+from assistant.operations.keys import prepare_keys
 from tests.tools.credentials.helpers import SECRET, desk, enter, form_for, sent
 from tests.tools.sources.helpers import call
 from tools.credentials import auth_for
 from tools.credentials.personal import pasted_token, save_token
 from tools.credentials.shared import attach_extras
-from tools.models import Credential, Source, User
+from tools.errors import SourceError
+from tools.models import Credential, Source, Tool, User
 from tools.registry.cache import catalogue, current_version
 
 pytestmark = pytest.mark.django_db
@@ -174,6 +176,48 @@ def test_after_a_rotation_the_new_key_alone_opens_everything(source, backend, se
     assert old == "old" * 11 and keys.stat().st_mode & 0o077 == 0
     assert sent(backend) == f"Bearer {SECRET}"
     assert pasted_token(mail, user).value == "hers"
+
+
+def test_a_lost_key_file_is_named_and_never_replaced_unasked(
+    source, backend, settings, tmp_path, caplog
+):
+    enter(source, kind="bearer", secret=SECRET)
+    settings.ENCRYPTION_KEY_FILE = keys = tmp_path / "keys"
+
+    prepare_keys()
+
+    assert not keys.exists() and "key for stored credentials is missing" in caplog.text
+    assert call("find").state == "failed" and "rotate_keys" in call("find").text
+    with pytest.raises(CommandError, match="no key there opens: 1"):
+        call_command("rotate_keys", stdout=StringIO())
+    enter(source, kind="bearer", secret="entered-anew")
+    assert sent(backend) == "Bearer entered-anew"
+
+
+def test_a_machine_with_a_key_of_its_own_stores_nothing(source, settings):
+    prepare_keys()
+    settings.TOOLCRIB_ENCRYPTION_KEYS = ["own" * 11]
+
+    with pytest.raises(SourceError, match="key for stored credentials is missing"):
+        attach_extras(source, {"X-Key": SECRET})
+
+
+def test_only_a_real_change_of_credential_voids_approvals(source, settings, tmp_path):
+    def fingerprint():
+        return Tool.objects.get(name="find").fingerprint
+
+    settings.ENCRYPTION_KEY_FILE = tmp_path / "keys"
+    prepare_keys()
+    without = fingerprint()
+    enter(source, kind="bearer", secret="sandbox")
+    sandbox = fingerprint()
+
+    call_command("rotate_keys", stdout=StringIO())
+    enter(Source.objects.get(), kind="bearer", secret="sandbox")
+    assert fingerprint() == sandbox != without
+
+    enter(Source.objects.get(), kind="bearer", secret="production")
+    assert fingerprint() != sandbox
 
 
 def test_a_missing_key_is_named_and_loses_nothing(source, backend, settings):

@@ -8,6 +8,7 @@ from tools.importing.endpoints import add_endpoint
 from tools.importing.preview import Options, preview
 from tools.importing.sync import apply, sources_due, sync_source
 from tools.models import Source, SyncState, Tool
+from tools.registry import editing
 from tools.registry.cache import current_version
 from tools.sources.http.documents import fetch_document
 from tools.tasks import sync_due, sync_one
@@ -32,6 +33,18 @@ def synced(server, *tools):
 
 def tool(name):
     return Tool.objects.get(name=name)
+
+
+def choose(tool_name, **values):
+    return editing.override(Tool.objects.filter(name=tool_name), by=None, **values)
+
+
+def revoke(*names):
+    editing.revoke(Tool.objects.filter(name__in=names), holder=Group.objects.get(), by=None)
+
+
+def granted():
+    return [tool.name for tool in Group.objects.get().tools.all()]
 
 
 def test_hints_count_only_when_trusted(db):
@@ -69,10 +82,8 @@ def test_a_change_shows_as_a_diff_and_voids_approvals(server):
 
 
 def test_admins_edits_and_revocations_survive(server):
-    Tool.objects.filter(name="write").update(
-        name="renamed", description="Ours.", hidden_fields=["text"], read_only=True
-    )
-    tool("renamed").groups.clear()
+    choose("write", name="renamed", description="Ours.", hidden_fields=["text"], read_only=True)
+    revoke("renamed")
     schema = {"type": "object", "properties": {"more": {"type": "string"}}}
     tools = [READ, listed("write", "Theirs.", schema), listed("new")]
 
@@ -100,7 +111,7 @@ def test_a_source_can_close_the_gate_but_never_open_it(server):
 
 
 def test_a_vanished_tool_is_disabled_and_returns_unless_an_admin_disabled_it(server):
-    Tool.objects.filter(name="write").update(enabled=False)
+    choose("write", enabled=False)
     by_hand = {"description": "", "method": "GET", "input_schema": {"type": "object"}}
     add_endpoint(name="mine", url=f"{server.url}/mine", source=Source.objects.get(), **by_hand)
 
@@ -109,6 +120,96 @@ def test_a_vanished_tool_is_disabled_and_returns_unless_an_admin_disabled_it(ser
 
     assert synced(server, READ, WRITE).summary == "2 returned"
     assert [tool.name for tool in Tool.objects.filter(enabled=True)] == ["mine", "read"]
+
+
+@pytest.mark.parametrize("trusted", [True, False])
+def test_requiring_approval_outlasts_a_change_of_trust(db, trusted):
+    imported({"tools": [READ]}, trust_hints=trusted)
+    choose("read", read_only=False)
+
+    imported({"tools": [READ]})
+    imported({"tools": [READ]}, trust_hints=True, warm=True)
+
+    assert not tool("read").read_only and not tool("read").warm
+
+
+@pytest.mark.parametrize("method", ["get", "post"])
+def test_a_read_whose_path_changed_is_gated_again(db, method):
+    def document(path):
+        return {"openapi": "3.1.0", "paths": {path: {method: {"operationId": "search"}}}}
+
+    imported(document("/search"))
+    choose("search", read_only=True)
+    imported(document("/search"))
+    assert tool("search").read_only
+
+    report = imported(document("/purge"))
+
+    assert not tool("search").read_only and not tool("search").overrides
+    assert f"/search became {method.upper()} /purge" in report.notes[-1]
+
+
+def test_a_deleted_tool_stays_deleted(server):
+    editing.delete(Tool.objects.filter(name="read"))
+
+    assert synced(server, READ, WRITE).skipped == {"read": "An admin deleted it."}
+    assert granted() == ["write"]
+
+
+def test_a_choice_made_while_a_tool_is_gone_holds_when_it_returns(server):
+    synced(server)
+    choose("read", enabled=False)
+    choose("write", enabled=True)
+    assert not Tool.objects.filter(enabled=True).exists()
+
+    synced(server, READ, WRITE)
+
+    assert (tool("read").enabled, tool("write").enabled) == (False, True)
+
+
+def test_a_group_that_lost_all_of_a_source_gets_nothing_until_it_is_granted_again(server):
+    revoke("read", "write")
+
+    synced(server, READ, WRITE, listed("new"))
+    assert granted() == []
+
+    imported(server.body, groups=["staff"])
+    assert granted() == ["new", "read", "write"]
+
+
+def test_an_import_grants_to_a_group_that_the_source_already_lists(db):
+    imported({"tools": [READ, WRITE]})
+    Source.objects.get().groups.create(name="staff")
+
+    imported({"tools": [READ, WRITE]}, groups=["staff"])
+    assert granted() == ["read", "write"]
+
+    revoke("write")
+    assert "Still revoked" in imported({"tools": [READ, WRITE]}, groups=["staff"]).notes[-1]
+    assert granted() == ["read"]
+
+
+def test_edits_are_listed_and_can_be_dropped(server):
+    choose("write", description="Ours.", read_only=False, calls_per_minute=5)
+    synced(server, READ, listed("write", "Theirs."))
+
+    editing.follow_source(Tool.objects.all(), by=None)
+
+    assert tool("write").description == "Theirs."
+    assert editing.overrides_of(tool("write")) == {"read_only": False, "calls_per_minute": 5}
+
+
+def test_a_read_that_takes_an_address_is_flagged_unless_its_source_or_an_admin_says_closed(server):
+    page = {"type": "object", "properties": {"url": {"type": "string"}}}
+    closed = listed("closed", schema=page, readOnlyHint=True, openWorldHint=False)
+
+    report = synced(server, READ, closed, listed("fetch", schema=page, readOnlyHint=True))
+    assert [tool.name for tool in Tool.objects.filter(sends_outside=True)] == ["fetch"]
+    assert report.unstated_reads == [tool("read")]
+
+    choose("fetch", sends_outside=False)
+    synced(server, READ, closed, listed("fetch", "New.", page, readOnlyHint=True))
+    assert not tool("fetch").sends_outside
 
 
 def test_a_fetched_document_cannot_move_the_calls(db):

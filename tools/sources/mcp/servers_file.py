@@ -11,7 +11,7 @@ from django.core.exceptions import ValidationError
 from django.utils.text import slugify
 
 from tools import db
-from tools.credentials.shared import attach_extras, validate_pair
+from tools.credentials.shared import attach_extras, check_move, validate_pair
 from tools.errors import SourceError
 from tools.models import Source
 from tools.models.source import validate_url
@@ -38,6 +38,7 @@ class Found:
     def _with_credential(self) -> Source:
         """A repeated import keeps the credential that an admin has entered since."""
         source = Source.objects.filter(name=self.source.name).first() or copy(self.source)
+        check_move(source, self.source.url, given=self.extras)
         source.url, source.config = self.source.url, self.source.config
         attach_extras(source, self.extras)
         return source

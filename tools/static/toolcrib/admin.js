@@ -22,6 +22,7 @@ async function preview(form, button) {
     for (const input of form.querySelectorAll("[type=file], [type=password], textarea")) {
       page.getElementById(input.id).replaceWith(input);
     }
+    fresh.querySelector(".field-typed")?.remove();
     form.replaceWith(fresh);
     fresh.querySelector(".errorlist, #preview button")?.scrollIntoView({ block: "nearest" });
   } catch (error) {
@@ -42,7 +43,9 @@ document.addEventListener("submit", (event) => {
 });
 
 // A preview describes the form as it was.
-document.addEventListener("input", () => document.querySelector("#preview")?.remove());
+document.addEventListener("input", ({ target }) => {
+  if (!target.closest("#preview")) document.querySelector("#preview")?.remove();
+});
 
 addEventListener("pageshow", () => {
   document.querySelector(".busy")?.remove();

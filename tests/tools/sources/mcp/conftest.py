@@ -6,6 +6,11 @@ from anyio.from_thread import start_blocking_portal
 from tests.tools.sources.mcp.website import serving
 
 
+@pytest.fixture(autouse=True)
+def _database(db):
+    """Sealing a secret checks the key against Postgres."""
+
+
 @pytest.fixture(scope="package")
 def _server():
     with serving() as server:
