@@ -8,6 +8,7 @@ from typing import Any
 from asgiref.sync import async_to_sync
 from django.conf import settings
 from django.core.exceptions import ValidationError
+from django.utils.text import slugify
 
 from tools.db import storable
 from tools.errors import SourceError
@@ -71,6 +72,7 @@ def _usable(tool: ListedTool, valid: set[str]) -> ListedTool:
     return tool._replace(
         name=storable(tool.name),
         description=storable(tool.description).replace("\r\n", "\n").strip(),
+        tag=slugify(storable(tool.tag).replace("/", "-"), allow_unicode=True)[:64],
         input_schema=schema,
         binding=json.loads(binding),
     )

@@ -65,8 +65,14 @@ def describe(
         input_schema=translator.standalone(arguments.schema),
         binding=arguments.binding,
         read_only_hint=operation.method in ("GET", "HEAD", "QUERY"),
+        tag=_tag(operation),
     )
     return tool, arguments.missing_headers
+
+
+def _tag(operation: Operation) -> str:
+    tags = operation.fields.get("tags")
+    return tags[0] if isinstance(tags, list) and tags and isinstance(tags[0], str) else ""
 
 
 def _description(operation: Operation) -> str:
