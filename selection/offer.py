@@ -1,47 +1,45 @@
-"""What a turn asks of selection. It only saves tokens: it grants and forbids nothing."""
+"""Chooses the tools to send with a message. It only saves tokens: it grants and forbids nothing."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
+from typing import NamedTuple
 
 from django.conf import settings
 
+from selection import directory
 from selection.ranking.cut import SIZE, cut
 from selection.ranking.ranker import Ranked, Ranking, Utterance
 from selection.selector import selector
-from tools import db
 from tools.models import Tool
-from tools.models.tool import RESERVED_NAME
 from tools.permissions import Permitted
-from tools.schemas.spec import ToolSpec
 
-__all__ = ["FIND_TOOLS", "Offer", "Ranked", "Utterance", "find_tools", "select_tools", "warm_up"]
+__all__ = ["Limits", "Offer", "Ranked", "Utterance", "fit", "select_tools", "warm_up"]
 
-FINDS = 5
 RANKS_SHOWN = 25
-FIND_TOOLS = ToolSpec(
-    RESERVED_NAME,
-    "You have been given only some of the user's tools. Search the rest before saying that "
-    "something can't be done. What this finds can be called next.",
-    {
-        "type": "object",
-        "properties": {"query": {"type": "string", "description": "What the tool should do."}},
-        "required": ["query"],
-    },
-)
+
+
+class Limits(NamedTuple):
+    """How much of a request may be spent on tools."""
+
+    tools: int
+    schema_tokens: int
+    directory_tokens: int
+
+    @classmethod
+    def for_model(cls, *, max_tools: int, context_tokens: int) -> "Limits":
+        """Over half of the context is left for the conversation and the reply."""
+        return cls(max_tools, context_tokens // 3, min(directory.MAX_TOKENS, context_tokens // 10))
 
 
 @dataclass(frozen=True)
 class Offer:
     tools: list[Tool]  # In the order to send them.
-    mode: str
     fallback: str = ""  # Or why there was no full ranking: timeout, overload, error, no_model.
     ranking: Ranking | None = None
 
-    @property
-    def ranks(self) -> list[Ranked]:
-        """The best of the offered tools, best first."""
-        names = (tool.name for tool in self.tools)
+    def ranks(self, names: Iterable[str]) -> list[Ranked]:
+        """The best of these tools, best first."""
         return self.ranking.among(names)[:RANKS_SHOWN] if self.ranking else []
 
     def rank_of(self, name: str) -> int | None:
@@ -55,51 +53,51 @@ async def warm_up() -> None:
 
 
 async def select_tools(
-    *, permitted: Permitted, dialogue: Sequence[Utterance], previous: Sequence[str], max_tools: int
+    *, permitted: Permitted, dialogue: Sequence[Utterance], previous: Sequence[str], limits: Limits
 ) -> Offer:
     """`dialogue` ends in the new message. `previous` is what the conversation was last sent."""
     mode = settings.TOOLCRIB_SELECTION
     if not permitted.tools:
-        return Offer([], mode)
+        return Offer([])
     if mode == "off":
         await selector.refresh(permitted.version)
-        by_keywords = selector.rank_by_keywords(permitted, dialogue)
-        return Offer(_as_many_as_fit(permitted, by_keywords, max_tools), mode)
-    ranking, fallback = await selector.rank(permitted, dialogue)
+        ranking, fallback = selector.rank_by_keywords(permitted, dialogue), ""
+    else:
+        ranking, fallback = await selector.rank(permitted, dialogue)
+    pinned = selector.snapshot.pinned(permitted)
+    kept = pinned + _recently_called(permitted, dialogue)[: max(SIZE - len(pinned), 0) // 2]
     # Sending everything would add to an overload, so then the keywords' best are sent instead.
     if mode == "on" and fallback in ("", "overload"):
-        pinned = selector.snapshot.pinned(permitted)
-        names = cut(ranking, pinned=pinned, previous=previous, size=min(SIZE, max_tools))
-        tools = [permitted.tools[name] for name in names]
+        names = cut(ranking, pinned=kept, previous=previous, size=min(SIZE, limits.tools))
+        fitting = fit(permitted, chain(pinned, (r.name for r in ranking.among(names))), limits)
+        names = [name for name in names if name in fitting]
     else:
-        tools = _as_many_as_fit(permitted, ranking, max_tools)
-    return Offer(tools, mode, fallback, None if fallback else ranking)
+        names = _as_many_as_fit(permitted, chain(kept, ranking, permitted.tools), limits)
+    tools = [permitted.tools[name] for name in names]
+    return Offer(tools, fallback, None if fallback or mode == "off" else ranking)
 
 
-async def find_tools(*, permitted: Permitted, query: str, offered: Collection[str]) -> list[Tool]:
-    """The best permitted tools for the model's query that it doesn't have yet."""
-    if not permitted.tools:
-        return []
-    ranking, _ = await selector.rank(permitted, [Utterance("user", db.storable(query))])
-    new = (permitted.tools[name] for name in ranking if name not in offered)
-    return list(islice(new, FINDS))
-
-
-def _all_fit(permitted: Permitted, max_tools: int) -> bool:
-    budget: int = settings.TOOLCRIB_TOOL_TOKEN_BUDGET
-    return len(permitted.tools) <= max_tools and permitted.tokens <= budget
-
-
-def _as_many_as_fit(permitted: Permitted, ranking: Ranking, max_tools: int) -> list[Tool]:
-    """In name order, so that the same tools always make the same cached prefix."""
-    if _all_fit(permitted, max_tools):
-        return list(permitted.tools.values())
-    chosen: dict[str, Tool] = {}
-    room = settings.TOOLCRIB_TOOL_TOKEN_BUDGET
-    candidates = chain(selector.snapshot.pinned(permitted), ranking, permitted.tools)
-    for name in islice(candidates, 4 * max_tools):
-        tool = permitted.tools[name]
-        if name not in chosen and len(chosen) < max_tools and tool.tokens <= room:
-            chosen[name] = tool
+def fit(permitted: Permitted, wanted: Iterable[str], limits: Limits) -> set[str]:
+    """Take the wanted tools in order, and pass over each that would go beyond the limits."""
+    chosen: set[str] = set()
+    room = limits.schema_tokens
+    for name in islice(wanted, 4 * limits.tools):
+        tool = permitted.tools.get(name)
+        if tool and name not in chosen and len(chosen) < limits.tools and tool.tokens <= room:
+            chosen.add(name)
             room -= tool.tokens
-    return [chosen[name] for name in sorted(chosen)]
+    return chosen
+
+
+def _recently_called(permitted: Permitted, dialogue: Sequence[Utterance]) -> list[str]:
+    """Latest first. A follow-up such as "same for Globex" says nothing of the tool it needs."""
+    called = (name for said in reversed(dialogue) for name in said.tools)
+    return [name for name in dict.fromkeys(called) if name in permitted.tools]
+
+
+def _as_many_as_fit(permitted: Permitted, wanted: Iterable[str], limits: Limits) -> list[str]:
+    """In name order, so that the same tools always make the same cached prefix."""
+    tokens = min(limits.schema_tokens, settings.TOOLCRIB_TOOL_TOKEN_BUDGET)
+    if len(permitted.tools) <= limits.tools and permitted.tokens <= tokens:
+        return list(permitted.tools)
+    return sorted(fit(permitted, wanted, limits._replace(schema_tokens=tokens)))

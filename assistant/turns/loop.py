@@ -94,18 +94,15 @@ class TurnLoop:
                 return False
             await db.run_with_retries(quotas.settle, self.turn, self.user)
         await db.run_with_retries(self._load)
-        if not decided:
-            self.turn.selection = card = await self.offer.select(dialogue_of(self.history))
-            self.turn.selection_ms = card["milliseconds"]
-            self.feed.emit(events.custom("selection", card))
+        card = await self.offer.select(dialogue_of(self.history), continued=bool(decided))
+        self.turn.selection, self.turn.selection_ms = card, card["milliseconds"]
+        self.feed.emit(events.custom("selection", card))
         return True
 
     def _load(self) -> None:
         self.offer.permitted = permitted_tools(self.user)
         self.system = system_prompt()
         self.history = load_history(self.conversation, end=self.last_message)
-        if self.accepted.decided:
-            self.offer.keep(store.last_card(self.conversation))
 
     def _between_rounds(self) -> None:
         quotas.settle(self.turn, self.user)
@@ -118,6 +115,7 @@ class TurnLoop:
             reply, (calls, tickets) = await self._ask(warmer)
             gated = any(call.state == Call.State.WAITING for call in calls)
             self.may_wait |= gated
+            await self.offer.note_calls(calls)
             await self._run_calls(calls, tickets, warmer)
         finally:
             wasted = await warmer.close()
@@ -179,7 +177,8 @@ class TurnLoop:
 
     def _prompt(self) -> Prompt:
         tools, key = self.offer.specs(), str(self.conversation.pk)
-        prompt, left_out = fit(Prompt(self.turn.model, self.system, tools, self.history, key))
+        system = self.system + self.offer.directory()
+        prompt, left_out = fit(Prompt(self.turn.model, system, tools, self.history, key))
         if left_out:
             self._notice(left_out)
         return prompt
@@ -212,7 +211,7 @@ class TurnLoop:
     def _answer(self, ticket: dispatch.Ticket, warmer: Warmer | None) -> Awaitable[Result] | None:
         """A result that comes from somewhere other than a fresh call to the tool's source."""
         if ticket.finished.tool is FINDER:
-            return self.offer.find(ticket.finished.arguments["query"])
+            return self.offer.find(ticket.finished.arguments)
         return warmer.take(ticket.finished) if warmer else None
 
     async def _run_call(self, ticket: dispatch.Ticket, answer: Awaitable[Result] | None) -> None:

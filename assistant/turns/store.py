@@ -15,7 +15,7 @@ from django.db.models import Q, QuerySet
 from django.db.models.functions import Now
 
 from assistant.conversations.branches import make_current
-from assistant.models import Conversation, Message, Turn
+from assistant.models import Message, Turn
 from assistant.providers.reply import Reply, Stop
 from assistant.turns.offered_tools import OfferedTools
 from assistant.turns.quotas import charge_turn
@@ -132,11 +132,6 @@ def claim_continuation(turn: Turn, call: Call) -> bool:
         Q(continued_by=None) | Q(continued_by=turn.pk), id=str(call.reply)
     )
     return bool(free.update(continued_by=turn.pk))
-
-
-def last_card(conversation: Conversation) -> dict[str, Any] | None:
-    cards = conversation.turns.exclude(selection__isnull=True).order_by("created")
-    return cards.values_list("selection", flat=True).last()
 
 
 def closed_among(calls: Collection[UUID]) -> list[Call]:

@@ -6,7 +6,7 @@ from django.contrib.auth.models import Group
 from django.utils import timezone
 
 from assistant.models import Conversation
-from selection.offer import Utterance, select_tools, warm_up
+from selection.offer import Limits, Utterance, select_tools, warm_up
 from selection.refresh import embed_pending
 from tools.models import Call, Source, Tool, User
 from tools.permissions import permitted_tools
@@ -66,11 +66,12 @@ class Shelf:
         )
         self.group.tools.add(*tools)
 
-    def selecting(self, *said, previous=(), max_tools=128):
+    def selecting(self, *said, previous=(), max_tools=128, context_tokens=200_000):
         dialogue = [Utterance("user", each) if isinstance(each, str) else each for each in said]
         permitted = permitted_tools(self.user)
+        limits = Limits.for_model(max_tools=max_tools, context_tokens=context_tokens)
         return select_tools(
-            permitted=permitted, dialogue=dialogue, previous=previous, max_tools=max_tools
+            permitted=permitted, dialogue=dialogue, previous=previous, limits=limits
         )
 
     def offer(self, *said, **options):

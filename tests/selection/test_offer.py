@@ -3,7 +3,8 @@ import threading
 
 import pytest
 
-from selection.offer import Utterance, find_tools
+from selection.finding import find_tools
+from selection.offer import Utterance
 from selection.refresh import embed_pending
 from tests.selection.shelf import CATALOGUE
 from tools.models import Tool
@@ -17,7 +18,7 @@ def test_ten_tools_are_sent_and_every_permitted_tool_has_a_rank(shelf):
     offer = shelf.offer(TIME)
 
     assert (len(offer.tools), offer.fallback) == (10, "")
-    assert offer.ranks[0][:2] == ("city_clock", 1)
+    assert offer.ranks(CATALOGUE)[0][:2] == ("city_clock", 1)
     assert sorted(map(offer.rank_of, CATALOGUE)) == list(range(1, len(CATALOGUE) + 1))
 
 
@@ -56,18 +57,25 @@ def test_a_revoked_tool_is_neither_ranked_kept_nor_found(shelf):
     finding = find_tools(permitted=permitted_tools(shelf.user), query=TIME, offered=[])
 
     assert offer.rank_of("city_clock") is None
-    assert "city_clock" not in [tool.name for tool in offer.tools + asyncio.run(finding)]
+    assert "city_clock" not in [tool.name for tool in offer.tools + asyncio.run(finding).tools]
 
 
-def test_find_tools_gives_the_best_that_were_left_out(shelf):
-    sent = shelf.sent("Merge the branch and run the build")
-    missed = next(name for name in ("count_calories", "water_plants") if name not in sent)
+def test_a_tool_that_was_called_stays_through_messages_on_other_subjects(shelf):
+    said = ["Do it", Utterance("assistant", "", ("find_tools", "zorp")), "Play jazz", "Rain today?"]
 
-    permitted = permitted_tools(shelf.user)
-    found = asyncio.run(find_tools(permitted=permitted, query=CATALOGUE[missed], offered=sent))
+    sent = shelf.sent(*said)
 
-    assert found[0].name == missed
-    assert {tool.name for tool in found}.isdisjoint(sent)
+    assert len(sent) == 10 and {"zorp", "weather_forecast"} <= set(sent)
+
+
+@pytest.mark.parametrize("mode", ["on", "shadow", "off"])
+def test_the_schemas_take_a_third_of_the_context_at_most(shelf, settings, mode):
+    settings.TOOLCRIB_SELECTION = mode
+
+    tools = shelf.offer("Water the plants", context_tokens=450).tools
+
+    assert "water_plants" in [tool.name for tool in tools]
+    assert sum(tool.tokens for tool in tools) <= 150
 
 
 def test_a_pinned_tool_is_one_of_the_ten(shelf):

@@ -9,8 +9,8 @@ from django.db.models.functions import Left
 
 from assistant.conversations.learning import request_behind_call
 from assistant.models import Conversation, Turn
+from selection.finding import FIND_TOOLS
 from selection.models import MAX_EXAMPLE_CHARACTERS, Example
-from selection.offer import FIND_TOOLS
 from selection.ranking.cut import SIZE
 from tools.models import Call
 

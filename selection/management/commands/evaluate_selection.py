@@ -7,17 +7,19 @@ from typing import Any
 from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError
 
+from selection.directory import Directory
 from selection.embedding import Embedder, ModelUnavailable
 from selection.evaluation import metrics
 from selection.evaluation.cases import Case, of_known_tools, read_cases
+from selection.finding import FIND_TOOLS
 from selection.json_lines import BadFile
-from selection.offer import FIND_TOOLS
 from selection.ranking.cut import SIZE
 from selection.ranking.ranker import Ranker
 from selection.refresh import embed_pending
 from selection.snapshot import Snapshot, load
 from tools.models import Tool
 from tools.registry.cache import Catalogue
+from tools.schemas.spec import estimate_tokens
 
 TELLING = 5  # With fewer tools than this many times the cut, chance alone does well.
 
@@ -72,7 +74,8 @@ def report(snapshot: Snapshot, cases: list[Case], *, size: int, misses: int) -> 
 def _tokens_saved(outcomes: list[metrics.Outcome], tools: Mapping[str, Tool], size: int) -> str:
     everything = sum(tool.tokens for tool in tools.values())
     sent = fmean(sum(tools[name].tokens for name in each.sent) for each in outcomes)
-    sent += FIND_TOOLS.tokens if len(tools) > size else 0
+    if len(tools) > size:
+        sent += FIND_TOOLS.tokens + estimate_tokens(Directory(tools.values()).text())
     saved = 1 - sent / everything
     return f"\nTokens saved, estimated: {saved:.1%} ({sent:,.0f} a request, not {everything:,})."
 

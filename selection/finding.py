@@ -1,0 +1,92 @@
+"""`find_tools`, with which a model loads tools by name, searches them, or lists a group.
+
+It needs no conversation, and reads nothing but the permitted tools that it is given.
+"""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from selection.directory import MAX_TOKENS, directory_of, listing_of
+from selection.ranking.ranker import Utterance
+from selection.selector import selector
+from tools import db
+from tools.models import Tool
+from tools.permissions import Permitted
+from tools.schemas.spec import ToolSpec
+
+MATCHES = 5  # For a query, beside those that the model has already.
+MAX_NAMES = 30
+MAX_QUERY_WORDS = 100  # That are looked up as names.
+FIND_TOOLS = ToolSpec(
+    "find_tools",
+    "Load more tools by exact names, or by a query saying what they should do, or list a group. "
+    "Try this before saying that something can't be done.",
+    {
+        "type": "object",
+        "properties": {
+            "names": {"type": "array", "items": {"type": "string"}, "maxItems": MAX_NAMES},
+            "query": {"type": "string"},
+            "group": {"type": "string"},
+        },
+    },
+)
+
+
+class Found(NamedTuple):
+    tools: list[Tool]  # To be loaded, the most wanted first.
+    notes: list[str]  # For the model: a group's listing, and whatever was not found.
+
+
+async def find_tools(
+    *,
+    permitted: Permitted,
+    names: Sequence[str] = (),
+    query: str = "",
+    group: str = "",
+    offered: Collection[str] = (),
+    listing_tokens: int = MAX_TOKENS,
+) -> Found:
+    """Answer a call of `find_tools`. A query that comes with a group searches within it."""
+    tools, notes = _by_name(permitted, names)
+    members = directory_of(permitted).group(group) if group else []
+    if group and not members:
+        notes.append("There is no such group.")
+    if query.strip() and permitted.tools:
+        among = {tool.name for tool in members} or permitted.tools
+        tools += await _by_query(permitted, query, among=among, offered=offered)
+    elif members:
+        listing = listing_of(members, tokens=listing_tokens)
+        notes.append(f"The group has these tools. Load those you need with `names`.\n{listing}")
+    if not tools and not notes:
+        notes.append("Nothing was found. Give `names`, a `query` or a `group`.")
+    return Found(list(dict.fromkeys(tools)), notes)
+
+
+def _by_name(permitted: Permitted, names: Sequence[str]) -> Found:
+    """A forbidden tool and a missing one look the same."""
+    directory = directory_of(permitted)
+    tools, missing = [], []
+    for name in names:
+        if name in permitted.tools:
+            tools.append(permitted.tools[name])
+        elif alike := directory.named(name):
+            tools.append(alike[0])
+        else:
+            missing.append(db.storable(name[:100]))
+    return Found(tools, [f"No such tool: {', '.join(missing)}. Try a query."] if missing else [])
+
+
+async def _by_query(
+    permitted: Permitted, query: str, *, among: Collection[str], offered: Collection[str]
+) -> list[Tool]:
+    """The tools that the query names, and then its best matches, down to the fifth new one."""
+    words = (word.strip("`'\",.;:()") for word in query.split()[:MAX_QUERY_WORDS])
+    alike = (tool.name for tool in directory_of(permitted).named(query) if tool.name in among)
+    found = dict.fromkeys(word for word in words if word in permitted.tools)
+    ranking, _ = await selector.rank(permitted, [Utterance("user", db.storable(query))])
+    for name in (*alike, *ranking):
+        if sum(each not in offered for each in found) >= MATCHES or len(found) >= MAX_NAMES:
+            break
+        if name in among:
+            found[name] = None
+    return [permitted.tools[name] for name in found]

@@ -1,0 +1,69 @@
+"""The directory and `find_tools` in a conversation, and what the selection card says of them."""
+
+import json
+
+import pytest
+
+from assistant.models import Turn
+from tests.support.desk import fillers
+from tools.models import Call
+
+OFF_TOPIC = "Read pressure gauge 3 of the boiler"
+
+
+@pytest.fixture(autouse=True)
+def many_tools(alice, grant):
+    grant(fillers(30))
+
+
+def test_every_name_is_sent_and_the_card_counts_the_directory(alice, model):
+    (card,) = alice.says(OFF_TOPIC).custom("selection")
+
+    (request,) = model.requests
+    assert "find_invoices" not in request.tool_names
+    assert "desk: find_invoices send_mail" in request.texts("system")[0]
+    assert 0 < card["tokens_directory"] < card["tokens_sent"]
+
+
+def test_a_tool_that_was_loaded_and_used_stays_for_a_follow_up(alice, model):
+    model.will_call("find_tools", names=["find_invoices", "read_salary"])
+    model.will_call("find_invoices", client="Acme")
+
+    turn = alice.says(OFF_TOPIC)
+    alice.says("And pressure gauge 4?", to=turn.conversation)
+
+    card = turn.custom("usage")[0]["selection"]
+    assert (card["sent"], card["loaded"], card["loading_rounds"]) == (11, ["find_invoices"], 1)
+    assert "No such tool: read_salary" in model.requests[1].results[0]
+    assert "find_invoices" in model.requests[-1].tool_names
+
+
+def test_a_wrong_call_from_the_name_alone_brings_the_schema(alice, model, backend):
+    model.will_call("find_invoices", customer="Acme")
+
+    turn = alice.says(OFF_TOPIC)
+
+    assert turn.states == ["invalid"] and backend.ran == []
+    assert "find_invoices" in model.requests[1].tool_names
+    assert Turn.objects.get().selection["loading_rounds"] == 1
+
+
+def test_the_turn_after_an_approval_has_a_card_and_its_calls_have_ranks(alice, model):
+    model.will_call("send_mail", to="bob@example.org", body="Late")
+    model.will_call("find_invoices", client="Acme")
+    (approval,) = alice.says(OFF_TOPIC).approvals
+
+    (card,) = alice.approves(approval).custom("selection")
+
+    assert card["continued"] and model.requests[0].tools == model.requests[1].tools
+    assert Call.objects.get(name="find_invoices").rank > 10
+
+
+def test_loading_stays_within_a_small_context(alice, model, settings):
+    settings.TOOLCRIB_CONTEXT_TOKENS = 1500
+    model.will_call("find_tools", names=[tool["name"] for tool in fillers(30)])
+
+    alice.says(OFF_TOPIC)
+
+    assert len(json.dumps(model.requests[1].tools)) < 4 * 1500 / 2
+    assert "no room in your context" in model.requests[1].results[0]
