@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from uuid import UUID
 
 from django.db import connection
 
-from tools.models import Tool, User
+from tools.models import Assistant, Rule, Tool, User
 from tools.registry.cache import Catalogue, catalogue
 
 # One statement, so that the account, its groups and the registry are seen at the same instant.
@@ -24,6 +24,7 @@ class Permitted:
     tools: Mapping[str, Tool] = field(default_factory=dict)  # By name, in name order.
     version: UUID | None = None
     tools_on: bool = False
+    assistant: Assistant | None = None  # The one that was asked for, if the user may use it.
 
     @cached_property
     def tokens(self) -> int:
@@ -31,32 +32,64 @@ class Permitted:
         return sum(tool.tokens for tool in self.tools.values())
 
 
-def permitted_tools(user: User) -> Permitted:
-    """The tools that this user may use right now. A superuser has no implicit grants.
+def permitted_tools(user: User, assistant_id: int | None = None) -> Permitted:
+    """The tools that this user may use right now, each carrying the rules that the user is under.
 
     Postgres is asked every time, never the `user` object, so a revocation holds from the next call.
+    A superuser has no implicit grants. An assistant narrows the tools, and one that is disabled,
+    deleted or not the user's leaves none.
     """
+    is_active, preference, groups, registry = _standing(user)
+    assistant = next((a for a in registry.assistants if a.pk == assistant_id), None)
+    if not is_active or (assistant_id is not None and not (assistant and assistant.is_for(groups))):
+        return Permitted()
+    if preference is False:  # None means that the user never chose.
+        return Permitted(assistant=assistant)
+    return _views(registry)(
+        frozenset(group for group in groups if group in registry.by_group),
+        user.pk if user.pk in registry.by_user else None,
+        tuple(rule for rule in registry.rules if rule.is_for(groups)),
+        assistant,
+    )
+
+
+def permitted_assistants(user: User) -> list[Assistant]:
+    is_active, _, groups, registry = _standing(user)
+    return [one for one in registry.assistants if is_active and one.is_for(groups)]
+
+
+def _standing(user: User) -> tuple[bool, bool | None, list[int], Catalogue]:
     with connection.cursor() as cursor:
         cursor.execute(_STANDING, [user.pk])
         is_active, preference, groups, version = cursor.fetchone() or (False, None, [], None)
-    # None means that the user never chose. Only an explicit False opts out.
-    if not is_active or preference is False:
-        return Permitted()
-    registry = catalogue(version)
-    granted_groups = frozenset(group for group in groups if group in registry.by_group)
-    return _views(registry)(granted_groups, user.pk if user.pk in registry.by_user else None)
+    return is_active, preference, groups, catalogue(version) if is_active else Catalogue()
 
 
 @lru_cache(maxsize=1)
-def _views(registry: Catalogue) -> Callable[[frozenset[int], int | None], Permitted]:
+def _views(registry: Catalogue) -> Callable[..., Permitted]:
     """Users with the same grants share one answer, which dies with this copy of the registry."""
 
+    @cache
+    def bound(tool: Tool, rules: tuple[Rule, ...]) -> Tool:
+        own = tuple(rule for rule in rules if rule.covers(tool=tool.name, source=tool.source.name))
+        return tool.under(own) if own else tool
+
     @lru_cache(maxsize=256)
-    def view(groups: frozenset[int], user: int | None) -> Permitted:
+    def view(
+        groups: frozenset[int],
+        user: int | None,
+        rules: tuple[Rule, ...],
+        assistant: Assistant | None,
+    ) -> Permitted:
         ids = set().union(*(registry.by_group[group] for group in groups))
         if user is not None:
             ids |= registry.by_user[user]
-        tools = {name: tool for name, tool in registry.tools.items() if tool.pk in ids}
-        return Permitted(tools, registry.version, tools_on=True)
+        tools = {
+            name: bound(tool, rules) if rules else tool
+            for name, tool in registry.tools.items()
+            if tool.pk in ids
+            and (assistant is None or assistant.covers(tool=name, source=tool.source.name))
+        }
+        return Permitted(tools, registry.version, tools_on=True, assistant=assistant)
 
     return view

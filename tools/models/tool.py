@@ -1,14 +1,18 @@
+import copy
 import hashlib
 import json
 from functools import cached_property
 from typing import Any
 
 from django.conf import settings
+from django.contrib.auth.models import Group
 from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
 from django.db import models
 from simple_history.models import HistoricalRecords
 
 from tools.db import ExactJSONField
+from tools.models.policy import Rule
+from tools.schemas import limits
 from tools.schemas.for_providers import Portable, make_portable
 from tools.schemas.spec import ToolSpec
 from tools.schemas.validation import Checker, validate_schema
@@ -103,6 +107,9 @@ class Tool(models.Model):
 
     history = HistoricalRecords(excluded_fields=["as_listed", "overrides"])
 
+    # Set only on the copy that the permission helper gives to a user who is under these rules.
+    rules: tuple[Rule, ...] = ()
+
     class Meta:
         ordering = ["name"]
         constraints = [
@@ -127,7 +134,22 @@ class Tool(models.Model):
 
     @cached_property
     def spec(self) -> ToolSpec:
-        return ToolSpec(self.name, self.description, self.portable.schema)
+        told = [
+            t for rule in self.rules for t in limits.describe(rule.arguments, self.input_schema)
+        ]
+        return ToolSpec(self.name, "\n".join([self.description, *told]), self.portable.schema)
+
+    def under(self, rules: tuple[Rule, ...]) -> "Tool":
+        """This tool as a user who is under these rules has it."""
+        bound = copy.copy(self)
+        bound.rules = rules
+        vars(bound).pop("spec", None)
+        return bound
+
+    @property
+    def approvers(self) -> set[Group]:
+        """The groups that a second approver must be in, by its rules. Usually none."""
+        return {rule.approvers for rule in self.rules if rule.approvers}
 
     @cached_property
     def checker(self) -> Checker:

@@ -1,14 +1,14 @@
-"""Each process's copy of the enabled tools and their grants, keyed by the registry's version."""
+"""Each process's copy of the tools, grants, rules and assistants, keyed by a version."""
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from uuid import UUID, uuid4
 
 from django.db.models.expressions import RawSQL
 
-from tools.models import RegistryVersion, Source, Tool
+from tools.models import Assistant, RegistryVersion, Rule, Source, Tool
 from tools.signals import tools_changed
 
 __all__ = ["Catalogue", "bump_version", "catalogue", "current_version", "tools_changed"]
@@ -23,6 +23,8 @@ class Catalogue:
     by_group: Mapping[int, set[int]] = field(default_factory=dict)  # Tool ids.
     by_user: Mapping[int, set[int]] = field(default_factory=dict)
     rows: Mapping[tuple[int, str], Tool] = field(default_factory=dict)  # By id and row version.
+    rules: Sequence[Rule] = ()
+    assistants: Sequence[Assistant] = ()  # The enabled ones.
 
 
 _latest = Catalogue()
@@ -68,6 +70,8 @@ def _load(version: UUID | None, *, known: Mapping[tuple[int, str], Tool]) -> Cat
         by_group=_grants(Tool.groups.through.objects.values_list("group_id", "tool_id")),
         by_user=_grants(Tool.users.through.objects.values_list("user_id", "tool_id")),
         rows=rows,
+        rules=list(Rule.objects.select_related("approvers").prefetch_related("groups")),
+        assistants=list(Assistant.objects.filter(enabled=True).prefetch_related("groups")),
     )
 
 

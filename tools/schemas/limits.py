@@ -1,0 +1,55 @@
+"""A rule's limits on arguments: a JSON Schema for each argument's name."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from jsonschema import Draft202012Validator
+
+from tools.schemas.validation import Checker, root_branches, validate_schema
+from tools.schemas.walk import map_subschemas
+from tools.text import compact
+
+Limits = Mapping[str, Any]
+
+# `format` is left out because nothing checks it.
+_KEYWORDS = {*Draft202012Validator.VALIDATORS, "then", "else", "description"} - {"format"}
+
+
+def validate_limits(limits: Any) -> None:
+    if not isinstance(limits, dict):
+        raise ValidationError("Give an object, with a JSON Schema for each argument.")
+    validate_schema({"properties": limits})
+    for name, schema in limits.items():
+        _refuse_unknown_keywords(schema, name)
+
+
+def _refuse_unknown_keywords(schema: Any, argument: str) -> Any:
+    """JSON Schema ignores a misspelled keyword, which here would let every value through."""
+    if isinstance(schema, dict):
+        if unknown := sorted(set(schema) - _KEYWORDS):
+            raise ValidationError(f"For {argument}, “{unknown[0]}” would check nothing.")
+        map_subschemas(schema, lambda inner, _: _refuse_unknown_keywords(inner, argument))
+    return schema
+
+
+def declared_arguments(schema: dict[str, Any]) -> set[str]:
+    return {name for branch in root_branches(schema) for name in branch.get("properties", ())}
+
+
+def problems_with(arguments: dict[str, Any], limits: Limits, schema: dict[str, Any]) -> list[str]:
+    """How the arguments break the limits. Leaving one out does too, as it would drop a filter."""
+    needed = declared_arguments(schema).intersection(limits)
+    missing = [f"{name!r} must be given." for name in sorted(needed) if arguments.get(name) is None]
+    checker = Checker({"properties": limits, "additionalProperties": True})
+    return missing or checker.problems(arguments)
+
+
+def describe(limits: Limits, schema: dict[str, Any]) -> list[str]:
+    """A sentence for the model about each limit that a tool with this schema is under."""
+    declared = declared_arguments(schema)
+    return [
+        f"Always give {name}. For this user it must fit {compact(limit)}."
+        for name, limit in limits.items()
+        if name in declared
+    ]
