@@ -13,6 +13,7 @@ from django.http import HttpRequest
 from django.views.decorators.debug import sensitive_variables
 
 from tools.credentials import shared
+from tools.credentials.recognition import split_keys
 from tools.credentials.vault import UnusableSecret, seal, unseal
 from tools.models import Credential, Source
 from tools.sources import settings_form_of, traits_of
@@ -47,8 +48,8 @@ class CredentialForm(forms.ModelForm[Credential]):
         required=False,
         max_length=100_000,
         widget=WriteOnlyTextarea({"rows": 3, "autocomplete": "off", "spellcheck": "false"}),
-        help_text="One NAME=value a line: further headers for a URL, or the environment of a "
-        "command. Those not named here are kept; NAME= removes one.",
+        help_text="One NAME=value a line: further headers for a URL, ?NAME=value for its query, or "
+        "the environment of a command. Those not named here are kept; NAME= removes one.",
     )
     typed = forms.CharField(
         label="Keep the secret and headers that I typed", required=False, widget=forms.HiddenInput
@@ -103,7 +104,8 @@ class CredentialForm(forms.ModelForm[Credential]):
         extras = {name: value for name, value in {**kept.extras, **data["extras"]}.items() if value}
         secrets = shared.Secrets(secret, extras)
         problems = dict(_problems(edited, secrets))
-        if lost := ", ".join(sorted(self._stored_names() - {*kept.extras, *data["extras"]})):
+        given = {*kept.extras, *data["extras"], *split_keys(source.url)[1]}
+        if lost := ", ".join(sorted(self._stored_names() - given)):
             problems["extras"] = f"The address has changed. Enter again, or remove: {lost}."
         if problems:
             raise ValidationError(problems)
@@ -141,12 +143,12 @@ def _problems(credential: Credential, secrets: shared.Secrets) -> Iterator[tuple
     if kind == Kind.USER_OAUTH and not traits_of(source).sign_in:
         yield "kind", "Only an MCP server offers this sign-in."
     if not name and (
-        kind in (Kind.HEADER, Kind.BASIC, Kind.CLIENT)
+        kind in (Kind.HEADER, Kind.QUERY, Kind.BASIC, Kind.CLIENT)
         or (kind == Kind.USER_TOKEN and not source.url)
         or (kind == Kind.USER_OAUTH and secrets.secret)
     ):
         yield "name", "This kind of credential needs a name."
-    if not secrets.secret and kind in (Kind.BEARER, Kind.HEADER, Kind.BASIC, Kind.CLIENT):
+    if not secrets.secret and kind not in (Kind.NONE, *Credential.PERSONAL):
         yield "secret", "Enter the secret. A stored one is not kept for a new address or kind."
     if secrets.secret and kind in (Kind.NONE, Kind.USER_TOKEN):
         yield "secret", "This kind of credential has no shared secret. Choose another kind."
@@ -157,8 +159,8 @@ def _problems(credential: Credential, secrets: shared.Secrets) -> Iterator[tuple
     if not re.fullmatch(r"[ !#-\[\]-~]*", credential.scopes):
         yield "scopes", "Scopes are plain words with spaces between them."
     pairs = [("extras", *pair) for pair in secrets.extras.items()]
-    if kind in (Kind.HEADER, Kind.USER_TOKEN) and name:
-        pairs.append(("name", name, ""))
+    if kind in Credential.NAMED and name:
+        pairs.append(("name", credential.carrier, ""))
     if kind in (Kind.BEARER, Kind.HEADER):
         pairs.append(("secret", "Authorization", secrets.secret))
     for field, key, value in pairs:

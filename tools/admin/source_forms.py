@@ -14,6 +14,8 @@ from django.http import HttpRequest
 from tools.admin.base import actor
 from tools.admin.credentials import CredentialForm
 from tools.admin.fields import JSONTextField, ProseField
+from tools.credentials.addresses import supplied_parameters
+from tools.credentials.recognition import split_keys
 from tools.errors import SourceError
 from tools.importing.endpoints import METHODS, add_endpoint
 from tools.importing.preview import Options, Plan, preview
@@ -50,7 +52,7 @@ class AddForm(forms.Form):
 
     def attach_credential(self, source: Source) -> Callable[[Source], None]:
         """Let the source use what was entered. Returns what stores that, once it is saved."""
-        form = self.credential = self._credential_form()
+        form = self.credential = self._credential_form(source)
         if not form.has_changed():
             return lambda saved: None
         if Credential.objects.filter(source__name=source.name).exists():
@@ -60,8 +62,17 @@ class AddForm(forms.Form):
             raise SourceError("Correct the credential below.")
         return lambda saved: form.instance.save()
 
-    def _credential_form(self) -> CredentialForm:
-        return CredentialForm(self.data or None, prefix="credential")
+    def _credential_form(self, source: Source | None = None) -> CredentialForm:
+        """Until the admin chooses a kind, the one that the source's document names is filled in."""
+        data = dict(self.data.items())
+        is_open = source and not (source.pk or split_keys(source.url)[1])
+        suggested = source.suggested_credential if source and is_open else {}
+        if data.get("credential-kind", "") in ("", Credential.Kind.NONE):
+            # Headers that were typed instead may be the credential, so they need no other.
+            if data.get("credential-extras") and not data.get("credential-secret"):
+                suggested = {}
+            data |= {f"credential-{name}": value for name, value in suggested.items()}
+        return CredentialForm(data or None, prefix="credential", initial=suggested)
 
 
 class ListingForm(AddForm):
@@ -151,13 +162,20 @@ class DocumentForm(OpenAPIFields, ListingForm):
             allow_commands=self.user.is_superuser,
             config=chosen_config(data),
         )
-        plans = preview(self._document(), options)
+        document = self._document()
+        plans = preview(document, options)
         for stored in Source.objects.filter(name__in=[plan.source.name for plan in plans]):
             if settings_form_of(stored).superusers_only and not self.user.is_superuser:
                 raise SourceError(f"{stored} is a command. Only a superuser may replace it.")
         first = plans[0]
         if traits_of(first.source).from_document:
-            return [replace(first, save_secrets=self.attach_credential(first.source))]
+            known = supplied_parameters(first.source)
+            save_secrets = self.attach_credential(first.source)
+            # What the typed credential puts in the query must not be an argument too.
+            if typed := {p for p in supplied_parameters(first.source) - known if p[0] == "query"}:
+                [again] = preview(document, options._replace(supplied=frozenset(typed)))
+                first = replace(first, listing=again.listing)
+            return [replace(first, save_secrets=save_secrets)]
         if self.credential.has_changed():
             raise SourceError("An mcpServers file brings its own credentials. Leave these empty.")
         return plans
@@ -199,9 +217,11 @@ class EndpointForm(AddForm):
 
     @transaction.atomic
     def save(self) -> Tool:
-        tool = add_endpoint(**self.cleaned_data, by=self.user)
-        self.attach_credential(tool.source)(tool.source)
-        return tool
+        return add_endpoint(
+            **self.cleaned_data,
+            by=self.user,
+            save_secrets=lambda source: self.attach_credential(source)(source),
+        )
 
 
 class Way(NamedTuple):

@@ -17,6 +17,7 @@ from django.views.decorators.http import require_POST
 from tools.admin.base import actor, badge, list_link, require
 from tools.admin.credentials import CredentialInline
 from tools.admin.source_adding import SourceAdding
+from tools.credentials.addresses import store_keys, take_keys
 from tools.db import storable
 from tools.errors import SourceError
 from tools.importing.sync import can_sync, sync_source
@@ -68,6 +69,19 @@ class SourceAdmin(SourceAdding):
 
     def get_inlines(self, request: HttpRequest, source: Any) -> Any:
         return [] if traits_of(source).installed else [CredentialInline]
+
+    def get_formset_kwargs(self, request: HttpRequest, obj: Any, inline: Any, prefix: str) -> Any:
+        kwargs = super().get_formset_kwargs(request, obj, inline, prefix)
+        return kwargs | {"initial": [obj.suggested_credential]}
+
+    def save_model(self, request: HttpRequest, source: Source, form: Any, change: bool) -> None:
+        form.query_keys = take_keys(source)
+        super().save_model(request, source, form, change)
+
+    def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
+        """The keys of the URL's query join the credential after its own form has been saved."""
+        super().save_related(request, form, formsets, change)
+        store_keys(form.instance, form.query_keys)
 
     def render_change_form(
         self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any

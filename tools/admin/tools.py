@@ -1,13 +1,10 @@
-"""One tool: its form, its history and "Try it"."""
+"""One tool: its page, its history and "Try it"."""
 
 from contextlib import suppress
-from copy import copy
 from typing import Any
 from uuid import UUID
 
-from django import forms
 from django.contrib import admin
-from django.core.exceptions import ValidationError
 from django.core.paginator import Paginator
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
@@ -18,42 +15,14 @@ from django.utils.html import format_html
 from tools.admin.arguments_form import ArgumentsForm
 from tools.admin.base import actor, indented, require
 from tools.admin.diffs import label_of, versions_with_diffs
-from tools.admin.fields import JSONTextField, ProseField
+from tools.admin.tool_forms import HandMadeToolForm, ToolForm
 from tools.admin.tool_list import ToolList
 from tools.calls import manual
 from tools.calls.dispatch import AlreadyDecided, InvalidEdit
+from tools.importing import endpoints
 from tools.models import Tool
 from tools.permissions import permitted_tools
 from tools.registry import editing
-
-
-class ToolForm(forms.ModelForm[Tool]):
-    version = forms.IntegerField(required=False, widget=forms.HiddenInput)
-
-    class Meta:
-        field_classes = {"description": ProseField, "input_schema": JSONTextField}
-        help_texts = {"input_schema": "A JSON Schema. Every call is checked against it."}
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self.initial["version"] = self.instance.history.values_list("pk", flat=True).first()
-
-    def clean_enabled(self) -> bool:
-        enabled: bool = self.cleaned_data["enabled"]
-        if enabled and self.instance.is_gone:
-            raise ValidationError("Its source no longer lists it. It is enabled when it returns.")
-        return enabled
-
-    def clean(self) -> None:
-        """A page left open must not quietly undo a revocation, or a sync that gated the tool."""
-        super().clean()
-        if self.cleaned_data.get("version") not in (None, self.initial["version"]):
-            self.data = copy(self.data)
-            self.data["version"] = self.initial["version"]  # type: ignore[index]
-            raise ValidationError(
-                "This tool has changed since you opened it, as its history shows. "
-                "Open it afresh to keep that change, or save again to overwrite it."
-            )
 
 
 class ToolAdmin(ToolList):
@@ -79,6 +48,17 @@ class ToolAdmin(ToolList):
             *super().get_urls(),
         ]
 
+    def get_form(
+        self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any
+    ) -> Any:
+        form = HandMadeToolForm if _may_move(request, obj) else ToolForm
+        return super().get_form(request, obj, change, **kwargs, form=form)
+
+    def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
+        first, *rest = super().get_fieldsets(request, obj)
+        endpoint = [("Endpoint", {"fields": ["method", "url"]})] if _may_move(request, obj) else []
+        return [first, *endpoint, *rest]
+
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False  # Tools come from sources.
 
@@ -92,9 +72,12 @@ class ToolAdmin(ToolList):
 
     def save_model(self, request: HttpRequest, tool: Tool, form: Any, change: bool) -> None:
         """Write only the edited fields, so that the others keep following the source."""
-        edited = set(form.changed_data) - {"groups", "users", "version"}
+        edited = set(form.changed_data) - {"groups", "users", "version", "method", "url"}
         if values := {field: getattr(tool, field) for field in edited}:
             editing.override(Tool.objects.filter(pk=tool.pk), by=actor(request), **values)
+        if {"method", "url"} & set(form.changed_data):
+            method, url = form.cleaned_data["method"], form.cleaned_data["url"]
+            endpoints.move_endpoint(tool, method=method, url=url, by=actor(request))
 
     def delete_model(self, request: HttpRequest, tool: Tool) -> None:
         editing.delete(Tool.objects.filter(pk=tool.pk))
@@ -150,3 +133,9 @@ class ToolAdmin(ToolList):
     def _try_page(self, request: HttpRequest, tool: Tool, **context: Any) -> HttpResponse:
         context["permitted"] = tool.name in permitted_tools(actor(request)).tools
         return self.page(request, "tools/tool/try", title=f"Try {tool}", original=tool, **context)
+
+
+def _may_move(request: HttpRequest, tool: Tool | None) -> bool:
+    """Choosing where calls go takes the same rights as adding the endpoint did."""
+    rights = ["tools.add_source", "tools.change_source", "tools.change_tool"]
+    return tool is not None and endpoints.is_hand_made(tool) and request.user.has_perms(rights)

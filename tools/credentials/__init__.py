@@ -9,8 +9,8 @@ from tools.credentials.auth import (
     basic,
     not_connected,
     secrets_among,
-    secrets_in,
 )
+from tools.credentials.recognition import split_keys
 from tools.credentials.shared import origin, read_secrets
 from tools.models import Credential, Source, User
 from tools.preloading import preload
@@ -23,18 +23,21 @@ Kind = Credential.Kind
 async def auth_for(source: Source, user: User | None) -> Auth:
     """What to send to the origin of `source.url`, and nowhere else. No user means a listing."""
     credential = await _credential_of(source)
+    in_url = tuple(split_keys(source.url)[1].values())  # Until a new source is saved.
     if credential is None:
-        return Auth(secrets=secrets_in(source.url))
+        return Auth(secrets=in_url)
     stored = read_secrets(credential)
     pairs = dict(stored.extras)
     token = await _token(credential, stored.secret, user)
     if token.value:
-        name, prefix = _carrier(credential)
+        name, prefix = credential.carrier, _prefix(credential)
         value = prefix + bare(token.value) if prefix else token.value
         pairs = {key: pairs[key] for key in pairs if key.lower() != name.lower()} | {name: value}
-    secrets = (stored.secret, bare(token.value), *secrets_among(pairs), *secrets_in(source.url))
+    secrets = (stored.secret, bare(token.value), *secrets_among(pairs), *in_url)
+    query = {name: value for name, value in pairs.items() if name.startswith("?")}
     return Auth(
-        headers=pairs if source.url else {},
+        headers={n: v for n, v in pairs.items() if n not in query} if source.url else {},
+        query=query,
         environment={} if source.url else pairs,
         secrets=tuple(filter(None, secrets)),
         identity=(credential.kind, credential.name, credential.scopes, credential.sealed),
@@ -51,11 +54,11 @@ async def _credential_of(source: Source) -> Credential | None:
     return await db.run(lambda: getattr(source, "credential", None))
 
 
-def _carrier(credential: Credential) -> tuple[str, str]:
-    """The header or variable that carries the token, and what goes before the token."""
-    if credential.kind in (Kind.HEADER, Kind.USER_TOKEN) and credential.name:
-        return credential.name, ""
-    return "Authorization", "Basic " if credential.kind == Kind.BASIC else "Bearer "
+def _prefix(credential: Credential) -> str:
+    """What goes before the token."""
+    if credential.kind in Credential.NAMED and credential.name:
+        return ""
+    return "Basic " if credential.kind == Kind.BASIC else "Bearer "
 
 
 async def _token(credential: Credential, secret: str, user: User | None) -> AccessToken:

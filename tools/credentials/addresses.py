@@ -1,9 +1,66 @@
-"""Keys that travel in an address's query."""
+"""Keys that travel in an address's query. They are stored encrypted, and added when it is used.
 
+Among a credential's extras, the key of `?api_key=…` has the name `?api_key`.
+"""
+
+from collections.abc import Mapping
+from contextlib import suppress
 from urllib.parse import parse_qsl, urlsplit
 
-from tools.credentials.shared import usable_secrets
+from tools.credentials.recognition import split_keys
+from tools.credentials.shared import Secrets, origin, set_secrets, usable_secrets
+from tools.credentials.vault import UnusableSecret, seal, unseal
 from tools.models import Credential, Source
+
+Kind = Credential.Kind
+
+
+def take_keys(source: Source) -> dict[str, str]:
+    """Take the keys out of a source's addresses, before it is saved.
+
+    The document's are sealed on the source. Those of its calls are returned, for `store_keys`.
+    """
+    source.document_url, keys = split_keys(source.document_url)
+    stored = document_keys(source, source.document_url)
+    if keys and keys != stored:
+        source.sealed_document_keys = seal(keys, audience=origin(source.document_url))
+    elif not source.document_url:
+        source.sealed_document_keys = ""
+    declared = source.suggested_credential
+    names = [declared["name"]] if declared.get("kind") == Kind.QUERY else []
+    source.url, keys = split_keys(source.url, declared=names)
+    return keys
+
+
+def store_keys(source: Source, keys: Mapping[str, str]) -> None:
+    """Add keys to a saved source's credential, in place of any under the same names."""
+    if not keys:
+        return
+    credential = Credential.objects.filter(source=source).first() or Credential()
+    credential.source = source
+    stored, extras = usable_secrets(credential), dict(keys)
+    is_its_secret = credential.kind == Kind.QUERY and credential.carrier in keys
+    secret = extras.pop(credential.carrier) if is_its_secret else stored.secret
+    if (wanted := Secrets(secret, {**stored.extras, **extras})) != stored:
+        set_secrets(credential, wanted)
+        credential.save()
+
+
+def stored_keys(source: Source) -> dict[str, str]:
+    """The query keys that the source's credential sends for everyone."""
+    if (credential := getattr(source, "credential", None)) is None:
+        return {}
+    secrets = usable_secrets(credential)
+    own = {credential.carrier: secrets.secret} if credential.kind == Kind.QUERY else {}
+    return {name: key for name, key in secrets.extras.items() if name.startswith("?")} | own
+
+
+def document_keys(source: Source, url: str) -> dict[str, str]:
+    """The keys of the document's address, if they were entered for the host of `url`."""
+    with suppress(UnusableSecret):
+        if source.sealed_document_keys:
+            return dict(unseal(source.sealed_document_keys, audience=origin(url)))
+    return {}
 
 
 def supplied_parameters(source: Source) -> set[tuple[str, str]]:
@@ -12,6 +69,5 @@ def supplied_parameters(source: Source) -> set[tuple[str, str]]:
     names = [*source.config.get("headers", {}), *(f"?{name}" for name in query)]
     if credential := getattr(source, "credential", None):
         names += usable_secrets(credential).extras
-        if credential.kind in (Credential.Kind.HEADER, Credential.Kind.USER_TOKEN):
-            names.append(credential.name)
+        names += [credential.carrier] if credential.kind != Kind.NONE else []
     return {("query", n[1:]) if n.startswith("?") else ("header", n) for n in names}

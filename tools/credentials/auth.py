@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
-from urllib.parse import parse_qsl, quote, quote_plus, urlsplit
+from urllib.parse import quote, quote_plus
 
 from django.conf import settings
 
@@ -32,6 +32,7 @@ class AccessToken:
 @dataclass(frozen=True, repr=False)
 class Auth:
     headers: Mapping[str, str] = field(default_factory=dict)
+    query: Mapping[str, str] = field(default_factory=dict)  # As `with_keys` takes them.
     environment: Mapping[str, str] = field(default_factory=dict)  # For a command on the host.
     secrets: tuple[str, ...] = ()
     identity: object = None  # Changes when an admin edits the credential.
@@ -99,13 +100,8 @@ def bare(token: str) -> str:
 
 def secrets_among(pairs: Mapping[str, str]) -> Iterator[str]:
     for name, value in pairs.items():
-        if is_secret(name, value):
+        if name.startswith("?") or is_secret(name, value):
             yield from (value, bare(value), *PASSWORD_IN_URL.findall(value))
-
-
-def secrets_in(url: str) -> tuple[str, ...]:
-    """Some services take their key only in the query, and repeat it in their links."""
-    return tuple(secrets_among(dict(parse_qsl(urlsplit(url).query))))
 
 
 def _pattern(secret: str) -> str:

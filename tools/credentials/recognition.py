@@ -6,6 +6,8 @@ here: it is always hidden.
 """
 
 import re
+from collections.abc import Collection, Mapping
+from urllib.parse import parse_qsl, quote, unquote_plus, urlencode, urlsplit
 
 PASSWORD_IN_URL = re.compile(r"://[^/\s:]*:([^/\s]+)@")
 
@@ -42,3 +44,27 @@ def is_secret(name: str, value: str) -> bool:
     if value.isdigit():  # API_KEY=123456 is a secret, and SESSION_MINUTES=1440 is not.
         return bool(re.search(rf"\b{_SECRET_WORD}$", words))
     return bool(names_a_secret)
+
+
+def split_keys(url: str, *, declared: Collection[str] = ()) -> tuple[str, dict[str, str]]:
+    """The address without the keys in its query, and those keys as `{"?name": value}`."""
+    parts = urlsplit(url)
+    kept, keys = [], {}
+    for pair in parts.query.split("&"):
+        name, _, value = map(unquote_plus, pair.partition("="))
+        if value and (name in declared or is_secret(name, value)) and f"?{name}" not in keys:
+            keys[f"?{name}"] = value
+        else:
+            kept.append(pair)
+    return parts._replace(query="&".join(kept)).geturl() if keys else url, keys
+
+
+def with_keys(url: str, keys: Mapping[str, str]) -> str:
+    """The reverse of `split_keys`. A name that the address already has is left as it is."""
+    if not keys:
+        return url
+    parts = urlsplit(url)
+    present = dict(parse_qsl(parts.query, keep_blank_values=True))
+    added = {name[1:]: key for name, key in keys.items() if name[1:] not in present}
+    query = "&".join(filter(None, [parts.query, urlencode(added, quote_via=quote)]))
+    return parts._replace(query=query).geturl()

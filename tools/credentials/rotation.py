@@ -1,11 +1,12 @@
 """Moving every stored secret to the newest key."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from cryptography.fernet import InvalidToken
+from django.db.models import Manager
 
 from tools.credentials.vault import adopt_newest_key, reseal
-from tools.models import Credential, KeyFingerprint, PersonalSecret
+from tools.models import Credential, KeyFingerprint, PersonalSecret, Source
 
 
 class Rotated(NamedTuple):
@@ -27,11 +28,16 @@ def reseal_all() -> Rotated:
     """Safe while serving, and to repeat. A secret that no key opens is left as it is."""
     adopt_newest_key()
     moved = unreadable = 0
-    for rows in (Credential.objects.exclude(sealed=""), PersonalSecret.objects.all()):
-        for pk, sealed in rows.values_list("pk", "sealed").iterator():
+    columns: list[tuple[Manager[Any], str]] = [
+        (Credential.objects, "sealed"),
+        (PersonalSecret.objects, "sealed"),
+        (Source.objects, "sealed_document_keys"),
+    ]
+    for rows, column in columns:
+        for pk, sealed in rows.exclude(**{column: ""}).values_list("pk", column).iterator():
             try:
                 # A row that a worker has written meanwhile has the newest key already.
-                moved += rows.filter(pk=pk, sealed=sealed).update(sealed=reseal(sealed))
+                moved += rows.filter(pk=pk, **{column: sealed}).update(**{column: reseal(sealed)})
             except InvalidToken:
                 unreadable += 1
     return Rotated(moved, unreadable)

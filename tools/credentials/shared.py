@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from django.core.exceptions import ValidationError
 
+from tools.credentials.recognition import split_keys
 from tools.credentials.vault import UnusableSecret, seal, unseal
 from tools.errors import SourceError
 from tools.models import Credential, Source
@@ -18,7 +19,7 @@ _VARIABLE_NAME = re.compile(r"[^\s=\0]+")
 @dataclass(frozen=True, repr=False)
 class Secrets:
     secret: str = ""  # The token, header value, password or client secret.
-    extras: Mapping[str, str] = field(default_factory=dict)  # Headers, or a command's environment.
+    extras: Mapping[str, str] = field(default_factory=dict)  # Headers and ?keys, or variables.
 
 
 def origin(url: str) -> str:
@@ -59,7 +60,7 @@ def check_move(source: Source, url: str, *, given: Iterable[str] = ()) -> None:
     if credential is None or origin(url) == origin(source.url):
         return
     stored = usable_secrets(credential)
-    if stored.secret or stored.extras.keys() - set(given):
+    if stored.secret or stored.extras.keys() - {*given, *split_keys(url)[1]}:
         raise SourceError(
             f"The credential of {source} was entered for another address, and is sent nowhere "
             "else. Change the URL on the source's page in the admin, and enter it again there."
@@ -76,6 +77,7 @@ def attach_extras(source: Source, extras: Mapping[str, str]) -> Credential:
 
 def validate_pair(name: str, value: str, *, as_header: bool) -> None:
     """Refuse what can't be sent. The message quotes neither, since either may be a secret."""
+    as_header = as_header and not re.fullmatch(r"\?.+", name)  # A query can carry any text.
     if as_header and not _HEADER_NAME.fullmatch(name):
         raise ValidationError("A header's name has only letters, digits and dashes.")
     if as_header and not (value.isascii() and value.isprintable()):

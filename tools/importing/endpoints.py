@@ -1,6 +1,6 @@
-"""One HTTP endpoint as a tool, from the values of a form."""
+"""One HTTP endpoint as a hand-made tool: adding it, and changing its URL or method."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
@@ -9,13 +9,15 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 
 from tools.credentials import origin
+from tools.credentials.addresses import store_keys, stored_keys
+from tools.credentials.recognition import split_keys
 from tools.models import Source, Tool, User
 from tools.models.source import validate_url
+from tools.registry import editing
 from tools.schemas.addresses import takes_address
 from tools.schemas.names import free_name, portable_name
 from tools.schemas.validation import validate_schema
 from tools.schemas.walk import Schema
-from tools.sources import traits_of
 from tools.sources.http.request import JSON, PLACEHOLDER
 
 METHODS = ("GET", "HEAD", "DELETE", "POST", "PUT", "PATCH")
@@ -32,8 +34,8 @@ def add_endpoint(
     input_schema: Any,
     read_only: bool = False,
     groups: Iterable[Group] = (),
-    source: Source | None = None,
     by: User | None = None,
+    save_secrets: Callable[[Source], None] | None = None,
 ) -> Tool:
     """`{id}` in the path is filled from that argument. The others go in the body or the query."""
     for field, value, validate in (
@@ -44,8 +46,11 @@ def add_endpoint(
             validate(value)
         except ValidationError as error:
             raise ValidationError({field: error}) from None
-    source = source or _source_for(url)
-    binding = _binding(method, url, source=source, schema=input_schema)
+    binding = binding_for(method, url, schema=input_schema)
+    source = _source_for(url)
+    if save_secrets:
+        save_secrets(source)
+    store_keys(source, split_keys(url)[1])
     tool = Tool(source=source, name=name, description=description, read_only=read_only)
     tool.input_schema, tool.binding = input_schema, binding
     tool.sends_outside = takes_address(input_schema)
@@ -58,30 +63,67 @@ def add_endpoint(
     return tool
 
 
-def _binding(method: str, url: str, *, source: Source, schema: Schema) -> dict[str, Any]:
-    parts, base = urlsplit(url), urlsplit(source.url).path.rstrip("/")
+def is_hand_made(tool: Tool) -> bool:
+    return tool.source.kind == "http" and not tool.as_listed and "method" in tool.binding
+
+
+def url_of(tool: Tool) -> str:
+    """A hand-made tool's address, as the form takes it."""
+    return f"{tool.source.url.partition('?')[0].rstrip('/')}{tool.binding['path']}"
+
+
+@transaction.atomic
+def move_endpoint(tool: Tool, *, method: str, url: str, by: User | None) -> None:
+    """Give a hand-made tool another method or URL. On another host it joins that host's source."""
+    base = urlsplit(tool.source.url).path.rstrip("/")
+    stays = _can_share(tool.source, url) and f"{urlsplit(url).path}/".startswith(f"{base}/")
+    source = tool.source if stays else _source_for(url)
+    binding = binding_for(method, url, schema=tool.input_schema)
+    binding["path"] = binding["path"].removeprefix(base if stays else "")
+    store_keys(source, split_keys(url)[1])
+    taken = set(source.tools.exclude(pk=tool.pk).values_list("name_at_source", flat=True))
+    name = free_name(tool.name_at_source, taken=taken, salt=tool.name)
+    this = Tool.objects.filter(pk=tool.pk)
+    editing.override(this, by=by, binding=binding, source=source, name_at_source=name)
+
+
+def binding_for(method: str, url: str, *, schema: Schema) -> dict[str, Any]:
+    """How to call the URL from its bare host, without the keys in its query."""
     if method not in METHODS:
         raise ValidationError({"method": f"Use one of {', '.join(METHODS)}."})
-    if not traits_of(source).from_document:
-        raise ValidationError({"source": f"{source.name} doesn't make HTTP calls."})
-    if origin(url) != origin(source.url) or not f"{parts.path}/".startswith(f"{base}/"):
-        raise ValidationError({"url": f"It must be under the source's URL, {source.url}"})
-    if PLACEHOLDER.search(parts.query):
+    if PLACEHOLDER.search(urlsplit(url).query):
         raise ValidationError({"url": "Only the path takes {names}. Leave them out of the query."})
-    for name in PLACEHOLDER.findall(parts.path):
-        if name not in schema.get("required", []):
-            raise ValidationError({"url": f"{{{name}}} must be a required argument in the schema."})
-    for name in parse_qs(parts.query):
+    for name in parse_qs(urlsplit(url).query):
         if method not in WITH_BODY and name in schema.get("properties", {}):
             raise ValidationError({"url": f"{name} is an argument, so leave it out of the query."})
-    path = parts.path.removeprefix(base) + (f"?{parts.query}" if parts.query else "")
-    return {"method": method, "path": path} | ({"body": JSON} if method in WITH_BODY else {})
+    parts = urlsplit(split_keys(url)[0])
+    path = parts.path + (f"?{parts.query}" if parts.query else "")
+    binding = {"method": method, "path": path} | ({"body": JSON} if method in WITH_BODY else {})
+    check_path_arguments(binding, schema, field="url")
+    return binding
+
+
+def check_path_arguments(binding: dict[str, Any], schema: Schema, *, field: str) -> None:
+    """Refuse a schema under which a call could lack a part of its path."""
+    for name in PLACEHOLDER.findall(binding.get("path", "")):
+        if name not in schema.get("required", []):
+            why = f"{{{name}}} is in the URL, so it must be a required argument in the schema."
+            raise ValidationError({field: why})
 
 
 def _source_for(url: str) -> Source:
-    """Hand-made endpoints on one host share a source, and so its credential."""
+    """Hand-made endpoints on one host share a source, whatever its name, and so its credential."""
     host = origin(url)
-    name = portable_name(urlsplit(url).netloc.lower())
-    others = Source.objects.exclude(kind="http", url=host).values_list("name", flat=True)
-    name = free_name(name, taken=set(others), salt=host)
-    return Source.objects.get_or_create(name=name, kind="http", url=host)[0]
+    for source in Source.objects.filter(kind="http", url=host, document_url="").order_by("pk"):
+        if _can_share(source, url) and not any(source.tools.values_list("as_listed", flat=True)):
+            return source
+    taken = set(Source.objects.values_list("name", flat=True))
+    name = free_name(portable_name(urlsplit(url).netloc.lower()), taken=taken, salt=host)
+    return Source.objects.create(name=name, kind="http", url=host)
+
+
+def _can_share(source: Source, url: str) -> bool:
+    """Endpoints on one host that need different values of one key can't share a credential."""
+    stored, keys = stored_keys(source), split_keys(url)[1]
+    is_same_host = origin(source.url) == origin(url)
+    return is_same_host and all(stored.get(name, key) == key for name, key in keys.items())

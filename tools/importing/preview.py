@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 from urllib.parse import urljoin, urlsplit
@@ -33,6 +33,9 @@ class Options(NamedTuple):
     warm: bool = False
     allow_commands: bool = False  # A stdio server is a command on this host.
     config: Mapping[str, list[str]] = {}  # For OpenAPI: the filter, and the opened headers.
+    supplied: frozenset[tuple[str, str]] = (
+        frozenset()
+    )  # Parameters of a credential yet to be saved.
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,6 @@ class Plan:
     groups: Sequence[str] = ()
     ungate: bool = False
     save_secrets: Callable[[Source], None] | None = None
-    suggested_credential: dict[str, str] = field(default_factory=dict)
 
     @cached_property
     def report(self) -> Report:
@@ -77,16 +79,18 @@ def _openapi_plan(document: Document, options: Options) -> Plan:
     earlier_url = intended.url
     intended.url = options.base_url or intended.url
     intended.config = intended.config | dict(options.config)
-    listing, server, credential = openapi.read(document, intended, supplied_parameters(intended))
-    if options.base_url != earlier_url and (url := _under_base_path(options.base_url, server)):
+    supplied = supplied_parameters(intended) | options.supplied
+    listing, server, credential = openapi.read(document, intended, supplied)
+    is_new = options.base_url.partition("?")[0] != earlier_url.partition("?")[0]
+    if is_new and (url := _under_base_path(options.base_url, server)):
         note = "The document's base path is added to the base URL. The source's page can remove it."
         listing = listing._replace(notes=(note, *listing.notes))
         options = options._replace(base_url=url)
     found = Source(name=options.name, kind="openapi", document_url=document.url)
     found.url = _whole_address(server, document)
     plan = _plan(found, listing, options)
-    plan.source.config = intended.config
-    return replace(plan, suggested_credential=credential)
+    plan.source.config, plan.source.suggested_credential = intended.config, credential
+    return plan
 
 
 def _under_base_path(base_url: str, server: str) -> str:

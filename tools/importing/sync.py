@@ -7,10 +7,10 @@ from typing import Any
 from django.conf import settings
 from django.contrib.auth.models import Group
 from django.db import connection, transaction
-from django.forms.models import model_to_dict
 from django.utils import timezone
 from simple_history.utils import bulk_create_with_history
 
+from tools.credentials.addresses import store_keys, take_keys
 from tools.db import storable
 from tools.errors import SourceError
 from tools.importing.changes import Report, compare
@@ -30,10 +30,13 @@ def apply(plan: Plan, *, by: User | None = None, flag_unstated_reads: bool = Fal
     stored = Source.objects.filter(name=source.name).first()
     if (stored and stored.pk) != source.pk:
         raise SourceError(f"The source {source.name} was added or deleted meanwhile. Try again.")
-    if stored is None or model_to_dict(stored) != model_to_dict(source):
+    keys = take_keys(source)
+    columns = [field.attname for field in Source._meta.concrete_fields]
+    if stored is None or any(getattr(stored, name) != getattr(source, name) for name in columns):
         source.save()
     if plan.save_secrets:
         plan.save_secrets(source)
+    store_keys(source, keys)
     notes = [note for name in plan.groups for note in _grant_source(source, name)]
     report = compare(source, plan.listing, ungate=plan.ungate)
     report.notes.extend(notes)

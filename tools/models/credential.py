@@ -9,20 +9,22 @@ class Credential(models.Model):
         NONE = "none"
         BEARER = "bearer", "Bearer token"
         HEADER = "header"
+        QUERY = "query", "Key in the query"
         BASIC = "basic", "User name and password"
         CLIENT = "client", "OAuth client credentials"
         USER_TOKEN = "user_token", "Each user pastes a token"
         USER_OAUTH = "user_oauth", "Each user signs in (MCP OAuth)"
 
     PERSONAL = (Kind.USER_TOKEN, Kind.USER_OAUTH)
+    NAMED = (Kind.HEADER, Kind.QUERY, Kind.USER_TOKEN)  # `name` says where their token goes.
 
     source = models.OneToOneField("Source", models.CASCADE, related_name="credential")
     kind = models.CharField(max_length=10, choices=Kind, default=Kind.NONE)
     name = models.CharField(
         max_length=500,
         blank=True,
-        help_text="The header's name, the user name or the OAuth client id. For pasted tokens: "
-        "the header or environment variable that carries them, if they are not bearer tokens.",
+        help_text="The name of the header or query key, the user name or the OAuth client id. For "
+        "pasted tokens that are not bearer tokens: a header, a variable, or ?NAME for the query.",
     )
     oauth_url = models.CharField(
         "OAuth URL",
@@ -43,6 +45,13 @@ class Credential(models.Model):
 
     def __str__(self) -> str:
         return self.get_kind_display()
+
+    @property
+    def carrier(self) -> str:
+        """The header, the variable or the `?name` in the query that carries the token."""
+        if self.kind == self.Kind.QUERY:
+            return f"?{self.name}"
+        return self.name if self.kind in self.NAMED and self.name else "Authorization"
 
     @property
     def identity(self) -> list[object]:

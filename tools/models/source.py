@@ -39,6 +39,9 @@ class Source(models.Model):
         validators=[validate_url],
         help_text="The OpenAPI document or tool list that each sync reads.",
     )
+    sealed_document_keys = models.TextField(blank=True, editable=False)
+    # The credential form's values, but for the secret, from the document's security schemes.
+    suggested_credential = models.JSONField(default=dict, blank=True, editable=False)
     config = models.JSONField(default=dict, blank=True)
     trust_hints = models.BooleanField(
         default=False,

@@ -91,6 +91,8 @@ class Command(BaseCommand):
             write(f"Skipped {name}: {why}")
         for note in report.notes:
             write(note)
+        if source.suggested_credential and not hasattr(source, "credential"):
+            write("The document asks for a credential. Enter it on the source's page in the admin.")
         enabled = [change.tool for change in report.changes if change.tool.enabled]
         gated = sum(not tool.read_only for tool in enabled)
         where = f" Calls go to {source.url.partition('?')[0]}" if source.url else ""

@@ -113,7 +113,9 @@ def test_a_source_can_close_the_gate_but_never_open_it(server):
 def test_a_vanished_tool_is_disabled_and_returns_unless_an_admin_disabled_it(server):
     choose("write", enabled=False)
     by_hand = {"description": "", "method": "GET", "input_schema": {"type": "object"}}
-    add_endpoint(name="mine", url=f"{server.url}/mine", source=Source.objects.get(), **by_hand)
+    add_endpoint(name="mine", url=f"{server.url}/mine", **by_hand)
+    Tool.objects.filter(name="mine").update(source=Source.objects.earliest("pk"))
+    Source.objects.latest("pk").delete()
 
     assert synced(server).summary == "2 vanished"
     assert [tool.name for tool in Tool.objects.filter(enabled=True)] == ["mine"]

@@ -6,8 +6,11 @@ from collections.abc import Mapping
 
 import aiohttp
 from django.conf import settings
+from yarl import URL
 
 from tools.credentials import Auth, auth_for, origin
+from tools.credentials.addresses import document_keys
+from tools.credentials.recognition import with_keys
 from tools.errors import SourceError, Unanswered
 from tools.models import Source, Tool, User
 from tools.proxies import proxy_for
@@ -15,6 +18,7 @@ from tools.sources import Output
 from tools.sources.http.answers import NO_ANSWER, as_output, shown
 from tools.sources.http.references import Unavailable
 from tools.sources.http.request import Request
+from tools.sources.http.styles import Unsendable
 
 CONNECT_SECONDS = 10
 GATEWAY_PAGE_CHARACTERS = 500
@@ -50,10 +54,12 @@ async def _exchange(
     request: Request, tool: Tool, auth: Auth
 ) -> tuple[aiohttp.ClientResponse, bytes]:
     request.headers.update(auth.headers)
+    if taken := [key for key in auth.query if key[1:] in request.url.query]:
+        raise Unsendable(f"the source's credential gives {taken[0][1:]}, so no argument can.")
     try:
         async with _session(reuse=tool.read_only).request(
             request.method,
-            request.url,
+            URL(with_keys(str(request.url), auth.query), encoded=True),
             headers=request.headers,
             data=request.body,
             proxy=proxy_for(tool.source.url),
@@ -75,10 +81,12 @@ async def download(url: str, *, source: Source | None) -> bytes:
     headers: Mapping[str, str] = {}
     seconds = settings.TOOLCRIB_LISTING_SECONDS
     try:
+        keys = document_keys(source, url) if source else {}
         if source and origin(source.url) == origin(url):
-            headers = (await auth_for(source, None)).headers
+            auth = await auth_for(source, None)
+            headers, keys = auth.headers, {**auth.query, **keys}
         get = _session(reuse=False).get(
-            url, headers=headers, proxy=proxy_for(url), allow_redirects=not headers
+            with_keys(url, keys), headers=headers, proxy=proxy_for(url), allow_redirects=not headers
         )
         async with asyncio.timeout(seconds), get as response:
             if response.status != 200:

@@ -11,6 +11,7 @@ from django.core.exceptions import ValidationError
 from django.utils.text import slugify
 
 from tools import db
+from tools.credentials.recognition import split_keys
 from tools.credentials.shared import attach_extras, check_move, validate_pair
 from tools.errors import SourceError
 from tools.models import Source
@@ -151,7 +152,8 @@ def _server(name: str, entry: _Entry) -> tuple[Source, dict[str, str]]:
     if entry.url:
         validate_url(entry.url)
         headers = {key: value.strip() for key, value in extras.items()}
-        return Source(name=name, kind="mcp", url=entry.url), headers
+        url, keys = split_keys(entry.url)
+        return Source(name=name, kind="mcp", url=url), headers | keys
     config = {"command": entry.command, "args": entry.args}
     if entry.cwd:
         config["cwd"] = entry.cwd

@@ -14,6 +14,7 @@ from mcp import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
 from tools.credentials import Auth
+from tools.credentials.recognition import with_keys
 from tools.models import Source
 from tools.proxies import direct_mounts
 
@@ -100,7 +101,7 @@ class Http:
     last_words = ""
 
     def __init__(self, source: Source, auth: Auth) -> None:
-        self.auth, self._url = auth, source.url
+        self.auth, self._url = auth, with_keys(source.url, auth.query)
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Any]:

@@ -35,9 +35,9 @@ def suggested_credential(
         for name in requirement
     )
     # A token that an admin can paste beats a password, or one that only a browser can get.
-    order = [Kind.BEARER, Kind.HEADER, "query", Kind.CLIENT, Kind.BASIC]
+    order = [Kind.BEARER, Kind.HEADER, Kind.QUERY, Kind.CLIENT, Kind.BASIC]
     options = [
-        (-uses[name], order.index(values["kind"]), position, values)
+        (-uses[name], order.index(Kind(values["kind"])), position, values)
         for position, (name, scheme) in enumerate(schemes.items())
         if (values := _form_values(scheme, url))
     ]
@@ -46,7 +46,7 @@ def suggested_credential(
 
 def _form_values(scheme: dict[str, Any], url: str) -> dict[str, str] | None:
     kind, flows = scheme.get("type"), scheme.get("flows") or {}
-    if kind == "apiKey" and scheme["in"] in (Kind.HEADER, "query"):
+    if kind == "apiKey" and scheme["in"] in (Kind.HEADER, Kind.QUERY):
         return {"kind": scheme["in"], "name": str(scheme["name"])}
     if kind == "basic" or (kind == "http" and scheme["scheme"].lower() == "basic"):
         return {"kind": Kind.BASIC.value}
