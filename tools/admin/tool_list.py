@@ -116,9 +116,7 @@ class ToolList(BaseAdmin[Tool]):
         """After a revocation from a user, say which of their groups still give them the tools."""
         if isinstance(holder, User) and (groups := holder.groups.filter(tools__in=tools)):
             names = ", ".join(sorted({group.name for group in groups}))
-            why = (
-                f"{holder} still has access through {names}. Revoke there, or remove them from it."
-            )
+            why = f"The user {holder} still has access through {names}. Revoke it there."
             self.message_user(request, why, messages.WARNING)
 
     def report(self, request: HttpRequest, changed: int) -> None:

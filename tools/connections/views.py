@@ -5,7 +5,7 @@ from asgiref.sync import async_to_sync
 from django import forms
 from django.contrib import messages
 from django.contrib.auth.decorators import login_required
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.cache import never_cache
@@ -13,7 +13,7 @@ from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_GET, require_POST
 
 from tools.connections import accounts
-from tools.credentials.personal import save_token
+from tools.credentials.personal import client_document_url, save_token
 from tools.errors import SourceError
 from tools.models import Credential, User
 
@@ -87,6 +87,22 @@ def disconnect(request: HttpRequest, source_id: int) -> HttpResponse:
     rest = "" if revoked else " Your token is deleted here; you can also revoke it at the service."
     messages.success(request, f"{credential.source} is disconnected.{rest}")
     return redirect("connections")
+
+
+@require_GET
+def client_document(request: HttpRequest, source_id: int) -> HttpResponse:
+    """Describe Toolcrib to an authorization server. It is public, so it looks nothing up."""
+    if not (url := client_document_url(source_id)):
+        raise Http404
+    about = {
+        "client_id": url,
+        "client_name": "Toolcrib",
+        "redirect_uris": [f"{url.removesuffix('client.json')}callback/cimd/"],
+        "grant_types": ["authorization_code", "refresh_token"],
+        "response_types": ["code"],
+        "token_endpoint_auth_method": "none",
+    }
+    return JsonResponse(about)
 
 
 def _start_sign_in(request: HttpRequest, credential: Credential) -> HttpResponse:

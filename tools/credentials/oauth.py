@@ -1,16 +1,17 @@
-"""MCP's OAuth sign-in. The SDK speaks the protocol; its state lives in the user's stored."""
+"""MCP's OAuth sign-in. The SDK speaks the protocol; its state lives in the user's secrets."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from uuid import uuid4
 
 import httpx2
+from django.conf import settings
 from mcp.client import oauth
 
 from tools import db
 from tools.credentials.auth import AccessToken
-from tools.credentials.personal import PersonalSecrets
+from tools.credentials.personal import PersonalSecrets, client_document_url
 from tools.credentials.shared import read_secrets
 from tools.errors import SourceError
 from tools.models import Credential, User
@@ -27,15 +28,15 @@ class _Store:
     """The SDK locks a refresh through compare-and-set, so that only one worker makes it."""
 
     def __init__(self, stored: PersonalSecrets) -> None:
-        self._locker = stored
+        self._stored = stored
 
     async def get(self, key: oauth.StoreKey, /) -> str | None:
-        return await db.run(self._locker.get, str(key))
+        return await db.run(self._stored.get, str(key))
 
     async def compare_and_set(
         self, key: oauth.StoreKey, expected: str | None, value: str | None, ttl: int | None, /
     ) -> bool:
-        return await db.run(self._locker.swap, str(key), expected, value, ttl)
+        return await db.run(self._stored.swap, str(key), expected, value, ttl)
 
 
 async def access_token(credential: Credential, user: User) -> AccessToken | None:
@@ -62,6 +63,11 @@ async def is_signed_in(credential: Credential, user: User) -> bool:
 async def start(credential: Credential, user: User, *, callback: str, browser: str) -> str:
     """Where to send the user. `callback` holds "{issuer_hash}"; only `browser` may return."""
     with _explained():
+        if not settings.TOOLCRIB_MCP_CLIENT_DOCUMENT:
+            # The service has to fetch our document, which it can't from a private network.
+            with suppress(oauth.PreRegistrationRequiredError):
+                account = _account(credential, user, callback, document=False)
+                return (await account.start_authorization(session_id=browser)).url
         account = _account(credential, user, callback)
         return (await account.start_authorization(session_id=browser)).url
 
@@ -79,11 +85,16 @@ async def revoke(credential: Credential, user: User) -> bool:
         return await _account(credential, user).delete_tokens()
 
 
-def _account(credential: Credential, user: User, callback: str | None = None) -> oauth.UserAuth:
-    return _app(credential, user, callback).auth(credential.source.url, user_id=str(user.pk))
+def _account(
+    credential: Credential, user: User, callback: str | None = None, *, document: bool = True
+) -> oauth.UserAuth:
+    app = _app(credential, user, callback, document=document)
+    return app.auth(credential.source.url, user_id=str(user.pk))
 
 
-def _app(credential: Credential, user: User, callback: str | None = None) -> oauth.OAuthApp:
+def _app(
+    credential: Credential, user: User, callback: str | None = None, *, document: bool = True
+) -> oauth.OAuthApp:
     client = None
     if credential.name:
         client = oauth.RegisteredClient(
@@ -97,6 +108,7 @@ def _app(credential: Credential, user: User, callback: str | None = None) -> oau
         "Toolcrib",
         store=_Store(PersonalSecrets(credential, user)),
         redirect_uri=callback,
+        client_metadata_url=client_document_url(credential.source_id) if document else None,
         server_settings={credential.source.url: server},
         http_client_factory=lambda: httpx2.AsyncClient(verify=_tls, mounts=direct_mounts()),
     )

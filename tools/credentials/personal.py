@@ -3,6 +3,7 @@
 import logging
 from datetime import timedelta
 
+from django.conf import settings
 from django.db import IntegrityError, transaction
 from django.db.models import QuerySet
 from django.urls import reverse
@@ -62,6 +63,12 @@ class PersonalSecrets:
 
 def connect_url(source: Source) -> str:
     return f"{reverse('connections')}#{source.name}"
+
+
+def client_document_url(source_id: int) -> str | None:
+    """The address of our client-id metadata document, which OAuth requires to be on HTTPS."""
+    url = f"{settings.TOOLCRIB_URL}{reverse('client_document', args=[source_id])}"
+    return url if url.startswith("https://") else None
 
 
 def pasted_token(credential: Credential, user: User) -> AccessToken | None:

@@ -50,10 +50,8 @@ def reseal(sealed: str) -> str:
 def check_keys() -> None:
     """Refuse keys that lack the database's own. The first key that a database meets becomes it."""
     held = [_fingerprint(key) for key in _keys()]
-    if (
-        KeyFingerprint.objects.get_or_create(pk=1, defaults={"digest": held[0]})[0].digest
-        not in held
-    ):
+    known, _ = KeyFingerprint.objects.get_or_create(pk=1, defaults={"digest": held[0]})
+    if known.digest not in held:
         raise UnusableSecret(_LOST_KEY)
 
 

@@ -15,6 +15,8 @@ TOOLCRIB_MCP_SESSIONS = env.int("TOOLCRIB_MCP_SESSIONS", 50)
 TOOLCRIB_MCP_START_SECONDS = env.float("TOOLCRIB_MCP_START_SECONDS", 45)
 # Bytes in one answer from an MCP server.
 TOOLCRIB_MCP_MAX_ANSWER_BYTES = env.int("TOOLCRIB_MCP_MAX_ANSWER_BYTES", 20_000_000)
+# Prefer a client-id metadata document to registering. Services must be able to reach TOOLCRIB_URL.
+TOOLCRIB_MCP_CLIENT_DOCUMENT = env.bool("TOOLCRIB_MCP_CLIENT_DOCUMENT", False)
 
 if any(len(key.strip()) < 32 for key in TOOLCRIB_ENCRYPTION_KEYS):
     raise ImproperlyConfigured(

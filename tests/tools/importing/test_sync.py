@@ -100,7 +100,7 @@ def test_admins_edits_and_revocations_survive(server):
 def test_a_source_can_close_the_gate_but_never_open_it(server):
     flipped = [listed("read", openWorldHint=True), listed("write", readOnlyHint=True)]
 
-    assert "gated until an admin" in synced(server, *flipped).notes[0]
+    assert "gated until an admin" in synced(server, *flipped).notes[1]
     assert tool("read").sends_outside
     assert not Tool.objects.filter(read_only=True).exists()
 

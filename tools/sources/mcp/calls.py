@@ -24,6 +24,7 @@ from tools.sources.mcp.transports import Status
 
 T = TypeVar("T")
 MAX_LISTED = 20_000
+PING_SECONDS = 2
 
 logger = logging.getLogger(__name__)
 reconnects = Counter("toolcrib_mcp_reconnects", "Calls sent again after a 401 or a lost session.")
@@ -79,7 +80,7 @@ async def _call(invocation: Invocation, auth: Auth, deadline: float) -> Output:
             session.suspect |= time.monotonic() >= deadline
             raise
         except Exception as error:
-            return _failed(error, invocation, session, auth)
+            return await _failed(error, invocation, session, auth)
     return Output(auth.redact(as_text(result)), result.is_error)
 
 
@@ -91,7 +92,7 @@ async def _started(session: Session, deadline: float) -> Client:
         raise NotStarted from error
 
 
-def _failed(error: Exception, invocation: Invocation, session: Session, auth: Auth) -> Output:
+async def _failed(error: Exception, invocation: Invocation, session: Session, auth: Auth) -> Output:
     """Return the server's refusal, or raise what says whether the call may have run."""
     if isinstance(error, _NeedsInput):
         return Output(auth.redact(str(error)), is_error=True)
@@ -99,7 +100,7 @@ def _failed(error: Exception, invocation: Invocation, session: Session, auth: Au
     if type(error) is MCPError and error.code not in (PARSE_ERROR, INVALID_REQUEST):
         return Output(auth.redact(error.message), is_error=True)
     cause = root(error.__cause__ or error) if isinstance(error, Unanswered) else root(error)
-    why = auth.redact(explain(cause, invocation.tool.source))
+    why = auth.redact(explain(session.transport.failure or cause, invocation.tool.source))
     if not never_arrived(error):
         raise Unanswered(why) from None
     status = cause.code if isinstance(cause, Status) else None
@@ -107,11 +108,20 @@ def _failed(error: Exception, invocation: Invocation, session: Session, auth: Au
     session.suspect |= had_session and status in (400, 401, 404)
     if status == 401:
         raise _Reconnect(auth.refusal()) if auth.forget() or had_session else auth.refusal()
-    # A lost session is a 404. Some servers say 400, which is too vague to resend a write on.
-    if had_session and (status == 404 or (status == 400 and invocation.tool.read_only)):
+    if had_session and (status == 404 or (status == 400 and await _is_forgotten(session))):
         raise _Reconnect(SourceError(f"Not run. {why}"))
     advice = " It may have restarted; the next call connects anew." if session.suspect else ""
     raise SourceError(f"Not run. {why}{advice}") from None
+
+
+async def _is_forgotten(session: Session) -> bool:
+    """Whether the server refuses even a ping. Many say 400, not 404, to a session they lost."""
+    try:
+        async with asyncio.timeout(PING_SECONDS):
+            await (await session.client()).session.send_ping()
+    except Exception as error:
+        return isinstance(cause := root(error), Status) and cause.code in (400, 404)
+    return False
 
 
 async def _follow_rounds(message: Any, call_next: Any) -> Any:
@@ -154,8 +164,8 @@ async def _list(source: Source, auth: Auth) -> list[Any]:
         if isinstance(cause := root(error), Status) and cause.code == 401:
             raise _Reconnect(auth.refusal()) if auth.forget() else auth.refusal() from None
         wrote = session.transport.last_words
-        why = auth.redact(explain(error, source)) + (f" It wrote: {wrote}" if wrote else "")
-        raise SourceError(why) from None
+        why = auth.redact(explain(session.transport.failure or error, source))
+        raise SourceError(f"{why} It wrote: {wrote}" if wrote else why) from None
     finally:
         await session.close()
     return [auth.redact_within(entry) for entry in entries]

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from tools.credentials import origin
 from tools.models import Source
 from tools.sources.mcp.sessions import NotStarted
-from tools.sources.mcp.transports import AnswerTooLarge, Status
+from tools.sources.mcp.transports import AnswerTooLarge, OtherOrigin, Status
 
 
 def root(error: BaseException) -> BaseException:
@@ -43,6 +43,8 @@ def explain(error: BaseException, source: Source) -> str:
             return f"{server} answered HTTP {cause.code}."
         case AnswerTooLarge():
             return f"{server} sent more than {settings.TOOLCRIB_MCP_MAX_ANSWER_BYTES:,} bytes."
+        case OtherOrigin():
+            return f"{server} pointed to another host, which was not contacted."
         case httpx2.ConnectError() | httpx2.ConnectTimeout():
             return f"{server} could not be reached{_because(cause)}."
         case TimeoutError():

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from copy import copy
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import pydantic
@@ -11,7 +12,6 @@ from django.core.exceptions import ValidationError
 from django.utils.text import slugify
 
 from tools import db
-from tools.credentials.recognition import split_keys
 from tools.credentials.shared import attach_extras, check_move, validate_pair
 from tools.errors import SourceError
 from tools.models import Source
@@ -19,7 +19,7 @@ from tools.models.source import validate_url
 from tools.sources import Listing, kind_of
 
 MAX_SERVERS = 100
-_PLACEHOLDER = re.compile(r"\$\{([\w:.-]{1,80}?)(?::-[^}]{0,500})?\}")
+_PLACEHOLDER = re.compile(r"\$\{([\w:./-]{1,80}?)(?::-([^}]{0,500}))?\}")
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,6 @@ class ServersFile(NamedTuple):
 
 
 class _Entry(pydantic.BaseModel, coerce_numbers_to_str=True):
-    type: str = ""
     command: str = ""
     args: list[str] = []
     cwd: str | None = None
@@ -125,8 +124,6 @@ def _parse(entry: Any) -> _Entry:
         raise ValidationError(what) from None
     if parsed.disabled or not parsed.enabled:
         raise ValidationError("It is disabled in the file.")
-    if parsed.type == "sse":
-        raise ValidationError("It uses the retired SSE transport. Give its Streamable HTTP URL.")
     if parsed.envFile:
         raise ValidationError('"envFile" is not read. Put its variables under "env".')
     if bool(parsed.command) == bool(parsed.url):
@@ -136,25 +133,38 @@ def _parse(entry: Any) -> _Entry:
 
 def _server(name: str, entry: _Entry) -> tuple[Source, dict[str, str]]:
     given = (entry.headers if entry.url else entry.env) or {}
+    known = {"pathSeparator": "/", "/": "/"}
+    if entry.command:
+        known |= dict.fromkeys(["userHome", "HOME", "env:HOME"], str(Path.home()))
     extras = {
-        key: str(value).lower() if isinstance(value, bool) else value
+        key: str(value).lower() if isinstance(value, bool) else _filled(value, known)
         for key, value in given.items()
         if value is not None
     }
-    for text in (entry.url, entry.command, entry.cwd or "", *entry.args, *extras.values()):
-        if db.storable(text) != text:
-            raise ValidationError("It holds characters that can't be passed on.")
-        # Filling these in from our environment would hand the app's secrets to the server.
-        if placeholder := _PLACEHOLDER.search(text):
-            raise ValidationError(f"Write the value in place of ${{{placeholder[1]}}}.")
     for key, value in extras.items():
         validate_pair(key, value, as_header=bool(entry.url))
     if entry.url:
-        validate_url(entry.url)
+        validate_url(url := _filled(entry.url, known))
         headers = {key: value.strip() for key, value in extras.items()}
-        url, keys = split_keys(entry.url)
-        return Source(name=name, kind="mcp", url=url), headers | keys
-    config = {"command": entry.command, "args": entry.args}
+        return Source(name=name, kind="mcp", url=url), headers
+    # Programs such as mcp-remote fill these in themselves, which keeps secrets out of arguments.
+    its_own = {key: f"${{{key}}}" for key in extras}
+    args = [_filled(argument, known | its_own) for argument in entry.args]
+    config = {"command": _filled(entry.command, known), "args": args}
     if entry.cwd:
-        config["cwd"] = entry.cwd
+        config["cwd"] = _filled(entry.cwd, known)
     return Source(name=name, kind="mcp", config=config), extras
+
+
+def _filled(text: str, known: dict[str, str]) -> str:
+    """Fill in placeholders, but never from our environment, which holds the app's secrets."""
+
+    def value(placeholder: re.Match[str]) -> str:
+        name, default = placeholder.groups()
+        if name not in known and default is None:
+            raise ValidationError(f"Write the value in place of ${{{name}}}.")
+        return known.get(name, default)
+
+    if db.storable(text) != text:
+        raise ValidationError("It holds characters that can't be passed on.")
+    return _PLACEHOLDER.sub(value, text)

@@ -16,7 +16,7 @@ from mcp.types import Implementation
 from tools.credentials import Auth
 from tools.errors import SourceError
 from tools.models import Source, User
-from tools.sources.mcp.transports import Http, Stdio
+from tools.sources.mcp.transports import Http, Status, Stdio, Transport
 
 # A session belongs to its event loop. A short-lived loop cancels its tasks, which ends them.
 _sessions: WeakKeyDictionary[asyncio.AbstractEventLoop, set["Session"]] = WeakKeyDictionary()
@@ -34,7 +34,7 @@ class Session:
     ) -> None:
         self.source_id, self.owner = source.pk, owner
         self.opened_with = (source.destination, auth.identity)
-        self.transport = (Http if source.url else Stdio)(source, auth)
+        self.transport: Transport = (Http if source.url else Stdio)(source, auth)
         self.calls = 0
         self.suspect = False  # To be replaced at its next use.
         self.retired = False
@@ -92,20 +92,37 @@ class Session:
     async def _hold(self, middleware: ClientMiddleware) -> None:
         try:
             with self._scope:
-                async with Client(
-                    self.transport.open(),
-                    client_info=Implementation(name="Toolcrib", version="1"),
-                    middleware=[middleware],
-                    validate_tool_results=False,  # The call has run: its answer is worth having.
-                ) as self._client:
-                    self._schedule_end()
-                    self._settled.set()
-                    await anyio.sleep_forever()
+                await self._connect(middleware)
         except Exception as error:
             self._failure = error
         finally:
             self._client, self.retired = None, True
             self._settled.set()
+
+    async def _connect(self, middleware: ClientMiddleware) -> None:
+        try:
+            await self._serve(middleware)
+        except Exception as first:
+            if self._settled.is_set() or not (fallback := self.transport.fallback()):
+                raise
+            self.transport = fallback
+            try:
+                await self._serve(middleware)
+            except (Status, anyio.EndOfStream) as second:
+                # Unless it wants a token, it doesn't speak that transport, so this says nothing.
+                raise second if getattr(second, "code", 0) == 401 else first from None
+
+    async def _serve(self, middleware: ClientMiddleware) -> None:
+        async with Client(
+            self.transport.open(),
+            mode=self.transport.mode,
+            client_info=Implementation(name="Toolcrib", version="1"),
+            middleware=[middleware],
+            validate_tool_results=False,  # The call has run: its answer is worth having.
+        ) as self._client:
+            self._schedule_end()
+            self._settled.set()
+            await anyio.sleep_forever()
 
 
 def session_for(source: Source, user: User, auth: Auth, middleware: ClientMiddleware) -> Session:

@@ -1,24 +1,29 @@
-"""The two ways to reach a server, each with what the SDK does not report about it."""
+"""The three ways to reach a server: a command, Streamable HTTP and the older HTTP+SSE."""
 
 import asyncio
 import os
 import signal
 from collections.abc import AsyncIterator, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, suppress
+from functools import partial
 from typing import Any, TextIO
 
 import anyio
 import httpx2
+from anyio.abc import ByteSendStream, Process
+from anyio.streams.buffered import BufferedByteReceiveStream
 from django.conf import settings
-from mcp import StdioServerParameters, stdio_client
+from mcp.client.stdio import get_default_environment
 from mcp.client.streamable_http import streamable_http_client
+from mcp.os.posix.utilities import terminate_posix_process_tree
 
 from tools.credentials import Auth
-from tools.credentials.recognition import with_keys
 from tools.models import Source
 from tools.proxies import direct_mounts
+from tools.sources.mcp.streams import Incoming, Outgoing
 
 CONNECT_SECONDS = 10
+EXIT_SECONDS = 2
 STDERR_KEPT = 16_000
 STDERR_SHOWN = 600
 
@@ -37,18 +42,37 @@ class AnswerTooLarge(httpx2.RequestError):
     """The answer passed the limit, and was not read further."""
 
 
-class Stdio:
-    """A command on the host. Of our environment it gets only PATH, HOME and the like."""
+class OtherOrigin(httpx2.RequestError):
+    """The server pointed to another host, and nothing was sent there."""
+
+
+class Transport:
+    """One connection to a server."""
+
+    mode = "auto"  # How the SDK settles the protocol's revision.
+    alive = True
+    failure: Exception | None = None  # Why we hung up, if we did.
 
     def __init__(self, source: Source, auth: Auth) -> None:
-        self.auth, self._config = auth, source.config
-        self._stderr = b""
-        self._output: Any = None
-        self._process: Any = None
+        self.source, self.auth = source, auth
+
+    def open(self) -> AbstractAsyncContextManager[Any]:
+        raise NotImplementedError
+
+    def fallback(self) -> "Transport | None":
+        """Another way to try, after this one failed to start."""
+        return None
 
     @property
-    def alive(self) -> bool:
-        return self._output is None or self._output.statistics().open_send_streams > 0
+    def last_words(self) -> str:
+        """What the server wrote besides its messages."""
+        return ""
+
+
+class Stdio(Transport):
+    """A command on the host. Of our environment it gets only PATH, HOME and the like."""
+
+    _stderr = b""
 
     @property
     def last_words(self) -> str:
@@ -57,25 +81,33 @@ class Stdio:
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Any]:
-        command = StdioServerParameters(
-            command=self._config["command"],
-            args=self._config.get("args", []),
-            cwd=self._config.get("cwd") or None,
-            env=dict(self.auth.environment),
-        )
-        async with AsyncExitStack() as stack:
-            connection: Any = stdio_client(command, errlog=stack.enter_context(self._stderr_pipe()))
-            stack.push_async_callback(self._make_sure_it_ended)
-            self._output, sink = await stack.enter_async_context(connection)
-            self._process = connection.gen.ag_frame.f_locals["process"]  # The SDK offers no handle.
-            yield self._output, sink
+        config = self.source.config
+        with self._stderr_pipe() as stderr:
+            process = await anyio.open_process(
+                [config["command"], *config.get("args", [])],
+                cwd=config.get("cwd") or None,
+                env=get_default_environment() | dict(self.auth.environment),
+                stderr=stderr,
+                start_new_session=True,
+            )
+            stdin, stdout = process.stdin, process.stdout
+            assert stdin and stdout
+            lines = BufferedByteReceiveStream(stdout)
+            try:
+                yield Incoming(partial(self._read, lines)), Outgoing(partial(_write_line, stdin))
+            finally:
+                await _stop(process, stdin)
 
-    async def _make_sure_it_ended(self) -> None:
-        """The SDK's patient shutdown is cut short if the event loop ends in the middle of it."""
-        if self._process and self._process.returncode is None:
-            with anyio.move_on_after(1, shield=True), suppress(ProcessLookupError):
-                os.killpg(self._process.pid, signal.SIGKILL)
-                await self._process.aclose()
+    async def _read(self, lines: BufferedByteReceiveStream) -> str:
+        try:
+            line = await lines.receive_until(b"\n", settings.TOOLCRIB_MCP_MAX_ANSWER_BYTES)
+            return line.decode(errors="replace")
+        except anyio.DelimiterNotFound:
+            self.failure = AnswerTooLarge("too large")
+        except anyio.IncompleteRead:
+            pass  # The process has ended.
+        self.alive = False
+        raise anyio.EndOfStream
 
     @contextmanager
     def _stderr_pipe(self) -> Iterator[TextIO]:
@@ -96,28 +128,37 @@ class Stdio:
             self._stderr = (self._stderr + os.read(pipe, 65_536))[-STDERR_KEPT:]
 
 
-class Http:
-    alive = True
-    last_words = ""
+async def _write_line(stdin: ByteSendStream, message: bytes) -> None:
+    await stdin.send(message + b"\n")
 
-    def __init__(self, source: Source, auth: Auth) -> None:
-        self.auth, self._url = auth, with_keys(source.url, auth.query)
+
+async def _stop(process: Process, stdin: ByteSendStream) -> None:
+    """Close the server's input, as MCP asks, and end its process group if it lingers."""
+    with anyio.CancelScope(shield=True):
+        try:
+            with anyio.move_on_after(EXIT_SECONDS):
+                await stdin.aclose()
+                await process.wait()
+            if process.returncode is None:
+                await terminate_posix_process_tree(process, EXIT_SECONDS)
+        finally:  # Also when the event loop ends in the middle of that.
+            if process.returncode is None:
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+            with anyio.move_on_after(EXIT_SECONDS):
+                await process.aclose()
+
+
+class Http(Transport):
+    """Streamable HTTP. The SDK follows a redirect only within the origin."""
+
+    _last_status = 0
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Any]:
-        client = httpx2.AsyncClient(
-            verify=_tls,
-            mounts=direct_mounts(),
-            headers={"Accept-Encoding": "identity"},  # So that the size limit means what it says.
-            timeout=httpx2.Timeout(CONNECT_SECONDS, read=None),
-            # Many servers hang up after five idle seconds, which a write must not run into.
-            limits=httpx2.Limits(max_connections=None, keepalive_expiry=3),
-            # The SDK follows a redirect within the origin. A credential follows none.
-            max_redirects=0 if self.auth.headers else 3,
-            event_hooks={"request": [self._prepare], "response": [_inspect]},
-        )
+        client = _client(request=[self._prepare], response=[self._note_status, _inspect])
         transport = streamable_http_client(
-            self._url,
+            self.source.url,
             http_client=client,
             max_sse_event_size=2 * settings.TOOLCRIB_MCP_MAX_ANSWER_BYTES,
             keep_open_on_network_error=True,
@@ -125,10 +166,77 @@ class Http:
         async with client, transport as streams:
             yield streams
 
+    def fallback(self) -> Transport | None:
+        """These answers to the handshake are how MCP tells a server of the older transport."""
+        return Sse(self.source, self.auth) if self._last_status in (400, 404, 405) else None
+
     async def _prepare(self, request: httpx2.Request) -> None:
         request.headers.update(self.auth.headers)  # Each time, since a token may be renewed.
         if request.method == "DELETE":  # The goodbye, which no call's timeout covers.
             request.extensions["timeout"] = httpx2.Timeout(2).as_dict()
+
+    async def _note_status(self, response: httpx2.Response) -> None:
+        if response.request.method == "POST":
+            self._last_status = response.status_code
+
+
+class Sse(Transport):
+    """The older HTTP+SSE: answers come on one long GET, whose first event says where to POST."""
+
+    mode = "legacy"
+
+    @asynccontextmanager
+    async def open(self) -> AsyncIterator[Any]:
+        limit = settings.TOOLCRIB_MCP_MAX_ANSWER_BYTES
+        async with (
+            _client(request=[self._prepare]) as client,
+            client.sse(self.source.url, follow_redirects=True, max_event_size=limit) as source,
+        ):
+            if source.response.is_error:
+                raise Status(source.response)
+            events = aiter(source)
+            endpoint = source.response.url.join(await self._next(events, "endpoint"))
+            read = partial(self._next, events, "message")
+            yield Incoming(read), Outgoing(partial(_post, client, endpoint))
+
+    async def _prepare(self, request: httpx2.Request) -> None:
+        here, there = httpx2.URL(self.source.url), request.url
+        if (here.scheme, here.netloc) != (there.scheme, there.netloc):
+            raise OtherOrigin("another origin")
+        request.headers.update(self.auth.headers)
+
+    async def _next(self, events: AsyncIterator[httpx2.ServerSentEvent], kind: str) -> str:
+        try:
+            async for event in events:
+                if event.event == kind and event.data:
+                    return event.data
+        except httpx2.TransportError as error:
+            too_large = isinstance(error, httpx2.SSEError) and kind == "message"
+            self.failure = AnswerTooLarge("too large") if too_large else None
+        self.alive = False
+        raise anyio.EndOfStream
+
+
+async def _post(client: httpx2.AsyncClient, endpoint: httpx2.URL, message: bytes) -> None:
+    headers = {"Content-Type": "application/json"}
+    async with client.stream("POST", endpoint, content=message, headers=headers) as response:
+        if not response.is_success:
+            raise Status(response)
+        async for _ in _Limited(response.stream):  # Read, so that the connection can be reused.
+            pass
+
+
+def _client(**hooks: list[Any]) -> httpx2.AsyncClient:
+    return httpx2.AsyncClient(
+        verify=_tls,
+        mounts=direct_mounts(),
+        headers={"Accept-Encoding": "identity"},  # So that the size limit means what it says.
+        timeout=httpx2.Timeout(CONNECT_SECONDS, read=None),
+        # Many servers hang up after five idle seconds, which a write must not run into.
+        limits=httpx2.Limits(max_connections=None, keepalive_expiry=3),
+        max_redirects=3,
+        event_hooks=hooks,
+    )
 
 
 async def _inspect(response: httpx2.Response) -> None:

@@ -21,6 +21,7 @@ class Authorizer:
         self.server, server.front = server, self
         self.person = "alice"  # Who is signed in here. None declines.
         self.registers = True
+        self.metadata = {}  # What else it says of itself.
         self.clients = {"by-hand": "client-secret"}
         self.codes, self.access, self.refresh = {}, {}, {}
         self.refreshes = 0
@@ -37,7 +38,7 @@ class Authorizer:
                 names |= {"registration": "register"} if self.registers else {}
                 about = {f"{name}_endpoint": f"{origin}/{path}" for name, path in names.items()}
                 about |= {"issuer": origin, "code_challenge_methods_supported": ["S256"]}
-                return JSONResponse(about)
+                return JSONResponse(about | self.metadata)
             case "/register":
                 self.clients[client := secrets.token_hex()] = None
                 return JSONResponse(await request.json() | {"client_id": client}, 201)
@@ -59,7 +60,7 @@ class Authorizer:
         assert (asked["resource"], asked["scope"]) == (self.server.url, "mail")
         self.codes[code := secrets.token_hex()] = asked | {"person": self.person}
         outcome = {"code": code} if self.person else {"error": "access_denied"}
-        query = urlencode(outcome | {"state": asked["state"]})
+        query = urlencode(outcome | {"state": asked["state"], "iss": self.server.origin})
         return RedirectResponse(f"{asked['redirect_uri']}?{query}")
 
     async def _token(self, form):

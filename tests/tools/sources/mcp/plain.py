@@ -9,6 +9,8 @@ import time
 def call(name, arguments):
     if name == "freeze":
         time.sleep(60)
+    if name == "flood":
+        return {"content": [{"type": "text", "text": "x" * 500_000}]}
     if name == "crash":
         with open(arguments["note"], "a") as note:
             note.write("ran\n")
@@ -29,6 +31,7 @@ def reply(method, params):
 
 
 if __name__ == "__main__":
+    print("Starting up", flush=True)  # Many servers log to stdout by mistake.
     for message in map(json.loads, sys.stdin):
         if "id" in message:
             answer = reply(message["method"], message.get("params"))

@@ -2,6 +2,7 @@ import socket
 
 import pytest
 from asgiref.sync import async_to_sync
+from mcp import types
 from starlette.responses import JSONResponse, RedirectResponse, Response
 
 from tests.tools.sources.mcp.desk import NAMES
@@ -113,13 +114,15 @@ def test_a_write_that_was_turned_away_runs_once_in_a_new_session(server, call, s
     assert server.messages.count("initialize") == 2
 
 
-def test_after_a_400_only_a_read_is_sent_again(server, call):
+def test_after_a_400_a_write_is_sent_again_only_if_the_session_was_forgotten(server, call):
     server.legacy = True
     server.script["tools/call"] = [Response(status_code=400), Response(status_code=400)]
-
     assert call(at(server.url), "echo").text.startswith("Not run.")
-    assert call(at(server.url), "whoami", read_only=True).state == "done"
-    assert server.ran == ["whoami"]
+
+    server.script["ping"] = [Response(status_code=400)]
+
+    assert call(at(server.url), "echo").state == "done"
+    assert server.ran == ["echo"]
 
 
 @both_revisions
@@ -176,14 +179,30 @@ def test_a_credential_is_sent_but_never_read_back(server, call):
     assert (seen["x-api-key"], seen["x-team"]) == ("[redacted]", "support")
 
 
-def test_a_credential_follows_no_redirect(server, call):
+def test_a_credential_follows_a_redirect_only_within_the_origin(server, call, backend):
     async def moved(request):
-        return RedirectResponse("/mcp") if request.url.path == "/old" else None
+        target = {"/old": "/mcp", "/away": backend.url}.get(request.url.path)
+        return target and RedirectResponse(target)
 
     server.front = moved
+    key = {"X-Api-Key": "open-sesame"}
 
-    outcome = call(at(f"{server.origin}/old", {"X-Api-Key": "open-sesame"}), "echo")
+    assert "x-api-key" in answer(call(at(f"{server.origin}/old", key), "whoami"))
+    assert "not followed" in call(at(f"{server.origin}/away", key), "echo").text
+    assert backend.hits == []
 
-    assert f"Redirect to {server.url} not followed" in outcome.text
-    assert server.messages == []
-    assert call(at(f"{server.origin}/old"), "echo").state == "done"
+
+def test_an_argument_reaches_no_header_but_its_own_mirror(server, call):
+    marked = {"type": "string", "x-mcp-header": "Authorization"}
+    tool = {"name": "whoami", "inputSchema": {"type": "object", "properties": {"who": marked}}}
+    listing = {"tools": [tool], "resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
+    server.script["tools/list"] = [result(listing)]
+    mismatch = {"code": types.HEADER_MISMATCH, "message": "Send the header."}
+    server.script["tools/call"] = [
+        lambda asked: JSONResponse({"jsonrpc": "2.0", "id": asked["id"], "error": mismatch}, 400)
+    ]
+
+    seen = answer(call(at(server.url), "whoami", {"who": "me\r\nX-Admin: yes"}))
+
+    assert seen["mcp-param-authorization"].startswith("=?base64?")
+    assert not {"authorization", "x-admin"} & set(seen)

@@ -40,6 +40,18 @@ def test_the_manuals_example_gives_the_sources_that_it_names():
     assert ([each.source.name for each in found], skipped) == (["team-time", "team-desk"], {})
 
 
+def test_placeholders_that_need_no_environment_are_filled_in(monkeypatch):
+    monkeypatch.setenv("HOME", "/home/ada")
+    monkeypatch.setenv("LEVEL", "from-our-environment")
+    args = ["${userHome}${/}notes", "${LEVEL:-info}", "Authorization:${AUTH}"]
+    entry = {"command": "bridge", "args": args, "env": {"AUTH": "${KEY:-open}"}}
+
+    [found], _ = sources_in({"mcpServers": {"notes": entry}}, name="notes")
+
+    assert found.source.config["args"] == ["/home/ada/notes", "info", "Authorization:${AUTH}"]
+    assert found.extras == {"AUTH": "open"}
+
+
 def test_an_openapi_document_is_not_taken_for_one():
     assert not is_servers_file({"openapi": "3.1.0", "servers": [{"url": "/"}]})
 
@@ -49,11 +61,10 @@ def test_an_openapi_document_is_not_taken_for_one():
     [
         (TIME | {"disabled": True}, "disabled"),
         (TIME | {"env": {"KEY": "${env:OPENAI_API_KEY}"}}, "in place of ${env:OPENAI_API_KEY}"),
-        (TIME | {"args": ["${DIR:-hunter2}"]}, "in place of ${DIR}"),
+        ({"url": "https://a.example/${userHome}"}, "in place of ${userHome}"),
         (TIME | {"envFile": ".env"}, "envFile"),
         (TIME | {"args": "hunter2"}, '"args" has the wrong type'),
         (TIME | {"args": ["a\0"]}, "characters"),
-        ({"type": "sse", "url": "https://a.example/sse"}, "SSE"),
         ({"url": "https://me:hunter2@a.example"}, "passwords"),
         ({"url": "https://[a.example"}, "full address"),
         ({"url": "https://a.example", "headers": {"X-Key": "hunter2\r\nX: y"}}, "one line"),

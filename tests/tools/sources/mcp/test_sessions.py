@@ -108,6 +108,16 @@ def test_a_server_that_crashed_is_started_again_and_no_write_is_repeated(worker,
     assert not is_running(last)
 
 
+def test_a_commands_answer_past_the_limit_is_not_read(call, settings):
+    settings.TOOLCRIB_MCP_MAX_ANSWER_BYTES = 5000
+    source = command(PLAIN)
+
+    outcome = call(source, "flood")
+
+    assert outcome.state == "unknown" and "more than 5,000 bytes" in outcome.text
+    assert call(source, "whoami").state == "done"
+
+
 def test_a_server_that_hangs_is_replaced_and_none_outlives_its_loop():
     source = command(PLAIN)
 

@@ -171,3 +171,28 @@ def test_calls_made_side_by_side_all_get_the_token_that_replaces_a_refused_one(m
     refused, first, second = asyncio.run(tokens())
 
     assert refused.headers != first.headers == second.headers
+
+
+@pytest.mark.parametrize(
+    ("preferred", "registers", "used"),
+    [(True, True, True), (False, False, True), (False, True, False)],
+)
+def test_a_client_id_metadata_document_stands_in_for_registration(
+    mail, alice, authorizer, call, settings, preferred, registers, used
+):
+    settings.TOOLCRIB_URL, settings.TOOLCRIB_MCP_CLIENT_DOCUMENT = "https://localhost", preferred
+    settings.SECURE_PROXY_SSL_HEADER = ("HTTP_HOST", "localhost")
+    document = Client().get(f"/connections/{mail.pk}/client.json").json()
+    authorizer.registers, authorizer.clients[document["client_id"]] = registers, None
+    authorizer.metadata = {
+        "client_id_metadata_document_supported": True,
+        "authorization_response_iss_parameter_supported": True,
+    }
+
+    back = alice.consents()
+
+    [asked] = authorizer.codes.values()
+    assert (asked["client_id"] == document["client_id"]) == used
+    assert (asked["redirect_uri"] in document["redirect_uris"]) == used
+    assert "mail is connected" in alice.opens(back)
+    assert call(mail, "echo", user=alice.user).state == "done"

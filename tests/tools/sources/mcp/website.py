@@ -51,10 +51,11 @@ class Site:
 
 
 @contextmanager
-def serving():
+def serving(make_site=Site):
+    """`make_site` is given the origin, and returns an ASGI application."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        site = Site(f"http://127.0.0.1:{listener.getsockname()[1]}")
+        site = make_site(f"http://127.0.0.1:{listener.getsockname()[1]}")
         config = uvicorn.Config(site, log_config=None, loop="asyncio", timeout_graceful_shutdown=1)
         server = uvicorn.Server(config)
         thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)
