@@ -67,7 +67,7 @@ class HandMadeToolForm(ToolForm):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         tool = self.instance
-        self.initial |= {"method": tool.binding["method"], "url": endpoints.url_of(tool)}
+        self.initial.update(method=tool.binding["method"], url=endpoints.url_of(tool))
 
     def clean(self) -> None:
         super().clean()

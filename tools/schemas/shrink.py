@@ -16,12 +16,12 @@ from tools.schemas.spec import estimate_tokens
 from tools.schemas.walk import (
     BOUNDS,
     Schema,
-    compact,
     map_subschemas,
     or_null,
     types_of,
     understood,
 )
+from tools.text import compact
 
 _NUMBER_FORMAT = re.compile(r"u?int\d*|float|double")
 _WORD_LIMITS = {

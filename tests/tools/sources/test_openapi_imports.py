@@ -162,6 +162,13 @@ def test_an_object_is_sent_as_a_merge_patch_and_not_as_a_json_patch(backend):
     assert backend.hits[0].headers["Content-Type"] == kinds[1]
 
 
+def test_a_json_patch_is_a_list_whatever_the_document_says(db):
+    imported(api({"/x": {"put": taking({"type": "object"}, "application/json-patch+json")}}))
+
+    assert not is_refused("put_x", {"body": [{"op": "remove", "path": "/name"}]})
+    assert is_refused("put_x", {"body": {"name": None}})
+
+
 def test_a_list_body_beside_a_parameter_called_body(backend):
     put = taking(LIST) | {"parameters": [parameter("body", "query")]}
     imported(api({"/x": {"put": put}}), base_url=backend.url)

@@ -8,7 +8,7 @@ from tools.schemas.names import free_name
 from tools.schemas.walk import Schema, combined
 from tools.sources import ListedTool
 from tools.sources.http.request import FORM, JSON, MULTIPART, PLACEHOLDER, is_json
-from tools.sources.openapi.media_types import choose_media_type, content_type
+from tools.sources.openapi.media_types import JSON_PATCH, choose_media_type, content_type
 from tools.sources.openapi.schemas import Translator, Unsupported, properties_of, required_by
 from tools.text import compact
 
@@ -204,8 +204,10 @@ class _Arguments:
         ):
             return  # Stripe gives every read a body that can hold nothing.
         self.binding["body"] = media_type = content_type(media_type, content)
-        if self._is_file(schema):
+        if self._is_file(schema) or (media_type == MULTIPART and schema.get("type") == "array"):
             raise Unsupported("It takes a file upload.")
+        if media_type == JSON_PATCH and schema == {"type": "object"}:  # As Jira describes one.
+            schema = {"type": "array", "items": {"type": "object", "required": ["op", "path"]}}
         is_text = media_type.startswith("text/") and not is_json(media_type)
         if _is_flat(branches) and not is_text:
             self._add_fields(branches, content.get("encoding") or {})
