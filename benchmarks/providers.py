@@ -30,12 +30,6 @@ SCHEMA = {
 }
 
 
-class Deaf:
-    def ignore(self, *heard: Any) -> None: ...
-
-    on_text = on_reasoning = on_call = on_arguments = ignore
-
-
 def serve(urls: Any) -> None:
     with ScriptedModel() as model:
         model.respond = lambda request: LONG if request.body["model"] == "long" else Script("Yes.")
@@ -53,12 +47,14 @@ def microseconds(job: Callable[[], object], times: int) -> float:
 def measure(kind: str, runner: asyncio.Runner) -> list[float]:
     from assistant.providers import client
     from assistant.providers.context import fit
+    from assistant.providers.environment import environment_model
+    from assistant.providers.formats import WIRES
     from assistant.providers.formats.wire import dumps
     from assistant.providers.prompt import AssistantMessage, PastCall, Prompt, UserMessage
     from assistant.providers.reply import Reply
     from tools.schemas.spec import ToolSpec
 
-    wire = client.WIRES[kind]
+    wire = WIRES[kind]
     tools = [ToolSpec(f"tool{n}", "word " * 40, SCHEMA) for n in range(10)]
     chunks = [data for _, data in frames(Request(kind, {}), LONG)]
 
@@ -68,10 +64,16 @@ def measure(kind: str, runner: asyncio.Runner) -> list[float]:
             call = PastCall(uuid4(), "tool0", '{"field0": "a value"}', "word " * 100, False)
             messages += [UserMessage("word " * 20), AssistantMessage("", calls=[call])]
             messages += [AssistantMessage("word " * 80)]
-        return Prompt(f"{kind}:{name}", "word " * 80, tools, [*messages, UserMessage("Hi")], "key")
+        return Prompt(
+            environment_model(f"{kind}:{name}"),
+            "word " * 80,
+            tools,
+            [*messages, UserMessage("Hi")],
+            "key",
+        )
 
     def read() -> None:
-        reader = wire.reader(Reply(Deaf()))
+        reader = wire.reader(Reply())
         for chunk in chunks:
             reader.feed(chunk)
 
@@ -79,9 +81,7 @@ def measure(kind: str, runner: asyncio.Runner) -> list[float]:
         dumps(wire.request(fit(prompt)[0], wire.EXTRAS)[0])
 
     async def rounds(name: str, count: int) -> None:
-        await asyncio.gather(
-            *(client.stream_reply(prompt(name), Reply(Deaf())) for _ in range(count))
-        )
+        await asyncio.gather(*(client.stream_reply(prompt(name), Reply()) for _ in range(count)))
 
     runner.run(rounds("short", STREAMS))  # Opens the connections.
     gc.collect()

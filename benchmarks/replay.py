@@ -20,7 +20,7 @@ django.setup()
 
 from assistant.providers.errors import Failure  # noqa: E402
 from assistant.providers.formats import anthropic, chat, responses  # noqa: E402
-from assistant.providers.reply import Reply, Stop  # noqa: E402
+from assistant.providers.reply import Listener, Reply, Stop  # noqa: E402
 from tools.calls.arguments import Draft  # noqa: E402
 from tools.models import Tool  # noqa: E402
 
@@ -101,7 +101,7 @@ def recorded_replies(data, split):
             yield Replayed(reply.drafts, tools, reply.stop is Stop.COMPLETE)
 
 
-class _Clock:
+class _Clock(Listener):
     """Recordings have no times, so an event is taken to come once its tokens are written."""
 
     def __init__(self, split):

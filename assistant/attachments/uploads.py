@@ -12,8 +12,8 @@ from django.core.files.uploadedfile import UploadedFile
 
 from assistant.attachments.child import extract_in_child
 from assistant.attachments.extraction import TOO_LONG, UnreadableFile
-from assistant.providers.capabilities import model_info
-from assistant.providers.context import BYTES_PER_TOKEN, file_tokens, room_of
+from assistant.providers.context import BYTES_PER_TOKEN, file_tokens
+from assistant.providers.model import ChatModel
 from assistant.providers.prompt import File
 from tools.db import storable
 
@@ -37,11 +37,11 @@ class Upload(NamedTuple):
     file: File
 
 
-def read_uploads(uploads: Sequence["UploadedFile[bytes]"], *, model: str) -> list[Upload]:
+def read_uploads(uploads: Sequence["UploadedFile[bytes]"], *, model: ChatModel) -> list[Upload]:
     """Read every file, or raise ValidationError. It blocks, so keep it off the event loop."""
     if len(uploads) > settings.TOOLCRIB_MAX_ATTACHMENTS:
         raise ValidationError(f"Attach at most {settings.TOOLCRIB_MAX_ATTACHMENTS} files at once.")
-    room = room_of(model)
+    room = model.prompt_tokens
     free = int(room * SHARE_OF_ROOM)
     read: list[Upload] = []
     for upload in uploads:
@@ -99,11 +99,11 @@ def _text(data: bytes) -> str:
     return text
 
 
-def _for_model(file: File, model: str) -> File:
+def _for_model(file: File, model: ChatModel) -> File:
     """A PDF with some text falls back on that text, and `left_out` tells the user."""
     if not file.data:
         return file
-    is_taken, room = model_info(model).takes_media, room_of(model)
+    is_taken, room = model.takes_media, model.prompt_tokens
     if file.text and (not is_taken or file_tokens(file, room) > room * SHARE_OF_ROOM):
         return file._replace(data=b"")
     if not is_taken:

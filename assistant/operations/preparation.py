@@ -1,6 +1,5 @@
 """What happens before anything is served."""
 
-from django.conf import settings
 from django.core.management import call_command
 from django.db import NotSupportedError, ProgrammingError, connection
 from django.db.migrations.executor import MigrationExecutor
@@ -8,7 +7,7 @@ from django.db.migrations.executor import MigrationExecutor
 from assistant.accounts.first_run import set_up
 from assistant.embedded.errors import SetupError
 from assistant.operations.keys import prepare_keys
-from assistant.providers.capabilities import model_problem
+from assistant.providers.environment import environment_models
 
 ONE_AT_A_TIME = 0x70726570  # Any number would do: it names an advisory lock.
 
@@ -28,8 +27,8 @@ def prepare() -> str:
 
 def unusable_models() -> list[str]:
     """No reason to stop: the other models and the admin still work. Local ones start later."""
-    hosted = [model for model in settings.TOOLCRIB_MODELS if not model.startswith("local:")]
-    return [f"{model}: {problem}" for model in hosted if (problem := model_problem(model))]
+    hosted = [model for model in environment_models() if not model.is_local]
+    return [f"{model.name}: {model.problem}" for model in hosted if model.problem]
 
 
 def migrate() -> None:

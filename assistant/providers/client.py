@@ -3,115 +3,97 @@
 import asyncio
 import logging
 import random
-import time
+import re
 from collections.abc import Mapping
 from contextlib import suppress
-from email.utils import parsedate_to_datetime
-from weakref import WeakKeyDictionary
+from dataclasses import replace
+from typing import Any
 
 import aiohttp
 from django.conf import settings
 from prometheus_client import Counter
 
-from assistant.providers.context import estimate_usage, files_in
-from assistant.providers.endpoints import Endpoint, endpoint_of, route
-from assistant.providers.errors import Failure, failure_from
-from assistant.providers.formats import anthropic, chat, responses
-from assistant.providers.formats.wire import (
-    MAX_ERROR_BYTES,
-    UNREADABLE,
-    Reader,
-    Wire,
-    dumps,
-    error_body,
-)
+from assistant.providers import http, ollama
+from assistant.providers.context import estimate_usage, files_in, tokens_in
+from assistant.providers.errors import Failure
+from assistant.providers.formats import WIRES
+from assistant.providers.formats.wire import UNREADABLE, Json, Reader, dumps
+from assistant.providers.http import close
 from assistant.providers.prompt import Prompt
 from assistant.providers.reply import ProviderError, Reply, Usage
 from assistant.providers.retries import Attempt
 
+__all__ = ["close", "stream_reply"]
+
 logger = logging.getLogger(__name__)
 
-WIRES: dict[str, Wire] = {
-    "anthropic": anthropic,
-    "openai-chat": chat,
-    "openai-responses": responses,
-    "local": chat,
-}
 MAX_STREAM_BYTES = 500_000_000  # Framing is often a hundred times the text.
 MAX_MESSAGES_ON_LOOP = 200  # A few milliseconds to encode, while every other stream waits.
 RETRIES = Counter("toolcrib_provider_retries", "Requests sent to a model again.", ["cause"])
+# How open models write a call, up to the tool's name, when their server doesn't parse it.
+CALL_AS_TEXT = re.compile(
+    r'"name":\s*"([\w-]+)",\s*"(?:arguments|parameters)"'
+    r"|(?:<function=|<tool_call>|\[TOOL_CALLS\])\s*([\w-]+)"
+)
 
-_sessions: WeakKeyDictionary[asyncio.AbstractEventLoop, aiohttp.ClientSession] = WeakKeyDictionary()
-_accepted_extras: dict[tuple[str, str], tuple[str, ...]] = {}  # By base URL and model.
+# The wire and optional fields that each model was last seen to accept.
+_accepted: dict[tuple[str, ...], tuple[str, tuple[str, ...]]] = {}
+
+
+class Shortened(Failure):
+    """The prompt didn't fit the server's context. It has been shortened, to be sent again."""
 
 
 async def stream_reply(prompt: Prompt, reply: Reply) -> None:
     """Fill `reply` as chunks come. On ProviderError it keeps what was said, and stays FAILED."""
-    endpoint = endpoint_of(prompt.model)
-    wire = WIRES[prompt.model.partition(":")[0]]
-    served = (endpoint.base_url, prompt.model)
-    attempt = Attempt(prompt, _accepted_extras.get(served, wire.EXTRAS))
+    model = prompt.model
+    if model.problem:
+        raise ProviderError(model.problem)
+    served = (model.base_url, model.wire, model.id, str(model.options))
+    attempt = Attempt(prompt, *_accepted.get(served, (model.wire, WIRES[model.wire].EXTRAS)))
     retries = 0
-    while failure := await _try(endpoint, wire, attempt, reply):
-        if not reply.has_begun and reply.usage.is_estimate:
-            reply.usage = Usage()  # Providers don't bill a request that they failed to start.
-        cause, wait = "" if reply.has_begun else attempt.amend(failure), 0.0
-        may_retry = failure.is_transient and retries < settings.TOOLCRIB_PROVIDER_RETRIES
-        if not cause and may_retry and not reply.has_begun:
-            cause, wait = "passing", _wait(failure, retries)
-            retries += 1
+    while failure := await _try(attempt, reply):
+        cause, wait = "", 0.0
+        if not reply.has_begun:
+            if reply.usage.is_estimate:
+                reply.usage = Usage()  # Providers don't bill a request that they failed to start.
+            cause = "too_long" if isinstance(failure, Shortened) else attempt.amend(failure)
+            if not cause and failure.is_transient and retries < settings.TOOLCRIB_PROVIDER_RETRIES:
+                cause, wait = "passing", _wait(failure, retries)
+                retries += 1
         # The provider's own words may quote the user's, so they stay out of the log.
-        logger.warning("%s failed with %s; retry: %s", prompt.model, failure.status, cause or "no")
+        logger.warning("%s failed with %s; retry: %s", model.name, failure.status, cause or "no")
         if not cause:
-            raise ProviderError(failure.explained(secrets=endpoint.secrets))
+            raise ProviderError(failure.explained(secrets=model.secrets)) from failure
         RETRIES.labels(cause).inc()
         await asyncio.sleep(wait)
-    _accepted_extras[served] = attempt.extras
+    _accepted[served] = attempt.wire, attempt.extras
+    if prompt.tools and not reply.drafts and (name := _called_in_text(prompt, reply.text)):
+        reply.notices.append(
+            f"The model wrote a call to {name} as text, so nothing was run. Ask again, or have an "
+            "administrator test whether its server reads tool calls."
+        )
 
 
-async def close() -> None:
-    if session := _sessions.pop(asyncio.get_running_loop(), None):
-        await session.close()
-
-
-async def _encoded(wire: Wire, attempt: Attempt) -> tuple[bytes, int]:
-    prompt = attempt.prompt
-
-    def encode() -> tuple[bytes, int]:
-        body, checksum = wire.request(prompt, attempt.extras)
-        return dumps({"model": prompt.model.partition(":")[2], "stream": True} | body), checksum
-
-    is_long = len(prompt.messages) > MAX_MESSAGES_ON_LOOP
-    if is_long or any(file.data for file in files_in(prompt.messages)):
-        return await asyncio.to_thread(encode)
-    return encode()
-
-
-async def _try(endpoint: Endpoint, wire: Wire, attempt: Attempt, reply: Reply) -> Failure | None:
-    model = attempt.prompt.model
-    body, checksum = await _encoded(wire, attempt)
-    reply.native = {"model": model, "binding": checksum, "ids": []}
-    url, proxy = route(endpoint.base_url, wire.PATH)
+async def _try(attempt: Attempt, reply: Reply) -> Failure | None:
+    model, wire = attempt.prompt.model, WIRES[attempt.wire]
+    body, checksum = await _encoded(attempt)
+    reply.native = {"model": model.name, "binding": checksum, "ids": []}
     stall, total = settings.TOOLCRIB_STALL_SECONDS, settings.TOOLCRIB_MAX_REPLY_SECONDS
+    # The local model answers one request at a time, and is silent to those that wait.
+    timeout = aiohttp.ClientTimeout(
+        total=total, sock_connect=10, sock_read=None if model.is_local else stall
+    )
     try:
-        async with _session().post(
-            url,
-            data=body,
-            headers=endpoint.headers,
-            proxy=proxy,
-            allow_redirects=False,  # The key would go along.
-            timeout=aiohttp.ClientTimeout(
-                total=total,
-                sock_connect=10,
-                # A CPU is silent for minutes while it reads a long prompt.
-                sock_read=None if model.startswith("local:") else stall,
-            ),
-        ) as response:
+        async with http.send(model, wire.PATH, body=body, timeout=timeout) as response:
             if response.status != 200:
-                return await _refusal(response)
+                return await http.refusal(response)
             attempt.report_to(reply)
             try:
-                await _read(response, wire.reader(reply))
+                first = await response.content.readany()
+                if ollama.FINGERPRINT in first:
+                    await _check_ollamas_context(attempt, reply)
+                await _read(first, response.content, wire.reader(reply))
             finally:
                 estimate_usage(attempt.prompt, reply)
     except Failure as failure:
@@ -119,19 +101,60 @@ async def _try(endpoint: Endpoint, wire: Wire, attempt: Attempt, reply: Reply) -
     except aiohttp.SocketTimeoutError:
         raise ProviderError(f"The model sent nothing for {stall:g} seconds. Try again.") from None
     except aiohttp.ClientError as error:
-        return Failure(f"the connection failed: {type(error).__name__}")  # Its text has the URL.
+        return http.connection_failure(error)
     except TimeoutError:
         raise ProviderError(f"The reply took more than {total:g} seconds. Try again.") from None
     return None
 
 
-async def _read(response: aiohttp.ClientResponse, reader: Reader) -> None:
-    content = response.content
+async def _encoded(attempt: Attempt) -> tuple[bytes, int]:
+    prompt = attempt.prompt
+
+    def encode() -> tuple[bytes, int]:
+        body, checksum = WIRES[attempt.wire].request(prompt, attempt.extras)
+        body = _with_options(body, prompt.model.options)
+        return dumps({"model": prompt.model.id, "stream": True} | body), checksum
+
+    is_long = len(prompt.messages) > MAX_MESSAGES_ON_LOOP
+    if is_long or any(file.data for file in files_in(prompt.messages)):
+        return await asyncio.to_thread(encode)
+    return encode()
+
+
+def _with_options(body: Json, options: Mapping[str, Any]) -> Json:
+    """Merge a model's options into the body. Null removes a field."""
+    for name, value in options.items():
+        ours = body.pop(name, None)
+        # An object with a `type` is one variant among several, so ours may not suit it.
+        if isinstance(ours, dict) and isinstance(value, dict) and "type" not in value:
+            body[name] = _with_options(ours, value)
+        elif value is not None:
+            body[name] = value
+    return body
+
+
+async def _check_ollamas_context(attempt: Attempt, reply: Reply) -> None:
+    """Give up a reply to a prompt that Ollama may have cut, before any of it is shown."""
+    model = attempt.prompt.model
+    tokens = reply.context_tokens = await ollama.context_tokens(model)
+    room = replace(model, context_tokens=tokens).prompt_tokens
+    if tokens >= model.context_tokens or tokens_in(attempt.prompt) <= room:
+        return
+    if attempt.fit_into(room):
+        raise Shortened("")
+    raise ProviderError(
+        f"Ollama gives this model {tokens:,} tokens of context, too few for the instructions and "
+        f"tools. Tell an administrator. {ollama.RAISE_IT}"
+    )
+
+
+async def _read(chunk: bytes, content: aiohttp.StreamReader, reader: Reader) -> None:
     try:
-        while not reader.is_done and (chunk := await content.readany()):
+        while chunk:
             reader.feed(chunk)
             if content.total_bytes > MAX_STREAM_BYTES:
                 raise ProviderError("The provider's stream would not end. Try again.")
+            chunk = b"" if reader.is_done else await content.readany()
         if not content.is_eof():
             # The connection can be used again only once the response has ended.
             with suppress(TimeoutError, aiohttp.ClientError):
@@ -142,40 +165,13 @@ async def _read(response: aiohttp.ClientResponse, reader: Reader) -> None:
         raise Failure(UNREADABLE) from error
 
 
-async def _refusal(response: aiohttp.ClientResponse) -> Failure:
-    try:
-        body = await response.content.readexactly(MAX_ERROR_BYTES)
-    except asyncio.IncompleteReadError as shorter:
-        body = shorter.partial
-    failure = failure_from(error_body(body) or f"HTTP {response.status}", status=response.status)
-    failure.retry_after = _retry_after(response.headers)
-    if advice := response.headers.get("x-should-retry"):
-        failure.is_transient = advice == "true"
-    return failure
-
-
-def _retry_after(headers: Mapping[str, str]) -> float | None:
-    with suppress(KeyError, ValueError):
-        return float(headers["retry-after-ms"]) / 1000
-    with suppress(KeyError, ValueError):
-        return float(headers["retry-after"])
-    with suppress(KeyError, ValueError):
-        return parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time()
-    return None
+def _called_in_text(prompt: Prompt, text: str) -> str:
+    """The name of an offered tool that the text calls, or nothing."""
+    written = {first or second for first, second in CALL_AS_TEXT.findall(text)}
+    return next((tool.name for tool in prompt.tools if tool.name in written), "")
 
 
 def _wait(failure: Failure, retries: int) -> float:
     asked = failure.retry_after
     seconds = asked if asked is not None and asked >= 0 else 2**retries * random.uniform(0.25, 0.5)
     return float(min(seconds, settings.TOOLCRIB_MAX_RETRY_SECONDS))
-
-
-def _session() -> aiohttp.ClientSession:
-    loop = asyncio.get_running_loop()
-    if loop not in _sessions:
-        _sessions[loop] = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=50),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            headers={"Content-Type": "application/json", "User-Agent": "toolcrib"},
-        )
-    return _sessions[loop]

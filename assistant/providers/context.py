@@ -1,13 +1,12 @@
 """Fitting a conversation into the model's context. Stored messages are never changed."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from itertools import accumulate
+from typing import Any
 
-from django.conf import settings
-
-from assistant.providers.capabilities import model_info
+from assistant.providers.model import ChatModel
 from assistant.providers.prompt import AssistantMessage, File, PastCall, Prompt, UserMessage
 from assistant.providers.reply import Reply, Stop
 
@@ -25,7 +24,11 @@ CUT = "\n(The rest was left out, to fit your context.)"
 
 def fit(prompt: Prompt, *, room: int | None = None) -> tuple[Prompt, str]:
     """The prompt within `room` tokens, and what to tell the user was left out of it."""
-    room = room or _room_for(prompt)
+    natives = _own_natives(prompt)
+    # A model that refused this conversation as too long gets no more than it then accepted.
+    room = room or min([prompt.model.prompt_tokens, *(n["room"] for n in natives if "room" in n)])
+    if refused := {checksum for native in natives for checksum in native.get("refused", ())}:
+        prompt = without_media(prompt, refused)
     # Tools that fill the room are for the provider to refuse: no cut in the messages would help.
     free = max(room - _fixed_tokens(prompt), room // 8)
     messages = list(prompt.messages)
@@ -44,13 +47,17 @@ def fit(prompt: Prompt, *, room: int | None = None) -> tuple[Prompt, str]:
     return replace(prompt, messages=messages), " ".join(notices)
 
 
-def room_of(model: str) -> int:
-    """The tokens that a prompt may take, leaving some for the reply."""
-    return model_info(model).context_tokens - reply_tokens(model)
+def without_media(prompt: Prompt, checksums: Collection[int]) -> Prompt:
+    """The prompt with only the text of the files that have these checksums."""
 
+    def kept(file: File) -> File:
+        return file._replace(data=b"") if file.checksum in checksums else file
 
-def reply_tokens(model: str) -> int:
-    return min(model_info(model).context_tokens // 4, int(settings.TOOLCRIB_REPLY_TOKENS))
+    messages = [
+        m._replace(files=[kept(file) for file in m.files]) if isinstance(m, UserMessage) else m
+        for m in prompt.messages
+    ]
+    return replace(prompt, messages=messages)
 
 
 def tokens_in(prompt: Prompt) -> int:
@@ -81,22 +88,21 @@ def file_tokens(file: File, room: int) -> int:
     return max(file.pages * PAGE_TOKENS, int(share * room))
 
 
-def _unseen(messages: list[Message], model: str) -> Iterator[str]:
+def _unseen(messages: list[Message], model: ChatModel) -> Iterator[str]:
     """What the model won't see of the files. A loss in reading one is told once, as it is sent."""
     questions = [message for message in messages if isinstance(message, UserMessage)]
     for file in files_in(questions):
-        if file.data and not model_info(model).takes_media:
+        if file.data and not model.takes_media:
             yield f"This model can't see {file.left_out + ' of ' if file.text else ''}{file.name}."
     for file in files_in(questions[-1:]):
         if file.left_out and not file.data:
             yield f"The model was sent the text of {file.name}, without {file.left_out}."
 
 
-def _room_for(prompt: Prompt) -> int:
-    """If this model has refused this conversation as too long, no more than it then accepted."""
+def _own_natives(prompt: Prompt) -> list[dict[str, Any]]:
+    """What was stored with each of this model's earlier replies."""
     natives = (m.native for m in prompt.messages if isinstance(m, AssistantMessage))
-    learned = [n["room"] for n in natives if "room" in n and n["model"] == prompt.model]
-    return int(min([room_of(prompt.model), *learned]))
+    return [native for native in natives if native.get("model") == prompt.model.name]
 
 
 def _first_kept(messages: list[Message], sizes: list[int], *, free: int, room: int) -> int:
@@ -154,7 +160,7 @@ def _tokens(message: Message, room: int) -> int:
         tokens += _text_tokens(message.context)
         for file in message.files:
             tokens += file_tokens(file, room)
-    elif message.calls:  # Reasoning goes back to the model only with calls.
+    elif message.calls:  # Most models get their reasoning back only with calls.
         tokens += _text_tokens(message.reasoning)
         for call in message.calls:
             tokens += _text_tokens(call.written) + _text_tokens(call.result)

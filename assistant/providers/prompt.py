@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 from uuid import UUID
+from zlib import crc32
 
+from assistant.providers.model import ChatModel
 from tools.schemas.spec import ToolSpec
 
 
@@ -19,6 +21,11 @@ class File(NamedTuple):
     @property
     def is_image(self) -> bool:
         return self.media_type.startswith("image/")
+
+    @property
+    def checksum(self) -> int:
+        """Tells this file's media from the others' in a conversation."""
+        return crc32(self.data)
 
 
 class PastCall(NamedTuple):
@@ -44,7 +51,7 @@ class AssistantMessage(NamedTuple):
 
 @dataclass(frozen=True)
 class Prompt:
-    model: str  # Such as "anthropic:NAME".
+    model: ChatModel
     system: str
     tools: Sequence[ToolSpec]
     messages: Sequence[UserMessage | AssistantMessage]

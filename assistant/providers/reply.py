@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any, Protocol
+from typing import Any
 
 from django.conf import settings
 
@@ -34,8 +34,11 @@ class Usage:
     is_estimate: bool = False  # Some of it is ours, since the provider never said.
 
 
-class Listener(Protocol):
+class Listener:
     """Hears a reply take shape. No delta is empty or holds a lone surrogate."""
+
+    def on_reading(self, read: int, total: int) -> None:
+        """The server has read this many of the prompt's tokens. Few servers say."""
 
     def on_text(self, delta: str) -> None: ...
     def on_reasoning(self, delta: str) -> None: ...
@@ -44,8 +47,8 @@ class Listener(Protocol):
 
 
 class Reply:
-    def __init__(self, listener: Listener) -> None:
-        self._listener = listener
+    def __init__(self, listener: Listener | None = None) -> None:
+        self.listener = listener or Listener()
         self._text: list[str] = []
         self._reasoning: list[str] = []
         self.drafts: list[Draft] = []
@@ -53,6 +56,7 @@ class Reply:
         self.usage = Usage()
         self.native: dict[str, Any] = {}
         self.notices: list[str] = []  # What was left out because the provider refused it.
+        self.context_tokens = 0  # The context that the server really gives, if that is known.
         self._room = settings.TOOLCRIB_MAX_REPLY_CHARACTERS
         self._halves: dict[Draft | str, str] = {}  # First halves of surrogate pairs.
 
@@ -71,12 +75,12 @@ class Reply:
     def say(self, delta: str) -> None:
         if delta := self._admit(delta, "text"):
             self._text.append(delta)
-            self._listener.on_text(delta)
+            self.listener.on_text(delta)
 
     def think(self, delta: str) -> None:
         if delta := self._admit(delta, "reasoning"):
             self._reasoning.append(delta)
-            self._listener.on_reasoning(delta)
+            self.listener.on_reasoning(delta)
 
     def open_call(self, name: str) -> Draft:
         if len(self.drafts) >= settings.TOOLCRIB_MAX_REPLY_CALLS:
@@ -86,13 +90,13 @@ class Reply:
             )
         draft = Draft(storable(name))
         self.drafts.append(draft)
-        self._listener.on_call(draft)
+        self.listener.on_call(draft)
         return draft
 
     def write(self, draft: Draft, fragment: str) -> None:
         if fragment := self._admit(fragment, draft):
             draft.write(fragment)
-            self._listener.on_arguments(draft, fragment)
+            self.listener.on_arguments(draft, fragment)
 
     def end(self, stop: Stop) -> None:
         for draft in self.drafts:

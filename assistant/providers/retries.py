@@ -4,11 +4,12 @@ Without one, a single image or an expired signature would fail every later turn 
 """
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
-from assistant.providers.context import files_in, fit, tokens_in
-from assistant.providers.errors import Failure
-from assistant.providers.prompt import AssistantMessage, Prompt, UserMessage
+from assistant.providers.context import files_in, fit, tokens_in, without_media
+from assistant.providers.errors import POLICY, Failure
+from assistant.providers.formats import WIRES, chat
+from assistant.providers.prompt import AssistantMessage, File, Prompt
 from assistant.providers.reply import Reply
 
 TOO_LONG = re.compile(
@@ -19,15 +20,20 @@ TOO_LONG = re.compile(
 MAYBE_TOO_LONG = re.compile(r"too (long|large)", re.IGNORECASE)  # In a 500, it may mean time.
 BAD_MEDIA = re.compile(r"image|pdf|document\b|\bfile|multi-?modal|\bvision", re.IGNORECASE)
 BAD_REASONING = re.compile(r"thinking|signature|encrypted|reasoning", re.IGNORECASE)
+MISSING_REASONING = re.compile(
+    r"reasoning_content.*(passed back|missing)|(?i:missing).*reasoning_c"
+)
+BAD_THINKING_FIELD = re.compile(r"adaptive|thinking\.(type|display)|^thinking\b:?", re.IGNORECASE)
 MIN_ROOM = 1000
 
 
 @dataclass
 class Attempt:
     prompt: Prompt
+    wire: str
     extras: tuple[str, ...]
     room: int | None = None
-    refused_files: str = ""
+    refused_files: list[File] = field(default_factory=list)
 
     def report_to(self, reply: Reply) -> None:
         """Once the provider has taken the request, say what it lacks and keep what was learned."""
@@ -39,57 +45,86 @@ class Attempt:
                 "texts were left out."
             )
         if self.refused_files:
-            reply.notices.append(f"The provider refused to show the model {self.refused_files}.")
+            reply.native["refused"] = [file.checksum for file in self.refused_files]
+            names = ", ".join(file.name for file in self.refused_files)
+            reply.notices.append(f"The provider refused to show the model {names}.")
 
     def amend(self, failure: Failure) -> str:
-        """Take out what the failure blames, and name it. Each remedy leaves less to take out."""
+        """Change what the failure blames, and name it. Each remedy leaves less to change."""
         status, detail = failure.status, failure.detail
+        blames_media = status == 413 or BAD_MEDIA.search(f"{detail} {failure.codes}")
         if status == 502:  # Also what an error inside a 200 is given, if it names no status.
-            return "too_long" if TOO_LONG.search(detail) and self._shrink() else ""
+            if TOO_LONG.search(detail) and self._shrink():
+                return "too_long"
+            return "media" if blames_media and self._drop_media() else ""
         # llama.cpp answers 500 to what it will never accept.
-        if status not in (400, 404, 413, 415, 422, 500):
+        if status not in (400, 404, 413, 415, 422, 500, POLICY):
             return ""
+        if "v1/responses" in detail:
+            return "wire" if self._use_responses() else ""
+        if MISSING_REASONING.search(detail):
+            return "reasoning" if self._send_all_reasoning() else ""
         if self._drop_extras(failure):
             return "extra_field"
         # A limit in bytes says nothing of the context, and a smaller room would be remembered.
-        blames_media = (status == 413 or BAD_MEDIA.search(detail)) and "tokens" not in detail
-        if blames_media and self._drop_media():
+        if blames_media and "tokens" not in detail and self._drop_media():
             return "media"
         is_long = status == 413 or (status < 500 and MAYBE_TOO_LONG.search(detail))
         if (is_long or TOO_LONG.search(detail)) and self._shrink():
             return "too_long"
         if status == 400 and BAD_REASONING.search(detail) and self._drop_native():
             return "reasoning"
-        return ""
+        # Many refusals of a picture don't mention it.
+        return "media" if status in (400, 415, 422, POLICY) and self._drop_media() else ""
 
-    def _drop_extras(self, failure: Failure) -> bool:
-        # A plain word such as "include" may be in any message, so it counts only as the `param`.
-        blamed = {failure.param.partition(".")[0], *re.findall(r"\w+_\w+", failure.detail)}
-        before, self.extras = self.extras, tuple(x for x in self.extras if x not in blamed)
-        return self.extras != before
-
-    def _shrink(self) -> bool:
-        tokens = tokens_in(self.prompt)
-        room = max(tokens * 2 // 3, MIN_ROOM)
+    def fit_into(self, room: int) -> bool:
+        """Shorten the prompt to `room` tokens. Return False if that leaves it nearly as long."""
         shorter, _ = fit(self.prompt, room=room)
-        if tokens_in(shorter) > tokens * 0.9:
+        if tokens_in(shorter) > max(room, tokens_in(self.prompt) * 0.9):
             return False
         self.prompt, self.room = shorter, room
         return True
 
-    def _drop_media(self) -> bool:
-        names = ", ".join(file.name for file in files_in(self.prompt.messages) if file.data)
-        if not names:
+    def _shrink(self) -> bool:
+        tokens = tokens_in(self.prompt)
+        return tokens > MIN_ROOM and self.fit_into(max(tokens * 2 // 3, MIN_ROOM))
+
+    def _use_responses(self) -> bool:
+        """Current OpenAI models take tools only there. An admin's options suit only their wire."""
+        if self.wire != "openai-chat" or self.prompt.model.options:
             return False
-        messages = [
-            m._replace(files=[file._replace(data=b"") for file in m.files])
-            if isinstance(m, UserMessage)
-            else m
-            for m in self.prompt.messages
-        ]
-        self.prompt = replace(self.prompt, messages=messages)
-        self.refused_files = names
+        self.wire = "openai-responses"
+        self.extras = WIRES[self.wire].EXTRAS
         return True
+
+    def _send_all_reasoning(self) -> bool:
+        if chat.ALL_REASONING in self.extras or self.wire != "openai-chat":
+            return False
+        self.extras += (chat.ALL_REASONING,)
+        return True
+
+    def _drop_extras(self, failure: Failure) -> bool:
+        # A plain word such as "include" may be in any message, so it counts only as the `param`.
+        blamed = {failure.param.partition(".")[0], *re.findall(r"\w+_\w+", failure.detail)}
+        if BAD_THINKING_FIELD.search(failure.detail):
+            blamed.add("thinking")
+        before, self.extras = self.extras, tuple(x for x in self.extras if x not in blamed)
+        return self.extras != before
+
+    def _drop_media(self) -> bool:
+        """Take out the media that the model has not accepted yet or, failing that, all of it."""
+        messages, name = self.prompt.messages, self.prompt.model.name
+        replies = [
+            number
+            for number, message in enumerate(messages)
+            if isinstance(message, AssistantMessage) and message.native.get("model") == name
+        ]
+        for start in (max(replies, default=0), 0):
+            if files := [file for file in files_in(messages[start:]) if file.data]:
+                self.refused_files += files
+                self.prompt = without_media(self.prompt, {file.checksum for file in files})
+                return True
+        return False
 
     def _drop_native(self) -> bool:
         before = list(self.prompt.messages)

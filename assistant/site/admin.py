@@ -25,6 +25,7 @@ SECTIONS = {
         "Token": "Revoke anyone's token.",
     },
     "Policy": {
+        "ConnectedModel": "Connect a provider, test it, and say who may use it.",
         "SystemPrompt": "What the model is told in every conversation.",
         "Budget": "Monthly caps for users and groups.",
     },

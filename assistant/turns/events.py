@@ -7,6 +7,7 @@ from uuid import UUID
 
 from assistant.conversations.representation import PublicCall, public_call, public_messages
 from assistant.models import Conversation, Turn
+from assistant.providers.reply import Listener
 from tools.calls.arguments import Draft
 from tools.models import Call
 
@@ -64,7 +65,7 @@ def snapshot(conversation: Conversation) -> Event:
     return {"type": "MESSAGES_SNAPSHOT", "messages": messages}
 
 
-class ReplyEvents:
+class ReplyEvents(Listener):
     """Tells one reply as it is written, and closes whatever it opened."""
 
     def __init__(
@@ -75,6 +76,9 @@ class ReplyEvents:
         self.first_output_at = 0.0
         self._speaking = self._thinking = False
         self._calls: list[UUID] = []
+
+    def on_reading(self, read: int, total: int) -> None:
+        self._publish(custom("reading", {"read": read, "total": total}))
 
     def on_reasoning(self, delta: str) -> None:
         about = {"messageId": self._reasoning_id}

@@ -43,7 +43,7 @@ class TurnLoop:
         self.accepted, self.feed, self.cancellation = accepted, feed, cancellation
         self.user, self.turn = accepted.user, accepted.turn
         self.conversation, self.last_message = accepted.conversation, accepted.after
-        self.offer = OfferedTools(self.conversation)
+        self.offer = OfferedTools(self.conversation, accepted.model)
         self.system = ""
         self.history: History = []
         self.may_wait = bool(accepted.decided)  # Whether calls may be waiting when the turn ends.
@@ -152,8 +152,9 @@ class TurnLoop:
         reply_events.close()
         for notice in reply.notices:
             self._notice(notice)
-        count_round(turn, reply, asked_at=asked_at, first_output_at=reply_events.first_output_at)
-        if failure and not reply_events.first_output_at:
+        model, first_output_at = self.accepted.model, reply_events.first_output_at
+        count_round(turn, reply, model=model, asked_at=asked_at, first_output_at=first_output_at)
+        if failure and not first_output_at:
             raise failure
         origin = dispatch.Origin(
             self.user, conversation.pk, id, turn.pk, conversation.has_attachments
@@ -178,7 +179,7 @@ class TurnLoop:
     def _prompt(self) -> Prompt:
         tools, key = self.offer.specs(), str(self.conversation.pk)
         system = self.system + self.offer.directory()
-        prompt, left_out = fit(Prompt(self.turn.model, system, tools, self.history, key))
+        prompt, left_out = fit(Prompt(self.accepted.model, system, tools, self.history, key))
         if left_out:
             self._notice(left_out)
         return prompt

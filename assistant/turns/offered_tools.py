@@ -8,7 +8,7 @@ from django.conf import settings
 from django.db import transaction
 
 from assistant.models import Conversation
-from assistant.providers.capabilities import model_info
+from assistant.providers.model import ChatModel
 from assistant.turns.usage import milliseconds
 from selection.directory import directory_of
 from selection.finding import FIND_TOOLS, find_tools
@@ -26,13 +26,12 @@ DIRECTORY_HEADING = "\n\nAll your tools, by group. Load or list them with find_t
 class OfferedTools:
     built_in = {FINDER.name: FINDER}
 
-    def __init__(self, conversation: Conversation) -> None:
+    def __init__(self, conversation: Conversation, model: ChatModel) -> None:
         self.permitted = Permitted()  # The turn renews this before every round.
         self.offered: list[str] = conversation.offered
         self.card: dict[str, Any] = {}  # Kept up to date as tools are loaded.
         self._conversation, self._saved = conversation, self.offered
         self._chosen = Offer([])
-        model = model_info(conversation.model)
         self._limits = Limits.for_model(
             max_tools=model.max_tools - len(self.built_in), context_tokens=model.context_tokens
         )

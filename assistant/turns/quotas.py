@@ -14,6 +14,7 @@ from django.utils import timezone
 
 from assistant.errors import OverLimit
 from assistant.models import Budget, Spend, Turn
+from assistant.providers.model import ChatModel
 from tools.models import User
 
 _USE = """
@@ -54,7 +55,7 @@ def this_month() -> date:
     return timezone.localdate().replace(day=1)
 
 
-def check_quotas(user: User) -> None:
+def check_quotas(user: User, model: ChatModel) -> None:
     """Refuse a turn that the user may not start now."""
     recent, running, tokens, any_budgets = _use_of(user)
     if recent >= (limit := settings.TOOLCRIB_TURNS_PER_MINUTE):
@@ -62,6 +63,11 @@ def check_quotas(user: User) -> None:
     if running >= (limit := settings.TOOLCRIB_TURNS_AT_ONCE):
         raise OverLimit(f"You may run {limit} turns at once. Wait for one to end, or stop it.")
     _check_budgets(user, tokens, any_budgets)
+    if any_budgets and model.has_unknown_cost and any(b.cost is not None for b in budgets_of(user)):
+        raise OverLimit(
+            f"You have a budget in dollars, and {model.name} has no known price. Choose another "
+            "model, or have an admin enter its prices."
+        )
 
 
 def check_budgets(user: User) -> None:

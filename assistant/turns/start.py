@@ -6,7 +6,7 @@ Each stores all that was accepted, in one transaction, before any model or tool 
 import textwrap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import NamedTuple, cast
 from uuid import UUID
@@ -24,6 +24,8 @@ from assistant.conversations import access
 from assistant.conversations.branches import last_message, make_current
 from assistant.errors import Conflict
 from assistant.models import Conversation, Message, Turn
+from assistant.providers.available import NO_MODEL, STANDING, models_for_groups, permitted_models
+from assistant.providers.model import ChatModel
 from assistant.turns import recovery, store
 from assistant.turns.quotas import check_quotas
 from tools.calls import dispatch
@@ -39,6 +41,7 @@ class AcceptedTurn:
     user: User
     conversation: Conversation
     turn: Turn
+    model: ChatModel
     after: UUID  # The message that its first reply follows.
     decided: Sequence[Call] = ()
     tickets: Sequence[dispatch.Ticket] = ()
@@ -59,14 +62,22 @@ class Decision(NamedTuple):
     reason: str = ""
 
 
+class Locked(NamedTuple):
+    """What Postgres said as the user's lock was taken."""
+
+    now: datetime
+    models: list[ChatModel]  # Those that the user may use.
+
+
 @contextmanager
-def exclusively(user: User) -> Iterator[datetime]:
-    """A transaction in which nothing else starts a turn for this user. Gives Postgres's time."""
+def exclusively(user: User) -> Iterator[Locked]:
+    """A transaction in which nothing else starts a turn for this user."""
     with transaction.atomic():
         with connection.cursor() as cursor:
-            cursor.execute("SELECT now(), pg_advisory_xact_lock(1, %s::int)", [user.pk])
-            now, _ = cursor.fetchone()
-        yield now
+            query = f"SELECT pg_advisory_xact_lock(1, %(user)s::int), now(), {STANDING}"
+            cursor.execute(query, {"user": user.pk})
+            _, now, groups, version = cursor.fetchone()
+        yield Locked(now, models_for_groups(groups, version))
 
 
 def send_message(
@@ -83,26 +94,26 @@ def send_message(
     uploads = []
     if files:  # Reading them can be slow, so first find out whether it is worth it.
         _refuse_repeat(user, digest)
-        check_quotas(user)
-        reader = _choose_model(model, conversation)
+        reader = _choose_model(permitted_models(user), model, conversation)
+        check_quotas(user, reader)
         connection.close()  # Other turns need the pool.
         uploads = read_uploads(files, model=reader)
-    with exclusively(user) as now:
+    with exclusively(user) as (now, models):
         _refuse_repeat(user, digest)
         if client_thread:
             conversation = access.find_by_client_thread(user, client_thread)
-        model, parent = _choose_model(model, conversation), None
+        chosen, parent = _choose_model(models, model, conversation), None
         if conversation is None:
-            check_quotas(user)
+            check_quotas(user, chosen)
             conversation = Conversation.objects.create(
                 user=user,
                 title=_title(text, files),
-                model=model,
+                model=chosen.name,
                 client_thread=client_thread,
                 has_attachments=bool(uploads),
             )
         else:
-            conversation = _take_over(user, conversation, model=model, attaches=bool(uploads))
+            conversation = _take_over(user, conversation, model=chosen, attaches=bool(uploads))
             parent = last_message(conversation).id
         turn = _new_turn(user, conversation, now, request_digest=digest)
         message = Message.objects.create(
@@ -114,7 +125,7 @@ def send_message(
             context=_date_and_zone(user),
         )
         store_uploads(uploads, message=message)
-    return AcceptedTurn(user, conversation, turn, message.id)
+    return AcceptedTurn(user, conversation, turn, chosen, message.id)
 
 
 def retry(
@@ -129,9 +140,10 @@ def retry(
 
     `message` is the last one that the client shows, which keeps a stale tab from acting.
     """
-    with exclusively(user) as now:
+    with exclusively(user) as (now, models):
         _refuse_repeat(user, digest)
-        conversation = _take_over(user, conversation, model=_choose_model(model, conversation))
+        chosen = _choose_model(models, model, conversation)
+        conversation = _take_over(user, conversation, model=chosen)
         last = last_message(conversation)
         if message and message != last.id:
             raise Conflict("The conversation has moved on since you last saw it.")
@@ -140,22 +152,23 @@ def retry(
         if last.parent and last.role == Message.Role.ASSISTANT and not its_calls.exists():
             after, replaces = last.parent, last.id
         turn = _new_turn(user, conversation, now, request_digest=digest, replaces=replaces)
-    return AcceptedTurn(user, conversation, turn, after)
+    return AcceptedTurn(user, conversation, turn, chosen, after)
 
 
 def decide(*, user: User, decisions: Sequence[Decision], digest: str = "") -> AcceptedTurn:
     """Approve or decline waiting calls: all of these decisions, or none."""
-    with exclusively(user) as now:
+    with exclusively(user) as (now, models):
         _refuse_repeat(user, digest)
         conversation, calls = access.access_approvals(user, [d.approval for d in decisions])
+        model = _choose_model(models, "", conversation)
         if any(decision.approve for decision in decisions):  # Saying no is always allowed.
-            check_quotas(user)
-        _touch(conversation, model=_choose_model("", conversation))
+            check_quotas(user, model)
+        _touch(conversation, model=model)
         turn = _new_turn(user, conversation, now, request_digest=digest)
         tickets = [_apply(decision, calls[decision.approval], turn) for decision in decisions]
         decided = list(calls.values())
         make_current(reply := cast(UUID, decided[0].reply))
-    return AcceptedTurn(user, conversation, turn, reply, decided, [t for t in tickets if t])
+    return AcceptedTurn(user, conversation, turn, model, reply, decided, [t for t in tickets if t])
 
 
 def _refuse_repeat(user: User, digest: str) -> None:
@@ -176,14 +189,14 @@ def _apply(decision: Decision, call: Call, turn: Turn) -> dispatch.Ticket | None
 
 
 def _take_over(
-    user: User, conversation: Conversation, *, model: str, attaches: bool = False
+    user: User, conversation: Conversation, *, model: ChatModel, attaches: bool = False
 ) -> Conversation:
     """Leave the conversation with no running turn and no open call, or refuse."""
     conversation = access.access_conversation(user, conversation.pk)  # As it is under the lock.
     for turn in conversation.turns.filter(state=Turn.State.RUNNING):
         if not recovery.reclaim(turn):
             raise Conflict("A turn is running in this conversation. Wait for it, or stop it.")
-    check_quotas(user)
+    check_quotas(user, model)
     dispatch.withdraw(
         Call.objects.filter(conversation_id=conversation.pk), why="The user moved on."
     )
@@ -192,8 +205,8 @@ def _take_over(
     return conversation
 
 
-def _touch(conversation: Conversation, *, model: str) -> None:
-    conversation.model, conversation.updated = model, timezone.now()
+def _touch(conversation: Conversation, *, model: ChatModel) -> None:
+    conversation.model, conversation.updated = model.name, timezone.now()
     conversation.save(update_fields=["model", "updated", "has_attachments"])
 
 
@@ -208,12 +221,16 @@ def _new_turn(user: User, conversation: Conversation, now: datetime, **more: obj
     )
 
 
-def _choose_model(asked: str, conversation: Conversation | None) -> str:
-    models: list[str] = settings.TOOLCRIB_MODELS
-    if asked and asked not in models:
-        raise ValidationError({"model": [f"Choose one of: {', '.join(models)}."]})
-    usual = conversation.model if conversation else ""
-    return asked or (usual if usual in models else models[0])
+def _choose_model(
+    models: Sequence[ChatModel], asked: str, conversation: Conversation | None
+) -> ChatModel:
+    """The model that was asked for, or else the conversation's own, or else the user's default."""
+    by_name = {model.name: model for model in models}
+    if asked and asked not in by_name:
+        choices = f"Choose one of: {', '.join(by_name)}." if models else NO_MODEL.problem
+        raise ValidationError({"model": [choices]})
+    name = asked or (conversation.model if conversation else "")
+    return by_name.get(name) or (models[0] if models else replace(NO_MODEL, name=name))
 
 
 def _title(text: str, files: Sequence["UploadedFile[bytes]"]) -> str:

@@ -3,7 +3,7 @@
 import time
 
 from assistant.models import Turn
-from assistant.providers.capabilities import cost_of
+from assistant.providers.model import ChatModel
 from assistant.providers.reply import Reply
 
 
@@ -11,14 +11,16 @@ def milliseconds(start: float, end: float | None = None) -> float:
     return round(((end or time.monotonic()) - start) * 1000, 1)
 
 
-def count_round(turn: Turn, reply: Reply, *, asked_at: float, first_output_at: float) -> None:
+def count_round(
+    turn: Turn, reply: Reply, *, model: ChatModel, asked_at: float, first_output_at: float
+) -> None:
     usage = reply.usage
     turn.rounds += 1
     turn.input_tokens += usage.input_tokens
     turn.cached_tokens += usage.cached_tokens
     turn.output_tokens += usage.output_tokens
     turn.usage_is_estimate |= usage.is_estimate
-    if (cost := cost_of(turn.model, usage)) is not None:
+    if (cost := model.cost_of(usage)) is not None:
         turn.cost = (turn.cost or 0) + cost
     if first_output_at:
         turn.first_token_ms += milliseconds(asked_at, first_output_at)

@@ -3,10 +3,11 @@
 from typing import Any, NamedTuple
 
 from cryptography.fernet import InvalidToken
-from django.db.models import Manager
+from django.apps import apps
+from django.db.models import QuerySet
 
 from tools.credentials.vault import adopt_newest_key, reseal
-from tools.models import Credential, KeyFingerprint, PersonalSecret, Source
+from tools.models import KeyFingerprint
 
 
 class Rotated(NamedTuple):
@@ -16,25 +17,26 @@ class Rotated(NamedTuple):
 
 def has_had_a_key() -> bool:
     """Whether this database has met a key. Secrets from before fingerprints were kept count too."""
-    evidence = (
-        KeyFingerprint.objects,
-        Credential.objects.exclude(sealed=""),
-        PersonalSecret.objects,
-    )
-    return any(rows.exists() for rows in evidence)
+    return KeyFingerprint.objects.exists() or any(rows.exists() for rows, _ in _secrets())
+
+
+def _secrets() -> list[tuple[QuerySet[Any], str]]:
+    """The rows and columns that hold secrets. In every app, their names begin with `sealed`."""
+    models: list[Any] = apps.get_models()
+    return [
+        (model.objects.exclude(**{field.name: ""}), field.name)
+        for model in models
+        for field in model._meta.fields
+        if field.name.startswith("sealed")
+    ]
 
 
 def reseal_all() -> Rotated:
     """Safe while serving, and to repeat. A secret that no key opens is left as it is."""
     adopt_newest_key()
     moved = unreadable = 0
-    columns: list[tuple[Manager[Any], str]] = [
-        (Credential.objects, "sealed"),
-        (PersonalSecret.objects, "sealed"),
-        (Source.objects, "sealed_document_keys"),
-    ]
-    for rows, column in columns:
-        for pk, sealed in rows.exclude(**{column: ""}).values_list("pk", column).iterator():
+    for rows, column in _secrets():
+        for pk, sealed in rows.values_list("pk", column).iterator():
             try:
                 # A row that a worker has written meanwhile has the newest key already.
                 moved += rows.filter(pk=pk, **{column: sealed}).update(**{column: reseal(sealed)})

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 
-from assistant.providers.context import reply_tokens
 from assistant.providers.errors import Failure, failure_from
 from assistant.providers.formats.replay import Answer, Question, SentCall, base64, replay
 from assistant.providers.formats.wire import UNFINISHED, Json, Reader
@@ -11,7 +10,11 @@ from assistant.providers.reply import Reply, Stop, Usage
 from tools.calls.arguments import Draft
 
 PATH = "/v1/messages"
-EXTRAS: tuple[str, ...] = ("eager_input_streaming",)
+MODELS_PATH = "/v1/models?limit=1000"
+HEADERS = {"anthropic-version": "2023-06-01"}
+EXTRAS: tuple[str, ...] = ("eager_input_streaming", "thinking")
+# Without this, current models send their thinking and their notes between calls empty.
+THINKING = {"type": "adaptive", "display": "summarized"}
 STOPS = {
     "end_turn": Stop.COMPLETE,
     "stop_sequence": Stop.COMPLETE,
@@ -27,9 +30,9 @@ def request(prompt: Prompt, extras: Collection[str]) -> tuple[Json, int]:
     history, checksum = replay(prompt)
     messages = [message for entry in history for message in _messages(entry)]
     system = [_part(prompt.system)] if prompt.system.strip() else []
+    eager = {"eager_input_streaming": True} if "eager_input_streaming" in extras else {}
     tools = [
-        {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
-        | dict.fromkeys(extras, True)
+        {"name": tool.name, "description": tool.description, "input_schema": tool.schema} | eager
         for tool in prompt.tools
     ]
     # Cache up to the system prompt, and up to the end. A breakpoint looks back only 20 blocks,
@@ -37,7 +40,9 @@ def request(prompt: Prompt, extras: Collection[str]) -> tuple[Json, int]:
     for blocks in (system or tools, *(message["content"] for message in messages[-1:-4:-2])):
         if blocks:
             blocks[-1]["cache_control"] = {"type": "ephemeral"}
-    body = {"max_tokens": reply_tokens(prompt.model), "tools": tools, "system": system}
+    body: Json = {"max_tokens": prompt.model.reply_tokens, "tools": tools, "system": system}
+    if "thinking" in extras:
+        body["thinking"] = dict(THINKING)
     return {key: value for key, value in body.items() if value} | {"messages": messages}, checksum
 
 

@@ -9,11 +9,23 @@ from assistant.providers.formats.openai_usage import usage_from
 from assistant.providers.formats.replay import Answer, Question, data_url, replay
 from assistant.providers.formats.think_tags import ThinkTags
 from assistant.providers.formats.wire import UNFINISHED, Json, Reader, dumps
+from assistant.providers.model import ChatModel
 from assistant.providers.prompt import File, Prompt
 from assistant.providers.reply import Reply, Stop
 
 PATH = "/chat/completions"
-EXTRAS: tuple[str, ...] = ("stream_options", "prompt_cache_key", "reasoning_content")
+MODELS_PATH = "/models"
+HEADERS: dict[str, str] = {}
+EXTRAS: tuple[str, ...] = (
+    "stream_options",
+    "prompt_cache_key",
+    "reasoning_content",
+    "cache_control",
+    "extra_content",
+)
+ALL_REASONING = "all_reasoning"  # Joins the extras once a server has asked for it.
+# What Google says to send with a call that Gemini didn't make.
+NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 _REASONS = {
     Stop.COMPLETE: "stop tool_calls tool_call function_call tool_use end_turn stop_sequence eos "
     "eos_token complete completed",
@@ -30,11 +42,10 @@ STOPS = {reason: stop for stop, reasons in _REASONS.items() for reason in reason
 def request(prompt: Prompt, extras: Collection[str]) -> tuple[Json, int]:
     history, checksum = replay(prompt)
     messages = [{"role": "system", "content": prompt.system}] if prompt.system.strip() else []
-    messages += [message for entry in history for message in _messages(entry, prompt.model)]
-    if "reasoning_content" not in extras:
-        for message in messages:
-            message.pop("reasoning_content", None)
+    messages += [message for entry in history for message in _messages(entry, prompt.model, extras)]
     values = {"stream_options": {"include_usage": True}, "prompt_cache_key": prompt.cache_key}
+    if prompt.model.caches_on_request:
+        values["cache_control"] = {"type": "ephemeral"}  # OpenRouter places the breakpoint.
     body: Json = {name: value for name, value in values.items() if name in extras}
     if prompt.tools:
         body["tools"] = [
@@ -47,10 +58,10 @@ def request(prompt: Prompt, extras: Collection[str]) -> tuple[Json, int]:
     return body | {"messages": messages}, checksum
 
 
-def _messages(entry: Question | Answer, model: str) -> list[Json]:
+def _messages(entry: Question | Answer, model: ChatModel, extras: Collection[str]) -> list[Json]:
     if isinstance(entry, Answer):
         results = [{"role": "tool", "tool_call_id": c.id, "content": c.result} for c in entry.calls]
-        return [_assistant(entry, model), *results]
+        return [_assistant(entry, model, extras), *results]
     texts = [part for part in entry.parts if isinstance(part, str)]
     if len(texts) == len(entry.parts):  # Not every server takes a list.
         return [{"role": "user", "content": "\n\n".join(texts)}]
@@ -65,24 +76,42 @@ def _part(part: str | File) -> Json:
     return {"type": "file", "file": {"filename": part.name, "file_data": data_url(part)}}
 
 
-def _assistant(answer: Answer, model: str) -> Json:
+def _assistant(answer: Answer, model: ChatModel, extras: Collection[str]) -> Json:
     message: Json = {"role": "assistant", "content": answer.text or None}
-    if not answer.calls:
-        return message
-    message["tool_calls"] = []
+    if answer.calls:
+        needs_signature = model.needs_signed_calls and "extra_content" in extras
+        message["tool_calls"] = _calls(answer, needs_signature=needs_signature)
+        message |= _reasoning(answer, extras)
+    # DeepSeek wants the field on every reply, even another model's. Others refuse it.
+    if ALL_REASONING in extras or (model.needs_all_reasoning and "reasoning_content" in extras):
+        message["reasoning_content"] = answer.reasoning
+    return message
+
+
+def _calls(answer: Answer, *, needs_signature: bool) -> list[Json]:
+    signatures = answer.native.get("signatures", {})  # Gemini's, by position.
+    if needs_signature and not signatures and not answer.native.get("details"):
+        signatures = {"0": NO_SIGNATURE}
+    calls: list[Json] = []
     for position, call in enumerate(answer.calls):
         function = {"name": call.name, "arguments": dumps(call.arguments).decode()}
-        sent = {"id": call.id, "type": "function", "function": function}
-        if signature := answer.native.get("signatures", {}).get(str(position)):
-            sent["extra_content"] = signature  # Gemini's.
-        message["tool_calls"].append(sent)
-    # DeepSeek wants the field even on calls that another model made; others refuse it.
-    if answer.native.get("reasoning_content") or "deepseek" in model.lower():
-        message["reasoning_content"] = answer.reasoning
-    details = answer.native.get("details", ())
+        calls.append({"id": call.id, "type": "function", "function": function})
+        if signature := signatures.get(str(position)):
+            calls[-1]["extra_content"] = signature
+    return calls
+
+
+def _reasoning(answer: Answer, extras: Collection[str]) -> Json:
+    """The reasoning that led to a reply's calls, in the fields that its server sent it in."""
+    native, fields = answer.native, Json()
+    if native.get("reasoning_content") and "reasoning_content" in extras:
+        fields["reasoning_content"] = answer.reasoning
+    if native.get("reasoning") and not native.get("details"):
+        fields["reasoning"] = answer.reasoning
+    details = native.get("details", ())
     if not answer.is_bound:
         details = [d for d in details if not str(d.get("format")).startswith("anthropic")]
-    return message | {"reasoning_details": details} if details else message
+    return fields | {"reasoning_details": details} if details else fields
 
 
 class ChatReader(Reader):
@@ -95,6 +124,8 @@ class ChatReader(Reader):
 
     def on_event(self, event: Json) -> None:
         usage = event.get("usage")
+        if progress := event.get("prompt_progress"):  # llama.cpp's.
+            self.reply.listener.on_reading(progress["processed"], progress["total"])
         for choice in event.get("choices") or ():
             if choice.get("error"):
                 raise failure_from(choice)
@@ -135,6 +166,7 @@ class ChatReader(Reader):
             self.reply.native["reasoning_content"] = True
         if (thought := thought or delta.get("reasoning")) and isinstance(thought, str):
             self.reply.think(thought)
+            self.reply.native["reasoning"] = "reasoning" in delta
         for detail in delta.get("reasoning_details") or ():
             self._on_detail(detail, is_shown=bool(thought))
         if content := delta.get("content"):

@@ -11,8 +11,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 from zlib import crc32
 
-from assistant.providers.capabilities import model_info
 from assistant.providers.formats.wire import Json, dumps
+from assistant.providers.model import ChatModel
 from assistant.providers.prompt import AssistantMessage, File, PastCall, Prompt, UserMessage
 from tools.calls.arguments import Rejected, parse_strictly
 
@@ -94,10 +94,10 @@ def _entries(prompt: Prompt) -> Iterator[Question | Answer]:
             yield _answer(message, prompt.model, taken)
 
 
-def _question(message: UserMessage, model: str) -> Question:
+def _question(message: UserMessage, model: ChatModel) -> Question:
     parts: list[str | File] = [message.context] if message.context.strip() else []
     for file in message.files:
-        if file.data and model_info(model).takes_media:
+        if file.data and model.takes_media:
             parts += [f"Attached: {file.name}", file]
         else:
             parts.append(_quoted("file", file.name, file.text or UNREAD))
@@ -106,9 +106,9 @@ def _question(message: UserMessage, model: str) -> Question:
     return Question(parts or ["(No text.)"])
 
 
-def _answer(message: AssistantMessage, model: str, taken: set[str]) -> Answer:
+def _answer(message: AssistantMessage, model: ChatModel, taken: set[str]) -> Answer:
     text = message.text if message.text.strip() else "" if message.calls else NO_REPLY
-    is_own = message.native.get("model") == model
+    is_own = message.native.get("model") == model.name
     ids = message.native.get("ids", ()) if is_own else ()
     if not is_own or len(ids) != len(message.calls):
         return Answer(text, [_call(call, "", taken) for call in message.calls])

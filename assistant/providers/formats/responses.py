@@ -5,13 +5,15 @@ from collections.abc import Collection
 from assistant.providers.errors import Failure, failure_from
 from assistant.providers.formats.openai_usage import usage_from
 from assistant.providers.formats.replay import Answer, Question, data_url, replay
-from assistant.providers.formats.wire import UNFINISHED, Json, Reader, dumps
+from assistant.providers.formats.wire import UNFINISHED, UNREADABLE, Json, Reader, dumps
 from assistant.providers.prompt import File, Prompt
 from assistant.providers.reply import Reply, Stop
 from tools.calls.arguments import Draft
 from tools.db import storable
 
 PATH = "/responses"
+MODELS_PATH = "/models"
+HEADERS: dict[str, str] = {}
 EXTRAS: tuple[str, ...] = ("prompt_cache_key", "include", "reasoning")
 
 
@@ -65,7 +67,8 @@ class ResponsesReader(Reader):
     def __init__(self, reply: Reply) -> None:
         super().__init__(reply)
         self._drafts: dict[str | int, Draft] = {}  # By item id, and by output index.
-        self._finished: dict[Draft, str | None] = {}  # With the `call_id` of each.
+        self._finished: dict[Draft, str] = {}  # With the `call_id` of each.
+        self._is_guessed = False  # A delta named no call while several were open.
         self._items: list[Json] = []
         self._streamed: set[str] = set()  # Kinds of item whose text has come as deltas.
         self._is_refusal = False
@@ -77,8 +80,7 @@ class ResponsesReader(Reader):
                 self._streamed.add("message")
                 self.reply.say(event["delta"])
             case "response.function_call_arguments.delta":
-                draft = self._drafts.get(event.get("item_id", ""))
-                self.reply.write(draft or self._drafts[event["output_index"]], event["delta"])
+                self.reply.write(self._draft_of_delta(event), event["delta"])
             case "response.reasoning_text.delta" | "response.reasoning_summary_text.delta":
                 self._streamed.add("reasoning")
                 self.reply.think(event["delta"])
@@ -119,6 +121,33 @@ class ResponsesReader(Reader):
         self._items.append({"type": "function_call"} | _only(item, "id"))
         return draft
 
+    def _unfinished(self) -> list[Draft]:
+        return [draft for draft in self.reply.drafts if draft not in self._finished]
+
+    def _draft_of_delta(self, event: Json) -> Draft:
+        """The call that a delta names or, as some servers name none, the latest."""
+        for key in ("item_id", "output_index"):
+            if draft := self._drafts.get(event.get(key, "")):
+                return draft
+        unfinished = self._unfinished()
+        self._is_guessed |= len(unfinished) > 1
+        return unfinished[-1]
+
+    def _draft_of_item(self, item: Json, index: int | None) -> Draft | None:
+        """The call that a done item ends. Servers leave out ids and indexes, or reuse them."""
+        call_id = item.get("call_id") or ""
+        ids = dict(zip(self.reply.drafts, self.reply.native["ids"], strict=True))
+        named = [self._drafts.get(key) for key in (item.get("id"), index) if key is not None]
+        if named and named[0] in self._finished and self._finished[named[0]] == call_id:
+            return named[0]  # The event was repeated.
+        unfinished = self._unfinished()
+        candidates = [
+            *(draft for draft in unfinished if call_id and ids[draft] == call_id),
+            *(draft for draft in named if draft in unfinished),
+            *(d for d in unfinished if d.name == item.get("name") and not (ids[d] and call_id)),
+        ]
+        return next(iter(candidates), None)
+
     def _on_item(self, item: Json, index: int | None) -> None:
         kind = item["type"]
         parts = item.get("content") or item.get("summary") or ()
@@ -143,20 +172,17 @@ class ResponsesReader(Reader):
 
     def _on_call(self, item: Json, index: int | None) -> None:
         """The done item has the last word: deltas may be missing, or only some of them sent."""
-        draft, call_id = self._drafts.get(item.get("id", "")), item.get("call_id")
-        if draft and self._finished.get(draft, call_id) != call_id:
-            draft = None  # One item id for every call.
-        if draft is None and index is not None and self._drafts.get(index) not in self._finished:
-            draft = self._drafts.get(index)
-        draft = draft or self._open(item, index)
+        draft = self._draft_of_item(item, index) or self._open(item, index)
         draft.name = storable(item.get("name") or draft.name)
         if item.get("arguments"):
             whole, streamed = self.as_written("arguments", item["arguments"]), draft.text
             if not whole.startswith(streamed):
                 draft.fragments, draft.times, streamed = [], [], ""
             self.reply.write(draft, whole[len(streamed) :])
+        elif self._is_guessed:
+            raise Failure(UNREADABLE)  # Its arguments may be another call's.
         if item.get("status") != "incomplete":
-            self._finished[draft] = call_id
+            self._finished[draft] = item.get("call_id") or ""
 
     def _on_end(self, kind: str, response: Json) -> None:
         self.is_done = True

@@ -150,6 +150,8 @@ class Wire(Protocol):
     """A module that speaks one provider format."""
 
     PATH: str
+    MODELS_PATH: str  # Where an address lists its models.
+    HEADERS: dict[str, str]
     EXTRAS: tuple[str, ...]  # Request fields that help, but that some servers refuse.
 
     def request(self, prompt: Prompt, extras: Collection[str]) -> tuple[Json, int]:

@@ -21,6 +21,7 @@ from pypdf.annotations import FreeText
 from pypdf.generic import BooleanObject, ByteStringObject, ContentStream, NameObject
 
 from assistant.attachments.uploads import read_uploads
+from assistant.providers.environment import environment_model
 from tests.assistant.attachments.samples import image, names, pdf, saved
 
 SEEING, TEXT_ONLY = "anthropic:scripted", "local:tiny.gguf"
@@ -33,7 +34,7 @@ def known_context(settings):
 
 
 def read(name, data, model=SEEING):
-    (upload,) = read_uploads([SimpleUploadedFile(name, data)], model=model)
+    (upload,) = read_uploads([SimpleUploadedFile(name, data)], model=environment_model(model))
     assert upload.original == data
     return upload.file
 
@@ -87,7 +88,7 @@ def test_limits_on_size_and_number(settings):
 
     assert "1 MB" in refusal("big.txt", b"x" * 1_000_001)
     with pytest.raises(ValidationError, match="at most 2"):
-        read_uploads([SimpleUploadedFile("a.txt", b"a")] * 3, model=SEEING)
+        read_uploads([SimpleUploadedFile("a.txt", b"a")] * 3, model=environment_model(SEEING))
 
 
 def test_files_that_the_context_cannot_hold_are_refused_and_never_cut():
@@ -96,7 +97,7 @@ def test_files_that_the_context_cannot_hold_are_refused_and_never_cut():
     assert read("a.txt", b"word " * 30_000).text == "word " * 30_000
     assert "context" in refusal("long.pdf", saved(pdf("word " * 9000).write), TEXT_ONLY)
     with pytest.raises(ValidationError, match=r"b\.txt.*files before it"):
-        read_uploads(halves, model=SEEING)
+        read_uploads(halves, model=environment_model(SEEING))
 
 
 def test_reading_is_limited_in_time_and_memory(settings):

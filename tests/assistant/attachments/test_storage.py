@@ -9,6 +9,7 @@ from assistant.attachments.storage import files_of, store_uploads
 from assistant.attachments.uploads import read_uploads
 from assistant.attachments.views import AttachmentDownload
 from assistant.models import Conversation, Message, Turn
+from assistant.providers.environment import environment_model
 from tests.assistant.attachments.samples import image
 from tools.models import User
 
@@ -18,7 +19,7 @@ PAGE = b"<script>alert(1)</script>\r\n"
 @pytest.fixture(scope="module")
 def uploads():
     files = [SimpleUploadedFile('pagé".html', PAGE), SimpleUploadedFile("a.bmp", image("BMP"))]
-    return read_uploads(files, model="anthropic:scripted")
+    return read_uploads(files, model=environment_model("anthropic:scripted"))
 
 
 @pytest.fixture

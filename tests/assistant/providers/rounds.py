@@ -3,11 +3,14 @@
 import asyncio
 import json
 from contextlib import suppress
+from dataclasses import replace
 
 from assistant.providers import client
+from assistant.providers.environment import environment_model
 from assistant.providers.errors import Failure
+from assistant.providers.formats import WIRES
 from assistant.providers.prompt import AssistantMessage, PastCall, Prompt, UserMessage
-from assistant.providers.reply import ProviderError, Reply
+from assistant.providers.reply import Listener, ProviderError, Reply
 from tools.schemas.spec import ToolSpec
 
 CLOCK = ToolSpec("clock", "The time in a city.", {"type": "object"})
@@ -15,7 +18,7 @@ MAIL = ToolSpec("mail", "Send a mail.", {"type": "object"})
 HELLO = UserMessage("Hello")
 
 
-class Heard:
+class Heard(Listener):
     def __init__(self):
         self.deltas = []
 
@@ -24,15 +27,13 @@ class Heard:
 
     on_reasoning = on_text
 
-    def on_call(self, draft):
-        pass
-
     def on_arguments(self, draft, fragment):
         self.deltas.append(fragment)
 
 
-def prompt(wire, *messages, tools=(CLOCK,), system="Be brief.", name="scripted"):
-    return Prompt(f"{wire}:{name}", system, tools, messages or [HELLO], "conversation-1")
+def prompt(wire, *messages, tools=(CLOCK,), system="Be brief.", name="scripted", **changes):
+    model = replace(environment_model(f"{wire}:{name}"), **changes)
+    return Prompt(model, system, tools, messages or [HELLO], "conversation-1")
 
 
 def ask(prompt):
@@ -56,7 +57,7 @@ def read(wire, *chunks):
     heard = Heard()
     reply = Reply(heard)
     reply.native = {"model": f"{wire}:scripted", "ids": []}
-    reader = client.WIRES[wire].reader(reply)
+    reader = WIRES[wire].reader(reply)
     with suppress(Failure):
         for chunk in chunks:
             reader.feed(chunk)

@@ -7,9 +7,8 @@ from threading import get_ident
 import pytest
 
 from assistant.embedded.model import LocalEndpoint, publish
-from assistant.providers import client
+from assistant.providers import client, http
 from assistant.providers.context import fit
-from assistant.providers.endpoints import route
 from assistant.providers.formats.wire import dumps
 from assistant.providers.prompt import AssistantMessage, File, UserMessage
 from assistant.providers.reply import Reply, Stop, Usage
@@ -76,7 +75,7 @@ def test_retries_come_to_an_end(provider, settings):
     ("failure", "told"),
     [
         (Script(status=401), "API key"),
-        (Script(status=404), "TOOLCRIB_MODELS"),
+        (Script(status=404), "name and address"),
         (Script(status=429, error={"code": "insufficient_quota"}), "out of credit"),
         (Script(status=400, error="Bad temperature"), "Bad temperature"),
         (Script(status=500, headers={"x-should-retry": "false"}), "Try again"),
@@ -190,7 +189,7 @@ def test_a_proxy_from_the_environment_is_chosen_except_for_exempt_hosts(monkeypa
     monkeypatch.setenv("no_proxy", "near.invalid")
 
     proxies = [
-        route(f"https://{host}", "/")[1] for host in ("far.invalid", "near.invalid", "[::1]")
+        http.route(f"https://{host}", "/")[1] for host in ("far.invalid", "near.invalid", "[::1]")
     ]
 
     assert proxies == ["http://proxy.invalid:3128", None, None]

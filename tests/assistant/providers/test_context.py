@@ -4,7 +4,7 @@ from uuid import uuid4
 
 import pytest
 
-from assistant.providers.context import fit, room_of, tokens_in
+from assistant.providers.context import fit, tokens_in
 from assistant.providers.formats import anthropic
 from assistant.providers.prompt import AssistantMessage, File, PastCall, UserMessage
 from tests.assistant.providers.rounds import HELLO, prompt
@@ -26,7 +26,7 @@ def exchange(number):
 
 
 def fits(fitted):
-    return tokens_in(fitted) <= room_of(fitted.model)
+    return tokens_in(fitted) <= fitted.model.prompt_tokens
 
 
 def test_a_conversation_that_fits_is_left_alone():
@@ -99,4 +99,4 @@ def test_a_learned_room_never_exceeds_the_one_that_is_set():
 def test_anthropic_is_asked_for_no_more_than_the_context_has_left():
     body, _ = anthropic.request(prompt("anthropic"), ())
 
-    assert room_of("anthropic:scripted") + body["max_tokens"] == 8000
+    assert prompt("anthropic").model.prompt_tokens + body["max_tokens"] == 8000

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from assistant.providers.client import WIRES
+from assistant.providers.formats import WIRES
 from assistant.providers.formats.wire import dumps
 from assistant.providers.prompt import AssistantMessage, File, PastCall, UserMessage
 from tests.assistant.providers.rounds import CLOCK, HELLO, MAIL, ask, prompt, read, stored
@@ -39,7 +39,7 @@ histories = st.lists(
 
 
 def sent(prompt):
-    kind = prompt.model.partition(":")[0]
+    kind = prompt.model.wire
     body, _ = WIRES[kind].request(prompt, WIRES[kind].EXTRAS)
     return Request(kind, json.loads(dumps(body)))
 
@@ -159,8 +159,8 @@ def test_a_schema_with_a_huge_number_is_sent_exactly(wire):
 def test_images_and_scans_go_only_to_models_that_take_them(wire, settings):
     question = prompt(wire, UserMessage("Look", files=[IMAGE, SCAN]))
     seeing = str(sent(question).body)
-    settings.TOOLCRIB_TEXT_ONLY_MODELS = [question.model]
-    blind = str(sent(question).body)
+    settings.TOOLCRIB_TEXT_ONLY_MODELS = [question.model.name]
+    blind = str(sent(prompt(wire, *question.messages)).body)
 
     assert all(data in seeing and data not in blind for data in ("ZG90cw==", "c2Nhbg=="))
     assert "a.png" in blind and "Left out" in blind

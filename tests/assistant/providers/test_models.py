@@ -2,7 +2,7 @@ from decimal import Decimal
 
 import pytest
 
-from assistant.providers.capabilities import cost_of, model_info, model_problem
+from assistant.providers.environment import environment_model
 from assistant.providers.reply import Usage
 
 
@@ -10,17 +10,17 @@ def test_cache_reads_and_writes_have_their_own_prices():
     usage = Usage(3_000_000, 1_000_000, 1_000_000, output_tokens=1_000_000)
 
     # Dollars a million: 1 for input, 0.10 read, 1.25 written, 5 for output.
-    assert cost_of("anthropic:claude-haiku-4-5", usage) == Decimal("7.35")
-    assert cost_of("local:tiny.gguf", usage) == 0
-    assert cost_of("openai-chat:home-made", usage) is None
+    assert environment_model("anthropic:claude-haiku-4-5").cost_of(usage) == Decimal("7.35")
+    assert environment_model("local:tiny.gguf").cost_of(usage) == 0
+    assert environment_model("openai-chat:home-made").cost_of(usage) is None
 
 
 def test_limits_come_from_the_price_list_unless_they_are_set(settings):
-    assert model_info("anthropic:claude-haiku-4-5").context_tokens == 200_000
-    assert model_info("openai-chat:home-made").max_tools == 128
+    assert environment_model("anthropic:claude-haiku-4-5").context_tokens == 200_000
+    assert environment_model("openai-chat:home-made").max_tools == 128
     settings.TOOLCRIB_CONTEXT_TOKENS = 32_768
-    assert model_info("anthropic:claude-haiku-4-5").context_tokens == 32_768
-    assert model_info("local:tiny.gguf").context_tokens == settings.LLAMA_ARG_CTX_SIZE
+    assert environment_model("anthropic:claude-haiku-4-5").context_tokens == 32_768
+    assert environment_model("local:tiny.gguf").context_tokens == settings.LLAMA_ARG_CTX_SIZE
 
 
 @pytest.mark.parametrize(
@@ -43,6 +43,6 @@ def test_a_model_that_cannot_be_tried_says_what_to_set(monkeypatch, model, varia
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
 
-    problem = model_problem(model)
+    problem = environment_model(model).problem
 
     assert told in problem and bool(problem) == bool(told)

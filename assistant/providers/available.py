@@ -1,0 +1,113 @@
+"""The one place that decides which models there are, and who may use each.
+
+Each process keeps the admins' models in memory under the registry version, which triggers change
+on any write to them.
+"""
+
+from collections.abc import Collection
+from dataclasses import replace
+from decimal import Decimal
+from typing import NamedTuple
+from uuid import UUID
+
+from django.conf import settings
+from django.db import connection
+
+from assistant.embedded.model import EMBEDDED_DEFAULT
+from assistant.models.connected_model import KEY_PLACEHOLDER, ConnectedModel
+from assistant.providers.environment import environment_models
+from assistant.providers.model import UNKNOWN_CONTEXT_TOKENS, ChatModel, is_text_only, key_headers
+from assistant.providers.prices import price_list_entry, stated_price
+from tools.credentials.vault import UnusableSecret
+from tools.models import User
+from tools.registry.cache import current_version
+
+# The arguments of `models_for_groups`, as columns that a caller can add to a query of its own.
+STANDING = """
+    ARRAY(SELECT group_id FROM tools_user_groups WHERE user_id = %(user)s),
+    (SELECT version FROM tools_registryversion)
+"""
+NO_MODEL = ChatModel("", "openai-chat", "", problem="No model has been set up for you yet.")
+
+
+class _Row(NamedTuple):
+    model: ChatModel
+    is_default: bool
+    groups: frozenset[int] | None  # None means everyone.
+
+
+_cached: tuple[UUID | None, list[_Row]] | None = None
+
+
+def permitted_models(user: User) -> list[ChatModel]:
+    """The models that this user may use right now. The first is their default."""
+    with connection.cursor() as cursor:
+        cursor.execute(f"SELECT {STANDING}", {"user": user.pk})
+        return models_for_groups(*cursor.fetchone())
+
+
+def models_for_groups(groups: Collection[int], version: UUID | None) -> list[ChatModel]:
+    """Like `permitted_models`, with no query unless the registry has changed."""
+    rows = _rows(version)
+    return _in_order([row for row in rows if row.groups is None or row.groups & set(groups)])
+
+
+def all_models() -> list[ChatModel]:
+    """Every model, whoever may use it. The first is the installation's default."""
+    return _in_order(_rows(current_version()))
+
+
+def resolve(row: ConnectedModel) -> ChatModel:
+    """The model that a row describes. The row need not be saved."""
+    listed = price_list_entry(row.model, row.base_url)
+    price = listed.price
+    if row.input_price is not None and row.output_price is not None:
+        cached = row.input_price if row.cached_price is None else row.cached_price
+        price = stated_price(*map(Decimal, (row.input_price, cached, row.output_price)))
+    model = ChatModel(
+        name=row.name,
+        wire=row.wire,
+        id=row.model,
+        base_url=row.base_url,
+        options=row.options,
+        context_tokens=row.context_tokens or listed.context_tokens or UNKNOWN_CONTEXT_TOKENS,
+        takes_media=row.takes_images and not is_text_only(row.model),
+        price=price,
+    )
+    try:
+        key = row.key()
+    except UnusableSecret as error:
+        return replace(model, problem=str(error))
+    headers = {name: value.replace(KEY_PLACEHOLDER, key) for name, value in row.headers.items()}
+    if not any(KEY_PLACEHOLDER in value for value in row.headers.values()):
+        headers |= key_headers(row.wire, key)
+    return replace(model, key=key, headers=headers)
+
+
+def _in_order(rows: list[_Row]) -> list[ChatModel]:
+    """An admin's default, then the environment's models, then the admins' others.
+
+    The embedded model comes last if it is offered only because nothing else was set.
+    """
+    default = [row.model for row in rows if row.is_default]
+    others = [row.model for row in rows if not row.is_default]
+    if list(settings.TOOLCRIB_MODELS) == [EMBEDDED_DEFAULT]:
+        return [*default, *others, *environment_models()]
+    return [*default, *environment_models(), *others]
+
+
+def _rows(version: UUID | None) -> list[_Row]:
+    global _cached
+    if (cached := _cached) and cached[0] == version:
+        return cached[1]
+    rows = [
+        _Row(
+            resolve(row),
+            row.is_default,
+            None if row.everyone else frozenset(group.pk for group in row.groups.all()),
+        )
+        for row in ConnectedModel.objects.filter(enabled=True).prefetch_related("groups")
+    ]
+    # Putting back a lost encryption key changes no row, so such a failure is not remembered.
+    _cached = None if any(row.model.problem for row in rows) else (version, rows)
+    return rows

@@ -1,0 +1,92 @@
+"""A model that is ready to be asked: where it is served, what it takes and what it costs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any
+
+from django.conf import settings
+from yarl import URL
+
+from assistant.providers.prices import Price
+from assistant.providers.reply import Usage
+
+UNKNOWN_CONTEXT_TOKENS = 128_000
+OPENAI_MAX_TOOLS = 128
+ANTHROPIC_MAX_TOOLS = 512  # Ours: Anthropic states no limit.
+_THIS_MACHINE = (None, "localhost", "127.0.0.1", "::1")
+
+
+@dataclass(frozen=True)
+class ChatModel:
+    name: str  # What people pick, and what conversations and turns store.
+    wire: str  # The request and stream format: a key of `formats.WIRES`.
+    id: str  # What the provider calls it.
+    base_url: str = field(default="", repr=False)
+    key: str = field(default="", repr=False)
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)  # With the key's.
+    options: Mapping[str, Any] = field(default_factory=dict)  # Merged into each request's body.
+    context_tokens: int = UNKNOWN_CONTEXT_TOKENS
+    takes_media: bool = True  # Images and PDFs.
+    price: Price | None = None
+    is_local: bool = False  # Served by `toolcrib up`.
+    problem: str = ""  # Why it can't be asked now, and what to do about that.
+
+    @property
+    def max_tools(self) -> int:
+        return ANTHROPIC_MAX_TOOLS if self.wire == "anthropic" else OPENAI_MAX_TOOLS
+
+    @property
+    def reply_tokens(self) -> int:
+        """The part of the context that is kept free for one reply."""
+        return min(self.context_tokens // 4, int(settings.TOOLCRIB_REPLY_TOKENS))
+
+    @property
+    def prompt_tokens(self) -> int:
+        """The part of the context that the system prompt, tools and messages may fill."""
+        return self.context_tokens - self.reply_tokens
+
+    @property
+    def secrets(self) -> list[str]:
+        """What must be taken out of a provider's error before anyone sees it."""
+        return [secret for secret in (self.key, URL(self.base_url).password) if secret]
+
+    @property
+    def needs_all_reasoning(self) -> bool:
+        """Whether every earlier reply must come with a reasoning field, even an empty one."""
+        return _is_deepseek(self.id)
+
+    @property
+    def needs_signed_calls(self) -> bool:
+        """Whether every earlier reply's first call must carry a thought signature."""
+        return "gemini" in self.id.lower()
+
+    @property
+    def caches_on_request(self) -> bool:
+        """Whether its prompts are cached only if the request asks for that."""
+        return "claude" in self.id.lower()
+
+    @property
+    def has_unknown_cost(self) -> bool:
+        """Whether it may cost money that can't be counted. A model on this machine costs none."""
+        return not self.price and URL(self.base_url).host not in _THIS_MACHINE
+
+    def cost_of(self, usage: Usage) -> Decimal | None:
+        """The cost in US dollars, or None if the model has no known price."""
+        return self.price(usage) if self.price else None
+
+
+def key_headers(wire: str, key: str) -> dict[str, str]:
+    """The header in which each wire expects its key."""
+    if not key:
+        return {}
+    return {"x-api-key": key} if wire == "anthropic" else {"Authorization": f"Bearer {key}"}
+
+
+def is_text_only(model_id: str) -> bool:
+    """Whether a model of this name is known to refuse images."""
+    return _is_deepseek(model_id)
+
+
+def _is_deepseek(model_id: str) -> bool:
+    return "deepseek" in model_id.lower()

@@ -1,0 +1,58 @@
+"""Models' list prices and context sizes, from the installed genai-prices package."""
+
+from collections.abc import Callable
+from decimal import Decimal
+from functools import lru_cache
+from typing import NamedTuple
+
+from assistant.providers.reply import Usage
+
+Price = Callable[[Usage], Decimal]  # In US dollars.
+
+
+class PriceListEntry(NamedTuple):
+    context_tokens: int | None = None
+    price: Price | None = None
+
+
+def free(usage: Usage) -> Decimal:
+    return Decimal(0)
+
+
+def stated_price(uncached: Decimal, cached: Decimal, output: Decimal) -> Price:
+    """A price from an admin's figures, each in US dollars for a million tokens."""
+
+    def price(usage: Usage) -> Decimal:
+        uncached_tokens = max(usage.input_tokens - usage.cached_tokens, 0)
+        read = uncached_tokens * uncached + usage.cached_tokens * cached
+        return (read + usage.output_tokens * output) / 1_000_000
+
+    return price
+
+
+@lru_cache(maxsize=1024)
+def price_list_entry(model_id: str, base_url: str) -> PriceListEntry:
+    """What the list says of a model. The first call takes half a second, to import the list."""
+    import genai_prices
+
+    # A host that the list doesn't know is taken for a gateway, which charges the maker's price.
+    for url in (base_url or None, None):
+        try:
+            found = genai_prices.calc_price(genai_prices.Usage(), model_id, provider_api_url=url)
+            break
+        except LookupError:
+            continue
+    else:
+        return PriceListEntry()
+
+    def price(usage: Usage) -> Decimal:
+        cached = usage.cached_tokens + usage.cache_write_tokens
+        counts = genai_prices.Usage(
+            input_tokens=max(usage.input_tokens, cached),
+            cache_read_tokens=usage.cached_tokens,
+            cache_write_tokens=usage.cache_write_tokens,
+            output_tokens=usage.output_tokens,
+        )
+        return found.model.calc_price(counts, found.provider).total_price
+
+    return PriceListEntry(found.model.context_window, price)
