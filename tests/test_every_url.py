@@ -39,7 +39,6 @@ OWN = {
     "api/tools/",
     "c/<uuid:conversation_id>/",
     "connections/",
-    "markdown/",
 }
 STAFF = {
     "admin/",

@@ -1,7 +1,11 @@
+from typing import Any
+
 from django.utils import timezone
+from drf_spectacular.authentication import SessionScheme
 from drf_spectacular.extensions import OpenApiAuthenticationExtension
-from rest_framework.authentication import TokenAuthentication
-from rest_framework.exceptions import AuthenticationFailed
+from rest_framework.authentication import SessionAuthentication, TokenAuthentication
+from rest_framework.exceptions import APIException, AuthenticationFailed
+from rest_framework.request import Request
 
 from assistant.models import Token
 from tools.models import User
@@ -23,3 +27,25 @@ class BearerScheme(OpenApiAuthenticationExtension):  # type: ignore[no-untyped-c
 
     def get_security_definition(self, auto_schema: object) -> dict[str, str]:
         return {"type": "http", "scheme": "bearer"}
+
+
+class SomeoneElseSignedIn(APIException):
+    status_code = 412
+    default_detail = "Someone else has signed in since this tab was opened, so it can do nothing."
+
+
+class PageAuthentication(SessionAuthentication):
+    """A session, unless the page that sent the request still shows another user.
+
+    All of a browser's tabs share its cookies, so each tab names its user in a header.
+    """
+
+    def authenticate(self, request: Request) -> tuple[Any, Any] | None:
+        found, shown = super().authenticate(request), request.headers.get("X-Toolcrib-User")
+        if found and shown and shown != str(found[0].pk):
+            raise SomeoneElseSignedIn
+        return found
+
+
+class PageScheme(SessionScheme):  # type: ignore[no-untyped-call]
+    target_class = "assistant.api.authentication.PageAuthentication"

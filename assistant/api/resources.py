@@ -26,7 +26,7 @@ class Conversations(Send, generics.ListAPIView[Conversation]):
     """Your conversations, the most recent first."""
 
     queryset = Conversation.objects.none()  # Tells OpenAPI the model.
-    serializer_class = serializers.ConversationSerializer
+    serializer_class = serializers.ListedConversationSerializer
     pagination_class = Pages
 
     def get_queryset(self) -> QuerySet[Conversation]:

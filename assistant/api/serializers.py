@@ -76,6 +76,13 @@ class ConversationSerializer(serializers.ModelSerializer[Conversation]):
         read_only_fields = ["id", "model", "created", "updated"]
 
 
+class ListedConversationSerializer(ConversationSerializer):
+    match = serializers.CharField(default="", help_text="Where a word of `q` was found.")
+
+    class Meta(ConversationSerializer.Meta):
+        fields = [*ConversationSerializer.Meta.fields, "match"]
+
+
 class WholeConversationSerializer(ConversationSerializer):
     # Turns first: then a turn that is seen to have ended has all its messages here.
     turns = serializers.SerializerMethodField()

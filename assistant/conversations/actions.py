@@ -1,19 +1,46 @@
 """Searching and renaming conversations."""
 
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Case, Exists, OuterRef, Q, QuerySet, Subquery, TextField, Value, When
+from django.db.models.functions import Coalesce, Concat, StrIndex, Substr, Upper
 
 from assistant.conversations import access
-from assistant.models import Conversation, Message
+from assistant.models import Attachment, Conversation, Message
 from tools.models import User
 
+MOST_WORDS = 8
+EXCERPT_CHARACTERS, EXCERPT_LEAD = 120, 24
 
-def search(user: User, words: str) -> QuerySet[Conversation]:
-    """The user's conversations that mention `words`, the most recent first."""
+
+def search(user: User, query: str) -> QuerySet[Conversation]:
+    """The user's conversations that have each word in their title, a message or a file's name.
+
+    The most recent come first. Each has a `match`, which shows where a word was found.
+    """
     found = access.conversations_of(user).order_by("-updated")
+    words = sorted(dict.fromkeys(query.split()), key=len, reverse=True)[:MOST_WORDS]
     if not words:
         return found
-    mentions = Message.objects.filter(conversation=OuterRef("pk"), text__icontains=words)
-    return found.filter(Q(title__icontains=words) | Exists(mentions))
+    matches = []
+    for word in words:
+        messages = Message.objects.filter(conversation=OuterRef("pk"), text__icontains=word)
+        files = Attachment.objects.filter(
+            message__conversation=OuterRef("pk"), name__icontains=word
+        )
+        found = found.filter(Q(title__icontains=word) | Exists(messages) | Exists(files))
+        matches += [_excerpt(messages, word), Subquery(files.values("name")[:1])]
+    return found.annotate(match=Coalesce(*matches, Value(""), output_field=TextField()))
+
+
+def _excerpt(messages: QuerySet[Message], word: str) -> Subquery:
+    """The text around the word, in the first of these messages."""
+    start = StrIndex(Upper("text"), Upper(Value(word))) - EXCERPT_LEAD
+    later = Concat(Value("…"), Substr("text", start, EXCERPT_CHARACTERS), output_field=TextField())
+    excerpt = Case(
+        When(start__gt=1, then=later),
+        default=Substr("text", 1, EXCERPT_CHARACTERS),
+        output_field=TextField(),
+    )
+    return Subquery(messages.alias(start=start).values(excerpt=excerpt)[:1])
 
 
 def rename(conversation: Conversation, *, title: str) -> None:

@@ -20,12 +20,24 @@ def as_markdown(conversation: Conversation) -> str:
 def _blocks(message: PublicMessage) -> Iterator[str]:
     for file in message["attachments"]:
         yield f"Attached: {_span(file['name'])}"
-    yield message["text"]
+    yield _closed(message["text"])
     for call in message["calls"]:
         edited = ", edited by the user" if call["edited"] else ""
         yield f"Call to {_span(call['name'])} ({call['state'].replace('_', ' ')}{edited}):"
         yield _fenced(call["arguments_text"] or call["written"], "json")
         yield _fenced(call["result"], "text")
+
+
+def _closed(text: str) -> str:
+    """The text, with no block left open that would swallow the rest of the document."""
+    if not re.search("```|~~~|<", text):
+        return text
+    from markdown_it import MarkdownIt  # Slow to import, and seldom needed.
+
+    last = MarkdownIt("commonmark").disable("inline").parse(f"{text}\n\n# Next")[-1]
+    if last.type == "fence":
+        return f"{text}\n{last.markup}"
+    return _fenced(text, "text") if last.type == "html_block" else text
 
 
 def _span(text: str) -> str:

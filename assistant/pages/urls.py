@@ -6,5 +6,4 @@ urlpatterns = [
     path("", views.chat, name="chat"),
     path("c/<uuid:conversation_id>/", views.chat, name="chat"),
     path("c/<uuid:conversation_id>/export/", views.ExportView.as_view()),
-    path("markdown/", views.MarkdownView.as_view()),
 ]

@@ -10,9 +10,7 @@ from django.shortcuts import render
 from django.utils.http import content_disposition_header
 from django.utils.text import slugify
 from django.views.decorators.cache import never_cache
-from rest_framework import serializers, status
 from rest_framework.request import Request
-from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from assistant.api.base import user_of
@@ -22,9 +20,8 @@ from tools.models import User
 from tools.permissions import permitted_tools
 
 _SCRIPTS = (Path(__file__).parents[1] / "static/toolcrib").glob("*.js")
-MODULES = sorted(script.name for script in _SCRIPTS if script.stem != "theme")
-MOST_MARKDOWN_CHARACTERS = 300_000
-MOST_MARKDOWN_TEXTS = 1_000
+MODULES = [script.name for script in sorted(_SCRIPTS) if script.stem != "theme"]
+MODULES.append("vendor/markdown-it.js")
 
 # What an empty conversation suggests, by the tool that it needs.
 SUGGESTIONS = {
@@ -40,8 +37,7 @@ SUGGESTIONS = {
 def chat(request: HttpRequest, conversation_id: UUID | None = None) -> HttpResponse:
     tools = permitted_tools(cast(User, request.user)).tools
     suggestions = [pair for tool, pair in SUGGESTIONS.items() if not tool or tool in tools]
-    context = {"conversation_id": conversation_id, "suggestions": suggestions, "modules": MODULES}
-    return render(request, "chat/page.html", context)
+    return render(request, "chat/page.html", {"suggestions": suggestions, "modules": MODULES})
 
 
 class ExportView(APIView):
@@ -55,20 +51,3 @@ class ExportView(APIView):
             content_type="text/markdown; charset=utf-8",
             headers={"Content-Disposition": content_disposition_header(True, f"{name}.md")},
         )
-
-
-class MarkdownView(APIView):
-    """Renders a list of texts. Only the page asks, so other clients' streams pay nothing."""
-
-    schema = None
-
-    def post(self, request: Request) -> Response:
-        from assistant.pages import markdown  # Slow to import, and API clients never need it.
-
-        text = serializers.CharField(allow_blank=True, trim_whitespace=False)
-        field = serializers.ListField(child=text, max_length=MOST_MARKDOWN_TEXTS)
-        texts = field.run_validation(request.data)
-        if sum(map(len, texts)) > MOST_MARKDOWN_CHARACTERS:
-            detail = f"At most {MOST_MARKDOWN_CHARACTERS:,} characters are formatted at once."
-            return Response({"detail": detail}, status.HTTP_413_REQUEST_ENTITY_TOO_LARGE)
-        return Response([markdown.render(text) for text in texts])

@@ -17,6 +17,7 @@ AXE = Path(__file__).parent / "node_modules/axe-core/axe.min.js"
 RUN_AXE = """async (rules) =>
     (await axe.run({ resultTypes: ["violations"], preload: false, ...rules })).violations"""
 DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 375, "height": 720}
+TOUCH = {"viewport": PHONE, "has_touch": True, "is_mobile": True}
 expect.set_options(timeout=20_000)
 
 
@@ -116,7 +117,7 @@ class Chat:
         questions = self.page.locator(".bubble")
         asked = questions.count()
         self.box.fill(text)
-        self.box.press("Enter")
+        self.page.locator("#composer").evaluate("form => form.requestSubmit()")
         expect(questions).to_have_count(asked + 1)
 
     def says(self, text):
@@ -125,6 +126,10 @@ class Chat:
 
     def waits(self):
         expect(self.turn).to_have_attribute("aria-busy", "false")
+
+    def attaches(self, *names):
+        files = [{"name": n, "mimeType": "text/plain", "buffer": f"In {n}".encode()} for n in names]
+        self.page.locator("#picker").set_input_files(files)
 
     def sets_tools(self, choice):
         self.page.locator("#open-tools").click()

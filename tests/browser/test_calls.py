@@ -52,7 +52,9 @@ def test_a_call_takes_shape_without_claiming_more_than_was_said(chat, model, bac
 
 def test_arguments_are_drawn_the_same_however_they_are_split(chat):
     texts = [
-        json.dumps({"a": ['x\n"😀\u200b', -1.5e30, True, None, {}, []], "b": {"c": 10**20 + 1}}),
+        json.dumps(
+            {"a": ['x\n"😀\u200b❤\ufe0f', -1.5e30, True, None, {}, []], "b": {"c": 10**20 + 1}}
+        ),
         '{"a": tru, "b": 1}',
         '{"a": "\\x"}',
         '{"a": 1} {"a": 2}',
@@ -69,7 +71,7 @@ def test_arguments_are_drawn_the_same_however_they_are_split(chat):
         }""",
         texts,
     )
-    assert drawn[0] == ['ax\n"😀U+200B-1.5e+30truenullbc100000000000000000001']
+    assert drawn[0] == ['ax\n"😀U+200B❤\ufe0f-1.5e+30truenullbc100000000000000000001']
     assert drawn[1:] == [[malformed] for malformed in texts[1:]]
 
 
@@ -111,6 +113,7 @@ def test_an_edit_is_checked_and_the_model_is_told_what_ran(chat, model, backend,
 
     edited = MAIL | {"to": "carol@example.org"}
     editor.fill(json.dumps(edited))
+    expect(chat.call.get_by_role("alert")).to_have_count(0)
     chat.button("Run with these").click()
     expect(chat.answer).to_have_text("Done.")
     assert backend.ran == [("send_mail", edited)]
@@ -150,10 +153,11 @@ def test_two_waiting_calls_are_decided_one_by_one(chat, model, backend):
 def test_stopping_an_approved_call_withdraws_the_one_that_still_waits(chat, model, backend):
     model.will(Script(calls=[("send_mail", [json.dumps(MAIL)])] * 2))
     chat.says("Tell Bob twice")
-    backend.delay = 1.5
+    backend.delay = 2.5
     chat.button("Approve").click()
     status(chat.call).to_have_text("Running")
     chat.button("Stop").click()
+    expect(chat.turn).to_contain_text("A change that was already sent is left to finish.")
     status(chat.page.locator(".call")).to_contain_text(["Withdrawn", "Done"])
     expect(chat.button("Answer again")).to_be_visible()
     assert backend.ran == [("send_mail", MAIL)]
@@ -165,6 +169,14 @@ def test_an_approval_shows_invisible_characters(chat, model):
     expect(chat.call.locator("mark")).to_have_text(["U+200B", "U+202E U+E0041", "U+FFFC"])
     chat.button("Edit").click()
     assert "exam\\u200Bple" in chat.page.get_by_label("Arguments, as JSON").input_value()
+
+
+def test_tabs_and_emoji_are_ordinary_but_what_trails_an_emoji_is_not(chat, model):
+    everyday = "a\tb\r\n\u2764\ufe0f 1\ufe0f\u20e3 \U0001f469\U0001f3fd\u200d\U0001f4bb"
+    model.will_call("send_mail", to=everyday, body="\u2764\ufe0f\ufe0f a\ufe0f b\u200dc\r")
+    chat.says("Tell Bob")
+    expect(chat.call.locator("mark")).to_have_text(["U+FE0F", "U+FE0F", "U+200D", "U+000D"])
+    assert chat.call.locator(".string").first.text_content() == everyday
 
 
 def test_the_selection_card_shows_what_was_sent_and_called(chat, model):

@@ -4,11 +4,12 @@ import json
 import os
 import re
 
+from markdown_it import MarkdownIt
 from playwright.sync_api import expect
 
-from assistant.pages.markdown import render
-from tests.assistant.pages.test_markdown import HOSTILE
 from tests.browser.site import PHONE
+from tests.browser.test_markdown import HOSTILE
+from tests.support.chat import Person
 from tests.support.model import Script
 
 ANSWER = """## Formats
@@ -112,12 +113,13 @@ def test_files_go_by_button_drop_and_paste_and_a_refusal_loses_nothing(chat, mod
     chat.box.evaluate(DROP_OR_PASTE, ["paste", "pasted.txt"])
     chat.box.fill("Read these")
     chat.button("Send").click()
-    expect(chat.problem).to_contain_text("broken.pdf")
+    expect(chat.problem).to_have_text(re.compile(r"^\W?broken.pdf"))  # With no field's name.
     expect(chat.box).to_have_value("Read these")
     assert chat.serious_findings() == []
     assert model.requests == []
 
     chat.button("Remove broken.pdf").click()
+    expect(chat.problem).to_be_empty()
     chat.button("Send").click()
     expect(chat.answer).to_have_text("Done.")
     expect(chat.box).to_have_value("")
@@ -174,6 +176,9 @@ def test_conversations_are_searched_renamed_exported_and_deleted(chat, model, ba
     chat.page.keyboard.type("aardvark")
     found = chat.page.locator("#conversations a")
     expect(found).to_have_text(["Name an animal"])
+    expect(chat.page.locator("#conversations .match")).to_have_text("An *aardvark*.")
+    expect(chat.page.locator("#conversations mark")).to_have_text("aardvark")
+    assert chat.serious_findings() == []
     found.click()
     expect(chat.answer).to_have_text("An aardvark.")
 
@@ -191,7 +196,7 @@ def test_conversations_are_searched_renamed_exported_and_deleted(chat, model, ba
     assert download.value.suggested_filename == "zoo.md"
     assert "An *aardvark*." in exported
     assert '"client": "Acme"' in exported
-    assert re.findall("<h1>(.*)</h1>", "".join(render(exported).values())) == ["Zoo"]
+    assert re.findall("<h1>(.*)</h1>", MarkdownIt().render(exported)) == ["Zoo"]
 
     chat.button("Delete").click()
     chat.page.get_by_role("dialog").get_by_role("button", name="Delete").click()
@@ -243,3 +248,46 @@ def test_nothing_is_wider_than_a_phone(chat, model):
     chat.button("Conversations").click()
     chat.page.get_by_role("link", name="New chat").click()
     expect(chat.page.get_by_role("navigation")).to_be_hidden()
+
+
+def test_an_empty_reply_says_so(chat, model):
+    model.will(Script())
+    chat.says("Hello")
+    for _ in ("live", "stored"):
+        expect(chat.turn).to_contain_text("The model gave an empty answer")
+        chat.page.reload()
+
+
+def test_an_answer_is_kept_when_asking_again_fails(chat, model):
+    model.will(Script(text="The first answer."), Script(status=401))
+    chat.says("Hello")
+    chat.button("Answer again").click()
+    expect(chat.turn.locator(".error")).to_contain_text("API key")
+    expect(chat.turn).to_contain_text("The answer above was kept.")
+    expect(chat.page.locator(".prose")).to_have_text(["The first answer."])
+    chat.button("Try again").click()
+    expect(chat.page.locator(".prose")).to_have_text(["Done."])
+
+
+def test_a_chat_begun_during_a_search_has_its_title_and_menu(chat):
+    chat.page.get_by_label("Search conversations").fill("nothing has this")
+    chat.says("Plan the picnic")
+    expect(chat.page.locator("#title")).to_have_text("Plan the picnic")
+    expect(chat.button("Rename, export or delete")).to_be_visible()
+
+
+def test_renaming_keeps_the_list_as_long_as_it_was(site, model):
+    session = site.sign_in("collector")
+    person = Person(site.http.base_url, site.tokens["collector"])
+    for number in range(52):
+        person.says(f"Note {number}")
+    with site.visit(session) as chat:
+        chat.open()
+        chat.button("Show more").click()
+        chat.button("Actions for Note 0").press("Enter")
+        chat.button("Rename").click()
+        chat.page.get_by_label("Title").fill("The oldest")
+        chat.page.keyboard.press("Enter")
+        listed = chat.page.locator("#conversations a")
+        expect(listed.last).to_have_text("The oldest")
+        expect(listed).to_have_count(52)

@@ -3,7 +3,7 @@
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": [
         "assistant.api.authentication.BearerAuthentication",
-        "rest_framework.authentication.SessionAuthentication",
+        "assistant.api.authentication.PageAuthentication",
     ],
     "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
     "DEFAULT_RENDERER_CLASSES": ["assistant.api.formats.FastJSONRenderer"],

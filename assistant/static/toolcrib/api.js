@@ -1,9 +1,20 @@
-// Requests to the API, and a turn's event stream.
+// Requests to the API, and their failures in words that can be shown.
 
-import { report, sleep } from "./dom.js";
+import { $ } from "./dom.js";
+import { clearProblem } from "./problem.js";
 
-/** Resolves to the response, or throws an Error whose message can be shown as it is. */
-export async function request(method, url, { body, signal, headers = {} } = {}) {
+// A stream has a heartbeat every 10 s, so a connection that is silent for this long is dead.
+export const SILENCE_MS = 25_000;
+
+/** An error after which the request may or may not have taken effect. */
+export function connectionError(message = "The server can't be reached. Check your connection.") {
+  return Object.assign(new Error(message), { uncertain: true });
+}
+
+/** Resolves to the response, or throws an Error with the `status` that the server refused with. */
+export async function request(method, url, { body, signal, headers, wait = SILENCE_MS } = {}) {
+  // The server refuses a tab whose user is no longer the one who is signed in.
+  headers = { ...headers, "X-Toolcrib-User": $("app").dataset.user };
   // From the cookie, which stays current when its user signs in again in another tab.
   const token = document.cookie.match(/(?:^|; )csrftoken=([^;]*)/)?.[1];
   if (method !== "GET") headers["X-CSRFToken"] = token;
@@ -11,65 +22,48 @@ export async function request(method, url, { body, signal, headers = {} } = {}) 
     headers["Content-Type"] = "application/json";
     body = JSON.stringify(body);
   }
-  const response = await fetch(url, { method, body, signal, headers }).catch((error) => {
-    if (signal?.aborted) throw error;
-    throw new Error("The server can't be reached. Check your connection, then try again.");
-  });
-  if (response.ok) return response;
-  const { status } = response;
-  const signedOut = status === 401;
-  const { detail, errors } = await response.json().catch(() => ({}));
-  const message = signedOut ? "You have been signed out." : (errors?.arguments?.[0] ?? detail);
-  const error = new Error(message ?? `The server answered ${status}. Try again in a moment.`);
-  throw Object.assign(error, { status, signedOut });
+  const silence = new AbortController();
+  const timer = setTimeout(() => silence.abort(), wait);
+  const either = signal ? AbortSignal.any([signal, silence.signal]) : silence.signal;
+  const about = `${method} ${url.split("?")[0]}`; // Its error is shown until it succeeds.
+  try {
+    const response = await fetch(url, { method, body, headers, signal: either }).catch(lost(signal));
+    if (!response.ok) throw await refusal(response);
+    clearProblem(about, "session");
+    return response;
+  } catch (error) {
+    error.about ??= about;
+    throw error;
+  } finally {
+    clearTimeout(timer);
+  }
 }
 
 export async function json(method, url, options) {
-  return (await request(method, url, options)).json();
+  const value = await (await request(method, url, options)).json().catch(lost(options?.signal));
+  options?.signal?.throwIfAborted();
+  return value;
 }
 
-/** Yields a turn's events to the last, going on from where it was whenever the stream drops. */
-export async function* turnEvents({ turnId, response, signal }) {
-  let lastId;
-  for (let failures = 0; ; failures++) {
-    try {
-      const headers = lastId ? { "Last-Event-ID": lastId } : {};
-      response ??= await request("GET", `/api/turns/${turnId}/events/`, { signal, headers });
-      if (failures > 1) report();
-      for await (const { id, event } of serverSentEvents(response)) {
-        signal.throwIfAborted();
-        failures = 0;
-        lastId = id ?? lastId;
-        turnId ??= event.runId;
-        yield event;
-        if (event.type === "RUN_FINISHED" || event.type === "RUN_ERROR") return;
-      }
-    } catch (error) {
-      if (signal.aborted || error.status < 500) throw error;
-    }
-    if (!turnId) throw new Error("The connection dropped. Reload to see if your message arrived.");
-    if (failures) report(new Error("The connection dropped. Reconnecting…"));
-    response = null;
-    await sleep(Math.min(250 * 2 ** failures, 5000));
+const lost = (signal) => () => {
+  signal?.throwIfAborted();
+  throw connectionError();
+};
+
+async function refusal(response) {
+  const { status } = response;
+  const { detail, errors } = await response.json().catch(() => ({}));
+  // A 400's `detail` names the API's fields, which mean nothing on the page.
+  const said = errors ? sentencesIn(errors).join(" ") : detail;
+  const error = new Error(said ?? `The server answered ${status}. Try again in a moment.`);
+  if (status === 401) {
+    error.message = "You have been signed out.";
+    error.link = { label: "Sign in", href: `/accounts/login/?next=${location.pathname}` };
   }
+  if (status === 412) error.link = { label: "Continue as them", href: "/" };
+  if (error.link) error.about = "session";
+  return Object.assign(error, { status, uncertain: status >= 500 });
 }
 
-async function* serverSentEvents(response) {
-  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  let unfinished = "";
-  let id;
-  let data;
-  for (let chunk; !(chunk = await reader.read()).done;) {
-    const lines = chunk.value.split("\n");
-    lines[0] = unfinished + lines[0];
-    unfinished = lines.pop();
-    for (const line of lines) {
-      if (line.startsWith("id:")) id = line.slice(3).trim();
-      else if (line.startsWith("data:")) data = line.slice(5);
-      else if (!line && data) {
-        yield { id, event: JSON.parse(data) };
-        data = null;
-      }
-    }
-  }
-}
+const sentencesIn = (errors) =>
+  typeof errors === "string" ? [errors] : Object.values(errors).flatMap(sentencesIn);

@@ -4,8 +4,17 @@
 import { el, fill } from "./dom.js";
 
 // The last three are symbols by category, and are drawn blank.
-const INVISIBLE =
-  /((?:(?![ \n])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800\uFFFC\u{1D159}])+)/gu;
+const BLANK = /[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800\uFFFC\u{1D159}]/u;
+// Blank characters that are doing their everyday job: white space, and shaping one emoji.
+const ORDINARY = [
+  /[ \t\n]|\r\n/u,
+  /(?<=\p{Extended_Pictographic})[\uFE0E\uFE0F]/u,
+  /(?<=[\d#*])\uFE0F\u20E3/u,
+  /(?<=[\p{Extended_Pictographic}\p{Emoji_Modifier}]\uFE0F?)\u200D\p{Extended_Pictographic}/u,
+].map((pattern) => pattern.source);
+const INVISIBLE = new RegExp(`((?:(?!${ORDINARY.join("|")})${BLANK.source})+)`, "gu");
+// An ending whose meaning depends on what follows: half a surrogate pair, or part of an emoji.
+const UNDECIDED = /[\p{Cs}\p{Extended_Pictographic}\p{Emoji_Modifier}\uFE0F\u200D\r]{0,16}$/u;
 const SPACE = /[ \t\r\n]*/y;
 const WORD = /[\w.+-]*/y;
 const LITERAL = /^(true|false|null|-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?)$/;
@@ -109,9 +118,8 @@ export class Arguments {
     for (let half = ""; ; yield) {
       const text = half + JSON.parse(`"${this.#take(WHOLE_CHARACTERS)}"`);
       const closed = this.#unread[this.#at] === '"';
-      // The first half of a surrogate pair waits for its second, as half an escape does.
-      half = !closed && /[\ud800-\udbff]/.test(text.slice(-1)) ? text.slice(-1) : "";
-      node.append(visible(half ? text.slice(0, -1) : text));
+      half = closed ? "" : text.match(UNDECIDED)[0];
+      node.append(visible(text.slice(0, text.length - half.length)));
       if (closed) return this.#at++;
       if (!HALF_ESCAPE.test(this.#unread.slice(this.#at))) throw new SyntaxError("Bad string.");
     }

@@ -1,7 +1,8 @@
 // One tool call's card: taking shape, waiting for approval, then its outcome.
 
-import { Arguments, escapeInvisible, visible } from "./arguments.js";
-import { $, announce, copyButton, count, duration, el, fill, icon } from "./dom.js";
+import { approvalForm } from "./approval.js";
+import { Arguments, visible } from "./arguments.js";
+import { announce, copyButton, count, duration, el, fill, icon } from "./dom.js";
 
 // Each state's label and tone. The first two are the page's own: the server has said nothing yet.
 const STATES = {
@@ -82,7 +83,11 @@ export class CallCard {
 
   #draw(call) {
     const fields = fieldsOf(call.arguments_text ?? call.written);
-    if (call.state === "waiting") return this.#ask(call, fields);
+    if (call.state === "waiting") {
+      const form = approvalForm(call, fields, (body) => this.#decide(this.id, body));
+      announce(`${call.name} is waiting for your approval.`);
+      return fill(this.#body, form);
+    }
     const copy = copyButton("Copy result", () => call.result);
     fill(
       this.#body,
@@ -91,73 +96,5 @@ export class CallCard {
       call.result && el("div.result", el("pre", { tabIndex: 0 }, call.result), copy),
       call.connect_url && el("a.button", { href: call.connect_url }, "Connect your account"),
     );
-  }
-
-  #ask(call, fields) {
-    const button = (kind, label, onclick) => el(kind, { type: "button", onclick }, label);
-    const problem = el("div", { role: "alert" });
-    const form = el("fieldset.decision", { ariaLabel: `Approval of ${call.name}` });
-    const submit = async (body) => {
-      form.disabled = true;
-      try {
-        await this.#decide(this.id, body);
-        $("scroller").focus({ preventScroll: true });
-      } catch (error) {
-        fill(problem, el("p.note.error", error.message));
-        form.disabled = false;
-        form.querySelector("textarea, input, button").focus();
-      }
-    };
-    const step = (content, ...buttons) => {
-      fill(form, ...content, fill(problem), el("div.buttons", ...buttons));
-      form.querySelector("textarea, input")?.focus();
-    };
-    const back = button("button.quiet", "Back", () => {
-      review();
-      form.querySelector("button").focus();
-    });
-    const edit = () => {
-      const value = escapeInvisible(call.arguments_text);
-      const rows = Math.min(value.split("\n").length + 1, 16);
-      const editor = el("textarea", { value, rows, spellcheck: false });
-      const run = () => submit({ approve: true, arguments: editor.value });
-      step(
-        [el("label", "Arguments, as JSON", editor)],
-        button("button.primary", "Run with these", run),
-        back,
-      );
-    };
-    const decline = () => {
-      const confirm = () => submit({ approve: false, reason: reason.value });
-      const reason = el("input", { maxLength: 2000 });
-      reason.onkeydown = ({ key, isComposing }) => {
-        if (key === "Enter" && !isComposing) confirm();
-      };
-      const label = el("label", "Reason, for the model (optional)", reason);
-      step([fields, label], button("button.danger", "Decline", confirm), back);
-    };
-    // The second click of a double click may land on another call that has moved under it.
-    const approve = (click) => {
-      if (click.detail < 2) submit({ approve: true });
-    };
-    const review = () => {
-      const risk = call.read_only
-        ? "This tool sends data outside."
-        : "This tool may make a change.";
-      const warning = "These arguments hold invisible characters, shown here by their codes.";
-      step(
-        [
-          el("p.muted", `${risk} If you approve, it runs once, with exactly this:`),
-          fields,
-          fields.querySelector("mark") && el("p.note.warning", warning),
-        ],
-        button("button.primary", "Approve", approve),
-        button("button", "Edit", edit),
-        button("button", "Decline…", decline),
-      );
-    };
-    review();
-    fill(this.#body, form);
-    announce(`${call.name} is waiting for your approval.`);
   }
 }

@@ -1,28 +1,26 @@
-// The page's entry point: which conversation is open, and the turn that runs in it.
+// The page's entry point: its parts, and which conversation is open.
 
-import { json, request, turnEvents } from "./api.js";
 import { Composer } from "./composer.js";
-import { $, announce, report } from "./dom.js";
-import { chosenModel, loadPreferences, pickModel } from "./preferences.js";
+import { Conversation } from "./conversation.js";
+import { $, debounced } from "./dom.js";
+import { loadPreferences, saveTimeZone } from "./preferences.js";
+import { clearProblem, report } from "./problem.js";
 import { Sidebar } from "./sidebar.js";
 import { Transcript } from "./transcript.js";
 
-// The open conversation: {id, title, turnId, work, leaving}. Leaving it aborts the page's
-// requests for it, but never its turn, which the server carries on with.
+const MISSING = "That conversation was deleted, or isn't yours. You can start a new one here.";
 let here;
 
-const transcript = new Transcript({ decide, retry });
-const composer = new Composer({ send, stop });
+const transcript = new Transcript({ decide: (id, body) => here.decide(id, body), retry });
+const composer = new Composer({ send: (draft) => here.send(draft), stop: () => here.stop() });
 const sidebar = new Sidebar({
-  renamed: (id, title) => id === here.id && setTitle(title),
+  renamed: (id, title) => id === here.id && here.setTitle(title),
   deleted: (id) => id === here.id && go("/"),
 });
+const page = { transcript, composer, sidebar, created, missing, startedAfterLeaving };
 
-function setTitle(title) {
-  here.title = title;
-  $("title").textContent = title ?? (here.id ? "Loading…" : "New chat");
-  $("actions").hidden = !title;
-  document.title = title ? `${title} · Toolcrib` : "Toolcrib";
+function idInAddress() {
+  return location.pathname.match(/^\/c\/([^/]+)/)?.[1];
 }
 
 function go(path) {
@@ -31,161 +29,65 @@ function go(path) {
   open();
 }
 
-async function open() {
-  here?.leaving.abort();
-  here = { id: idInAddress(), leaving: new AbortController() };
-  report();
-  setTitle();
-  composer.running = false;
+function open() {
+  here?.leave();
+  here = new Conversation(idInAddress(), page);
+  clearProblem();
   transcript.clear();
   sidebar.select(here.id);
   composer.switchTo(here.id);
+  composer.running = false;
   $("welcome").hidden = Boolean(here.id);
-  if (!here.id) return pickModel();
-  try {
-    await (here.work = resume());
-  } catch (error) {
-    if (error.status !== 404) throw error;
-    history.replaceState(null, "", "/");
-    open();
-    report(
-      new Error("That conversation was deleted, or isn't yours. You can start a new one here."),
-    );
-  }
+  here.open();
 }
 
-/** One thing at a time in a conversation: a second approval waits for the first one's turn. */
-function inOrder(action) {
-  here.work = Promise.allSettled([here.work]).then(action);
-  return here.work;
-}
-
-function idInAddress() {
-  return location.pathname.match(/^\/c\/([^/]+)/)?.[1];
-}
-
-/** Draw the conversation as it is stored. Gives the view of turn `liveId`, or of a running one. */
-async function load(liveId) {
-  const { signal } = here.leaving;
-  const conversation = await json("GET", `/api/conversations/${here.id}/`, { signal });
-  here.turnId = liveId ?? conversation.turns.find((turn) => turn.state === "running")?.id;
-  setTitle(conversation.title);
-  pickModel(conversation.model);
-  return transcript.show(conversation, here.turnId, signal);
-}
-
-async function resume() {
-  const view = await load();
-  if (view) await follow({ view });
-}
-
-/**
- * Show a turn's events until it ends: either in the `view` of a stored turn, or from the
- * `response` that has just started one. `stale` says that starting it changed what is stored.
- */
-async function follow({ view, response, question, stale }) {
-  const { signal } = here.leaving;
-  let lostEvents = false;
-  composer.running = true;
-  try {
-    for await (const event of turnEvents({ turnId: here.turnId, response, signal })) {
-      if (event.type === "RUN_STARTED" && !view) {
-        started(event);
-        view = stale ? await load(event.runId) : transcript.begin(question);
-      }
-      lostEvents ||= event.type === "MESSAGES_SNAPSHOT";
-      view?.apply(event);
-      // Stopping withdraws every approval, but a turn tells only of its own calls.
-      lostEvents ||= event.outcome?.type === "cancelled" && transcript.waiting;
-      if (event.type === "RUN_ERROR") announce(event.message);
-      if (event.type === "RUN_FINISHED" && !transcript.waiting) announce(view?.text || "Finished.");
-    }
-  } finally {
-    if (!signal.aborted) {
-      here.turnId = undefined;
-      composer.running = false;
-    }
-  }
-  if (lostEvents) await resume();
-}
-
-function started({ threadId, runId }) {
-  here.turnId = runId;
-  announce("Answering.");
+/** The new conversation on the page has been stored, and has an id. */
+function created(id) {
+  history.replaceState(null, "", `/c/${id}/`);
   $("welcome").hidden = true;
-  if (!here.id) {
-    here.id = threadId;
-    history.replaceState(null, "", `/c/${threadId}/`);
-    composer.moveTo(threadId);
-    sidebar.select(threadId);
-  }
-  sidebar.refresh().then((rows) => {
-    const row = rows.find(({ id }) => id === here.id);
-    if (row) setTitle(row.title);
-  });
+  composer.moveTo(id);
+  sidebar.select(id);
 }
 
-/** Start a turn. Resolves once the server has accepted it. */
-function start(url, body, options) {
-  const { signal } = here.leaving;
-  report();
-  // Not abortable until accepted: a message that was sent must not be lost by a click elsewhere.
-  const stream = new AbortController();
-  const accepted = inOrder(() => request("POST", url, { body, signal: stream.signal }));
-  inOrder(async () => {
-    const [{ value: response, reason: refusal }] = await Promise.allSettled([accepted]);
-    if (signal.aborted) {
-      stream.abort();
-      await sidebar.refresh();
-    } else if (response) {
-      signal.addEventListener("abort", () => stream.abort());
-      await follow({ response, ...options });
-    } else if (refusal.status === 409) {
-      report(refusal);
-      await resume(); // Another tab has acted.
-    }
-  }).catch(complain);
-  return accepted;
+/** The open conversation is not on the server. What was typed for it is kept. */
+function missing() {
+  composer.moveTo(undefined);
+  history.replaceState(null, "", "/");
+  open();
+  sidebar.refresh();
+  report(new Error(MISSING));
 }
 
-function send({ text, files }) {
-  const url = here.id ? `/api/conversations/${here.id}/messages/` : "/api/conversations/";
-  const model = chosenModel();
-  // A new message withdraws waiting approvals.
-  if (!files.length)
-    return start(url, { text, model }, { question: { text }, stale: transcript.waiting });
-  const form = new FormData();
-  form.append("text", text);
-  if (model) form.append("model", model);
-  for (const file of files) form.append("files", file);
-  return start(`${url}attachments/`, form, { stale: true });
-}
-
-function decide(id, decision) {
-  return start(`/api/approvals/${id}/`, decision);
+/** A turn was accepted after its user had left `from`, where they may be again by now. */
+function startedAfterLeaving(from, id) {
+  sidebar.refresh();
+  if (here.id !== from) return;
+  if (from) return here.catchUp();
+  created(id);
+  open();
 }
 
 async function retry({ currentTarget: button }) {
   composer.focus();
   button.disabled = true;
-  const url = `/api/conversations/${here.id}/retry/`;
-  await start(url, { model: chosenModel() }, { stale: true }).catch((error) => {
-    button.disabled = false;
-    throw error;
-  });
+  await here.retry().finally(() => (button.disabled = false));
 }
 
-async function stop() {
-  if (here.turnId) await request("POST", `/api/turns/${here.turnId}/cancel/`);
+async function refreshAccount() {
+  await Promise.all([sidebar.refresh(), loadPreferences().then(saveTimeZone)]);
 }
 
-function complain(error) {
-  if (error.name !== "AbortError") report(error);
-}
+// While the tab was out of use, anything may have been changed in another.
+const returned = debounced(() => {
+  if (document.hidden) return;
+  here.catchUp();
+  refreshAccount();
+});
+for (const type of ["focus", "online", "visibilitychange"]) addEventListener(type, returned);
 
 addEventListener("unhandledrejection", (event) => {
   event.preventDefault();
-  complain(event.reason);
+  report(event.reason);
 });
 addEventListener("popstate", () => idInAddress() !== here.id && open());
 addEventListener("click", (event) => {
@@ -205,5 +107,4 @@ addEventListener("keydown", (event) => {
 $("actions").onclick = () => sidebar.aimMenu($("actions"), here);
 
 open();
-loadPreferences();
-sidebar.refresh();
+refreshAccount();

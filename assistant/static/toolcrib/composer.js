@@ -1,34 +1,26 @@
 // The message box: its text, its files, and sending or stopping.
 
+import { armLater } from "./clicks.js";
 import { $, el, fileLabel, fill, iconButton } from "./dom.js";
+import { Draft } from "./draft.js";
+import { clearProblem } from "./problem.js";
 
-const LONGEST_DRAFT = 500_000; // Browsers store only a few megabytes.
 const box = $("text");
 const touchScreen = matchMedia("(pointer: coarse)");
 
-/** A browser won't send a file that changed since it was picked, and blames the network. */
-async function checkReadable(file) {
-  try {
-    await file.slice(0, 1).arrayBuffer();
-  } catch {
-    throw new Error(`${file.name} has changed or can't be read. Remove it, then attach it again.`);
-  }
-}
-
 export class Composer {
-  #files = [];
-  #draftKey;
-  #sending = false;
+  #draft;
+  #listed; // The files that are drawn.
   #running = false;
 
-  /** `send({text, files})` rejects if the message was refused, and then nothing is cleared. */
+  /** `send(draft)` rejects if the message was refused, and the draft then keeps it. */
   constructor({ send, stop }) {
     $("composer").onsubmit = (event) => {
       event.preventDefault();
       if (!$("send").disabled) this.#submit(send);
     };
     $("stop").onclick = stop;
-    box.oninput = () => this.#changed();
+    box.oninput = () => this.#edit({ text: box.value });
     box.onkeydown = (event) => {
       if (event.isComposing) return;
       if (event.key === "Escape" && this.#running) stop();
@@ -39,8 +31,7 @@ export class Composer {
     for (const button of document.querySelectorAll("[data-suggestion]")) {
       button.onclick = () => {
         const typed = box.value.trim();
-        box.value = `${typed && `${box.value}\n`}${button.dataset.suggestion}`;
-        this.#changed();
+        this.#edit({ text: `${typed && `${box.value}\n`}${button.dataset.suggestion}` });
         if (typed) this.focus();
         else $("composer").requestSubmit();
       };
@@ -48,77 +39,74 @@ export class Composer {
     this.#acceptFiles();
   }
 
-  /** Each conversation keeps its unsent text for as long as the tab is open. */
   switchTo(conversationId) {
-    this.#draftKey = `draft:${$("app").dataset.user}:${conversationId ?? "new"}`;
-    box.value = sessionStorage.getItem(this.#draftKey) ?? "";
-    this.#changed();
+    this.#draft = Draft.of(conversationId);
+    this.#draw();
     this.focus();
   }
 
-  /** The text in the box now belongs to the conversation that has just begun. */
+  /** What is left in the box now belongs to the conversation that has just begun. */
   moveTo(conversationId) {
-    const typed = box.value;
-    sessionStorage.removeItem(this.#draftKey);
+    Draft.of(conversationId).change(this.#draft);
+    this.#draft.change({ text: "", files: [] });
     this.switchTo(conversationId);
-    box.value = typed;
-    this.#changed();
+  }
+
+  /** Empty the box of a message that turns out to be in the stored conversation. */
+  reconcile(conversation) {
+    this.#draft.reconcile(conversation);
+    this.#draw();
   }
 
   focus() {
     if (!touchScreen.matches) box.focus(); // There it would raise the keyboard over the answer.
   }
 
+  /** Send and Stop take each other's place. */
   set running(running) {
     const stopHadFocus = document.activeElement === $("stop");
+    if (running !== this.#running) armLater($(running ? "stop" : "send"));
     this.#running = $("send").hidden = running;
     $("stop").hidden = !running;
     if (stopHadFocus) this.focus();
-    this.#changed();
+    this.#draw();
   }
 
   async #submit(send) {
-    const [text, files, key] = [box.value, this.#files, this.#draftKey];
-    this.#sending = true;
-    this.#changed();
-    try {
-      await send({ text, files });
-      sessionStorage.removeItem(key);
-      if (box.value.startsWith(text)) box.value = box.value.slice(text.length);
-      this.#setFiles(this.#files.filter((file) => !files.includes(file)));
-      this.focus();
-    } catch (error) {
-      if (!error.status) await Promise.all(files.map(checkReadable));
-      throw error;
-    } finally {
-      this.#sending = false;
-      this.#changed();
-    }
+    const sent = send(this.#draft);
+    this.#draw();
+    await sent.finally(() => this.#draw());
+    this.focus();
   }
 
-  #changed() {
-    const empty = !box.value.trim() && !this.#files.length;
-    $("send").disabled = empty || this.#sending || this.#running;
-    $("composer").ariaBusy = this.#sending;
+  #edit(changes) {
+    this.#draft.change(changes);
+    clearProblem("draft", "unconfirmed");
+    this.#draw();
+  }
+
+  #draw() {
+    const { text, files, sending } = this.#draft;
+    if (box.value !== text) box.value = text;
+    if (files !== this.#listed) fill($("files"), ...files.map((file) => this.#chip(file)));
+    this.#listed = files;
+    $("send").disabled = (!text.trim() && !files.length) || sending || this.#running;
+    $("composer").ariaBusy = $("files").inert = sending;
+    $("uploading").textContent = sending && files.length ? "Uploading…" : "";
     box.style.height = "auto";
     box.style.height = `${box.scrollHeight}px`;
-    sessionStorage.setItem(this.#draftKey, box.value.length > LONGEST_DRAFT ? "" : box.value);
   }
 
-  #setFiles(files) {
-    this.#files = files;
-    const remove = (file) => () => {
-      this.#setFiles(this.#files.filter((other) => other !== file));
+  #chip(file) {
+    const remove = () => {
+      this.#edit({ files: this.#draft.files.filter((other) => other !== file) });
       this.focus();
     };
-    const chip = (file) =>
-      el("li", ...fileLabel(file), iconButton("close", `Remove ${file.name}`, remove(file)));
-    fill($("files"), ...files.map(chip));
-    this.#changed();
+    return el("li", ...fileLabel(file), iconButton("close", `Remove ${file.name}`, remove));
   }
 
   #acceptFiles() {
-    const add = (files) => this.#setFiles([...this.#files, ...files]);
+    const add = (files) => this.#edit({ files: [...this.#draft.files, ...files] });
     $("attach").onclick = () => $("picker").click();
     $("picker").onchange = () => {
       add($("picker").files);

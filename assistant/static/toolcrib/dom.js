@@ -44,19 +44,6 @@ export function announce(text) {
   $("announcer").textContent = text;
 }
 
-/** Show what went wrong above the message box, or with no argument clear it. */
-export function report(error) {
-  const signIn = `/accounts/login/?next=${location.pathname}`;
-  const note =
-    error &&
-    el(
-      "p.note.error",
-      el("span", error.message, " ", error.signedOut && el("a", { href: signIn }, "Sign in")),
-      iconButton("close", "Dismiss", () => report()),
-    );
-  fill($("problem"), note);
-}
-
 export const sleep = (milliseconds) => new Promise((wake) => setTimeout(wake, milliseconds));
 
 export function debounced(action) {

@@ -1,118 +1,79 @@
-// Answers, formatted by the server. Its sanitised HTML is the only markup that the page inserts.
+// A model's Markdown as elements that can run nothing and load nothing.
+// They are built from the parser's tokens, so no text of the model's is ever read as HTML.
 
-import { json } from "./api.js";
-import { copyButton, el, fill, sleep } from "./dom.js";
+import { codeBlock } from "./code.js";
+import { el } from "./dom.js";
+import markdownit from "./vendor/markdown-it.js";
 
-const MARKUP = /[\n*_`~|[\]<>#\\&]/;
-const PAUSE_MS = 120;
-// An open block is formatted again once it has grown by this share, so total work stays linear.
-const GROWTH = 1 / 32;
+const TAGS = /^(p|h[1-6]|blockquote|ul|ol|li|table|thead|tbody|tr|th|td|em|strong|s|br|hr)$/;
+const ADDRESS = /^(https?:\/\/|mailto:)/i;
 
-const render = (texts) => json("POST", "/markdown/", { body: texts });
+const parser = markdownit({ html: false, linkify: true, maxNesting: 40 });
+// Without link definitions no block depends on another, and no text is hidden from the reader.
+parser.disable("reference");
+parser.linkify.set({ fuzzyLink: false }); // setup.py is no address.
 
-function nodesOf(html) {
-  const { content } = el("template", { innerHTML: html });
-  for (const pre of content.querySelectorAll("pre")) {
-    const code = pre.firstChild;
-    const language = el("span", code.className.replace("language-", ""));
-    const copy = copyButton("Copy code", () => code.textContent.replace(/\n$/, ""));
-    const frame = el("div.code", el("div.caption", language, copy));
-    pre.replaceWith(frame);
-    frame.append(pre);
-  }
-  for (const wide of content.querySelectorAll("pre, table")) wide.tabIndex = 0;
-  for (const link of content.querySelectorAll("a[href]")) link.title = link.href;
-  return content;
+/**
+ * Format an answer, or what is left of one that is still being written. Gives `settled`, the blocks
+ * that no further text can change; `open`, the others; and `rest`, the Markdown behind those.
+ */
+export function format(text) {
+  const lines = text.split(/\r\n?|\n/);
+  // Short rows are padded to their table's width, so a little text could make a great many cells.
+  const tokens = parser.parse(text, { tableCellBudget: text.length });
+  // A block ends the one before it only once its first line is whole: "2" may become "2.".
+  const begun = (token) => token.level === 0 && token.map && token.map[0] < lines.length - 1;
+  const cut = Math.max(tokens.findLastIndex(begun), 0);
+  return {
+    settled: build(tokens.slice(0, cut)),
+    open: build(tokens.slice(cut)),
+    rest: cut ? lines.slice(tokens[cut].map[0]).join("\n") : text,
+  };
 }
 
-/** Format finished answers in as few requests as the server allows. */
-export async function formatAll(answers) {
-  if (!answers.length) return;
-  try {
-    const rendered = await render(answers.map((answer) => answer.text));
-    rendered.forEach(({ settled, open }, at) => fill(answers[at].node, nodesOf(settled + open)));
-  } catch (error) {
-    if (error.status !== 413 || answers.length === 1) {
-      for (const answer of answers) answer.showPlain(error);
-      return;
+function build(tokens) {
+  const parents = [new DocumentFragment()];
+  for (const token of tokens) {
+    if (token.hidden) continue;
+    if (token.nesting < 0) {
+      parents.pop();
+      continue;
     }
-    const half = answers.length >> 1;
-    await formatAll(answers.slice(0, half));
-    await formatAll(answers.slice(half));
+    const node = nodeOf(token);
+    parents.at(-1).append(node);
+    if (token.nesting > 0) parents.push(node);
+  }
+  return parents[0];
+}
+
+function nodeOf(token) {
+  switch (token.type) {
+    case "inline":
+      return build(token.children);
+    case "fence":
+    case "code_block":
+      return codeBlock(token.content, token.info.trim().split(/\s/)[0]);
+    case "code_inline":
+      return el("code", token.content);
+    case "link_open":
+      return link(token.attrGet("href"));
+    case "image": // Loading it would hand its address, and whatever was put in that, to a stranger.
+      return link(token.attrGet("src"), `Image: ${token.content || token.attrGet("src")}`);
+    case "ordered_list_open":
+      return el("ol", { start: token.attrGet("start") ?? 1 });
+    case "table_open":
+      return el("table", { tabIndex: 0 });
+    case "th_open":
+    case "td_open":
+      return el(token.tag + (token.attrGet("style")?.replace("text-align:", ".") ?? ""));
+    default:
+      if (TAGS.test(token.tag)) return el(token.tag);
+      return token.nesting ? el("span") : token.content;
   }
 }
 
-export class Answer {
-  node = el("div.prose", { dir: "auto" });
-  #open = el("div.unsettled", el("p")); // Holds the blocks that further text may change.
-  #rest = ""; // Their Markdown.
-  #fresh = ""; // Text that the server has not seen.
-  #held = false; // Whether some of that is kept back, since it would flash as raw markup.
-  #ended = false;
-  #busy = false;
-  #plain = null;
-
-  constructor(text = "") {
-    this.text = text;
-  }
-
-  write(delta) {
-    if (!this.text) this.node.append(this.#open);
-    this.text += delta;
-    this.#fresh += delta;
-    if (this.#plain) return this.#plain.append(delta);
-    this.#showAtOnce(delta);
-    this.#format();
-  }
-
-  end() {
-    this.#ended = true;
-    this.#format();
-  }
-
-  showPlain(error) {
-    this.#plain = el("p.plain", this.text);
-    fill(this.node, this.#plain, el("p.muted", `Shown unformatted. ${error.message}`));
-  }
-
-  /** Ordinary words need no round trip. */
-  #showAtOnce(text) {
-    if (this.#held) return;
-    let last = this.#open;
-    while (last.lastElementChild?.matches(":not(a, em, strong, s, br, span, :not(pre) > code)")) {
-      last = last.lastElementChild;
-    }
-    const end = last.matches("td, th, hr, .unsettled") ? 0 : text.search(MARKUP);
-    this.#held = end >= 0;
-    last.append(this.#held ? text.slice(0, end) : text);
-  }
-
-  get #due() {
-    if (this.#plain || !this.#fresh.trim()) return false;
-    if (this.#ended) return true;
-    return this.#fresh.length > Math.max(this.#rest.length * GROWTH, this.#held ? 0 : 80);
-  }
-
-  async #format() {
-    if (this.#busy) return;
-    this.#busy = true;
-    while (this.#due) {
-      // Rendering drops trailing space, which the next word needs.
-      const sent = this.#fresh.trimEnd();
-      try {
-        const [{ settled, open, rest }] = await render([this.#rest + sent]);
-        this.#open.before(nodesOf(settled));
-        fill(this.#open, nodesOf(open));
-        this.#rest = rest;
-        this.#fresh = this.#fresh.slice(sent.length);
-        this.#held = false;
-        this.#showAtOnce(this.#fresh);
-      } catch (error) {
-        this.showPlain(error);
-      }
-      if (!this.#ended) await sleep(PAUSE_MS);
-    }
-    this.#busy = false;
-    if (this.#ended && this.#plain) formatAll([this]); // The server may be back.
-  }
+function link(href, label) {
+  if (!ADDRESS.test(href)) return el("span", label);
+  const away = { target: "_blank", rel: "noopener noreferrer nofollow" };
+  return el("a", { href, title: href, ...away }, label);
 }

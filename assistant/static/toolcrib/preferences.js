@@ -9,13 +9,34 @@ let me;
 let wantedModel;
 let polling;
 let listing;
+let unknownZone;
+const otherTabs = new BroadcastChannel("preferences");
 
 export async function loadPreferences() {
   show(await json("GET", "/api/me/"));
+}
+
+/** Store the browser's time zone if it has changed, since the model is told it with each message. */
+export async function saveTimeZone() {
   const time_zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
-  if (me.time_zone) return;
-  // If the server doesn't know the browser's zone, its own default serves.
-  await json("PATCH", "/api/me/", { body: { time_zone } }).catch(console.warn);
+  if (!me) await loadPreferences();
+  if (time_zone === me.time_zone || time_zone === unknownZone) return;
+  try {
+    await save({ time_zone });
+  } catch (error) {
+    if (error.status !== 400) throw error;
+    unknownZone = time_zone; // The zone that the server has goes on serving.
+  }
+}
+
+/** A turn says whether it had tools. If the page says otherwise, they were switched elsewhere. */
+export function checkToolsState(toolsOn) {
+  if (toolsOn !== (me?.tools_enabled !== false)) loadPreferences();
+}
+
+async function save(body) {
+  show(await json("PATCH", "/api/me/", { body }));
+  otherTabs.postMessage("changed");
 }
 
 export const chosenModel = () => $("model").value || undefined;
@@ -79,6 +100,7 @@ async function listTools() {
 /** The page's usual place for errors is behind the dialog. */
 const inDialog = (error) => error.name === "AbortError" || fill($("tool-count"), error.message);
 
+otherTabs.onmessage = loadPreferences;
 $("open-tools").onclick = () => {
   $("tools-dialog").showModal();
   listTools().catch(inDialog);
@@ -86,11 +108,11 @@ $("open-tools").onclick = () => {
 $("tool-search").oninput = debounced(() => listTools().catch(inDialog));
 $("tools-enabled").onchange = async ({ target }) => {
   try {
-    show(await json("PATCH", "/api/me/", { body: { tools_enabled: JSON.parse(target.value) } }));
+    await save({ tools_enabled: JSON.parse(target.value) });
     await listTools();
   } catch (error) {
-    show(me);
     inDialog(error);
+    await loadPreferences().catch(() => show(me)); // It may have been stored all the same.
   }
 };
 $("model").onchange = () => {

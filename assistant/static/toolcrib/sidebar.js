@@ -1,6 +1,7 @@
 // The list of conversations, and renaming, exporting and deleting them.
 
 import { json, request } from "./api.js";
+import { armLater } from "./clicks.js";
 import { $, debounced, el, fill, iconButton } from "./dom.js";
 
 const PAGE = 50;
@@ -17,18 +18,27 @@ function confirmed(dialog) {
   $("conversation-menu").hidePopover();
   dialog.returnValue = "";
   dialog.showModal();
+  dialog.querySelectorAll(".danger").forEach(armLater);
   return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue === "yes")));
 }
 
+/** The text, with the words that were searched for marked. */
+function marked(text, query) {
+  const words = query.split(/\s+/).map((word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
+  const parts = text.split(new RegExp(`(${words.join("|")})`, "i"));
+  return parts.map((part, index) => (index % 2 ? el("mark", part) : part));
+}
+
 export class Sidebar {
-  #rows = [];
+  #limit = PAGE;
   #currentId;
   #loading;
+  #listing;
 
   constructor({ renamed, deleted }) {
     this.renamed = renamed;
     this.deleted = deleted;
-    $("search").oninput = debounced(() => this.refresh());
+    $("search").oninput = debounced(() => this.refresh(PAGE));
     $("toggle-sidebar").onclick = () => this.#setOpen(!$("app").classList.contains("with-sidebar"));
     $("conversation-menu").ontoggle = ({ newState }) => newState === "open" && $("rename").focus();
     $("scrim").onclick = () => this.#setOpen(false);
@@ -56,25 +66,29 @@ export class Sidebar {
     if (phone.matches) this.#setOpen(false);
   }
 
-  async refresh(offset = 0) {
+  /** List the conversations again, by default as many as before. Resolves to them. */
+  async refresh(limit = this.#limit) {
+    this.#limit = limit;
     this.#loading?.abort();
     const { signal } = (this.#loading = new AbortController());
     const q = $("search").value.trim();
-    const query = new URLSearchParams({ q, offset, limit: PAGE });
+    const query = new URLSearchParams({ q, limit });
     const { results, next } = await json("GET", `/api/conversations/?${query}`, { signal });
-    this.#rows = [...this.#rows.slice(0, offset), ...results];
-    const groups = [...Map.groupBy(this.#rows, (row) => period(row.updated))];
+    const groups = [...Map.groupBy(results, (row) => period(row.updated))];
+    const listing = JSON.stringify([q, groups, next]);
+    if (listing === this.#listing) return results; // Redrawing would lose a click or the focus.
+    this.#listing = listing;
     fill(
       $("conversations"),
       ...groups.flatMap(([name, rows]) => [
         el("h2", name),
-        el("ul", ...rows.map((row) => this.#item(row))),
+        el("ul", ...rows.map((row) => this.#item(row, q))),
       ]),
       !groups.length && el("p.muted", q ? "Nothing matches." : "Your conversations will be here."),
-      next && el("button.quiet", { onclick: () => this.refresh(this.#rows.length) }, "Show more"),
+      next && el("button.quiet", { onclick: () => this.refresh(limit + PAGE) }, "Show more"),
     );
     this.select(this.#currentId);
-    return this.#rows;
+    return results;
   }
 
   /** Point the shared menu at a conversation, beside the button that opens it. */
@@ -91,20 +105,25 @@ export class Sidebar {
       $("new-title").value = title;
       $("new-title").select();
       if (!(await confirmed($("rename-dialog")))) return;
-      const saved = await json("PATCH", url, { body: { title: $("new-title").value } });
+      const body = { title: $("new-title").value };
+      const saved = await json("PATCH", url, { body }).finally(() => void this.refresh());
       this.renamed(id, saved.title);
-      await this.refresh();
     };
     $("delete").onclick = async () => {
       $("doomed-title").textContent = title;
       if (!(await confirmed($("delete-dialog")))) return;
-      await request("DELETE", url);
+      try {
+        await request("DELETE", url);
+      } catch (error) {
+        if (error.status !== 404) throw error; // Already gone is what was asked for.
+      } finally {
+        this.refresh();
+      }
       this.deleted(id);
-      await this.refresh();
     };
   }
 
-  #item(row) {
+  #item(row, query) {
     const link = el(
       "a.clipped",
       { href: `/c/${row.id}/`, title: row.title, dir: "auto" },
@@ -113,7 +132,9 @@ export class Sidebar {
     link.dataset.open = row.id;
     const more = iconButton("more", `Actions for ${row.title}`, () => this.aimMenu(more, row));
     more.popoverTargetElement = $("conversation-menu");
-    return el("li", link, more);
+    const match = row.match && el("p.match", { dir: "auto" }, ...marked(row.match, query));
+    if (match) match.onclick = () => link.click();
+    return el("li", link, more, match);
   }
 
   #setOpen(open) {

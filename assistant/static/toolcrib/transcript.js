@@ -1,7 +1,7 @@
 // The scrolling list of turns. The latest are drawn first, and earlier ones on the way up.
 
+import { rearmOnResize } from "./clicks.js";
 import { $, fill } from "./dom.js";
-import { formatAll } from "./markdown.js";
 import { TurnView } from "./turn.js";
 
 const MESSAGES_AT_ONCE = 30;
@@ -9,8 +9,8 @@ const scroller = $("scroller");
 
 export class Transcript {
   calls = new Map();
+  lastTurnId;
   #undrawn = [];
-  #drawing = false;
   #following = true;
   #lastTop = 0;
 
@@ -18,6 +18,7 @@ export class Transcript {
     this.decide = decide;
     this.retry = retry;
     this.#keepLatestInView();
+    rearmOnResize($("turns"));
     $("earlier").onclick = () => this.#drawEarlier();
     const nearTop = { root: scroller, rootMargin: "600px" };
     const whenNear = (entries) => entries.at(-1).isIntersecting && this.#drawEarlier();
@@ -28,15 +29,26 @@ export class Transcript {
     return [...this.calls.values()].some((call) => call.state === "waiting");
   }
 
+  /** Whether a stored conversation has nothing to add to what is drawn. */
+  matches({ turns, messages }) {
+    const same = (call) => (this.calls.get(call.id)?.state ?? call.state) === call.state;
+    return (
+      turns.at(-1)?.id === this.lastTurnId &&
+      !$("turns").querySelector(".turn[aria-busy=true]") &&
+      messages.every((message) => message.calls.every(same))
+    );
+  }
+
   clear() {
     this.calls = new Map();
+    this.lastTurnId = undefined;
     this.#undrawn = [];
     $("earlier").hidden = true;
     fill($("turns"));
   }
 
   /** Draw a stored conversation. The turn `liveId` is left for its events, and its view returned. */
-  async show({ turns, messages }, liveId, signal) {
+  show({ turns, messages }, liveId) {
     const byTurn = Map.groupBy(messages, (message) => message.turn);
     const entries = turns.map((turn) => {
       const { user = [], assistant = [] } = Object.groupBy(
@@ -45,15 +57,18 @@ export class Transcript {
       );
       return { turn, question: user[0], replies: assistant, live: turn.id === liveId };
     });
+    let lastReply;
     entries.forEach((entry, at) => {
+      const { question, replies } = entry;
       // A retry or a further approval takes over from a turn that has nothing left to show.
-      entry.superseded =
-        !entry.replies.length && at + 1 < entries.length && !entries[at + 1].question;
+      entry.superseded = !replies.length && at + 1 < entries.length && !entries[at + 1].question;
+      // A retry that came to nothing stands under the answer that it was to replace.
+      entry.keptEarlier = !question && !replies.length && lastReply?.calls.length === 0;
+      if (question || replies.length) lastReply = replies.at(-1);
     });
     this.calls = new Map();
-    this.#undrawn = [];
-    const views = await this.#takeLatest(entries);
-    signal.throwIfAborted();
+    this.lastTurnId = turns.at(-1)?.id;
+    const views = this.#takeLatest(entries);
     fill($("turns"), ...views.map((view) => view.node));
     this.#undrawn = entries;
     $("earlier").hidden = !entries.length;
@@ -61,7 +76,8 @@ export class Transcript {
     return views.find((view) => view.node.ariaBusy === "true");
   }
 
-  begin(question) {
+  begin(turnId, question) {
+    this.lastTurnId = turnId;
     const view = new TurnView(this);
     $("turns").append(view.node);
     if (question) {
@@ -77,31 +93,25 @@ export class Transcript {
     this.#lastTop = scroller.scrollTop;
   }
 
-  async #takeLatest(entries) {
+  #takeLatest(entries) {
     const views = [];
     for (let drawn = 0; entries.length && drawn < MESSAGES_AT_ONCE;) {
-      const { turn, question, replies, live, superseded } = entries.pop();
+      const { turn, question, replies, live, superseded, keptEarlier } = entries.pop();
       const view = new TurnView(this);
       if (question) view.showQuestion(question);
       if (superseded) view.node.ariaBusy = "false";
-      else if (!live) view.showStored(turn, replies);
+      else if (!live) view.showStored(turn, replies, { keptEarlier });
       views.unshift(view);
       drawn += replies.length + (question ? 1 : 0);
     }
-    await formatAll(views.flatMap((view) => [...view.answers.values()]));
     return views;
   }
 
-  async #drawEarlier() {
-    if (this.#drawing) return;
-    this.#drawing = true;
-    const entries = this.#undrawn;
-    const views = await this.#takeLatest(entries);
-    this.#drawing = false;
-    if (entries !== this.#undrawn) return; // Another conversation was opened meanwhile.
+  #drawEarlier() {
+    const views = this.#takeLatest(this.#undrawn);
     const fromBottom = scroller.scrollHeight - scroller.scrollTop;
     $("turns").prepend(...views.map((view) => view.node));
-    $("earlier").hidden = !entries.length;
+    $("earlier").hidden = !this.#undrawn.length;
     scroller.scrollTop = scroller.scrollHeight - fromBottom;
   }
 

@@ -1,8 +1,9 @@
 // One turn on the page, drawn the same way from stored messages and from live events.
 
+import { Answer } from "./answer.js";
 import { CallCard } from "./call.js";
+import { armLater } from "./clicks.js";
 import { copyButton, el, fileLabel, fill, icon, iconButton, number } from "./dom.js";
-import { Answer } from "./markdown.js";
 import { SelectionCard } from "./selection.js";
 
 function attachment(file) {
@@ -22,6 +23,7 @@ function usageText({ input_tokens, cached_tokens, output_tokens, cost, usage_is_
 
 export class TurnView {
   answers = new Map(); // By message id.
+  hasQuestion = false;
   #thoughts = new Map();
   #replies = new Set();
   #called = new Set();
@@ -37,13 +39,15 @@ export class TurnView {
   }
 
   showQuestion({ text, attachments = [] }) {
+    this.hasQuestion = true;
     const files = attachments.length && el("ul.files", ...attachments.map(attachment));
     const bubble = text && el("p.bubble", { dir: "auto" }, text);
     this.node.prepend(el("div.question", el("h2.unseen", "You"), files, bubble));
   }
 
-  showStored(turn, replies) {
-    if (turn.selection) this.#select(turn.selection);
+  showStored(turn, replies, { keptEarlier }) {
+    if (keptEarlier) this.#output.append(el("p.muted", "The answer above was kept."));
+    else if (turn.selection) this.#select(turn.selection);
     for (const text of turn.notices) this.#notice(text);
     for (const { id, reasoning, text, calls } of replies) {
       this.#replies.add(id);
@@ -91,15 +95,26 @@ export class TurnView {
     return Array.from(this.answers.values(), (answer) => answer.text).join("\n\n");
   }
 
+  /** Say that Stop was heard. The turn may take a while to end, as a write is never cut short. */
+  showStopping() {
+    if (this.node.ariaBusy !== "true") return;
+    const busy = [...this.transcript.calls.values()].some((call) => call.state === "running");
+    const why = busy ? " A change that was already sent is left to finish." : "";
+    fill(this.#ending, el("span.muted", { role: "status" }, `Stopping…${why}`));
+  }
+
   end(error) {
     const { retry } = this.transcript;
     const stopped = this.#usage?.state === "cancelled";
     const failed = error && !stopped;
-    const again = failed && el("button.retry", { onclick: retry }, icon("retry"), "Try again");
+    const again = failed
+      ? el("button.retry", { onclick: retry }, icon("retry"), "Try again")
+      : iconButton("retry", "Answer again", retry);
+    armLater(again);
     const footer = el(
       "footer",
       this.answers.size && copyButton("Copy answer", () => this.text),
-      !failed && el("span.retry", iconButton("retry", "Answer again", retry)),
+      !failed && el("span.retry", again),
       stopped && el("span.badge.neutral", "Stopped"),
       this.#usage && el("span", usageText(this.#usage)),
     );

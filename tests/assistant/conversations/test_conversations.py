@@ -2,8 +2,10 @@
 
 from datetime import timedelta
 
+import pytest
 from django.core.files.storage import default_storage
 from django.utils import timezone
+from markdown_it import MarkdownIt
 
 from assistant import tasks
 from assistant.models import Attachment, Conversation, Message
@@ -82,3 +84,35 @@ def test_retention_deletes_only_old_conversations_and_only_when_set(alice, setti
     tasks.expire()
 
     assert titles(alice) == ["New"]
+
+
+def test_search_finds_words_apart_and_file_names_and_shows_the_match(alice):
+    trip = alice.says("Trip to Lima", files=[("itinerary.txt", b"Day one")]).conversation
+    alice.says("First " * 30 + "pack the alpaca wool " + "last " * 30, to=trip)
+    alice.says("Wool prices")
+
+    def matches(q):
+        listing = alice.http.get("/api/conversations/", params={"q": q}).json()
+        return {row["title"]: row["match"] for row in listing["results"]}
+
+    assert matches("lima ITINERARY") == {"Trip to Lima": "itinerary.txt"}
+    assert matches("wool llama") == {}
+    assert matches("") == {"Trip to Lima": "", "Wool prices": ""}
+    [excerpt] = matches("wool lima alpaca").values()
+    assert excerpt.startswith("…") and "pack the alpaca wool" in excerpt[:50] and len(excerpt) < 130
+
+
+@pytest.mark.parametrize(
+    "stopped",
+    ["```py\nx = 1", "~~~~\n~~~", "1. Run\n   ```\n   ls", "<!-- note", "<pre>", "```\nwhole\n```"],
+)
+def test_a_block_left_open_does_not_swallow_the_rest_of_an_export(alice, model, stopped):
+    model.will_say(stopped)
+    conversation = alice.says("Code").conversation
+    alice.says("Go on", to=conversation)
+
+    exported = alice.http.get(f"/c/{conversation}/export/").text
+
+    assert stopped in exported
+    tokens = MarkdownIt().parse(exported)
+    assert [token.tag for token in tokens if token.type == "heading_open"] == ["h1"] + ["h2"] * 4

@@ -1,7 +1,6 @@
 import pytest
 
 from assistant.models import Conversation
-from assistant.pages.views import MOST_MARKDOWN_CHARACTERS
 from tools.models import User
 
 pytestmark = pytest.mark.django_db
@@ -13,9 +12,21 @@ def signed_in(client):
     return client
 
 
-def test_a_stranger_is_sent_to_sign_in_and_gets_nothing_rendered(client):
+def test_a_stranger_is_sent_to_sign_in(client):
     assert client.get("/").url == "/accounts/login/?next=/"
-    assert client.post("/markdown/", ["a"], "application/json").status_code == 401
+
+
+def test_a_tab_that_shows_someone_else_is_refused(signed_in):
+    reader = User.objects.get(username="reader")
+
+    def change_as(shown):
+        headers = {"X-Toolcrib-User": str(shown)}
+        body = {"tools_enabled": False}
+        return signed_in.patch("/api/me/", body, "application/json", headers=headers).status_code
+
+    assert change_as(reader.pk + 1) == 412
+    assert User.objects.get(pk=reader.pk).tools_enabled is None
+    assert change_as(reader.pk) == 200
 
 
 @pytest.mark.parametrize("path", ["/", "/accounts/tokens/", "/admin/", "/no-such-page/"])
@@ -38,16 +49,3 @@ def test_only_its_owner_can_export_a_conversation(signed_in):
     )
     assert signed_in.get(f"/c/{own.pk}/export/").text == "# \\<b\\>\n"
     assert signed_in.get(f"/c/{other.pk}/export/").status_code == 404
-
-
-@pytest.mark.parametrize(
-    ("body", "status"),
-    [
-        (["# a", ""], 200),
-        ({"text": "a"}, 400),
-        ([None], 400),
-        (["a" * MOST_MARKDOWN_CHARACTERS, "a"], 413),
-    ],
-)
-def test_only_a_modest_list_of_texts_is_rendered(signed_in, body, status):
-    assert signed_in.post("/markdown/", body, "application/json").status_code == status

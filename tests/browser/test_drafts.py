@@ -1,0 +1,53 @@
+"""What is typed or attached belongs to one conversation, and is not lost."""
+
+import json
+
+from playwright.sync_api import expect
+
+from tests.browser.site import TOUCH
+
+
+def go(chat, name):
+    chat.page.get_by_role("link", name=name, exact=True).first.click()
+    expect(chat.page.locator("#title")).to_have_text(name)
+
+
+def test_a_file_stays_in_the_conversation_where_it_was_attached(chat, model):
+    chat.says("Salaries")
+    chat.attaches("pay.txt")
+    go(chat, "New chat")
+    expect(chat.page.locator("#files li")).to_have_count(0)
+    chat.says("Something else")
+    assert "pay.txt" not in json.dumps(model.requests[-1].body)
+    go(chat, "Salaries")
+    expect(chat.button("Remove pay.txt")).to_be_visible()
+
+
+def test_a_message_that_is_uploading_is_there_on_coming_back(chat, model):
+    chat.says("Elsewhere")
+    held = []
+    chat.page.route("**/attachments/", lambda route: held.append(route))
+    go(chat, "New chat")
+    for title, answers in (("New chat", 1), ("Read this", 2)):
+        chat.attaches("slow.txt")
+        chat.box.fill("Read this")
+        chat.box.press("Enter")
+        go(chat, "Elsewhere")
+        expect(chat.box).to_have_value("")
+        go(chat, title)
+        expect(chat.page.get_by_text("Uploading…")).to_be_visible()
+        expect(chat.box).to_have_value("Read this")
+        held.pop().continue_()
+        expect(chat.page.locator(".prose")).to_have_text(["Done."] * answers)
+        expect(chat.box).to_have_value("")
+        expect(chat.page.locator("#files li")).to_have_count(0)
+
+
+def test_send_stays_on_a_phones_screen_with_many_files(site, session, model):
+    with site.visit(session, **TOUCH) as chat:
+        chat.open()
+        chat.attaches(*(f"Minutes of the meeting, number {n}.txt" for n in range(20)))
+        chat.box.fill("A line\n" * 30)
+        expect(chat.button("Send")).to_be_in_viewport(ratio=1)
+        chat.page.set_viewport_size({"width": 375, "height": 380})  # With the keyboard up.
+        expect(chat.button("Send")).to_be_in_viewport(ratio=1)
