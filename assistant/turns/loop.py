@@ -125,6 +125,8 @@ class TurnLoop:
             self._notice(_NOTICES[reply.stop])
             return False
         if not calls and reply.stop is not Stop.PAUSED:
+            if not reply.text.strip():
+                self._notice("The model gave an empty answer. Ask again, or try another model.")
             return False
         if self.turn.rounds >= settings.TOOLCRIB_MAX_ROUNDS:
             self._notice(f"The model was stopped after {self.turn.rounds} rounds. Ask it to go on.")
