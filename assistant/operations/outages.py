@@ -1,10 +1,14 @@
-"""What a client or an operator is told while Postgres cannot be reached."""
+"""What a client or an operator is told while Postgres cannot be reached, or a disk is full."""
 
+import errno
 import logging
 import os
+import shutil
+import tempfile
 from collections.abc import Callable
 
 import psycopg
+from django.conf import settings
 from django.http import HttpRequest, HttpResponse, JsonResponse
 
 from assistant.embedded.home import Home
@@ -14,6 +18,11 @@ logger = logging.getLogger(__name__)
 
 # No code at all means that no server answered. The rest: connection lost, shutting down, full.
 OUTAGE_CODES = ("08", "57P", "53300")
+LEAST_FREE_BYTES = 16 * 2**20  # Postgres stops when it can't add a log segment of this size.
+DISK_FULL = {
+    "detail": "The server's disk is full, so nothing more can be stored. Tell an admin.",
+    "code": "disk_full",
+}
 
 
 def is_outage(error: BaseException) -> bool:
@@ -21,6 +30,24 @@ def is_outage(error: BaseException) -> bool:
         isinstance(cause, psycopg.OperationalError)
         and (cause.sqlstate or "08").startswith(OUTAGE_CODES)
         for cause in causes(error)
+    )
+
+
+def is_disk_full(error: BaseException) -> bool:
+    return any(
+        isinstance(cause, psycopg.errors.DiskFull)
+        or (isinstance(cause, OSError) and cause.errno in (errno.ENOSPC, errno.EDQUOT))
+        for cause in causes(error)
+    )
+
+
+def has_disk_space() -> bool:
+    """Whether there is room for the data folder, for stored files and for large requests."""
+    folders = (settings.TOOLCRIB_HOME.path, settings.MEDIA_ROOT, tempfile.gettempdir())
+    return all(
+        shutil.disk_usage(folder).free >= LEAST_FREE_BYTES
+        for folder in folders
+        if os.access(folder, os.W_OK)
     )
 
 
@@ -42,6 +69,11 @@ def unavailable() -> HttpResponse:
     return JsonResponse(body, status=503, headers={"Retry-After": "2"})
 
 
+def disk_full() -> HttpResponse:
+    logger.error("A disk is full; answering 503")
+    return JsonResponse(DISK_FULL, status=503)
+
+
 class OutageMiddleware:
     def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
         self.get_response = get_response
@@ -50,4 +82,6 @@ class OutageMiddleware:
         return self.get_response(request)
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
+        if is_disk_full(error):
+            return disk_full()
         return unavailable() if is_outage(error) else None

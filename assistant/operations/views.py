@@ -5,6 +5,8 @@ from django.utils.crypto import constant_time_compare
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
+from assistant.operations.outages import disk_full, has_disk_space
+
 
 @require_safe
 @never_cache
@@ -16,10 +18,10 @@ def livez(request: HttpRequest) -> HttpResponse:
 @require_safe
 @never_cache
 def healthz(request: HttpRequest) -> HttpResponse:
-    """A turn can be served. That takes Postgres, and neither Redis nor Celery."""
+    """A turn can be served. That takes Postgres and disk space, but neither Redis nor Celery."""
     with connection.cursor() as cursor:
         cursor.execute("SELECT 1")
-    return JsonResponse({"status": "ready"})
+    return JsonResponse({"status": "ready"}) if has_disk_space() else disk_full()
 
 
 @require_safe

@@ -1,5 +1,6 @@
 """The web application: Django, a worker for turns, and a cap on the size of a request."""
 
+import json
 import os
 from collections.abc import Awaitable, Callable, Mapping
 from importlib import import_module
@@ -8,6 +9,7 @@ from typing import Any
 import django
 from django.conf import settings
 
+from assistant.operations.outages import DISK_FULL, is_disk_full
 from assistant.site.handler import Handler
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "assistant.site.settings")
@@ -30,10 +32,18 @@ async def application(scope: dict[str, Any], receive: Receive, send: Send) -> No
         await django_application(scope, _capped(scope, receive), send)
     except RequestTooLarge:
         limit = settings.TOOLCRIB_MAX_REQUEST_MB
-        headers = [(b"content-type", b"application/json")]
-        await send({"type": "http.response.start", "status": 413, "headers": headers})
-        body = b'{"detail": "A request may have %d MB at most, files included."}' % limit
-        await send({"type": "http.response.body", "body": body})
+        detail = f"A request may have {limit} MB at most, files included."
+        await _refuse(send, 413, {"detail": detail})
+    except OSError as error:  # Django writes a large body to disk before any middleware runs.
+        if not is_disk_full(error):
+            raise
+        await _refuse(send, 503, DISK_FULL)
+
+
+async def _refuse(send: Send, status: int, body: Mapping[str, str]) -> None:
+    headers = [(b"content-type", b"application/json")]
+    await send({"type": "http.response.start", "status": status, "headers": headers})
+    await send({"type": "http.response.body", "body": json.dumps(body).encode()})
 
 
 def _capped(scope: dict[str, Any], receive: Receive) -> Receive:

@@ -1,6 +1,8 @@
 from django.contrib import admin
 from django.urls import include, path
 
+from assistant.site import error_pages
+
 urlpatterns = [
     path("api/", include("assistant.api.urls")),
     path("admin/", admin.site.urls),
@@ -9,3 +11,8 @@ urlpatterns = [
     path("", include("assistant.operations.urls")),
     path("", include("assistant.pages.urls")),
 ]
+
+handler400 = error_pages.bad_request
+handler403 = error_pages.forbidden
+handler404 = error_pages.not_found
+handler500 = error_pages.server_error

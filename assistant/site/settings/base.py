@@ -74,7 +74,9 @@ MIDDLEWARE = [
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "allauth.account.middleware.AccountMiddleware",
     "assistant.operations.outages.OutageMiddleware",
+    "assistant.site.error_pages.explain_wrong_methods",
 ]
+CSRF_FAILURE_VIEW = "assistant.site.error_pages.csrf_failure"
 ROOT_URLCONF = "assistant.site.urls"
 AUTH_USER_MODEL = "tools.User"
 

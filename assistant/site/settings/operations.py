@@ -24,8 +24,10 @@ if _address.scheme == "https":
     SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
     SECURE_SSL_HOST = _address.netloc
     SECURE_REDIRECT_EXEMPT = [r"^(healthz|livez|metrics)$"]  # Probes don't come through the proxy.
-    SECURE_HSTS_SECONDS = 365 * 24 * 3600
-    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
+    # How long browsers insist on https for this host. Nothing can take that back early.
+    SECURE_HSTS_SECONDS = round(env.float("TOOLCRIB_HSTS_DAYS", 1) * 24 * 3600)
+    # Subdomains and browsers' preload lists are for whoever owns the domain to decide.
+    SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]
 
 CELERY_BROKER_URL = REDIS_URL.replace("unix://", "redis+socket://").replace(
     "?db=", "?virtual_host="

@@ -86,6 +86,15 @@ def test_the_deployment_checks_are_clean_behind_https(tmp_path):
     assert done.returncode == 0, done.stderr
 
 
+def test_https_binds_no_subdomain_and_asks_for_no_preloading(monkeypatch, settings, client):
+    monkeypatch.setenv("TOOLCRIB_URL", "https://example.org")
+    for name, value in runpy.run_path(operations.__file__).items():
+        if name.startswith("SECURE_HSTS"):
+            setattr(settings, name, value)
+
+    assert client.get("/livez", secure=True)["Strict-Transport-Security"] == "max-age=86400"
+
+
 def test_opened_to_a_network_it_answers_only_to_its_own_names(
     tmp_path, monkeypatch, settings, client
 ):
