@@ -12,7 +12,8 @@ from tools.registry.cache import Catalogue, catalogue
 
 # One statement, so that the account, its groups and the registry are seen at the same instant.
 _STANDING = """
-    SELECT is_active, tools_enabled,
+    SELECT is_active AND (access_until IS NULL OR access_until > statement_timestamp()),
+           tools_enabled,
            ARRAY(SELECT group_id FROM tools_user_groups WHERE user_id = tools_user.id),
            (SELECT version FROM tools_registryversion)
     FROM tools_user WHERE id = %s

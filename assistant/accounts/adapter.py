@@ -12,8 +12,13 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
         """Every way of signing in passes here. A response ends it."""
         if not user.is_active:
             return refusal(request, "This account has been deactivated. Ask an admin.")
-        if belongs_to_provider(user) and "sociallogin" not in (details["signal_kwargs"] or {}):
+        if "sociallogin" in (details["signal_kwargs"] or {}):
+            return None
+        if belongs_to_provider(user):
             return refusal(request, SINGLE_SIGN_ON_ONLY)
+        if user.access_until:  # Single sign-on has since been turned off.
+            user.access_until = None
+            user.save(update_fields=["access_until"])
         return None
 
     def add_message(self, request: HttpRequest, level: int, *args: Any, **kwargs: Any) -> None:

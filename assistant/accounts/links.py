@@ -5,21 +5,35 @@ from datetime import timedelta
 
 from django.conf import settings
 from django.db.models import QuerySet
+from django.db.models.functions import Least
 from django.utils import timezone
 
+from assistant.accounts.oidc import SINGLE_SIGN_ON_ONLY, belongs_to_provider
 from assistant.models import SignInLink
 from tools.models import User
 
 # Spelled out, because reversing a URL would make each command import every view.
 PATH = "accounts/link/{secret}/"
+REPEAT_TIME = timedelta(minutes=1)
 
 
-def create_link(*, user: User, site: str = "") -> str:
-    secret = secrets.token_urlsafe(32)
+def why_no_link(user: User) -> str:
+    """Why a link would be of no use to this user, or "" if it would work."""
+    if not user.is_active:
+        return "This account is deactivated."
+    return SINGLE_SIGN_ON_ONLY if belongs_to_provider(user) else ""
+
+
+def create_link(*, user: User, secret: str = "") -> str:
+    secret = secret or secrets.token_urlsafe(32)
     expires = timezone.now() + timedelta(hours=settings.TOOLCRIB_SIGN_IN_LINK_HOURS)
     SignInLink.objects.update_or_create(
         user=user, defaults={"digest": SignInLink.digest_of(secret), "expires": expires}
     )
+    return address_of(secret)
+
+
+def address_of(secret: str, *, site: str = "") -> str:
     return f"{site or settings.TOOLCRIB_URL}/{PATH.format(secret=secret)}"
 
 
@@ -29,16 +43,27 @@ def invite(*, user: User) -> str:
     return f"Sign in as {user} (the link works {life}):\n  {create_link(user=user)}"
 
 
-def holder_of(secret: str) -> User | None:
-    return User.objects.filter(is_active=True, signinlink__in=_unexpired(secret)).first()
+def holder_of(secret: str, *, browser: str = "") -> User | None:
+    return User.objects.filter(is_active=True, signinlink__in=_usable(secret, browser)).first()
 
 
-def use_up(secret: str) -> bool:
-    """True for only one of any requests that race with the same link."""
-    deleted, _ = _unexpired(secret).delete()
-    return bool(deleted)
+def use_up(secret: str, *, browser: str) -> bool:
+    """End a link, and return whether it still worked. Of browsers that race, one gets True.
+
+    `browser` is a secret from its cookies. That browser alone may use the link for a minute more,
+    in case the answer that signs it in is lost.
+    """
+    link = _usable(secret, browser)
+    if not browser:
+        return bool(link.delete()[0])
+    expires = Least("expires", timezone.now() + REPEAT_TIME)
+    return bool(link.update(digest=_digest_for(secret, browser), expires=expires))
 
 
-def _unexpired(secret: str) -> QuerySet[SignInLink]:
-    digest = SignInLink.digest_of(secret)
-    return SignInLink.objects.filter(digest=digest, expires__gt=timezone.now())
+def _usable(secret: str, browser: str) -> QuerySet[SignInLink]:
+    digests = [SignInLink.digest_of(secret), _digest_for(secret, browser)]
+    return SignInLink.objects.filter(digest__in=digests, expires__gt=timezone.now())
+
+
+def _digest_for(secret: str, browser: str) -> str:
+    return SignInLink.digest_of(f"{secret} {browser}")

@@ -6,6 +6,7 @@ A person is known by the issuer and its subject id alone, never by name or e-mai
 import hashlib
 import logging
 from collections.abc import Callable
+from datetime import timedelta
 from typing import Any
 
 from allauth.core.exceptions import ImmediateHttpResponse
@@ -15,13 +16,19 @@ from django.conf import settings
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
+from django.utils import timezone
 
+from assistant.accounts.claims import claimed_groups, mapped_names
 from assistant.accounts.users import group_named
 from tools.models import User
 
 logger = logging.getLogger(__name__)
 
 SINGLE_SIGN_ON_ONLY = "This account signs in through single sign-on."
+TOO_MANY_GROUPS = (
+    "You are in too many groups for the sign-in provider to list, and looking them up failed. "
+    "Try again, or ask an admin to have it send only the groups that are assigned to this site."
+)
 
 
 class ProviderAdapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
@@ -37,16 +44,21 @@ class ProviderAdapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
     def pre_social_login(self, request: HttpRequest, sociallogin: SocialLogin) -> None:
         sociallogin.state["process"] = "login"  # Never attach it to whoever is signed in.
         sociallogin.email_addresses = []  # An address that is already in use is no obstacle.
+        try:
+            groups = sociallogin.state["groups"] = sorted(claimed_groups(request, sociallogin))
+        except OSError as error:
+            logger.warning("Could not look up a person's groups: %.300r", error)
+            raise ImmediateHttpResponse(refusal(request, TOO_MANY_GROUPS)) from error
         if sociallogin.is_existing:
-            follow_groups(user=sociallogin.user, account=sociallogin.account)
-        if not (settings.TOOLCRIB_OIDC_ADMIT_ALL or claimed_groups(sociallogin.account)):
+            follow_provider(user=sociallogin.user, groups=groups)
+        if not is_admitted(groups):
             why = "You are in none of the groups that may use this site. Ask an admin."
             raise ImmediateHttpResponse(refusal(request, why))
 
     @transaction.atomic
     def save_user(self, request: HttpRequest, sociallogin: SocialLogin, form: Any = None) -> User:
         user: User = super().save_user(request, sociallogin, form)
-        follow_groups(user=user, account=sociallogin.account)
+        follow_provider(user=user, groups=sociallogin.state["groups"])
         return user
 
     def on_authentication_error(self, request: HttpRequest, provider: Any, **details: Any) -> None:
@@ -55,7 +67,7 @@ class ProviderAdapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
 
 
 def explaining_outages(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
-    """allauth lets an error escape when it can't fetch the provider's configuration."""
+    """Wrap a view of allauth's, which lets an error escape when the provider is unreachable."""
 
     def guarded(request: HttpRequest, **kwargs: str) -> HttpResponse:
         try:
@@ -67,24 +79,28 @@ def explaining_outages(view: Callable[..., HttpResponse]) -> Callable[..., HttpR
 
 
 def belongs_to_provider(user: User) -> bool:
-    """Such a user has no local way in, which would outlast their removal at the provider."""
+    """Whether the user signs in through the provider, and so may have no password or link."""
     return bool(settings.TOOLCRIB_OIDC_ISSUER and SocialAccount.objects.filter(user=user).exists())
 
 
-def follow_groups(*, user: User, account: SocialAccount) -> None:
-    """Join and leave the mapped groups as the provider says. Other groups are the admins'."""
-    claimed = claimed_groups(account)
-    left = {ours for _, ours in _mapping()} - claimed
-    user.groups.remove(*user.groups.filter(name__in=left))
-    user.groups.add(*map(group_named, claimed))
+def is_admitted(groups: list[str]) -> bool:
+    return bool(groups or settings.TOOLCRIB_OIDC_ADMIT_ALL)
 
 
-def claimed_groups(account: SocialAccount) -> set[str]:
-    """Our names for the mapped groups that the provider has just said this person is in."""
-    claims = account.extra_data.get("id_token", {}) | account.extra_data.get("userinfo", {})
-    claim = claims.get(settings.TOOLCRIB_OIDC_GROUPS_CLAIM)
-    named = claim if isinstance(claim, list) else [claim]
-    return {ours for theirs, ours in _mapping() if theirs in named}
+@transaction.atomic
+def follow_provider(*, user: User, groups: list[str]) -> None:
+    """Put a user in the mapped groups that the provider names, and renew or end their access.
+
+    They leave the other mapped groups, and any that an earlier mapping gave. The rest are admins'.
+    """
+    given = [group_named(name) for name in groups]
+    decided = {*user.provider_groups.all(), *user.groups.filter(name__in=mapped_names())}
+    user.groups.remove(*decided.difference(given))
+    user.groups.add(*given)
+    user.provider_groups.set(given)
+    hours = settings.TOOLCRIB_OIDC_ACCESS_HOURS if is_admitted(groups) else 0
+    user.access_until = timezone.now() + timedelta(hours=hours)
+    user.save(update_fields=["access_until"])
 
 
 def refusal(request: HttpRequest, why: str) -> HttpResponse:
@@ -94,8 +110,3 @@ def refusal(request: HttpRequest, why: str) -> HttpResponse:
 def _failure(request: HttpRequest, cause: object) -> HttpResponse:
     logger.warning("Single sign-on failed: %.300r", cause)
     return refusal(request, "The sign-in provider declined, or could not be reached. Try again.")
-
-
-def _mapping() -> list[tuple[str, str]]:
-    pairs = (entry.rpartition("=") for entry in settings.TOOLCRIB_OIDC_GROUPS)
-    return [((theirs or ours).strip(), ours.strip()) for theirs, _, ours in pairs]

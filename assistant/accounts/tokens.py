@@ -9,10 +9,14 @@ from django.utils import timezone
 from assistant.models import Token
 from tools.models import User
 
+PREFIX = "tc_"
 
-def create_token(*, user: User, name: str, days: int | None = None) -> tuple[Token, str]:
+
+def create_token(
+    *, user: User, name: str, days: int | None = None, secret: str = ""
+) -> tuple[Token, str]:
     """The token and its secret, which can't be read again."""
-    secret = f"tc_{secrets.token_urlsafe(32)}"
+    secret = secret or PREFIX + secrets.token_urlsafe(32)
     expires = timezone.now() + timedelta(days=days or settings.TOOLCRIB_TOKEN_DAYS)
     token = user.tokens.create(name=name, digest=Token.digest_of(secret), expires=expires)
     return token, secret

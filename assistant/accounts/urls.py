@@ -23,6 +23,7 @@ urlpatterns = [
         explaining_outages(oidc.callback),
         name="openid_connect_callback",
     ),
+    path("accounts/notes/", views.notes, name="account_notes"),
     path("accounts/tokens/", views.tokens, name="account_tokens"),
     path("accounts/tokens/<int:id>/revoke/", views.revoke, name="account_revoke_token"),
 ]

@@ -5,6 +5,7 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin
+from django.core.exceptions import ValidationError
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
@@ -17,6 +18,19 @@ from tools.admin.fields import ProseField
 class SystemPromptForm(forms.ModelForm[SystemPrompt]):
     class Meta:
         field_classes = {"text": partial(ProseField, rows=16)}
+
+    def clean_text(self) -> str:
+        text: str = self.cleaned_data["text"]
+        if not text.strip():
+            raise ValidationError("Write a prompt, or delete this one to bring the default back.")
+        return text
+
+
+class BudgetForm(forms.ModelForm[Budget]):
+    def clean(self) -> dict[str, Any] | None:
+        if all(self.cleaned_data.get(limit, 0) is None for limit in ("tokens", "cost")):
+            raise ValidationError("Give a limit: tokens, cost or both.")
+        return super().clean()
 
 
 @admin.register(SystemPrompt)
@@ -45,6 +59,7 @@ def use_of(budget: Budget) -> str:
 
 @admin.register(Budget)
 class BudgetAdmin(BaseAdmin[Budget]):
+    form = BudgetForm
     list_display = ["__str__", "this_month"]
     list_select_related = ["user", "group"]
     search_fields = ["user__username", "group__name"]

@@ -19,6 +19,7 @@ from django.utils.html import format_html
 from django.utils.http import urlencode
 from django.utils.text import capfirst
 
+from tools.admin.stale_forms import StaleCheck
 from tools.models import User
 
 M = TypeVar("M", bound=Model)
@@ -60,6 +61,10 @@ class BaseAdmin(admin.ModelAdmin[M]):
         """A list can be filtered by any column, which would spell out one that no page shows."""
         hidden = lookup.startswith(("password", "digest", "config"))
         return not hidden and super().lookup_allowed(lookup, value, request)
+
+    def get_form(self, *args: Any, **kwargs: Any) -> Any:
+        form = super().get_form(*args, **kwargs)
+        return type(form.__name__, (StaleCheck, form), {})
 
     def formfield_for_dbfield(self, *args: Any, **kwargs: Any) -> Any:
         """No pop-ups beside a relation: adding a user or a source takes pages of its own."""

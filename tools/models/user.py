@@ -3,6 +3,7 @@ import zoneinfo
 from django.contrib.auth.models import AbstractUser
 from django.core.exceptions import ValidationError
 from django.db import models
+from django.utils import timezone
 
 
 def validate_time_zone(name: str) -> None:
@@ -24,3 +25,22 @@ class User(AbstractUser):
         validators=[validate_time_zone],
         help_text="Told to the model. Empty means the site's time zone.",
     )
+    access_until = models.DateTimeField(
+        null=True,
+        editable=False,
+        help_text="Set by single sign-on. Past it, sessions and tokens stop until a new sign-in.",
+    )
+    provider_groups = models.ManyToManyField(
+        "auth.Group",
+        editable=False,
+        related_name="+",
+        help_text="The groups that single sign-on last put them in, and may take them out of.",
+    )
+
+    @property
+    def access_has_lapsed(self) -> bool:
+        return self.access_until is not None and self.access_until <= timezone.now()
+
+    def get_session_auth_hash(self) -> str:
+        """Django ends any session that was begun under another value."""
+        return "lapsed" if self.access_has_lapsed else super().get_session_auth_hash()

@@ -20,7 +20,7 @@ def remember_note(text: Annotated[str, Field(min_length=1, max_length=2000)], us
         text: The note, worded so that it makes sense on its own.
     """
     Note.objects.create(user=user, text=storable(text))
-    return "Saved."
+    return "Saved. The user can read and delete their notes under Saved notes, in their menu."
 
 
 @tool(read_only=True)

@@ -9,6 +9,7 @@ from django.db.models import Count, Func, OuterRef, QuerySet, Subquery
 from django.http import HttpRequest
 from django.utils.html import format_html, format_html_join
 
+from assistant.accounts.claims import mapped_names
 from tools.admin.base import BaseAdmin, actor, list_link
 from tools.models import Tool, User
 
@@ -33,7 +34,6 @@ class GroupAdmin(BaseAdmin[Group]):
     search_fields = ["name"]
     ordering = ["name"]
     filter_horizontal = ["permissions"]
-    readonly_fields = ["members", "granted"]
     deleted_with = ("budget",)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Group]:
@@ -45,10 +45,28 @@ class GroupAdmin(BaseAdmin[Group]):
 
     def get_fieldsets(self, request: HttpRequest, group: Group | None = None) -> Any:
         rights = {"fields": ["permissions"], "classes": ["collapse"]}
+        main: dict[str, Any] = {"fields": ["name", "members", "granted"] if group else ["name"]}
+        if group and group.name in mapped_names():
+            main["description"] = "Single sign-on decides its members, and knows it by this name."
         return [
-            (None, {"fields": ["name", "members", "granted"] if group else ["name"]}),
+            (None, main),
             *([("Rights in this admin, for staff", rights)] if actor(request).is_superuser else []),
         ]
+
+    def get_readonly_fields(self, request: HttpRequest, group: Group | None = None) -> list[str]:
+        is_mapped = group and group.name in mapped_names()
+        return ["members", "granted", *(["name"] if is_mapped else [])]
+
+    def get_deleted_objects(self, groups: Any, request: HttpRequest) -> Any:
+        names, counts, forbidden, protected = super().get_deleted_objects(groups, request)
+        lost = {
+            "memberships (the people stay)": User.groups.through,
+            "grants of tools (the tools stay)": Tool.groups.through,
+        }
+        for label, link in lost.items():
+            if count := link.objects.filter(group__in=groups).count():
+                counts[label] = count
+        return names, counts, forbidden, protected
 
     def formfield_for_manytomany(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
         return super().formfield_for_manytomany(db_field, request, queryset=page_permissions())

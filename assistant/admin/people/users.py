@@ -2,7 +2,7 @@
 
 import html
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from django import forms
@@ -11,8 +11,10 @@ from django.contrib import admin
 from django.contrib.admin.models import CHANGE, LogEntry
 from django.contrib.auth.models import Group
 from django.core.exceptions import ValidationError
+from django.db import transaction
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404
 from django.template.loader import render_to_string
 from django.urls import URLPattern, reverse
 from django.utils.decorators import method_decorator
@@ -20,8 +22,9 @@ from django.utils.html import format_html_join
 from django.utils.safestring import mark_safe
 from django.views.decorators.http import require_POST
 
-from assistant.accounts.links import create_link
+from assistant.accounts import links
 from assistant.accounts.oidc import belongs_to_provider
+from assistant.accounts.submissions import Submission, record_submission
 from assistant.accounts.users import add_user, check_name_is_free
 from assistant.admin.people.groups import page_permissions
 from assistant.admin.policy import use_of
@@ -32,6 +35,8 @@ from tools.models import Tool, User
 from tools.permissions import permitted_tools
 
 RIGHTS = ["is_staff", "is_superuser", "user_permissions"]
+ADMIN_FLAGS = dict.fromkeys(["is_active", "is_staff", "is_superuser"], True)
+LAST_SUPERUSER = "must stay a superuser until there is another, or nobody could run this site."
 
 
 class NewUserForm(forms.Form):
@@ -51,6 +56,12 @@ class UserForm(forms.ModelForm[User]):
         if "username" in self.changed_data:
             check_name_is_free(name, but_for=self.instance)
         return name
+
+    def clean(self) -> dict[str, Any] | None:
+        stays_admin = all(self.cleaned_data.get(flag, True) for flag in ADMIN_FLAGS)
+        if not stays_admin and _last_superusers([self.instance]):
+            raise ValidationError(f"{self.instance} {LAST_SUPERUSER}")
+        return super().clean()
 
 
 @admin.register(User)
@@ -102,35 +113,63 @@ class UserAdmin(BaseAdmin[User]):
         """Whoever holds a link can sign in as its user."""
         return actor(request).is_superuser
 
+    def get_deleted_objects(self, users: Any, request: HttpRequest) -> Any:
+        names, counts, forbidden, _ = super().get_deleted_objects(users, request)
+        needed = [] if forbidden else _last_superusers(users)
+        return names, counts, forbidden, [f"{user} {LAST_SUPERUSER}" for user in needed]
+
+    def render_change_form(
+        self, request: HttpRequest, context: Any, *args: Any, **kwargs: Any
+    ) -> Any:
+        would_work = not links.why_no_link(context["original"])
+        context["offers_link"] = would_work and self.has_link_permission(request)
+        return super().render_change_form(request, context, *args, **kwargs)
+
     def add_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
         require(self.has_add_permission(request))
         form = NewUserForm(request.POST or None)
         if form.is_valid():
-            groups = [group.name for group in form.cleaned_data["groups"]]
             try:
-                user = add_user(name=form.cleaned_data["name"], groups=groups)
+                return self._add(request, **form.cleaned_data)
             except ValidationError as error:
                 form.add_error("name", error.messages)
-            else:
-                self.log_addition(request, user, [{"added": {}}])
-                return self._show_links(request, [user])
         return self.page(request, "tools/user/add", title="Add a user", form=form)
 
+    @transaction.atomic
+    def _add(self, request: HttpRequest, *, name: str, groups: Iterable[Group]) -> HttpResponse:
+        submission = record_submission(request)
+        if submission.is_repeat:
+            user = get_object_or_404(User, username=User.normalize_username(name))
+        else:
+            user = add_user(name=name, groups=[group.name for group in groups])
+            self.log_addition(request, user, [{"added": {}}])
+        return self._show_links(request, [user], submission)
+
     @method_decorator(require_POST)
+    @transaction.atomic
     def link(self, request: HttpRequest, pk: int) -> HttpResponse:
         require(self.has_link_permission(request))
-        return self._show_links(request, [self.access(request, pk)])
+        return self._show_links(request, [self.access(request, pk)], record_submission(request))
 
     @admin.action(permissions=["link"], description="Make fresh sign-in links")
+    @transaction.atomic
     def fresh_links(self, request: HttpRequest, users: QuerySet[User]) -> HttpResponse:
-        return self._show_links(request, list(users))
+        return self._show_links(request, users, record_submission(request))
 
-    def _show_links(self, request: HttpRequest, users: list[User]) -> HttpResponse:
-        site = request.build_absolute_uri("/").rstrip("/")
-        links = [(user, create_link(user=user, site=site)) for user in users]
+    def _show_links(
+        self, request: HttpRequest, users: Iterable[User], submission: Submission
+    ) -> HttpResponse:
+        """Make a link for each user who can use one. A reload shows the same links again."""
+        site, shown = request.build_absolute_uri("/").rstrip("/"), []
         for user in users:
-            self.log_change(request, user, "Made a sign-in link.")
-        context = {"links": links, "hours": settings.TOOLCRIB_SIGN_IN_LINK_HOURS}
+            secret, why_not = submission.secret(str(user.pk)), links.why_no_link(user)
+            if not (why_not or submission.is_repeat):
+                links.create_link(user=user, secret=secret)
+                self.log_change(request, user, "Made a sign-in link.")
+            elif not (why_not or links.holder_of(secret)):
+                why_not = "The one made here has been used or replaced, or has expired."
+            shown.append((user, "" if why_not else links.address_of(secret, site=site), why_not))
+        context = {"links": shown, "hours": settings.TOOLCRIB_SIGN_IN_LINK_HOURS}
         return self.page(request, "tools/user/links", title="Sign-in link", **context)
 
     @admin.action(permissions=["change"], description="Add to a group…")
@@ -188,6 +227,12 @@ def _within_reach(request: HttpRequest, user: User | None) -> bool:
     return user is None or actor(request).is_superuser or not (user.is_staff or user.is_superuser)
 
 
+def _last_superusers(users: Iterable[User]) -> list[User]:
+    """All the superusers who can open the admin, if none of them is outside `users`."""
+    superusers = list(User.objects.filter(**ADMIN_FLAGS))
+    return superusers if set(superusers) <= set(users) else []
+
+
 def _explanation(user: User) -> dict[str, Any]:
     """The permission helper says which tools. The grants are only read to say why."""
     permitted = permitted_tools(user)
@@ -210,5 +255,5 @@ def _explanation(user: User) -> dict[str, Any]:
 
 def _links(listed: str, tools: list[Tool]) -> str:
     """Built here, as a template's loop would take most of a second over 10,000 tools."""
-    links = (f'<a href="{listed}{tool.pk}/">{html.escape(tool.name)}</a>' for tool in tools)
-    return mark_safe(" ".join(links))
+    anchors = (f'<a href="{listed}{tool.pk}/">{html.escape(tool.name)}</a>' for tool in tools)
+    return mark_safe(", ".join(anchors))

@@ -2,7 +2,7 @@ from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
-from assistant.accounts.links import invite
+from assistant.accounts.links import invite, why_no_link
 from tools.models import User
 
 
@@ -14,7 +14,9 @@ class Command(BaseCommand):
         parser.add_argument("name")
 
     def handle(self, *, name: str, **options: Any) -> str:
-        user = User.objects.filter(username__iexact=name, is_active=True).first()
+        user = User.objects.filter(username__iexact=name).first()
         if user is None:
-            raise CommandError(f"There is no active user named {name!r}.")
+            raise CommandError(f"There is no user named {name!r}.")
+        if why := why_no_link(user):
+            raise CommandError(f"A link would not work for {user}. {why}")
         return invite(user=user)

@@ -12,8 +12,11 @@ SESSION_COOKIE_AGE = round(env.float("TOOLCRIB_SESSION_DAYS", 14) * 24 * 60 * 60
 
 # The issuer URL of an OpenID Connect provider. Empty means local accounts only.
 TOOLCRIB_OIDC_ISSUER = env.address("TOOLCRIB_OIDC_ISSUER", "https", "http").rstrip("/")
-# The claim that lists a person's groups at the provider.
-TOOLCRIB_OIDC_GROUPS_CLAIM = env.str("TOOLCRIB_OIDC_GROUPS_CLAIM", "groups")
+_is_google = TOOLCRIB_OIDC_ISSUER == "https://accounts.google.com"
+# The claim that lists a person's groups, or a path to it. Google sends only a Workspace's domain.
+TOOLCRIB_OIDC_GROUPS_CLAIM = env.str("TOOLCRIB_OIDC_GROUPS_CLAIM", "hd" if _is_google else "groups")
+# How long after a sign-in through the provider a person's sessions and tokens work.
+TOOLCRIB_OIDC_ACCESS_HOURS = env.float("TOOLCRIB_OIDC_ACCESS_HOURS", 24)
 # The groups whose members the provider decides, comma-separated: NAME, or THEIRS=OURS.
 TOOLCRIB_OIDC_GROUPS = env.list("TOOLCRIB_OIDC_GROUPS", default=[])
 # Let in everyone whom the provider knows, and not only the members of those groups.
@@ -35,7 +38,8 @@ _provider = {
 if TOOLCRIB_OIDC_ISSUER and not _provider["client_id"]:
     raise SetupError("TOOLCRIB_OIDC_ISSUER is set, so set TOOLCRIB_OIDC_CLIENT_ID too.")
 if TOOLCRIB_OIDC_ISSUER and not (TOOLCRIB_OIDC_GROUPS or TOOLCRIB_OIDC_ADMIT_ALL):
-    raise SetupError("Say who may sign in: set TOOLCRIB_OIDC_GROUPS or TOOLCRIB_OIDC_ADMIT_ALL.")
+    _example = "your Workspace's domain, as example.com" if _is_google else "a group, as staff"
+    raise SetupError(f"Say who may sign in: set TOOLCRIB_OIDC_GROUPS to {_example}=starter.")
 
 SOCIALACCOUNT_PROVIDERS = {"openid_connect": {"APPS": [_provider] if TOOLCRIB_OIDC_ISSUER else []}}
 SOCIALACCOUNT_ADAPTER = "assistant.accounts.oidc.ProviderAdapter"

@@ -3,20 +3,27 @@
 import base64
 import hashlib
 import json
+import runpy
 import threading
 import time
 import uuid
+from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
 import jwt
 import pytest
 from django.contrib.auth import get_user
+from django.core.management import CommandError, call_command
+from django.db.models import F
 from django.test import Client
 
 from assistant.accounts.links import create_link
+from assistant.accounts.tokens import create_token
 from assistant.accounts.users import add_user, group_named
+from assistant.embedded.errors import SetupError
 from assistant.site.settings import accounts
+from tests.assistant.admin.helpers import act, browser_of, submit
 from tools.models import Source, Tool, User
 from tools.permissions import permitted_tools
 
@@ -36,6 +43,8 @@ class Endpoints(BaseHTTPRequestHandler):
 
     def do_POST(self):
         provider = self.server
+        if self.path == "/v1.0/me/checkMemberGroups":
+            return self.check_member_groups()
         form = dict(parse_qsl(self.rfile.read(int(self.headers["Content-Length"])).decode()))
         proof = base64.urlsafe_b64encode(hashlib.sha256(form["code_verifier"].encode()).digest())
         if (form["client_secret"], proof.decode().rstrip("=")) != ("hush", provider.challenge):
@@ -43,6 +52,14 @@ class Endpoints(BaseHTTPRequestHandler):
         claims = {"iss": provider.url, "aud": "toolcrib", "exp": time.time() + 60}
         claims |= {"jti": str(uuid.uuid4())} | provider.claims | provider.id_token_only
         return self.answer({"access_token": "a", "id_token": jwt.encode(claims, "k" * 32)})
+
+    def check_member_groups(self):
+        """As Microsoft Graph documents it."""
+        asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["groupIds"]
+        held = self.server.graph_groups
+        if held is None or len(asked) > 20 or self.headers["Authorization"] != "Bearer a":
+            return self.answer({"error": {"code": "Request_BadRequest"}}, status=400)
+        return self.answer({"value": [group for group in asked if group in held]})
 
     def answer(self, body, status=200):
         self.send_response(status)
@@ -167,3 +184,103 @@ def test_local_accounts_still_work_while_the_provider_is_down(provider, client):
     assert "could not be reached" in client.get("/accounts/sso/start/").text
     client.post(create_link(user=add_user(name="bob")))
     assert get_user(client).username == "bob"
+
+
+@pytest.mark.parametrize(
+    ("path", "claims"),
+    [
+        ("realm_access.roles", {"realm_access": {"roles": ["staff"]}}),
+        ("resource_access.my.app.roles", {"resource_access": {"my.app": {"roles": ["staff"]}}}),
+        ("https://example.org/roles", {"https://example.org/roles": ["staff"]}),
+    ],
+)
+def test_the_claim_may_be_nested_and_its_names_may_hold_dots(provider, settings, path, claims):
+    settings.TOOLCRIB_OIDC_GROUPS_CLAIM = path
+
+    assert groups_of(provider.sign_in(groups=[], **claims)) == ["staff"]
+
+
+def test_groups_that_entra_leaves_out_are_looked_up_and_a_failure_removes_none(provider, settings):
+    settings.TOOLCRIB_OIDC_GROUPS = [f"id-{n:02}=team {n}" for n in range(30)]
+    overage = {"groups": None, "id_token_only": {"_claim_names": {"groups": "src1"}}}
+    provider.graph_groups = ["id-03", "id-27", "unmapped"]
+
+    ada = provider.sign_in(**overage)
+    assert groups_of(ada) == ["team 27", "team 3"]
+
+    provider.graph_groups = None
+    assert provider.sign_in(**overage).is_anonymous
+    assert groups_of(ada) == ["team 27", "team 3"]
+
+
+def test_with_google_the_workspaces_domain_stands_in_for_groups(provider, settings, monkeypatch):
+    monkeypatch.setenv("TOOLCRIB_OIDC_ISSUER", "https://accounts.google.com")
+    monkeypatch.setenv("TOOLCRIB_OIDC_CLIENT_ID", "toolcrib")
+    with pytest.raises(SetupError, match="Workspace's domain") as refusal:
+        runpy.run_path(accounts.__file__)
+    assert "ADMIT_ALL" not in str(refusal.value)
+    monkeypatch.setenv("TOOLCRIB_OIDC_GROUPS", "example.com=starter")
+    for name in ("TOOLCRIB_OIDC_GROUPS", "TOOLCRIB_OIDC_GROUPS_CLAIM"):
+        setattr(settings, name, runpy.run_path(accounts.__file__)[name])
+
+    assert provider.sign_in(email="ada@example.com").is_anonymous  # A personal account.
+    assert groups_of(provider.sign_in(hd="example.com")) == ["starter"]
+
+
+def test_a_membership_ends_even_if_its_group_was_renamed_or_is_no_longer_mapped(provider, settings):
+    ada = provider.sign_in(groups=["staff", "/emea/sales"])
+    ada.groups.filter(name="sales").update(name="Sales team")
+    settings.TOOLCRIB_OIDC_GROUPS = ["staff=employees"]
+
+    assert groups_of(provider.sign_in()) == ["employees"]
+
+
+def test_the_admin_does_not_rename_a_mapped_group(provider):
+    staff, root = group_named("staff"), browser_of(add_user(name="root", admin=True))
+
+    submit(root, f"/admin/auth/group/{staff.pk}/change/", name="employees")
+
+    staff.refresh_from_db()
+    assert staff.name == "staff"
+
+
+@pytest.mark.parametrize("ending", ["is refused", "stays away"])
+def test_sessions_tokens_and_tools_stop_for_a_leaver(provider, client, settings, ending):
+    ada = provider.sign_in(client)
+    ada.tools.add(Tool.objects.create(source=Source.objects.create(name="crm"), name="find_lead"))
+    program = Client(headers={"Authorization": f"Bearer {create_token(user=ada, name='cron')[1]}"})
+
+    def access():
+        tools = bool(permitted_tools(ada).tools)
+        return [client.get("/api/me/").status_code, program.get("/api/me/").status_code, tools]
+
+    assert access() == [200, 200, True]
+    if ending == "is refused":
+        provider.sign_in(groups=[])
+    else:
+        User.objects.update(access_until=F("access_until") - timedelta(hours=24))
+    assert access() == [401, 401, False]
+    assert "single sign-on" in program.get("/api/me/").json()["detail"]
+
+    provider.sign_in(client)
+    assert access() == [200, 200, True]
+
+
+def test_a_link_works_again_once_single_sign_on_is_turned_off(provider, client, settings):
+    ada = provider.sign_in()
+    provider.sign_in(groups=[])
+    settings.TOOLCRIB_OIDC_ISSUER = ""
+
+    client.post(create_link(user=ada))
+
+    assert client.get("/api/me/").status_code == 200
+
+
+def test_no_link_or_password_is_offered_to_the_providers_users(provider, client):
+    ada, root = provider.sign_in(client), browser_of(add_user(name="root", admin=True))
+
+    assert "Fresh sign-in link" not in root.get(f"/admin/tools/user/{ada.pk}/change/").text
+    assert "No link. This account" in act(root, "/admin/tools/user/", "fresh_links", [ada]).text
+    assert "/accounts/password/" not in client.get("/accounts/tokens/").text
+    with pytest.raises(CommandError, match="single sign-on"):
+        call_command("sign_in_link", "ada")

@@ -122,3 +122,17 @@ def test_the_page_of_a_link_passes_its_address_to_nobody(client):
     page = client.get(link_in(call_command("add_user", "ada")))
 
     assert page["Referrer-Policy"] == "strict-origin"
+
+
+def test_a_link_whose_answer_was_lost_works_again_in_that_browser_alone(client):
+    link = link_in(call_command("add_user", "ada"))
+    client.get(link)
+    second_click, stranger = Client(), Client()
+    second_click.cookies["csrftoken"] = client.cookies["csrftoken"].value
+    stranger.get(link)
+
+    client.post(link, NEW_PASSWORD)
+    second_click.post(link, NEW_PASSWORD)
+
+    assert [each.get("/api/me/").status_code for each in (client, second_click)] == [200, 200]
+    assert stranger.post(link).status_code == 404

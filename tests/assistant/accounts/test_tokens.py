@@ -6,7 +6,7 @@ from django.utils import timezone
 
 from assistant.accounts.tokens import create_token
 from assistant.accounts.users import add_user
-from assistant.models import Token
+from assistant.models import CacheEntry, Token
 
 pytestmark = pytest.mark.django_db
 
@@ -57,3 +57,15 @@ def test_nobody_sees_or_revokes_the_token_of_another(client, ada):
     assert client.get("/api/tokens/").json() == []
     assert client.delete(f"/api/tokens/{token.pk}/").status_code == 404
     assert client.post(f"/accounts/tokens/{token.pk}/revoke/").status_code == 404
+
+
+def test_sending_the_form_again_makes_no_token_and_revives_none(client, ada):
+    form = {"name": "laptop", "days": 30, "csrfmiddlewaretoken": "of one page"}
+
+    first, again = (client.post("/accounts/tokens/", form).context["secret"] for _ in range(2))
+
+    assert first == again
+    assert first not in str(CacheEntry.objects.values())
+    ada.tokens.get().delete()
+    assert client.post("/accounts/tokens/", form).context["secret"] == ""
+    assert not ada.tokens.exists()

@@ -4,9 +4,11 @@ from decimal import Decimal
 from django.contrib.auth import get_user
 from django.contrib.auth.models import Group, Permission
 from django.test import Client
+from django.utils.html import strip_tags
 
 from assistant.accounts.tokens import create_token
 from assistant.accounts.users import add_user
+from assistant.admin.people.users import ADMIN_FLAGS
 from assistant.models import Budget, Spend, SystemPrompt
 from assistant.turns.quotas import this_month
 from tests.assistant.admin.helpers import act, staff_with, submit
@@ -126,3 +128,62 @@ def test_the_system_prompt_is_edited_and_deleting_it_restores_the_default(root):
 
     root.post(url.replace("change", "delete"), {"post": "yes"})
     assert not SystemPrompt.objects.exists()
+
+
+def test_a_blank_prompt_and_a_budget_without_a_limit_are_refused(root):
+    prompt = submit(root, root.get("/admin/assistant/systemprompt/").url, text=" \n ")
+    budget = submit(root, "/admin/assistant/budget/add/", user=root.user.pk)
+
+    assert "Write a prompt" in prompt.text
+    assert "Give a limit" in budget.text
+    assert not (SystemPrompt.objects.exists() or Budget.objects.exists())
+    assert submit(root, "/admin/assistant/budget/add/", user=root.user.pk, tokens=0).url
+
+
+def test_deleting_a_group_mentions_its_members_and_grants(root, shop):
+    page = root.get(f"/admin/auth/group/{Group.objects.get().pk}/delete/").text
+
+    assert "Memberships (the people stay): 1" in page
+    assert "Grants of tools (the tools stay): 2" in page
+
+
+def test_the_last_superuser_stays_one(root):
+    url = f"{USERS}{root.user.pk}/"
+
+    refusals = [
+        *(submit(root, f"{url}change/", **{flag: False}) for flag in ADMIN_FLAGS),
+        root.post(f"{url}delete/", {"post": "yes"}),
+        act(root, USERS, "delete_selected", [root.user, add_user(name="b", admin=True)], post="1"),
+    ]
+
+    assert all("must stay a superuser" in page.text for page in refusals)
+    assert User.objects.filter(**ADMIN_FLAGS).count() == 2
+    assert submit(root, f"{url}change/", is_superuser=False).status_code == 302
+
+
+def test_a_deactivated_user_is_offered_no_link(root):
+    ada = User.objects.create(username="ada", is_active=False)
+
+    assert "Fresh sign-in link" in root.get(f"{USERS}{root.user.pk}/change/").text
+    assert "Fresh sign-in link" not in root.get(f"{USERS}{ada.pk}/change/").text
+    assert "No link. This account is deactivated" in root.post(f"{USERS}{ada.pk}/link/").text
+
+
+def test_tool_names_on_a_users_page_stand_apart(root, shop):
+    page = strip_tags(root.get(f"{USERS}{root.user.pk}/change/").text)
+
+    assert "find_order, place_order" in page
+
+
+def test_a_stale_form_undoes_nothing_and_a_repeated_one_is_no_error(root):
+    ada = add_user(name="ada")
+    url = f"{USERS}{ada.pk}/change/"
+    version = re.search(r'name="_version" value="(\w+)"', root.get(url).text)[1]
+
+    for _ in range(2):
+        assert submit(root, url, is_active=False, _version=version).status_code == 302
+    stale = submit(root, url, is_active=True, first_name="Ada", _version=version)
+
+    assert "changed after you opened the page" in stale.text
+    ada.refresh_from_db()
+    assert (ada.is_active, ada.first_name) == (False, "")
