@@ -71,16 +71,16 @@ def urls(alice, model):
     [approval] = turn.approvals
     tool = Tool.objects.get(name="send_mail")
     Credential.objects.create(source=tool.source, kind="user_token", instructions=PRIVATE)
-    Call.objects.update(rank=50)
+    alice.http.put(f"/api/turns/{turn.id}/wrong-tools/").raise_for_status()
     tried = Call.objects.create(user=alice.user, name=tool.name, state="waiting", written=PRIVATE)
     ids = {  # By the word before the parameter, or else by its name.
         "conversations": turn.conversation,
         "c": turn.conversation,
-        "turns": turn.id,
+        **dict.fromkeys(["turns", "reports"], turn.id),
         "attachments": Attachment.objects.get().pk,
-        **dict.fromkeys(["approvals", "call", "calls", "misses"], approval),
+        **dict.fromkeys(["approvals", "call", "calls"], approval),
         **dict.fromkeys(["token", "tokens"], alice.user.tokens.get().pk),
-        **dict.fromkeys(["tool", "tools"], tool.pk),
+        **dict.fromkeys(["tool", "tools", "profile"], tool.pk),
         **dict.fromkeys(["source", "connections"], tool.source_id),
         "try": tried.pk,
         "user": alice.user.pk,
@@ -121,6 +121,7 @@ def answers(client, url):
     body = {"approve": True} if "approvals" in url else {"text": "Hi"}
     yield client.post(url, body, "application/json")
     yield client.patch(url, {"title": "Mine"}, "application/json")
+    yield client.put(url)
     yield client.delete(url)
 
 

@@ -1,7 +1,7 @@
 from django.urls import path
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 
-from assistant.api import ag_ui, resources, tokens, turns
+from assistant.api import ag_ui, feedback, resources, tokens, turns
 from assistant.attachments.views import AttachmentDownload
 
 urlpatterns = [
@@ -14,6 +14,7 @@ urlpatterns = [
     path("approvals/<uuid:id>/", turns.Approval.as_view()),
     path("turns/<uuid:id>/events/", turns.Events.as_view()),
     path("turns/<uuid:id>/cancel/", turns.Cancel.as_view()),
+    path("turns/<uuid:id>/wrong-tools/", feedback.WrongTools.as_view()),
     path("attachments/<uuid:id>/", AttachmentDownload.as_view()),
     path("ag-ui/", ag_ui.Run.as_view()),
     path("me/", resources.Me.as_view()),

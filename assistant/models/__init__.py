@@ -3,6 +3,7 @@ from assistant.models.attachment import Attachment
 from assistant.models.connected_model import ConnectedModel
 from assistant.models.conversation import Conversation, Message, Turn
 from assistant.models.dashboard import Dashboard
+from assistant.models.feedback import SelectionFeedback
 from assistant.models.policy import Budget, Spend, SystemPrompt
 
 __all__ = [
@@ -13,6 +14,7 @@ __all__ = [
     "Conversation",
     "Dashboard",
     "Message",
+    "SelectionFeedback",
     "SignInLink",
     "Spend",
     "SystemPrompt",

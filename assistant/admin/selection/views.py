@@ -11,24 +11,28 @@ from django import forms
 from django.contrib import admin, messages
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect, render
+from django.shortcuts import redirect, render
 from django.urls import URLPattern, path
 from django.utils import timezone
 from django.views.decorators.http import require_POST
 
 from assistant.admin.dashboard.views import PERIODS
 from assistant.admin.selection import queries
+from assistant.models import SelectionFeedback
+from selection.directory import directory_of
 from selection.examples import add_examples
 from selection.models import Playground, SelectionReport
 from selection.ranking.cut import SIZE, cut
 from selection.ranking.ranker import Utterance
 from selection.selector import selector
-from tools.models import User
+from tools.db import storable
+from tools.models import Tool, User
 from tools.permissions import permitted_tools
+from tools.schemas.spec import estimate_tokens
 
 ROWS = 30
-# The list of misses quotes what people wrote.
-TO_SEE_MISSES = ["assistant.view_message", "selection.add_example"]
+# Reports of wrong tools quote what people wrote.
+TO_SEE_REPORTS = ["assistant.view_message", "selection.add_example"]
 
 
 class Page(admin.ModelAdmin[Any]):
@@ -84,6 +88,7 @@ class PlaygroundAdmin(Page):
             "milliseconds": (time.monotonic() - started) * 1000,
             "sent": sent,
             "tokens": sum(permitted.tools[name].tokens for name in sent),
+            "directory_tokens": estimate_tokens(directory_of(permitted).text()),
             "best": max((ranked.score for ranked in shown), default=0),
             "rows": [(ranked, permitted.tools[ranked.name]) for ranked in shown],
         }
@@ -92,8 +97,8 @@ class PlaygroundAdmin(Page):
 @admin.register(SelectionReport)
 class SelectionReportAdmin(Page):
     def get_urls(self) -> list[URLPattern]:
-        teach = self.admin_site.admin_view(require_POST(self.make_example))
-        return [path("misses/<uuid:pk>/", teach, name="selection_miss"), *super().get_urls()]
+        handle = self.admin_site.admin_view(require_POST(self.handle_report))
+        return [path("reports/<uuid:pk>/", handle, name="selection_report"), *super().get_urls()]
 
     def contents(self, request: HttpRequest) -> dict[str, Any]:
         days = PERIODS.get(request.GET.get("days", ""), 7)
@@ -109,19 +114,25 @@ class SelectionReportAdmin(Page):
             "offers": queries.offers(since=since),
             "calls": calls,
             "tallest": max(bar.calls for bar in calls.bars),
-            "misses": queries.misses(since=since)
-            if request.user.has_perms(TO_SEE_MISSES)
+            "reports": queries.reports()[: queries.REPORTS]
+            if request.user.has_perms(TO_SEE_REPORTS)
             else None,
         }
 
-    def make_example(self, request: HttpRequest, pk: UUID) -> HttpResponse:
-        if not request.user.has_perms(TO_SEE_MISSES):
+    def handle_report(self, request: HttpRequest, pk: UUID) -> HttpResponse:
+        """Make a reported message an example for the tool that the admin names, or dismiss it."""
+        if not request.user.has_perms(TO_SEE_REPORTS):
             raise PermissionDenied
-        call = get_object_or_404(queries.missed_calls(), pk=pk)
-        if add_examples(
-            requests=[(call.tool_id, call.request or "")], conversation_id=call.conversation_id
-        ):
-            messages.success(request, f"That request is now an example for {call.name}.")
-        else:
-            messages.info(request, "Nothing was added: the request is empty, or already there.")
-        return redirect("admin:selection_selectionreport_changelist")
+        back = redirect("admin:selection_selectionreport_changelist")
+        if (report := queries.reports().filter(pk=pk).first()) is None:
+            messages.info(request, "That report has been dealt with, or its author took it back.")
+            return back
+        if "dismiss" not in request.POST:
+            name = storable(request.POST.get("tool", "")).strip()
+            if (tool := Tool.objects.filter(name=name).first()) is None:
+                messages.error(request, "Give the exact name of the tool that the request needed.")
+                return back
+            add_examples(requests=[(tool.pk, report.request)], conversation_id=report.conversation)
+            messages.success(request, f"That request is now an example for {tool}.")
+        SelectionFeedback.objects.filter(pk=pk).update(handled=True)
+        return back

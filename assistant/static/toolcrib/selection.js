@@ -1,5 +1,6 @@
 // The selection card: which tools the model was sent for a turn, and what that saved.
 
+import { json } from "./api.js";
 import { count, duration, el, fill, icon, number } from "./dom.js";
 
 const FALLBACKS = {
@@ -8,6 +9,7 @@ const FALLBACKS = {
   no_model: "The embedding model was not ready",
   error: "Ranking failed",
 };
+const SHARES = "Shows your message, and no other, to the admins.";
 
 function headline(card) {
   if (!card.tools_on) return ["Tools off"];
@@ -17,6 +19,8 @@ function headline(card) {
     el("span", `${number(card.sent)} of ${count(card.permitted, "tool")} sent`),
     saved > 0 &&
       el("span.badge.good", `≈${saved}% `, el("span.wordy", "of schema tokens "), "saved"),
+    card.loading_rounds > 0 &&
+      el("span.badge.neutral", `${count(card.loading_rounds, "round")} loading`),
     card.fallback && el("span.badge.warning", "Fallback"),
     card.mode !== "on" &&
       el("span.badge.neutral", card.mode === "off" ? "Selection off" : "Shadow mode"),
@@ -26,8 +30,11 @@ function headline(card) {
 function figures(card, usage, rounds) {
   const figure = (label, value, aside) =>
     el("div", el("dt", label), el("dd", el("b", value), " ", aside));
-  const spared = rounds * (card.tokens_unfiltered - card.tokens_sent);
   const input = usage?.input_tokens;
+  // With every schema sent, each request would be larger, but none would be spent on loading.
+  const loading = card.loading_rounds ?? 0;
+  const spared = card.tokens_unfiltered - card.tokens_sent;
+  const unfiltered = (input / rounds + spared) * (rounds - loading);
   return el(
     "dl.figures",
     figure("Schemas sent", number(card.sent), `of ${number(card.permitted)} permitted`),
@@ -36,16 +43,19 @@ function figures(card, usage, rounds) {
       number(card.tokens_sent),
       `against ${number(card.tokens_unfiltered)} unfiltered`,
     ),
+    card.tokens_directory > 0 &&
+      figure("Of those, the directory", number(card.tokens_directory), "to name the rest"),
+    loading > 0 && figure("Spent on loading", number(loading), `of ${count(rounds, "request")}`),
     input &&
       figure(
         `Input tokens, ${count(rounds, "request")}`,
         `${usage.usage_is_estimate ? "≈" : ""}${number(input)}`,
-        `against ≈${number(input + spared)} unfiltered`,
+        `against ≈${number(Math.round(unfiltered))} unfiltered`,
       ),
   );
 }
 
-function rankTable(ranks, called) {
+function rankTable({ ranks, loaded = [] }, called) {
   const ranked = new Set(ranks.map(({ name }) => name));
   const unranked = [...called].filter((name) => !ranked.has(name)).map((name) => ({ name }));
   const max = ranks.reduce((best, { score }) => Math.max(best, score), 0);
@@ -53,7 +63,12 @@ function rankTable(ranks, called) {
     el(
       "tr",
       el("td", `${rank ?? "–"}`),
-      el("td", el("span.name", name), called.has(name) && el("span.badge.good", "called")),
+      el(
+        "td",
+        el("span.name", name),
+        loaded.includes(name) && el("span.badge.neutral", "loaded"),
+        called.has(name) && el("span.badge.good", "called"),
+      ),
       el(
         "td",
         score != null && el("meter", { max, value: score, ariaHidden: "true" }),
@@ -65,24 +80,58 @@ function rankTable(ranks, called) {
   return rows.length && el("table.ranks", el("thead", head), el("tbody", ...rows));
 }
 
+/** Lets the user offer the turn's message to the admins, or take it back. */
+function wrongTools(turnId) {
+  let reported = false;
+  const note = el("span.muted", { role: "status" });
+  const button = el("button", {
+    onclick: ({ detail }) => detail < 2 && ask(reported ? "DELETE" : "PUT"), // Not a double click.
+  });
+  const show = (text) => {
+    button.textContent = reported ? "Take back" : "Wrong tools";
+    note.textContent = text;
+  };
+  async function ask(method) {
+    try {
+      ({ reported } = await json(method, `/api/turns/${turnId}/wrong-tools/`));
+      show(reported ? "Reported. Admins can read your message." : SHARES);
+    } catch (error) {
+      show(error.message);
+    }
+  }
+  show(SHARES);
+  ask("GET");
+  return el("p", button, " ", note);
+}
+
 export class SelectionCard {
+  #summary = el("summary");
   #body = el("div.body");
+  #feedback;
 
   /** `facts()` gives the turn's {usage, rounds, called} as they stand. */
   constructor(card, facts) {
     this.card = card;
     this.facts = facts;
-    const summary = el("summary", icon("filter"), ...headline(card));
-    this.node = el("details.selection", { ontoggle: () => this.refresh() }, summary, this.#body);
+    fill(this.#summary, icon("filter"), ...headline(card));
+    const ontoggle = () => this.refresh();
+    this.node = el("details.selection", { ontoggle }, this.#summary, this.#body);
   }
 
   refresh() {
+    const { usage, rounds, called } = this.facts();
+    if (usage?.selection && usage.selection !== this.card) {
+      this.card = usage.selection; // As the turn ended, with whatever it loaded.
+      fill(this.#summary, icon("filter"), ...headline(this.card));
+    }
     if (!this.node.open) return;
     const { card } = this;
-    const { usage, rounds, called } = this.facts();
     if (!card.tools_on) {
       return fill(this.#body, el("p.muted", "No tool was sent. Turn them on under Tools, below."));
     }
+    const chosen = card.continued
+      ? "Kept from before the approval"
+      : `Chosen in ${duration(card.milliseconds)}`;
     const all = card.sent === card.permitted;
     const instead = all
       ? "so every permitted tool was sent."
@@ -92,8 +141,9 @@ export class SelectionCard {
       card.fallback && el("p.note.warning", `${FALLBACKS[card.fallback]}, ${instead}`),
       card.mode === "shadow" && el("p.muted", "Tools were ranked for comparison only."),
       figures(card, usage, rounds),
-      rankTable(card.ranks, called),
-      el("p.muted", `Tools on. Chosen in ${duration(card.milliseconds)}.`),
+      rankTable(card, called),
+      el("p.muted", `Tools on. ${chosen}.`),
+      usage && card.permitted > 0 && (this.#feedback ??= wrongTools(usage.id)),
     );
   }
 }

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from assistant.admin.selection.queries import reports
 from assistant.models import Turn
 from tests.support.desk import fillers
 from tools.models import Call
@@ -67,3 +68,21 @@ def test_loading_stays_within_a_small_context(alice, model, settings):
 
     assert len(json.dumps(model.requests[1].tools)) < 4 * 1500 / 2
     assert "no room in your context" in model.requests[1].results[0]
+
+
+def test_wrong_tools_offers_the_message_behind_a_turn_until_it_is_taken_back(alice, model):
+    model.will_call("send_mail", to="bob@example.org", body="Late")
+    (approval,) = alice.says(OFF_TOPIC).approvals
+    turn = alice.approves(approval)
+    alice.says("Something private", to=turn.conversation)
+    url = f"/api/turns/{turn.id}/wrong-tools/"
+
+    assert [alice.http.put(url).json() for _ in range(2)] == 2 * [{"reported": True}]
+    assert [report.request for report in reports()] == [OFF_TOPIC]
+
+    alice.http.delete(url)
+    assert alice.http.get(url).json() == {"reported": False} and not reports()
+
+    alice.http.put(url)
+    assert alice.http.delete(f"/api/conversations/{turn.conversation}/").is_success
+    assert not reports()

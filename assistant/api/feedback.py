@@ -1,0 +1,47 @@
+"""The selection card's "Wrong tools" button."""
+
+from uuid import UUID
+
+from drf_spectacular.utils import extend_schema, inline_serializer
+from rest_framework import serializers
+from rest_framework.exceptions import NotFound
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from assistant.api.base import user_of
+from assistant.conversations.access import access_turn
+from assistant.conversations.branches import branch
+from assistant.models import Message, SelectionFeedback, Turn
+
+_STATE = inline_serializer("WrongTools", {"reported": serializers.BooleanField()})
+
+
+@extend_schema(request=None, responses=_STATE)
+class WrongTools(APIView):
+    def get(self, request: Request, id: UUID) -> Response:
+        """Whether this turn's tools have been reported as wrong."""
+        turn = access_turn(user_of(request), id)
+        return Response({"reported": SelectionFeedback.objects.filter(turn=turn).exists()})
+
+    def put(self, request: Request, id: UUID) -> Response:
+        """Report that the turn had the wrong tools. Admins can then read the message it answers."""
+        turn = access_turn(user_of(request), id)
+        SelectionFeedback.objects.get_or_create(turn=turn, defaults={"message_id": _question(turn)})
+        return Response({"reported": True})
+
+    def delete(self, request: Request, id: UUID) -> Response:
+        """Take the report back."""
+        SelectionFeedback.objects.filter(turn=access_turn(user_of(request), id)).delete()
+        return Response({"reported": False})
+
+
+def _question(turn: Turn) -> int:
+    """The user's message that the turn answers, which after a retry is an earlier turn's."""
+    messages = Message.objects.filter(conversation=turn.conversation_id)
+    rows = list(messages.values_list("number", "id", "parent", "turn", "role", named=True))
+    first = next((row.id for row in rows if row.turn == turn.pk), None)
+    for row in reversed(branch(rows, end=first)):
+        if row.role == Message.Role.USER:
+            return row.number
+    raise NotFound("This turn has no message to report.")
