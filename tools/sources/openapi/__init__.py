@@ -22,7 +22,12 @@ from tools.sources.openapi.filters import describe_filter, is_wanted
 from tools.sources.openapi.forms import OpenAPISettingsForm
 from tools.sources.openapi.operations import Operation, ParameterPolicy, describe
 from tools.sources.openapi.schemas import Translator, Unsupported
-from tools.sources.openapi.security import key_parameters, schemes_of, suggested_credential
+from tools.sources.openapi.security import (
+    advice_on,
+    key_parameters,
+    schemes_of,
+    suggested_credential,
+)
 
 __all__ = ["is_openapi", "list_tools", "read", "run"]
 
@@ -76,6 +81,7 @@ def read(document: Document, source: Source, supplied: set[tuple[str, str]]) -> 
         credential = suggested_credential(
             schemes, wanted, default=data.get("security"), url=source.url or server
         )
+        notes += advice_on(credential, schemes)
     except (Unsupported, *_MALFORMED):
         credential = {}
         notes.append("Its security schemes can't be read, so no credential is suggested.")

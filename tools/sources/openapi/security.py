@@ -44,6 +44,18 @@ def suggested_credential(
     return min(options)[-1] if options else {}
 
 
+def advice_on(credential: dict[str, str], schemes: dict[str, dict[str, Any]]) -> list[str]:
+    """What the document says of the suggested key. Many want a word such as "Token" before it."""
+    place = (credential.get("kind"), credential.get("name"))
+    return [
+        f"About the credential, the document says: {str(scheme['description']).strip():.300}"
+        for scheme in schemes.values()
+        if scheme.get("description")
+        and "in" in scheme
+        and (scheme["in"], scheme.get("name")) == place
+    ]
+
+
 def _form_values(scheme: dict[str, Any], url: str) -> dict[str, str] | None:
     kind, flows = scheme.get("type"), scheme.get("flows") or {}
     if kind == "apiKey" and scheme["in"] in (Kind.HEADER, Kind.QUERY):
