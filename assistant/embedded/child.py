@@ -135,5 +135,9 @@ class Service(Child):
         super().start()
         wait_until(lambda: not self.running or self.is_ready(), seconds=START_SECONDS)
         if not (self.running and self.is_ready()):
+            why = self.why_it_failed()
             self.stop()
-            raise SetupError(f"The embedded {self.name} did not start. See {self.log} for why.")
+            raise SetupError(f"The embedded {self.name} did not start. {why}")
+
+    def why_it_failed(self) -> str:
+        return f"See {self.log} for why."

@@ -8,6 +8,7 @@ import socket
 import sys
 import time
 from contextlib import closing, suppress
+from ctypes.util import find_library
 from pathlib import Path
 from typing import Any
 
@@ -17,15 +18,10 @@ from tqdm import tqdm  # type: ignore[import-untyped]
 from assistant.embedded.child import Service
 from assistant.embedded.errors import SetupError
 from assistant.embedded.home import Home
-from assistant.embedded.model import LOCAL_CONTEXT_TOKENS, WHAT_TO_SET, LocalEndpoint, publish
-from assistant.embedded.programs import LLAMA, installed
+from assistant.embedded.model import WHAT_TO_SET, LocalEndpoint, Unavailable, publish
+from assistant.embedded.programs import OPENMP, installed
 from assistant.embedded.web import LOOPBACK
 
-DEFAULT_TUNING = {
-    "LLAMA_ARG_CTX_SIZE": str(LOCAL_CONTEXT_TOKENS),
-    "LLAMA_ARG_N_PARALLEL": "1",  # Requests take turns, so that each has the whole context.
-    "LLAMA_ARG_CACHE_RAM": "1024",  # MiB of cached prompts.
-}
 RETRY_SECONDS = 600
 
 
@@ -34,12 +30,18 @@ class Llama(Service):
         with socket.create_server((LOOPBACK, 0)) as free:
             self.port = free.getsockname()[1]
         self.endpoint = LocalEndpoint(f"http://{LOOPBACK}:{self.port}/v1", secrets.token_urlsafe())
-        command: list[object] = [installed(LLAMA) / "llama-server", "--model", weights]
-        command += ["--host", LOOPBACK, "--port", self.port, "--jinja", "--no-webui"]
-        # llama.cpp reads any of its options from LLAMA_ARG_*, so operators can tune it.
-        tuning = {key: value for key, value in os.environ.items() if key.startswith("LLAMA_ARG_")}
-        env = DEFAULT_TUNING | tuning | {"LLAMA_API_KEY": self.endpoint.api_key}
-        super().__init__(home, name, command, env=env)
+        command = [sys.executable, "-P", "-m", "assistant.embedded.llama_server"]
+        # Threads that spin while they wait make it many times slower on a busy machine.
+        env = {"OMP_WAIT_POLICY": "passive", **os.environ, "LLAMA_API_KEY": self.endpoint.api_key}
+        if sys.platform == "linux" and not find_library("gomp"):
+            libraries = [str(installed(OPENMP).parent / "lib"), env.get("LD_LIBRARY_PATH")]
+            env["LD_LIBRARY_PATH"] = ":".join(filter(None, libraries))
+        super().__init__(home, name, [*command, weights, self.port], env=env)
+
+    def why_it_failed(self) -> str:
+        if self.process and self.process.poll() == -signal.SIGILL:
+            return "This processor, or virtual machine, lacks the AVX2 instructions."
+        return super().why_it_failed()
 
     def is_ready(self) -> bool:
         connection = http.client.HTTPConnection(LOOPBACK, self.port, timeout=1)
@@ -47,11 +49,6 @@ class Llama(Service):
             connection.request("GET", "/health")
             return connection.getresponse().status == 200
         return False
-
-
-def report(home: Home, name: str, message: str) -> None:
-    publish(home, name, message)
-    print(message, flush=True)
 
 
 def fetch(home: Home, name: str) -> Path:
@@ -70,9 +67,10 @@ def fetch(home: Home, name: str) -> Path:
 
         def display(self, *_: Any, **__: Any) -> None:
             if self.total and (percent := int(100 * self.n / self.total)) > Progress.percent:
-                tell = report if percent // 10 > Progress.percent // 10 else publish
                 size = f"{percent}% of {self.total / 1e9:.1f} GB"
-                tell(home, name, f"The local model is still downloading: {size}.")
+                publish(home, name, message := f"The local model is still downloading: {size}.")
+                if percent // 10 > Progress.percent // 10:
+                    print(message, flush=True)
                 Progress.percent = percent
 
     try:
@@ -104,7 +102,9 @@ def main(number: str, name: str) -> None:
         try:
             return serve(home, number=number, name=name)
         except SetupError as error:
-            report(home, name, f"The local model {name} is unavailable. {error} {WHAT_TO_SET}")
+            message = f"The local model {name} is unavailable. {error} {WHAT_TO_SET}"
+            publish(home, name, Unavailable(message))
+            print(message, flush=True)
             time.sleep(RETRY_SECONDS)
 
 

@@ -15,8 +15,8 @@ VENDOR_DEFAULTS = {
 EMBEDDED_DEFAULT = "local:Qwen/Qwen3-4B-GGUF/Qwen3-4B-Q4_K_M.gguf"
 LOCAL_CONTEXT_TOKENS = 16_384
 WHAT_TO_SET = (
-    "Set ANTHROPIC_API_KEY or OPENAI_API_KEY, or name a model in TOOLCRIB_MODELS, "
-    "then restart Toolcrib."
+    "An admin can connect a model on the admin's Models page, or set ANTHROPIC_API_KEY, "
+    "OPENAI_API_KEY or TOOLCRIB_MODELS and restart Toolcrib."
 )
 
 
@@ -27,29 +27,36 @@ class LocalEndpoint(NamedTuple):
     api_key: str
 
 
-class ModelNotReady(Exception):
-    """The message is for the user: how far the download is, or what to set."""
+class Unavailable(NamedTuple):
+    """Why a model isn't served, and won't be until someone acts."""
+
+    message: str
+
+
+Status = LocalEndpoint | Unavailable | str  # Text says how far a model that is starting has got.
 
 
 def configured_models() -> list[str]:
-    """The models people can choose from. The first is the default."""
+    """The names of the environment's models. "none" leaves only those that admins connect."""
     named = [name.strip() for name in os.environ.get("TOOLCRIB_MODELS", "").split(",")]
+    if named == ["none"]:
+        return []
     by_key = [model for key, model in VENDOR_DEFAULTS.items() if os.environ.get(key)]
     return [name for name in named if name] or by_key or [EMBEDDED_DEFAULT]
 
 
-def local_endpoint(home: Home, name: str) -> LocalEndpoint:
-    """Where the model named after `local:` is served. It reads one small file."""
+def local_status(home: Home, name: str) -> Status:
+    """Where the model named after `local:` is served, or why it isn't. It reads one small file."""
     try:
         status = json.loads(status_file(home, name).read_text())
     except FileNotFoundError:
-        raise ModelNotReady(f"Only `toolcrib up` serves local models. {WHAT_TO_SET}") from None
+        return Unavailable(f"Only `toolcrib up` serves local models. {WHAT_TO_SET}")
     if isinstance(status, str):
-        raise ModelNotReady(status)
-    return LocalEndpoint(*status)
+        return status
+    return Unavailable(*status) if len(status) == 1 else LocalEndpoint(*status)
 
 
-def publish(home: Home, name: str, status: LocalEndpoint | str) -> None:
+def publish(home: Home, name: str, status: Status) -> None:
     """Tell the web workers where the model is, or why it isn't there."""
     write_private(status_file(home, name), json.dumps(status))
 

@@ -39,13 +39,13 @@ SERVERS = Bundle(
     specs=(f"postgresql {POSTGRES_MAJOR}.*", "pgvector", "valkey-server"),
     instead="set DATABASE_URL and REDIS_URL to servers of your own",
 )
-LLAMA = Bundle(
-    name="llama",
-    title="llama.cpp",
-    specs=("llama.cpp * cpu*",),
-    instead="use a hosted model",
+OPENMP = Bundle(
+    name="openmp",
+    title="OpenMP, which llama.cpp needs,",
+    specs=("libgomp", "_openmp_mutex * *_gnu"),
+    instead="install your system's libgomp",
 )
-BUNDLES = {bundle.name: bundle for bundle in (SERVERS, LLAMA)}
+BUNDLES = {bundle.name: bundle for bundle in (SERVERS, OPENMP)}
 
 
 def cache_folder() -> Path:

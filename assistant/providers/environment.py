@@ -7,7 +7,7 @@ from dataclasses import replace
 from django.conf import settings
 from yarl import URL
 
-from assistant.embedded.model import ModelNotReady, local_endpoint
+from assistant.embedded.model import Unavailable, local_status
 from assistant.providers.model import UNKNOWN_CONTEXT_TOKENS, ChatModel, is_text_only, key_headers
 from assistant.providers.prices import free, price_list_entry
 from assistant.providers.reply import ProviderError
@@ -57,11 +57,14 @@ def _local(model: ChatModel) -> ChatModel:
         takes_media=False,
         price=free,
         is_local=True,
+        options={"return_progress": True},  # It then says how much of the prompt it has read.
     )
-    try:
-        base_url, key = local_endpoint(settings.TOOLCRIB_HOME, model.id)
-    except ModelNotReady as error:
-        return replace(model, problem=str(error))
+    status = local_status(settings.TOOLCRIB_HOME, model.id)
+    if isinstance(status, str):
+        return replace(model, problem=status, is_starting=True)
+    if isinstance(status, Unavailable):
+        return replace(model, problem=status.message)
+    base_url, key = status
     return replace(model, base_url=base_url, key=key, headers=key_headers(model.wire, key))
 
 

@@ -31,6 +31,7 @@ class ChatModel:
     price: Price | None = None
     is_local: bool = False  # Served by `toolcrib up`.
     problem: str = ""  # Why it can't be asked now, and what to do about that.
+    is_starting: bool = False  # The problem will pass by itself.
 
     @property
     def max_tools(self) -> int:

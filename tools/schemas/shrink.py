@@ -1,9 +1,7 @@
 """A schema without what a model doesn't need, as JSON Schema 2020-12."""
 
 import re
-import warnings
 from collections import Counter
-from functools import lru_cache
 from typing import Any
 
 from django.conf import settings
@@ -81,6 +79,11 @@ class _Rewrite:
             return {} if node else False
         node = understood(node)
         schema = {key: value for key, value in node.items() if _is_needed(key, value)}
+        # In words, since each provider's engine refuses some patterns, and the request with them.
+        if pattern := schema.pop("pattern", ""):
+            schema["description"] = (
+                f"{schema.get('description', '')} Must match /{pattern}/".strip()
+            )
         if depth // LEVEL > self._descriptions:
             schema.pop("description", None)
         if depth // LEVEL > self._structure:
@@ -130,8 +133,6 @@ def _is_needed(keyword: str, value: Any) -> bool:
     match keyword:
         case "format":
             return not _NUMBER_FORMAT.fullmatch(value)
-        case "pattern":
-            return _is_plain_pattern(value)
         case "title":
             return False
         case "propertyNames":
@@ -139,16 +140,6 @@ def _is_needed(keyword: str, value: Any) -> bool:
         case "description" | "uniqueItems" | "deprecated" | "minLength" | "minItems":
             return bool(value)
     return True
-
-
-@lru_cache(maxsize=1024)
-def _is_plain_pattern(pattern: str) -> bool:
-    r"""Providers check patterns with engines that lack extensions such as \p{L}."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return bool(re.compile(pattern))
-    except (re.error, OverflowError):
-        return False
 
 
 def _titles_of_constants(node: Schema) -> list[tuple[Any, str]]:

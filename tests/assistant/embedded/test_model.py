@@ -8,9 +8,9 @@ from assistant.embedded.errors import SetupError
 from assistant.embedded.home import Home
 from assistant.embedded.model import (
     LocalEndpoint,
-    ModelNotReady,
+    Unavailable,
     configured_models,
-    local_endpoint,
+    local_status,
     publish,
 )
 
@@ -21,6 +21,7 @@ WEIGHTS = b"GGUF" * 100_000
     ("environment", "kinds"),
     [
         ({}, ["local"]),
+        ({"TOOLCRIB_MODELS": "none", "OPENAI_API_KEY": "k"}, []),
         ({"TOOLCRIB_MODELS": " ", "OPENAI_API_KEY": ""}, ["local"]),
         ({"OPENAI_API_KEY": "k"}, ["openai-responses"]),
         ({"OPENAI_API_KEY": "k", "ANTHROPIC_API_KEY": "k"}, ["anthropic", "openai-responses"]),
@@ -44,12 +45,11 @@ def test_named_models_come_before_a_vendors_default_before_the_embedded_one(
 def test_workers_learn_where_the_model_is_or_what_to_set(tmp_path):
     home = Home(tmp_path)
     home.folder("run")
-    with pytest.raises(ModelNotReady, match="TOOLCRIB_MODELS"):
-        local_endpoint(home, "a.gguf")
+    assert "TOOLCRIB_MODELS" in local_status(home, "a.gguf").message
 
-    publish(home, "a.gguf", LocalEndpoint("http://127.0.0.1:1/v1", "key"))
-
-    assert local_endpoint(home, "a.gguf").api_key == "key"
+    for status in ("Loading.", Unavailable("No."), LocalEndpoint("http://127.0.0.1:1/v1", "key")):
+        publish(home, "a.gguf", status)
+        assert repr(local_status(home, "a.gguf")) == repr(status)
 
 
 class Hub(BaseHTTPRequestHandler):
@@ -86,8 +86,7 @@ def test_a_download_tells_users_how_far_it_is(home_with_hub):
     name = "owner/repository/model.gguf"
 
     assert llama.fetch(home_with_hub, name).read_bytes() == WEIGHTS
-    with pytest.raises(ModelNotReady, match="still downloading: 100%"):
-        local_endpoint(home_with_hub, name)
+    assert "still downloading: 100%" in local_status(home_with_hub, name)
 
 
 @pytest.mark.parametrize(

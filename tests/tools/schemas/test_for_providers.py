@@ -35,6 +35,15 @@ def test_refused_keys_are_mapped_out_and_back():
     assert isinstance(written(schema, {top: "2", by_id: "1", "filter[id]": "9"}), Rejected)
 
 
+def test_a_pattern_is_sent_in_words_and_still_enforced():
+    schema = fields(to=TEXT | {"description": "Whom to.", "pattern": "(?!x)[a-z]+@"})
+
+    sent = make_portable(schema).schema["properties"]["to"]
+
+    assert sent == TEXT | {"description": "Whom to. Must match /(?!x)[a-z]+@/"}
+    assert isinstance(written(schema, {"to": "x@"}), Rejected)
+
+
 def test_a_root_union_is_flattened_and_still_enforced():
     mail = fields(by={"const": "mail"}, to=TEXT) | {"required": ["by", "to"]}
     post = fields(by={"const": "post"}, street=TEXT) | {"required": ["by"]}
