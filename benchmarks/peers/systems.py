@@ -9,6 +9,7 @@ import time
 import venv
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 from urllib.error import HTTPError
@@ -99,14 +100,17 @@ class System:
 
 
 class Toolcrib(System):
+    """Asked as its page asks, by signed-in users who take turns."""
+
     name, ready_path, workers = "Toolcrib", "/healthz", 1
+    model = "openai-chat:paced"
     toolcrib = [sys.executable, "-m", "assistant"]
 
     def command(self) -> Sequence[object]:
         self.env |= {
             "PYTHONPATH": str(HERE.parents[1]),
             "TOOLCRIB_HOME": str(self.folder / "home"),
-            "TOOLCRIB_MODELS": "openai-chat:paced",
+            "TOOLCRIB_MODELS": self.model,
             "TOOLCRIB_TURNS_PER_MINUTE": "1000000",
             "TOOLCRIB_TURNS_AT_ONCE": "10000",
         }
@@ -115,14 +119,29 @@ class Toolcrib(System):
     async def set_up(self, http: aiohttp.ClientSession) -> None:
         options = ["--base-url", f"{self.model_url}/tools", "--grant", "all", "--trust-hints"]
         self.run("import_tools", str(self.tools), "--source", "all", *options)
-        token = self.run("add_user", "load", "--group", "all").split()[-1]
-        self.headers = {"Authorization": f"Bearer {token}"}
+        printed = self.run("shell", "--no-imports", "-c", (HERE / "sessions.py").read_text())
+        self.users = cycle(json.loads(printed))
 
     def run(self, *words: str) -> str:
         return subprocess.check_output([*self.toolcrib, *words], env=self.env, text=True)
 
     async def turn(self, http: aiohttp.ClientSession, text: str, hear: Hear) -> None:
-        await self.stream(http, "/api/conversations/", {"text": text}, hear)
+        """One message in a new chat. Once the turn begins, the page reads its list again."""
+        url, headers = f"{self.url}/api/conversations/", next(self.users)
+
+        async def list_conversations() -> None:
+            async with http.get(f"{url}?q=&limit=50", headers=headers) as response:
+                response.raise_for_status()
+                await response.read()
+
+        body, key = {"text": text, "model": self.model}, {"Idempotency-Key": uuid4().hex}
+        async with http.post(url, json=body, headers=headers | key) as response:
+            response.raise_for_status()
+            hear(await response.content.readany())
+            listing = asyncio.create_task(list_conversations())
+            async for data in response.content.iter_any():
+                hear(data)
+        await listing
 
 
 class TwoWorkers(Toolcrib):

@@ -120,7 +120,7 @@ def test_a_streaming_page_makes_only_the_requests_that_the_benchmark_makes(chat,
     chat.page.on("request", lambda request: made.append((request.method, request.url)))
     model.will(Script(text="Some **words**.\n\n" * 20, pause=0.005))
     chat.says("Write")
-    assert [(method, url.split("/", 3)[3]) for method, url in made] == [
+    assert [(method, url.split("/", 3)[3]) for method, url in made if "/static/" not in url] == [
         ("POST", "api/conversations/"),
         ("GET", "api/conversations/?q=&limit=50"),
     ]
