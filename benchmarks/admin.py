@@ -54,6 +54,9 @@ PAGES = {
     "Calls of the busiest tool": "tools/call/?tool=1",
     "Calls that failed": "tools/call/?state__exact=failed",
     "Calls, by a word in one user's": "tools/call/?q=user:user-7+invoice",
+    "Calls, by a word that one has": "tools/call/?q=654321",
+    "Calls, by a word that all have": "tools/call/?q=invoice",
+    "Calls, by the name of the busiest tool": "tools/call/?q=tool:tool_00000",
     "Calls, by a word that none has": "tools/call/?q=zebra",
 }
 
@@ -92,7 +95,7 @@ def fill(catalogue: Path, sizes: dict[str, int]) -> None:
         field.column: field.get_default()
         for field in Call._meta.concrete_fields
         if not field.null and f" {field.column}," not in given
-    }
+    } | {"indexed": True}  # As Celery would have.
     marks = ", ".join(f"%({column})s" for column in others)
     with connection.cursor() as cursor:
         cursor.execute(CALLS.format(others=", ".join(others), defaults=marks), sizes | others)

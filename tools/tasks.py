@@ -1,8 +1,10 @@
 import logging
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 from celery import shared_task
 
+from tools.calls.log import index_calls
 from tools.errors import SourceError
 from tools.importing.sync import release_connection, sources_due, sync_source
 from tools.models import Source
@@ -10,6 +12,15 @@ from tools.models import Source
 logger = logging.getLogger(__name__)
 
 SYNCS_AT_ONCE = 16
+INDEXING_SECONDS = 5
+
+
+@shared_task
+def index_call_log() -> None:
+    """Index new calls for search. A backlog takes several runs, so other tasks get a turn."""
+    deadline = time.monotonic() + INDEXING_SECONDS
+    while index_calls() and time.monotonic() < deadline:
+        pass
 
 
 @shared_task

@@ -48,6 +48,11 @@ class Site(admin.AdminSite):
         response: HttpResponse = secure_admin_login(super().login)(request, extra_context)
         return response
 
+    def autocomplete_view(self, request: HttpRequest) -> Any:
+        from tools.admin.pickers import PickerView
+
+        return PickerView.as_view(admin_site=self)(request)
+
     def password_change(self, request: HttpRequest, extra_context: Any = None) -> Any:
         return redirect("account_change_password")
 

@@ -1,15 +1,17 @@
 """The call log. Nobody edits it, superusers included."""
 
-from typing import Any
+from typing import Any, cast
 
 from django.contrib import admin
 from django.contrib.admin.options import IncorrectLookupParameters
+from django.core.paginator import Paginator
 from django.db.models import QuerySet
 from django.db.models.functions import Left
 from django.http import HttpRequest, StreamingHttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern
 from django.utils import timezone
+from django.utils.functional import cached_property
 from django.utils.html import format_html
 
 from tools.admin.base import BaseAdmin, badge, indented, require
@@ -17,6 +19,7 @@ from tools.calls.log import approval_of, as_csv, search
 from tools.models import Call, Source
 
 NOTHING = "-"
+MOST_FOUND = 10_000
 TONES = {"done": "good", "failed": "bad", "unknown": "bad", "invalid": "bad", "waiting": "warn"}
 
 
@@ -32,6 +35,14 @@ class SourceFilter(admin.SimpleListFilter):
         return calls.filter(source_name=self.value()) if self.value() else calls
 
 
+class SearchPaginator(Paginator):  # type: ignore[type-arg]
+    """Counts only so far, since a common word matches most of the log."""
+
+    @cached_property
+    def count(self) -> int:
+        return cast(QuerySet[Call], self.object_list).order_by().values("pk")[:MOST_FOUND].count()
+
+
 class CallAdmin(BaseAdmin[Call]):
     list_display = ["when", "user", "name", "asked", "outcome", "approval", "latency", "cost"]
     list_filter = ["created", "state", "read_only", SourceFilter]
@@ -40,7 +51,8 @@ class CallAdmin(BaseAdmin[Call]):
     actions = None
     search_fields = ["name"]  # Turns the box on. `search` does the work.
     search_help_text = (
-        "Words or “a phrase” in arguments and results, user:NAME, tool:NAME or an id."
+        "Words or “a phrase” in arguments and results, user:NAME, tool:NAME or an id. "
+        f"The newest {MOST_FOUND:,} matches are listed, and the export has all."
     )
     fieldsets = [
         (None, {"fields": ["when", "user", "name", "tool", "source_name", "outcome", "approval"]}),
@@ -67,6 +79,11 @@ class CallAdmin(BaseAdmin[Call]):
         self, request: HttpRequest, calls: QuerySet[Call], text: str
     ) -> tuple[QuerySet[Call], bool]:
         return search(calls, text), False
+
+    def get_paginator(self, request: HttpRequest, calls: Any, *args: Any, **kwargs: Any) -> Any:
+        if not request.GET.get("q"):
+            return super().get_paginator(request, calls, *args, **kwargs)
+        return SearchPaginator(calls, *args, **kwargs)
 
     def export(self, request: HttpRequest) -> Any:
         """Every call that the list's present search and filters match."""

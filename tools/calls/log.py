@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Callable
 from typing import Any
 from uuid import UUID
 
+from django.db import transaction
 from django.db.models import Q, QuerySet, TextField
 from django.db.models.functions import Cast
 
@@ -15,6 +16,7 @@ from tools import db
 from tools.models import Call, Tool, User
 
 BATCH = 500
+SEARCHED = ("name", "written", "result")  # The columns of the index `calls_by_text`.
 
 _TERM = re.compile(r'["“]([^"”]+)["”]|(\S+)')
 _FORMULA = re.compile(r"[\t\r\n]|\s*[-=+@－＝＋＠]")
@@ -31,13 +33,12 @@ def search(calls: QuerySet[Call], text: str) -> QuerySet[Call]:
 
 
 def _matching(word: str) -> Q:
-    """Names and ids are looked up by index. Anything else has to be read for."""
+    """Names and ids are looked up by index. Anything else is searched for in the text."""
     key, _, name = word.partition(":")
     if key == "user":
         return Q(user=User.objects.filter(username__iexact=name).first() or 0)
-    if key == "tool":  # A deleted tool has left only its name.
-        tool = Tool.objects.filter(name=name).first()
-        return Q(tool=tool) if tool else Q(name=name)
+    if key == "tool":  # A refused call, or one of a tool since deleted, has only the name.
+        return Q(tool=Tool.objects.filter(name=name).first() or 0) | _using_index(Q(name=name))
     try:
         return Q(id=UUID(word)) | Q(conversation_id=UUID(word))
     except ValueError:
@@ -47,9 +48,26 @@ def _matching(word: str) -> Q:
 def _containing(text: str) -> Q:
     # Postgres matches a literal pattern faster than it upper-cases each value, as icontains does.
     pattern = f"***={text}"
-    found = Q(name__iregex=pattern) | Q(written__iregex=pattern) | Q(result__iregex=pattern)
+    found = _using_index(*(Q(**{f"{field}__iregex": pattern}) for field in SEARCHED))
     by_user = Q(user__in=list(User.objects.filter(username__iexact=text)))
     return found | by_user | Q(edited=True, ran__iregex=pattern)
+
+
+def _using_index(*alternatives: Q) -> Q:
+    """Any of them, spelled so that Postgres reads only the calls that are not indexed yet."""
+    indexed = (Q(indexed=True) & alternative for alternative in alternatives)
+    return Q(*indexed, Q(indexed=False) & Q(*alternatives, _connector=Q.OR), _connector=Q.OR)
+
+
+def index_calls() -> int:
+    """Add a batch of finished calls to the search index. Returns how many.
+
+    Postgres indexes only the rows so marked, which keeps that work out of the calls themselves.
+    """
+    waiting = Call.objects.filter(indexed=False).exclude(state__in=Call.OPEN).order_by("-created")
+    with transaction.atomic():
+        batch = waiting.select_for_update(skip_locked=True).values_list("pk", flat=True)[:BATCH]
+        return Call.objects.filter(pk__in=list(batch)).update(indexed=True)
 
 
 def approval_of(call: Call) -> str:

@@ -1,6 +1,7 @@
 """Which sources a user may connect to, and how each connection stands."""
 
 import logging
+from datetime import datetime
 from typing import NamedTuple
 
 from asgiref.sync import async_to_sync
@@ -10,10 +11,12 @@ from django.shortcuts import get_object_or_404
 from tools.credentials import origin
 from tools.credentials.personal import PersonalSecrets, pasted_token
 from tools.errors import SourceError
-from tools.models import Credential, PersonalSecret, User
+from tools.models import Call, Credential, PersonalSecret, User
 from tools.permissions import permitted_tools
 
 logger = logging.getLogger(__name__)
+
+REFUSED = "The service refused your credential at your last call. Connect again."
 
 
 class Connection(NamedTuple):
@@ -62,11 +65,22 @@ def _open_to(user: User) -> QuerySet[Credential]:
 def _connection(credential: Credential, user: User) -> Connection:
     url = credential.source.url
     goes_to = origin(url) if url else "a program on this server"
-    held = PersonalSecrets(credential, user).rows.filter(expires=None).exists()
+    lasting = PersonalSecrets(credential, user).rows.filter(expires=None)
+    held = lasting.exists()
+    given = lasting.filter(key__in=[PersonalSecret.TOKEN, PersonalSecret.SIGN_IN]).first()
+    if given and _was_refused(credential, user, since=given.saved):
+        return Connection(credential, goes_to, False, held, problem=REFUSED)
     try:
         return Connection(credential, goes_to, held and _works(credential, user), held)
     except SourceError as error:
         return Connection(credential, goes_to, False, held, problem=str(error))
+
+
+def _was_refused(credential: Credential, user: User, *, since: datetime) -> bool:
+    """Whether the user's latest call to the source, since they connected, asked them to connect."""
+    answered = user.calls.filter(state__in=[Call.State.DONE, Call.State.FAILED], created__gte=since)
+    latest = answered.filter(tool__source=credential.source).order_by("-created")
+    return bool(latest.values_list("connect_url", flat=True).first())
 
 
 def _works(credential: Credential, user: User) -> bool:

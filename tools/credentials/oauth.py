@@ -14,11 +14,10 @@ from tools.credentials.auth import AccessToken
 from tools.credentials.personal import PersonalSecrets, client_document_url
 from tools.credentials.shared import read_secrets
 from tools.errors import SourceError
-from tools.models import Credential, User
+from tools.models import Credential, PersonalSecret, User
 from tools.proxies import direct_mounts
 
 TOKEN_SECONDS = 15  # Well within a call's usual timeout, so that the cause can be named.
-SIGN_IN = "sign-in"  # Its value changes with each sign-in, so that no session outlives one.
 
 _tls = httpx2.create_ssl_context()  # Slow to make, so made once, with the import.
 _rejected: dict[tuple[int, int], str] = {}
@@ -51,7 +50,7 @@ async def access_token(credential: Credential, user: User) -> AccessToken | None
             return None
     if _rejected.get(key) == rejected:
         _rejected.pop(key, None)
-    signed_in = await db.run(PersonalSecrets(credential, user).get, SIGN_IN)
+    signed_in = await db.run(PersonalSecrets(credential, user).get, PersonalSecret.SIGN_IN)
     return AccessToken(value, partial(_rejected.update, {key: value}), account=(user.pk, signed_in))
 
 
@@ -77,7 +76,9 @@ async def finish(credential: Credential, user: User, *, url: str, browser: str) 
         app = _app(credential, user)
         await app.finish_authorization(url, user_id=str(user.pk), session_id=browser)
     stored = PersonalSecrets(credential, user)
-    await db.run(lambda: stored.swap(SIGN_IN, stored.get(SIGN_IN), uuid4().hex))
+    await db.run(
+        lambda: stored.swap(PersonalSecret.SIGN_IN, stored.get(PersonalSecret.SIGN_IN), uuid4().hex)
+    )
 
 
 async def revoke(credential: Credential, user: User) -> bool:

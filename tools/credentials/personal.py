@@ -40,7 +40,8 @@ class PersonalSecrets:
         if new is None:
             return bool(unchanged.delete()[0])
         expires = None if seconds is None else timezone.now() + timedelta(seconds=seconds)
-        fields = {"sealed": seal(new, audience=self._audience), "expires": expires}
+        sealed = seal(new, audience=self._audience)
+        fields = {"sealed": sealed, "saved": timezone.now(), "expires": expires}
         if row:
             return bool(unchanged.update(**fields))
         PersonalSecret.objects.filter(expires__lt=timezone.now()).delete()

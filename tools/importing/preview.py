@@ -11,6 +11,7 @@ from urllib.parse import urljoin, urlsplit
 from django.core.exceptions import ValidationError
 
 from tools.credentials.addresses import supplied_parameters
+from tools.credentials.shared import check_move
 from tools.db import storable
 from tools.errors import SourceError
 from tools.importing.changes import Report, compare
@@ -152,7 +153,9 @@ def _plan(found: Source, listing: Listing, options: Options) -> Plan:
     source.trust_hints, source.warm = options.trust_hints, options.warm
     if from_document:
         # Once calls have somewhere to go, only a person moves them, never a document.
-        source.url = options.base_url or source.url or found.url
+        url = options.base_url or source.url or found.url
+        check_move(source, url)
+        source.url = url
         source.document_url = found.document_url
         if not source.url:
             note = "It names no server, so calls will fail until the source is given a base URL."

@@ -56,6 +56,8 @@ class Call(models.Model):
     edited = models.BooleanField(default=False, help_text="Its user changed the arguments.")
     milliseconds = models.FloatField(null=True, help_text="From dispatch to result.")
     price = models.DecimalField(max_digits=12, decimal_places=6, default=0)
+    # Once true, the row is in the partial index `calls_by_text`, which a migration makes in SQL.
+    indexed = models.BooleanField(default=False, editable=False)
 
     class Meta:
         indexes = [
@@ -73,6 +75,8 @@ class Call(models.Model):
                 condition=models.Q(run_by=None, price__gt=0),
                 name="paid_outside_turns",
             ),
+            models.Index(fields=["created"], condition=models.Q(indexed=False), name="new_calls"),
+            models.Index(fields=["created"], condition=models.Q(edited=True), name="edited_calls"),
         ]
 
     def __str__(self) -> str:

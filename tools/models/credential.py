@@ -1,5 +1,6 @@
 from django.conf import settings
 from django.db import models
+from django.utils import timezone
 
 
 class Credential(models.Model):
@@ -78,11 +79,13 @@ class PersonalSecret(models.Model):
     """
 
     TOKEN = "token"
+    SIGN_IN = "sign-in"  # Its value changes with each sign-in, so that no session outlives one.
 
     credential = models.ForeignKey(Credential, models.CASCADE, related_name="personal")
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
     key = models.CharField(max_length=128)
     sealed = models.TextField(editable=False)
+    saved = models.DateTimeField(default=timezone.now)
     expires = models.DateTimeField(null=True)
 
     class Meta:

@@ -36,6 +36,7 @@ class Command(BaseCommand):
         ):
             add(flag, dest=name, action="append", default=[], metavar=flag[2:].upper(), help=about)
         add("--no-filter", action="store_true", help="Forget the stored filter.")
+        add("--flag-reads", action="store_true", help="Reads that state nothing send data outside.")
         add("--dry-run", action="store_true", help="Show what would change, and change nothing.")
 
     def handle(self, *, location: str, source: str, dry_run: bool, **given: Any) -> None:
@@ -59,12 +60,17 @@ class Command(BaseCommand):
             else:
                 document = open_document(Path(location))
             plans = preview(document, options)
+            flag = given["flag_reads"]
             with transaction.atomic():
-                reports = [plan.report if dry_run else apply(plan) for plan in plans]
+                reports = [
+                    p.report if dry_run else apply(p, flag_unstated_reads=flag) for p in plans
+                ]
         except SourceError as error:
             raise CommandError(error) from None
         for plan, report in zip(plans, reports, strict=True):
             self._show(plan.source, report)
+            if dry_run and (reads := ", ".join(map(str, report.unstated_reads))):
+                self.stdout.write(f"Not said to keep data inside (see --flag-reads): {reads}")
         if dry_run:
             self.stdout.write("Nothing was changed.")
             return

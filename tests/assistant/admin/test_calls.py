@@ -40,14 +40,20 @@ def test_the_log_says_who_ran_what_who_approved_it_and_what_it_cost(root, shop):
         assert "<script>" not in page
 
 
-def test_search_finds_words_phrases_users_tools_and_ids(root, shop):
+@pytest.mark.parametrize("indexed", [False, True])
+def test_search_finds_words_phrases_users_tools_and_ids(root, shop, indexed):
     ada = add_user(name="ada")
     mine = Call.objects.create(user=root.user, tool=shop[0], written='{"to": "Ada (C++)"}')
     hers = Call.objects.create(
         user=ada, name="gone", result="Paid in full", conversation_id=uuid.uuid4()
     )
+    refused = Call.objects.create(user=root.user, name="find_order", state="invalid")
+    Call.objects.create(user=root.user, state="running")
+    if indexed:
+        assert (log.index_calls(), log.index_calls()) == (3, 0)
 
     for text, expected in {
+        "tool:find_order": {mine, refused},
         "ada": {mine, hers},
         "(c++": {mine},
         "user:ada": {hers},

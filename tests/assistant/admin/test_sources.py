@@ -91,6 +91,31 @@ def test_typed_secrets_outlast_an_error_without_being_shown(root, backend):
     assert (headers["Authorization"], headers["X-Team"]) == ("Bearer s3cret", "blue-team")
 
 
+def test_an_import_does_not_move_a_source_away_from_its_credential(root, backend):
+    content = json.dumps({"tools": [listed("ping")]}).encode()
+    add(root, "document", content=content, name="desk", base_url=backend.url, **BEARER)
+
+    moved = send(root, "document", content=content, name="desk", base_url="https://desk.example")
+    assert "entered for another address" in moved.text
+    nearby = {"base_url": f"{backend.url}/v2", "credential-kind": "none"}
+    add(root, "document", content=content, name="desk", **nearby)
+
+    call("ping", user=root.user)
+    assert backend.hits[0].headers["Authorization"] == "Bearer s3cret"
+
+
+def test_staff_search_the_pickers_of_the_forms_that_they_may_edit(shop):
+    clerk = staff_with("change_source", "change_tool")
+
+    def search(model, field):
+        asked = {"app_label": "tools", "model_name": model, "field_name": field}
+        return clerk.get("/admin/autocomplete/", asked)
+
+    assert search("source", "groups").json()["results"][0]["text"] == "sales"
+    assert search("tool", "users").json()["results"][0]["text"] == "clerk"
+    assert search("call", "user").status_code == 403
+
+
 def test_only_what_was_previewed_is_imported(root, backend):
     fields = {"name": "shop", "document_url": f"{backend.url}/openapi.json"}
     backend.body = openapi(backend.url, "orders")

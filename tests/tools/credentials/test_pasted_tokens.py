@@ -4,6 +4,7 @@ from django.test import Client
 
 from tests.tools.credentials.helpers import desk, enter, sent
 from tests.tools.sources.helpers import call
+from tools.calls import manual
 from tools.credentials import auth_for
 from tools.credentials.personal import save_token
 from tools.models import PersonalSecret, Source, User
@@ -52,6 +53,18 @@ def test_a_bad_paste_keeps_the_old_token_and_a_refused_one_offers_the_link(sourc
     assert sent(backend, user=alice) == "Bearer alices-token"
     backend.status = 401
     assert call("find", user=alice).connect_url
+
+
+def test_a_refused_token_is_not_shown_as_connected_until_it_is_replaced(source, backend):
+    alice, browser = person("alice", source)
+    paste(browser, source, "alices-token")
+    backend.status = 401
+    manual.try_tool(tool=source.tools.get(), user=alice, arguments="{}")
+
+    page = browser.get("/connections/").text
+
+    assert "Not connected." in page and "refused your credential" in page
+    assert "Connected." in paste(browser, source, "a-new-token").text
 
 
 def test_a_token_does_not_follow_the_source_to_another_host(source, elsewhere):
