@@ -1,7 +1,6 @@
 """The ways of adding a source. Each form can say what it would import before it does."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -189,10 +188,9 @@ class DocumentForm(OpenAPIFields, ListingForm):
         source = Source.objects.filter(name=data["name"]).first()
         if source is None and data["base_url"]:
             source = Source(name=data["name"], kind="openapi", url=data["base_url"])
-            # It may be only what the last preview suggested. `plans` judges it against that.
-            with suppress(SourceError):
+            try:
                 self.attach_credential(source)
-            if self.credential.errors:
+            except SourceError:  # It may be only what the preview suggested, which `plans` allows.
                 source = None
         return fetch_document(data["document_url"], source=source)
 

@@ -68,13 +68,12 @@ def test_a_typed_query_key_is_sent_and_is_no_argument(root, backend, schemes, ty
     assert is_refused("get_orders", {"k": "mine"})
 
 
-def test_a_suggested_credential_can_be_left_for_later(root, backend):
+@pytest.mark.parametrize(("kind", "name"), [("none", ""), ("query", "k")])
+def test_a_suggested_credential_can_be_left_for_later(root, backend, kind, name):
     backend.body = document(it=QUERY_KEY | {"description": "Ask the shop for one."})
     given = {"name": "shop", "document_url": f"{backend.url}/api.json", "base_url": backend.url}
 
-    page = add(
-        root, "document", **given, **{"credential-kind": "query", "credential-name": "k"}
-    ).url
+    page = add(root, "document", **given, **{"credential-kind": kind, "credential-name": name}).url
 
     assert "Ask the shop for one." in root.get(page).text
     assert not Credential.objects.exists()
