@@ -1,7 +1,8 @@
 # Build from the repository's root: docker build -f docker/Dockerfile .
 FROM python:3.11-slim-trixie AS build
 COPY . /source
-RUN python -m venv /opt/toolcrib && /opt/toolcrib/bin/pip install --no-cache-dir /source
+RUN python -m venv /opt/toolcrib \
+    && /opt/toolcrib/bin/pip install --no-cache-dir --constraint /source/constraints.txt /source
 
 FROM python:3.11-slim-trixie
 # The client is for `toolcrib backup`. Debian 13 has Postgres 17's, as compose.yaml has its server.
