@@ -17,9 +17,14 @@ class BearerAuthentication(TokenAuthentication):
     def authenticate_credentials(self, key: str) -> tuple[User, None]:
         valid = {"tokens__digest": Token.digest_of(key), "tokens__expires__gt": timezone.now()}
         try:
-            return User.objects.get(is_active=True, **valid), None
+            user = User.objects.get(is_active=True, **valid)
         except User.DoesNotExist:
             raise AuthenticationFailed("The token is unknown, revoked or expired.") from None
+        if user.access_has_lapsed:
+            raise AuthenticationFailed(
+                "The token is paused until its owner next signs in through single sign-on."
+            )
+        return user, None
 
 
 class BearerScheme(OpenApiAuthenticationExtension):  # type: ignore[no-untyped-call]

@@ -10,7 +10,7 @@ from django.contrib import admin
 from django.contrib.admin.helpers import ACTION_CHECKBOX_NAME
 from django.contrib.admin.widgets import RelatedFieldWidgetWrapper
 from django.core.exceptions import PermissionDenied
-from django.db.models import Model, QuerySet
+from django.db.models import PROTECT, Model, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 from django.template.response import TemplateResponse
@@ -81,7 +81,13 @@ class BaseAdmin(admin.ModelAdmin[M]):
             rows = relation.related_model.objects.filter(**{f"{relation.field.name}__in": objs})
             counts[str(relation.related_model._meta.verbose_name_plural)] = rows.count()
         forbidden = {str(obj) for obj in objs if not self.has_delete_permission(request, obj)}
-        return [str(obj) for obj in objs], dict(+counts), forbidden, []
+        protected = [
+            f"{capfirst(relation.related_model._meta.verbose_name)}: {row}"
+            for relation in self.opts.related_objects
+            if relation.on_delete is PROTECT
+            for row in relation.related_model.objects.filter(**{f"{relation.field.name}__in": objs})
+        ]
+        return [str(obj) for obj in objs], dict(+counts), forbidden, protected
 
 
 def require(allowed: bool) -> None:

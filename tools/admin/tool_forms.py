@@ -1,6 +1,5 @@
 """The forms in which an admin edits one tool."""
 
-from copy import copy
 from typing import Any
 
 from django import forms
@@ -14,15 +13,9 @@ from tools.schemas.validation import validate_schema
 
 
 class ToolForm(forms.ModelForm[Tool]):
-    version = forms.IntegerField(required=False, widget=forms.HiddenInput)
-
     class Meta:
         field_classes = {"description": ProseField, "input_schema": JSONTextField}
         help_texts = {"input_schema": "A JSON Schema. Every call is checked against it."}
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self.initial["version"] = self.instance.history.values_list("pk", flat=True).first()
 
     def clean_enabled(self) -> bool:
         enabled: bool = self.cleaned_data["enabled"]
@@ -31,15 +24,7 @@ class ToolForm(forms.ModelForm[Tool]):
         return enabled
 
     def clean(self) -> None:
-        """A page left open must not quietly undo a revocation, or a sync that gated the tool."""
         super().clean()
-        if self.cleaned_data.get("version") not in (None, self.initial["version"]):
-            self.data = copy(self.data)
-            self.data["version"] = self.initial["version"]  # type: ignore[index]
-            raise ValidationError(
-                "This tool has changed since you opened it, as its history shows. "
-                "Open it afresh to keep that change, or save again to overwrite it."
-            )
         if "input_schema" in self.changed_data and (schema := self._valid_schema()) is not None:
             self.check_schema(schema)
 

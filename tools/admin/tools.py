@@ -30,7 +30,7 @@ class ToolAdmin(ToolList):
     autocomplete_fields = ["groups", "users"]
     readonly_fields = ["source", "name_at_source", "how_it_runs", "overridden"]
     fieldsets = [
-        (None, {"fields": ["name", "description", "enabled", "version"]}),
+        (None, {"fields": ["name", "description", "enabled"]}),
         ("Who may use it", {"fields": ["groups", "users"]}),
         ("How it runs", {"fields": ["read_only", "sends_outside", "warm", "pinned"]}),
         ("Arguments", {"fields": ["input_schema"]}),
@@ -72,7 +72,7 @@ class ToolAdmin(ToolList):
 
     def save_model(self, request: HttpRequest, tool: Tool, form: Any, change: bool) -> None:
         """Write only the edited fields, so that the others keep following the source."""
-        edited = set(form.changed_data) - {"groups", "users", "version", "method", "url"}
+        edited = set(form.changed_data) - {"groups", "users", "method", "url"}
         if values := {field: getattr(tool, field) for field in edited}:
             editing.override(Tool.objects.filter(pk=tool.pk), by=actor(request), **values)
         if {"method", "url"} & set(form.changed_data):

@@ -58,15 +58,15 @@ class GroupAdmin(BaseAdmin[Group]):
         return ["members", "granted", *(["name"] if is_mapped else [])]
 
     def get_deleted_objects(self, groups: Any, request: HttpRequest) -> Any:
+        """Also count the members, and the tools, rules and others that name the groups."""
         names, counts, forbidden, protected = super().get_deleted_objects(groups, request)
-        lost = {
-            "memberships (the people stay)": User.groups.through,
-            "grants of tools (the tools stay)": Tool.groups.through,
-        }
-        for label, link in lost.items():
-            if count := link.objects.filter(group__in=groups).count():
-                counts[label] = count
-        return names, counts, forbidden, protected
+        for relation in Group._meta.related_objects:
+            if relation.many_to_many and relation.field.editable:
+                model: Any = relation.related_model
+                rows = model.objects.filter(**{f"{relation.field.name}__in": groups})
+                label = f"{model._meta.verbose_name_plural} that lose the group, but stay"
+                counts[label] = rows.distinct().count()
+        return names, {label: n for label, n in counts.items() if n}, forbidden, protected
 
     def formfield_for_manytomany(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
         return super().formfield_for_manytomany(db_field, request, queryset=page_permissions())

@@ -19,12 +19,17 @@ def staff_with(*codenames):
     return browser_of(user)
 
 
+def forms_on(page):
+    """A change page's own form, and those of its inlines."""
+    forms = [page.context["adminform"].form]
+    for inline in page.context["inline_admin_formsets"]:
+        forms += [inline.formset.management_form, *inline.formset.forms]
+    return forms
+
+
 def submit(client, url, /, **changes):
     """Open a change form and save it as a browser would, with CRLF in text areas."""
-    context = client.get(url).context
-    forms = [context["adminform"].form]
-    for inline in context["inline_admin_formsets"]:
-        forms += [inline.formset.management_form, *inline.formset.forms]
+    forms = forms_on(client.get(url))
     values = {field.html_name: field.value() for form in forms for field in form} | changes
     data = {
         name: value.replace("\n", "\r\n") if isinstance(value, str) else value

@@ -12,7 +12,7 @@ from assistant.admin.people.users import ADMIN_FLAGS
 from assistant.models import Budget, Spend, SystemPrompt
 from assistant.turns.quotas import this_month
 from tests.assistant.admin.helpers import act, staff_with, submit
-from tools.models import Call, Tool, User
+from tools.models import Call, Rule, Tool, User
 
 USERS = "/admin/tools/user/"
 VERBS = ("view", "add", "change", "delete")
@@ -54,8 +54,8 @@ def test_a_users_page_says_which_tools_they_can_use_and_why(root, shop):
 def test_a_users_page_shows_their_spending_against_each_budget(root):
     Budget.objects.create(group=Group.objects.get(), cost=Decimal(50))
     Budget.objects.create(user=root.user, tokens=9000)
-    for user in (root.user, add_user(name="ada", groups=["sales"])):
-        Spend.objects.create(user=user, month=this_month(), tokens=1200, cost=2)
+    Spend.objects.create(user=root.user, month=this_month(), tokens=1200, cost=2)
+    Spend.objects.create(group=Group.objects.get(), month=this_month(), tokens=2400, cost=4)
 
     page = root.get(f"{USERS}{root.user.pk}/change/").text
 
@@ -143,8 +143,17 @@ def test_a_blank_prompt_and_a_budget_without_a_limit_are_refused(root):
 def test_deleting_a_group_mentions_its_members_and_grants(root, shop):
     page = root.get(f"/admin/auth/group/{Group.objects.get().pk}/delete/").text
 
-    assert "Memberships (the people stay): 1" in page
-    assert "Grants of tools (the tools stay): 2" in page
+    assert "Users that lose the group, but stay: 1" in page
+    assert "Tools that lose the group, but stay: 2" in page
+
+
+def test_a_group_that_approves_for_a_rule_is_not_deleted(root):
+    sales = Rule.objects.create(name="four-eyes", approvers=Group.objects.get()).approvers
+
+    page = root.post(f"/admin/auth/group/{sales.pk}/delete/", {"post": "yes"})
+
+    assert "Rule: four-eyes" in page.text
+    assert Group.objects.exists()
 
 
 def test_the_last_superuser_stays_one(root):

@@ -119,18 +119,13 @@ def test_saving_one_field_leaves_the_rest_as_the_source_wrote_it(root, shop):
 
 def test_a_page_left_open_does_not_quietly_undo_a_change(root, shop):
     url = f"{LIST}{shop[0].pk}/change/"
-    stale = {
-        "version": root.get(url).context["adminform"].form["version"].value(),
-        "read_only": True,
-    }
+    shown = root.get(url).context["adminform"].form.version_shown
     act(root, LIST, "gate", shop)
 
-    refused = submit(root, url, **stale)
-    assert "changed since you opened it" in refused.text
-    assert not Tool.objects.filter(read_only=True).exists()
+    refused = submit(root, url, _version=shown, read_only=True)
 
-    submit(root, url, **stale | {"version": refused.context["adminform"].form["version"].value()})
-    assert Tool.objects.filter(read_only=True).exists()
+    assert "changed after you opened the page" in refused.text
+    assert not Tool.objects.filter(read_only=True).exists()
 
 
 def test_an_edit_shows_in_the_history_as_a_diff_with_its_author(root, shop):
