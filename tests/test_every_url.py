@@ -12,7 +12,7 @@ from django.test import Client
 from django.urls import URLResolver, get_resolver
 
 from assistant.accounts.users import add_user
-from assistant.models import Attachment, Budget, SystemPrompt
+from assistant.models import Attachment, Budget, ConnectedModel, SystemPrompt
 from tests.assistant.admin.helpers import browser_of, staff_with
 from tools.models import Call, Credential, Tool
 
@@ -85,6 +85,7 @@ def urls(alice, model):
         "try": tried.pk,
         "user": alice.user.pk,
         "group": Group.objects.get(name="desk").pk,
+        "connectedmodel": ConnectedModel.objects.create(name="x", base_url="http://localhost").pk,
         "budget": Budget.objects.create(user=alice.user).pk,
         "systemprompt": SystemPrompt.objects.create(text=PRIVATE).pk,
         "way": "command",

@@ -10,6 +10,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
 from assistant.models import Budget, SystemPrompt
+from assistant.providers.available import all_models
 from assistant.turns.quotas import spent_against
 from tools.admin.base import BaseAdmin, require
 from tools.admin.fields import ProseField
@@ -67,3 +68,15 @@ class BudgetAdmin(BaseAdmin[Budget]):
 
     def this_month(self, budget: Budget) -> str:
         return use_of(budget)
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        require(self.has_view_or_change_permission(request))
+        unpriced = [model.name for model in all_models() if not model.price]
+        if unpriced and request.method == "GET" and Budget.objects.exclude(cost=None).exists():
+            text = (
+                f"No price is known for {', '.join(unpriced)}. People with a budget in dollars are "
+                "refused such a model, unless it runs on this machine: then it counts as free. "
+                "Enter prices under Models."
+            )
+            self.message_user(request, text, "warning")
+        return super().changelist_view(request, extra_context)

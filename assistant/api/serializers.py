@@ -12,7 +12,7 @@ from assistant.conversations.representation import (
     public_turns,
 )
 from assistant.models import Conversation
-from assistant.providers.capabilities import model_problem
+from assistant.providers.available import permitted_models
 from tools.models import Tool, User
 
 Input = serializers.Serializer[None]
@@ -112,7 +112,7 @@ class MeSerializer(serializers.ModelSerializer[User]):
         read_only_fields = ["username", "is_staff"]
 
     def get_models(self, user: User) -> list[ModelChoice]:
-        return [{"name": name, "problem": model_problem(name)} for name in settings.TOOLCRIB_MODELS]
+        return [{"name": model.name, "problem": model.problem} for model in permitted_models(user)]
 
     def update(self, user: User, changes: dict[str, Any]) -> User:
         # Saving the whole row could undo an admin's deactivation of a moment ago.

@@ -6,8 +6,7 @@ from typing import Any
 from django.conf import settings
 from django.core import checks
 
-from assistant.providers.capabilities import model_problem
-from assistant.providers.endpoints import KINDS
+from assistant.providers.environment import naming_problem
 
 SHORTEST_KEY = 50
 SHORTEST_TOKEN = 16
@@ -33,10 +32,7 @@ def problems() -> Iterator[str]:
         yield f"Set TOOLCRIB_SECRET_KEY to at least {SHORTEST_KEY} characters. {generate}"
     if 0 < len(settings.TOOLCRIB_METRICS_TOKEN) < SHORTEST_TOKEN:
         yield f"Set TOOLCRIB_METRICS_TOKEN to at least {SHORTEST_TOKEN} characters. {generate}"
-    for model in settings.TOOLCRIB_MODELS:
-        kind, _, name = model.partition(":")
-        if kind not in KINDS or not name:
-            yield model_problem(model)
+    yield from filter(None, map(naming_problem, settings.TOOLCRIB_MODELS))
     for name in ABOVE_ZERO:
         if not getattr(settings, name):
             yield f"{name} is 0, which would allow nothing. Raise it, or unset it."

@@ -6,7 +6,7 @@ from uuid import UUID
 
 from django.contrib.auth.decorators import login_required
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import render
+from django.shortcuts import redirect, render
 from django.utils.http import content_disposition_header
 from django.utils.text import slugify
 from django.views.decorators.cache import never_cache
@@ -16,12 +16,14 @@ from rest_framework.views import APIView
 from assistant.api.base import user_of
 from assistant.conversations.access import access_conversation
 from assistant.conversations.export import as_markdown
+from assistant.providers.available import all_models, permitted_models
 from tools.models import User
 from tools.permissions import permitted_tools
 
 _SCRIPTS = (Path(__file__).parents[1] / "static/toolcrib").glob("*.js")
 MODULES = [script.name for script in sorted(_SCRIPTS) if script.stem != "theme"]
 MODULES.append("vendor/markdown-it.js")
+ADMINS_NAMED = 3
 
 # What an empty conversation suggests, by the tool that it needs.
 SUGGESTIONS = {
@@ -35,9 +37,25 @@ SUGGESTIONS = {
 @never_cache
 @login_required
 def chat(request: HttpRequest, conversation_id: UUID | None = None) -> HttpResponse:
-    tools = permitted_tools(cast(User, request.user)).tools
-    suggestions = [pair for tool, pair in SUGGESTIONS.items() if not tool or tool in tools]
-    return render(request, "chat/page.html", {"suggestions": suggestions, "modules": MODULES})
+    user = cast(User, request.user)
+    may_connect = user.is_staff and user.has_perm("assistant.add_connectedmodel")
+    is_stuck = all(model.problem for model in permitted_models(user))
+    is_first_step = is_stuck and may_connect and not conversation_id
+    if is_first_step and all(model.problem and not model.is_starting for model in all_models()):
+        return redirect("admin:assistant_connectedmodel_add")
+    tools = permitted_tools(user).tools
+    context = {
+        "suggestions": [pair for tool, pair in SUGGESTIONS.items() if not tool or tool in tools],
+        "modules": MODULES,
+        "may_connect": may_connect,
+        "whom_to_ask": _admins() if is_stuck else [],
+    }
+    return render(request, "chat/page.html", context)
+
+
+def _admins() -> list[str]:
+    admins = User.objects.filter(is_superuser=True, is_active=True).order_by("pk")[:ADMINS_NAMED]
+    return [admin.get_full_name() or admin.username for admin in admins]
 
 
 class ExportView(APIView):

@@ -30,9 +30,14 @@ def stated_price(uncached: Decimal, cached: Decimal, output: Decimal) -> Price:
     return price
 
 
+def load_price_list() -> None:
+    """Import the list now, since that takes half a second. A worker does so as it starts."""
+    price_list_entry("any", "")
+
+
 @lru_cache(maxsize=1024)
 def price_list_entry(model_id: str, base_url: str) -> PriceListEntry:
-    """What the list says of a model. The first call takes half a second, to import the list."""
+    """What the list says of a model."""
     import genai_prices
 
     # A host that the list doesn't know is taken for a gateway, which charges the maker's price.

@@ -65,14 +65,14 @@ def _capped(scope: dict[str, Any], receive: Receive) -> Receive:
 
 async def _lifespan(receive: Receive, send: Send) -> None:
     from assistant.providers import client
-    from assistant.providers.capabilities import load_prices
+    from assistant.providers.prices import load_price_list
     from assistant.turns.runner import runner
     from selection.offer import warm_up
     from tools.sources import mcp
 
     await receive()
     import_module(settings.ROOT_URLCONF)  # Now, rather than during the first request.
-    load_prices()
+    load_price_list()
     await warm_up()
     runner.start()
     await send({"type": "lifespan.startup.complete"})

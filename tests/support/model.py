@@ -62,6 +62,7 @@ class ScriptedModel:
     def reset(self):
         self.requests = []
         self.violations = []
+        self.listed = [{"id": "scripted"}]  # What /v1/models lists.
         self.respond = None  # A function from a request to a Script, used when none is queued.
         self._queue = deque()
 
@@ -77,12 +78,16 @@ class ScriptedModel:
     async def _start(self):
         app = web.Application(client_max_size=100_000_000)
         app.add_routes(web.post(path, partial(self._answer, wire)) for wire, path in PATHS.items())
+        app.add_routes([web.get("/v1/models", self._list)])
         self._runner = web.AppRunner(
             app, handler_cancellation=True, access_log=None, shutdown_timeout=0.1
         )
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", self._port, backlog=2048).start()
         self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+
+    async def _list(self, http):
+        return web.json_response({"data": self.listed})
 
     async def _answer(self, wire, http):
         request = Request(wire, json.loads(await http.read()), http.headers)

@@ -5,6 +5,7 @@ import { $, count, debounced, el, fill, number } from "./dom.js";
 
 const TOOLS_LISTED = 100;
 const STATES = { null: "default", true: "on", false: "off" };
+const NO_MODEL = { name: "", problem: "No model has been set up for you yet." };
 let me;
 let wantedModel;
 let polling;
@@ -45,11 +46,12 @@ export const chosenModel = () => $("model").value || undefined;
 export function pickModel(name = localStorage.getItem("model")) {
   wantedModel = name;
   if (!me) return;
-  const model = me.models.find((one) => one.name === name) ?? me.models[0];
+  const model = me.models.find((one) => one.name === name) ?? me.models[0] ?? NO_MODEL;
   $("model").value = model.name;
   if ($("model-problem").textContent !== (model.problem ?? "")) {
     fill($("model-problem"), model.problem && el("p.note.warning", model.problem));
   }
+  $("model-help").hidden = me.models.some((one) => !one.problem);
   clearTimeout(polling);
   if (model.problem)
     polling = setTimeout(() => loadPreferences().catch(() => pickModel(wantedModel)), 2000);
@@ -57,7 +59,7 @@ export function pickModel(name = localStorage.getItem("model")) {
 
 /** "local:org/repo/Qwen3-4B.gguf" is "Qwen3-4B", unless another model would be called that too. */
 function labelOf(name) {
-  const short = (full) => full.replace(/^[^:]*:(.*\/)?|\.gguf$/g, "");
+  const short = (full) => full.replace(/^(anthropic|openai-\w+|local):(.*\/)?|\.gguf$/g, "");
   return me.models.some((other) => other.name !== name && short(other.name) === short(name))
     ? name
     : short(name);
@@ -68,8 +70,10 @@ function show(fresh) {
   $("tools-state").textContent = `Tools: ${STATES[me.tools_enabled]}`;
   $("open-tools").dataset.state = STATES[me.tools_enabled];
   $("tools-enabled").querySelector(`[value=${me.tools_enabled}]`).checked = true;
-  if (!$("model").length)
-    fill($("model"), ...me.models.map(({ name }) => new Option(labelOf(name), name)));
+  const names = me.models.map(({ name }) => name);
+  if (String(names) !== String(Array.from($("model").options, ({ value }) => value)))
+    fill($("model"), ...names.map((name) => new Option(labelOf(name), name)));
+  $("model").hidden = !names.length;
   pickModel(wantedModel);
 }
 

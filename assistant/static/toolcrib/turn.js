@@ -29,6 +29,7 @@ export class TurnView {
   #called = new Set();
   #output = el("div.output", el("h2.unseen", "Assistant"));
   #ending = el("div.ending");
+  #reading = el("p.muted.reading");
   #selection;
   #usage;
 
@@ -61,9 +62,12 @@ export class TurnView {
 
   apply(event) {
     const { messageId, toolCallId, delta, value } = event;
+    this.#reading.remove();
     switch (event.type === "CUSTOM" ? event.name : event.type) {
       case "toolcrib.selection":
         return this.#select(value);
+      case "toolcrib.reading":
+        return this.#showReading(value);
       case "toolcrib.notice":
         return this.#notice(value.text);
       case "toolcrib.usage":
@@ -131,6 +135,13 @@ export class TurnView {
     });
     this.#selection = new SelectionCard(card, facts);
     this.#output.firstChild.after(this.#selection.node);
+  }
+
+  /** A local model can take a minute to read the prompt, before it writes anything. */
+  #showReading({ read, total }) {
+    const bar = el("progress", { max: total, value: read, ariaLabel: "Reading" });
+    fill(this.#reading, bar, ` The model is reading: ${number(read)} of ${number(total)} tokens.`);
+    this.#output.append(this.#reading);
   }
 
   #notice(text) {

@@ -1,0 +1,143 @@
+"""The list of models, the choice of a provider, and the buttons that try an unsaved form."""
+
+from typing import Any
+
+from django.conf import settings
+from django.contrib import admin
+from django.db import connection
+from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
+from django.shortcuts import redirect
+from django.utils.decorators import method_decorator
+from django.views.decorators.http import require_POST
+
+from assistant.admin.models.form import ConnectedModelForm
+from assistant.models import ConnectedModel
+from assistant.models.connected_model import save_model
+from assistant.providers.available import all_models, resolve
+from assistant.providers.environment import environment_model, environment_models
+from assistant.providers.presets import PRESETS
+from assistant.providers.probe import Finding, list_models, try_model
+from assistant.providers.reply import ProviderError
+from tools.admin.base import BaseAdmin, badge, require
+from tools.models import Source
+
+PRICES = ["input_price", "cached_price", "output_price"]
+NEEDED_TO_LIST = {"wire", "base_url", "key", "headers"}
+
+
+@admin.register(ConnectedModel)
+class ConnectedModelAdmin(BaseAdmin[ConnectedModel]):
+    form = ConnectedModelForm
+    list_display = ["name", "state", "model", "base_url", "people"]
+    search_fields = ["name", "model"]
+    autocomplete_fields = ["groups"]
+    fieldsets = [
+        (None, {"fields": ["base_url", "wire", "key", "remove_key", "model", "name"]}),
+        ("Who may use it", {"fields": ["enabled", "is_default", "everyone", "groups"]}),
+        (
+            "Limits, prices and options",
+            {
+                "classes": ["collapse"],
+                "fields": ["context_tokens", "takes_images", *PRICES, "headers", "options"],
+            },
+        ),
+    ]
+
+    def get_urls(self) -> list[Any]:
+        return [self.route("try/", self.probe), *super().get_urls()]
+
+    def get_queryset(self, request: HttpRequest) -> Any:
+        return super().get_queryset(request).prefetch_related("groups")
+
+    def get_fieldsets(self, request: HttpRequest, obj: ConnectedModel | None = None) -> Any:
+        if obj is None or self.has_change_permission(request, obj):
+            return self.fieldsets
+        return [(None, {"fields": ["base_url", "wire", "model", "name"]}), *self.fieldsets[1:]]
+
+    def lookup_allowed(self, lookup: str, value: str, request: Any = None) -> bool:
+        return not lookup.startswith("sealed") and super().lookup_allowed(lookup, value, request)
+
+    def state(self, row: ConnectedModel) -> str:
+        model = resolve(row)
+        if not row.enabled:
+            return badge("Disabled")
+        if model.problem:
+            return badge("Needs its key again", "bad")
+        if not model.price:
+            return badge("No price", "warn")
+        return badge("Default" if row.is_default else "Enabled", "good")
+
+    def people(self, row: ConnectedModel) -> str:
+        groups = ", ".join(group.name for group in row.groups.all())
+        return "Everyone" if row.everyone else groups or "Nobody"
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        response = super().changelist_view(request, extra_context)
+        if context := getattr(response, "context_data", None):
+            context["environment_models"] = environment_models()
+        return response
+
+    def add_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        require(self.has_add_permission(request))
+        preset = PRESETS.get(request.GET.get("preset", ""))
+        if preset or request.method == "POST":
+            return super().add_view(request, extra_context={"preset": preset})
+        models = all_models()
+        return self.page(
+            request,
+            "assistant/connectedmodel/presets",
+            title="Connect a model",
+            presets=PRESETS,
+            models=models,
+            none_works=all(model.problem for model in models),
+        )
+
+    def get_changeform_initial_data(self, request: HttpRequest) -> dict[str, Any]:
+        preset = PRESETS[request.GET["preset"]]
+        is_first = all(model.problem for model in all_models())
+        return {"wire": preset.wire, "base_url": preset.base_url, "is_default": is_first}
+
+    def save_model(
+        self, request: HttpRequest, obj: ConnectedModel, form: Any, change: bool
+    ) -> None:
+        save_model(obj)
+
+    def response_add(self, request: HttpRequest, obj: ConnectedModel, *args: Any) -> HttpResponse:
+        """With no source of tools yet but the built-in one, go on to adding one."""
+        is_next = "_save" in request.POST and request.user.has_perm("tools.add_source")
+        if not is_next or Source.objects.exclude(kind="python").exists():
+            return super().response_add(request, obj, *args)
+        self.message_user(request, f"{obj} is ready to chat with. Now give it your tools.")
+        return redirect("admin:tools_source_add")
+
+    @method_decorator(require_POST)
+    def probe(self, request: HttpRequest) -> HttpResponse:
+        """Test a form's model or list its address's models, without saving anything."""
+        if name := request.GET.get("environment"):
+            require(self.has_change_permission(request))
+            if name not in settings.TOOLCRIB_MODELS:
+                raise Http404
+            model = environment_model(name)
+        else:
+            pk = request.GET.get("row", "")
+            row = self.access(request, pk, change=True) if pk.isdecimal() else None
+            require(bool(row) or self.has_add_permission(request))
+            form = self.get_form(request, row, change=bool(row))(request.POST, instance=row)
+            if errors := [
+                Finding("failed", f"{form[field].label}: {' '.join(messages)}")
+                for field, messages in form.errors.items()
+                if field in (NEEDED_TO_LIST if "list" in request.GET else form.fields)
+            ]:
+                return _answer(errors)
+            model = resolve(form.instance)
+        connection.close()  # A model can take minutes, and turns need the pool.
+        if "list" not in request.GET:
+            return _answer(try_model(model))
+        try:
+            return _answer([], models=[listed._asdict() for listed in list_models(model)])
+        except ProviderError as error:
+            return _answer([Finding("failed", str(error))])
+
+
+def _answer(findings: list[Finding], **more: Any) -> JsonResponse:
+    return JsonResponse({"findings": [finding._asdict() for finding in findings], **more})
