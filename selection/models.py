@@ -4,7 +4,7 @@ from django.conf import settings
 from django.db import models
 from pgvector.django import VectorField
 
-from tools.models import Tool
+from tools.models import Source, Tool
 from tools.signals import announce_change
 
 MAX_EXAMPLE_CHARACTERS = 2000
@@ -83,6 +83,46 @@ class Profile(models.Model):
         deleted = super().delete(*args, **kwargs)
         announce_change()
         return deleted
+
+
+class ProfileWriting(models.Model):
+    """How the writing of one source's profiles stands. A source without a row gets them."""
+
+    source = models.OneToOneField(
+        Source, models.CASCADE, primary_key=True, related_name="profile_writing"
+    )
+    automatic = models.BooleanField(default=True, help_text="Otherwise it waits for an admin.")
+    tokens = models.PositiveBigIntegerField(default=0, help_text="Input plus output, so far.")
+    cost = models.DecimalField(
+        max_digits=16, decimal_places=8, null=True, help_text="Null while no price is known."
+    )
+    error = models.TextField(blank=True)
+    failures = models.PositiveIntegerField(default=0, help_text="Of the provider, in a row.")
+    retry_at = models.DateTimeField(null=True)
+    given_up = models.JSONField(default=list, help_text="Ids of tools that got no valid profile.")
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"Writing the profiles of {self.source}"
+
+
+class ProfileLanguages(models.Model):
+    """At most one row: the languages besides English in which profiles have requests."""
+
+    id = models.PositiveSmallIntegerField(primary_key=True, default=1, editable=False)
+    names = models.JSONField(default=list)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return ", ".join(self.names)
+
+    @classmethod
+    def current(cls) -> list[str]:
+        return cls.objects.values_list("names", flat=True).first() or []
 
 
 class Lesson(models.Model):

@@ -35,6 +35,7 @@ def pytest_configure(config):
     os.environ["TOOLCRIB_MODELS"] = (
         "openai-chat:scripted,anthropic:scripted,openai-responses:scripted"
     )
+    os.environ["TOOLCRIB_PROFILE_MODEL"] = "off"  # Its requests would use up scripted replies.
     os.environ["TOOLCRIB_SELECTION_TIMEOUT_MS"] = "60000"  # A busy machine must not fall back.
     os.environ["TOOLCRIB_TURNS_PER_MINUTE"] = "1000000"
     os.environ["DJANGO_SETTINGS_MODULE"] = "assistant.site.settings"

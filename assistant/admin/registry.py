@@ -5,15 +5,19 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin
+from django.db import transaction
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 
+from assistant.profiles import writer
+from assistant.profiles.status import estimate_import, status_of
 from selection.models import Example
 from selection.refresh import with_embedding_state
 from tools.admin import sources, tools
 from tools.admin.base import badge
 from tools.admin.calls import CallAdmin
 from tools.admin.fields import ProseField
+from tools.importing.preview import Plan
 from tools.models import Call, Source, Tool
 
 STATES = {"current": "good", "stale": "warn", "missing": "warn"}
@@ -83,8 +87,27 @@ class SourceAdminWithSelection(sources.SourceAdmin):
     def render_change_form(
         self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any
     ) -> HttpResponse:
-        """Adds how far embedding has come, which is the last step of an import."""
+        """Adds how far embedding and profiles have come, which are the last steps of an import."""
         enabled = context["original"].tools.filter(enabled=True)
         embedded = with_embedding_state(enabled).filter(embedding_state="current").count()
         context |= {"enabled": enabled.count(), "embedded": embedded}
+        context["status"] = status_of(context["original"])
         return super().render_change_form(request, context, *args, **kwargs)
+
+    def preview_context(self, request: HttpRequest, plans: list[Plan]) -> dict[str, Any]:
+        """Adds what profiles would cost. A source that waits for an admin starts out ticked."""
+        estimates = [estimate_import(plan.source, plan.report) for plan in plans]
+        waits = any(writer.waits(plan.source) for plan in plans)
+        return super().preview_context(request, plans) | {
+            "profile_estimates": list(filter(None, estimates)),
+            "skip_profiles": waits or "skip_profiles" in request.POST,
+        }
+
+    @transaction.atomic
+    def import_plans(self, request: HttpRequest, plans: list[Plan]) -> HttpResponse:
+        """The tick is stored with the tools, so that Celery never sees one without the other."""
+        offered = any(estimate_import(plan.source, plan.report) for plan in plans)
+        response = super().import_plans(request, plans)
+        for plan in plans if offered else ():
+            (writer.stop if "skip_profiles" in request.POST else writer.start)(plan.source)
+        return response

@@ -12,6 +12,7 @@ SECTIONS = {
     "Tools": {
         "Source": "Connect an MCP server, an OpenAPI service or one endpoint.",
         "Tool": "Edit, grant, limit and try each tool.",
+        "Profile": "How people ask for each tool, as a model or an admin wrote it.",
         "Playground": "See which tools a message would be sent with.",
     },
     "Activity": {

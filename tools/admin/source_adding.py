@@ -49,7 +49,7 @@ class SourceAdding(BaseAdmin[Source]):
             if isinstance(form, ListingForm) and form.is_valid():
                 plans = form.plans()
                 if request.POST.get("import") == _digest(plans):
-                    return self._import(request, plans)
+                    return self.import_plans(request, plans)
         except SourceError as error:
             form.add_error(None, str(error))
         except ValidationError as error:
@@ -57,15 +57,20 @@ class SourceAdding(BaseAdmin[Source]):
         context = {
             "form": form,
             "previews": isinstance(form, ListingForm),
+            **self.preview_context(request, plans),
+        }
+        return self.page(request, "tools/source/connect", title=f"Add: {chosen.title}", **context)
+
+    def preview_context(self, request: HttpRequest, plans: list[Plan]) -> dict[str, Any]:
+        return {
             "plans": [(plan, _rows(plan)) for plan in plans],
             "unstated": [tool for plan in plans for tool in plan.report.unstated_reads],
             "digest": _digest(plans),
             "previewed": PREVIEWED,
         }
-        return self.page(request, "tools/source/connect", title=f"Add: {chosen.title}", **context)
 
     @transaction.atomic
-    def _import(self, request: HttpRequest, plans: list[Plan]) -> HttpResponse:
+    def import_plans(self, request: HttpRequest, plans: list[Plan]) -> HttpResponse:
         flag = "flag_unstated_reads" in request.POST
         reports = [apply(plan, by=actor(request), flag_unstated_reads=flag) for plan in plans]
         for plan, report in zip(plans, reports, strict=True):

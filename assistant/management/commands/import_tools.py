@@ -6,11 +6,13 @@ from django.core.exceptions import ValidationError
 from django.core.management.base import BaseCommand, CommandError
 from django.db import transaction
 
+from assistant.profiles import writer
+from assistant.profiles.status import estimate_import
 from selection.embedding import ModelUnavailable
 from selection.refresh import embed_pending
 from tools.errors import SourceError
 from tools.importing.changes import Report
-from tools.importing.preview import Options, preview
+from tools.importing.preview import Options, Plan, preview
 from tools.importing.sync import apply
 from tools.models import Source
 from tools.sources.http.documents import fetch_document, open_document
@@ -37,6 +39,7 @@ class Command(BaseCommand):
             add(flag, dest=name, action="append", default=[], metavar=flag[2:].upper(), help=about)
         add("--no-filter", action="store_true", help="Forget the stored filter.")
         add("--flag-reads", action="store_true", help="Reads that state nothing send data outside.")
+        add("--skip-profiles", action="store_true", help="Have no model describe the tools yet.")
         add("--dry-run", action="store_true", help="Show what would change, and change nothing.")
 
     def handle(self, *, location: str, source: str, dry_run: bool, **given: Any) -> None:
@@ -61,16 +64,22 @@ class Command(BaseCommand):
                 document = open_document(Path(location))
             plans = preview(document, options)
             flag = given["flag_reads"]
+            skip = given["skip_profiles"]
+            estimates = [self._profile_note(plan, skip=skip) for plan in plans]
             with transaction.atomic():
                 reports = [
                     p.report if dry_run else apply(p, flag_unstated_reads=flag) for p in plans
                 ]
+                for plan in plans if skip and not dry_run else ():
+                    writer.stop(plan.source)
         except SourceError as error:
             raise CommandError(error) from None
         for plan, report in zip(plans, reports, strict=True):
             self._show(plan.source, report)
             if dry_run and (reads := ", ".join(map(str, report.unstated_reads))):
                 self.stdout.write(f"Not said to keep data inside (see --flag-reads): {reads}")
+        for note in filter(None, estimates):
+            self.stdout.write(note)
         if dry_run:
             self.stdout.write("Nothing was changed.")
             return
@@ -80,6 +89,14 @@ class Command(BaseCommand):
             self.stderr.write(f"The tools rank by keywords until they can be embedded. {error}")
         if not any(plan.source.groups.exists() for plan in plans):
             self.stdout.write("Tools must be granted before use: in the admin, or with --grant.")
+
+    def _profile_note(self, plan: Plan, *, skip: bool) -> str:
+        estimate = estimate_import(plan.source, plan.report)
+        if estimate and (skip or writer.waits(plan.source)):
+            return (
+                f"{estimate} They wait for `toolcrib write_profiles --source {plan.source.name}`."
+            )
+        return estimate and f"{estimate} Celery writes them, unless --skip-profiles is given."
 
     def _show_progress(self, done: int, total: int) -> None:
         if self.stdout.isatty():

@@ -6,6 +6,7 @@ CELERY_BEAT_SCHEDULE = {
         "assistant.tasks.reclaim_turns": 15,
         "assistant.tasks.expire": 600,
         "assistant.conversations.learning.learn": 60,
+        "assistant.profiles.tasks.write_due": 60,
         "selection.tasks.embed": 60,
         "tools.tasks.index_call_log": 30,
         "tools.tasks.sync_due": 60,

@@ -14,8 +14,10 @@ TOOLCRIB_SELECTION_TIMEOUT_MS = env.float("TOOLCRIB_SELECTION_TIMEOUT_MS", 150)
 TOOLCRIB_TOOL_TOKEN_BUDGET = env.int("TOOLCRIB_TOOL_TOKEN_BUDGET", 60_000)
 # A Hugging Face model or a folder, with tokenizer.json and ONNX weights.
 TOOLCRIB_EMBEDDING_MODEL = env.str("TOOLCRIB_EMBEDDING_MODEL", "Xenova/all-MiniLM-L6-v2")
+# The chat model that writes profiles, or off. Empty means the default model, unless it is local.
+TOOLCRIB_PROFILE_MODEL = env.str("TOOLCRIB_PROFILE_MODEL", "")
 
-CELERY_IMPORTS = ["assistant.conversations.learning"]
+CELERY_IMPORTS = ["assistant.conversations.learning", "assistant.profiles.tasks"]
 
 # Read when numpy loads. Its pool of threads would spin after every small product.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

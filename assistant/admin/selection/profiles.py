@@ -1,0 +1,151 @@
+"""The pages on which admins read and edit profiles, and start or stop their writing."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.core.exceptions import ValidationError
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.urls import URLPattern
+from django.utils.decorators import method_decorator
+from django.utils.text import Truncator
+from django.views.decorators.http import require_POST
+
+from assistant.profiles import writer
+from assistant.profiles.status import status_of
+from assistant.profiles.tasks import write_soon
+from selection.models import Profile, ProfileLanguages
+from selection.profiles import store
+from tools.admin.base import BaseAdmin, require
+from tools.models import Source, Tool
+
+MAX_LANGUAGES = 6
+
+
+class LinesField(forms.CharField):
+    """A list of short texts, one a line."""
+
+    def __init__(self, *, most: int, characters: int, rows: int, **options: Any) -> None:
+        super().__init__(widget=forms.Textarea(attrs={"rows": rows, "cols": 70}), **options)
+        self.most, self.characters = most, characters
+
+    def prepare_value(self, value: Any) -> Any:
+        return "\n".join(value) if isinstance(value, list) else value
+
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        return self._lines(data) != (initial or [])
+
+    def clean(self, value: Any) -> list[str]:
+        lines = self._lines(super().clean(value))
+        if len(lines) > self.most or any(len(line) > self.characters for line in lines):
+            raise ValidationError(f"Give up to {self.most} lines of {self.characters} characters.")
+        return lines
+
+    def _lines(self, text: str | None) -> list[str]:
+        return [line.strip() for line in (text or "").splitlines() if line.strip()]
+
+
+class ProfileForm(forms.ModelForm[Profile]):
+    requests = LinesField(
+        most=store.MAX_REQUESTS,
+        characters=store.MAX_REQUEST_CHARACTERS,
+        rows=10,
+        help_text="What people say when they need this tool, one a line.",
+    )
+    needs = LinesField(
+        most=store.MAX_NEEDS,
+        characters=64,
+        rows=3,
+        required=False,
+        help_text="The names of the tools that are usually called first, one a line.",
+    )
+
+    def clean_needs(self) -> list[str]:
+        needs: list[str] = self.cleaned_data["needs"]
+        known = Tool.objects.filter(name__in=needs).values_list("name", flat=True)
+        if unknown := sorted(set(needs) - set(known)):
+            raise ValidationError(f"No tool is named {', '.join(unknown)}.")
+        return needs
+
+
+class LanguagesForm(forms.Form):
+    languages = LinesField(most=MAX_LANGUAGES, characters=40, rows=2, required=False)
+
+
+@admin.register(Profile)
+class ProfileAdmin(BaseAdmin[Profile]):
+    """A profile is part of its tool, so it has no permissions of its own."""
+
+    form = ProfileForm
+    fields = ["tool", "use", "requests", "needs", "edited"]
+    readonly_fields = ["tool", "edited"]
+    list_display = ["tool", "use", "some_requests", "edited"]
+    list_filter = ["tool__source", "use", "edited"]
+    list_select_related = ["tool"]
+    search_fields = ["tool__name"]
+    ordering = ["tool__name"]
+    actions = None
+    change_list_template = "admin/selection/profiles.html"
+
+    def get_urls(self) -> list[URLPattern]:
+        return [
+            self.route("writing/", self.writing),
+            self.route("writing/<int:source>/", self.control),
+            *super().get_urls(),
+        ]
+
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return request.user.has_perm("tools.view_tool") or self.has_change_permission(request)
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return request.user.has_perm("tools.change_tool")
+
+    has_module_permission = has_view_permission
+    has_delete_permission = has_change_permission
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def get_object(self, request: HttpRequest, object_id: str, *args: Any) -> Profile | None:
+        """A tool that has no profile yet gets a blank one to fill in."""
+        tool = Tool.objects.filter(pk=object_id).first() if object_id.isdecimal() else None
+        if tool is None:
+            return None
+        return Profile.objects.filter(tool=tool).first() or Profile(tool=tool, use=2)
+
+    def save_model(self, request: HttpRequest, profile: Profile, form: Any, change: bool) -> None:
+        if form.has_changed():
+            edit = store.ProfileData(tool=profile.tool.name, edited=True, **form.cleaned_data)
+            store.save_profiles([edit])
+
+    @admin.display(description="requests")
+    def some_requests(self, profile: Profile) -> str:
+        return Truncator(" · ".join(profile.requests)).chars(160)
+
+    def writing(self, request: HttpRequest) -> HttpResponse:
+        """Each source's progress and spend, and the team's languages."""
+        require(self.has_view_permission(request))
+        initial = {"languages": ProfileLanguages.current()}
+        form = LanguagesForm(request.POST or None, initial=initial)
+        if form.is_valid():
+            require(self.has_change_permission(request))
+            names = form.cleaned_data["languages"]
+            ProfileLanguages.objects.update_or_create(defaults={"names": names})
+            messages.success(request, "Saved. Existing profiles gain them once written again.")
+            return redirect("admin:selection_profile_writing")
+        statuses = [status_of(source) for source in Source.objects.order_by("name")]
+        context = {"title": "Writing profiles", "form": form, "statuses": statuses}
+        return self.page(request, "selection/profile_writing", **context)
+
+    @method_decorator(require_POST)
+    def control(self, request: HttpRequest, source: int) -> HttpResponse:
+        """Start or stop the writing of one source's profiles."""
+        require(self.has_change_permission(request))
+        chosen = get_object_or_404(Source, pk=source)
+        if "stop" in request.POST:
+            writer.stop(chosen)
+        else:
+            writer.start(chosen, again="again" in request.POST)
+            write_soon()
+        return redirect("admin:selection_profile_writing")

@@ -1,0 +1,1 @@
+"""Has a chat model write the profiles by which selection ranks tools."""

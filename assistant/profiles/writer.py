@@ -1,0 +1,206 @@
+"""Writes the profiles that a source's tools lack, and records the spend and any failure.
+
+What is left to do is always read from the tools and their profiles, so a run that is interrupted
+loses no more than the requests that were under way.
+"""
+
+import asyncio
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from decimal import Decimal
+from itertools import islice
+from typing import Any
+
+from django.conf import settings
+from django.db import connection, transaction
+from django.db.models import F, QuerySet
+from django.db.models.functions import Coalesce
+from django.utils import timezone
+
+from assistant.profiles import prompts
+from assistant.providers import client
+from assistant.providers.available import all_models
+from assistant.providers.model import ChatModel
+from assistant.providers.reply import ProviderError, Reply, Usage
+from selection.models import Profile, ProfileLanguages, ProfileWriting
+from selection.profiles.store import save_profiles, with_profile_state
+from tools.db import storable
+from tools.models import Source, Tool
+
+REQUESTS_AT_ONCE = 4
+SMALL_CONTEXT_TOKENS = 32_000  # Such a model is likely on one machine, which answers one at a time.
+FRUITLESS_REQUESTS = 3  # That many in a row end a run.
+LONGEST_WAIT_MINUTES = 6 * 60
+_LOCK = 0x70726F66696C6573  # "profiles"
+
+
+class WritingFailed(Exception):
+    """The message says why no more profiles can be written now."""
+
+
+def profile_model() -> ChatModel:
+    """The model that writes profiles. A local one is slow, so it is used only if it is named."""
+    name = settings.TOOLCRIB_PROFILE_MODEL
+    if name == "off":
+        raise WritingFailed("No model writes profiles, since TOOLCRIB_PROFILE_MODEL is off.")
+    model = next((model for model in all_models() if name in ("", model.name)), None)
+    if model is None:
+        raise WritingFailed("Set TOOLCRIB_PROFILE_MODEL to one of the site's models.")
+    if model.is_local and not name:
+        raise WritingFailed(
+            "A local model writes profiles only if named in TOOLCRIB_PROFILE_MODEL."
+        )
+    if model.problem:
+        raise WritingFailed(model.problem)
+    return model
+
+
+def unprofiled() -> QuerySet[Any]:
+    """The enabled tools that have no profile, or have changed since a model wrote theirs."""
+    enabled = with_profile_state(Tool.objects.filter(enabled=True))
+    return enabled.filter(profile_state__in=["missing", "stale"])
+
+
+def start(source: Source, *, again: bool = False) -> None:
+    """Have the source's profiles written from now on, and forget earlier failures.
+
+    With `again`, those that are current are written anew too, unless an admin edited them.
+    """
+    fresh = {"automatic": True, "error": "", "failures": 0, "retry_at": None, "given_up": []}
+    ProfileWriting.objects.update_or_create(source=source, defaults=fresh)
+    if again:
+        Profile.objects.filter(tool__source=source).update(tool_digest="")
+
+
+def stop(source: Source) -> None:
+    """Write no more of the source's profiles until `start`. Requests under way are finished."""
+    ProfileWriting.objects.update_or_create(source=source, defaults={"automatic": False})
+
+
+def waits(source: Source) -> bool:
+    """Whether the source's profiles are written only once an admin says so."""
+    return ProfileWriting.objects.filter(source=source.pk, automatic=False).exists()
+
+
+def sources_due() -> list[Source]:
+    """The sources that lack profiles, and wait neither for an admin nor for a retry."""
+    due = Source.objects.exclude(profile_writing__automatic=False)
+    due = due.exclude(profile_writing__retry_at__gt=timezone.now())
+    return list(due.filter(pk__in=unprofiled().values("source")))
+
+
+@contextmanager
+def only_writer(*, wait: bool) -> Iterator[bool]:
+    """Say whether this is the only writer on any machine, so that nothing is paid for twice."""
+    with connection.cursor() as cursor:
+        take = "SELECT true, pg_advisory_lock(%s)" if wait else "SELECT pg_try_advisory_lock(%s)"
+        cursor.execute(take, [_LOCK])
+        (is_only, *_) = cursor.fetchone()
+        try:
+            yield is_only
+        finally:
+            if is_only:
+                cursor.execute("SELECT pg_advisory_unlock(%s)", [_LOCK])
+
+
+def write_profiles(
+    source: Source, model: ChatModel, *, progress: Callable[[int], None] = lambda left: None
+) -> None:
+    """Write what the source lacks. After a provider's error, set a time to try the rest again."""
+    ProfileWriting.objects.get_or_create(source=source)
+    run = _Run(source, model)
+    while run.fruitless < FRUITLESS_REQUESTS and (tools := run.tools_left()):
+        progress(len(tools))
+        run.write_some(tools)
+    run.finish()
+
+
+class _Run:
+    """One pass over a source's tools. A tool that gets no valid profile twice is given up."""
+
+    def __init__(self, source: Source, model: ChatModel) -> None:
+        self.source, self.model = source, model
+        self.state = ProfileWriting.objects.filter(source=source)
+        self.siblings = list(source.tools.filter(enabled=True))
+        self.answered: set[int] = set()  # Ids of the tools in requests that were answered.
+        self.postponed: set[int] = set()  # And of those in requests that failed.
+        self.given_up: list[int] = self.state.values_list("given_up", flat=True).first() or []
+        self.fruitless = 0  # Requests in a row that gave no profile.
+        self.error = ""
+
+    def tools_left(self) -> list[Tool]:
+        """Those to ask about. There are none once an admin has stopped the writing."""
+        left = unprofiled().filter(source=self.source, source__profile_writing__automatic=True)
+        return list(left.exclude(pk__in=[*self.given_up, *self.postponed]).select_related("source"))
+
+    def write_some(self, tools: list[Tool]) -> None:
+        """Send the next few batches side by side. Second tries come after all first ones."""
+        planned = prompts.batches(
+            [tool for tool in tools if tool.pk not in self.answered] or tools,
+            siblings=self.siblings,
+            model=self.model,
+            languages=ProfileLanguages.current(),
+        )
+        at_once = 1 if self.model.context_tokens < SMALL_CONTEXT_TOKENS else REQUESTS_AT_ONCE
+        batches = list(islice(planned, at_once))
+        for batch, (reply, error) in zip(batches, asyncio.run(_ask_all(batches)), strict=True):
+            self._store(batch, reply, error)
+
+    def finish(self) -> None:
+        """Record how the run ended, and raise WritingFailed if it ended badly."""
+        if self.error:
+            failures = self.state.values_list("failures", flat=True).first() or 0
+            retry_at = timezone.now() + timedelta(minutes=min(2**failures, LONGEST_WAIT_MINUTES))
+            self.state.update(error=storable(self.error), failures=failures + 1, retry_at=retry_at)
+            raise WritingFailed(self.error)
+        if self.fruitless >= FRUITLESS_REQUESTS:
+            error = f"{self.model.name} keeps giving no valid profile. Try another model."
+            self.state.update(automatic=False, error=error)
+            raise WritingFailed(error)
+
+    @transaction.atomic
+    def _store(self, batch: prompts.Batch, reply: Reply, error: str) -> None:
+        """Keep an answer's valid profiles, even if it broke off, and count what it cost."""
+        siblings = {tool.name for tool in self.siblings}
+        profiles = prompts.read_profiles(reply.text, batch, siblings=siblings)
+        stored = save_profiles(profiles, written_for=batch.tools).stored if profiles else []
+        left = unprofiled().filter(pk__in=[tool.pk for tool in batch.tools])
+        missed = set(left.values_list("pk", flat=True))
+        self.fruitless = 0 if stored else self.fruitless + 1
+        if error:
+            self.error = error
+            self.postponed |= missed
+        else:
+            self.given_up += sorted(missed & self.answered)
+            self.answered |= {tool.pk for tool in batch.tools}
+        tokens, cost = total_of([reply.usage], self.model)
+        self.state.update(
+            tokens=F("tokens") + tokens,
+            cost=F("cost") if cost is None else Coalesce("cost", Decimal(0)) + cost,
+            given_up=self.given_up,
+            **({"error": "", "failures": 0} if stored else {}),
+        )
+
+
+async def _ask_all(batches: list[prompts.Batch]) -> list[tuple[Reply, str]]:
+    try:
+        return await asyncio.gather(*map(_ask, batches))
+    finally:
+        await client.close()
+
+
+async def _ask(batch: prompts.Batch) -> tuple[Reply, str]:
+    """The model's reply, and the provider's error if there was one."""
+    reply = Reply()
+    try:
+        await client.stream_reply(batch.prompt, reply)
+    except ProviderError as error:
+        return reply, str(error)
+    return reply, ""
+
+
+def total_of(usages: Sequence[Usage], model: ChatModel) -> tuple[int, Decimal | None]:
+    """Tokens and dollars. Each request is priced alone, since a long one can cost more a token."""
+    tokens = sum(usage.input_tokens + usage.output_tokens for usage in usages)
+    return tokens, sum(map(model.price, usages), Decimal(0)) if model.price else None
