@@ -28,6 +28,7 @@ PUBLIC = {
 # These serve whoever is signed in with what is their own. The chat page is an empty shell.
 OWN = {
     "",
+    "accounts/notes/",
     "accounts/password/change/",
     "accounts/password/set/",
     "accounts/tokens/",

@@ -2,7 +2,7 @@ import json
 from typing import Any, TypedDict
 
 from django.conf import settings
-from drf_spectacular.utils import extend_schema_field
+from drf_spectacular.utils import OpenApiExample, extend_schema_field, extend_schema_serializer
 from rest_framework import serializers
 
 from assistant.conversations.representation import (
@@ -23,7 +23,9 @@ class RefusalSerializer(Input):
 
 
 class ModelChoiceSerializer(Input):
-    model = serializers.CharField(default="", help_text="By default, the conversation's own.")
+    model = serializers.CharField(
+        default="", allow_blank=True, help_text="By default, the conversation's own."
+    )
 
 
 class RetrySerializer(ModelChoiceSerializer):
@@ -32,6 +34,7 @@ class RetrySerializer(ModelChoiceSerializer):
     )
 
 
+@extend_schema_serializer(examples=[OpenApiExample("A message", {"text": "What time is it?"})])
 class MessageSerializer(ModelChoiceSerializer):
     text = serializers.CharField(trim_whitespace=False, allow_blank=True, default="")
 

@@ -32,6 +32,16 @@ def test_the_browsable_docs_load_nothing_from_elsewhere(alice):
     assert all(alice.http.get(address).is_success for address in addresses)
 
 
+def test_the_browsable_docs_example_is_accepted_and_so_is_an_empty_model(alice):
+    start = alice.http.get("/api/schema/?format=json").json()["paths"]["/api/conversations/"][
+        "post"
+    ]
+    [shown] = start["requestBody"]["content"]["application/json"]["examples"].values()
+
+    assert alice.says(**shown["value"]).text == "Done."
+    assert alice.says("Hi", model="").text == "Done."
+
+
 def test_schemathesis_finds_no_server_error(alice, site, model, tmp_path):
     model.will_call("send_mail", to="kim@example.org", body="Hi")
     alice.says("Something to find")

@@ -4,6 +4,7 @@ from typing import Any
 
 from django import forms
 from django.core.exceptions import ValidationError
+from django.core.validators import ProhibitNullCharactersValidator
 
 from tools.credentials.shared import validate_pair
 from tools.sources.http.forms import DocumentSettingsForm
@@ -25,6 +26,9 @@ class LinesField(forms.CharField):
     def to_python(self, value: Any) -> Any:
         lines = (super().to_python(self.prepare_value(value)) or "").splitlines()
         return [line.strip() for line in lines if line.strip()]
+
+    def validate(self, value: list[str]) -> None:
+        ProhibitNullCharactersValidator()("".join(value))  # It finds none in a list.
 
     def has_changed(self, initial: Any, data: Any) -> bool:
         return bool(self.to_python(initial) != self.to_python(data))
