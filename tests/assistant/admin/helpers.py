@@ -27,16 +27,19 @@ def forms_on(page):
     return forms
 
 
-def submit(client, url, /, **changes):
-    """Open a change form and save it as a browser would, with CRLF in text areas."""
-    forms = forms_on(client.get(url))
-    values = {field.html_name: field.value() for form in forms for field in form} | changes
-    data = {
+def filled_in(page, /, **changes):
+    """What a browser would send for a change page, with CRLF in text areas."""
+    values = {field.html_name: field.value() for form in forms_on(page) for field in form} | changes
+    return {
         name: value.replace("\n", "\r\n") if isinstance(value, str) else value
         for name, value in values.items()
         if value is not None and value is not False
     }
-    return client.post(url, data)
+
+
+def submit(client, url, /, **changes):
+    """Open a change form and save it."""
+    return client.post(url, filled_in(client.get(url), **changes))
 
 
 def act(client, url, action, rows, **answers):
