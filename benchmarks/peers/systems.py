@@ -111,6 +111,7 @@ class Toolcrib(System):
             "PYTHONPATH": str(HERE.parents[1]),
             "TOOLCRIB_HOME": str(self.folder / "home"),
             "TOOLCRIB_MODELS": self.model,
+            "TOOLCRIB_PROFILE_MODEL": "off",
             "TOOLCRIB_TURNS_PER_MINUTE": "1000000",
             "TOOLCRIB_TURNS_AT_ONCE": "10000",
         }

@@ -25,6 +25,7 @@ class Site(Installation):
     def __init__(self, folder, *, model, backend, browser, **environment):
         usual = {
             "TOOLCRIB_MODELS": "openai-chat:scripted,anthropic:scripted-too",
+            "TOOLCRIB_PROFILE_MODEL": "off",
             "TOOLCRIB_TURNS_PER_MINUTE": "100000",
             "TOOLCRIB_SELECTION_LEARNS": "false",
             "DATABASE_URL": "",

@@ -87,6 +87,7 @@ def running_cluster(folder, *, model_url, **settings):
     environment = os.environ | {
         "TOOLCRIB_HOME": str(folder),
         "TOOLCRIB_MODELS": "openai-chat:scripted",
+        "TOOLCRIB_PROFILE_MODEL": "off",
         "TOOLCRIB_TURNS_PER_MINUTE": "1000000",
         "OPENAI_BASE_URL": f"{model_url}/v1",
         "OPENAI_API_KEY": "unused",
