@@ -2,7 +2,6 @@
 
 import asyncio
 import contextvars
-import json
 import logging
 import re
 import time
@@ -13,6 +12,7 @@ from typing import Any, ParamSpec, TypeVar
 from django.db import InterfaceError, OperationalError, connection, models
 
 from tools.shares import Share, current_user
+from tools.text import compact
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -101,4 +101,4 @@ class ExactJSONField(models.JSONField):
         return "text"
 
     def get_db_prep_value(self, value: Any, connection: Any, prepared: bool = False) -> Any:
-        return json.dumps(value, separators=(",", ":"))
+        return compact(value, ascii_only=True)

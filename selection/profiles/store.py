@@ -1,7 +1,6 @@
 """Validates and stores profiles, whether a model, a file or an admin wrote them."""
 
 import hashlib
-import json
 from collections.abc import Iterable
 from typing import Annotated, Any, NamedTuple
 
@@ -14,6 +13,7 @@ from selection.models import Profile
 from tools.db import storable
 from tools.models import Tool
 from tools.signals import announce_change
+from tools.text import compact
 
 MAX_REQUESTS = 30
 MAX_REQUEST_CHARACTERS = 300
@@ -102,5 +102,5 @@ def with_profile_state(tools: QuerySet[Tool]) -> QuerySet[Any]:
 
 def _digest(tool: Tool) -> str:
     """What `with_profile_state` has Postgres work out, for a tool in memory."""
-    text = tool.name + tool.description + json.dumps(tool.input_schema, separators=(",", ":"))
+    text = tool.name + tool.description + compact(tool.input_schema, ascii_only=True)
     return hashlib.md5(text.encode(), usedforsecurity=False).hexdigest()

@@ -15,6 +15,7 @@ from tools.errors import SourceError
 from tools.models import Source
 from tools.schemas.validation import validate_schema
 from tools.sources import ListedTool, Listing
+from tools.text import compact
 
 MAX_NAME_CHARACTERS = 500
 MAX_SCHEMA_CHARACTERS = 1_000_000
@@ -95,7 +96,7 @@ def _validate(schema: Any, valid: set[str]) -> None:
 
 
 def _text(value: Any) -> str:
-    return storable(json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":")))
+    return storable(compact(value, allow_nan=False))
 
 
 def _schemas_last_listed(source: Source) -> Iterable[Any]:

@@ -12,6 +12,7 @@ from assistant.providers.errors import Failure, failure_from
 from assistant.providers.prompt import Prompt
 from assistant.providers.reply import ProviderError, Reply, Stop
 from tools.db import storable
+from tools.text import compact
 
 Json = dict[str, Any]
 
@@ -27,7 +28,7 @@ def dumps(value: Any) -> bytes:
     try:
         return orjson.dumps(value)
     except TypeError:  # orjson refuses integers past 64 bits, and lone surrogates.
-        return storable(json.dumps(value, ensure_ascii=False, separators=(",", ":"))).encode()
+        return storable(compact(value)).encode()
 
 
 def loads(data: bytes) -> Any:

@@ -1,6 +1,5 @@
 """What a tool's latest calls say about its fields, and hiding the fields that don't pay."""
 
-import json
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -13,6 +12,7 @@ from django.db.models import Func, IntegerField, QuerySet
 from tools.models import Call, Tool
 from tools.schemas.for_providers import optional_fields
 from tools.schemas.spec import estimate_tokens
+from tools.text import compact
 from tools.warming.analysis.recordings import Recording
 
 SAMPLE_BYTES = 1_000_000  # Bounds a page's work, however many or long the calls are.
@@ -78,9 +78,7 @@ def field_usage(tool: Tool, calls: Sequence[Call]) -> list[FieldUsage]:
         FieldUsage(
             name,
             hidden=name in tool.hidden_fields,
-            input_tokens=estimate_tokens(
-                json.dumps({name: schema}, ensure_ascii=False, separators=(",", ":"))
-            ),
+            input_tokens=estimate_tokens(compact({name: schema})),
             uses=uses[name],
             output_tokens=tokens[name] / uses[name] if uses[name] else None,
             writing_ms=milliseconds[name] / uses[name] if uses[name] else None,
