@@ -11,6 +11,7 @@ from assistant.turns.start import exclusively
 from selection.examples import forget_conversation
 from tools.calls import dispatch
 from tools.models import Call
+from tools.results import storage
 
 
 def delete(conversation: Conversation) -> None:
@@ -20,7 +21,8 @@ def delete(conversation: Conversation) -> None:
             store.close(turn, Turn.State.CANCELLED)
         calls = Call.objects.filter(conversation_id=conversation.pk)
         dispatch.withdraw(calls, why="The conversation was deleted.")
-        calls.update(written="", timeline=b"", arguments=None, result="")
+        calls.update(written="", timeline=b"", arguments=None, result="", preview="", stored=[])
+        storage.delete_owned_by(conversation.pk)
         conversation.turns.update(error="", notices=[])
         forget_conversation(conversation.pk)
         conversation.delete()

@@ -7,6 +7,7 @@ from assistant import deletion
 from assistant.turns import recovery
 from tools.calls import dispatch
 from tools.models import Call
+from tools.results import storage
 
 
 @shared_task
@@ -20,4 +21,5 @@ def expire() -> None:
     dispatch.expire_approvals(Call.objects.all())
     dispatch.abandon_overdue(Call.objects.filter(conversation_id=None))  # The admin's "Try it".
     deletion.delete_past_retention()
+    storage.delete_expired()
     call_command("clearsessions")

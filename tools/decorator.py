@@ -10,6 +10,29 @@ class ToolError(Exception):
     """Raise this in a tool to refuse a call. The model reads the message."""
 
 
+class File(NamedTuple):
+    """Annotate a parameter with this to be given a file. Return one to give the user a file."""
+
+    name: str
+    data: bytes
+    media_type: str = ""  # If it is empty, the name decides.
+
+
+class Progress:
+    """Annotate a parameter with this to report on long work, which puts off the call's timeout."""
+
+    def __init__(
+        self, on_report: Callable[[float | None, float | None, str], None] | None = None
+    ) -> None:
+        self._on_report = on_report
+
+    def report(
+        self, done: float | None = None, total: float | None = None, message: str = ""
+    ) -> None:
+        if self._on_report:
+            self._on_report(done, total, message)
+
+
 class Declared(NamedTuple):
     function: Callable[..., Any]
     name: str

@@ -1,61 +1,86 @@
-"""Attachments in Postgres and in Django's storage, which all workers share."""
+"""Storing a message's attachments, and reading them back for a prompt."""
 
-import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from uuid import UUID
 
-from django.core.files.base import ContentFile
-from prometheus_client import Counter
+from django.db.models import Case, F, When
 
 from assistant.attachments.uploads import Upload
 from assistant.models import Attachment, Message
 from assistant.providers.prompt import File
+from tools.models import StoredItem, User
+from tools.results import storage
+from tools.results.parts import Part, Spool, media_type_of
 
-logger = logging.getLogger(__name__)
 
-MISSING = Counter("toolcrib_attachments_missing", "Attachments that were not found in storage.")
+@contextmanager
+def saved(uploads: Sequence[Upload], *, user: User) -> Iterator[list[StoredItem]]:
+    """Write the files to storage, and delete them if the block, a transaction, fails."""
+    items = storage.save([_part(upload) for upload in uploads], user_id=user.pk)
+    try:
+        yield items
+    except Exception:
+        storage.discard(items)
+        raise
 
 
-def store_uploads(uploads: Sequence[Upload], *, message: Message) -> None:
-    """Call it last in a transaction: a rollback doesn't remove files."""
-    rows = []
-    for position, (original, file) in enumerate(uploads):
-        row = Attachment(
+def attach(uploads: Sequence[Upload], items: Sequence[StoredItem], *, message: Message) -> None:
+    """Give saved files their handles and their message, in the transaction that stores it."""
+    if not uploads:
+        return
+    storage.assign(items, owner_id=message.conversation_id)
+    Attachment.objects.bulk_create(
+        Attachment(
+            id=item.id,
             message=message,
             position=position,
+            stored=item,
             name=file.name,
-            media_type=file.media_type,
-            size=len(original),
-            text=file.text,
+            preview="" if file.text == text else file.text,
             left_out=file.left_out,
+            note=file.note,
             pages=file.pages,
         )
-        row.file.save(row.id.hex, ContentFile(original), save=False)
-        if file.data == original:
-            row.sent = row.file.name
-        elif file.data:
-            row.sent.save(f"{row.id.hex}-sent", ContentFile(file.data), save=False)
-        rows.append(row)
-    Attachment.objects.bulk_create(rows)
+        for position, ((_, text, file), item) in enumerate(zip(uploads, items, strict=True))
+    )
 
 
 def files_of(conversation_id: UUID) -> dict[int, list[File]]:
-    """A conversation's files as a model is sent them, by the number of their message."""
+    """A conversation's files, by the number of their message. Images and scans are not yet read."""
+    rows = (
+        Attachment.objects.filter(message__conversation_id=conversation_id)
+        .select_related("stored")
+        .defer("preview", "stored__text")
+        .annotate(text=Case(When(preview="", then=F("stored__text")), default=F("preview")))
+    )
     files = defaultdict(list)
-    for row in Attachment.objects.filter(message__conversation_id=conversation_id):
-        file = File(row.name, row.media_type, row.text, _sent(row), row.pages, row.left_out)
-        files[row.message_id].append(file)
+    for row in rows:
+        item = row.stored
+        files[row.message_id].append(
+            File(
+                row.name,
+                item.sent_type or item.media_type,
+                row.text,
+                pages=row.pages,
+                left_out=row.left_out,
+                note=row.note,
+                handle=item.handle,
+                path=item.sent.name or "",
+                stored_size=item.sent_size,
+            )
+        )
     return dict(files)
 
 
-def _sent(row: Attachment) -> bytes:
-    if not row.sent:
-        return b""
-    try:
-        with row.sent.open() as stored:
-            return bytes(stored.read())
-    except FileNotFoundError:  # The conversation goes on, and the model is told.
-        logger.error("Attachment %s is missing from storage. Do all workers share it?", row.id)
-        MISSING.inc()
-        return b""
+def _part(upload: Upload) -> Part:
+    original, text, file = upload
+    content = Spool(original)
+    sent = content if file.data == original else Spool(file.data) if file.data else None
+    # What is sent to a model may be a converted copy, so a tool is told the type of the original.
+    media_type = media_type_of(file.name, default=file.media_type)
+    media_type = file.media_type if sent is content else media_type
+    sent_type = file.media_type if sent else ""
+    kind = StoredItem.Kind.FILE
+    return Part(kind, file.name, media_type, content, text=text, sent=sent, sent_type=sent_type)

@@ -1,40 +1,29 @@
 """From an uploaded file to what a model is sent, or to a refusal that names the file and cause."""
 
-import io
-import json
 from collections.abc import Sequence
-from pathlib import PurePath
 from typing import NamedTuple
 
 from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.core.files.uploadedfile import UploadedFile
 
-from assistant.attachments.child import extract_in_child
-from assistant.attachments.extraction import TOO_LONG, UnreadableFile
-from assistant.providers.context import BYTES_PER_TOKEN, file_tokens
+from assistant.providers.context import file_tokens
 from assistant.providers.model import ChatModel
 from assistant.providers.prompt import File
 from tools.db import storable
+from tools.extraction import UnreadableFile
+from tools.extraction.reading import read_file
+from tools.results import previews
+from tools.results.contents import HOW_TO_READ
 
-KINDS_BY_START = {
-    b"%PDF-": "pdf",
-    b"PK\x03\x04": "office",
-    b"\x89PNG": "image",
-    b"\xff\xd8\xff": "image",
-    b"GIF87a": "image",
-    b"GIF89a": "image",
-}
-KINDS_BY_SUFFIX = {".pdf": "pdf", ".docx": "office", ".xlsx": "office"} | dict.fromkeys(
-    [".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp", ".tif", ".tiff", ".avif", ".heic"], "image"
-)
-OLD_OFFICE_START = b"\xd0\xcf\x11\xe0"
 SHARE_OF_ROOM = 0.9  # The rest is for the system prompt, the tools and the message.
+TOO_LONG = "It is more than this model's context can hold. Attach a part, or choose another model."
 
 
 class Upload(NamedTuple):
     original: bytes
-    file: File
+    text: str  # All that could be read.
+    file: File  # As the model is sent it.
 
 
 def read_uploads(uploads: Sequence["UploadedFile[bytes]"], *, model: ChatModel) -> list[Upload]:
@@ -44,17 +33,20 @@ def read_uploads(uploads: Sequence["UploadedFile[bytes]"], *, model: ChatModel) 
     room = model.prompt_tokens
     free = int(room * SHARE_OF_ROOM)
     read: list[Upload] = []
-    for upload in uploads:
+    for position, upload in enumerate(uploads):
         name = storable(upload.name or "file")
         try:
             original = _content(upload)
-            file = _for_model(_read(name, original, max_characters=room * BYTES_PER_TOKEN), model)
+            whole = _for_model(_read(name, original), model)
+            # A long text leaves room for at least a preview of each file after it.
+            kept = min((len(uploads) - position - 1) * previews.CHARACTERS // 2, free // 2)
+            file = whole if file_tokens(whole, room) <= free - kept else _previewed(whole, free)
             free -= file_tokens(file, room)
             if free < 0:
                 raise UnreadableFile(f"With the files before it: {TOO_LONG}" if read else TOO_LONG)
         except UnreadableFile as error:
             raise ValidationError(f"{name} can't be used. {error}") from None
-        read.append(Upload(original, file))
+        read.append(Upload(original, whole.text, file))
     return read
 
 
@@ -67,36 +59,10 @@ def _content(upload: "UploadedFile[bytes]") -> bytes:
     return bytes(upload.read())
 
 
-def _read(name: str, data: bytes, *, max_characters: int) -> File:
-    if data.startswith(OLD_OFFICE_START):
-        raise UnreadableFile(
-            "It has a password, or is in an old Office format. Save it as .docx, .xlsx or PDF, "
-            "without a password."
-        )
-    by_start = (kind for start, kind in KINDS_BY_START.items() if data.startswith(start))
-    kind = next(by_start, KINDS_BY_SUFFIX.get(PurePath(name).suffix.lower()))
-    if kind is None:
-        return File(name, "text/plain", _text(data))
-    found = extract_in_child(kind, data, max_characters=max_characters)
-    text = storable(found.text)
-    return File(name, found.media_type, text, found.data, found.pages, found.left_out)
-
-
-def _text(data: bytes) -> str:
-    """A legacy code page is refused, since a wrong guess would silently change the text."""
-    try:
-        text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
-    except UnicodeError:
-        text = None
-    if "\0" in (data.decode("latin-1") if text is None else text):
-        raise UnreadableFile(
-            "It holds NUL bytes, so it isn't text. Attach text, CSV, PDF, DOCX, XLSX or an image."
-        )
-    if text is None:
-        raise UnreadableFile('Its encoding isn\'t UTF-8. Save it as UTF-8 (in Excel, "CSV UTF-8").')
-    if not text.strip():
-        raise UnreadableFile("It is empty.")
-    return text
+def _read(name: str, data: bytes) -> File:
+    found = read_file(name, data)
+    file = File(name, found.media_type, found.text, found.data, found.pages, found.left_out)
+    return file._replace(note=found.note)
 
 
 def _for_model(file: File, model: ChatModel) -> File:
@@ -105,8 +71,19 @@ def _for_model(file: File, model: ChatModel) -> File:
         return file
     is_taken, room = model.takes_media, model.prompt_tokens
     if file.text and (not is_taken or file_tokens(file, room) > room * SHARE_OF_ROOM):
-        return file._replace(data=b"")
+        return file.without_media()
     if not is_taken:
         what = "is an image" if file.is_image else "has no text, only scans or pictures"
         raise UnreadableFile(f"It {what}, and this model reads only text. Choose another model.")
     return file
+
+
+def _previewed(file: File, free_tokens: int) -> File:
+    if not file.text:
+        return file
+    start = previews.of_text(
+        file.text, characters=max(min(previews.CHARACTERS, free_tokens // 2), 100)
+    )
+    text = f"[Only a preview follows. The whole file is stored. {HOW_TO_READ}]\n{start}"
+    note = f"It is too long for the context, so only its start was sent. {file.note}".strip()
+    return file.without_media()._replace(text=text, note=note)

@@ -1,34 +1,48 @@
-from typing import cast
+import asyncio
+from collections.abc import AsyncIterator
+from typing import IO, cast
 from uuid import UUID
 
-from django.http import Http404, HttpResponse
+from django.http import Http404, StreamingHttpResponse
 from django.shortcuts import get_object_or_404
 from django.utils.http import content_disposition_header
 from drf_spectacular.types import OpenApiTypes
-from drf_spectacular.utils import extend_schema
+from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework.request import Request
 from rest_framework.views import APIView
 
-from assistant.models import Attachment
 from tools.models import User
+from tools.results.parts import BYTES
+from tools.results.storage import downloadable_by
 
-BYTES = "application/octet-stream"
+CHUNK_BYTES = 256 * 1024
+AS_IMAGE = OpenApiParameter("as", enum=["image"], description="The image as models are sent it.")
 
 
 class AttachmentDownload(APIView):
-    @extend_schema(responses={(200, BYTES): OpenApiTypes.BINARY})
-    def get(self, request: Request, id: UUID) -> HttpResponse:
-        """Download a file that you attached, exactly as you sent it."""
-        own = Attachment.objects.filter(message__conversation__user=cast(User, request.user))
-        attachment = get_object_or_404(own.only("name", "file"), id=id)
+    @extend_schema(parameters=[AS_IMAGE], responses={(200, BYTES): OpenApiTypes.BINARY})
+    def get(self, request: Request, id: UUID) -> StreamingHttpResponse:
+        """Download, byte for byte, a file that you attached, or a tool's file or long result."""
+        item = get_object_or_404(downloadable_by(cast(User, request.user).pk), id=id)
+        # Never the type that a file claims: a browser would run HTML or SVG as this site.
+        file, media_type, size = item.content, BYTES, item.size
+        if request.query_params.get("as") == "image":
+            if not item.sent_type.startswith("image/"):
+                raise Http404("The file is not an image that can be shown.")
+            file, media_type, size = item.sent, item.sent_type, item.sent_size
         try:
-            with attachment.file.open() as stored:
-                content = stored.read()
+            opened = file.storage.open(str(file.name))
         except FileNotFoundError:
             raise Http404("The file is no longer in storage.") from None
-        # Never the file's own type: a browser would run an HTML or SVG file as this site.
         headers = {
-            "Content-Disposition": content_disposition_header(True, attachment.name),
+            "Content-Disposition": content_disposition_header(True, item.name),
+            "Content-Length": str(size),
             "Cache-Control": "private, no-store",
         }
-        return HttpResponse(content, content_type=BYTES, headers=headers)
+        return StreamingHttpResponse(_chunks(opened), content_type=media_type, headers=headers)
+
+
+async def _chunks(file: IO[bytes]) -> AsyncIterator[bytes]:
+    with file:
+        while chunk := await asyncio.to_thread(file.read, CHUNK_BYTES):
+            yield chunk

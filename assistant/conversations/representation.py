@@ -7,9 +7,19 @@ from uuid import UUID
 
 from assistant.conversations.branches import branch
 from assistant.models import Attachment, Conversation, Turn
+from tools.calls.files import ItemRecord, records
 from tools.models import Call
 
 LONGEST_INDENTED = 20_000  # Indenting is slow, and can make deep arguments sixty times as long.
+
+
+class PublicFile(TypedDict):
+    id: UUID
+    handle: str
+    name: str
+    size: int
+    media_type: str
+    is_image: bool
 
 
 class PublicCall(TypedDict):
@@ -24,6 +34,9 @@ class PublicCall(TypedDict):
     edited: bool
     read_only: bool
     connect_url: str
+    files: list[PublicFile]
+    given_files: list[PublicFile]
+    whole_result: PublicFile | None
 
 
 class PublicTurn(TypedDict):
@@ -39,13 +52,6 @@ class PublicTurn(TypedDict):
     cost: float | None
 
 
-class PublicAttachment(TypedDict):
-    id: UUID
-    name: str
-    size: int
-    media_type: str
-
-
 class PublicMessage(TypedDict):
     id: UUID
     turn: UUID
@@ -53,7 +59,7 @@ class PublicMessage(TypedDict):
     text: str
     reasoning: str
     created: str
-    attachments: list[PublicAttachment]
+    attachments: list[PublicFile]
     calls: list[PublicCall]
 
 
@@ -62,6 +68,7 @@ def public_call(call: Call) -> PublicCall:
     arguments = json.dumps(call.arguments, ensure_ascii=False)
     if len(arguments) <= LONGEST_INDENTED:
         arguments = json.dumps(call.arguments, ensure_ascii=False, indent=2)
+    returned = [entry for entry in call.stored if entry["role"] == "returned"]
     return {
         "id": call.id,
         "name": call.name,
@@ -74,6 +81,20 @@ def public_call(call: Call) -> PublicCall:
         "edited": call.edited,
         "read_only": call.read_only,
         "connect_url": call.connect_url,
+        "files": [_public_file(entry) for entry in returned if entry["kind"] == "file"],
+        "given_files": [_public_file(entry) for entry in call.stored if entry["role"] == "given"],
+        "whole_result": next((_public_file(e) for e in returned if e["kind"] == "result"), None),
+    }
+
+
+def _public_file(entry: ItemRecord) -> PublicFile:
+    return {
+        "id": UUID(entry["id"]),
+        "handle": entry["handle"],
+        "name": entry["name"],
+        "size": entry["size"],
+        "media_type": entry["media_type"],
+        "is_image": entry["sent_type"].startswith("image/"),
     }
 
 
@@ -110,11 +131,10 @@ def public_messages(conversation: Conversation) -> list[PublicMessage]:
         Call.objects.filter(conversation_id=conversation.pk).defer("timeline").order_by("position")
     ):
         calls[call.reply].append(public_call(call))
-    files: dict[int, list[PublicAttachment]] = defaultdict(list)
-    for file in Attachment.objects.filter(message__conversation=conversation).defer("text"):
-        files[file.message_id].append(
-            {"id": file.id, "name": file.name, "size": file.size, "media_type": file.media_type}
-        )
+    files: dict[int, list[PublicFile]] = defaultdict(list)
+    attached = Attachment.objects.filter(message__conversation=conversation)
+    for each in attached.select_related("stored").defer("preview", "stored__text"):
+        files[each.message_id] += map(_public_file, records([each.stored], "given"))
     return [
         {
             "id": id,

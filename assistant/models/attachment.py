@@ -1,25 +1,19 @@
 import uuid
-from typing import Any
 
-from django.db import models, transaction
-from django.dispatch import receiver
+from django.db import models
 
 
 class Attachment(models.Model):
+    """A stored file's place in a message, and how it was fitted for the model."""
+
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     message = models.ForeignKey("Message", models.CASCADE, related_name="attachments")
     position = models.PositiveSmallIntegerField()
+    stored = models.ForeignKey("tools.StoredItem", models.CASCADE, related_name="+")
     name = models.TextField()
-    media_type = models.CharField(max_length=100)
-    size = models.PositiveBigIntegerField()
-    file = models.FileField(upload_to="attachments/")
-    text = models.TextField(blank=True, help_text="What could be read from it.")
+    preview = models.TextField(blank=True, help_text="Sent in place of a text that is too long.")
     left_out = models.TextField(blank=True, help_text="What it holds that the text lacks.")
-    sent = models.FileField(
-        upload_to="attachments/",
-        blank=True,
-        help_text="For models that take it: the file itself, or a smaller copy of an image.",
-    )
+    note = models.TextField(blank=True, help_text="How it was read, such as in which encoding.")
     pages = models.PositiveIntegerField(default=1)
 
     class Meta:
@@ -27,14 +21,3 @@ class Attachment(models.Model):
 
     def __str__(self) -> str:
         return self.name
-
-
-@receiver(models.signals.post_delete, sender=Attachment)
-def delete_stored_files(instance: Attachment, **kwargs: Any) -> None:
-    """A signal, since nothing else hears of a row that a cascade deletes."""
-
-    def delete() -> None:
-        for name in filter(None, {instance.file.name, instance.sent.name}):
-            instance.file.storage.delete(name)
-
-    transaction.on_commit(delete, robust=True)

@@ -10,7 +10,7 @@ from assistant.attachments.storage import files_of
 from assistant.conversations.branches import branch
 from assistant.models import Conversation, Message, SystemPrompt
 from assistant.models.policy import DEFAULT_SYSTEM_PROMPT
-from assistant.providers.prompt import AssistantMessage, PastCall, UserMessage
+from assistant.providers.prompt import AssistantMessage, File, PastCall, UserMessage
 from selection.offer import Utterance
 from tools.models import Call
 
@@ -30,7 +30,18 @@ def load_history(conversation: Conversation, *, end: UUID) -> History:
     files = files_of(conversation.pk) if conversation.has_attachments else {}
     calls: dict[UUID, list[PastCall]] = defaultdict(list)
     if len(rows) > 1:
-        fields = ("reply", "id", "name", "written", "result", "state", "edited", "arguments")
+        fields = (
+            "reply",
+            "id",
+            "name",
+            "written",
+            "result",
+            "state",
+            "edited",
+            "arguments",
+            "preview",
+            "stored",
+        )
         stored = Call.objects.filter(conversation_id=conversation.pk).order_by("position")
         for call in stored.values_list(*fields, named=True):
             calls[call.reply].append(past_call(call))
@@ -44,11 +55,25 @@ def load_history(conversation: Conversation, *, end: UUID) -> History:
 
 def past_call(call: Any) -> PastCall:
     """From a `Call`, or a row with its fields."""
-    result = call.result
+    edit = ""
     if call.edited:
         ran = json.dumps(call.arguments, ensure_ascii=False)
-        result = f"[The user edited the arguments before approving. What ran: {ran}]\n{result}"
-    return PastCall(call.id, call.name, call.written, result, call.state != Call.State.DONE)
+        edit = f"[The user edited the arguments before approving. What ran: {ran}]\n"
+    images = [
+        File(
+            entry["name"],
+            entry["sent_type"],
+            "",
+            handle=entry["handle"],
+            path=entry["sent"],
+            stored_size=entry["sent_size"],
+        )
+        for entry in call.stored
+        if entry["role"] == "returned" and entry["sent"]
+    ]
+    result, preview = edit + call.result, call.preview and edit + call.preview
+    is_error = call.state != Call.State.DONE
+    return PastCall(call.id, call.name, call.written, result, is_error, preview, images or ())
 
 
 def dialogue_of(history: Sequence[UserMessage | AssistantMessage]) -> list[Utterance]:

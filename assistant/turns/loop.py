@@ -8,6 +8,7 @@ from uuid import UUID, uuid4
 
 from django.conf import settings
 
+from assistant.attachments.media import MediaLoader
 from assistant.conversations.representation import public_turn
 from assistant.errors import OverLimit
 from assistant.models import Turn
@@ -25,6 +26,7 @@ from assistant.turns.usage import count_round, milliseconds
 from tools import db
 from tools.calls import dispatch
 from tools.calls.execution import Result
+from tools.calls.progress import ProgressReport
 from tools.models import Call
 from tools.permissions import permitted_tools
 from tools.warming.warmer import Warmer
@@ -44,6 +46,7 @@ class TurnLoop:
         self.user, self.turn = accepted.user, accepted.turn
         self.conversation, self.last_message = accepted.conversation, accepted.after
         self.offer = OfferedTools(self.conversation, accepted.model)
+        self.media = MediaLoader()
         self.system = ""
         self.history: History = []
         self.may_wait = bool(accepted.decided)  # Whether calls may be waiting when the turn ends.
@@ -144,7 +147,8 @@ class TurnLoop:
         """Stream one reply, and store it however it ends. Only then can a call get a ticket."""
         conversation, turn, id = self.conversation, self.turn, uuid4()
         reply_events = events.ReplyEvents(id, emit=self.feed.emit, watch=warmer.watch)
-        reply, prompt, asked_at = Reply(reply_events), self._prompt(), time.monotonic()
+        prompt = await self.media.load(self._prompt())
+        reply, asked_at = Reply(reply_events), time.monotonic()
         failure: Exception | None = None
         try:
             async with self.cancellation.interruptible():
@@ -218,10 +222,13 @@ class TurnLoop:
         return warmer.take(ticket.finished) if warmer else None
 
     async def _run_call(self, ticket: dispatch.Ticket, answer: Awaitable[Result] | None) -> None:
+        def on_progress(report: ProgressReport) -> None:
+            self.feed.emit(events.custom("progress", {"id": ticket.call.id, **report._asdict()}))
+
         try:
             # A write is left to finish, so that its outcome is known.
             async with self.cancellation.interruptible(ticket.call.read_only):
-                result = await dispatch.run(ticket, answer=answer)
+                result = await dispatch.run(ticket, answer=answer, on_progress=on_progress)
         except Stopped:
             result = Result(Call.State.CANCELLED, self._halt())
         self.turn.tool_cost += result.price

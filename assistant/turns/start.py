@@ -18,7 +18,7 @@ from django.db import connection, transaction
 from django.utils import timezone
 from rest_framework.exceptions import ValidationError
 
-from assistant.attachments.storage import store_uploads
+from assistant.attachments.storage import attach, saved
 from assistant.attachments.uploads import read_uploads
 from assistant.conversations import access
 from assistant.conversations.branches import last_message, make_current
@@ -98,7 +98,7 @@ def send_message(
         check_quotas(user, reader)
         connection.close()  # Other turns need the pool.
         uploads = read_uploads(files, model=reader)
-    with exclusively(user) as (now, models):
+    with saved(uploads, user=user) as items, exclusively(user) as (now, models):
         _refuse_repeat(user, digest)
         if client_thread:
             conversation = access.find_by_client_thread(user, client_thread)
@@ -124,7 +124,7 @@ def send_message(
             text=text,
             context=_date_and_zone(user),
         )
-        store_uploads(uploads, message=message)
+        attach(uploads, items, message=message)
     return AcceptedTurn(user, conversation, turn, chosen, message.id)
 
 

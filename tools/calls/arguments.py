@@ -3,6 +3,7 @@
 import time
 import zlib
 from array import array
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from uuid import UUID, uuid4
 import jiter
 from django.conf import settings
 
-from tools.models import Tool
+from tools.models import StoredItem, Tool
 
 
 @dataclass(slots=True, eq=False)
@@ -42,6 +43,7 @@ class Draft:
 class FinishedCall(NamedTuple):
     tool: Tool
     arguments: dict[str, Any]
+    files: Mapping[str, StoredItem] = {}  # Those that the arguments name, by handle.
 
 
 class Rejected(NamedTuple):

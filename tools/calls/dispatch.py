@@ -4,6 +4,7 @@ A call is stored before anything runs. Only `judge` and `approve` issue a ticket
 a result is written only over an open state, so the first result is also the last.
 """
 
+import logging
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,17 +13,24 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 from django.conf import settings
+from django.db import connection, transaction
 from django.db.models import Q, QuerySet
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from tools.calls.arguments import Draft, FinishedCall, Rejected, check, finish, parse_strictly
 from tools.calls.execution import UNKNOWN_OUTCOME, Result, execute
+from tools.calls.files import owner_of, records, with_files
+from tools.calls.progress import Listener
 from tools.db import storable
 from tools.models import Call, Tool, User
 from tools.models.tool import LONGEST_TIMEOUT
 from tools.permissions import permitted_tools
+from tools.results import contents, storage
+from tools.results.parts import in_thread
 from tools.shares import CpuAllowance
+
+logger = logging.getLogger(__name__)
 
 State = Call.State
 
@@ -91,6 +99,7 @@ def judge(
         call.tool_id, call.read_only, call.rank = tool.pk, tool.read_only, rank_of(tool.name)
         call.source_name = tool.source.name if tool.pk else ""
         finished = finish(draft, tool) if time.thread_time() < deadline else _OUT_OF_TIME
+        finished = with_files(finished, call)
         if isinstance(finished, Rejected):
             call.state, call.result = State.INVALID, storable(f"Not run. {finished.reason}")
             continue
@@ -144,6 +153,7 @@ def approve(call: Call, *, turn: UUID | None = None, edit: str | None = None) ->
         return None
     arguments = (call.arguments or {}) if edit is None else parse_strictly(edit)
     finished = arguments if isinstance(arguments, Rejected) else check(tool, arguments)
+    finished = with_files(finished, call)
     if isinstance(finished, Rejected):
         raise InvalidEdit(finished.reason)
     _decide(
@@ -151,6 +161,7 @@ def approve(call: Call, *, turn: UUID | None = None, edit: str | None = None) ->
         state=State.RUNNING,
         run_by=turn,
         arguments=finished.arguments,
+        stored=call.stored,
         edited=finished.arguments != call.arguments,
         read_only=tool.read_only,
         decided_at=timezone.now(),
@@ -163,26 +174,69 @@ def decline(call: Call, *, reason: str = "") -> None:
     _decide(call, state=State.DECLINED, result=storable(result), decided_at=timezone.now())
 
 
-async def run(ticket: Ticket, *, answer: Awaitable[Result] | None = None) -> Result:
-    """Run the call, or await the `answer` that is already on its way. `record` comes next."""
+async def run(
+    ticket: Ticket, *, answer: Awaitable[Result] | None = None, on_progress: Listener | None = None
+) -> Result:
+    """Run the call, or await the `answer` already on its way, and save its parts. Then `record`."""
     started = time.monotonic()
     key = str(ticket.call.id)
-    result = await (answer or execute(ticket.finished, user=ticket.user, idempotency_key=key))
+    result = await (
+        answer
+        or execute(ticket.finished, user=ticket.user, idempotency_key=key, on_progress=on_progress)
+    )
     ticket.call.milliseconds = round((time.monotonic() - started) * 1000, 1)
-    return result
+    if not result.parts:
+        return result
+    return await in_thread(lambda: _saved(result, ticket.user), user_id=ticket.user.pk)
+
+
+def _saved(result: Result, user: User) -> Result:
+    """If storage fails, the call has still run, and its result says what was lost."""
+    try:
+        return result._replace(items=storage.save(result.parts, user_id=user.pk))
+    except Exception as error:  # Each storage backend has its own.
+        logger.error("Could not store a result: %s", type(error).__name__)
+        return result
+    finally:
+        connection.close()
 
 
 def record(call: Call, result: Result) -> None:
     """Give a running call its result, unless it has been given one meanwhile."""
     fields = {
         "state": result.state,
-        "result": result.text,
+        "result": _text_of(result, contents.as_unstored_text(result.parts)),
         "price": result.price,
         "connect_url": result.connect_url,
         "milliseconds": call.milliseconds,
     }
-    if not _move(call, State.RUNNING, fields):
+    if not (
+        _move_with_items(call, result, fields)
+        if result.items
+        else _move(call, State.RUNNING, fields)
+    ):
+        storage.discard(result.items)
         call.refresh_from_db()
+
+
+@transaction.atomic
+def _move_with_items(call: Call, result: Result, fields: Mapping[str, Any]) -> bool:
+    """Its items get handles only along with the result, so a deleted conversation gains none."""
+    if not _move(call, State.RUNNING, fields):
+        return False
+    storage.assign(result.items, owner_id=owner_of(call), expire=call.conversation_id is None)
+    whole, brief = (
+        _text_of(result, contents.as_text(result.parts, result.items, brief=brief))
+        for brief in (False, True)
+    )
+    given = [entry for entry in call.stored if entry["role"] == "given"]
+    stored = [*given, *records(result.items, "returned")]
+    preview = brief if len(brief) < len(whole) else ""
+    return _move(call, result.state, {"result": whole, "preview": preview, "stored": stored})
+
+
+def _text_of(result: Result, parts: str) -> str:
+    return "\n".join(filter(None, [result.text, storable(parts), result.note]))
 
 
 def withdraw(calls: QuerySet[Call], *, why: str) -> None:

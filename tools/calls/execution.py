@@ -2,19 +2,25 @@
 
 import asyncio
 import logging
+from collections.abc import Sequence
 from decimal import Decimal
+from functools import partial
 from typing import NamedTuple
 
 from django.conf import settings
 
 from tools.calls import rate_limits
 from tools.calls.arguments import FinishedCall
+from tools.calls.files import read_given
+from tools.calls.progress import CallTimer, Listener
 from tools.db import storable
 from tools.errors import NotConnected, SourceError, Unanswered
-from tools.models import Call, Tool, User
+from tools.models import Call, StoredItem, Tool, User
 from tools.preloading import preload
+from tools.results import contents
+from tools.results.parts import IN_MEMORY_BYTES, Part, in_thread
 from tools.shares import Share
-from tools.sources import Invocation, kind_of
+from tools.sources import Invocation, Output, kind_of
 
 logger = logging.getLogger(__name__)
 
@@ -27,20 +33,28 @@ _running = Share(32)  # Calls of one user at once.
 
 
 class Result(NamedTuple):
+    """A model reads its `text`, then its `parts`, then its `note`. A long text is a part."""
+
     state: Call.State
     text: str
     price: Decimal = Decimal(0)
     connect_url: str = ""  # Where the user can give the credential that the call lacked.
+    note: str = ""  # About the answer and not of it, such as its paging headers.
+    parts: Sequence[Part] = ()
+    items: Sequence[StoredItem] = ()  # One for each part, once they have been saved.
 
 
-async def execute(call: FinishedCall, *, user: User, idempotency_key: str) -> Result:
-    """Send the call, once. Whatever goes wrong becomes a result."""
-    tool = call.tool
+async def execute(
+    call: FinishedCall, *, user: User, idempotency_key: str, on_progress: Listener | None = None
+) -> Result:
+    """Send the call, once. Whatever goes wrong becomes a result. Nothing is stored yet."""
+    tool, timer = call.tool, CallTimer(call.tool.timeout_seconds, on_progress)
     try:
         await rate_limits.take_permit(tool)
         await preload(f"tools.sources.{tool.source.kind}")
-        async with _running.of(user.pk), asyncio.timeout(tool.timeout_seconds):
-            invocation = Invocation(tool, call.arguments, user, idempotency_key)
+        async with _running.of(user.pk), timer.running() as report:
+            files = await in_thread(lambda: read_given(call), user_id=user.pk) if call.files else {}
+            invocation = Invocation(tool, call.arguments, user, idempotency_key, files, report)
             output = await kind_of(tool.source).run(invocation)
     except NotConnected as error:
         return Result(Call.State.FAILED, _fit(str(error), tool), connect_url=error.url)
@@ -49,15 +63,40 @@ async def execute(call: FinishedCall, *, user: User, idempotency_key: str) -> Re
     except Unanswered as error:
         return _unanswered(tool, _fit(str(error), tool))
     except TimeoutError:
-        return _unanswered(tool, f"The tool did not answer within {tool.timeout_seconds:g} s.")
+        return _unanswered(tool, timer.why_timed_out())
     except (Exception, SystemExit, asyncio.CancelledError) as error:
         if (task := asyncio.current_task()) and task.cancelling():
             raise  # We are being stopped. Otherwise even a cancellation is the tool's own fault.
         # Only the type is passed on: an unforeseen message could hold a credential.
         logger.warning("Tool %s raised %s", tool.name, type(error).__name__)
         return _unanswered(tool, f"The tool broke off with {type(error).__name__}.")
+    return await result_of(output, tool=tool, user=user)
+
+
+async def result_of(output: Output, *, tool: Tool, user: User) -> Result:
+    """A short text stays a text. A long one, and each file, becomes a part to be stored."""
     state = Call.State.FAILED if output.is_error else Call.State.DONE
-    return Result(state, _fit(output.text, tool), tool.price_per_call)
+    cap, text, note = _cap(tool), output.text, output.note
+    size = (len(text) if isinstance(text, str) else text.size) + sum(
+        file.content.size for file in output.files if not file.is_in_text
+    )
+    if size > (limit := settings.TOOLCRIB_MAX_RESPONSE_BYTES):
+        text = f"The answer is over the limit of {limit:,} bytes, so none of it was kept."
+        if tool.read_only:
+            return Result(Call.State.FAILED, f"{text} Ask for less.", tool.price_per_call)
+        return Result(state, f"The call ran. {text}", tool.price_per_call)
+    if output.is_json and isinstance(text, str) and len(text) <= IN_MEMORY_BYTES:
+        text = contents.compacted(text)
+    files = output.files[: contents.MAX_FILES]
+    if len(output.files) > len(files):
+        note += f"\n[Only the first {len(files)} of its {len(output.files)} files were kept.]"
+    jobs = [partial(contents.file_part, file, cap=cap // len(files)) for file in files]
+    if not isinstance(text, str) or len(text) > min(cap, contents.STORED_FROM):
+        jobs.insert(0, partial(contents.text_part, text, is_json=output.is_json, cap=cap))
+        text = ""
+    parts = [await in_thread(job, user_id=user.pk) for job in jobs]
+    text = storable(text) if parts or text.strip() else "(The tool returned nothing.)"
+    return Result(state, text, tool.price_per_call, note=storable(note.strip()), parts=parts)
 
 
 def _unanswered(tool: Tool, why: str) -> Result:
@@ -66,8 +105,13 @@ def _unanswered(tool: Tool, why: str) -> Result:
     return Result(Call.State.UNKNOWN, f"{why} {UNKNOWN_OUTCOME}", tool.price_per_call)
 
 
+def _cap(tool: Tool) -> int:
+    return tool.result_cap or int(settings.TOOLCRIB_MAX_RESULT_CHARACTERS)
+
+
 def _fit(text: str, tool: Tool) -> str:
-    cap = tool.result_cap or settings.TOOLCRIB_MAX_RESULT_CHARACTERS
+    """An error's message, which is cut and not stored."""
+    cap = _cap(tool)
     if len(text) > cap:
         text = f"{text[:cap]}\n[Cut: only the first {cap:,} of {len(text):,} characters are shown.]"
     return storable(text) if text.strip() else "(The tool returned nothing.)"

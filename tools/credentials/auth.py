@@ -53,6 +53,11 @@ class Auth:
                 text = re.sub(pattern, HIDDEN, text)
         return text
 
+    def is_in(self, data: bytes) -> bool:
+        """Whether a file holds the credential. A file can't be redacted without damaging it."""
+        text = data.decode("latin-1") if self.secrets else ""
+        return self.redact(text) != text
+
     def redact_within(self, value: Any) -> Any:
         """The same for every string in a JSON value."""
         if not self.secrets:

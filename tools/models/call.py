@@ -51,6 +51,15 @@ class Call(models.Model):
 
     state = models.CharField(max_length=10, choices=State)
     result = models.TextField(blank=True)
+    preview = models.TextField(
+        blank=True,
+        db_default="",
+        default="",
+        help_text="Stands for a long result once room is short.",
+    )
+    stored = models.JSONField(
+        default=list, db_default=[], help_text="The stored items that it was given and returned."
+    )
     connect_url = models.TextField(blank=True, help_text="Where to give a missing credential.")
     decided_at = models.DateTimeField(null=True, help_text="When its user approved or declined.")
     edited = models.BooleanField(default=False, help_text="Its user changed the arguments.")

@@ -10,14 +10,18 @@ from tempfile import SpooledTemporaryFile
 from typing import IO, NamedTuple, TypeVar
 
 from tools.db import storable
+from tools.shares import Share
 
 T = TypeVar("T")
 
 IN_MEMORY_BYTES = 64_000
 BYTES = "application/octet-stream"
+WITHHELD = "[A file that holds the source's credential, and so was not kept.]"
+_MEDIA_TYPE = r"(?a)[\w.+-]{1,100}/[\w.+-]{1,100}"
 
 # Few, so that few long results are in memory at once, however many calls are running.
-_threads = ThreadPoolExecutor(max_workers=2, thread_name_prefix="results")
+_threads = ThreadPoolExecutor(max_workers=4, thread_name_prefix="results")
+_each_user = Share(1)
 
 
 class Spool:
@@ -46,6 +50,7 @@ class ReturnedFile(NamedTuple):
     name: str
     media_type: str
     content: Spool
+    is_in_text: bool = False  # The answer's text already shows it.
 
     @classmethod
     def named(cls, name: str, media_type: str | None, content: Spool) -> "ReturnedFile":
@@ -53,13 +58,15 @@ class ReturnedFile(NamedTuple):
         name = re.split(r"[/\\]", storable(name))[-1]
         name = "".join(filter(str.isprintable, name))[-200:].strip(". ") or "file"
         if not media_type or media_type == BYTES or not re.fullmatch(_MEDIA_TYPE, media_type):
-            media_type = mimetypes.guess_type(name)[0] or BYTES
+            media_type = media_type_of(name)
         elif "." not in name:
             name += mimetypes.guess_extension(media_type) or ""
         return cls(name, media_type, content)
 
 
-_MEDIA_TYPE = r"(?a)[\w.+-]{1,100}/[\w.+-]{1,100}"
+def media_type_of(name: str, *, default: str = BYTES) -> str:
+    media_type, compression = mimetypes.guess_type(f"./{name}")  # Never taken for a data: URL.
+    return default if compression or not media_type else media_type
 
 
 class Part(NamedTuple):
@@ -70,11 +77,13 @@ class Part(NamedTuple):
     media_type: str
     content: Spool
     preview: str = ""  # What a model reads in place of all of it.
+    shown: str = ""  # What it reads while there is room, if that is more than the preview.
     text: str = ""  # What could be read from a file.
     sent: Spool | None = None  # What a model can look at. It may be `content` itself.
     sent_type: str = ""
 
 
-async def in_thread(function: Callable[[], T]) -> T:
+async def in_thread(function: Callable[[], T], *, user_id: int) -> T:
     """Run work that holds a whole result in memory, off the event loop."""
-    return await asyncio.get_running_loop().run_in_executor(_threads, function)
+    async with _each_user.of(user_id):
+        return await asyncio.get_running_loop().run_in_executor(_threads, function)

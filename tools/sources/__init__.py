@@ -1,12 +1,18 @@
 """Where tools come from. Each kind is one module here: the functions of `Kind`, and `TRAITS`."""
 
+from collections.abc import Mapping, Sequence
 from importlib import import_module
 from pkgutil import iter_modules
 from typing import Any, NamedTuple, Protocol
 
+from tools.decorator import File, Progress
 from tools.errors import SourceError
 from tools.models import Source, Tool, User
+from tools.results.parts import ReturnedFile, Spool
 from tools.sources.forms import RawSettingsForm, SettingsForm
+
+# The schema of an argument that takes a file.
+FILE_ARGUMENT = {"type": "string", "description": "A file, by a name such as file_1."}
 
 
 class ListedTool(NamedTuple):
@@ -30,13 +36,18 @@ class Invocation(NamedTuple):
     arguments: dict[str, Any]
     user: User
     idempotency_key: str
+    files: Mapping[str, File] = {}  # By handle, for the arguments that `binding["files"]` lists.
+    progress: Progress = Progress()
 
 
 class Output(NamedTuple):
     """The service's answer, be it a success or a refusal."""
 
-    text: str
+    text: str | Spool  # A long one may be spooled, as UTF-8.
     is_error: bool = False
+    is_json: bool = False  # The source says that the text is data, so its spaces mean nothing.
+    files: Sequence[ReturnedFile] = ()
+    note: str = ""  # About the answer and not of it, such as its paging headers.
 
 
 class Kind(Protocol):

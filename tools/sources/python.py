@@ -14,16 +14,25 @@ from django.conf import settings
 from pydantic_core import to_json
 
 from tools import db
-from tools.decorator import Declared, ToolError, declared
+from tools.decorator import Declared, File, Progress, ToolError, declared
 from tools.errors import SourceError
 from tools.models import Source, User
-from tools.sources import Invocation, ListedTool, Listing, Output, Traits
+from tools.results.parts import ReturnedFile, Spool
+from tools.sources import FILE_ARGUMENT, Invocation, ListedTool, Listing, Output, Traits
 from tools.sources.forms import SettingsForm
 
 logger = logging.getLogger(__name__)
 
 STARTER, OTHERS = "starter", "python"  # The two sources' names. The first is also a group's.
 STARTER_PACKAGE = "tools.starter"
+
+# For each way to annotate a file parameter, what the model writes in its place.
+_HANDLES: list[tuple[Any, Any]] = [
+    (File, str),
+    (File | None, str | None),
+    (list[File], list[str]),
+    (list[File] | None, list[str] | None),
+]
 TRAITS = Traits("Python", (SettingsForm,), installed=True, independent_tools=True)
 
 
@@ -37,7 +46,8 @@ async def list_tools(source: Source) -> Listing:
             listing.skipped[entry.name] = f"Its signature can't be used: {error}".splitlines()[0]
             continue
         hints = (entry.read_only, entry.sends_outside)
-        listed = ListedTool(entry.name, function.description, schema, {"function": path}, *hints)
+        binding = {"function": path} | ({"files": function.files} if function.files else {})
+        listed = ListedTool(entry.name, function.description, schema, binding, *hints)
         listing.tools.append(listed)
     return listing
 
@@ -50,13 +60,29 @@ async def run(invocation: Invocation) -> Output:
     if entry is None:
         raise SourceError("Not run: this tool's function is no longer installed.")
     try:
-        value = await _prepared(entry).call(invocation.arguments, invocation.user)
+        value = await _prepared(entry).call(invocation)
     except ToolError as error:
         return Output(str(error), is_error=True)
     except Exception:
         logger.exception("The Python tool %s failed", path)
         raise
-    return Output(value if isinstance(value, str) else to_json(value, fallback=str).decode())
+    return _as_output(value)
+
+
+def _as_output(value: Any) -> Output:
+    """A file may come alone, or in a list or tuple beside other values."""
+    is_sequence = isinstance(value, list | tuple) and not isinstance(value, File)
+    values = list(value) if is_sequence else [value]
+    files = [
+        ReturnedFile.named(each.name, each.media_type, Spool(each.data))
+        for each in values
+        if isinstance(each, File)
+    ]
+    if files:
+        rest = [each for each in values if not isinstance(each, File)]
+        value = rest[0] if len(rest) == 1 else rest or ""
+    text = value if isinstance(value, str) else to_json(value, fallback=str).decode()
+    return Output(text, files=files)
 
 
 class _Function:
@@ -69,12 +95,16 @@ class _Function:
         self.description = docstring.description or ""
         about = {parameter.arg_name: parameter.description for parameter in docstring.params}
         hints = get_type_hints(entry.function, include_extras=True)
-        self._user_parameters = [n for n, hint in hints.items() if hint is User and n != "return"]
+        hints.pop("return", None)
+        self._hidden = {n: hint for n, hint in hints.items() if hint is User or hint is Progress}
+        handles = {n: to for n, hint in hints.items() for file, to in _HANDLES if hint == file}
+        self.files, hints = list(handles), hints | handles
+        about |= {n: f"{about.get(n, '')} {FILE_ARGUMENT['description']}".strip() for n in handles}
         fields: dict[str, Any] = {}
         for name, parameter in inspect.signature(entry.function).parameters.items():
             if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
                 raise TypeError(f"{parameter} can't be passed by name.")
-            if name not in self._user_parameters:
+            if name not in self._hidden:
                 described: Any = {"description": about[name]} if name in about else {}
                 field = pydantic.Field(alias=name, **described)
                 default = ... if parameter.default is parameter.empty else parameter.default
@@ -82,14 +112,20 @@ class _Function:
                 fields[f"argument_{name}"] = (Annotated[hints.get(name, Any), field], default)
         self.model = pydantic.create_model(entry.name, **fields)
 
-    async def call(self, arguments: dict[str, Any], user: User) -> Any:
+    async def call(self, invocation: Invocation) -> Any:
         try:
-            typed = self.model.model_validate(arguments)
+            typed = self.model.model_validate(invocation.arguments)
         except pydantic.ValidationError as error:
             problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}." for e in error.errors()[:5])
             raise ToolError(f"Not run. {' '.join(problems)}") from None
         values = {name.removeprefix("argument_"): value for name, value in typed}
-        values |= dict.fromkeys(self._user_parameters, user)
+        for name, hint in self._hidden.items():
+            values[name] = invocation.user if hint is User else invocation.progress
+        for name in self.files:
+            if isinstance(given := values[name], list):
+                values[name] = [invocation.files[handle] for handle in given]
+            elif isinstance(given, str):
+                values[name] = invocation.files[given]
         outer = db.threads.set(self._threads)  # For its own calls of `db.run` too.
         try:
             if inspect.iscoroutinefunction(self._function):

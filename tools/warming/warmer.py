@@ -16,6 +16,7 @@ from django.db import Error as DatabaseError
 from tools import db
 from tools.calls.arguments import Draft, FinishedCall, finish
 from tools.calls.execution import Result, execute
+from tools.calls.files import file_arguments
 from tools.models import Call, Tool, User, WarmingCount
 from tools.permissions import Permitted, permitted_tools
 from tools.warming.scanning import Place, Scanner
@@ -35,6 +36,8 @@ def why_not_warmed(tool: Tool) -> str:
         return "It is not opted in."
     if tool.sends_outside:
         return "It sends data outside, so its calls may need approval."
+    if file_arguments(tool):
+        return "It takes files."
     if tool.calls_per_minute is not None:
         return "It has a rate limit, and a guess could take the permit that a real call needs."
     return ""

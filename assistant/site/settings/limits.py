@@ -10,8 +10,10 @@ TOOLCRIB_MAX_MESSAGE_CHARACTERS = env.int("TOOLCRIB_MAX_MESSAGE_CHARACTERS", 200
 # Characters in one call's arguments, and how deeply they may nest.
 TOOLCRIB_MAX_ARGUMENT_CHARACTERS = env.int("TOOLCRIB_MAX_ARGUMENT_CHARACTERS", 2_000_000)
 TOOLCRIB_MAX_NESTING = env.int("TOOLCRIB_MAX_NESTING", 64)
-# Characters of a result that are kept, for a tool without a cap of its own.
+# Characters of a result that a model is sent whole, for a tool without a cap of its own.
 TOOLCRIB_MAX_RESULT_CHARACTERS = env.int("TOOLCRIB_MAX_RESULT_CHARACTERS", 50_000)
+# How long a call may last while it goes on reporting progress.
+TOOLCRIB_MAX_CALL_SECONDS = env.float("TOOLCRIB_MAX_CALL_SECONDS", 1800)
 # Model requests in one turn.
 TOOLCRIB_MAX_ROUNDS = env.int("TOOLCRIB_MAX_ROUNDS", 25)
 # For each user.

@@ -18,5 +18,5 @@ TOOLCRIB_MAX_EXPANDED_CHARACTERS = env.int("TOOLCRIB_MAX_EXPANDED_CHARACTERS", 1
 TOOLCRIB_MAX_TOOLS_PER_SOURCE = env.int("TOOLCRIB_MAX_TOOLS_PER_SOURCE", 50_000)
 # Estimated tokens above which the deepest parts of a schema are left out of what is sent.
 TOOLCRIB_SCHEMA_TOKENS = env.int("TOOLCRIB_SCHEMA_TOKENS", 4_000)
-# Bytes that are read of an HTTP tool's response.
-TOOLCRIB_MAX_RESPONSE_BYTES = env.int("TOOLCRIB_MAX_RESPONSE_BYTES", 5_000_000)
+# Bytes in one result, with its files.
+TOOLCRIB_MAX_RESPONSE_BYTES = env.int("TOOLCRIB_MAX_RESPONSE_BYTES", 50_000_000)

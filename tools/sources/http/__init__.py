@@ -32,7 +32,7 @@ def entries_in(data: Any) -> list[Any] | None:
 
 async def run(invocation: Invocation) -> Output:
     tool = invocation.tool
-    request = build_request(tool, invocation.arguments)
+    request = build_request(tool, invocation.arguments, invocation.files)
     if not tool.read_only:
         request.headers["Idempotency-Key"] = invocation.idempotency_key
     return await client.send(request, tool=tool, user=invocation.user)

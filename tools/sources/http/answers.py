@@ -1,18 +1,29 @@
 """An HTTP answer as a tool's result."""
 
 import codecs
+import re
 from contextlib import suppress
 
 import aiohttp
 from django.conf import settings
 
+from tools.credentials import Auth
+from tools.db import storable
+from tools.models import Tool
+from tools.results.parts import IN_MEMORY_BYTES, WITHHELD, ReturnedFile, Spool
 from tools.sources import Output
 from tools.sources.http.request import is_json
-from tools.text import decode
+from tools.text import Decoded, decode
 
 # A gateway's way to say that the service behind it did not answer. The 52x are Cloudflare's.
 NO_ANSWER = {502, 504, 520, 524}
 _BINARY = ("image/", "audio/", "video/", "font/", "application/pdf", "application/zip")
+_PAGING = re.compile(
+    r"(x-)?(\w+-)?(total|page|per-page|next|cursor|has-?more|pagination|continuation)\w*(-[\w-]+)?"
+    r"|content-range|retry-after"
+)
+_PRIVATE = re.compile(r"cookie|authorization|authenticate")
+HEADER_CHARACTERS = 2000
 
 
 def shown(url: str) -> str:
@@ -20,33 +31,88 @@ def shown(url: str) -> str:
     return url.partition("?")[0]
 
 
-def as_output(response: aiohttp.ClientResponse, body: bytes, *, wrote: bool) -> Output:
-    status, text = response.status, _as_text(response, body)
+def as_output(response: aiohttp.ClientResponse, body: Spool, *, tool: Tool, auth: Auth) -> Output:
+    """It holds the whole body in memory for a moment, so run it in a thread if that is long."""
+    status = response.status
+    is_error = not (200 <= status < 300 or status == 304)  # 304 answers a conditional read.
+    if body.size > settings.TOOLCRIB_MAX_RESPONSE_BYTES:
+        return Output(body, is_error)  # It is refused for its size, unread.
+    text, note, files = _read(response, body, auth)
+    if is_error or not (files or text.strip()):
+        text = f"{auth.redact(_heading(response, wrote=not tool.read_only))}\n{text}".strip()
+    note = f"{note}\n{auth.redact(_headers(response, tool))}".strip()
+    spooled = Spool(storable(text).encode()) if len(text) > IN_MEMORY_BYTES else text
+    return Output(spooled, is_error, is_json(response.content_type) and not files, files, note)
+
+
+def _heading(response: aiohttp.ClientResponse, *, wrote: bool) -> str:
+    status = response.status
     heading = f"HTTP {status} {response.reason or ''}".rstrip() + "."
-    if 200 <= status < 300 or status == 304:  # 304 answers a conditional read.
-        return Output(text if text.strip() else heading)
-    if 300 <= status < 400:
+    is_redirect = 300 <= status < 400 and status != 304
+    if is_redirect:
         heading += (
             f" The redirect to {shown(response.headers.get('Location', '?'))} is not followed."
         )
-    if wrote and status not in NO_ANSWER and (status >= 500 or 300 <= status < 400):
+    if wrote and status not in NO_ANSWER and (status >= 500 or is_redirect):
         heading += " The call may still have taken effect: check before making it again."
-    return Output(f"{heading}\n{text}".strip(), is_error=True)
+    return heading
 
 
-def _as_text(response: aiohttp.ClientResponse, body: bytes) -> str:
-    limit, kind = settings.TOOLCRIB_MAX_RESPONSE_BYTES, response.content_type
-    size = f"over {limit:,}" if len(body) > limit else f"{len(body):,}"
-    binary = f"[The answer is binary ({kind}, {size} bytes) and is not shown.]"
-    if body and kind.startswith(_BINARY):
-        return binary
-    cut = f"[The answer is {size} bytes. This is its start.]\n" if len(body) > limit else ""
+def _read(
+    response: aiohttp.ClientResponse, body: Spool, auth: Auth
+) -> tuple[str, str, list[ReturnedFile]]:
+    """The body's text, a note on it, and the file that it is if it is binary or has a name."""
+    data, disposition = body.read(), response.content_disposition
+    text, encoding = _decoded(response, data)
+    name = (disposition.filename if disposition else None) or ""
+    # Spring names every JSON answer f.txt, to be shown inline.
+    is_named = bool(name) and not (name == "f.txt" and is_json(response.content_type))
+    note = ""
+    if encoding and encoding != response.charset and not _is_utf8(encoding):
+        note = f"[The answer names no encoding, and was read as {encoding}.]"
+    if not data or (encoding and not is_named):
+        return auth.redact(text), note, []
+    if auth.is_in(data):
+        return auth.redact(text), f"{note}\n{WITHHELD}", []
+    file = ReturnedFile.named(auth.redact(name or response.url.name), response.content_type, body)
+    return auth.redact(text), note, [file._replace(is_in_text=bool(encoding))]
+
+
+def _decoded(response: aiohttp.ClientResponse, data: bytes) -> Decoded:
+    """No text and no encoding if the body is binary."""
+    kind = response.content_type
+    if kind.startswith(_BINARY) or data.startswith(b"%PDF-"):
+        return Decoded("", None)
+    is_text = kind.startswith("text/") or is_json(kind) or kind.endswith(("/xml", "+xml"))
     with suppress(LookupError):  # The service named a charset that doesn't exist.
-        if response.charset:
-            return cut + body.decode(response.charset, "replace")
-    text, encoding = decode(body)
-    if encoding is None:
-        return cut + text if kind.startswith("text/") or is_json(kind) else binary
-    if not codecs.lookup(encoding).name.startswith(("ascii", "utf-8")):
-        cut += f"[The answer names no encoding, and was read as {encoding}.]\n"
-    return cut + text
+        # Some frameworks add a charset to every type, a workbook's too.
+        if response.charset and is_text:
+            return Decoded(data.decode(response.charset, "replace"), response.charset)
+    text, encoding = decode(data)
+    if is_text or (encoding and "\0" not in text):
+        return Decoded(text, encoding or "utf-8")
+    return Decoded("", None)
+
+
+def _is_utf8(encoding: str) -> bool:
+    return codecs.lookup(encoding).name.startswith(("ascii", "utf-8"))
+
+
+def _headers(response: aiohttp.ClientResponse, tool: Tool) -> str:
+    """Those that the operation declares, and those that any service uses to say "there is more"."""
+    declared = tool.binding.get("response_headers", ())
+    lines = [
+        f"{name}: {value if len(value) <= HEADER_CHARACTERS else '(too long to show)'}"
+        for name, value in response.headers.items()
+        if (name.lower() in declared or _is_useful(name.lower(), value, response.status))
+        and not _PRIVATE.search(name.lower())
+    ]
+    return "\n".join(["[Response headers]", *lines]) if lines else ""
+
+
+def _is_useful(name: str, value: str, status: int) -> bool:
+    if name == "link":
+        return bool(re.search(r"rel=\W?(next|prev|last)", value))
+    if name == "etag":  # A later write can send it as If-Match, which takes no weak one.
+        return not value.startswith("W/")
+    return status in (201, 202) if name == "location" else bool(_PAGING.fullmatch(name))

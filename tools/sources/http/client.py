@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Mapping
+from functools import partial
 
 import aiohttp
 from django.conf import settings
@@ -14,6 +15,7 @@ from tools.credentials.recognition import with_keys
 from tools.errors import SourceError, Unanswered
 from tools.models import Source, Tool, User
 from tools.proxies import proxy_for
+from tools.results.parts import IN_MEMORY_BYTES, Spool, in_thread
 from tools.sources import Output
 from tools.sources.http.answers import NO_ANSWER, as_output, shown
 from tools.sources.http.references import Unavailable
@@ -43,16 +45,17 @@ async def send(request: Request, *, tool: Tool, user: User) -> Output:
         if auth.discard_token and tool.read_only:
             auth = await auth_for(tool.source, user)
             response, body = await _exchange(request, tool, auth)
-    output = as_output(response, body, wrote=not tool.read_only)
-    text = auth.redact(output.text)
+    read = partial(as_output, response, body, tool=tool, auth=auth)
+    output = read() if body.size <= IN_MEMORY_BYTES else await in_thread(read, user_id=user.pk)
     if response.status in NO_ANSWER and not tool.read_only:
-        raise Unanswered(text[:GATEWAY_PAGE_CHARACTERS])
-    return output._replace(text=text)
+        page = output.text if isinstance(output.text, str) else f"HTTP {response.status}."
+        raise Unanswered(page[:GATEWAY_PAGE_CHARACTERS])
+    return output
 
 
 async def _exchange(
     request: Request, tool: Tool, auth: Auth
-) -> tuple[aiohttp.ClientResponse, bytes]:
+) -> tuple[aiohttp.ClientResponse, Spool]:
     request.headers.update(auth.headers)
     if taken := [key for key in auth.query if key[1:] in request.url.query]:
         raise Unsendable(f"the source's credential gives {taken[0][1:]}, so no argument can.")
@@ -92,7 +95,7 @@ async def download(url: str, *, source: Source | None) -> bytes:
             if response.status != 200:
                 failure = Unavailable if response.status in (404, 410) else SourceError
                 raise failure(f"{shown(url)} answered HTTP {response.status}.")
-            return await _read(response, limit=settings.TOOLCRIB_MAX_DOCUMENT_BYTES)
+            return (await _read(response, limit=settings.TOOLCRIB_MAX_DOCUMENT_BYTES)).read()
     except (aiohttp.ClientError, ValueError) as error:
         raise SourceError(f"{shown(url)} {_unreachable(error)}") from None
     except TimeoutError:
@@ -138,12 +141,12 @@ async def _close_with_loop(key: tuple[asyncio.AbstractEventLoop, bool]) -> None:
         await _sessions.pop(key).close()
 
 
-async def _read(response: aiohttp.ClientResponse, *, limit: int) -> bytes:
-    """The body, or one byte more of it than `limit`."""
-    try:
-        return await response.content.readexactly(limit + 1)
-    except asyncio.IncompleteReadError as whole:
-        return whole.partial
+async def _read(response: aiohttp.ClientResponse, *, limit: int) -> Spool:
+    """The body, or a little more of it than `limit`."""
+    body = Spool()
+    while body.size <= limit and (chunk := await response.content.readany()):
+        body.write(chunk)
+    return body
 
 
 def _unreachable(error: Exception) -> str:

@@ -9,6 +9,8 @@ A tool's binding says how. Every key is optional; an empty binding posts JSON to
     body_is_optional  With no argument for it, send no body rather than an empty one.
     whole_body     The one argument that is the body, when the body is not an object of arguments.
     headers        Fixed values.
+    files          Arguments that name files. Each is the whole body, or parts of a multipart one.
+    response_headers  Those that the model is shown, in lower case.
 """
 
 import re
@@ -21,6 +23,7 @@ from uuid import uuid4
 from multidict import CIMultiDict
 from yarl import URL
 
+from tools.decorator import File
 from tools.errors import SourceError
 from tools.models import Source, Tool
 from tools.sources.http import styles
@@ -51,11 +54,12 @@ class _Field(NamedTuple):
 _Fields = dict[str, _Field]  # By the name that the service knows.
 
 
-def build_request(tool: Tool, arguments: dict[str, Any]) -> Request:
+def build_request(tool: Tool, arguments: dict[str, Any], files: Mapping[str, File] = {}) -> Request:
     if not tool.source.url:
         raise SourceError(f"Not run: an admin has yet to give {tool.source.name} its URL.")
     binding = tool.binding or {"path": "/" + quote(tool.name_at_source), "body": JSON}
-    places = _by_place(binding, arguments)
+    named = [name for name in binding.get("files", ()) if name in arguments]
+    places = _by_place(binding, arguments | {n: _files(n, arguments[n], files) for n in named})
     headers = _headers(binding, tool.source, places["header"])
     body = None
     if "body" in binding and (places["body"] or not binding.get("body_is_optional")):
@@ -66,6 +70,13 @@ def build_request(tool: Tool, arguments: dict[str, Any]) -> Request:
 
 def is_json(media_type: str) -> bool:
     return media_type.partition(";")[0].strip().lower().endswith(("/json", "+json"))
+
+
+def _files(name: str, value: Any, files: Mapping[str, File]) -> list[File]:
+    handles = value if isinstance(value, list) else [value]
+    if not handles or not all(isinstance(each, str) and each in files for each in handles):
+        raise Unsendable(f"{name} must name a file, such as file_1.")
+    return [files[handle] for handle in handles]
 
 
 def _by_place(binding: dict[str, Any], arguments: dict[str, Any]) -> dict[str, _Fields]:
@@ -148,6 +159,9 @@ def _body(binding: dict[str, Any], fields: _Fields) -> tuple[bytes, str]:
         if not fields:
             raise Unsendable(f"{binding['whole_body']} is the request's body, so it must be given.")
         [content] = content.values()
+        if binding["whole_body"] in binding.get("files", ()):
+            [file] = content
+            return file.data, file.media_type if "*" in media_type else media_type
         fields = {k: _Field(v, {}) for k, v in content.items()} if isinstance(content, dict) else {}
     if is_json(media_type):
         return compact(content).encode(), media_type
@@ -173,16 +187,30 @@ def _form(fields: _Fields) -> bytes:
 
 def _multipart(fields: _Fields) -> tuple[bytes, str]:
     boundary = uuid4().hex
-    lines = []
+    parts: list[tuple[str, bytes]] = []  # Each one's headers and content.
     for name, field in fields.items():
         if not name.isprintable() or set(name) & set('"\\'):
             raise Unsendable(f"{name!r} can't be the name of a form's field.")
+        disposition = f'Content-Disposition: form-data; name="{name}"'
+        if isinstance(field.value, list) and any(isinstance(item, File) for item in field.value):
+            parts += [(disposition + _about(file), file.data) for file in field.value]
+            continue
         for text, is_structured in _parts(name, *field):
-            kind = [f"Content-Type: {JSON}"] if is_structured else []
-            disposition = f'Content-Disposition: form-data; name="{name}"'
-            lines += [f"--{boundary}", disposition, *kind, "", text]
-    text = "\r\n".join([*lines, f"--{boundary}--", ""])
-    return text.encode(), f"{MULTIPART}; boundary={boundary}"
+            kind = f"\r\nContent-Type: {JSON}" if is_structured else ""
+            parts.append((disposition + kind, text.encode()))
+    pieces = [
+        piece
+        for headers, content in parts
+        for piece in (f"--{boundary}\r\n{headers}\r\n\r\n".encode(), content, b"\r\n")
+    ]
+    body = b"".join([*pieces, f"--{boundary}--\r\n".encode()])
+    return body, f"{MULTIPART}; boundary={boundary}"
+
+
+def _about(file: File) -> str:
+    """The rest of a file part's headers. Its name is escaped as a browser does it."""
+    name = re.sub(r'["\\\x00-\x1f]', lambda match: quote(match[0]), file.name)
+    return f'; filename="{name}"\r\nContent-Type: {file.media_type}'
 
 
 def _parts(name: str, value: Any, rule: Rule) -> list[tuple[str, bool]]:

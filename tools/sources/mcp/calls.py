@@ -18,7 +18,7 @@ from tools.models import Source, User
 from tools.sources import Invocation, Listing, Output
 from tools.sources.listed import from_mcp
 from tools.sources.mcp.failures import explain, never_arrived, root
-from tools.sources.mcp.results import as_text
+from tools.sources.mcp.results import as_output
 from tools.sources.mcp.sessions import NotStarted, Session, session_for
 from tools.sources.mcp.transports import Status
 
@@ -71,17 +71,26 @@ async def _reconnecting(
 async def _call(invocation: Invocation, auth: Auth, deadline: float) -> Output:
     tool = invocation.tool
     session = session_for(tool.source, invocation.user, auth, _follow_rounds)
+    patience = deadline - time.monotonic()
+
+    async def on_progress(progress: float, total: float | None, message: str | None) -> None:
+        nonlocal deadline
+        deadline = time.monotonic() + patience
+        invocation.progress.report(progress, total, auth.redact(message or ""))
+
     with session.in_use():
         try:
             client = await _started(session, deadline)
-            result = await client.call_tool(tool.name_at_source, invocation.arguments)
+            result = await client.call_tool(
+                tool.name_at_source, invocation.arguments, progress_callback=on_progress
+            )
         except asyncio.CancelledError:
             # A timeout, unlike a user's cancel, suggests a server that is stuck.
             session.suspect |= time.monotonic() >= deadline
             raise
         except Exception as error:
             return await _failed(error, invocation, session, auth)
-    return Output(auth.redact(as_text(result)), result.is_error)
+    return as_output(result, auth)
 
 
 async def _started(session: Session, deadline: float) -> Client:

@@ -1,40 +1,63 @@
-"""A tool's result as the text that a model reads."""
+"""An MCP tool's result as text and files."""
 
 import json
+from base64 import b64decode
 from typing import Any
+from urllib.parse import unquote
 
 from mcp import types
 
+from tools.credentials import Auth
+from tools.results.parts import WITHHELD, ReturnedFile, Spool
+from tools.sources import Output
+from tools.text import compact
 
-def as_text(result: types.CallToolResult) -> str:
-    parts = [_describe(block) for block in result.content]
+
+def as_output(result: types.CallToolResult, auth: Auth) -> Output:
+    blocks = [_read(block, auth) for block in result.content]
+    texts = [text for text, _ in blocks if text]
     structured = result.structured_content
-    if structured is not None and not _repeats(structured, parts):
-        parts.append(json.dumps(structured, ensure_ascii=False))
-    return "\n".join(parts)
+    if structured is not None and not _repeats(structured, texts):
+        texts.append(compact(structured))
+    # Other JSON may be a document's own text, which an edit would have to quote exactly.
+    is_json = structured is not None and len(texts) == 1 and _parsed(texts[0]) == structured
+    files = [file for _, file in blocks if file]
+    return Output(auth.redact("\n".join(texts)), result.is_error, is_json, files)
 
 
-def _describe(block: types.ContentBlock) -> str:
+def _read(block: types.ContentBlock, auth: Auth) -> tuple[str, ReturnedFile | None]:
     match block:
         case types.TextContent():
-            return block.text
+            return block.text, None
         case types.ResourceLink():
             about = f": {block.description}" if block.description else ""
-            return f"[Link to {block.name} at {block.uri}{about}]"
+            return f"[Link to {block.name} at {block.uri}{about}]", None
         case types.EmbeddedResource(resource=types.TextResourceContents() as resource):
-            return f"[Contents of {resource.uri}]\n{resource.text}"
+            content = Spool(auth.redact(resource.text).encode(errors="replace"))
+            file = ReturnedFile.named(_name(resource.uri, auth), resource.mime_type, content)
+            return f"[Contents of {resource.uri}]\n{resource.text}", file._replace(is_in_text=True)
         case types.EmbeddedResource(resource=types.BlobResourceContents() as blob):
-            return _left_out(f"File {blob.uri}", blob.mime_type, blob.blob)
+            return _decoded(_name(blob.uri, auth), blob.mime_type, blob.blob, auth)
         case types.ImageContent() | types.AudioContent():
-            return _left_out(block.type.capitalize(), block.mime_type, block.data)
-    return "[Content of an unknown kind, not shown.]"
+            return _decoded(block.type, block.mime_type, block.data, auth)
+    return "[Content of an unknown kind, not shown.]", None
 
 
-def _left_out(what: str, media_type: str | None, base64: str) -> str:
-    size = len(base64.rstrip("=")) * 3 // 4
-    return (
-        f"[{what} ({media_type or 'binary'}, {size:,} bytes), not shown: only text is passed on.]"
-    )
+def _name(uri: object, auth: Auth) -> str:
+    return auth.redact(unquote(str(uri).partition("?")[0]))
+
+
+def _decoded(
+    name: str, media_type: str | None, base64: str, auth: Auth
+) -> tuple[str, ReturnedFile | None]:
+    digits = "".join(base64.split()).rstrip("=")
+    try:
+        data = b64decode(digits + "=" * (-len(digits) % 4), validate=True)
+    except ValueError:
+        return "[A file that is not valid base64, and was not kept.]", None
+    if auth.is_in(data):
+        return WITHHELD, None
+    return "", ReturnedFile.named(name, media_type, Spool(data))
 
 
 def _repeats(structured: Any, parts: list[str]) -> bool:

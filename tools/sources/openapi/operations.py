@@ -2,11 +2,12 @@
 
 import re
 from collections import defaultdict
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from tools.schemas.names import free_name
 from tools.schemas.walk import Schema, combined
-from tools.sources import ListedTool
+from tools.sources import FILE_ARGUMENT, ListedTool
 from tools.sources.http.request import FORM, JSON, MULTIPART, PLACEHOLDER, is_json
 from tools.sources.openapi.media_types import JSON_PATCH, choose_media_type, content_type
 from tools.sources.openapi.schemas import Translator, Unsupported, properties_of, required_by
@@ -14,6 +15,7 @@ from tools.text import compact
 
 MAX_DESCRIPTION_CHARACTERS = 2000
 _OUR_HEADERS = {"accept", "content-type", "content-length", "user-agent", "idempotency-key"}
+_BINARY_BODY = re.compile(r"(image|audio|video)/|application/(octet-stream|pdf|zip|gzip|x-tar)")
 _PLACES = {"path", "query", "querystring", "header", "cookie", "body", "formData"}
 _COLLECTION_FORMATS = {"ssv": "spaceDelimited", "tsv": "tabDelimited", "pipes": "pipeDelimited"}
 # With one of these, a body's fields can't be judged apart from each other.
@@ -134,6 +136,16 @@ class _Arguments:
         body = operation.fields.get("requestBody") or _swagger_body(places, consumes)
         if (body := translator.resolve(body)).get("content"):
             self._add_body(body)
+        if declared_headers := self._response_headers(operation):
+            self.binding["response_headers"] = declared_headers
+
+    def _response_headers(self, operation: Operation) -> list[str]:
+        names = set()
+        with suppress(Unsupported, AttributeError, TypeError):  # A call needs none of this.
+            for status, response in (operation.fields.get("responses") or {}).items():
+                if str(status).startswith("2") or status == "default":
+                    names |= set(self._translator.resolve(response).get("headers") or ())
+        return sorted({str(name).lower() for name in names} - _OUR_HEADERS)
 
     def _add(self, name: str, schema: Any, *, required: bool, rule: dict[str, Any]) -> str:
         taken, argument = self.schema["properties"], name
@@ -192,8 +204,12 @@ class _Arguments:
         if (media_type := choose_media_type(body["content"])) is None:
             if usually_bare and not _is_required(body):
                 return
+            if binary := next(filter(_BINARY_BODY.match, body["content"]), None):
+                return self._add_file_body(binary, body)
             offered = ", ".join(body["content"])
-            raise Unsupported(f"Its body is {offered}. Only JSON, forms and text can be sent.")
+            raise Unsupported(
+                f"Its body is {offered}. Only JSON, forms, text and files can be sent."
+            )
         content = self._translator.resolve(body["content"][media_type] or {})
         schema = content.get("schema") or {}
         branches = self._translator.branches(schema)
@@ -203,9 +219,9 @@ class _Arguments:
             and not _fields_of(branches)
         ):
             return  # Stripe gives every read a body that can hold nothing.
-        self.binding["body"] = media_type = content_type(media_type, content)
         if self._is_file(schema) or (media_type == MULTIPART and schema.get("type") == "array"):
-            raise Unsupported("It takes a file upload.")
+            return self._add_file_body(media_type, body)
+        self.binding["body"] = media_type = content_type(media_type, content)
         if media_type == JSON_PATCH and schema == {"type": "object"}:  # As Jira describes one.
             schema = {"type": "array", "items": {"type": "object", "required": ["op", "path"]}}
         is_text = media_type.startswith("text/") and not is_json(media_type)
@@ -223,6 +239,27 @@ class _Arguments:
         if not _is_required(body) and (usually_bare or "whole_body" in self.binding):
             self.binding["body_is_optional"] = True
 
+    def _add_file_body(self, media_type: str, body: dict[str, Any]) -> None:
+        if media_type.startswith(("multipart/", FORM)):
+            raise Unsupported("It takes a file in a form, but doesn't name the form's field.")
+        self.binding["body"] = media_type
+        self.binding["whole_body"] = self._add_file("body", body, required=_is_required(body))
+        if not _is_required(body):
+            self.binding["body_is_optional"] = True
+
+    def _add_file(
+        self, name: str, holder: dict[str, Any], *, required: bool, is_list: bool = False
+    ) -> str:
+        about = f"{holder.get('description') or ''} {FILE_ARGUMENT['description']}".strip()
+        schema: Schema = (
+            {"type": "array", "items": {"type": "string"}} if is_list else FILE_ARGUMENT
+        )
+        argument = self._add(
+            name, schema | {"description": about}, required=required, rule={"in": "body"}
+        )
+        self.binding.setdefault("files", []).append(argument)
+        return argument
+
     def _add_fields(self, branches: list[Schema], encoding: dict[str, Any]) -> None:
         required = dict.fromkeys(name for branch in branches for name in required_by(branch))
         for branch in branches:
@@ -230,14 +267,13 @@ class _Arguments:
                 self.schema["additionalProperties"] = branch["additionalProperties"]
         fields = _fields_of(branches)
         fields = {n: s for n, s in fields.items() if not self._translator.is_read_only(s)}
-        files = {
-            n for n, s in fields.items() if self.binding["body"] == MULTIPART and self._is_file(s)
-        }
-        if files and (files == fields.keys() or files & required.keys()):
-            raise Unsupported("It takes a file upload.")
-        for name in (name for name in fields if name not in files):
+        for name in fields:
             rule = {"in": "body"} | _style_of(encoding.get(name, {}))
             is_list = any(b.get("type") == "array" for b in self._translator.branches(fields[name]))
+            if self.binding["body"] == MULTIPART and self._is_file(fields[name]):
+                holder = self._translator.resolve(fields[name])
+                self._add_file(name, holder, required=name in required, is_list=is_list)
+                continue
             if is_list and is_json(str(encoding.get(name, {}).get("contentType"))):
                 rule["style"] = "json"
             self._add(name, fields[name], required=name in required, rule=rule)

@@ -8,20 +8,20 @@ from collections.abc import Iterator
 from datetime import datetime, time
 from typing import Any
 
-from openpyxl import load_workbook
 from openpyxl.comments.comment_sheet import CommentSheet
 from openpyxl.packaging.relationship import get_dependents, get_rels_path
+from openpyxl.reader.excel import ExcelReader
 from openpyxl.xml.functions import fromstring
 
-from assistant.attachments.extraction import Extracted, counted, join_within
+from tools.extraction import Extracted, counted, join_within_limit
 
 MEDIA_TYPE = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 
 
-def extract(data: bytes, max_characters: int) -> Extracted:
+def extract(data: bytes) -> Extracted:
     archive = zipfile.ZipFile(io.BytesIO(data))
     drawn = [name for name in archive.namelist() if re.match(r"xl/(media/.|charts/chart)", name)]
-    text = join_within(_lines(data, archive), max_characters)
+    text = join_within_limit(_lines(data, archive))
     return Extracted(MEDIA_TYPE, text, counted(len(drawn), "picture"))
 
 
@@ -29,25 +29,33 @@ def _lines(data: bytes, archive: zipfile.ZipFile) -> Iterator[str]:
     # openpyxl gives a cell's formula or its value, never both, and a second pass is slow.
     sheets = (archive.read(name) for name in archive.namelist() if "worksheets/" in name)
     has_formulas = any(re.search(rb"<(\w+:)?f[\s>]", xml) for xml in sheets)
-    books = [
-        load_workbook(io.BytesIO(data), read_only=True, data_only=data_only).worksheets
+    readers = [
+        ExcelReader(io.BytesIO(data), read_only=True, data_only=data_only)
         for data_only in ([True, False] if has_formulas else [True])
     ]
-    for copies in zip(*books, strict=True):
-        name = copies[0].title + ("" if copies[0].sheet_state == "visible" else ", hidden")
-        yield f"\n[Sheet {name}. Each line: its row number, then columns from A.]"
+    for reader in readers:
+        reader.read()
+    paths = {sheet.name: relation.target for sheet, relation in readers[0].parser.find_sheets()}
+    for copies in zip(*(reader.wb.worksheets for reader in readers), strict=True):
+        yield sheet_heading(copies[0].title, is_hidden=copies[0].sheet_state != "visible")
         for sheet in copies:
             sheet.reset_dimensions()  # Some programs state too small a size.
         for number, rows in enumerate(zip(*(sheet.rows for sheet in copies), strict=True), 1):
-            if row := _row([_cell(*cells) for cells in zip(*rows, strict=True)]):
+            if row := csv_row([_cell(*cells) for cells in zip(*rows, strict=True)]):
                 yield f"{number}: {row}"
-        yield from _notes(copies[0], archive)
+        yield from _notes(paths[copies[0].title], archive)
 
 
-def _notes(sheet: Any, archive: zipfile.ZipFile) -> Iterator[str]:
+def sheet_heading(name: str, *, is_hidden: bool) -> str:
+    return (
+        f"\n[Sheet {name}{', hidden' * is_hidden}. Each line: its row number, then columns from A.]"
+    )
+
+
+def _notes(sheet_path: str, archive: zipfile.ZipFile) -> Iterator[str]:
     """A sheet's comments and text boxes, which openpyxl skips when it streams."""
-    relations = get_rels_path(sheet._worksheet_path)
-    for relation in get_dependents(archive, relations) if relations in archive.NameToInfo else ():
+    relations = get_rels_path(sheet_path)
+    for relation in get_dependents(archive, relations) if relations in archive.namelist() else ():
         if relation.Type.endswith("/comments"):
             comments = CommentSheet.from_tree(fromstring(archive.read(relation.target))).comments
             yield from (f"[Comment on {cell}: {comment.text}]" for cell, comment in comments)
@@ -58,7 +66,7 @@ def _notes(sheet: Any, archive: zipfile.ZipFile) -> Iterator[str]:
                     yield f"[Text box: {text}]"
 
 
-def _row(cells: list[str]) -> str:
+def csv_row(cells: list[str]) -> str:
     if not any(cells):
         return ""
     csv.writer(line := io.StringIO()).writerow(cells)
@@ -66,14 +74,14 @@ def _row(cells: list[str]) -> str:
 
 
 def _cell(cell: Any, twin: Any = None) -> str:
-    shown = _value(cell.value, cell.number_format or "")
+    shown = shown_value(cell.value, cell.number_format or "")
     if twin is None or twin.data_type != "f":
         return shown
     formula = getattr(twin.value, "text", twin.value)  # An array formula is an object.
     return f"{shown} [{formula}]".lstrip() if isinstance(formula, str) else shown
 
 
-def _value(value: Any, number_format: str) -> str:
+def shown_value(value: Any, number_format: str = "") -> str:
     if isinstance(value, datetime):
         return str(value.date() if value.time() == time.min else value)
     if isinstance(value, bool):

@@ -8,22 +8,22 @@ import threading
 
 from django.conf import settings
 
-from assistant.attachments.extraction import Extracted, UnreadableFile
+from tools.extraction import Extracted, UnreadableFile
 
 logger = logging.getLogger(__name__)
 
 _at_once = threading.Semaphore(4)  # Bounds the memory that uploads take together.
 
 
-def extract_in_child(kind: str, data: bytes, *, max_characters: int) -> Extracted:
+def extract_in_child(reader: str, data: bytes) -> Extracted:
     seconds = settings.TOOLCRIB_EXTRACTION_SECONDS
-    limits = [max_characters, settings.TOOLCRIB_EXTRACTION_MEGABYTES, int(seconds) + 1]
+    limits = [settings.TOOLCRIB_EXTRACTION_MEGABYTES, int(seconds) + 1]
     command = [
         sys.executable,
         "-P",
         "-m",
-        "assistant.attachments.extraction",
-        kind,
+        "tools.extraction",
+        reader,
         *map(str, limits),
     ]
     env = {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"}  # No secrets.
@@ -43,6 +43,6 @@ def extract_in_child(kind: str, data: bytes, *, max_characters: int) -> Extracte
             f"Reading it took more than {seconds:g} seconds. Attach a part."
         ) from None
     except subprocess.CalledProcessError as error:
-        logger.warning("The %s reader ended with status %s.", kind, error.returncode)
+        logger.warning("The %s reader ended with status %s.", reader, error.returncode)
         raise UnreadableFile("It is damaged, or needs too much memory to read.") from None
     return Extracted.unpack(child.stdout)

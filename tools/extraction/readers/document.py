@@ -9,25 +9,36 @@ from docx.opc.part import Part
 from docx.oxml.parser import parse_xml
 from docx.package import Package
 
-from assistant.attachments.extraction import Extracted, UnreadableFile, counted, join_within
-from assistant.attachments.extraction.numbering import Numbering, attribute
+from tools.extraction import PICTURE, Extracted, UnreadableFile, counted, join_within_limit
+from tools.extraction.readers.numbering import Numbering, attribute
 
 MEDIA_TYPE = "application/vnd.openxmlformats-officedocument.wordprocessingml.document"
 SIDE_PARTS = ("header", "footer", "footnotes", "endnotes", "comments")
-PICTURE = "[A picture or embedded object, which is not shown.]"
 CHARACTERS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 # Without its marks, a raised 6 after 10 would read as 106.
 MARKS = {"superscript": "^({})", "subscript": "_({})", "strike": "~~{}~~", "vanish": "[hidden: {}]"}
-EQUATION = {"num": "({})", "den": "/({})", "sup": "^({})", "sub": "_({})", "rad": "√({})"}
+EQUATION = {
+    "oMath": "[equation: {}]",
+    "num": "({})",
+    "den": "/({})",
+    "sup": "^({})",
+    "sub": "_({})",
+    "rad": "√({})",
+    "lim": "_({})",
+    "fName": "{} ",
+    "mr": "[{}]",
+}
 # Formatting, and the second copy that Word keeps of a text box or of moved text.
 SKIPPED = {"pPr", "rPr", "sdtPr", "Fallback", "moveFrom"}
 
 
-def extract(data: bytes, max_characters: int) -> Extracted:
-    text = join_within(_lines(Package.open(io.BytesIO(data)).main_document_part), max_characters)
+def extract(data: bytes) -> Extracted:
+    text = join_within_limit(_lines(Package.open(io.BytesIO(data)).main_document_part))
     if not text.replace(PICTURE, "").strip():
         raise UnreadableFile("It has no text. If it holds pictures, save it as a PDF.")
-    return Extracted(MEDIA_TYPE, text, counted(text.count(PICTURE), "picture"))
+    equations = counted(text.count("[equation: "), "equation")
+    note = equations and f"Writing {equations} as plain text may have lost accents and layout."
+    return Extracted(MEDIA_TYPE, text, counted(text.count(PICTURE), "picture"), note)
 
 
 def _lines(main: Part) -> Iterator[str]:
@@ -98,6 +109,8 @@ def _special(tag: str, element: Any, inside: str) -> str:
             return f"{left or '('}{inside}{right or ')'}"
         case "nary":
             return (attribute(element.find("{*}naryPr/{*}chr")) or "∫") + inside
+        case "e" if element.xpath("preceding-sibling::*[local-name() = 'e']"):
+            return f", {inside}"  # The next cell of a matrix, or the next line of a system.
         case "deg" if inside:
             return f"degree {inside}: "
     return (

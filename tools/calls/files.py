@@ -1,0 +1,86 @@
+"""The files that a call is given, and the record of those that it took and returned."""
+
+from collections.abc import Iterable
+from typing import Literal, TypedDict
+from uuid import UUID
+
+from django.conf import settings
+
+from tools.calls.arguments import FinishedCall, Rejected
+from tools.decorator import File
+from tools.errors import SourceError
+from tools.models import Call, StoredItem, Tool
+from tools.results import storage
+
+
+class ItemRecord(TypedDict):
+    """An entry of `Call.stored`. It repeats the item's row, so showing a call takes no query."""
+
+    role: Literal["given", "returned"]
+    id: str
+    kind: str
+    handle: str
+    name: str
+    media_type: str
+    size: int
+    sent: str
+    sent_type: str
+    sent_size: int
+
+
+def owner_of(call: Call) -> UUID:
+    """Whose results and files the call reads and adds to. In "Try it", they are its user's."""
+    return call.conversation_id or UUID(int=call.user_id)
+
+
+def file_arguments(tool: Tool) -> list[str]:
+    """The arguments that take a file's handle, or a list of them."""
+    return list(tool.binding.get("files", ()))
+
+
+def with_files(finished: FinishedCall | Rejected, call: Call) -> FinishedCall | Rejected:
+    """Look up the files that the arguments name, and note them on the call. All must exist."""
+    if isinstance(finished, Rejected):
+        return finished
+    values = (finished.arguments.get(name) for name in file_arguments(finished.tool))
+    listed = (each for value in values for each in (value if isinstance(value, list) else [value]))
+    handles = [str(each) for each in listed if each is not None]
+    found = storage.find(owner_of(call), handles)
+    if missing := [handle for handle in handles if handle not in found]:
+        return Rejected(
+            f"There is no file called {missing[0][:100]!r} here. Give a name that you were told, "
+            "such as file_1, and not a path or the file's content."
+        )
+    if sum(found[handle].size for handle in handles) > settings.TOOLCRIB_MAX_REQUEST_MB * 1e6:
+        return Rejected(f"Its files are over {settings.TOOLCRIB_MAX_REQUEST_MB} MB together.")
+    call.stored = records(found.values(), "given")
+    return finished._replace(files=found)
+
+
+def read_given(call: FinishedCall) -> dict[str, File]:
+    try:
+        return {
+            handle: File(item.name, storage.read_bytes(item), item.media_type)
+            for handle, item in call.files.items()
+        }
+    except Exception as error:  # Each storage backend has its own.
+        cause = type(error).__name__
+        raise SourceError(f"Not run: a file could not be read from storage ({cause}).") from None
+
+
+def records(items: Iterable[StoredItem], role: Literal["given", "returned"]) -> list[ItemRecord]:
+    return [
+        {
+            "role": role,
+            "id": str(item.id),
+            "kind": item.kind,
+            "handle": item.handle,
+            "name": item.name,
+            "media_type": item.media_type,
+            "size": item.size,
+            "sent": item.sent.name or "",
+            "sent_type": item.sent_type,
+            "sent_size": item.sent_size,
+        }
+        for item in items
+    ]

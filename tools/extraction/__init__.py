@@ -1,0 +1,64 @@
+"""Reading the text of documents and mail, and fitting images for models.
+
+`reading.read_file` is the way in. Each format's reader runs in a child process, without Django.
+"""
+
+import json
+from collections.abc import Iterable
+from typing import NamedTuple
+
+MAX_CHARACTERS = 20_000_000
+PICTURE = "[A picture or embedded object, which is not shown.]"
+
+
+class UnreadableFile(Exception):
+    """The message names the cause in its first sentence. Any more is advice for the user."""
+
+    @property
+    def cause(self) -> str:
+        return str(self).partition(". ")[0].removesuffix(".") + "."
+
+
+class Extracted(NamedTuple):
+    media_type: str  # Of `data`, if there is any.
+    text: str = ""
+    left_out: str = ""  # What the file holds that `text` lacks, such as "3 pictures".
+    note: str = ""  # Sentences on how it was read, for the user and the model.
+    pages: int = 1
+    data: bytes = b""  # For a model to look at, where text won't do.
+
+    def pack(self) -> bytes:
+        return json.dumps(self[:-1]).encode() + b"\n" + self.data
+
+    @classmethod
+    def unpack(cls, packed: bytes) -> "Extracted":
+        """Read what the child wrote: a packed result, or a refusal as one JSON string."""
+        head, _, data = packed.partition(b"\n")
+        fields = json.loads(head)
+        if isinstance(fields, str):
+            raise UnreadableFile(fields)
+        return cls(*fields)._replace(data=data)
+
+
+def join_within_limit(lines: Iterable[str]) -> str:
+    """Join lines, and stop reading as soon as the text is too long to be kept."""
+    kept, length = [], 0
+    for line in lines:
+        kept.append(line)
+        if (length := length + len(line) + 1) > MAX_CHARACTERS:
+            raise UnreadableFile(f"Its text is over {MAX_CHARACTERS:,} characters. Attach a part.")
+    return "\n".join(kept).strip()
+
+
+def counted(count: int, thing: str) -> str:
+    """As in "2 pictures". Nothing if there are none."""
+    return f"{count} {thing}{'s' * (count > 1)}" if count else ""
+
+
+def listed(*things: str) -> str:
+    return " and ".join(filter(None, things))
+
+
+def table_row(cells: Iterable[str]) -> str:
+    escaped = (cell.strip().replace("|", "\\|").replace("\n", "<br>") for cell in cells)
+    return f"| {' | '.join(escaped)} |"

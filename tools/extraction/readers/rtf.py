@@ -1,0 +1,13 @@
+"""The text of a Rich Text file."""
+
+from striprtf.striprtf import rtf_to_text
+
+from tools.extraction import Extracted, UnreadableFile, counted, listed
+
+
+def extract(data: bytes) -> Extracted:
+    text = rtf_to_text(data.decode("cp1252", "replace"), errors="replace").strip()
+    if not text:
+        raise UnreadableFile("It has no text. If it holds pictures, save it as a PDF.")
+    pictures = counted(data.count(b"\\pict") - data.count(b"\\nonshppict"), "picture")
+    return Extracted("application/rtf", text, listed("its formatting, headers and notes", pictures))
