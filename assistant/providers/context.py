@@ -1,7 +1,7 @@
 """Fitting a conversation into the model's context. Stored messages are never changed."""
 
 from bisect import bisect_left
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from itertools import accumulate
 from typing import Any
@@ -34,6 +34,12 @@ def fit(prompt: Prompt, *, room: int | None = None) -> tuple[Prompt, str]:
     messages = list(prompt.messages)
     notices = []
     sizes = [_tokens(message, room) for message in messages]
+    if (
+        sum(sizes) > free
+        and (brief := _with_previews(messages, sizes, free=free, room=room)) != messages
+    ):
+        messages, sizes = brief, [_tokens(message, room) for message in brief]
+        notices.append("Long results gave way to their previews, to fit the model's context.")
     if start := _first_kept(messages, sizes, free=free, room=room):
         first, *rest = messages[start:]
         assert isinstance(first, UserMessage)
@@ -51,10 +57,19 @@ def without_media(prompt: Prompt, checksums: Collection[int]) -> Prompt:
     """The prompt with only the text of the files that have these checksums."""
 
     def kept(file: File) -> File:
-        return file._replace(data=b"") if file.checksum in checksums else file
+        return file.without_media() if file.checksum in checksums else file
+
+    return with_each_file(prompt, kept)
+
+
+def with_each_file(prompt: Prompt, change: Callable[[File], File]) -> Prompt:
+    """The prompt with `change` applied to each attached file and each returned image."""
+
+    def changed(holder: Any) -> Any:
+        return holder._replace(files=[*map(change, holder.files)]) if holder.files else holder
 
     messages = [
-        m._replace(files=[kept(file) for file in m.files]) if isinstance(m, UserMessage) else m
+        changed(m) if isinstance(m, UserMessage) else m._replace(calls=[*map(changed, m.calls)])
         for m in prompt.messages
     ]
     return replace(prompt, messages=messages)
@@ -77,26 +92,34 @@ def estimate_usage(prompt: Prompt, reply: Reply) -> None:
 
 
 def files_in(messages: Iterable[Message]) -> list[File]:
-    return [file for m in messages if isinstance(m, UserMessage) for file in m.files]
+    files: list[File] = []
+    for message in messages:
+        if isinstance(message, UserMessage):
+            files += message.files
+        else:
+            files += (file for call in message.calls for file in call.files)
+    return files
 
 
 def file_tokens(file: File, room: int) -> int:
     """Media count for their share of a request's bytes or pages, where that is the larger."""
-    if not file.data:
+    if not file.size:
         return _text_tokens(file.text)
-    share = max(len(file.data) / MAX_MEDIA_BYTES, file.pages / MAX_MEDIA_PAGES)
+    share = max(file.size / MAX_MEDIA_BYTES, file.pages / MAX_MEDIA_PAGES)
     return max(file.pages * PAGE_TOKENS, int(share * room))
 
 
 def _unseen(messages: list[Message], model: ChatModel) -> Iterator[str]:
     """What the model won't see of the files. A loss in reading one is told once, as it is sent."""
     questions = [message for message in messages if isinstance(message, UserMessage)]
-    for file in files_in(questions):
-        if file.data and not model.takes_media:
+    for file in files_in(messages):
+        if file.size and not model.takes_media:
             yield f"This model can't see {file.left_out + ' of ' if file.text else ''}{file.name}."
     for file in files_in(questions[-1:]):
-        if file.left_out and not file.data:
+        if file.left_out and not file.size:
             yield f"The model was sent the text of {file.name}, without {file.left_out}."
+        if file.note and not file.size:
+            yield f"{file.name}: {file.note}"
 
 
 def _own_natives(prompt: Prompt) -> list[dict[str, Any]]:
@@ -105,14 +128,40 @@ def _own_natives(prompt: Prompt) -> list[dict[str, Any]]:
     return [native for native in natives if native.get("model") == prompt.model.name]
 
 
+def _with_previews(
+    messages: list[Message], sizes: list[int], *, free: int, room: int
+) -> list[Message]:
+    """Previews in place of long results and returned images, from the oldest on, until all fits."""
+    excess = sum(sizes) - free
+    wanted, saved, fitted = _in_steps(excess, room), 0, list(messages)
+    for number, message in enumerate(messages):
+        is_newest = number == len(messages) - 1  # The model has yet to read these results.
+        if saved >= (excess if is_newest else wanted):
+            break
+        if isinstance(message, AssistantMessage) and message.calls:
+            calls = list(message.calls)
+            for position, call in enumerate(calls):
+                if is_newest and saved >= excess:
+                    break
+                files = [file.without_media() for file in call.files] or call.files
+                calls[position] = call._replace(result=call.preview or call.result, files=files)
+                saved += _call_tokens(call, room) - _call_tokens(calls[position], room)
+            fitted[number] = message._replace(calls=calls)
+    return fitted
+
+
+def _in_steps(excess: int, room: int) -> int:
+    """A quarter of the room goes at a time, so that the cached prefix lasts for many turns."""
+    step = max(room // 4, 1)
+    return -(-excess // step) * step
+
+
 def _first_kept(messages: list[Message], sizes: list[int], *, free: int, room: int) -> int:
     """Where the oldest exchange that fits begins. The newest is always kept."""
     before = [0, *accumulate(sizes)]
     if before[-1] <= free:
         return 0
-    # A quarter of the room goes at a time, so that the cached prefix lasts for many turns.
-    step = max(room // 4, 1)
-    excess = -(-(before[-1] - free) // step) * step
+    excess = _in_steps(before[-1] - free, room)
     starts = [0, *(n for n, message in enumerate(messages) if isinstance(message, UserMessage))]
     return starts[min(bisect_left(starts, excess, key=before.__getitem__), len(starts) - 1)]
 
@@ -131,7 +180,7 @@ def _capped(message: Message, cap: int, room: int) -> Message:
         calls = [_capped_call(call, cap) for call in message.calls]
         return message._replace(text=_cut(message.text, cap), calls=calls or message.calls)
     files = [
-        File(file.name, file.media_type, _cut(file.text, cap) or CUT)
+        file.without_media()._replace(text=_cut(file.text, cap) or CUT)
         if file_tokens(file, room) > cap
         else file
         for file in message.files
@@ -163,8 +212,13 @@ def _tokens(message: Message, room: int) -> int:
     elif message.calls:  # Most models get their reasoning back only with calls.
         tokens += _text_tokens(message.reasoning)
         for call in message.calls:
-            tokens += _text_tokens(call.written) + _text_tokens(call.result)
+            tokens += _call_tokens(call, room)
     return tokens
+
+
+def _call_tokens(call: PastCall, room: int) -> int:
+    images = sum(file_tokens(file, room) for file in call.files) if call.files else 0
+    return _text_tokens(call.written) + _text_tokens(call.result) + images
 
 
 def _text_tokens(text: str) -> int:

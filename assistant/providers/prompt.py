@@ -17,6 +17,19 @@ class File(NamedTuple):
     data: bytes = b""
     pages: int = 1  # Of `data`.
     left_out: str = ""  # What the file holds that `text` lacks, such as "3 pictures".
+    note: str = ""  # How it was read, such as in which encoding.
+    handle: str = ""  # Such as "file_1".
+    # Where `data` is stored, and its size. It is read only if the fitted prompt still carries it.
+    path: str = ""
+    stored_size: int = 0
+
+    @property
+    def size(self) -> int:
+        """Of its media, read or not. 0 if it is sent as text."""
+        return len(self.data) or self.stored_size
+
+    def without_media(self) -> "File":
+        return self._replace(data=b"", stored_size=0)
 
     @property
     def is_image(self) -> bool:
@@ -25,7 +38,7 @@ class File(NamedTuple):
     @property
     def checksum(self) -> int:
         """Tells this file's media from the others' in a conversation."""
-        return crc32(self.data)
+        return crc32(self.path.encode() or self.data)
 
 
 class PastCall(NamedTuple):
@@ -34,6 +47,8 @@ class PastCall(NamedTuple):
     written: str  # As the model wrote it: possibly cut off, or not JSON at all.
     result: str
     is_error: bool
+    preview: str = ""  # Stands for a long result once room is short.
+    files: Sequence[File] = ()  # The images that it returned.
 
 
 class UserMessage(NamedTuple):

@@ -29,6 +29,7 @@ from tools.permissions import permitted_tools
 from tools.results import contents, storage
 from tools.results.parts import in_thread
 from tools.shares import CpuAllowance
+from tools.sources import traits_of
 
 logger = logging.getLogger(__name__)
 
@@ -132,7 +133,11 @@ def needs_approval(tool: Tool, origin: Origin) -> bool:
         conversation_id=origin.conversation_id, state__in=[State.DONE, State.FAILED]
     )
     # Python functions share a source only in name: each may read or reach anything.
-    own = Q(tool=tool) if tool.source.kind == "python" else Q(source_name=tool.source.name)
+    own = (
+        Q(tool=tool)
+        if traits_of(tool.source).independent_tools
+        else Q(source_name=tool.source.name)
+    )
     foreign = answered.exclude(own).exclude(source_name="")
     return origin.has_attachments or foreign.exists()
 

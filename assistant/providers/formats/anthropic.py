@@ -73,7 +73,8 @@ def _blocks(answer: Answer) -> list[Json]:
 
 
 def _result(call: SentCall) -> Json:
-    block: Json = {"type": "tool_result", "tool_use_id": call.id, "content": call.result}
+    content = [_part(call.result), *map(_part, call.images)] if call.images else call.result
+    block: Json = {"type": "tool_result", "tool_use_id": call.id, "content": content}
     return block | {"is_error": True} if call.is_error else block
 
 

@@ -61,11 +61,22 @@ def request(prompt: Prompt, extras: Collection[str]) -> tuple[Json, int]:
 def _messages(entry: Question | Answer, model: ChatModel, extras: Collection[str]) -> list[Json]:
     if isinstance(entry, Answer):
         results = [{"role": "tool", "tool_call_id": c.id, "content": c.result} for c in entry.calls]
-        return [_assistant(entry, model, extras), *results]
+        return [_assistant(entry, model, extras), *results, *_returned_images(entry)]
     texts = [part for part in entry.parts if isinstance(part, str)]
     if len(texts) == len(entry.parts):  # Not every server takes a list.
         return [{"role": "user", "content": "\n\n".join(texts)}]
     return [{"role": "user", "content": [_part(part) for part in entry.parts]}]
+
+
+def _returned_images(answer: Answer) -> list[Json]:
+    """A tool's message holds only text on this wire, so its images follow in a user's."""
+    parts = [
+        _part(part)
+        for call in answer.calls
+        for image in call.images
+        for part in (f"{image.handle}, returned by {call.name} and not sent by the user:", image)
+    ]
+    return [{"role": "user", "content": parts}] if parts else []
 
 
 def _part(part: str | File) -> Json:

@@ -28,6 +28,7 @@ class SentCall(NamedTuple):
     arguments: dict[str, Any]
     result: str
     is_error: bool
+    images: Sequence[File] = ()
 
 
 class Question(NamedTuple):
@@ -56,10 +57,14 @@ def replay(prompt: Prompt) -> tuple[list[Question | Answer], int]:
         else:
             if entry.native.get("binding") == checksum:
                 entry = entry._replace(is_bound=True)
-            sent = [entry.text, entry.is_bound, *map(tuple, entry.calls)]
+            sent = [entry.text, entry.is_bound, *map(_fingerprint, entry.calls)]
         checksum = crc32(dumps(sent), checksum)
         history.append(entry)
     return history, checksum
+
+
+def _fingerprint(call: SentCall) -> tuple[Any, ...]:
+    return (*call[:-1], *(len(image.data) for image in call.images))
 
 
 def base64(file: File) -> str:
@@ -89,7 +94,7 @@ def _entries(prompt: Prompt) -> Iterator[Question | Answer]:
         if isinstance(message, UserMessage):
             yield _question(message, prompt.model)
         elif message.calls and not prompt.tools:
-            yield from _calls_as_text(message)
+            yield from _calls_as_text(message, prompt.model)
         else:
             yield _answer(message, prompt.model, taken)
 
@@ -97,10 +102,12 @@ def _entries(prompt: Prompt) -> Iterator[Question | Answer]:
 def _question(message: UserMessage, model: ChatModel) -> Question:
     parts: list[str | File] = [message.context] if message.context.strip() else []
     for file in message.files:
+        named = file.handle and f" as {file.handle}"
         if file.data and model.takes_media:
-            parts += [f"Attached: {file.name}", file]
+            parts += [f"Attached{named}: {file.name}", file]
         else:
-            parts.append(_quoted("file", file.name, file.text or UNREAD))
+            about = f"Attached{named}. {file.note}".strip() + "\n" if named else ""
+            parts.append(about + _quoted("file", file.name, file.text or UNREAD))
     if message.text.strip():
         parts.append(message.text)
     return Question(parts or ["(No text.)"])
@@ -111,12 +118,12 @@ def _answer(message: AssistantMessage, model: ChatModel, taken: set[str]) -> Ans
     is_own = message.native.get("model") == model.name
     ids = message.native.get("ids", ()) if is_own else ()
     if not is_own or len(ids) != len(message.calls):
-        return Answer(text, [_call(call, "", taken) for call in message.calls])
-    calls = [_call(call, own, taken) for call, own in zip(message.calls, ids, strict=True)]
+        return Answer(text, [_call(call, "", taken, model) for call in message.calls])
+    calls = [_call(call, own, taken, model) for call, own in zip(message.calls, ids, strict=True)]
     return Answer(text, calls, message.reasoning, message.native)
 
 
-def _call(call: PastCall, own_id: str, taken: set[str]) -> SentCall:
+def _call(call: PastCall, own_id: str, taken: set[str], model: ChatModel) -> SentCall:
     # Nine letters and digits is the one form of id that every provider accepts.
     is_usable = own_id and own_id not in taken
     call_id = own_id if is_usable else b64encode(call.id.bytes, b"xy")[:9].decode()
@@ -126,14 +133,24 @@ def _call(call: PastCall, own_id: str, taken: set[str]) -> SentCall:
         arguments = {"invalid_json": call.written[:1000]}
     name = _NOT_IN_A_NAME.sub("_", call.name[:64]) or "unnamed"
     result = call.result if call.result.strip() else "(No output.)"
-    return SentCall(call_id, name, arguments, result, call.is_error)
+    images = _images(call, model)
+    for unseen in (file for file in call.files if file not in images):
+        result += f"\n({unseen.handle} is an image that you are not shown.)"
+    return SentCall(call_id, name, arguments, result, call.is_error, images)
 
 
-def _calls_as_text(message: AssistantMessage) -> Iterator[Question | Answer]:
+def _images(call: PastCall, model: ChatModel) -> list[File]:
+    return [file for file in call.files if file.data and model.takes_media]
+
+
+def _calls_as_text(message: AssistantMessage, model: ChatModel) -> Iterator[Question | Answer]:
     """Some providers refuse calls in a request that offers no tools."""
     said = [f"(Called the tool {call.name} with {call.written or '{}'})" for call in message.calls]
     yield Answer("\n".join([message.text, *said]).strip())
-    yield Question([_quoted("tool_result", call.name, call.result) for call in message.calls])
+    parts: list[str | File] = []
+    for call in message.calls:
+        parts += [_quoted("tool_result", call.name, call.result), *_images(call, model)]
+    yield Question(parts)
 
 
 def _quoted(tag: str, name: str, text: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from assistant.providers.errors import Failure, failure_from
 from assistant.providers.formats.openai_usage import usage_from
-from assistant.providers.formats.replay import Answer, Question, data_url, replay
+from assistant.providers.formats.replay import Answer, Question, SentCall, data_url, replay
 from assistant.providers.formats.wire import UNFINISHED, UNREADABLE, Json, Reader, dumps
 from assistant.providers.prompt import File, Prompt
 from assistant.providers.reply import Reply, Stop
@@ -50,9 +50,13 @@ def _items(entry: Question | Answer) -> list[Json]:
     else:
         items = [{"role": "assistant", "content": entry.text}, *calls] if entry.text else [*calls]
     return items + [
-        {"type": "function_call_output", "call_id": call.id, "output": call.result}
+        {"type": "function_call_output", "call_id": call.id, "output": _output(call)}
         for call in entry.calls
     ]
+
+
+def _output(call: SentCall) -> str | list[Json]:
+    return [_part(call.result), *map(_part, call.images)] if call.images else call.result
 
 
 def _part(part: str | File) -> Json:

@@ -26,9 +26,9 @@ def test_a_conversation_with_an_image_can_move_to_a_model_that_reads_only_text(
 
 
 def test_one_bad_file_refuses_the_message_and_nothing_is_kept(alice, model):
-    heard = alice.says("Compare", files=[("good.txt", b"Fine"), ("bad.txt", b"caf\xe9 noir")])
+    heard = alice.says("Compare", files=[("good.txt", b"Fine"), ("bad.pdf", b"%PDF-1.7")])
 
-    assert heard.status == 400 and "bad.txt" in heard.detail and "UTF-8" in heard.detail
+    assert heard.status == 400 and "bad.pdf" in heard.detail and "damaged" in heard.detail
     assert not model.requests and not Conversation.objects.exists()
 
 

@@ -61,12 +61,11 @@ def test_text_reads_the_same_however_it_was_saved(encoding, newline):
 @pytest.mark.parametrize(
     ("name", "data", "cause"),
     [
-        ("t.csv", TABLE.encode("cp1252"), "Save it as UTF-8"),
         ("t.txt", b"", "empty"),
         ("t.txt", b"\xef\xbb\xbf\r\n", "empty"),
-        ("a.exe", b"MZ\x90\x00\x03\x00", "isn't text"),
-        ("a.bin", bytes(range(256)), "isn't text"),
-        ("old.xls", b"\xd0\xcf\x11\xe0\xa1\xb1", "old Office format"),
+        ("a.exe", b"MZ\x90\x00\x03\x00", "Attach text"),
+        ("a.bin", bytes(range(256)), "Attach text"),
+        ("old.vsd", b"\xd0\xcf\x11\xe0\xa1\xb1", "old Office format"),
         ("a.zip", zipped("a.txt", "Hello"), "archive"),
         ("a.pdf", b"%PDF-1.7 and no more", "damaged"),
         ("a.docx", b"Not a document", "damaged"),
@@ -91,13 +90,14 @@ def test_limits_on_size_and_number(settings):
         read_uploads([SimpleUploadedFile("a.txt", b"a")] * 3, model=environment_model(SEEING))
 
 
-def test_files_that_the_context_cannot_hold_are_refused_and_never_cut():
+def test_text_that_the_context_cannot_hold_is_previewed_and_scans_are_refused():
     halves = [SimpleUploadedFile(name, b"word " * 30_000) for name in ("a.txt", "b.txt")]
 
-    assert read("a.txt", b"word " * 30_000).text == "word " * 30_000
-    assert "context" in refusal("long.pdf", saved(pdf("word " * 9000).write), TEXT_ONLY)
-    with pytest.raises(ValidationError, match=r"b\.txt.*files before it"):
-        read_uploads(halves, model=environment_model(SEEING))
+    first, second = read_uploads(halves, model=SEEING)
+
+    assert first.file.text == second.text == "word " * 30_000
+    assert "Not shown: 146,000 characters" in second.file.text and "too long" in second.file.note
+    assert "context" in refusal("scan.pdf", saved(pdf(*[None] * 50).write))
 
 
 def test_reading_is_limited_in_time_and_memory(settings):

@@ -1,79 +1,81 @@
 """Stored files reach the model and their owner, and go when their conversation does."""
 
-import pytest
-from django.core.files.uploadedfile import SimpleUploadedFile
-from django.utils import timezone
-from rest_framework.test import APIRequestFactory, force_authenticate
+from base64 import b64encode
 
-from assistant.attachments.storage import files_of, store_uploads
-from assistant.attachments.uploads import read_uploads
-from assistant.attachments.views import AttachmentDownload
-from assistant.models import Conversation, Message, Turn
-from assistant.providers.environment import environment_model
+import pytest
+
+from assistant.attachments import media
+from assistant.models import Attachment
 from tests.assistant.attachments.samples import image
-from tools.models import User
+from tools.models import StoredItem
 
 PAGE = b"<script>alert(1)</script>\r\n"
+FILES = [("pagé.html", PAGE), ("a.bmp", image("BMP"))]
 
 
-@pytest.fixture(scope="module")
-def uploads():
-    files = [SimpleUploadedFile('pagé".html', PAGE), SimpleUploadedFile("a.bmp", image("BMP"))]
-    return read_uploads(files, model=environment_model("anthropic:scripted"))
-
-
-@pytest.fixture
-def message(db, settings, tmp_path, uploads):
+@pytest.fixture(autouse=True)
+def stored(settings, tmp_path):
     settings.MEDIA_ROOT = tmp_path
-    user = User.objects.create(username="owner")
-    conversation = Conversation.objects.create(user=user)
-    turn = Turn.objects.create(user=user, conversation=conversation, lease_until=timezone.now())
-    message = Message.objects.create(conversation=conversation, turn=turn, role="user")
-    store_uploads(uploads, message=message)
-    return message
+    return lambda: [path for path in tmp_path.rglob("*") if path.is_file()]
 
 
-def stored(folder):
-    return [path for path in folder.rglob("*") if path.is_file()]
+def download(person):
+    return person.http.get(f"/api/attachments/{Attachment.objects.first().id}/")
 
 
-def download(attachment, user):
-    request = APIRequestFactory().get("/")
-    force_authenticate(request, user)
-    return AttachmentDownload.as_view()(request, id=attachment.id)
+def test_only_the_owner_downloads_a_file_and_never_as_a_page(alice, outsider):
+    alice.says("Keep these", files=FILES)
+    outsider.user.is_superuser = outsider.user.is_staff = True
+    outsider.user.save()
+
+    response = download(alice)
+
+    assert (response.content, response.headers["Content-Type"]) == (
+        PAGE,
+        "application/octet-stream",
+    )
+    assert response.headers["Content-Disposition"].startswith("attachment;")
+    assert download(outsider).status_code == 404
 
 
-def test_the_model_is_sent_what_was_read(message, uploads):
-    assert files_of(message.conversation_id) == {message.number: [u.file for u in uploads]}
+def test_files_are_deleted_with_their_user(alice, stored):
+    alice.says("Keep these", files=FILES)
+    assert len(stored()) == 3
+
+    alice.user.delete()
+
+    assert stored() == []
 
 
-def test_only_the_owner_downloads_a_file_and_never_as_a_page(message):
-    page = message.attachments.first()
-    admin = User.objects.create(username="root", is_superuser=True, is_staff=True)
+def test_a_message_that_fails_once_its_files_are_written_leaves_none(alice, stored, monkeypatch):
+    monkeypatch.setattr(Attachment.objects, "bulk_create", lambda rows: 1 / 0)
 
-    response = download(page, message.conversation.user)
+    response = alice.http.post(
+        "/api/conversations/attachments/", files=[("files", f) for f in FILES]
+    )
 
-    assert (response.content, response["Content-Type"]) == (PAGE, "application/octet-stream")
-    assert response["Content-Disposition"].startswith("attachment;")
-    assert (download(page, admin).status_code, download(page, None).status_code) == (404, 401)
-
-
-@pytest.mark.parametrize("owner", [Conversation, User])
-def test_files_are_deleted_with_their_owner_once_that_is_committed(
-    message, owner, tmp_path, django_capture_on_commit_callbacks
-):
-    with django_capture_on_commit_callbacks(execute=True):
-        owner.objects.all().delete()
-        assert len(stored(tmp_path)) == 3
-
-    assert stored(tmp_path) == []
+    assert (response.status_code, stored(), StoredItem.objects.count()) == (500, [], 0)
 
 
-def test_a_file_lost_from_storage_does_not_end_the_conversation(message, tmp_path):
-    for path in stored(tmp_path):
+def test_a_file_lost_from_storage_does_not_end_the_conversation(alice, model, stored):
+    first = alice.says("Keep these", files=FILES)
+    for path in stored():
         path.unlink()
 
-    page, picture = files_of(message.conversation_id)[message.number]
+    assert alice.says("And now?", to=first.conversation).text == "Done."
+    assert "alert(1)" in str(model.requests[1].body) and "Left out" in str(model.requests[1].body)
+    assert download(alice).status_code == 404
 
-    assert page.text and (picture.name, picture.data) == ("a.bmp", b"")
-    assert download(message.attachments.first(), message.conversation.user).status_code == 404
+
+def test_a_turn_reads_only_the_images_that_it_sends_and_each_once(
+    alice, model, settings, monkeypatch
+):
+    settings.TOOLCRIB_CONTEXT_TOKENS = 5000
+    first = alice.says("One", files=[("a.png", image(size=(9, 9)))])
+    read, reader = [], media._read_stored
+    monkeypatch.setattr(media, "_read_stored", lambda path: read.append(path) or reader(path))
+    model.will_call("find_invoices", client="Acme")
+
+    alice.says("Two", to=first.conversation, files=[("b.png", image())])
+
+    assert len(read) == 1 and b64encode(image()).decode() in str(model.requests[-1].body)

@@ -42,7 +42,7 @@ def test_deleting_removes_text_and_files_and_voids_approvals(alice, model, backe
     model.will_call("find_invoices", client="Secret Ltd")
     model.will_call("send_mail", to="kim@example.org", body="Secret")
     turn = alice.says("Secret", files=[("secret.txt", b"Secret")])
-    stored = Attachment.objects.get().file.name
+    stored = Attachment.objects.get().stored.content.name
 
     alice.http.delete(f"/api/conversations/{turn.conversation}/").raise_for_status()
 
@@ -66,7 +66,7 @@ def test_deleting_stops_a_running_turn(alice, model):
 def test_deleting_a_user_removes_all_that_they_said(alice, model):
     model.will_call("find_invoices", client="Acme")
     alice.says("Invoices", files=[("a.txt", b"Text")])
-    stored = Attachment.objects.get().file.name
+    stored = Attachment.objects.get().stored.content.name
 
     alice.user.delete()
 

@@ -61,7 +61,7 @@ def test_no_key_is_lost_however_often_one_is_restored_over_it(tmp_path, settings
 def test_a_row_whose_file_is_deleted_during_a_backup_is_left_out(alice, tmp_path, monkeypatch):
     def attach(name):
         conversation = alice.says("Read it", files=[(name, name.encode())]).conversation
-        return conversation, Attachment.objects.get(name=name).file.name
+        return conversation, Attachment.objects.get(name=name).stored.content.name
 
     _, kept = attach("kept.txt")
     add_files, fleeting = backups.add_files, []
@@ -89,7 +89,7 @@ def test_a_row_whose_file_is_deleted_during_a_backup_is_left_out(alice, tmp_path
 
 def test_a_backup_says_which_files_storage_has_lost(alice, tmp_path, capsys):
     alice.says("Read it", files=[("lost.txt", b"Gone")])
-    file = Attachment.objects.get().file
+    file = Attachment.objects.get().stored.content
     file.storage.delete(file.name)
 
     call_command("backup", tmp_path / "backup.zip")

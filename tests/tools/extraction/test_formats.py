@@ -86,7 +86,9 @@ def test_markup_is_not_sent_as_its_source(name, source, text):
 
 def test_an_opendocument_spreadsheet_gives_its_values():
     cells = '<table:table-cell/><table:table-cell office:value-type="float" office:value="975"/>'
-    table = f'<table:table table:name="Rent"><table:table-row>{cells}</table:table-row></table:table>'
+    table = (
+        f'<table:table table:name="Rent"><table:table-row>{cells}</table:table-row></table:table>'
+    )
     parts = {
         "mimetype": "application/vnd.oasis.opendocument.spreadsheet",
         "META-INF/manifest.xml": "<manifest:manifest/>",
@@ -110,9 +112,17 @@ def test_a_strict_document_is_read():
 
 def test_a_table_in_a_pdf_shows_which_cells_are_empty():
     writer = pdf("")
-    cells = [(50, 700, "Item"), (250, 700, "Debit"), (450, 700, "Credit"), (50, 680, "Rent"), (450, 680, "975")]
+    cells = [
+        (50, 700, "Item"),
+        (250, 700, "Debit"),
+        (450, 700, "Credit"),
+        (50, 680, "Rent"),
+        (450, 680, "975"),
+    ]
     contents = ContentStream(None, writer)
-    contents.set_data(" ".join(f"BT /F 12 Tf {x} {y} Td ({text}) Tj ET" for x, y, text in cells).encode())
+    contents.set_data(
+        " ".join(f"BT /F 12 Tf {x} {y} Td ({text}) Tj ET" for x, y, text in cells).encode()
+    )
     writer.pages[0].replace_contents(contents)
 
     _, heading, row = read_file("ledger.pdf", saved(writer.write)).text.splitlines()

@@ -11,7 +11,11 @@ from tools.results.contents import compacted
 from tools.results.previews import of_json, of_text
 
 VALUES = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(),
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats(allow_nan=False, allow_infinity=False)
+    | st.text(),
     lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner),
     max_leaves=30,
 )
@@ -41,7 +45,9 @@ def test_what_follows_a_long_list_is_still_shown():
     assert 'x"«4,700 more characters»' in preview and "more of 300 items»" in preview
 
 
-@pytest.mark.parametrize("text", ["[1, 2", '{"a": 1} {"a": 2}', "12", "[NaN]", "[INFO] Started", ""])
+@pytest.mark.parametrize(
+    "text", ["[1, 2", '{"a": 1} {"a": 2}', "12", "[NaN]", "[INFO] Started", ""]
+)
 def test_anything_but_one_list_or_object_is_previewed_as_text(text):
     assert of_json(io.BytesIO(text.encode())) is None
 

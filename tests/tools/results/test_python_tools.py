@@ -36,12 +36,18 @@ def test_a_function_is_given_files_by_handle_and_returns_one():
 
     output = async_to_sync(python.run)(invocation)
 
-    assert list(joiner.input_schema["properties"]) == joiner.binding["files"] == ["first", "more", "cover"]
+    assert (
+        list(joiner.input_schema["properties"])
+        == joiner.binding["files"]
+        == ["first", "more", "cover"]
+    )
     [file] = output.files
     assert (output.text, file.media_type, file.content.read()) == ("Joined.", "text/plain", b"BA")
 
 
-@pytest.mark.parametrize(("limit", "outcome"), [(60, "Finished."), (0.6, "still working after 0.6 s")])
+@pytest.mark.parametrize(
+    ("limit", "outcome"), [(60, "Finished."), (0.6, "still working after 0.6 s")]
+)
 def test_progress_puts_off_the_timeout_up_to_the_hard_limit(settings, limit, outcome):
     async def work(progress: Progress):
         for step in range(20):

@@ -91,7 +91,9 @@ def test_calls_made_at_once_get_handles_of_their_own(alice, model, backend):
     assert handles == {f"result_{n}" for n in range(1, 6)}
 
 
-def test_old_results_give_way_to_previews_before_any_message_is_dropped(alice, model, backend, settings):
+def test_old_results_give_way_to_previews_before_any_message_is_dropped(
+    alice, model, backend, settings
+):
     settings.TOOLCRIB_CONTEXT_TOKENS = 24_000
     backend.body = ROWS[:300]
     first = looks_up(alice, model)
@@ -113,7 +115,9 @@ def test_an_answer_past_the_limit_is_refused_and_not_kept_in_part(alice, model, 
     assert not StoredItem.objects.exists()
 
 
-def test_when_storage_fails_the_call_stands_and_says_what_was_lost(alice, model, backend, monkeypatch):
+def test_when_storage_fails_the_call_stands_and_says_what_was_lost(
+    alice, model, backend, monkeypatch
+):
     def full(*_):
         raise OSError("No space left on device")
 
@@ -126,7 +130,9 @@ def test_when_storage_fails_the_call_stands_and_says_what_was_lost(alice, model,
     assert not StoredItem.objects.exists()
 
 
-def test_a_read_that_is_executed_and_dropped_like_a_wrong_guess_stores_nothing(alice, backend, media):
+def test_a_read_that_is_executed_and_dropped_like_a_wrong_guess_stores_nothing(
+    alice, backend, media
+):
     backend.body = ROWS
 
     result = call("find_invoices", {"client": "Acme"}, user=alice.user)
@@ -141,7 +147,9 @@ def test_what_try_it_stores_expires(alice, backend, media):
 
     storage.delete_expired()
     assert len(media()) == 1
-    assert StoredItem.objects.filter(expires__isnull=False).update(expires=timezone.now() - timedelta(1))
+    assert StoredItem.objects.filter(expires__isnull=False).update(
+        expires=timezone.now() - timedelta(1)
+    )
     storage.delete_expired()
     assert media() == []
 
@@ -193,7 +201,9 @@ def test_a_returned_document_is_read_and_named_safely(alice, model, backend):
     assert "Invoice 17" in model.requests[-1].results[0]
 
 
-def test_files_reach_a_form_byte_for_byte_once_their_names_are_approved(alice, model, backend, uploads):
+def test_files_reach_a_form_byte_for_byte_once_their_names_are_approved(
+    alice, model, backend, uploads
+):
     table = "Renée;Malmö\r\n".encode("cp1252")
     model.will_call("file_form", scans=["file_2", "file_1"], title="file_1")
 
@@ -201,11 +211,16 @@ def test_files_reach_a_form_byte_for_byte_once_their_names_are_approved(alice, m
     waiting = turn.custom("call")[-1]
     alice.approves(turn.approvals[0])
 
-    assert {f["handle"]: f["name"] for f in waiting["given_files"]} == {"file_1": "a.png", "file_2": "pagé.csv"}
+    assert {f["handle"]: f["name"] for f in waiting["given_files"]} == {
+        "file_1": "a.png",
+        "file_2": "pagé.csv",
+    }
     [hit] = backend.hits
     head = f"Content-Type: {hit.headers['Content-Type']}\r\n\r\n".encode()
     parts = message_from_bytes(head + hit.body, policy=policy.HTTP).iter_parts()
-    assert [(p.get_filename(), p.get_content_type(), p.get_payload(decode=True)) for p in parts] == [
+    assert [
+        (p.get_filename(), p.get_content_type(), p.get_payload(decode=True)) for p in parts
+    ] == [
         ("pagé.csv", "text/csv", table),
         ("a.png", "image/png", image()),
         (None, "text/plain", b"file_1"),
@@ -223,7 +238,9 @@ def test_a_returned_file_can_be_passed_on_as_a_whole_body(alice, model, backend,
     assert (sent.body, sent.headers["Content-Type"]) == (image("BMP"), "image/bmp")
 
 
-def test_a_handle_names_nothing_outside_its_conversation_even_in_an_edit(alice, model, backend, uploads):
+def test_a_handle_names_nothing_outside_its_conversation_even_in_an_edit(
+    alice, model, backend, uploads
+):
     alice.says("Keep these", files=[("a.png", image()), ("b.png", image())])
     model.will_call("file_raw", body="file_2")
     model.will_call("file_raw", body="file_1")
