@@ -112,7 +112,7 @@ def _steps(message):
         case "function_call":
             yield Step("call", message["arguments"], message["call_id"], message["name"])
         case "function_call_output":
-            yield Step("result", message["output"], message["call_id"])
+            yield Step("result", _text_of(message["output"]), message["call_id"])
         case "reasoning":
             yield Step("reasoning", message.get("encrypted_content", ""))
         case _ if role == "tool":
@@ -125,11 +125,15 @@ def _steps(message):
         yield Step("call", call["function"]["arguments"], call["id"], call["function"]["name"])
 
 
+def _text_of(result):
+    return result if isinstance(result, str) else "".join(part.get("text", "") for part in result)
+
+
 def _block(role, block):
     if block["type"] == "tool_use":
         return Step("call", json.dumps(block["input"]), block["id"], block["name"])
     if block["type"] == "tool_result":
-        return Step("result", block["content"], block["tool_use_id"])
+        return Step("result", _text_of(block["content"]), block["tool_use_id"])
     if "thinking" in block["type"]:
         return Step("reasoning", block.get("thinking", ""))
     return Step(role, block.get("text", f"[{block['type']}]"))

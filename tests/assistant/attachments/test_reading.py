@@ -93,7 +93,7 @@ def test_limits_on_size_and_number(settings):
 def test_text_that_the_context_cannot_hold_is_previewed_and_scans_are_refused():
     halves = [SimpleUploadedFile(name, b"word " * 30_000) for name in ("a.txt", "b.txt")]
 
-    first, second = read_uploads(halves, model=SEEING)
+    first, second = read_uploads(halves, model=environment_model(SEEING))
 
     assert first.file.text == second.text == "word " * 30_000
     assert "Not shown: 146,000 characters" in second.file.text and "too long" in second.file.note

@@ -24,7 +24,10 @@ wires = st.sampled_from(list(PATHS))
 texts = st.sampled_from(["", " \n", "Hello", "\ud83d \x00"])
 arguments = st.sampled_from(["", "null", "{}", '{"a": "b', "[1]", '{"a": 1}x', f'{{"n": {9**99}}}'])
 names = st.sampled_from(["clock", "", "files.read", "x" * 99, "時計"])
-past_calls = st.lists(st.builds(PastCall, st.uuids(), names, arguments, texts), max_size=3)
+images = st.lists(st.just(IMAGE), max_size=1)
+past_calls = st.lists(
+    st.builds(PastCall, st.uuids(), names, arguments, texts, files=images), max_size=3
+)
 natives = st.builds(
     lambda wire, ids: {"model": f"{wire}:scripted", "ids": ids},
     wires,

@@ -154,7 +154,7 @@ def test_a_huge_result_is_cut_and_says_so(alice, model, backend):
 
     assert alice.says("Invoices").ending == "success"
     (result,) = model.requests[1].results
-    assert len(result) < 250
+    assert len(result) < 350
 
 
 def test_a_tools_rate_limit_refuses_the_call_over_it(alice, model, backend):

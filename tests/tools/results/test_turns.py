@@ -47,7 +47,7 @@ def uploads(alice, backend):
     embed_pending()
 
 
-def looks_up(alice, model, **options):
+def looks_up(alice, model, /, **options):
     model.will_call("find_invoices", client="Acme")
     return alice.says("Find Acme's invoices", **options)
 

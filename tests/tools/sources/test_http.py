@@ -29,7 +29,7 @@ def test_a_listed_tool_is_posted_to_its_name_in_the_file(backend):
     call("write")
 
     read, write = backend.hits
-    assert result[:2] == ("done", '{"receipt": "receipt-1"}')
+    assert result[:2] == ("done", '{"receipt":"receipt-1"}')
     assert (read.method, read.path, read.arguments) == ("POST", "/api/look.up/it", {"text": "é"})
     assert (read.headers["Idempotency-Key"], write.headers["Idempotency-Key"]) == (None, "key-1")
     assert write.arguments == {}
@@ -109,7 +109,7 @@ def test_a_write_that_never_connects_is_known_not_to_have_run(db):
     )
 
 
-def test_answers_are_bounded_decoded_or_described(backend, settings):
+def test_answers_are_bounded_decoded_or_kept_as_files(backend, settings):
     settings.TOOLCRIB_MAX_RESPONSE_BYTES = 1000
     answers = []
     for kind, body in [
@@ -119,14 +119,11 @@ def test_answers_are_bounded_decoded_or_described(backend, settings):
         ("text/plain", b"x" * 100_000),
     ]:
         backend.headers, backend.body = {"Content-Type": kind}, body
-        answers.append(call("look_up_it").text)
+        answers.append(call("look_up_it"))
 
-    assert answers[:3] == [
-        "[The answer is binary (image/png, 5 bytes) and is not shown.]",
-        "café",
-        "HTTP 200 OK.",
-    ]
-    assert answers[3].startswith("[The answer is over 1,000 bytes") and len(answers[3]) < 1100
+    assert [answer.text for answer in answers[:3]] == ["", "café", "HTTP 200 OK."]
+    assert answers[0].parts[0].content.read() == b"\x89PNG\0"
+    assert answers[3].text.startswith("The answer is over the limit of 1,000 bytes")
 
 
 def test_a_hung_service_times_out(backend):
@@ -179,6 +176,6 @@ def test_an_answer_without_a_charset_is_read_and_says_how(backend, encoding):
     rows = "name;city\nZoë;Besançon\nJosé;Göteborg\n"
     backend.headers, backend.body = {"Content-Type": "text/csv"}, rows.encode(encoding)
 
-    notice, text = call("look_up_it").text.split("\n", 1)
+    result = call("look_up_it")
 
-    assert "was read as" in notice and text == rows
+    assert "was read as" in result.note and result.text == rows

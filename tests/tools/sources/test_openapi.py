@@ -100,7 +100,7 @@ def test_form_multipart_text_and_list_bodies(backend):
     heading = f"Content-Type: {parts.headers['Content-Type']}\r\n\r\n".encode()
     [part] = email.message_from_bytes(heading + parts.body).get_payload()
     assert part.get_payload() == "one\r\ntwo"
-    assert is_refused("post_parts", {"photo": "x"})
+    assert "must name a file" in call("post_parts", {"photo": "x"}).text
     assert text.body == "é".encode()
     assert (items.headers["Content-Type"], items.arguments) == ("application/vnd.api+json", ["a"])
 
@@ -176,7 +176,7 @@ def test_only_get_and_head_are_reads_and_repeated_ids_stay_apart(db):
 def test_what_cannot_be_supported_is_skipped_with_its_reason(db):
     reasons = {
         "application/xml": taking({}, "application/xml"),
-        "file upload": taking({"properties": {"f": {"format": "binary"}}}, "multipart/form-data"),
+        "form's field": taking({"format": "binary"}, "multipart/form-data"),
         "one file": taking({"$ref": "other.yaml#/Pet"}),
         "points at nothing": taking(ref("Missing")),
         "another server": {"servers": [{"url": "https://uploads.example"}]},

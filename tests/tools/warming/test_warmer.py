@@ -75,7 +75,7 @@ def test_one_guess_serves_one_call(reply, backend):
         await reply.pause()
         return [await reply.dispatch(ACME), await reply.dispatch(ACME)]
 
-    assert reply.play(script) == ['{"receipt": "receipt-1"}', '{"receipt": "receipt-2"}']
+    assert reply.play(script) == ['{"receipt":"receipt-1"}', '{"receipt":"receipt-2"}']
     assert counts() == [(1, 0, 0)] and WarmingCount.objects.get().saved_ms > 0
 
 
@@ -156,7 +156,7 @@ def test_a_guess_that_fails_while_awaited_leads_to_a_proper_dispatch(reply, back
         backend.status = 200
         return await answer
 
-    assert reply.play(script) == '{"receipt": "receipt-2"}'
+    assert reply.play(script) == '{"receipt":"receipt-2"}'
     assert counts() == [(0, 1, Decimal("0.25"))]
 
 

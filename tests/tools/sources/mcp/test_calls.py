@@ -53,14 +53,14 @@ def test_a_list_that_never_ends_is_refused(server):
 @pytest.mark.parametrize(
     ("reply", "read"),
     [
-        ({"content": [], "structuredContent": {"städte": 2}}, '{"städte": 2}'),
+        ({"content": [], "structuredContent": {"städte": 2}}, '{"städte":2}'),
         ({"content": [text('{"a":1}')], "structuredContent": {"a": 1}}, '{"a":1}'),
         ({"content": [text("7")], "structuredContent": {"result": 7}}, "7"),
-        ({"content": [text("One row.")], "structuredContent": {"id": 5}}, 'One row.\n{"id": 5}'),
+        ({"content": [text("One row.")], "structuredContent": {"id": 5}}, 'One row.\n{"id":5}'),
         ({"content": [], "structuredContent": 0}, "0"),
         (
-            {"content": [{"type": "image", "mimeType": "image/png", "data": "AAAA" * 1000}]},
-            "[Image (image/png, 3,000 bytes), not shown: only text is passed on.]",
+            {"content": [{"type": "image", "mimeType": "image/png", "data": "?"}]},
+            "[A file that is not valid base64, and was not kept.]",
         ),
         (
             {"content": [{"type": "resource", "resource": {"uri": "file:///a", "text": "Hi"}}]},
@@ -74,6 +74,19 @@ def test_a_list_that_never_ends_is_refused(server):
 )
 def test_every_kind_of_result_is_read_once_as_text(server, call, reply, read):
     assert call(at(server.url), "reply", reply)[:2] == ("done", read)
+
+
+def test_images_and_resources_become_files(server, call):
+    blocks = [
+        {"type": "image", "mimeType": "image/png", "data": "QUJD"},
+        {"type": "resource", "resource": {"uri": "file:///x/a%20b.zip", "blob": "QQ"}},
+        {"type": "resource", "resource": {"uri": "file:///a.txt", "text": "Hi"}},
+    ]
+
+    parts = call(at(server.url), "reply", {"content": blocks}).parts
+
+    files = {part.name: part.content.read() for part in parts}
+    assert files == {"image.png": b"ABC", "a b.zip": b"A", "a.txt": b"Hi"}
 
 
 @both_revisions
