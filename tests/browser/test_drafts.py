@@ -5,6 +5,7 @@ import json
 from playwright.sync_api import expect
 
 from tests.browser.site import TOUCH
+from tests.support.chat import Person
 
 
 def go(chat, name):
@@ -41,6 +42,21 @@ def test_a_message_that_is_uploading_is_there_on_coming_back(chat, model):
         expect(chat.page.locator(".prose")).to_have_text(["Done."] * answers)
         expect(chat.box).to_have_value("")
         expect(chat.page.locator("#files li")).to_have_count(0)
+
+
+def test_text_for_a_deleted_conversation_joins_the_new_chats(site, chat):
+    chat.says("Doomed")
+    address = chat.page.url.replace("/c/", "/api/conversations/")
+    go(chat, "New chat")
+    chat.box.fill("One thought")
+    go(chat, "Doomed")
+    chat.attaches("private.txt")
+    chat.box.fill("Another")
+    Person(site.http.base_url, site.tokens["alice"]).http.delete(address).raise_for_status()
+    chat.button("Send").click()
+    expect(chat.problem).to_contain_text("deleted")
+    expect(chat.box).to_have_value("One thought\nAnother")
+    expect(chat.page.locator("#files li")).to_have_count(0)
 
 
 def test_send_stays_on_a_phones_screen_with_many_files(site, session, model):

@@ -51,7 +51,7 @@ function created(id) {
 
 /** The open conversation is not on the server. What was typed for it is kept. */
 function missing() {
-  composer.moveTo(undefined);
+  composer.rescueText();
   history.replaceState(null, "", "/");
   open();
   sidebar.refresh();

@@ -52,6 +52,13 @@ export class Composer {
     this.switchTo(conversationId);
   }
 
+  /** The conversation is gone. Its text is added to the new chat's, but no file follows. */
+  rescueText() {
+    const next = Draft.of(undefined);
+    next.change({ text: [next.text, this.#draft.text].filter(Boolean).join("\n") });
+    this.#draft.change({ text: "", files: [] });
+  }
+
   /** Empty the box of a message that turns out to be in the stored conversation. */
   reconcile(conversation) {
     this.#draft.reconcile(conversation);
