@@ -130,6 +130,13 @@ def test_examples_and_budgets_are_kept(old):
         assert "budget of 1 tokens is used up" in old.bob.says("One more").detail
 
 
+def test_profiles_of_existing_tools_wait_for_an_admin(old):
+    with psycopg.connect(old.home.database_url) as database:
+        states = database.execute("SELECT automatic FROM selection_profilewriting").fetchall()
+
+    assert set(states) == {(False,)}
+
+
 def test_a_password_still_signs_in(old):
     with httpx.Client(base_url=old.http.base_url, trust_env=False) as browser:
         form = browser.get("/accounts/login/").text

@@ -78,9 +78,9 @@ class ProfileAdmin(BaseAdmin[Profile]):
     """A profile is part of its tool, so it has no permissions of its own."""
 
     form = ProfileForm
-    fields = ["tool", "use", "requests", "needs", "edited"]
-    readonly_fields = ["tool", "edited"]
-    list_display = ["tool", "use", "some_requests", "edited"]
+    fields = ["tool", "use", "requests", "needs", "written_by"]
+    readonly_fields = ["tool", "written_by"]
+    list_display = ["tool", "use", "some_requests", "written_by"]
     list_filter = ["tool__source", "use", "edited"]
     list_select_related = ["tool"]
     search_fields = ["tool__name"]
@@ -122,6 +122,11 @@ class ProfileAdmin(BaseAdmin[Profile]):
     @admin.display(description="requests")
     def some_requests(self, profile: Profile) -> str:
         return Truncator(" · ".join(profile.requests)).chars(160)
+
+    def written_by(self, profile: Profile) -> str:
+        if profile.edited:
+            return "An admin, so no model replaces it"
+        return "A model" if profile.requests else "Nobody yet"
 
     def writing(self, request: HttpRequest) -> HttpResponse:
         """Each source's progress and spend, and the team's languages."""
