@@ -21,6 +21,7 @@ from django.utils import timezone
 from assistant.profiles import prompts
 from assistant.providers import client
 from assistant.providers.available import all_models
+from assistant.providers.environment import environment_model, naming_problem
 from assistant.providers.model import ChatModel
 from assistant.providers.reply import ProviderError, Reply, Usage
 from selection.models import Profile, ProfileLanguages, ProfileWriting
@@ -45,8 +46,9 @@ def profile_model() -> ChatModel:
     if name == "off":
         raise WritingFailed("No model writes profiles, since TOOLCRIB_PROFILE_MODEL is off.")
     model = next((model for model in all_models() if name in ("", model.name)), None)
-    if model is None:
+    if model is None and (naming_problem(name) or name.startswith("local:")):
         raise WritingFailed("Set TOOLCRIB_PROFILE_MODEL to one of the site's models.")
+    model = model or environment_model(name)  # One that is not offered for chat.
     if model.is_local and not name:
         raise WritingFailed(
             "A local model writes profiles only if named in TOOLCRIB_PROFILE_MODEL."

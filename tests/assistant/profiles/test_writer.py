@@ -158,3 +158,12 @@ def test_nothing_is_written_without_a_model_for_it(grant, model, settings, model
     assert model.requests == []
     with pytest.raises(CommandError, match="TOOLCRIB_PROFILE_MODEL"):
         run("write_profiles")
+
+
+def test_the_writing_model_need_not_be_offered_for_chat(grant, model, settings):
+    settings.TOOLCRIB_PROFILE_MODEL = "anthropic:writer"
+    grant(DESK)
+
+    write_due()
+
+    assert [(r.wire, r.body["model"]) for r in model.requests] == [("anthropic", "writer")]
