@@ -1,7 +1,10 @@
-"""Turning bytes and JSON values into text."""
+"""Reading bytes as text or as JSON, and writing JSON."""
 
 import json
+from decimal import Decimal
 from typing import Any, NamedTuple
+
+import jiter
 
 
 class Decoded(NamedTuple):
@@ -21,3 +24,32 @@ def decode(data: bytes) -> Decoded:
 def compact(value: Any, *, ascii_only: bool = False, allow_nan: bool = True) -> str:
     """JSON without spaces."""
     return json.dumps(value, ensure_ascii=ascii_only, allow_nan=allow_nan, separators=(",", ":"))
+
+
+class InexactNumber(ValueError):
+    """A float would round this number."""
+
+
+def parse_json(data: bytes, *, depth: int = 200) -> Any:
+    """JSON exactly as written. Repeated keys, NaN and rounded numbers raise `ValueError`."""
+
+    def with_floats(value: Any, level: int) -> Any:
+        if isinstance(value, Decimal):
+            if Decimal(repr(float(value))) != value:
+                raise InexactNumber(
+                    f"the number {value!s:.60} can't be sent exactly: "
+                    "write it with at most 15 digits, or as a string"
+                )
+            return float(value)
+        if not isinstance(value, dict | list):
+            return value
+        if level == depth:
+            raise ValueError(f"nested more than {depth} deep")
+        if isinstance(value, list):
+            return [with_floats(item, level + 1) for item in value]
+        return {key: with_floats(item, level + 1) for key, item in value.items()}
+
+    value = jiter.from_json(
+        data, allow_inf_nan=False, catch_duplicate_keys=True, float_mode="decimal"
+    )
+    return with_floats(value, 0)

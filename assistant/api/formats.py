@@ -3,7 +3,6 @@
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
-import jiter
 import orjson
 from django.core.exceptions import RequestDataTooBig
 from django.core.exceptions import ValidationError as Unusable
@@ -14,16 +13,18 @@ from rest_framework.renderers import BaseRenderer
 from rest_framework.response import Response
 from rest_framework.views import exception_handler
 
+from tools.text import parse_json
+
 
 class StrictJSONParser(BaseParser):
-    """Refuses repeated keys, lone surrogates and deep nesting, all of which `json` lets through."""
+    """Refuses repeated keys, lone surrogates, deep nesting and numbers that a float would round."""
 
     media_type = "application/json"
 
     def parse(self, stream: Any, media_type: Any = None, parser_context: Any = None) -> Any:
         try:
             body = parser_context["request"].body
-            return jiter.from_json(body, allow_inf_nan=False, catch_duplicate_keys=True)
+            return parse_json(body)
         except ValueError as error:
             raise ParseError(f"The body is not valid JSON: {error}.") from None
 

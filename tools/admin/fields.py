@@ -1,14 +1,13 @@
 """Form fields that give back what was typed, and leave alone what wasn't."""
 
-import json
 from typing import Any
 
-import jiter
 from django import forms
 from django.core.exceptions import ValidationError
 from django.forms.fields import InvalidJSONInput
 
 from tools.admin.base import indented
+from tools.text import parse_json
 
 
 class ProseField(forms.CharField):
@@ -36,11 +35,9 @@ class JSONTextField(forms.JSONField):
         if not (value and value.strip()):
             return None
         try:
-            parsed = jiter.from_json(value.encode(), allow_inf_nan=False, catch_duplicate_keys=True)
-            json.dumps(parsed, allow_nan=False)  # 1e999 parses, as infinity.
+            return parse_json(value.encode())
         except ValueError as error:
             raise ValidationError(f"This is not valid JSON: {error}.") from None
-        return parsed
 
     def bound_data(self, data: Any, initial: Any) -> Any:
         return InvalidJSONInput(data or "")  # Django's marker for text to show as it is.
