@@ -42,8 +42,8 @@ def measure(document: Path, all_times: list[int], scratch: Path) -> None:
     from selection.models import Embedding
     from tools.models import Source, Tool
     from tools.schemas.spec import estimate_tokens
-    from tools.schemas.walk import compact
     from tools.sources.http.documents import open_document
+    from tools.text import compact
 
     toolcrib("migrate")
     # The first import may have to download the embedding model.

@@ -12,7 +12,7 @@ from statistics import median
 
 from tests.support.backend import Backend
 from tests.support.cluster import running_cluster
-from tests.support.desk import TEXT, listed
+from tests.support.desk import TEXT, listed, schema_with
 from tests.support.model import Script, ScriptedModel
 
 TOKENS_PER_SECOND = 110
@@ -30,7 +30,9 @@ REPLIES = {
 
 def import_tools(cluster, speed, url):
     for kind, flags in (("cold", []), ("warm", ["--warm"])):
-        tool = listed(f"{kind}_{speed}", "Weather in a city.", {"city": TEXT}, read_only=True)
+        tool = listed(
+            f"{kind}_{speed}", "Weather in a city.", schema_with({"city": TEXT}), readOnlyHint=True
+        )
         file = cluster.home.path / "tools.json"
         file.write_text(json.dumps({"tools": [tool]}))
         options = ["--base-url", url, "--grant", "desk", "--trust-hints", *flags]

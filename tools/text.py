@@ -1,7 +1,7 @@
 """Reading bytes as text or as JSON, and writing JSON."""
 
 import json
-from decimal import Decimal
+from decimal import Decimal, InvalidOperation
 from typing import Any, NamedTuple
 
 import jiter
@@ -30,26 +30,23 @@ class InexactNumber(ValueError):
     """A float would round this number."""
 
 
-def parse_json(data: bytes, *, depth: int = 200) -> Any:
+def parse_json(data: bytes) -> Any:
     """JSON exactly as written. Repeated keys, NaN and rounded numbers raise `ValueError`."""
+    value = jiter.from_json(data, allow_inf_nan=False, catch_duplicate_keys=True)
+    decimals: set[str] = set()
+    json.loads(data, parse_float=decimals.add)  # Much quicker than walking the value.
+    for number in decimals:
+        if not _is_exact(number):
+            raise InexactNumber(
+                f"the number {number:.60} can't be sent exactly: "
+                "write it with at most 15 digits, or as a string"
+            )
+    return value
 
-    def with_floats(value: Any, level: int) -> Any:
-        if isinstance(value, Decimal):
-            if Decimal(repr(float(value))) != value:
-                raise InexactNumber(
-                    f"the number {value!s:.60} can't be sent exactly: "
-                    "write it with at most 15 digits, or as a string"
-                )
-            return float(value)
-        if not isinstance(value, dict | list):
-            return value
-        if level == depth:
-            raise ValueError(f"nested more than {depth} deep")
-        if isinstance(value, list):
-            return [with_floats(item, level + 1) for item in value]
-        return {key: with_floats(item, level + 1) for key, item in value.items()}
 
-    value = jiter.from_json(
-        data, allow_inf_nan=False, catch_duplicate_keys=True, float_mode="decimal"
-    )
-    return with_floats(value, 0)
+def _is_exact(number: str) -> bool:
+    """Whether the nearest float is written back as the same number."""
+    try:
+        return Decimal(repr(float(number))) == Decimal(number)
+    except InvalidOperation:  # An exponent past even a decimal's range.
+        return False

@@ -5,7 +5,7 @@ import json
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.desk import listed
+from tests.support.desk import listed, schema_with
 from tests.tools.sources.mcp.website import serving
 
 
@@ -50,7 +50,7 @@ def test_an_mcp_server_keeps_its_secret_through_the_preview_and_is_tried(page):
 
 
 def test_an_uploaded_file_is_kept_through_the_preview_and_its_embedding_is_followed(page, backend):
-    tools = {"tools": [listed("sharpen", "Sharpen a chisel.", {}, read_only=False)]}
+    tools = {"tools": [listed("sharpen", "Sharpen a chisel.", schema_with({}), readOnlyHint=False)]}
     file = {"name": "t.json", "mimeType": "application/json", "buffer": json.dumps(tools).encode()}
     page.get_by_role("link", name="OpenAPI").click()
     page.locator("[name=file]").set_input_files(file)

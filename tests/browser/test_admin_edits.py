@@ -3,7 +3,7 @@
 from playwright.sync_api import expect
 
 from tests.support.chat import eventually
-from tests.support.desk import listed
+from tests.support.desk import listed, schema_with
 
 # They share no word, so only a new embedding from the Celery worker can connect them.
 QUESTION = "Hungry, where shall we eat dinner?"
@@ -11,8 +11,12 @@ DESCRIPTION = "Book a restaurant table for a meal."
 
 
 def test_a_rewritten_tool_is_ranked_differently_and_a_revoked_one_is_gone(site, model):
-    pantry = listed("pantry", "List the food left in the kitchen.", {}, read_only=True)
-    site.import_tools("office", [pantry, listed("errand", "Rotate TLS keys.", {}, read_only=True)])
+    pantry = listed(
+        "pantry", "List the food left in the kitchen.", schema_with({}), readOnlyHint=True
+    )
+    site.import_tools(
+        "office", [pantry, listed("errand", "Rotate TLS keys.", schema_with({}), readOnlyHint=True)]
+    )
 
     with site.visit(site.sign_in("boss", "--admin", "--group", "office")) as boss:
         admin = boss.page.context.new_page()

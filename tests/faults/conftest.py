@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.cluster import running_cluster
-from tests.support.desk import DESK, listed
+from tests.support.desk import DESK, listed, schema_with
 
 
 @pytest.fixture(scope="package")
@@ -9,7 +9,7 @@ def whole_cluster(tmp_path_factory, scripted_model, tool_backend):
     folder = tmp_path_factory.mktemp("cluster")
     settings = {"LEASE_SECONDS": 4, "DRAIN_SECONDS": 3}
     with running_cluster(folder, model_url=scripted_model.url, **settings) as cluster:
-        metered = listed("metered", "A read with a rate limit.", {}, read_only=True)
+        metered = listed("metered", "A read with a rate limit.", schema_with({}), readOnlyHint=True)
         cluster.import_tools([*DESK, metered], url=tool_backend.url)
         cluster.rows(
             "UPDATE tools_tool SET calls_per_minute = 99 WHERE name = 'metered' RETURNING 1"

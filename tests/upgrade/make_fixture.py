@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 from tests.assistant.embedded.installation import Installation
 from tests.support.backend import Backend
 from tests.support.chat import Person
-from tests.support.desk import DESK, listed
+from tests.support.desk import DESK, listed, schema_with
 from tests.support.model import Script, ScriptedModel
 
 FORMAT_1 = Path(__file__).parent / "format_1"
@@ -48,7 +48,7 @@ Budget.objects.create(user=User.objects.get(username="bob"), tokens=1)
 Budget.objects.create(group=Group.objects.get(name="starter"))
 """
 DIARY = [
-    listed(name, f"The diary's {name} page.", {}, read_only=True)
+    listed(name, f"The diary's {name} page.", schema_with({}), readOnlyHint=True)
     for name in ("today", "revoked", "disabled", "gated")
 ]
 

@@ -5,14 +5,14 @@ import zlib
 from array import array
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from decimal import Decimal
 from typing import Any, NamedTuple
 from uuid import UUID, uuid4
 
-import jiter
 from django.conf import settings
 
 from tools.models import StoredItem, Tool
+from tools.sources import traits_of
+from tools.text import InexactNumber, parse_json
 
 
 @dataclass(slots=True, eq=False)
@@ -61,6 +61,9 @@ def finish(draft: Draft, tool: Tool) -> FinishedCall | Rejected:
 def check(tool: Tool, arguments: dict[str, Any]) -> FinishedCall | Rejected:
     if problems := tool.checker.problems(arguments):
         return Rejected("The arguments do not fit the schema. " + " ".join(problems))
+    # Now, so that nobody is asked to approve a call that would then be refused.
+    if tool.pk and (why := traits_of(tool.source).why_unsendable(tool, arguments)):
+        return Rejected(f"The request can't be made: {why}")
     return FinishedCall(tool, arguments)
 
 
@@ -72,15 +75,10 @@ def parse_strictly(text: str) -> dict[str, Any] | Rejected:
     if text.strip() in ("", "null"):  # How providers spell "no arguments".
         return {}
     try:
-        value = jiter.from_json(
-            text.encode(), allow_inf_nan=False, catch_duplicate_keys=True, float_mode="decimal"
-        )
-        value = _with_floats(value, depth=settings.TOOLCRIB_MAX_NESTING)
-    except _Inexact as error:
-        return Rejected(
-            f"The number {error!s:.60} can't be sent exactly. "
-            "Write it with at most 15 digits, or as a string if the tool takes one."
-        )
+        value = parse_json(text.encode())
+        _check_depth(value, depth=settings.TOOLCRIB_MAX_NESTING)
+    except InexactNumber as error:
+        return Rejected(f"In the arguments, {error}.")
     except ValueError as error:
         return Rejected(f"The arguments are not valid JSON: {str(error)[:300]}.")
     if not isinstance(value, dict):
@@ -88,20 +86,9 @@ def parse_strictly(text: str) -> dict[str, Any] | Rejected:
     return value
 
 
-class _Inexact(Exception):
-    """A float would round this number."""
-
-
-def _with_floats(value: Any, *, depth: int) -> Any:
-    """The value with each decimal as the float that is written the same. Integers stay exact."""
-    if isinstance(value, Decimal):
-        if Decimal(repr(float(value))) != value:
-            raise _Inexact(value)
-        return float(value)
-    if not isinstance(value, dict | list):
-        return value
-    if depth == 0:
-        raise ValueError(f"nested more than {settings.TOOLCRIB_MAX_NESTING} deep")
-    if isinstance(value, list):
-        return [_with_floats(item, depth=depth - 1) for item in value]
-    return {key: _with_floats(item, depth=depth - 1) for key, item in value.items()}
+def _check_depth(value: Any, *, depth: int) -> None:
+    if isinstance(value, dict | list):
+        if depth == 0:
+            raise ValueError(f"nested more than {settings.TOOLCRIB_MAX_NESTING} deep")
+        for item in value.values() if isinstance(value, dict) else value:
+            _check_depth(item, depth=depth - 1)

@@ -1,6 +1,6 @@
 """Where tools come from. Each kind is one module here: the functions of `Kind`, and `TRAITS`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from pkgutil import iter_modules
 from typing import Any, NamedTuple, Protocol
@@ -70,6 +70,8 @@ class Traits(NamedTuple):
     independent_tools: bool = False
     # Users can sign in to it with MCP's OAuth.
     sign_in: bool = False
+    # Says why its requests can't carry these valid arguments unchanged, or nothing if they can.
+    why_unsendable: Callable[[Tool, dict[str, Any]], str] = lambda tool, arguments: ""
 
 
 def kind_of(source: Source) -> Kind:

@@ -25,7 +25,8 @@ def root(db):
 @pytest.fixture
 def shop(db, backend):
     """A read and a write, granted to sales."""
-    from tests.tools.sources.helpers import imported, listed
+    from tests.support.desk import listed
+    from tests.tools.sources.helpers import imported
     from tools.models import Tool
 
     tools = [

@@ -7,7 +7,8 @@ from django.contrib.auth.models import Group
 from django.core.files.uploadedfile import SimpleUploadedFile
 
 from tests.assistant.admin.helpers import act, staff_with, submit
-from tests.tools.sources.helpers import call, listed
+from tests.support.desk import listed
+from tests.tools.sources.helpers import call
 from tests.tools.sources.mcp.website import serving
 from tools.models import Credential, Source, Tool
 from tools.permissions import permitted_tools

@@ -6,7 +6,8 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from tests.assistant.admin.helpers import act, staff_with, submit
-from tests.tools.sources.helpers import imported, listed
+from tests.support.desk import listed
+from tests.tools.sources.helpers import imported
 from tools.models import Call, Tool
 from tools.permissions import permitted_tools
 

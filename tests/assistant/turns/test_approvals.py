@@ -9,7 +9,7 @@ from django.contrib.auth.models import Group
 from django.utils import timezone
 
 from assistant import tasks
-from tests.support.desk import TEXT, fillers, listed
+from tests.support.desk import TEXT, fillers, listed, schema_with
 from tests.support.model import Script
 from tools.importing.python_tools import register_python_tools
 from tools.models import Call, Source, Tool
@@ -55,6 +55,16 @@ def test_an_edit_is_validated_and_the_model_is_told_what_ran(alice, asked, model
 
     assert backend.ran == [("send_mail", edit)]
     assert "lee@example.org" in model.requests[-1].results[0]
+
+
+def test_an_edit_with_a_number_that_would_be_rounded_is_refused(alice, asked, backend):
+    body = b'{"approve": true, "arguments": {"amount": 1.000000000000000001}}'
+    url, headers = f"/api/approvals/{asked.approvals[0]}/", {"Content-Type": "application/json"}
+
+    refused = alice.hears("POST", url, content=body, headers=headers)
+
+    assert refused.status == 400 and "can't be sent exactly" in refused.detail
+    assert backend.ran == []
 
 
 def test_only_the_last_result_of_a_reply_takes_the_model_on(alice, model, backend):
@@ -129,7 +139,10 @@ def test_finds_and_the_models_choice_are_up_to_date_after_an_approval(
 class TestAToolThatSendsDataOutside:
     @pytest.fixture(autouse=True)
     def web_search(self, alice, grant):
-        grant([listed("web_search", "Search the web.", {"q": TEXT}, read_only=True)], source="web")
+        grant(
+            [listed("web_search", "Search the web.", schema_with({"q": TEXT}), readOnlyHint=True)],
+            source="web",
+        )
         Tool.objects.filter(name="web_search").update(sends_outside=True)
 
     def test_runs_freely_after_its_own_results(self, alice, model):

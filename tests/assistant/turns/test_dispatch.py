@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from assistant.models import Turn
-from tests.support.desk import listed
+from tests.support.desk import listed, schema_with
 from tests.support.model import Script
 from tools.models import Tool
 
@@ -100,7 +100,7 @@ def test_no_schema_can_hang_a_worker(alice, model, backend, grant):
         "tree": {"anyOf": [tree, tree]},
         "rows": {"uniqueItems": True},
     }
-    grant([listed("match", "Match.", {}, fields, read_only=True)])
+    grant([listed("match", "Match.", schema_with({}, fields), readOnlyHint=True)])
     rows = [{"n": n} for n in (True, *range(30_000))]
     calls = [{"text": "a" * 200 + "b"}, {"tree": json.loads("[" * 50 + "1" + "]" * 50)}]
     calls += [{"rows": rows}, {"rows": [{"n": 1}, {"n": 1.0}]}]

@@ -7,7 +7,8 @@ from importlib import import_module
 from django.apps import apps
 from django.contrib.auth.models import Group
 
-from tests.tools.sources.helpers import imported, listed
+from tests.support.desk import listed
+from tests.tools.sources.helpers import imported
 from tools.models import Credential, Source, Tool, User
 
 migration = import_module("tools.migrations.0007_keep_earlier_choices")

@@ -2,7 +2,8 @@ import pytest
 from django.contrib.auth.models import Group
 
 from tests.support.backend import Backend
-from tests.tools.sources.helpers import imported, listed
+from tests.support.desk import listed
+from tests.tools.sources.helpers import imported
 from tools.errors import SourceError
 from tools.importing.endpoints import add_endpoint
 from tools.importing.preview import Options, preview

@@ -14,11 +14,6 @@ from tools.models import Tool, User
 from tools.sources.http.documents import read_document
 
 
-def listed(name, description="Does a thing.", schema=None, **hints):
-    schema = schema or {"type": "object", "properties": {"text": {"type": "string"}}}
-    return {"name": name, "description": description, "inputSchema": schema, "annotations": hints}
-
-
 def imported(document, name="desk", **options):
     content = document if isinstance(document, bytes) else json.dumps(document).encode()
     [plan] = preview(read_document(content, origin="tools.json"), Options(name, **options))

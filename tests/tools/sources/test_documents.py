@@ -3,7 +3,8 @@ import json
 import pytest
 from django.core.management import CommandError
 
-from tests.tools.sources.helpers import import_command, imported, listed
+from tests.support.desk import listed
+from tests.tools.sources.helpers import import_command, imported
 from tools.errors import SourceError
 from tools.models import Source, Tool
 from tools.sources.http.documents import read_document

@@ -2,7 +2,8 @@ import pytest
 from django.core.exceptions import ValidationError
 
 from tests.support.backend import Backend
-from tests.tools.sources.helpers import call, imported, listed
+from tests.support.desk import listed
+from tests.tools.sources.helpers import call, finished, imported
 from tools.importing.endpoints import add_endpoint
 from tools.models import Source, Tool
 from tools.sources.http.documents import fetch_document
@@ -52,8 +53,7 @@ def test_an_endpoint_from_a_form_fills_its_path_then_its_query_or_body(backend):
 def test_no_argument_moves_to_another_path(backend, value):
     endpoint("GET", f"{backend.url}/orders/{{id}}")
 
-    assert call("order", {"id": value}).text.startswith("Not run")
-    assert backend.hits == []
+    assert "path" in finished("order", {"id": value}).reason
 
 
 @pytest.mark.parametrize(
@@ -136,7 +136,7 @@ def test_a_hung_service_times_out(backend):
 def test_no_argument_overrides_the_query_that_the_admin_fixed(backend):
     endpoint("GET", f"{backend.url}/orders?action=list", input_schema={"type": "object"})
 
-    assert call("order", {"action": "cancel"}).text.startswith("Not run")
+    assert "fixes action" in finished("order", {"action": "cancel"}).reason
     call("order", {"action": "list", "page": 2})
 
     assert [hit.path for hit in backend.hits] == ["/orders?action=list&page=2"]

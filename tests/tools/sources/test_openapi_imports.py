@@ -188,7 +188,7 @@ def test_conditional_and_opened_headers_are_arguments(backend):
 
     assert [backend.hits[0].headers[name] for name in ("If-Match", "X-Locale")] == ['"v3"', "de"]
     assert is_refused("put_x", {"X-Role": "admin"})
-    assert call("put_x", {"X-Locale": "de"}).text.startswith("Not run")
+    assert is_refused("put_x", {"X-Locale": "de"})
 
 
 SHOP = {

@@ -1,6 +1,7 @@
 from uuid import uuid4
 
-from tests.tools.sources.helpers import imported, listed
+from tests.support.desk import listed
+from tests.tools.sources.helpers import imported
 from tools.calls.arguments import Draft
 from tools.calls.dispatch import Origin, admit
 from tools.models import Tool

@@ -9,7 +9,8 @@ from django.utils import timezone
 from django.utils.html import strip_tags
 
 from assistant.models import Turn
-from tests.tools.sources.helpers import imported, listed
+from tests.support.desk import listed
+from tests.tools.sources.helpers import imported
 from tests.tools.warming.helpers import LATE_FILTER, ORDERS, stored
 from tools.models import Tool, WarmingCount
 from tools.permissions import permitted_tools

@@ -7,10 +7,10 @@ from tools.models import Source
 from tools.sources import Invocation, Listing, Output, Traits
 from tools.sources.http import client
 from tools.sources.http.forms import DocumentSettingsForm
-from tools.sources.http.request import build_request
+from tools.sources.http.request import build_request, why_unsendable
 from tools.sources.listed import from_mcp
 
-TRAITS = Traits("HTTP", (DocumentSettingsForm,), from_document=True)
+TRAITS = Traits("HTTP", (DocumentSettingsForm,), from_document=True, why_unsendable=why_unsendable)
 
 
 async def list_tools(source: Source) -> Listing:

@@ -68,6 +68,18 @@ def build_request(tool: Tool, arguments: dict[str, Any], files: Mapping[str, Fil
     return Request(binding.get("method", "POST"), url, headers, body)
 
 
+def why_unsendable(tool: Tool, arguments: dict[str, Any]) -> str:
+    """Why no request can carry the arguments. A call with files is judged once they are read."""
+    try:
+        if not arguments.keys() & tool.binding.get("files", ()):
+            build_request(tool, arguments)
+    except Unsendable as error:
+        return error.reason
+    except SourceError:  # The source is at fault, which running the call will report.
+        pass
+    return ""
+
+
 def is_json(media_type: str) -> bool:
     return media_type.partition(";")[0].strip().lower().endswith(("/json", "+json"))
 

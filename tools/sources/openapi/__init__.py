@@ -16,7 +16,7 @@ from tools.sources import Listing, Traits
 from tools.sources.http import run
 from tools.sources.http.documents import Document, download_document, is_openapi
 from tools.sources.http.headers import open_headers
-from tools.sources.http.request import PLACEHOLDER
+from tools.sources.http.request import PLACEHOLDER, why_unsendable
 from tools.sources.openapi.expansion import check_expansion
 from tools.sources.openapi.filters import describe_filter, is_wanted
 from tools.sources.openapi.forms import OpenAPISettingsForm
@@ -34,7 +34,9 @@ __all__ = ["is_openapi", "list_tools", "read", "run"]
 METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace", "query")
 # What reading raises where a document has, say, a list in place of an object.
 _MALFORMED = (AttributeError, LookupError, TypeError, ValueError, RecursionError)
-TRAITS = Traits("OpenAPI", (OpenAPISettingsForm,), from_document=True)
+TRAITS = Traits(
+    "OpenAPI", (OpenAPISettingsForm,), from_document=True, why_unsendable=why_unsendable
+)
 
 
 class Description(NamedTuple):
