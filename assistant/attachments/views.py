@@ -1,21 +1,18 @@
-import asyncio
-from collections.abc import AsyncIterator
-from typing import IO, cast
+from typing import cast
 from uuid import UUID
 
 from django.http import Http404, StreamingHttpResponse
 from django.shortcuts import get_object_or_404
-from django.utils.http import content_disposition_header
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework.request import Request
 from rest_framework.views import APIView
 
+from assistant.attachments.downloads import as_download, chunks_of
 from tools.models import User
 from tools.results.parts import BYTES
 from tools.results.storage import downloadable_by
 
-CHUNK_BYTES = 256 * 1024
 AS_IMAGE = OpenApiParameter("as", enum=["image"], description="The image as models are sent it.")
 
 
@@ -34,15 +31,6 @@ class AttachmentDownload(APIView):
             opened = file.storage.open(str(file.name))
         except FileNotFoundError:
             raise Http404("The file is no longer in storage.") from None
-        headers = {
-            "Content-Disposition": content_disposition_header(True, item.name),
-            "Content-Length": str(size),
-            "Cache-Control": "private, no-store",
-        }
-        return StreamingHttpResponse(_chunks(opened), content_type=media_type, headers=headers)
-
-
-async def _chunks(file: IO[bytes]) -> AsyncIterator[bytes]:
-    with file:
-        while chunk := await asyncio.to_thread(file.read, CHUNK_BYTES):
-            yield chunk
+        response = as_download(chunks_of(opened), name=item.name, media_type=media_type)
+        response["Content-Length"] = size
+        return response

@@ -19,7 +19,7 @@ def as_markdown(conversation: Conversation) -> str:
 
 def _blocks(message: PublicMessage) -> Iterator[str]:
     for file in message["attachments"]:
-        yield f"Attached: {_span(file['name'])}"
+        yield f"Attached: {_span(file['name'])} (`{file['handle']}`)"
     yield _closed(message["text"])
     for call in message["calls"]:
         edited = ", edited by the user" if call["edited"] else ""

@@ -5,7 +5,7 @@ from typing import cast
 from uuid import UUID
 
 from django.contrib.auth.decorators import login_required
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 from django.utils.http import content_disposition_header
 from django.utils.text import slugify
@@ -14,11 +14,13 @@ from rest_framework.request import Request
 from rest_framework.views import APIView
 
 from assistant.api.base import user_of
+from assistant.attachments.downloads import as_download, zipped
 from assistant.conversations.access import access_conversation
 from assistant.conversations.export import as_markdown
 from assistant.providers.available import all_models, permitted_models
 from tools.models import User
 from tools.permissions import permitted_tools
+from tools.results.storage import owned_by
 
 _SCRIPTS = (Path(__file__).parents[1] / "static/toolcrib").glob("*.js")
 MODULES = [script.name for script in sorted(_SCRIPTS) if script.stem != "theme"]
@@ -61,9 +63,13 @@ def _admins() -> list[str]:
 class ExportView(APIView):
     schema = None
 
-    def get(self, request: Request, conversation_id: UUID) -> HttpResponse:
+    def get(self, request: Request, conversation_id: UUID) -> HttpResponseBase:
         conversation = access_conversation(user_of(request), conversation_id)
         name = slugify(conversation.title[:60], allow_unicode=True) or "conversation"
+        if "files" in request.query_params:
+            items = list(owned_by(conversation.pk).order_by("kind", "number"))
+            chunks = zipped({"conversation.md": as_markdown(conversation)}, items)
+            return as_download(chunks, name=f"{name}.zip", media_type="application/zip")
         return HttpResponse(
             as_markdown(conversation),
             content_type="text/markdown; charset=utf-8",

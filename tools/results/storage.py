@@ -51,14 +51,14 @@ def assign(items: Sequence[StoredItem], *, owner_id: UUID, expire: bool = False)
     """Give saved items their owner's next handles. Call it in a transaction."""
     with connection.cursor() as cursor:  # One at a time for each owner.
         cursor.execute("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", [str(owner_id)])
-    last = dict(_owned_by(owner_id).values_list("kind").annotate(Max("number")))
+    last = dict(owned_by(owner_id).values_list("kind").annotate(Max("number")))
     expires = timezone.now() + CLIENT_LIFETIME if expire else None
     for item in items:
         last[item.kind] = item.number = last.get(item.kind, 0) + 1
         item.owner_id, item.expires = owner_id, expires
     StoredItem.objects.bulk_update(items, ["owner_id", "number", "expires"])
     if expire:  # They all go together, so that no handle comes to mean something else meanwhile.
-        _owned_by(owner_id).update(expires=expires)
+        owned_by(owner_id).update(expires=expires)
 
 
 def discard(items: Iterable[StoredItem]) -> None:
@@ -67,7 +67,7 @@ def discard(items: Iterable[StoredItem]) -> None:
 
 
 def delete_owned_by(owner_id: UUID) -> None:
-    _owned_by(owner_id).delete()
+    owned_by(owner_id).delete()
 
 
 def delete_expired() -> None:
@@ -78,7 +78,7 @@ def find(owner_id: UUID, handles: Iterable[str]) -> dict[str, StoredItem]:
     """The owner's items with these handles. A handle that names nothing is left out."""
     matches = filter(None, map(HANDLE.fullmatch, set(handles)))
     wanted = [Q(kind=match[1], number=match[2]) for match in matches]
-    items = _owned_by(owner_id).filter(Q(*wanted, _connector=Q.OR)) if wanted else ()
+    items = owned_by(owner_id).filter(Q(*wanted, _connector=Q.OR)) if wanted else ()
     return {item.handle: item for item in items}
 
 
@@ -108,7 +108,7 @@ def _items() -> QuerySet[StoredItem]:
     return StoredItem.objects.defer("text")
 
 
-def _owned_by(owner_id: UUID) -> QuerySet[StoredItem]:
+def owned_by(owner_id: UUID) -> QuerySet[StoredItem]:
     return _items().filter(owner_id=owner_id)
 
 

@@ -2,7 +2,8 @@
 
 import { approvalForm } from "./approval.js";
 import { Arguments, visible } from "./arguments.js";
-import { announce, copyButton, count, duration, el, fill, icon } from "./dom.js";
+import { announce, copyButton, count, duration, el, fill, icon, number } from "./dom.js";
+import { fileItem } from "./files.js";
 
 // Each state's label and tone. The first two are the page's own: the server has said nothing yet.
 const STATES = {
@@ -35,7 +36,10 @@ export class CallCard {
   #draft = new Arguments();
   #drafted = 0;
   #overflow = el("p.muted");
+  #progress = el("p.muted.progress");
   #decide;
+  /** The files that the call returned. They go after its card, so that they show when it is shut. */
+  returned = el("ul.files.returned");
 
   /** `decide(id, body)` posts a decision, and rejects if the server refuses it. */
   constructor({ id, name }, decide) {
@@ -59,10 +63,18 @@ export class CallCard {
     if (this.state === "writing") this.#enter("written");
   }
 
+  showProgress({ done, total, message }) {
+    const isKnown = done != null && total > 0;
+    const bar = el("progress", { ariaLabel: "Progress", ...(isKnown && { max: total, value: done }) });
+    const steps = isKnown ? `${number(done)} of ${number(total)}` : "";
+    fill(this.#progress, bar, el("span", visible([steps, message].filter(Boolean).join(" · "))));
+  }
+
   /** Show the server's record of the call. */
   update(call) {
     if (call.state === this.state) return;
     this.#enter(call.state, call.milliseconds);
+    fill(this.returned, ...call.files.map((file) => fileItem(file)));
     const done = call.state === "done";
     this.node.open = !done;
     const gist = done ? call.arguments_text.slice(1, 200).replace(/\s+/g, " ") : "";
@@ -82,7 +94,8 @@ export class CallCard {
   }
 
   #draw(call) {
-    const fields = fieldsOf(call.arguments_text ?? call.written);
+    const given = call.given_files.map((file) => fileItem(file, file.handle));
+    const fields = el("div.given", fieldsOf(call.arguments_text ?? call.written), el("ul.files", ...given));
     if (call.state === "waiting") {
       const form = approvalForm(call, fields, (body) => this.#decide(this.id, body));
       announce(`${call.name} is waiting for your approval.`);
@@ -94,6 +107,8 @@ export class CallCard {
       call.edited && el("p.muted", "You edited these arguments, and the model was told."),
       fields,
       call.result && el("div.result", el("pre", { tabIndex: 0 }, call.result), copy),
+      call.whole_result && el("ul.files", fileItem(call.whole_result, call.whole_result.handle)),
+      call.state === "running" && this.#progress,
       call.connect_url && el("a.button", { href: call.connect_url }, "Connect your account"),
     );
   }

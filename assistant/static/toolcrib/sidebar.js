@@ -96,10 +96,11 @@ export class Sidebar {
     const { right, bottom } = button.getBoundingClientRect();
     Object.assign($("conversation-menu").style, {
       left: `max(0.5rem, ${right}px - 13rem)`,
-      top: `min(${bottom + 4}px, 100dvh - 11rem)`,
+      top: `min(${bottom + 4}px, 100dvh - 13.5rem)`,
     });
     const url = `/api/conversations/${id}/`;
     $("export-markdown").href = `/c/${id}/export/`;
+    $("export-files").href = `/c/${id}/export/?files`;
     Object.assign($("export-json"), { href: url, download: `${title}.json` });
     $("rename").onclick = async () => {
       $("new-title").value = title;

@@ -3,15 +3,9 @@
 import { Answer } from "./answer.js";
 import { CallCard } from "./call.js";
 import { armLater } from "./clicks.js";
-import { copyButton, el, fileLabel, fill, icon, iconButton, number } from "./dom.js";
+import { copyButton, el, fill, icon, iconButton, number } from "./dom.js";
+import { fileItem } from "./files.js";
 import { SelectionCard } from "./selection.js";
-
-function attachment(file) {
-  const href = `/api/attachments/${file.id}/`;
-  const preview =
-    file.media_type.startsWith("image/") && el("img", { src: href, alt: "", loading: "lazy" });
-  return el("li", el("a", { href, download: file.name }, preview, ...fileLabel(file)));
-}
 
 function usageText({ input_tokens, cached_tokens, output_tokens, cost, usage_is_estimate }) {
   if (!input_tokens) return "";
@@ -41,7 +35,7 @@ export class TurnView {
 
   showQuestion({ text, attachments = [] }) {
     this.hasQuestion = true;
-    const files = attachments.length && el("ul.files", ...attachments.map(attachment));
+    const files = attachments.length && el("ul.files", ...attachments.map((f) => fileItem(f)));
     const bubble = text && el("p.bubble", { dir: "auto" }, text);
     this.node.prepend(el("div.question", el("h2.unseen", "You"), files, bubble));
   }
@@ -74,6 +68,8 @@ export class TurnView {
         return (this.#usage = value);
       case "toolcrib.call":
         return this.#call(value).update(value);
+      case "toolcrib.progress":
+        return this.transcript.calls.get(value.id)?.showProgress(value);
       case "REASONING_MESSAGE_CONTENT":
         return this.#think(messageId).append(delta);
       case "TEXT_MESSAGE_CONTENT":
@@ -171,7 +167,7 @@ export class TurnView {
     const { calls, decide } = this.transcript;
     if (!calls.has(call.id)) {
       calls.set(call.id, new CallCard(call, decide));
-      this.#output.append(calls.get(call.id).node);
+      this.#output.append(calls.get(call.id).node, calls.get(call.id).returned);
       this.#called.add(call.name);
       this.#selection?.refresh();
     }

@@ -1,6 +1,8 @@
 """Long results and files, through the whole API."""
 
+import io
 import json
+import zipfile
 from base64 import b64encode
 from datetime import timedelta
 from email import message_from_bytes, policy
@@ -79,6 +81,19 @@ def test_a_long_result_is_previewed_kept_whole_and_goes_with_its_conversation(
     assert download(outsider, whole).status_code == 404
     alice.http.delete(f"/api/conversations/{turn.conversation}/")
     assert (StoredItem.objects.count(), media()) == (0, [])
+
+
+def test_an_export_holds_whole_results_and_files(alice, outsider, model, backend):
+    backend.body = ROWS
+    turn = looks_up(alice, model, files=[("a b.png", image())])
+    path = f"/c/{turn.conversation}/export/?files"
+
+    archive = zipfile.ZipFile(io.BytesIO(alice.http.get(path).content))
+
+    assert archive.namelist() == ["conversation.md", "file_1-a_b.png", "result_1-result.json"]
+    assert archive.read("file_1-a_b.png") == image()
+    assert json.loads(archive.read("result_1-result.json")) == ROWS
+    assert outsider.http.get(path).status_code == 404
 
 
 def test_calls_made_at_once_get_handles_of_their_own(alice, model, backend):
