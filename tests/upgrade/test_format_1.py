@@ -78,6 +78,7 @@ def within(new, old):
 def test_a_conversation_reads_the_same_and_goes_on(old, wire):
     before = FACTS["conversations"][wire]
     [file] = before["messages"][0]["attachments"]
+    before["turns"][0]["cost"] = 0.25  # The tool's price, which 0.1.0 stored but did not show.
 
     assert within(old.alice.reads(before["id"]), before) == before
     assert old.alice.http.get(f"/api/attachments/{file['id']}/").content == b"Invoice 4471"

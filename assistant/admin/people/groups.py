@@ -13,6 +13,8 @@ from assistant.accounts.claims import mapped_names
 from tools.admin.base import BaseAdmin, actor, list_link
 from tools.models import Tool, User
 
+LINK_LABELS = {User: "memberships (the people stay)", Tool: "grants of tools (the tools stay)"}
+
 # These libraries' own pages would let staff give themselves rights, or attach a way of signing in
 # to anyone. Importing their modules registers them, once, so that they can be taken out.
 for _library in ("django.contrib.auth", "allauth.account", "allauth.socialaccount"):
@@ -64,8 +66,8 @@ class GroupAdmin(BaseAdmin[Group]):
             if relation.many_to_many and relation.field.editable:
                 model: Any = relation.related_model
                 rows = model.objects.filter(**{f"{relation.field.name}__in": groups})
-                label = f"{model._meta.verbose_name_plural} that lose the group, but stay"
-                counts[label] = rows.distinct().count()
+                usual = f"mentions in {model._meta.verbose_name_plural}"
+                counts[LINK_LABELS.get(model, usual)] = rows.distinct().count()
         return names, {label: n for label, n in counts.items() if n}, forbidden, protected
 
     def formfield_for_manytomany(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:

@@ -143,8 +143,8 @@ def test_a_blank_prompt_and_a_budget_without_a_limit_are_refused(root):
 def test_deleting_a_group_mentions_its_members_and_grants(root, shop):
     page = root.get(f"/admin/auth/group/{Group.objects.get().pk}/delete/").text
 
-    assert "Users that lose the group, but stay: 1" in page
-    assert "Tools that lose the group, but stay: 2" in page
+    assert "Memberships (the people stay): 1" in page
+    assert "Grants of tools (the tools stay): 2" in page
 
 
 def test_a_group_that_approves_for_a_rule_is_not_deleted(root):
