@@ -21,7 +21,8 @@ def delete(conversation: Conversation) -> None:
             store.close(turn, Turn.State.CANCELLED)
         calls = Call.objects.filter(conversation_id=conversation.pk)
         dispatch.withdraw(calls, why="The conversation was deleted.")
-        calls.update(written="", timeline=b"", arguments=None, result="", preview="", stored=[])
+        calls.update(written="", timeline=b"", result="", preview="", stored=[])
+        calls.filter(approver="").update(arguments=None)  # What a second person decided is kept.
         storage.delete_owned_by(conversation.pk)
         conversation.turns.update(error="", notices=[])
         forget_conversation(conversation.pk)

@@ -5,7 +5,7 @@ from django.core.management import call_command
 
 from assistant import deletion
 from assistant.turns import recovery
-from tools.calls import dispatch
+from tools.calls import approvals, dispatch
 from tools.models import Call
 from tools.results import storage
 
@@ -18,8 +18,8 @@ def reclaim_turns() -> None:
 
 @shared_task
 def expire() -> None:
-    dispatch.expire_approvals(Call.objects.all())
-    dispatch.abandon_overdue(Call.objects.filter(conversation_id=None))  # The admin's "Try it".
+    approvals.expire(Call.objects.all())
+    dispatch.abandon_overdue(Call.objects.filter(run_by=None))
     deletion.delete_past_retention()
     storage.delete_expired()
     call_command("clearsessions")

@@ -32,7 +32,9 @@ class RunSerializer(Input):
         allow_null=True,
         max_length=settings.TOOLCRIB_MAX_REPLY_CALLS,
     )
-    forwardedProps = serializers.JSONField(default=dict, allow_null=True, help_text="`model`.")
+    forwardedProps = serializers.JSONField(
+        default=dict, allow_null=True, help_text="`model` and `assistant`."
+    )
 
 
 class Run(StreamView):
@@ -47,13 +49,13 @@ class Run(StreamView):
             raise ValidationError({"resume": ["Approve first, then send the new message."]})
         else:  # A new message withdraws whatever is waiting.
             accepted = start.send_message(user=user, client_thread=run["threadId"], **_message(run))
-        return launch(replace(accepted, client_thread=run["threadId"]))
+        return launch(replace(accepted, client_thread=run["threadId"]), user)
 
 
 def _message(run: dict[str, Any]) -> dict[str, Any]:
     props = run["forwardedProps"]
-    model = {"model": props["model"]} if isinstance(props, dict) and "model" in props else {}
-    return valid(MessageSerializer, {"text": _last_user_text(run["messages"]), **model})
+    chosen = {k: props[k] for k in ("model", "assistant") if isinstance(props, dict) and k in props}
+    return valid(MessageSerializer, {"text": _last_user_text(run["messages"]), **chosen})
 
 
 def _spoke_since(decision: start.Decision, messages: list[Any]) -> bool:

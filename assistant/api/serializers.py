@@ -36,6 +36,9 @@ class RetrySerializer(ModelChoiceSerializer):
 
 @extend_schema_serializer(examples=[OpenApiExample("A message", {"text": "What time is it?"})])
 class MessageSerializer(ModelChoiceSerializer):
+    assistant = serializers.CharField(
+        default="", allow_blank=True, help_text="For a new conversation."
+    )
     text = serializers.CharField(trim_whitespace=False, allow_blank=True, default="")
 
     def validate_text(self, text: str) -> str:
@@ -73,9 +76,11 @@ class SearchSerializer(Input):
 
 
 class ConversationSerializer(serializers.ModelSerializer[Conversation]):
+    assistant = serializers.CharField(source="assistant_name", read_only=True)
+
     class Meta:
         model = Conversation
-        fields = ["id", "title", "model", "created", "updated"]
+        fields = ["id", "title", "model", "assistant", "created", "updated"]
         read_only_fields = ["id", "model", "created", "updated"]
 
 

@@ -21,7 +21,8 @@ from assistant.api.limits import check_streams, counted
 from assistant.conversations.access import access_conversation, access_turn
 from assistant.models import Turn
 from assistant.turns import start, store
-from assistant.turns.follow import follow
+from assistant.turns.accepted import AcceptedTurn
+from assistant.turns.follow import follow, outcomes_only
 from assistant.turns.runner import runner
 from tools.models import User
 
@@ -33,9 +34,12 @@ IDEMPOTENCY_KEY = OpenApiParameter(
 )
 
 
-def launch(accepted: start.AcceptedTurn) -> StreamingHttpResponse:
-    """Every turn starts here, and so asks the permission helper before anything else."""
-    return event_stream(counted(runner.launch(accepted).follow(), accepted.user))
+def launch(accepted: AcceptedTurn, viewer: User) -> StreamingHttpResponse:
+    """Start the turn and stream it. A second approver hears only what became of the calls."""
+    frames = runner.launch(accepted).follow()
+    if viewer != accepted.origin.user:
+        frames = outcomes_only(frames, accepted, viewer)
+    return event_stream(counted(frames, viewer))
 
 
 def replay(turn: Turn, user: User, *, after: int = 0) -> StreamingHttpResponse:
@@ -44,7 +48,7 @@ def replay(turn: Turn, user: User, *, after: int = 0) -> StreamingHttpResponse:
 
 
 def once(
-    request: Request, begin: Callable[..., start.AcceptedTurn], **fields: Any
+    request: Request, begin: Callable[..., AcceptedTurn], **fields: Any
 ) -> StreamingHttpResponse:
     """Start a turn, or replay the one that the same request started under the same key."""
     user, key = user_of(request), request.headers.get(IDEMPOTENCY_KEY.name)
@@ -52,7 +56,7 @@ def once(
     whole = json.dumps([key, request.path, fields], default=str)
     digest = hashlib.sha256(whole.encode()).hexdigest() if key else ""
     try:
-        return launch(begin(user=user, digest=digest, **fields))
+        return launch(begin(user=user, digest=digest, **fields), user)
     except start.Repeated as repeat:
         return replay(repeat.turn, user)
 
@@ -86,14 +90,6 @@ class Retry(StreamView):
         conversation = access_conversation(user_of(request), id)
         fields = valid(serializers.RetrySerializer, request.data)
         return once(request, start.retry, conversation=conversation, **fields)
-
-
-class Approval(StreamView):
-    @streams(serializers.DecisionSerializer, parameters=[IDEMPOTENCY_KEY])
-    def post(self, request: Request, id: UUID) -> StreamingHttpResponse:
-        """Run or decline a waiting call. 409 if it was already decided or withdrawn."""
-        decision = start.Decision(id, **valid(serializers.DecisionSerializer, request.data))
-        return once(request, start.decide, decisions=[decision])
 
 
 class Events(StreamView):

@@ -1,7 +1,7 @@
 from django.urls import path
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 
-from assistant.api import ag_ui, feedback, resources, tokens, turns
+from assistant.api import ag_ui, approvals, feedback, resources, tokens, turns
 from assistant.attachments.views import AttachmentDownload
 
 urlpatterns = [
@@ -11,7 +11,8 @@ urlpatterns = [
     path("conversations/<uuid:id>/messages/", turns.Send.as_view()),
     path("conversations/<uuid:id>/messages/attachments/", turns.SendFiles.as_view()),
     path("conversations/<uuid:id>/retry/", turns.Retry.as_view()),
-    path("approvals/<uuid:id>/", turns.Approval.as_view()),
+    path("approvals/", approvals.Approvals.as_view()),
+    path("approvals/<uuid:id>/", approvals.Approval.as_view()),
     path("turns/<uuid:id>/events/", turns.Events.as_view()),
     path("turns/<uuid:id>/cancel/", turns.Cancel.as_view()),
     path("turns/<uuid:id>/wrong-tools/", feedback.WrongTools.as_view()),

@@ -8,6 +8,7 @@ from django.db.models import QuerySet
 from rest_framework.exceptions import NotFound
 
 from assistant.models import Conversation, Turn
+from tools.calls.approvals import approvable_by
 from tools.models import Call, User
 
 
@@ -36,11 +37,10 @@ def access_turn(user: User, id: UUID) -> Turn:
         raise NotFound("There is no such turn.") from None
 
 
-def access_approvals(user: User, ids: Collection[UUID]) -> tuple[Conversation, dict[UUID, Call]]:
-    """Calls by their ids, all from the one conversation that is returned with them."""
-    calls = user.calls.in_bulk(ids)
-    conversations = {call.conversation_id for call in calls.values()}
-    conversation = conversations_of(user).filter(pk__in=filter(None, conversations)).first()
-    if conversation is None or len(conversations) > 1 or len(calls) < len(set(ids)):
+def access_approvals(user: User, ids: Collection[UUID]) -> list[Call]:
+    """Calls that are the user's own, or that they are or were the second approver of."""
+    calls = list(Call.objects.filter(pk__in=ids).select_related("user").order_by("position"))
+    others = [c for c in calls if c.user_id != user.pk and c.approver != user.username]
+    if len(calls) < len(set(ids)) or len(approvable_by(user, others)) < len(others):
         raise NotFound("There is no such approval.")
-    return conversation, calls
+    return calls

@@ -8,7 +8,7 @@ from uuid import UUID
 from assistant.conversations.branches import branch
 from assistant.models import Attachment, Conversation, Turn
 from tools.calls.files import ItemRecord, records
-from tools.models import Call
+from tools.models import Call, User
 
 LONGEST_INDENTED = 20_000  # Indenting is slow, and can make deep arguments sixty times as long.
 
@@ -34,9 +34,30 @@ class PublicCall(TypedDict):
     edited: bool
     read_only: bool
     connect_url: str
+    approvers: list[str]
+    confirmed: bool
+    approver: str
     files: list[PublicFile]
     given_files: list[PublicFile]
     whole_result: PublicFile | None
+
+
+class PublicApproval(TypedDict):
+    id: UUID
+    name: str
+    source: str
+    state: str
+    arguments_text: str | None
+    given_files: list[PublicFile]
+    requester: str
+    created: str
+    channel: str
+    token_name: str
+    conversation: UUID | None
+    reply: UUID | None
+    approvers: list[str]
+    confirmed: bool
+    is_own: bool
 
 
 class PublicTurn(TypedDict):
@@ -81,9 +102,34 @@ def public_call(call: Call) -> PublicCall:
         "edited": call.edited,
         "read_only": call.read_only,
         "connect_url": call.connect_url,
+        "approvers": call.approvers,
+        "confirmed": call.confirmed_at is not None,
+        "approver": call.approver,
         "files": [_public_file(entry) for entry in returned if entry["kind"] == "file"],
         "given_files": [_public_file(entry) for entry in call.stored if entry["role"] == "given"],
         "whole_result": next((_public_file(e) for e in returned if e["kind"] == "result"), None),
+    }
+
+
+def public_approval(call: Call, *, viewer: User) -> PublicApproval:
+    """A call as the person who decides it sees it. A second approver gets nothing else."""
+    public, is_own = public_call(call), call.user_id == viewer.pk
+    return {
+        "id": call.id,
+        "name": call.name,
+        "source": call.source_name,
+        "state": call.state,
+        "arguments_text": public["arguments_text"],
+        "given_files": public["given_files"],
+        "requester": call.user.username,
+        "created": call.created.isoformat(),
+        "channel": call.channel,
+        "token_name": call.token_name,
+        "conversation": call.conversation_id if is_own else None,
+        "reply": call.reply,
+        "approvers": call.approvers,
+        "confirmed": public["confirmed"],
+        "is_own": is_own,
     }
 
 

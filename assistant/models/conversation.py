@@ -14,6 +14,9 @@ class Conversation(models.Model):
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, db_index=False)
     title = models.CharField(max_length=200)
     model = models.TextField()
+    # No foreign key: deleting the assistant must not turn this into a conversation without one.
+    assistant_id = models.BigIntegerField(null=True)
+    assistant_name = models.TextField(blank=True)
     client_thread = models.TextField(blank=True, help_text="An AG-UI client's own id for it.")
     offered = models.JSONField(default=list, help_text="The tools last sent, in their order.")
     has_attachments = models.BooleanField(default=False)

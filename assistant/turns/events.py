@@ -39,6 +39,10 @@ def run_ended(thread_id: UUID | str, turn: Turn, waiting: Sequence[Call]) -> Eve
     outcome: Event = {"type": "cancelled" if turn.state == Turn.State.CANCELLED else "success"}
     if waiting:
         outcome = {"type": "interrupt", "interrupts": [_interrupt(call) for call in waiting]}
+    return run_finished(thread_id, turn, outcome)
+
+
+def run_finished(thread_id: UUID | str, turn: Turn, outcome: Event) -> Event:
     return {"type": "RUN_FINISHED", "threadId": thread_id, "runId": turn.pk, "outcome": outcome}
 
 
@@ -128,9 +132,18 @@ def _interrupt(call: Call) -> Event:
         "id": call.id,
         "toolCallId": call.id,
         "reason": "tool_call",
-        "message": f"Approve the call to {call.name}?",
+        "message": _question(call),
         "responseSchema": _DECISION,
     }
+
+
+def _question(call: Call) -> str:
+    approvers = " and ".join(call.approvers)
+    if call.confirmed_at:
+        return f"The call to {call.name} waits for {approvers}. You can still withdraw it."
+    if approvers:
+        return f"Ask {approvers} to approve the call to {call.name}?"
+    return f"Approve the call to {call.name}?"
 
 
 def _request(call: PublicCall) -> Event:

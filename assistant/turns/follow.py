@@ -4,15 +4,19 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing
 
 from redis import RedisError
 
+from assistant.conversations.representation import public_approval
 from assistant.models import Conversation, Turn
 from assistant.turns import events, recovery, store
+from assistant.turns.accepted import AcceptedTurn
 from assistant.turns.runner import RELAY_SECONDS, runner
 from assistant.turns.stream.feed import HEARTBEAT, frame
 from assistant.turns.stream.relay import Heard
 from tools import db
+from tools.models import Call, User
 from tools.shares import current_user
 
 logger = logging.getLogger(__name__)
@@ -28,6 +32,27 @@ async def follow(turn: Turn, *, after: int) -> AsyncGenerator[bytes, None]:
             yield frames
     except db.UNREACHABLE:
         yield frame(events.run_failed(events.NO_DATABASE))
+
+
+async def outcomes_only(
+    frames: AsyncGenerator[bytes, None], accepted: AcceptedTurn, approver: User
+) -> AsyncGenerator[bytes, None]:
+    """A turn as its second approver sees it: the states of the decided calls, until each has ended.
+
+    Nothing of the turn's own frames is passed on, since they hold results and the conversation.
+    """
+    turn = accepted.turn
+    shown = {call.pk: "" for call in accepted.decided}
+    yield frame(events.run_started(turn.pk, turn))
+    async with aclosing(frames):
+        async for _ in frames:  # The turn changes these same call objects, and then emits.
+            changed = [call for call in accepted.decided if call.state != shown[call.pk]]
+            shown |= {call.pk: call.state for call in changed}
+            states = [public_approval(call, viewer=approver) for call in changed]
+            yield b"".join(frame(events.custom("call", one)) for one in states) or HEARTBEAT
+            if Call.State.RUNNING not in shown.values():
+                break
+    yield frame(events.run_finished(turn.pk, turn, {"type": "success"}))
 
 
 async def _from_elsewhere(turn: Turn, after: int) -> AsyncIterator[bytes]:

@@ -8,8 +8,7 @@ from uuid import UUID
 
 from assistant.attachments.storage import files_of
 from assistant.conversations.branches import branch
-from assistant.models import Conversation, Message, SystemPrompt
-from assistant.models.policy import DEFAULT_SYSTEM_PROMPT
+from assistant.models import Conversation, Message
 from assistant.providers.prompt import AssistantMessage, File, PastCall, UserMessage
 from selection.offer import Utterance
 from tools.models import Call
@@ -17,10 +16,6 @@ from tools.models import Call
 History = list[UserMessage | AssistantMessage]
 
 UTTERANCES_FOR_SELECTION = 12
-
-
-def system_prompt() -> str:
-    return SystemPrompt.objects.values_list("text", flat=True).first() or DEFAULT_SYSTEM_PROMPT
 
 
 def load_history(conversation: Conversation, *, end: UUID) -> History:

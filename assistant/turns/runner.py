@@ -16,9 +16,10 @@ from redis import RedisError
 
 from assistant.logs import turn_id
 from assistant.turns import store
+from assistant.turns.accepted import AcceptedTurn, ChatTurn
 from assistant.turns.cancellation import Cancellation
 from assistant.turns.loop import TurnLoop
-from assistant.turns.start import AcceptedTurn
+from assistant.turns.run import TurnRun
 from assistant.turns.stream.feed import Feed
 from assistant.turns.stream.relay import Relay
 from tools import db
@@ -102,12 +103,15 @@ class TurnRunner:
                     await asyncio.wait(self._tasks)
 
     def _spawn(self, accepted: AcceptedTurn, running: RunningTurn) -> None:
-        current_user.set(accepted.user.pk)
+        current_user.set(accepted.turn.user_id)
         turn_id.set(str(accepted.turn.pk))
         self.turns[accepted.turn.pk] = running
-        task = asyncio.create_task(
-            TurnLoop(accepted, feed=running.feed, cancellation=running.cancellation).run()
-        )
+        feed, cancellation = running
+        if isinstance(accepted, ChatTurn):
+            work = TurnLoop(accepted, feed=feed, cancellation=cancellation).run()
+        else:
+            work = TurnRun(accepted, feed=feed, cancellation=cancellation).run()
+        task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 

@@ -6,7 +6,7 @@ Each stores all that was accepted, in one transaction, before any model or tool 
 import textwrap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple, cast
 from uuid import UUID
@@ -23,29 +23,18 @@ from assistant.attachments.uploads import read_uploads
 from assistant.conversations import access
 from assistant.conversations.branches import last_message, make_current
 from assistant.errors import Conflict
-from assistant.models import Conversation, Message, Turn
-from assistant.providers.available import NO_MODEL, STANDING, models_for_groups, permitted_models
+from assistant.models import Conversation, Message, SystemPrompt, Turn
+from assistant.models.policy import DEFAULT_SYSTEM_PROMPT
+from assistant.providers.available import STANDING, models_for_groups, permitted_models
 from assistant.providers.model import ChatModel
 from assistant.turns import recovery, store
-from assistant.turns.quotas import check_quotas
-from tools.calls import dispatch
-from tools.models import Call, User
+from assistant.turns.accepted import AcceptedTurn, ChatTurn
+from assistant.turns.choices import assistant_of, choose_assistant, choose_model
+from assistant.turns.quotas import check_budgets, check_quotas
+from tools.calls import approvals, dispatch
+from tools.models import Assistant, Call, User
 
 TITLE_CHARACTERS = 60
-
-
-@dataclass(frozen=True)
-class AcceptedTurn:
-    """A turn that is stored and has yet to run."""
-
-    user: User
-    conversation: Conversation
-    turn: Turn
-    model: ChatModel
-    after: UUID  # The message that its first reply follows.
-    decided: Sequence[Call] = ()
-    tickets: Sequence[dispatch.Ticket] = ()
-    client_thread: str = ""  # What an AG-UI client calls the conversation.
 
 
 class Repeated(Exception):
@@ -87,14 +76,16 @@ def send_message(
     conversation: Conversation | None = None,
     client_thread: str = "",
     model: str = "",
+    assistant: str = "",
     files: Sequence["UploadedFile[bytes]"] = (),
     digest: str = "",
-) -> AcceptedTurn:
+) -> ChatTurn:
     """Add a message to the conversation, or start a conversation with it."""
     uploads = []
     if files:  # Reading them can be slow, so first find out whether it is worth it.
         _refuse_repeat(user, digest)
-        reader = _choose_model(permitted_models(user), model, conversation)
+        as_assistant = choose_assistant(user, assistant, conversation)
+        reader = choose_model(permitted_models(user), model, conversation or as_assistant)
         check_quotas(user, reader)
         connection.close()  # Other turns need the pool.
         uploads = read_uploads(files, model=reader)
@@ -102,13 +93,16 @@ def send_message(
         _refuse_repeat(user, digest)
         if client_thread:
             conversation = access.find_by_client_thread(user, client_thread)
-        chosen, parent = _choose_model(models, model, conversation), None
+        as_assistant = choose_assistant(user, assistant, conversation)
+        chosen, parent = choose_model(models, model, conversation or as_assistant), None
         if conversation is None:
             check_quotas(user, chosen)
             conversation = Conversation.objects.create(
                 user=user,
                 title=_title(text, files),
                 model=chosen.name,
+                assistant_id=as_assistant.pk if as_assistant else None,
+                assistant_name=assistant,
                 client_thread=client_thread,
                 has_attachments=bool(uploads),
             )
@@ -125,7 +119,7 @@ def send_message(
             context=_date_and_zone(user),
         )
         attach(uploads, items, message=message)
-    return AcceptedTurn(user, conversation, turn, chosen, message.id)
+        return _chat_turn(turn, conversation, chosen, as_assistant, after=message.id)
 
 
 def retry(
@@ -135,14 +129,15 @@ def retry(
     model: str = "",
     message: UUID | None = None,
     digest: str = "",
-) -> AcceptedTurn:
+) -> ChatTurn:
     """Ask again for the last answer, which is kept. No call is run a second time.
 
     `message` is the last one that the client shows, which keeps a stale tab from acting.
     """
     with exclusively(user) as (now, models):
         _refuse_repeat(user, digest)
-        chosen = _choose_model(models, model, conversation)
+        assistant = choose_assistant(user, "", conversation)
+        chosen = choose_model(models, model, conversation)
         conversation = _take_over(user, conversation, model=chosen)
         last = last_message(conversation)
         if message and message != last.id:
@@ -152,23 +147,67 @@ def retry(
         if last.parent and last.role == Message.Role.ASSISTANT and not its_calls.exists():
             after, replaces = last.parent, last.id
         turn = _new_turn(user, conversation, now, request_digest=digest, replaces=replaces)
-    return AcceptedTurn(user, conversation, turn, chosen, after)
+        return _chat_turn(turn, conversation, chosen, assistant, after=after)
 
 
 def decide(*, user: User, decisions: Sequence[Decision], digest: str = "") -> AcceptedTurn:
-    """Approve or decline waiting calls: all of these decisions, or none."""
-    with exclusively(user) as (now, models):
-        _refuse_repeat(user, digest)
-        conversation, calls = access.access_approvals(user, [d.approval for d in decisions])
-        model = _choose_model(models, "", conversation)
-        if any(decision.approve for decision in decisions):  # Saying no is always allowed.
-            check_quotas(user, model)
-        _touch(conversation, model=model)
-        turn = _new_turn(user, conversation, now, request_digest=digest)
-        tickets = [_apply(decision, calls[decision.approval], turn) for decision in decisions]
-        decided = list(calls.values())
-        make_current(reply := cast(UUID, decided[0].reply))
-    return AcceptedTurn(user, conversation, turn, model, reply, decided, [t for t in tickets if t])
+    """Approve or decline waiting calls: all of these decisions, or none.
+
+    The turn is that of whoever asked for the calls, even if a second approver decides them.
+    """
+    calls = access.access_approvals(user, [decision.approval for decision in decisions])
+    if len({(call.user_id, call.conversation_id) for call in calls}) > 1:
+        raise ValidationError({"ids": ["Decide the calls of one conversation at a time."]})
+    asker, conversation_id = calls[0].user, calls[0].conversation_id
+    digest = digest if user == asker and conversation_id else ""  # A replay shows the conversation.
+    with exclusively(asker) as (now, models):
+        _refuse_repeat(asker, digest)
+        conversation = (
+            access.access_conversation(asker, conversation_id) if conversation_id else None
+        )
+        model = choose_model(models, "", conversation)
+        # Saying no is always allowed, and an approver is not held to the asker's limits.
+        if user == asker and any(decision.approve for decision in decisions):
+            check_quotas(user, model) if conversation else check_budgets(user)
+        if conversation:
+            _touch(conversation, model=model)
+        turn = _new_turn(asker, conversation, now, request_digest=digest)
+        by_id = {call.pk: call for call in calls}
+        tickets = list(filter(None, [_apply(d, by_id[d.approval], user, turn) for d in decisions]))
+        if not conversation:
+            origin = dispatch.Origin(asker, turn=turn.pk)
+            return AcceptedTurn(turn=turn, origin=origin, decided=calls, tickets=tickets)
+        make_current(reply := cast(UUID, calls[0].reply))
+        assistant = assistant_of(asker, conversation)
+        accepted = _chat_turn(turn, conversation, model, assistant, after=reply)
+    return replace(accepted, decided=calls, tickets=tickets)
+
+
+def _chat_turn(
+    turn: Turn,
+    conversation: Conversation,
+    model: ChatModel,
+    assistant: Assistant | None,
+    *,
+    after: UUID,
+) -> ChatTurn:
+    origin = dispatch.Origin(
+        turn.user,
+        conversation.pk,
+        turn=turn.pk,
+        has_attachments=conversation.has_attachments,
+        assistant_id=conversation.assistant_id,
+    )
+    site = SystemPrompt.objects.values_list("text", flat=True).first() or DEFAULT_SYSTEM_PROMPT
+    prompt = f"{site}\n\n{assistant.prompt}" if assistant and assistant.prompt else site
+    return ChatTurn(
+        turn=turn,
+        origin=origin,
+        conversation=conversation,
+        model=model,
+        system_prompt=prompt,
+        after=after,
+    )
 
 
 def _refuse_repeat(user: User, digest: str) -> None:
@@ -176,14 +215,16 @@ def _refuse_repeat(user: User, digest: str) -> None:
         raise Repeated(turn)
 
 
-def _apply(decision: Decision, call: Call, turn: Turn) -> dispatch.Ticket | None:
+def _apply(decision: Decision, call: Call, by: User, turn: Turn) -> dispatch.Ticket | None:
     try:
         if decision.approve:
-            return dispatch.approve(call, turn=turn.pk, edit=decision.edit)
-        dispatch.decline(call, reason=decision.reason)
-    except dispatch.AlreadyDecided:
+            return approvals.approve(call, by=by, turn=turn.pk, edit=decision.edit)
+        approvals.decline(call, by=by, reason=decision.reason)
+    except approvals.AlreadyDecided:
+        if call.state == Call.State.WAITING and call.confirmed_at and by == call.user:
+            raise Conflict("You have confirmed this call. Only its approvers can run it.") from None
         raise Conflict("This call was already decided, withdrawn or has expired.") from None
-    except dispatch.InvalidEdit as error:
+    except approvals.InvalidEdit as error:
         raise ValidationError({"arguments": [str(error)]}) from None
     return None
 
@@ -210,27 +251,15 @@ def _touch(conversation: Conversation, *, model: ChatModel) -> None:
     conversation.save(update_fields=["model", "updated", "has_attachments"])
 
 
-def _new_turn(user: User, conversation: Conversation, now: datetime, **more: object) -> Turn:
+def _new_turn(user: User, conversation: Conversation | None, now: datetime, **more: object) -> Turn:
     lease_until = now + store.lease()
     return Turn.objects.create(
         user=user,
         conversation=conversation,
-        model=conversation.model,
+        model=conversation.model if conversation else "",
         lease_until=lease_until,
         **more,
     )
-
-
-def _choose_model(
-    models: Sequence[ChatModel], asked: str, conversation: Conversation | None
-) -> ChatModel:
-    """The model that was asked for, or else the conversation's own, or else the user's default."""
-    by_name = {model.name: model for model in models}
-    if asked and asked not in by_name:
-        choices = f"Choose one of: {', '.join(by_name)}." if models else NO_MODEL.problem
-        raise ValidationError({"model": [choices]})
-    name = asked or (conversation.model if conversation else "")
-    return by_name.get(name) or (models[0] if models else replace(NO_MODEL, name=name))
 
 
 def _title(text: str, files: Sequence["UploadedFile[bytes]"]) -> str:

@@ -138,7 +138,7 @@ def closed_among(calls: Collection[UUID]) -> list[Call]:
     return list(Call.objects.filter(pk__in=calls).exclude(state__in=Call.OPEN))
 
 
-def waiting_calls(conversation: UUID | None) -> list[Call]:
+def waiting_calls(conversation: UUID) -> list[Call]:
     return list(
         Call.objects.filter(conversation_id=conversation, state="waiting").order_by("position")
     )

@@ -18,7 +18,7 @@ from tools.admin.diffs import label_of, versions_with_diffs
 from tools.admin.tool_forms import HandMadeToolForm, ToolForm
 from tools.admin.tool_list import ToolList
 from tools.calls import manual
-from tools.calls.dispatch import AlreadyDecided, InvalidEdit
+from tools.calls.approvals import AlreadyDecided, InvalidEdit
 from tools.importing import endpoints
 from tools.models import Tool
 from tools.permissions import permitted_tools

@@ -11,6 +11,7 @@ from uuid import UUID, uuid4
 from django.conf import settings
 
 from tools.models import StoredItem, Tool
+from tools.schemas.limits import problems_with
 from tools.sources import traits_of
 from tools.text import InexactNumber, parse_json
 
@@ -64,6 +65,9 @@ def check(tool: Tool, arguments: dict[str, Any]) -> FinishedCall | Rejected:
     # Now, so that nobody is asked to approve a call that would then be refused.
     if tool.pk and (why := traits_of(tool.source).why_unsendable(tool, arguments)):
         return Rejected(f"The request can't be made: {why}")
+    for rule in tool.rules:
+        if problems := problems_with(arguments, rule.arguments, tool.input_schema):
+            return Rejected(f"The rule {rule} forbids this for the user. " + " ".join(problems))
     return FinishedCall(tool, arguments)
 
 

@@ -1,7 +1,7 @@
 """The gate, and the promise of exactly one result.
 
-A call is stored before anything runs. Only `judge` and `approve` issue a ticket to run one, and
-a result is written only over an open state, so the first result is also the last.
+A call is stored before anything runs. Only `judge` and `approvals.approve` issue a ticket to run
+one, and a result is written only over an open state, so the first result is also the last.
 """
 
 import logging
@@ -18,14 +18,14 @@ from django.db.models import Q, QuerySet
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
-from tools.calls.arguments import Draft, FinishedCall, Rejected, check, finish, parse_strictly
+from tools.calls.arguments import Draft, FinishedCall, Rejected, finish
 from tools.calls.execution import UNKNOWN_OUTCOME, Result, execute
 from tools.calls.files import owner_of, records, with_files
 from tools.calls.progress import Listener
 from tools.db import storable
 from tools.models import Call, Tool, User
 from tools.models.tool import LONGEST_TIMEOUT
-from tools.permissions import permitted_tools
+from tools.permissions import Permitted, permitted_tools
 from tools.results import contents, storage
 from tools.results.parts import in_thread
 from tools.shares import CpuAllowance
@@ -36,19 +36,27 @@ logger = logging.getLogger(__name__)
 State = Call.State
 
 JUDGING_SECONDS = 3  # Of CPU, for all the calls of one reply.
+TOKEN_MEMORY = timedelta(hours=24)  # How long a client is taken to remember what it has read.
 _OUT_OF_TIME = Rejected("Earlier calls took too long to check. Make fewer, with less in them.")
 _judging = CpuAllowance(3 * JUDGING_SECONDS, rate=0.2)
 
 
 @dataclass(frozen=True)
 class Origin:
-    """Where calls were made. The admin's "Try it" has only a user."""
+    """Who makes calls, through what, and within which scope."""
 
     user: User
     conversation_id: UUID | None = None
     reply: UUID | None = None
     turn: UUID | None = None
     has_attachments: bool = False
+    assistant_id: int | None = None
+    channel: Call.Channel = Call.Channel.CHAT
+    token_id: int | None = None  # For an MCP client, which has a token in place of a conversation.
+    token_name: str = ""
+
+    def permitted(self) -> Permitted:
+        return permitted_tools(self.user, self.assistant_id)
 
 
 class Ticket(NamedTuple):
@@ -62,14 +70,6 @@ class Ticket(NamedTuple):
 class Admitted(NamedTuple):
     calls: list[Call]
     tickets: list[Ticket]
-
-
-class AlreadyDecided(Exception):
-    """The call is no longer waiting."""
-
-
-class InvalidEdit(Exception):
-    """The user's edit can't run. The call goes on waiting."""
 
 
 def admit(drafts: Sequence[Draft], *, origin: Origin) -> Admitted:
@@ -87,7 +87,7 @@ def judge(
     rank_of: Callable[[str], int | None] = lambda name: None,
 ) -> Admitted:
     """Find each call of a reply that ended cleanly to be invalid, waiting or free to run."""
-    permitted = permitted_tools(origin.user).tools
+    permitted = origin.permitted().tools
     judged, started = Admitted([], []), time.thread_time()
     deadline = started + min(JUDGING_SECONDS, _judging.left(origin.user.pk))
     for position, draft in enumerate(drafts):
@@ -107,6 +107,7 @@ def judge(
         call.arguments = finished.arguments
         if needs_approval(tool, origin):
             call.state, call.tool_fingerprint = State.WAITING, tool.fingerprint
+            call.approvers = sorted(group.name for group in tool.approvers)
         else:
             call.state = State.RUNNING
             judged.tickets.append(Ticket(call, finished, origin.user))
@@ -124,59 +125,29 @@ def reject_all(drafts: Sequence[Draft], *, origin: Origin, state: State, why: st
 
 def needs_approval(tool: Tool, origin: Origin) -> bool:
     """The gate. It looks at the tool, never at how the tool was offered."""
-    if not tool.read_only:
+    if not tool.read_only or tool.approvers:
         return True
-    if not tool.sends_outside or origin.conversation_id is None:
+    if not tool.sends_outside:
         return False
     # Text in a file or a result may have told the model to send private data out.
-    answered = Call.objects.filter(
-        conversation_id=origin.conversation_id, state__in=[State.DONE, State.FAILED]
-    )
+    answered = _earlier_calls(origin).filter(state__in=[State.DONE, State.FAILED])
     # Python functions share a source only in name: each may read or reach anything.
-    own = (
-        Q(tool=tool)
-        if traits_of(tool.source).independent_tools
-        else Q(source_name=tool.source.name)
-    )
-    foreign = answered.exclude(own).exclude(source_name="")
-    return origin.has_attachments or foreign.exists()
+    is_independent = traits_of(tool.source).independent_tools
+    own = Q(tool=tool) if is_independent else Q(source_name=tool.source.name)
+    return origin.has_attachments or answered.exclude(own).exclude(source_name="").exists()
 
 
-def approve(call: Call, *, turn: UUID | None = None, edit: str | None = None) -> Ticket | None:
-    """Take the user's yes, with their `edit` of the arguments as JSON text if they made one.
-
-    Without a ticket, the call has been withdrawn and its result says why.
-    """
-    if call.state != State.WAITING:
-        raise AlreadyDecided
-    tool = permitted_tools(call.user).tools.get(call.name)
-    if tool is None or tool.pk != call.tool_id:
-        _decide(call, state=State.WITHDRAWN, result="Not run. The user may no longer use the tool.")
-        return None
-    if tool.fingerprint != call.tool_fingerprint:
-        _decide(call, state=State.WITHDRAWN, result="Not run. The tool changed while this waited.")
-        return None
-    arguments = (call.arguments or {}) if edit is None else parse_strictly(edit)
-    finished = arguments if isinstance(arguments, Rejected) else check(tool, arguments)
-    finished = with_files(finished, call)
-    if isinstance(finished, Rejected):
-        raise InvalidEdit(finished.reason)
-    _decide(
-        call,
-        state=State.RUNNING,
-        run_by=turn,
-        arguments=finished.arguments,
-        stored=call.stored,
-        edited=finished.arguments != call.arguments,
-        read_only=tool.read_only,
-        decided_at=timezone.now(),
-    )
-    return Ticket(call, finished, call.user)
-
-
-def decline(call: Call, *, reason: str = "") -> None:
-    result = "Not run. The user declined this call." + (f" They said: {reason}" if reason else "")
-    _decide(call, state=State.DECLINED, result=storable(result), decided_at=timezone.now())
+def _earlier_calls(origin: Origin) -> QuerySet[Call]:
+    """The calls whose results the caller may have read: its conversation's, or its token's."""
+    if origin.conversation_id:
+        return Call.objects.filter(conversation_id=origin.conversation_id)
+    if origin.token_id is None:
+        return Call.objects.none()
+    since = timezone.now() - TOKEN_MEMORY
+    # A call that waited may have been made long before it was answered.
+    oldest = since - timedelta(hours=settings.TOOLCRIB_APPROVAL_HOURS)
+    calls = Call.objects.filter(user=origin.user, token_id=origin.token_id, created__gt=oldest)
+    return calls.filter(Q(created__gt=since) | Q(decided_at__gt=since))
 
 
 async def run(
@@ -248,11 +219,6 @@ def withdraw(calls: QuerySet[Call], *, why: str) -> None:
     calls.filter(state=State.WAITING).update(state=State.WITHDRAWN, result=f"Not run. {why}")
 
 
-def expire_approvals(calls: QuerySet[Call]) -> None:
-    oldest = timezone.now() - timedelta(hours=settings.TOOLCRIB_APPROVAL_HOURS)
-    withdraw(calls.filter(created__lt=oldest), why="The request for approval expired.")
-
-
 def abandon(calls: QuerySet[Call], *, why: str) -> None:
     """Close running calls that nobody will report on. A write is never run again."""
     running = calls.filter(state=State.RUNNING)
@@ -279,13 +245,11 @@ def _new_call(draft: Draft, position: int, origin: Origin) -> Call:
         reply=origin.reply,
         turn=origin.turn,
         run_by=origin.turn,
+        assistant_id=origin.assistant_id,
+        channel=origin.channel,
+        token_id=origin.token_id,
+        token_name=origin.token_name,
     )
-
-
-def _decide(call: Call, **fields: Any) -> None:
-    expire_approvals(Call.objects.filter(pk=call.pk))
-    if not _move(call, State.WAITING, fields):
-        raise AlreadyDecided
 
 
 def _move(call: Call, expected: State, fields: Mapping[str, Any]) -> bool:

@@ -29,8 +29,8 @@ class ItemRecord(TypedDict):
 
 
 def owner_of(call: Call) -> UUID:
-    """Whose results and files the call reads and adds to. In "Try it", they are its user's."""
-    return call.conversation_id or UUID(int=call.user_id)
+    """Whose results and files the call reads and adds to: a conversation's, token's or user's."""
+    return call.conversation_id or UUID(int=(call.token_id or 0) << 64 | call.user_id)
 
 
 def file_arguments(tool: Tool) -> list[str]:

@@ -71,11 +71,12 @@ def index_calls() -> int:
 
 
 def approval_of(call: Call) -> str:
-    """Only a call's own user can decide it."""
     if call.decided_at is None:
         return ""
     if call.state == Call.State.DECLINED:
-        return f"Declined by {call.user}"
+        return f"Declined by {call.approver or call.user}"
+    if call.approver:
+        return f"Approved by {call.approver}"
     return f"{'Edited and approved' if call.edited else 'Approved'} by {call.user}"
 
 

@@ -3,7 +3,7 @@
 from asgiref.sync import async_to_sync
 from django.db.models import QuerySet
 
-from tools.calls import dispatch
+from tools.calls import approvals, dispatch
 from tools.calls.arguments import Draft
 from tools.models import Call, Tool, User
 
@@ -11,7 +11,9 @@ from tools.models import Call, Tool, User
 def try_tool(*, tool: Tool, user: User, arguments: str) -> Call:
     draft = Draft(tool.name)
     draft.write(arguments)
-    [call], tickets = dispatch.admit([draft], origin=dispatch.Origin(user))
+    [call], tickets = dispatch.admit(
+        [draft], origin=dispatch.Origin(user, channel=Call.Channel.ADMIN)
+    )
     for ticket in tickets:
         _run(ticket)
     return call
@@ -19,14 +21,14 @@ def try_tool(*, tool: Tool, user: User, arguments: str) -> Call:
 
 def decide(*, call: Call, approve: bool) -> None:
     if not approve:
-        dispatch.decline(call)
-    elif ticket := dispatch.approve(call):
+        approvals.decline(call, by=call.user)
+    elif ticket := approvals.approve(call, by=call.user):
         _run(ticket)
 
 
 def tries_of(*, tool: Tool, user: User) -> QuerySet[Call]:
-    """Never a conversation's calls: deciding one of those has to take its turn on."""
-    return Call.objects.filter(name=tool.name, user=user, conversation_id=None)
+    """Never a conversation's calls: deciding one of those must continue its conversation."""
+    return Call.objects.filter(name=tool.name, user=user, channel=Call.Channel.ADMIN)
 
 
 def _run(ticket: dispatch.Ticket) -> None:

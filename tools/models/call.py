@@ -22,6 +22,12 @@ class Call(models.Model):
         WITHDRAWN = "withdrawn"
         CANCELLED = "cancelled"
 
+    class Channel(models.TextChoices):
+        CHAT = "chat"
+        CODE = "code"
+        MCP = "mcp", "MCP client"
+        ADMIN = "admin", "Try it"
+
     OPEN = (State.WAITING, State.RUNNING)
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
@@ -37,7 +43,11 @@ class Call(models.Model):
     tool_fingerprint = models.CharField(max_length=64, blank=True)
     read_only = models.BooleanField(default=False)
 
-    # Plain ids, since conversations belong to a higher package. Null for the admin's "Try it".
+    channel = models.CharField(max_length=10, choices=Channel, default=Channel.CHAT)
+    # Plain ids: most belong to a higher package, and deleting an assistant must not clear its id.
+    assistant_id = models.BigIntegerField(null=True)
+    token_id = models.BigIntegerField(null=True, help_text="The token of an MCP client.")
+    token_name = models.TextField("token", blank=True)
     conversation_id = models.UUIDField("conversation", null=True, db_index=True)
     reply = models.UUIDField(null=True, help_text="The model's message that made the call.")
     turn = models.UUIDField(null=True, help_text="The turn that made it.")
@@ -61,7 +71,10 @@ class Call(models.Model):
         default=list, db_default=[], help_text="The stored items that it was given and returned."
     )
     connect_url = models.TextField(blank=True, help_text="Where to give a missing credential.")
-    decided_at = models.DateTimeField(null=True, help_text="When its user approved or declined.")
+    approvers = models.JSONField(default=list, help_text="The groups that a rule asks, by name.")
+    confirmed_at = models.DateTimeField(null=True, help_text="When its user passed it to them.")
+    approver = models.TextField(blank=True, help_text="Who decided it, if not its user.")
+    decided_at = models.DateTimeField(null=True, help_text="When it was approved or declined.")
     edited = models.BooleanField(default=False, help_text="Its user changed the arguments.")
     milliseconds = models.FloatField(null=True, help_text="From dispatch to result.")
     price = models.DecimalField(max_digits=12, decimal_places=6, default=0)

@@ -15,10 +15,11 @@ from django.db import Error as DatabaseError
 
 from tools import db
 from tools.calls.arguments import Draft, FinishedCall, finish
+from tools.calls.dispatch import Origin
 from tools.calls.execution import Result, execute
 from tools.calls.files import file_arguments
-from tools.models import Call, Tool, User, WarmingCount
-from tools.permissions import Permitted, permitted_tools
+from tools.models import Call, Tool, WarmingCount
+from tools.permissions import Permitted
 from tools.warming.scanning import Place, Scanner
 
 logger = logging.getLogger(__name__)
@@ -34,6 +35,8 @@ def why_not_warmed(tool: Tool) -> str:
         return "It is not read-only."
     if not tool.warm:
         return "It is not opted in."
+    if tool.approvers:
+        return "A rule has its calls approved."
     if tool.sends_outside:
         return "It sends data outside, so its calls may need approval."
     if file_arguments(tool):
@@ -98,8 +101,8 @@ class _Guess:
 class Warmer:
     """The guesses made during one reply."""
 
-    def __init__(self, *, user: User, permitted: Permitted) -> None:
-        self._user, self._permitted = user, permitted
+    def __init__(self, *, origin: Origin, permitted: Permitted) -> None:
+        self._origin, self._permitted = origin, permitted
         self._rules: dict[Draft, Rule] = {}
         self._standing: dict[Draft, _Guess] = {}
         self._guesses: list[_Guess] = []
@@ -164,7 +167,7 @@ class Warmer:
 
     def _vet(self, name: str, text: str) -> tuple[FinishedCall, str] | None:
         """Put a guess through the checks that a real call meets, as they stand right now."""
-        tool = permitted_tools(self._user).tools.get(name)
+        tool = self._origin.permitted().tools.get(name)
         if tool is None or why_not_warmed(tool):
             return None
         call = finish(Draft(name, fragments=[text]), tool)
@@ -187,7 +190,7 @@ class Warmer:
 
     async def _read(self, call: FinishedCall) -> Result:
         # Never the call's own key: a service would answer the real call with the guess's result.
-        return await execute(call, user=self._user, idempotency_key=str(uuid4()))
+        return await execute(call, user=self._origin.user, idempotency_key=str(uuid4()))
 
 
 def _key(call: FinishedCall) -> str:

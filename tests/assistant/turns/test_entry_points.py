@@ -7,9 +7,9 @@ from django.db.backends.utils import CursorWrapper
 from django.urls import URLResolver, get_resolver
 
 from assistant.models import SystemPrompt, Turn
-from assistant.turns import loop as turn_module
 from tests.support.desk import fillers
 from tests.support.model import Script
+from tools.calls import dispatch
 from tools.models import Call, Tool
 from tools.permissions import Permitted
 
@@ -32,7 +32,7 @@ def test_no_url_reaches_the_model_with_tools_that_the_helper_did_not_give(
     """Alice has grants, but here the helper says that she has none."""
     model.will_call("send_mail", **MAIL)
     waiting, idle = alice.says("Mail Kim"), alice.says("Hello").conversation
-    monkeypatch.setattr(turn_module, "permitted_tools", lambda user: Permitted())
+    monkeypatch.setattr(dispatch, "permitted_tools", lambda *_: Permitted())
     message = [{"role": "user", "content": "Find the invoices"}]
     body = {"text": "Find the invoices", "approve": False, "threadId": "t", "messages": message}
     reached = set()

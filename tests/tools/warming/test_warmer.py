@@ -9,6 +9,7 @@ from django.db import IntegrityError
 
 from tools import db
 from tools.calls.arguments import Draft, finish
+from tools.calls.dispatch import Origin
 from tools.calls.execution import Result, execute
 from tools.models import Call, Source, Tool, User, WarmingCount
 from tools.permissions import permitted_tools
@@ -24,7 +25,7 @@ class Reply:
 
     def __init__(self, user):
         self.user = user
-        self.warmer = Warmer(user=user, permitted=permitted_tools(user))
+        self.warmer = Warmer(origin=Origin(user), permitted=permitted_tools(user))
 
     def write(self, fragment, draft=None):
         draft = draft or Draft("orders")

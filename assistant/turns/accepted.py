@@ -1,0 +1,31 @@
+"""What a turn is, once it is stored and has yet to run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from uuid import UUID
+
+from assistant.models import Conversation, Turn
+from assistant.providers.model import ChatModel
+from tools.calls.dispatch import Origin, Ticket
+from tools.models import Call
+
+
+@dataclass(frozen=True, kw_only=True)
+class AcceptedTurn:
+    """Any turn. Without a conversation, it only runs the calls that were just approved."""
+
+    turn: Turn
+    origin: Origin  # The user, and the scope of their tools.
+    decided: Sequence[Call] = ()
+    tickets: Sequence[Ticket] = ()
+    client_thread: str = ""  # What an AG-UI client calls the conversation.
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChatTurn(AcceptedTurn):
+    """A turn in a conversation: which model answers, under which prompt, after which message."""
+
+    conversation: Conversation
+    model: ChatModel
+    system_prompt: str
+    after: UUID

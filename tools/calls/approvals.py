@@ -1,0 +1,129 @@
+"""Deciding the calls that wait.
+
+A call's own user decides it, unless a rule names approvers. Then the user confirms or withdraws
+it, and once it is confirmed one of the approvers decides it. Nobody is their own approver.
+"""
+
+from datetime import datetime, timedelta
+from functools import cache
+from typing import Any
+from uuid import UUID
+
+from django.conf import settings
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from tools.calls.arguments import FinishedCall, Rejected, check, parse_strictly
+from tools.calls.dispatch import Ticket, withdraw
+from tools.calls.files import with_files
+from tools.db import storable
+from tools.models import Call, Tool, User
+from tools.permissions import permitted_tools
+
+State = Call.State
+
+
+class AlreadyDecided(Exception):
+    """The call is no longer waiting for this person."""
+
+
+class InvalidEdit(Exception):
+    """The edit can't run. The call goes on waiting."""
+
+
+def waiting_for(user: User) -> list[Call]:
+    """The user's own waiting calls, and others' that the user may approve, the oldest first."""
+    waiting = Call.objects.filter(state=State.WAITING, created__gte=_oldest_valid())
+    waiting = waiting.select_related("user").defer("timeline")
+    confirmed = waiting.filter(confirmed_at__isnull=False).exclude(user=user)
+    calls = [*waiting.filter(user=user), *approvable_by(user, list(confirmed))]
+    return sorted(calls, key=lambda call: (call.created, call.position))
+
+
+def approvable_by(user: User, calls: list[Call]) -> list[Call]:
+    """Those of the calls for which the user is a second approver, by the rules as they are now."""
+    groups = set(user.groups.all()) if calls else set()
+    tools_of = cache(lambda asker, assistant_id: permitted_tools(asker, assistant_id).tools)
+
+    def may_approve(call: Call) -> bool:
+        tool = tools_of(call.user, call.assistant_id).get(call.name)
+        return bool(tool and tool.approvers and tool.approvers <= groups)
+
+    return [c for c in calls if c.confirmed_at and c.user_id != user.pk and may_approve(c)]
+
+
+def approve(
+    call: Call, *, by: User, turn: UUID | None = None, edit: str | None = None
+) -> Ticket | None:
+    """Take a yes, with the user's `edit` of the arguments as JSON text if they made one.
+
+    Without a ticket, the call now waits for its approvers, or was withdrawn and says why.
+    """
+    approver = _approver(call, by)
+    if approver and edit is not None:
+        raise InvalidEdit("An approver can't edit a call. Decline it, and say what to change.")
+    tool = permitted_tools(call.user, call.assistant_id).tools.get(call.name)
+    finished = _as_it_stands(call, tool, edit)
+    if isinstance(finished, Rejected):
+        _decide(call, state=State.WITHDRAWN, result=storable(f"Not run. {finished.reason}"))
+        return None
+    agreed = {
+        "arguments": finished.arguments,
+        "stored": call.stored,
+        "edited": call.edited or finished.arguments != call.arguments,
+        "approvers": sorted(group.name for group in finished.tool.approvers),
+    }
+    if finished.tool.approvers and not approver:
+        if call.confirmed_at:
+            raise AlreadyDecided
+        _decide(call, confirmed_at=timezone.now(), **agreed)
+        return None
+    decision = {"approver": approver, "decided_at": timezone.now(), "run_by": turn}
+    _decide(call, state=State.RUNNING, read_only=finished.tool.read_only, **agreed, **decision)
+    return Ticket(call, finished, call.user)
+
+
+def decline(call: Call, *, by: User, reason: str = "") -> None:
+    approver = _approver(call, by)
+    who = f"The approver {approver}" if approver else "The user"
+    result = f"Not run. {who} declined this call." + (f" They said: {reason}" if reason else "")
+    decision = {"approver": approver, "decided_at": timezone.now()}
+    _decide(call, state=State.DECLINED, result=storable(result), **decision)
+
+
+def expire(calls: QuerySet[Call]) -> None:
+    withdraw(calls.filter(created__lt=_oldest_valid()), why="The request for approval expired.")
+
+
+def _approver(call: Call, by: User) -> str:
+    """The name of the second person who decides the call, or nothing if its own user does."""
+    if call.state != State.WAITING or not (by.pk == call.user_id or approvable_by(by, [call])):
+        raise AlreadyDecided
+    return "" if by.pk == call.user_id else by.username
+
+
+def _as_it_stands(call: Call, tool: Tool | None, edit: str | None) -> FinishedCall | Rejected:
+    """Check the call again, since grants, rules and the tool may have changed while it waited."""
+    if tool is None or tool.pk != call.tool_id:
+        return Rejected("The user may no longer use the tool.")
+    if tool.fingerprint != call.tool_fingerprint:
+        return Rejected("The tool changed while this waited.")
+    arguments = (call.arguments or {}) if edit is None else parse_strictly(edit)
+    finished = arguments if isinstance(arguments, Rejected) else check(tool, arguments)
+    finished = with_files(finished, call)
+    if isinstance(finished, Rejected) and edit is not None:
+        raise InvalidEdit(finished.reason)
+    return finished
+
+
+def _oldest_valid() -> datetime:
+    return timezone.now() - timedelta(hours=settings.TOOLCRIB_APPROVAL_HOURS)
+
+
+def _decide(call: Call, **fields: Any) -> None:
+    """Compare and swap: of any number of people who decide the call at once, one succeeds."""
+    same = Call.objects.filter(pk=call.pk, confirmed_at=call.confirmed_at)
+    expire(same)
+    if not same.filter(state=State.WAITING).update(**fields):
+        raise AlreadyDecided
+    vars(call).update(fields)
