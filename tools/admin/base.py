@@ -78,16 +78,22 @@ class BaseAdmin(admin.ModelAdmin[M]):
         counts = Counter({str(self.opts.verbose_name_plural): len(objs)})
         for name in self.deleted_with:
             relation: Any = self.opts.get_field(name)
-            rows = relation.related_model.objects.filter(**{f"{relation.field.name}__in": objs})
+            rows = rows_naming(objs, relation)
             counts[str(relation.related_model._meta.verbose_name_plural)] = rows.count()
         forbidden = {str(obj) for obj in objs if not self.has_delete_permission(request, obj)}
         protected = [
             f"{capfirst(relation.related_model._meta.verbose_name)}: {row}"
             for relation in self.opts.related_objects
             if relation.on_delete is PROTECT
-            for row in relation.related_model.objects.filter(**{f"{relation.field.name}__in": objs})
+            for row in rows_naming(objs, relation)
         ]
         return [str(obj) for obj in objs], dict(+counts), forbidden, protected
+
+
+def rows_naming(objs: Any, relation: Any) -> QuerySet[Any]:
+    """The rows that point at any of `objs` through a reverse relation."""
+    rows: QuerySet[Any] = relation.related_model.objects.all()
+    return rows.filter(**{f"{relation.field.name}__in": objs})
 
 
 def require(allowed: bool) -> None:

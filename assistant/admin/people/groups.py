@@ -10,7 +10,7 @@ from django.http import HttpRequest
 from django.utils.html import format_html, format_html_join
 
 from assistant.accounts.claims import mapped_names
-from tools.admin.base import BaseAdmin, actor, list_link
+from tools.admin.base import BaseAdmin, actor, list_link, rows_naming
 from tools.models import Tool, User
 
 LINK_LABELS = {User: "memberships (the people stay)", Tool: "grants of tools (the tools stay)"}
@@ -65,7 +65,7 @@ class GroupAdmin(BaseAdmin[Group]):
         for relation in Group._meta.related_objects:
             if relation.many_to_many and relation.field.editable:
                 model: Any = relation.related_model
-                rows = model.objects.filter(**{f"{relation.field.name}__in": groups})
+                rows = rows_naming(groups, relation)
                 usual = f"mentions in {model._meta.verbose_name_plural}"
                 counts[LINK_LABELS.get(model, usual)] = rows.distinct().count()
         return names, {label: n for label, n in counts.items() if n}, forbidden, protected
