@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from uuid import UUID
 
+from django.core.exceptions import ValidationError
 from django.db.models import Case, F, When
 
 from assistant.attachments.uploads import Upload
@@ -18,7 +19,10 @@ from tools.results.parts import Part, Spool, media_type_of
 @contextmanager
 def saved(uploads: Sequence[Upload], *, user: User) -> Iterator[list[StoredItem]]:
     """Write the files to storage, and delete them if the block, a transaction, fails."""
-    items = storage.save([_part(upload) for upload in uploads], user_id=user.pk)
+    try:
+        items = storage.save([_part(upload) for upload in uploads], user_id=user.pk)
+    except storage.NoRoom as error:
+        raise ValidationError(str(error)) from None
     try:
         yield items
     except Exception:

@@ -34,14 +34,12 @@ def test_a_photo_shows_its_progress_then_itself_and_is_passed_on(chat, model, ba
     chat.button("Approve").click()
 
     expect(chat.call).to_contain_text("3 of 10 · Focusing <b>", timeout=30_000)
-    chat.page.screenshot(path="/tmp/team/files-1.png")
     (tmp_path / "ready").touch()
 
     expect(chat.call.locator(".decision .files")).to_contain_text("file_1image.png")
     chat.page.reload()
     photo = chat.page.locator(".returned img")
     expect(photo).to_have_js_property("naturalWidth", 640)
-    chat.page.screenshot(path="/tmp/team/files-2.png")
     assert chat.serious_findings() == []
     with chat.page.expect_download() as download:
         photo.click()

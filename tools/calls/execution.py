@@ -48,13 +48,18 @@ async def execute(
     call: FinishedCall, *, user: User, idempotency_key: str, on_progress: Listener | None = None
 ) -> Result:
     """Send the call, once. Whatever goes wrong becomes a result. Nothing is stored yet."""
+    async with _running.of(user.pk):  # Held until the answer is out of memory.
+        return await _send(call, user, idempotency_key, on_progress)
+
+
+async def _send(call: FinishedCall, user: User, key: str, on_progress: Listener | None) -> Result:
     tool, timer = call.tool, CallTimer(call.tool.timeout_seconds, on_progress)
     try:
         await rate_limits.take_permit(tool)
         await preload(f"tools.sources.{tool.source.kind}")
-        async with _running.of(user.pk), timer.running() as report:
+        async with timer.running() as report:
             files = await in_thread(lambda: read_given(call), user_id=user.pk) if call.files else {}
-            invocation = Invocation(tool, call.arguments, user, idempotency_key, files, report)
+            invocation = Invocation(tool, call.arguments, user, key, files, report)
             output = await kind_of(tool.source).run(invocation)
     except NotConnected as error:
         return Result(Call.State.FAILED, _fit(str(error), tool), connect_url=error.url)
@@ -94,7 +99,11 @@ async def result_of(output: Output, *, tool: Tool, user: User) -> Result:
     if not isinstance(text, str) or len(text) > min(cap, contents.STORED_FROM):
         jobs.insert(0, partial(contents.text_part, text, is_json=output.is_json, cap=cap))
         text = ""
-    parts = [await in_thread(job, user_id=user.pk) for job in jobs]
+    try:
+        parts = [await in_thread(job, user_id=user.pk) for job in jobs]
+    except OSError as error:  # Such as a full disk. The call has still run.
+        logger.error("Could not keep the answer of %s: %s", tool.name, error.strerror)
+        return Result(state, "The call ran, but its answer could not be kept.", tool.price_per_call)
     text = storable(text) if parts or text.strip() else "(The tool returned nothing.)"
     return Result(state, text, tool.price_per_call, note=storable(note.strip()), parts=parts)
 

@@ -13,9 +13,10 @@ from datetime import timedelta
 from typing import Any
 from uuid import UUID
 
+from django.conf import settings
 from django.core.files import File
 from django.db import connection
-from django.db.models import Max, Q, QuerySet
+from django.db.models import Max, Q, QuerySet, Sum
 from django.utils import timezone
 
 from tools.db import storable
@@ -33,8 +34,14 @@ class NotText(Exception):
     """The file has no text to read."""
 
 
+class NoRoom(Exception):
+    """The user has stored as much as one user may. The message is for them."""
+
+
 def save(parts: Sequence[Part], *, user_id: int) -> list[StoredItem]:
     """Write the parts to storage, all or none. Call it outside a transaction, then `assign`."""
+    if parts:
+        _check_room(user_id, adding=sum(part.content.size for part in parts))
     items = StoredItem.objects.bulk_create(_new_item(part, user_id) for part in parts)
     try:
         for item, part in zip(items, parts, strict=True):
@@ -110,6 +117,14 @@ def _items() -> QuerySet[StoredItem]:
 
 def owned_by(owner_id: UUID) -> QuerySet[StoredItem]:
     return _items().filter(owner_id=owner_id)
+
+
+def _check_room(user_id: int, *, adding: int) -> None:
+    used = _items().filter(user_id=user_id).aggregate(size=Sum("size", default=0))["size"]
+    if used + adding > (limit := settings.TOOLCRIB_MAX_STORED_MB) * 1e6:
+        raise NoRoom(
+            f"One user's files and results may take {limit:,} MB. Delete conversations to make room."
+        )
 
 
 def _new_item(part: Part, user_id: int) -> StoredItem:

@@ -6,6 +6,8 @@ from assistant.site.environment import env
 TOOLCRIB_MAX_ATTACHMENTS = env.int("TOOLCRIB_MAX_ATTACHMENTS", 20)
 # Bytes in one file.
 TOOLCRIB_MAX_ATTACHMENT_BYTES = env.int("TOOLCRIB_MAX_ATTACHMENT_BYTES", 20_000_000)
-# The time and the memory that reading one PDF, document, workbook or image may take.
+# Megabytes of one user's attachments, returned files and long results together.
+TOOLCRIB_MAX_STORED_MB = env.int("TOOLCRIB_MAX_STORED_MB", 10_000)
+# The time and the memory that reading one document or image may take.
 TOOLCRIB_EXTRACTION_SECONDS = env.float("TOOLCRIB_EXTRACTION_SECONDS", 30)
 TOOLCRIB_EXTRACTION_MEGABYTES = env.int("TOOLCRIB_EXTRACTION_MEGABYTES", 1024)

@@ -145,6 +145,19 @@ def test_when_storage_fails_the_call_stands_and_says_what_was_lost(
     assert not StoredItem.objects.exists()
 
 
+def test_a_user_can_store_only_so_much(alice, model, backend, settings):
+    settings.TOOLCRIB_MAX_STORED_MB, backend.body = 0.3, ROWS
+    first = looks_up(alice, model)
+
+    looks_up(alice, model)
+    refused = alice.says("Read it", files=[("a.txt", b"word " * 30_000)])
+
+    assert "Delete conversations" in model.requests[-1].results[0]
+    assert refused.status == 400 and "Delete conversations" in refused.detail
+    alice.http.delete(f"/api/conversations/{first.conversation}/")
+    assert looks_up(alice, model).custom("call")[-1]["whole_result"]
+
+
 def test_a_read_that_is_executed_and_dropped_like_a_wrong_guess_stores_nothing(
     alice, backend, media
 ):

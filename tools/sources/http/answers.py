@@ -87,7 +87,8 @@ def _decoded(response: aiohttp.ClientResponse, data: bytes) -> Decoded:
     with suppress(LookupError):  # The service named a charset that doesn't exist.
         # Some frameworks add a charset to every type, a workbook's too.
         if response.charset and is_text:
-            return Decoded(data.decode(response.charset, "replace"), response.charset)
+            text = data.decode(response.charset, "replace").removeprefix("\ufeff")
+            return Decoded(text, response.charset)
     text, encoding = decode(data)
     if is_text or (encoding and "\0" not in text):
         return Decoded(text, encoding or "utf-8")
