@@ -85,7 +85,13 @@ def test_a_conversation_reads_the_same_and_goes_on(old, wire):
     assert old.alice.says("And then?", to=before["id"]).text == "Done."
     sent = old.model.requests[-1]
     assert sent.wire == wire
-    for text in ("Answer as our help desk.", "Invoice 4471", "file_1", "receipt-", "It is **open**."):
+    for text in (
+        "Answer as our help desk.",
+        "Invoice 4471",
+        "file_1",
+        "receipt-",
+        "It is **open**.",
+    ):
         assert text in str(sent.body)
 
 

@@ -170,6 +170,8 @@ def _saved(result: Result, user: User) -> Result:
     """If storage fails, the call has still run, and its result says what was lost."""
     try:
         return result._replace(items=storage.save(result.parts, user_id=user.pk))
+    except storage.NoRoom as error:
+        return result._replace(note=f"{result.note}\n[{error}]".strip())
     except Exception as error:  # Each storage backend has its own.
         logger.error("Could not store a result: %s", type(error).__name__)
         return result
