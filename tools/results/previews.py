@@ -50,7 +50,7 @@ def of_json(file: IO[bytes], *, characters: int = CHARACTERS) -> str | None:
     """Read the file as a stream, keeping little of it. None unless it is one list or object."""
     events = ijson.basic_parse(file)
     try:
-        sample = _sample(*next(events), events, KEPT_DEPTH)
+        sample = _sample(next(events), events, KEPT_DEPTH)
         if not isinstance(sample, _Container) or next(events, None):
             return None
     except (ijson.JSONError, ValueError, ArithmeticError):
@@ -64,8 +64,9 @@ def of_json(file: IO[bytes], *, characters: int = CHARACTERS) -> str | None:
     return f"{about}\nShape, from its first items: {shape}\nIts start, cut at each «…»:\n{start}"
 
 
-def _sample(event: str, value: Any, events: Iterator[tuple[str, Any]], depth: int) -> Any:
+def _sample(first: tuple[str, Any], events: Iterator[tuple[str, Any]], depth: int) -> Any:
     """The value that begins with this event, without the members past those that are kept."""
+    event, value = first
     if event not in ("start_array", "start_map"):
         return value
     sample, key = _Container(is_list=event == "start_array"), ""
@@ -76,7 +77,7 @@ def _sample(event: str, value: Any, events: Iterator[tuple[str, Any]], depth: in
             continue
         sample.count += 1
         if sample.count <= kept:
-            sample.members.append((key, _sample(*pair, events, depth - 1)))
+            sample.members.append((key, _sample(pair, events, depth - 1)))
         elif pair[0] in ("start_array", "start_map"):
             _skip(events)
     return sample

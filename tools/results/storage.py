@@ -123,7 +123,7 @@ def _check_room(user_id: int, *, adding: int) -> None:
     used = _items().filter(user_id=user_id).aggregate(size=Sum("size", default=0))["size"]
     if used + adding > (limit := settings.TOOLCRIB_MAX_STORED_MB) * 1e6:
         raise NoRoom(
-            f"One user's files and results may take {limit:,} MB. Delete conversations to make room."
+            f"One user's files and results may take {limit:,} MB. Delete conversations first."
         )
 
 

@@ -6,7 +6,8 @@ from tools.extraction import Extracted, UnreadableFile, counted, listed
 
 
 def extract(data: bytes) -> Extracted:
-    text = rtf_to_text(data.decode("cp1252", "replace"), errors="replace").strip()
+    source = data.decode("cp1252", "replace")
+    text = rtf_to_text(source, errors="replace").strip()  # type: ignore[no-untyped-call]
     if not text:
         raise UnreadableFile("It has no text. If it holds pictures, save it as a PDF.")
     pictures = counted(data.count(b"\\pict") - data.count(b"\\nonshppict"), "picture")

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator
+from typing import cast
 
 from python_calamine import CalamineWorkbook, CellError, PasswordError, SheetVisibleEnum
 
@@ -22,7 +23,8 @@ def _lines(book: CalamineWorkbook) -> Iterator[str]:
     for about in book.sheets_metadata:
         yield sheet_heading(about.name, is_hidden=about.visible != SheetVisibleEnum.Visible)
         sheet = book.get_sheet_by_name(about.name)
-        for number, row in enumerate(sheet.to_python(False, preserve_errors=True), 1):
+        rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+        for number, row in enumerate(cast(list[list[object]], rows), 1):
             values = (cell.value if isinstance(cell, CellError) else cell for cell in row)
             if line := csv_row([shown_value(value) for value in values]):
                 yield f"{number}: {line}"
