@@ -1,6 +1,7 @@
 """Keys in the query of an address are stored encrypted."""
 
 import logging
+from typing import Any
 
 from django.db import migrations, models
 
@@ -11,7 +12,7 @@ from tools.credentials.vault import UnusableSecret, seal
 logger = logging.getLogger(__name__)
 
 
-def encrypt_keys(apps, schema_editor):
+def encrypt_keys(apps: Any, schema_editor: Any) -> None:
     for source in apps.get_model("tools", "Source").objects.all():
         try:
             _encrypt(apps, source)
@@ -19,7 +20,7 @@ def encrypt_keys(apps, schema_editor):
             logger.warning("A key in an address of %s stays unencrypted. %s", source.name, error)
 
 
-def _encrypt(apps, source):
+def _encrypt(apps: Any, source: Any) -> None:
     source.document_url, document_keys = split_keys(source.document_url)
     source.url, keys = split_keys(source.url)
     endpoints, their_keys = _endpoints_with_keys(source, keys)
@@ -41,7 +42,7 @@ def _encrypt(apps, source):
         row.save(update_fields=["binding"])
 
 
-def _endpoints_with_keys(source, known):
+def _endpoints_with_keys(source: Any, known: dict[str, str]) -> tuple[list[Any], dict[str, str]]:
     """Hand-made tools and their keys, unless sharing those would change another tool's call."""
     tools = list(source.tools.all()) if source.kind == "http" else []
     own = {tool: split_keys(tool.binding.get("path", ""))[1] for tool in tools}
