@@ -50,7 +50,9 @@ STAFF = {
     "admin/password_change/done/",
 }
 # Met with made-up values, so not even their rightful visitor finds anything.
-NOTHING_THERE = re.compile(r"/link/<|<slug:provider_id>|/callback/|admin/r/|\(\?P<url>")
+NOTHING_THERE = re.compile(
+    r"/link/<|<slug:provider_id>|/callback/|client\.json|admin/r/|\(\?P<url>"
+)
 REFUSALS = (401, 403, 404, 405)
 # What would take effect, if a view did let it through.
 FORM = {"post": "yes", "approve": "1", "grant": "1", "name": "x", "token": "t", "text": "Hi"}

@@ -80,10 +80,10 @@ class CallAdmin(BaseAdmin[Call]):
     ) -> tuple[QuerySet[Call], bool]:
         return search(calls, text), False
 
-    def get_paginator(self, request: HttpRequest, calls: Any, *args: Any, **kwargs: Any) -> Any:
+    def get_paginator(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
         if not request.GET.get("q"):
-            return super().get_paginator(request, calls, *args, **kwargs)
-        return SearchPaginator(calls, *args, **kwargs)
+            return super().get_paginator(request, *args, **kwargs)
+        return SearchPaginator(*args, **kwargs)
 
     def export(self, request: HttpRequest) -> Any:
         """Every call that the list's present search and filters match."""

@@ -184,8 +184,9 @@ class CredentialInline(admin.StackedInline[Credential, Source]):
 
     @admin.display
     def stored(self, credential: Credential) -> str:
+        saved = Credential.objects.filter(pk=credential.pk).first()  # Not what was just typed.
         try:
-            secrets = shared.read_secrets(credential)
+            secrets = shared.read_secrets(saved or Credential())
         except UnusableSecret as error:
             return str(error)
         return ", ".join([*(["a secret"] if secrets.secret else []), *secrets.extras]) or "nothing"

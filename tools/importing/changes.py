@@ -37,7 +37,7 @@ class Report(NamedTuple):
     @property
     def names(self) -> dict[str, list[str]]:
         """The names of the tools that changed, by what happened to them."""
-        names = defaultdict(list)
+        names: dict[str, list[str]] = defaultdict(list)
         for change in self.changes:
             if change.action != "unchanged":
                 names[change.action].append(change.tool.name)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from typing import Any
 
 from django.db import migrations
 
@@ -10,9 +11,10 @@ from tools.schemas.addresses import takes_address
 BY_SOURCE = ("Imported", "Synced")
 
 
-def keep_overrides(apps, schema_editor):
+def keep_overrides(apps: Any, schema_editor: Any) -> None:
     history = apps.get_model("tools", "HistoricalTool").objects.order_by("history_id")
-    gates, chosen = {}, {}
+    gates: dict[int, bool] = {}
+    chosen = {}
     for pk, read_only, reason in history.values_list("id", "read_only", "history_change_reason"):
         if gates.get(pk, read_only) != read_only:
             chosen[pk] = None if reason in BY_SOURCE else read_only
@@ -29,7 +31,7 @@ def keep_overrides(apps, schema_editor):
         tool.save(update_fields=["overrides", "as_listed", "sends_outside"])
 
 
-def _overrides(tool, *, gate_chosen):
+def _overrides(tool: Any, *, gate_chosen: bool) -> dict[str, Any]:
     """A field that differs from what the source last said was set by an admin."""
     listed = tool.as_listed
     fields = ["description", "input_schema", "binding", "read_only", "sends_outside"]
@@ -42,7 +44,7 @@ def _overrides(tool, *, gate_chosen):
     return overrides
 
 
-def keep_revocations(apps, schema_editor):
+def keep_revocations(apps: Any, schema_editor: Any) -> None:
     history = apps.get_model("tools", "HistoricalTool").objects
     revocations = history.filter(history_change_reason__startswith="Revoked from group")
     for source in apps.get_model("tools", "Source").objects.all():
@@ -54,7 +56,7 @@ def keep_revocations(apps, schema_editor):
                 source.groups.remove(group)
 
 
-def keep_deletions(apps, schema_editor):
+def keep_deletions(apps: Any, schema_editor: Any) -> None:
     """A deleted tool that a sync has not yet brought back stays deleted."""
     history = apps.get_model("tools", "HistoricalTool").objects
     for source in apps.get_model("tools", "Source").objects.all():
@@ -67,7 +69,7 @@ def keep_deletions(apps, schema_editor):
             source.deleted_tools.create(name_at_source=name)
 
 
-def keep_approvals(apps, schema_editor):
+def keep_approvals(apps: Any, schema_editor: Any) -> None:
     """A tool's fingerprint now covers its credential. Calls that wait stay approvable."""
     waiting = apps.get_model("tools", "Call").objects.filter(state="waiting")
     for each in apps.get_model("tools", "Credential").objects.all():

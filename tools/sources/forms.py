@@ -23,7 +23,7 @@ class SettingsForm(forms.ModelForm[Source]):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         config = self.instance.config
-        self.initial |= {name: config[name] for name in self.declared_fields if name in config}
+        self.initial.update({name: config[name] for name in self.declared_fields if name in config})
 
     @classmethod
     def fits(cls, source: Source) -> bool:

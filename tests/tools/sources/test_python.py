@@ -7,7 +7,7 @@ import pytest
 from django.db import connection
 
 from tests.tools.sources.helpers import call
-from tools import ToolError, tool
+from tools import ToolError, db, tool
 from tools.importing.python_tools import register_python_tools
 from tools.models import Source, Tool, User
 from tools.permissions import permitted_tools
@@ -33,6 +33,11 @@ async def shift_on(day: date, caller: User, json: bool = False, team: Literal["a
         day: The day in question.
     """
     return {"weekday": day.isoweekday(), "asked_by": caller.username, "team": team}
+
+
+@tool
+async def query_thread():
+    return await db.run(lambda: threading.current_thread().name)
 
 
 @tool(name="misbehave")
@@ -89,6 +94,10 @@ def test_a_function_gets_typed_arguments_and_its_caller(alice):
 
 def test_an_async_function_runs_behind_a_plain_decorator(alice):
     assert call("wrapped").text == "Ran."
+
+
+def test_an_async_functions_queries_take_its_own_threads(alice):
+    assert call("query_thread").text.startswith("query_thread")
 
 
 def test_only_a_tool_error_reaches_the_model(alice):
