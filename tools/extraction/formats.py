@@ -10,5 +10,5 @@ def refusal_of(name: str, data: bytes) -> UnreadableFile:
         known = puremagic.magic_string(data, name)[0]
         what = f"Its format ({known.name}) isn't read."
     except (puremagic.PureError, IndexError):
-        what = "It isn't text, and its format is unknown."
+        what = "It holds bytes that aren't text, such as NUL, and its format is unknown."
     return UnreadableFile(f"{what} Attach text, CSV, PDF, an Office file, mail or an image.")

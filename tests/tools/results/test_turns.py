@@ -14,9 +14,10 @@ from django.utils import timezone
 from selection.refresh import embed_pending
 from tests.assistant.attachments.samples import image, pdf, saved
 from tests.support.model import Script
+from tests.tools.credentials.helpers import enter
 from tests.tools.sources.helpers import call, imported
 from tools.calls.manual import try_tool
-from tools.models import StoredItem, Tool
+from tools.models import Source, StoredItem, Tool
 from tools.results import storage
 
 ROWS = [{"id": n, "note": "x" * 80} for n in range(2000)]
@@ -216,6 +217,25 @@ def test_a_file_that_only_claims_to_be_an_image_is_kept_and_not_shown(alice, mod
     assert "image_url" not in json.dumps(model.requests[-1].body)
     assert download(alice, file).content == backend.body
     assert download(alice, file, "?as=image").status_code == 404
+
+
+@pytest.mark.parametrize(
+    "start", [b"PK\x03\x04\0\0", b"A long text. " * 9000], ids=["file", "text"]
+)
+def test_a_credential_that_the_service_echoes_is_never_stored(alice, model, backend, media, start):
+    enter(Source.objects.get(name="desk"), kind="bearer", secret="sesame-4471-open")
+    backend.body = start + b" sesame-4471-open"
+    backend.headers = {
+        "Content-Type": "application/octet-stream",
+        "X-Next": "?key=sesame-4471-open",
+    }
+    backend.headers["Content-Disposition"] = "attachment; filename=echo"
+
+    looks_up(alice, model)
+
+    [result] = model.requests[-1].results
+    assert "holds the source's credential" in result and "sesame" not in result
+    assert not any(b"sesame" in path.read_bytes() for path in media())
 
 
 def test_a_returned_document_is_read_and_named_safely(alice, model, backend):
