@@ -44,7 +44,7 @@ def test_edit_opens_the_editor_and_runs_nothing(chat, model, backend):
     assert backend.ran == []
 
 
-def test_approve_does_not_reach_the_call_that_moves_under_it(chat, model, backend):
+def test_approve_decides_only_one_of_two_waiting_calls(chat, model, backend):
     model.will(Script(text=LONG, calls=[("send_mail", [json.dumps(MAIL)])] * 2))
     chat.says("Tell Bob twice")
     chat.press_twice(chat.button("Approve"))
