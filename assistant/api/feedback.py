@@ -39,8 +39,8 @@ class WrongTools(APIView):
 def _question(turn: Turn) -> int:
     """The user's message that the turn answers, which after a retry is an earlier turn's."""
     messages = Message.objects.filter(conversation=turn.conversation_id)
-    rows = list(messages.values_list("number", "id", "parent", "turn", "role", named=True))
-    first = next((row.id for row in rows if row.turn == turn.pk), None)
+    rows = list(messages.only("id", "parent", "turn", "role"))
+    first = next((row.id for row in rows if row.turn_id == turn.pk), None)
     for row in reversed(branch(rows, end=first)):
         if row.role == Message.Role.USER:
             return row.number
