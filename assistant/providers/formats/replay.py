@@ -100,7 +100,7 @@ def _entries(prompt: Prompt) -> Iterator[Question | Answer]:
 
 
 def _question(message: UserMessage, model: ChatModel) -> Question:
-    parts: list[str | File] = [message.context] if message.context.strip() else []
+    parts: list[str | File] = []
     for file in message.files:
         named = file.handle and f" as {file.handle}"
         if file.data and model.takes_media:
@@ -108,8 +108,8 @@ def _question(message: UserMessage, model: ChatModel) -> Question:
         else:
             about = f"Attached{named}. {file.note}".strip() + "\n" if named else ""
             parts.append(about + _quoted("file", file.name, file.text or UNREAD))
-    if message.text.strip():
-        parts.append(message.text)
+    # The date comes last: small models tend to begin their answer as the message begins.
+    parts += [text for text in (message.text, message.context) if text.strip()]
     return Question(parts or ["(No text.)"])
 
 

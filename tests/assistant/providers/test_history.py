@@ -176,3 +176,9 @@ def test_a_file_cannot_close_its_own_quotation():
 
     closing = text.splitlines()[-1]
     assert text.count(closing) == 1 and file.text in text
+
+
+def test_the_date_follows_the_users_words(wire):
+    texts = sent(prompt(wire, UserMessage("Hello", "[Sent on Monday.]"))).texts("user")
+
+    assert "\n\n".join(texts) == "Hello\n\n[Sent on Monday.]"
