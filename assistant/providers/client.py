@@ -140,7 +140,7 @@ async def _check_ollamas_context(attempt: Attempt, reply: Reply) -> None:
     room = replace(model, context_tokens=tokens).prompt_tokens
     if tokens >= model.context_tokens or tokens_in(attempt.prompt) <= room:
         return
-    if attempt.fit_into(room):
+    if attempt.fit_into(room) and tokens_in(attempt.prompt) <= room:
         raise Shortened("")
     raise ProviderError(
         f"Ollama gives this model {tokens:,} tokens of context, too few for the instructions and "

@@ -65,7 +65,9 @@ def _local(model: ChatModel) -> ChatModel:
     if isinstance(status, Unavailable):
         return replace(model, problem=status.message)
     base_url, key = status
-    return replace(model, base_url=base_url, key=key, headers=key_headers(model.wire, key))
+    # llama.cpp closes the connection after a stream, without saying so.
+    headers = key_headers(model.wire, key) | {"Connection": "close"}
+    return replace(model, base_url=base_url, key=key, headers=headers)
 
 
 def _anthropic(model: ChatModel) -> ChatModel:

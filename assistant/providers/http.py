@@ -52,7 +52,10 @@ async def get_json(model: ChatModel, path: str) -> Any:
 
 
 def connection_failure(error: Exception) -> Failure:
-    return Failure(f"the connection failed: {type(error).__name__}")  # Its text has the URL.
+    failure = Failure(f"the connection failed: {type(error).__name__}")  # Its text has the URL.
+    if isinstance(error, aiohttp.ServerDisconnectedError):
+        failure.retry_after = 0  # Usually a kept connection that the server has since closed.
+    return failure
 
 
 async def refusal(response: aiohttp.ClientResponse) -> Failure:

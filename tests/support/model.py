@@ -63,6 +63,7 @@ class ScriptedModel:
         self.requests = []
         self.violations = []
         self.listed = [{"id": "scripted"}]  # What /v1/models lists.
+        self.loaded = []  # What Ollama's /api/ps lists.
         self.respond = None  # A function from a request to a Script, used when none is queued.
         self._queue = deque()
 
@@ -78,7 +79,7 @@ class ScriptedModel:
     async def _start(self):
         app = web.Application(client_max_size=100_000_000)
         app.add_routes(web.post(path, partial(self._answer, wire)) for wire, path in PATHS.items())
-        app.add_routes([web.get("/v1/models", self._list)])
+        app.add_routes([web.get("/v1/models", self._list), web.get("/api/ps", self._list_loaded)])
         self._runner = web.AppRunner(
             app, handler_cancellation=True, access_log=None, shutdown_timeout=0.1
         )
@@ -88,6 +89,9 @@ class ScriptedModel:
 
     async def _list(self, http):
         return web.json_response({"data": self.listed})
+
+    async def _list_loaded(self, http):
+        return web.json_response({"models": self.loaded})
 
     async def _answer(self, wire, http):
         request = Request(wire, json.loads(await http.read()), http.headers)

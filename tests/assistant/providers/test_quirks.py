@@ -220,3 +220,26 @@ def test_arguments_that_may_be_another_calls_never_run():
     reply = read("openai-responses", sse(*opened, delta('{"n":1}'), *ended, COMPLETED))
 
     assert reply.stop is Stop.FAILED
+
+
+@pytest.fixture
+def ollama(provider):
+    """Answers as Ollama does, and says that it gave the model 4,096 tokens."""
+    hello = chunk("stop", content="Done.") | {"system_fingerprint": "fp_ollama"}
+    provider.respond = lambda request: Script(raw=sse(hello))
+    provider.loaded = [{"name": "scripted:latest", "context_length": 4096}]
+    return provider
+
+
+def test_a_prompt_that_ollama_would_cut_is_shortened_and_the_user_told(ollama):
+    short, long = ask(prompt("openai-chat")), ask(prompt("openai-chat", *LONG, HELLO))
+
+    assert (short.text, short.notices, long.text) == ("Done.", [], "Done.")
+    assert "left out" in long.notices[0]
+    assert len(ollama.requests) == 3 and len(str(ollama.requests[2].body)) < 3 * 4096
+
+
+def test_instructions_that_ollama_would_cut_fail_the_turn(ollama):
+    reply = ask(prompt("openai-chat", system="rule " * 4000))
+
+    assert not reply.text and "OLLAMA_CONTEXT_LENGTH" in reply.error
