@@ -4,6 +4,7 @@ from assistant.site.environment import env
 
 # Files with one message.
 TOOLCRIB_MAX_ATTACHMENTS = env.int("TOOLCRIB_MAX_ATTACHMENTS", 20)
+DATA_UPLOAD_MAX_NUMBER_FILES = max(100, TOOLCRIB_MAX_ATTACHMENTS)  # Where Django stops parsing.
 # Bytes in one file.
 TOOLCRIB_MAX_ATTACHMENT_BYTES = env.int("TOOLCRIB_MAX_ATTACHMENT_BYTES", 20_000_000)
 # Megabytes of one user's attachments, returned files and long results together.
