@@ -5,6 +5,7 @@ from assistant.models.conversation import Conversation, Message, Turn
 from assistant.models.dashboard import Dashboard
 from assistant.models.feedback import SelectionFeedback
 from assistant.models.policy import Budget, Spend, SystemPrompt
+from assistant.models.secret_variable import SecretVariable
 
 __all__ = [
     "Attachment",
@@ -14,6 +15,7 @@ __all__ = [
     "Conversation",
     "Dashboard",
     "Message",
+    "SecretVariable",
     "SelectionFeedback",
     "SignInLink",
     "Spend",

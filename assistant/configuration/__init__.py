@@ -1,0 +1,1 @@
+"""A site's configuration as one YAML file: `toolcrib export` writes it, and `apply` reads it."""

@@ -1,0 +1,40 @@
+"""A mistake in a configuration file, and the place in the file that it belongs to."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+
+from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
+from django.db import DataError
+
+from tools.errors import SourceError
+
+Place = tuple[str | int, ...]  # The keys and positions that lead to a value.
+
+
+class Mistake(Exception):
+    def __init__(self, message: str, *place: str | int) -> None:
+        super().__init__(message)
+        self.place: Place = place
+
+
+@contextmanager
+def at(*place: str | int) -> Iterator[None]:
+    """Turn what the block refuses into a Mistake under this place. Blocks can be nested."""
+    try:
+        yield
+    except Mistake as mistake:
+        raise Mistake(str(mistake), *place, *mistake.place) from None
+    except ValidationError as error:
+        field, messages = next(iter(getattr(error, "message_dict", {}).items()), ("", []))
+        inner = () if field in ("", NON_FIELD_ERRORS) else (field,)
+        raise Mistake((messages or error.messages)[0], *place, *inner) from None
+    except SourceError as error:
+        raise Mistake(str(error), *place) from None
+    except DataError:
+        raise Mistake("A value here is too long, or holds a NUL character.", *place) from None
+
+
+def suggestion(name: str, known: Collection[str]) -> str:
+    """A sentence to append, or nothing."""
+    return "".join(f" Did you mean {close}?" for close in get_close_matches(name, known, n=1))

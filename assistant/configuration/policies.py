@@ -1,0 +1,94 @@
+"""The sections `assistants`, `rules`, `budgets` and `system_prompt`."""
+
+from typing import Any
+
+from django.contrib.auth.models import Group
+
+from assistant.configuration.mistakes import Mistake, at, suggestion
+from assistant.configuration.people import People, names_of
+from assistant.configuration.rows import save_changes, set_members
+from assistant.configuration.schema import AssistantEntry, BudgetEntry, RuleEntry, written
+from assistant.models import Budget, ConnectedModel, SystemPrompt
+from assistant.providers.environment import environment_models
+from tools.models import Assistant, DeletedTool, Rule
+from tools.registry.policies import check_tool_names
+
+
+def export_assistants() -> list[dict[str, Any]]:
+    rows = Assistant.objects.prefetch_related("groups")
+    return [written(AssistantEntry, row, **_scope(row)) for row in rows]
+
+
+def export_rules() -> list[dict[str, Any]]:
+    return [
+        written(RuleEntry, row, approvers=row.approvers and row.approvers.name, **_scope(row))
+        for row in Rule.objects.select_related("approvers").prefetch_related("groups")
+    ]
+
+
+def export_budgets() -> list[dict[str, Any]]:
+    rows = Budget.objects.select_related("user", "group").order_by("group__name", "user__username")
+    return [
+        written(BudgetEntry, b, group=b.group and b.group.name, user=b.user and b.user.username)
+        for b in rows
+    ]
+
+
+def export_system_prompt() -> str | None:
+    return SystemPrompt.objects.values_list("text", flat=True).first()
+
+
+def apply_assistant(entry: AssistantEntry, people: People) -> None:
+    row = Assistant.objects.filter(name=entry.name).first() or Assistant()
+    if entry.model not in ("", row.model):
+        known = [model.name for model in (*ConnectedModel.objects.all(), *environment_models())]
+        if entry.model not in known:
+            hint = suggestion(entry.model, known)
+            raise Mistake(f"There is no model {entry.model}.{hint}", "model")
+    _save(row, entry, people.groups(entry.groups, create=True))
+
+
+def apply_rule(entry: RuleEntry, people: People) -> None:
+    row = Rule.objects.filter(name=entry.name).first() or Rule()
+    groups = people.groups(entry.groups, create=False)
+    with at("approvers"):
+        approvers = None if entry.approvers is None else people.group(entry.approvers, create=True)
+    _save(row, entry, groups, approvers=approvers)
+
+
+def apply_budget(entry: BudgetEntry, people: People) -> None:
+    if entry.tokens is None and entry.cost is None:
+        raise Mistake("Give a limit: tokens, cost or both.")
+    holder = people.holder(entry, create_group=False)
+    owner = {"group" if isinstance(holder, Group) else "user": holder}
+    row = Budget.objects.filter(**owner).first() or Budget(**owner)
+    save_changes(row, {"tokens": entry.tokens, "cost": entry.cost})
+
+
+def apply_system_prompt(text: str) -> None:
+    """An empty text brings the default back."""
+    if text.strip():
+        save_changes(SystemPrompt.objects.first() or SystemPrompt(), {"text": text})
+    else:
+        SystemPrompt.objects.all().delete()
+
+
+def _scope(row: Assistant | Rule) -> dict[str, list[str] | None]:
+    return {
+        "tools": None if row.all_tools else row.tools,
+        "groups": None if row.everyone else names_of(row.groups.all()),
+    }
+
+
+def _save(
+    row: Assistant | Rule, entry: AssistantEntry | RuleEntry, groups: set[Group], **more: Any
+) -> None:
+    values = entry.values(without={"tools", "groups"}) | more
+    values |= {"everyone": entry.groups is None, "all_tools": entry.tools is None}
+    if entry.tools is not None:
+        deleted = DeletedTool.objects.values_list("name_at_source", flat=True)
+        with at("tools"):
+            check_tool_names(entry.tools, kept=[*row.tools, *deleted])
+        values["tools"] = entry.tools
+    save_changes(row, values)
+    set_members(row.groups, groups)

@@ -1,0 +1,33 @@
+"""Changing a row only where it differs, since any write makes every worker reload the registry."""
+
+from typing import Any
+
+from django.db.models import Model
+
+from tools.text import compact
+
+
+def same(a: Any, b: Any) -> bool:
+    """Equality that tells 1 from true inside JSON, and minds the order of keys as models do."""
+    if isinstance(a, dict | list) and isinstance(b, dict | list):
+        return compact(a) == compact(b)
+    return bool(a == b)
+
+
+def assign(row: Model, values: dict[str, Any]) -> bool:
+    """Set the fields that differ. Returns whether the row needs saving."""
+    changed = {name: new for name, new in values.items() if not same(getattr(row, name), new)}
+    for name, new in changed.items():
+        setattr(row, name, new)
+    return bool(changed) or row._state.adding
+
+
+def save_changes(row: Model, values: dict[str, Any]) -> None:
+    if assign(row, values):
+        row.full_clean()
+        row.save()
+
+
+def set_members(relation: Any, wanted: set[Any]) -> None:
+    if set(relation.all()) != wanted:
+        relation.set(wanted)

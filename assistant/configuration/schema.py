@@ -1,0 +1,127 @@
+"""The keys that a configuration file may have, their types and their defaults."""
+
+from decimal import Decimal
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_validator, model_validator
+
+from assistant.configuration.mistakes import suggestion
+
+Dollars = Annotated[Decimal, Field(strict=False)]
+Json = dict[str, JsonValue]
+
+
+class Entry(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        for key in given if isinstance(given, dict) else ():
+            if key not in known:
+                hint = suggestion(key, known) or f" The keys here are {', '.join(known)}."
+                raise ValueError(f"Unknown key.{hint}", key)
+        return given
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _not_null(cls, value: Any) -> Any:
+        """An emptied `groups:` must not pass for an absent one, which means everyone."""
+        if value is None:
+            raise ValueError("Give a value, or leave the key out.")
+        return value
+
+    def values(self, *, without: set[str]) -> dict[str, Any]:
+        return {name: value for name, value in self if name not in without}
+
+
+class ModelEntry(Entry):
+    name: str
+    wire: str
+    model: str
+    base_url: str
+    api_key_env: str | None = None
+    headers: dict[str, str] = {}
+    options: Json = {}
+    context_tokens: int | None = None
+    takes_images: bool = True
+    input_price: Dollars | None = None
+    cached_price: Dollars | None = None
+    output_price: Dollars | None = None
+    enabled: bool = True
+    is_default: bool = Field(default=False, alias="default")
+    groups: list[str] | None = None
+
+
+class AssistantEntry(Entry):
+    name: str
+    title: str = ""
+    enabled: bool = True
+    prompt: str = ""
+    model: str = ""
+    suggestions: list[str] = []
+    tools: list[str] | None = None
+    groups: list[str] | None = None
+
+
+class RuleEntry(Entry):
+    name: str
+    tools: list[str] | None = None
+    groups: list[str] | None = None
+    arguments: Json = {}
+    approvers: str | None = None
+
+
+class HolderEntry(Entry):
+    group: str | None = None
+    user: str | None = None
+
+    @model_validator(mode="after")
+    def _one_holder(self) -> "HolderEntry":
+        if (self.group is None) == (self.user is None):
+            raise ValueError("Give either a group or a user.")
+        return self
+
+    @property
+    def name(self) -> str:
+        return f"user {self.user}" if self.group is None else f"group {self.group}"
+
+
+class BudgetEntry(HolderEntry):
+    tokens: int | None = None
+    cost: Dollars | None = None
+
+
+class Configuration(Entry):
+    groups: list[str] = []
+    users: list[str] = []
+    system_prompt: str | None = None
+    models: list[ModelEntry] = []
+    assistants: list[AssistantEntry] = []
+    rules: list[RuleEntry] = []
+    budgets: list[BudgetEntry] = []
+
+    @field_validator("models", "assistants", "rules", "budgets")
+    @classmethod
+    def _named_once(cls, entries: list[Any]) -> list[Any]:
+        return named_once(entries)
+
+
+def named_once(entries: list[Any]) -> list[Any]:
+    seen = set()
+    for position, entry in enumerate(entries):
+        if entry.name in seen:
+            raise ValueError(f"An earlier entry is for {entry.name} too.", position)
+        seen.add(entry.name)
+    return entries
+
+
+def written(kind: type[Entry], row: object = None, **given: Any) -> dict[str, Any]:
+    """An entry as it is exported: each field from `given` or else the row, unless the default."""
+    entry = {}
+    for name, field in kind.model_fields.items():
+        value = given[name] if name in given else getattr(row, name, field.default)
+        if value != field.default:
+            entry[field.alias or name] = value
+    return entry

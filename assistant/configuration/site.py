@@ -1,0 +1,71 @@
+"""Exporting the whole site, and applying a file to it: all of it or nothing."""
+
+from typing import Any, NamedTuple
+
+from django.contrib.auth.models import Group
+from django.db import transaction
+
+from assistant.configuration import policies
+from assistant.configuration.connected_models import apply_models, export_models
+from assistant.configuration.mistakes import Mistake, at
+from assistant.configuration.people import People, names_of
+from assistant.configuration.reading import ConfigurationFile
+from assistant.configuration.schema import Configuration
+from assistant.configuration.variables import Variables
+from assistant.configuration.writing import differences
+from tools.registry.editing import lock_registry
+
+
+class Outcome(NamedTuple):
+    changes: list[str]  # Lines to show. Empty if the site already was as the file says.
+    notes: list[str]
+
+
+def export_site() -> dict[str, Any]:
+    variables = Variables()
+    budgets = policies.export_budgets()
+    sections = {
+        "groups": names_of(Group.objects.all()),
+        "users": sorted({entry["user"] for entry in budgets if "user" in entry}),
+        "system_prompt": policies.export_system_prompt(),
+        "models": export_models(variables),
+        "assistants": policies.export_assistants(),
+        "rules": policies.export_rules(),
+        "budgets": budgets,
+    }
+    return {name: section for name, section in sections.items() if section}
+
+
+def apply_file(file: ConfigurationFile, *, dry_run: bool) -> Outcome:
+    """A dry run does the same work and rolls it back, so it finds the same mistakes."""
+    variables = Variables()
+    try:
+        with transaction.atomic():
+            lock_registry()
+            before, people = export_site(), People()
+            _write(file.content, people, variables)
+            changes = [*differences(before, export_site()), *people.changes, *variables.changes]
+            transaction.set_rollback(dry_run or not changes)
+    except Mistake as mistake:
+        raise file.refusal(mistake) from None
+    return Outcome(changes, variables.notes)
+
+
+def _write(content: Configuration, people: People, variables: Variables) -> None:
+    """Each section comes after those that it can refer to."""
+    people.groups(content.groups, create=True)
+    people.add_users(content.users)
+    if content.system_prompt is not None:
+        with at("system_prompt"):
+            policies.apply_system_prompt(content.system_prompt)
+    apply_models(content.models, people, variables)
+    for position, assistant in enumerate(content.assistants):
+        with at("assistants", position):
+            policies.apply_assistant(assistant, people)
+    for position, rule in enumerate(content.rules):
+        with at("rules", position):
+            policies.apply_rule(rule, people)
+    for position, budget in enumerate(content.budgets):
+        with at("budgets", position):
+            policies.apply_budget(budget, people)
+    variables.remember()

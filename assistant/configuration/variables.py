@@ -1,0 +1,61 @@
+"""The environment variables that secrets come from. A secret's value is never shown."""
+
+import os
+import re
+from typing import NamedTuple
+
+from assistant.configuration.mistakes import Mistake
+from assistant.models import SecretVariable
+from tools.schemas.names import free_name
+
+
+class Slot(NamedTuple):
+    """Where a secret is kept."""
+
+    label: str  # Such as "model fast key".
+    address: str  # Where it is sent. A variable is remembered for this address only.
+
+    def __str__(self) -> str:
+        return f"{self.label} for {self.address}"
+
+
+class Variables:
+    def __init__(self) -> None:
+        self.notes: list[str] = []
+        self.changes: list[str] = []
+        self._names = dict(SecretVariable.objects.values_list("slot", "name"))
+        self._newly_named: dict[str, str] = {}
+
+    def name_for(self, slot: Slot) -> str:
+        """The variable that the secret was last applied from, or else one that no other has."""
+        if str(slot) not in self._names:
+            wish = re.sub(r"[^A-Z0-9]+", "_", slot.label.upper())
+            name = free_name(wish, taken=set(self._names.values()), salt=slot.label)
+            self._names[str(slot)] = name.upper()
+        return self._names[str(slot)]
+
+    def read(self, name: str | None, slot: Slot, *, stored: str) -> str:
+        """The secret as it will be. `stored` must be empty unless it is for the slot's address.
+
+        No name keeps the stored secret, as does a variable that is not set. "" removes it.
+        """
+        if name is None:
+            return stored
+        # Anything else may be the secret itself, written in place of its variable.
+        shown = name if re.fullmatch(r"[A-Z][A-Z0-9_]*", name) else "This variable"
+        value = name and os.environ.get(name, "").strip()
+        if name and not value:
+            if not stored:
+                raise Mistake(f"{shown} is not set, and no secret is stored for this address.")
+            self.notes.append(f"{shown} is not set, so the stored {slot.label} is kept.")
+            return stored
+        if value != stored:
+            self.changes.append(f"The {slot.label} is {'set' if value else 'removed'}.")
+        if name and name != self._names.get(str(slot)):
+            self._newly_named[str(slot)] = name
+        return value
+
+    def remember(self) -> None:
+        """Store the variables' names, so that an export uses them too."""
+        for slot, name in self._newly_named.items():
+            SecretVariable.objects.update_or_create(slot=slot, defaults={"name": name})

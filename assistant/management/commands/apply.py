@@ -1,0 +1,28 @@
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+
+from django.core.management.base import BaseCommand, CommandError
+
+from assistant.configuration.reading import ConfigurationFile, InvalidFile
+from assistant.configuration.site import apply_file
+
+
+class Command(BaseCommand):
+    help = "Create or update what a YAML file names. All of it is applied, or nothing."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("file", metavar="FILE", type=Path)
+        parser.add_argument("--dry-run", action="store_true", help="Only show what would change.")
+
+    def handle(self, *, file: Path, dry_run: bool, **options: Any) -> None:
+        try:
+            changes, notes = apply_file(ConfigurationFile(file), dry_run=dry_run)
+        except InvalidFile as error:
+            raise CommandError(f"Nothing was changed.\n{error}") from None
+        for line in (*changes, *notes):
+            self.stdout.write(line)
+        if not changes:
+            self.stdout.write("Nothing to change.")
+        else:
+            self.stdout.write("Nothing was changed: this is a dry run." if dry_run else "Applied.")
