@@ -47,7 +47,9 @@ def differences(before: dict[str, Any], after: dict[str, Any]) -> Iterator[str]:
     old, new = dict(_entries(before)), dict(_entries(after))
     for title in new | old:
         if repr(old.get(title)) != repr(new.get(title)):
-            a, b = (to_yaml(side[title]).splitlines() if title in side else [] for side in (old, new))
+            a, b = (
+                to_yaml(side[title]).splitlines() if title in side else [] for side in (old, new)
+            )
             yield f"{title}{'' if title in old else ' (new)'}"
             for line in list(unified_diff(a, b, n=2, lineterm=""))[3:]:
                 yield "  ..." if line.startswith("@@") else f"{line[0]} {line[1:]}"
