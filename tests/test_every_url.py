@@ -33,6 +33,7 @@ OWN = {
     "accounts/password/set/",
     "accounts/tokens/",
     "api/ag-ui/",
+    "api/approvals/",
     "api/conversations/",
     "api/conversations/attachments/",
     "api/me/",
@@ -75,7 +76,9 @@ def urls(alice, model):
     tool = Tool.objects.get(name="send_mail")
     Credential.objects.create(source=tool.source, kind="user_token", instructions=PRIVATE)
     alice.http.put(f"/api/turns/{turn.id}/wrong-tools/").raise_for_status()
-    tried = Call.objects.create(user=alice.user, name=tool.name, state="waiting", written=PRIVATE)
+    tried = Call.objects.create(
+        user=alice.user, name=tool.name, state="waiting", written=PRIVATE, channel="admin"
+    )
     ids = {  # By the word before the parameter, or else by its name.
         "conversations": turn.conversation,
         "c": turn.conversation,
