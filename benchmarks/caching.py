@@ -133,11 +133,10 @@ def compare(label: str, played: list[list[Exchange]], tokens: dict[str, int]) ->
 def workloads(folder: Path) -> Iterator[tuple[str, list[list[Exchange]], dict[str, int]]]:
     embedder = Remembering()
     for name in SETS:
-        tools, cases = load_set(folder / name)
+        _, tools, cases, _ = load_set(folder / name)
         index, ranker = index_of(embedder, tools), Ranker(embedder)
         tokens = {
-            tool["name"]: ToolSpec(tool["name"], tool["description"], tool["inputSchema"]).tokens
-            for tool in tools
+            tool.name: ToolSpec(tool.name, tool.description, tool.schema).tokens for tool in tools
         }
         short = conversations(cases)
         for label, dialogues, dice in [

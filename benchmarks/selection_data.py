@@ -1,20 +1,45 @@
-"""Loads a labelled set, a folder with tools.json and dev.jsonl, without a database."""
+"""Loads labelled requests and their tools, without a database.
+
+PUBLIC holds a folder for each public set, with tools.json and dev.jsonl. Each SERVICES folder holds
+a folder for each API, with cases.jsonl and perhaps profiles.jsonl, and a catalogues.json that
+lists each API's documents. Those are looked for in the --catalogues folders.
+"""
 
 import json
 import os
-from collections.abc import Mapping, Sequence
-from functools import cache
+from argparse import ArgumentParser, RawDescriptionHelpFormatter
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # As the settings do, before numpy loads.
+import django
+
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "assistant.site.settings")
+django.setup()
+
+# ruff: noqa: E402
+from django.conf import settings
 
 from selection.embedding import Embedder, Floats
 from selection.evaluation.cases import Case, read_cases
-from selection.ranking.index import Entry, Index, make_entry, tool_vector
+from selection.json_lines import read_lines
+from selection.profiles.store import ProfileData
+from selection.ranking.index import Described, Index, make_entry, tool_vectors
+from tools.models import Source
+from tools.sources import openapi
+from tools.sources.http.documents import open_document
+from tools.sources.listed import from_mcp
 
-MODEL = os.environ.get("TOOLCRIB_EMBEDDING_MODEL", "Xenova/all-MiniLM-L6-v2")
+MODEL = settings.TOOLCRIB_EMBEDDING_MODEL
 SETS = ("toole", "toole-multi", "bfcl-live", "bfcl-multiturn", "apibank", "seal", "restbench")
+
+
+class Labelled(NamedTuple):
+    name: str
+    tools: list[Described]
+    cases: list[Case]
+    profiled: list[Described] | None = None  # The same tools, with their profiles or examples.
 
 
 class Remembering(Embedder):
@@ -22,29 +47,46 @@ class Remembering(Embedder):
 
     def __init__(self) -> None:
         super().__init__(MODEL)
-        self.embed = cache(self.embed)
-        self._read = cache(super().read)
+        self.known: dict[tuple[int, ...], Floats] = {}
 
-    def read(self, parts: Sequence[str], *, budget: int) -> list[Floats]:
-        return self._read(tuple(parts), budget=budget)
-
-
-def load_set(folder: Path) -> tuple[list[dict[str, Any]], list[Case]]:
-    tools = json.loads((folder / "tools.json").read_bytes())["tools"]
-    return tools, read_cases(folder / "dev.jsonl")
+    def _run(self, ids: Sequence[int]) -> Floats:
+        if (key := tuple(ids)) not in self.known:
+            self.known[key] = super()._run(ids)
+        return self.known[key]
 
 
-def entry_of(embedder: Embedder, tool: dict[str, Any], examples: Sequence[str] = ()) -> Entry:
-    about = tool["name"], tool["description"], tool["inputSchema"]
-    requests = [(embedder.embed(example), 1.0) for example in examples]
-    vector, taught = tool_vector(embedder, *about, requests=requests)
-    return make_entry(*about, vector=vector, examples="\n".join(examples), taught=taught)
+def parser(about: str) -> ArgumentParser:
+    made = ArgumentParser(
+        description=about, epilog=__doc__, formatter_class=RawDescriptionHelpFormatter
+    )
+    made.add_argument("public", type=Path, metavar="PUBLIC")
+    made.add_argument("services", type=Path, metavar="SERVICES", nargs="+")
+    made.add_argument("--catalogues", type=Path, nargs="+", required=True)
+    return made
 
 
-def index_of(
-    embedder: Embedder, tools: list[dict[str, Any]], examples: Mapping[str, list[str]] = {}
-) -> Index:
-    return Index([entry_of(embedder, tool, examples.get(tool["name"], ())) for tool in tools])
+def load_set(folder: Path) -> Labelled:
+    tools, examples = list(_tools_in(folder / "tools.json")), defaultdict(list)
+    if (folder / "examples.jsonl").exists():
+        for case in read_cases(folder / "examples.jsonl"):
+            examples[case.expected[0]].append(case.dialogue[-1].text)
+    taught = [tool._replace(requests=examples[tool.name]) for tool in tools] if examples else None
+    return Labelled(folder.name, tools, read_cases(folder / "dev.jsonl"), taught)
+
+
+def load_services(folder: Path, catalogues: Sequence[Path]) -> Iterator[Labelled]:
+    for name, files in json.loads((folder / "catalogues.json").read_bytes()).items():
+        paths = [place / file for file in files for place in catalogues if (place / file).exists()]
+        if len(paths) != len(files):
+            raise SystemExit(f"{name} needs {', '.join(files)} in a --catalogues folder.")
+        tools = [tool for number, path in enumerate(paths) for tool in _tools_in(path, number)]
+        profiles = folder / name / "profiles.jsonl"
+        profiled = _with_profiles(tools, profiles) if profiles.exists() else None
+        yield Labelled(name, tools, read_cases(folder / name / "cases.jsonl"), profiled)
+
+
+def index_of(embedder: Embedder, tools: Sequence[Described]) -> Index:
+    return Index([make_entry(tool, tool_vectors(embedder.embed, tool)) for tool in tools])
 
 
 def print_table(heading: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
@@ -52,3 +94,19 @@ def print_table(heading: Sequence[str], rows: Sequence[Sequence[object]]) -> Non
         cells = (f"{cell:.1f}" if isinstance(cell, float) else str(cell) for cell in row)
         print(f"| {' | '.join(cells)} |")
     print(flush=True)
+
+
+def _tools_in(path: Path, source: int = 0) -> Iterator[Described]:
+    document = open_document(path)
+    if openapi.is_openapi(document.data):
+        listing = openapi.read(document, Source(), set()).listing
+    else:
+        listing = from_mcp(document.data["tools"])
+    for tool in listing.tools:
+        yield Described(tool.name, tool.description, tool.input_schema, tool.binding, source)
+
+
+def _with_profiles(tools: list[Described], path: Path) -> list[Described]:
+    fields = {"use", "requests", "needs"}
+    said = {each.tool: each.model_dump(include=fields) for _, each in read_lines(path, ProfileData)}
+    return [tool._replace(**said.get(tool.name, {})) for tool in tools]

@@ -1,73 +1,74 @@
-"""CPU time to rank on one core, and the index's size and rebuild time, by number of tools.
+"""CPU time to rank on one core, and the index's size and rebuild time, by number of tools."""
 
-Usage: python -m benchmarks.selection_speed DATA_FOLDER
-"""
-
-import random
-import sys
 import time
 import tracemalloc
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import cycle, islice
-from pathlib import Path
+from statistics import quantiles
 
-from benchmarks.selection_data import MODEL, SETS, Remembering, entry_of, load_set, print_table
+from benchmarks.selection_data import (
+    MODEL,
+    SETS,
+    Remembering,
+    load_services,
+    load_set,
+    parser,
+    print_table,
+)
+
+import numpy as np  # isort: skip  # After the settings have limited its threads.
+
 from selection.embedding import Embedder
 from selection.evaluation.cases import Case
-from selection.evaluation.metrics import rankings
+from selection.evaluation.metrics import turns
 from selection.ranking.cut import cut
-from selection.ranking.index import Index
-from selection.ranking.ranker import Ranker, Utterance
-
-import numpy as np  # isort: skip  # After selection_data has limited its threads.
+from selection.ranking.index import Index, make_entry, tool_vectors
+from selection.ranking.ranker import Ranker
 
 SIZES = (200, 1000, 5000, 10_000)
 
 
-def milliseconds(index: Index, cases: list[Case]) -> Iterator[float]:
-    """Each case's last message, after its earlier ones. Nothing carries over between cases."""
-    embedder = Embedder(MODEL)
+def milliseconds(ranker: Ranker, index: Index, cases: Sequence[Case]) -> Iterator[float]:
+    """Each case's last message, after its earlier ones."""
+    allowed = np.ones(len(index.names), dtype=bool)
     for case in cases:
-        for ranking, started in timed(rankings(Ranker(embedder), index, case.dialogue)):
-            cut(ranking)
-            taken = time.thread_time() - started
-        yield 1000 * taken
+        for so_far in turns(case.dialogue):
+            started = time.thread_time()
+            cut(ranker.rank(index, allowed, so_far))
+        yield 1000 * (time.thread_time() - started)
 
 
-def timed(steps: Iterator) -> Iterator:
-    started = time.thread_time()
-    for step in steps:
-        yield step, started
-        started = time.thread_time()
-
-
-def main(folder: Path) -> None:
-    sets = [load_set(folder / name) for name in SETS]
-    pool = list({tool["name"]: tool for tools, _ in sets for tool in tools}.values())
-    random.Random(0).shuffle(pool)
-    cases = [case for _, cases in sets for case in cases[::3]]
-    short = [Case([Utterance("user", "What's the time in Tokyo?")], [])] * 50
-    embedder, rows = Remembering(), []
+def main() -> None:
+    given, remembering, ranker = (
+        parser(__doc__).parse_args(),
+        Remembering(),
+        Ranker(Embedder(MODEL)),
+    )
+    services = [s for folder in given.services for s in load_services(folder, given.catalogues)]
+    pool = [
+        (tool, tool_vectors(remembering.embed, tool))
+        for service in services
+        for tool in service.profiled or ()
+    ]
+    workplace = [case for service in services for case in service.cases]
+    public = [case for name in SETS for case in load_set(given.public / name).cases[::8]]
+    rows = []
     for size in SIZES:
         tools = list(islice(cycle(pool), size))
-        for tool in tools:
-            entry_of(embedder, tool)  # So that the embedder's own memory is not counted.
         tracemalloc.start()
-        entries = [entry_of(embedder, tool) for tool in tools]
+        entries = [make_entry(tool, vectors.copy()) for tool, vectors in tools]
         index = Index(entries)
         megabytes = tracemalloc.get_traced_memory()[0] / 1e6
         tracemalloc.stop()
         started = time.thread_time()
         index = Index(entries)
-        rebuild = 1000 * (time.thread_time() - started)
-        percentiles = np.percentile(list(milliseconds(index, cases)), [50, 95]).tolist()
-        quick = float(np.median(list(milliseconds(index, short))))
-        rows.append([f"{size:,}", quick, *percentiles, megabytes, rebuild])
-    heading = ["Tools", "Short message, ms", "p50, ms", "p95, ms", "Index, MB", "Rebuild, ms"]
-    print_table(heading, rows)
+        rows.append([f"{size:,}", megabytes, 1000 * (time.thread_time() - started)])
+        for cases in (workplace, public):
+            twentieths = quantiles(milliseconds(ranker, index, cases), n=20)
+            rows[-1] += [twentieths[9], twentieths[18]]
+    times = [f"{label} {p}, ms" for label in ("Workplace", "Public") for p in ("p50", "p95")]
+    print_table(["Tools", "Index, MB", "Rebuild, ms", *times], rows)
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2:
-        sys.exit(__doc__)
-    main(Path(sys.argv[1]))
+    main()

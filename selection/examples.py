@@ -1,36 +1,15 @@
-"""Requests that tools serve: examples from admins, and lessons from successful calls."""
+"""Example requests that admins add, and forgetting what came from a deleted conversation."""
 
-from collections.abc import Iterable, Sequence
-from datetime import datetime
-from typing import NamedTuple
+from collections.abc import Iterable
 from uuid import UUID
 
-from django.conf import settings
 from django.db import transaction
-from django.db.models import F, Q, Window
-from django.db.models.functions import RowNumber
+from django.db.models import Q
 
-from selection.embedding import Embedder
 from selection.models import MAX_EXAMPLE_CHARACTERS, Example, Lesson
-from selection.ranking import text
-from selection.refresh import lessons_in_use
 from tools.db import storable
+from tools.registry.cache import bump_version
 from tools.signals import announce_change
-
-LESSONS_A_USER_AND_TOOL = 5
-LESSONS_A_USER = 200
-LESSONS_A_TOOL = 50
-
-
-class Success(NamedTuple):
-    """A call that ran, and the message that led to it."""
-
-    call: UUID
-    tool_id: int
-    user_id: int
-    conversation_id: UUID
-    called: datetime
-    message: str
 
 
 def add_examples(
@@ -52,37 +31,6 @@ def add_examples(
     return len(new)
 
 
-def learn(*, successes: Sequence[Success]) -> None:
-    if not successes:
-        return
-    model = settings.TOOLCRIB_EMBEDDING_MODEL
-    embedder = Embedder(model)
-    vectors = {said: embedder.embed(text.abridge(said)) for said in {s.message for s in successes}}
-    lessons = [
-        Lesson(
-            call=call,
-            tool_id=tool,
-            user_id=user,
-            conversation_id=conversation_id,
-            called=called,
-            model=model,
-            vector=vectors[message],
-        )
-        for call, tool, user, conversation_id, called, message in successes
-    ]
-    with transaction.atomic():
-        Lesson.objects.exclude(model=model).delete()
-        Lesson.objects.bulk_create(lessons, ignore_conflicts=True)
-        _keep_newest(LESSONS_A_USER_AND_TOOL, of_each=["user", "tool"])
-        _keep_newest(LESSONS_A_USER, of_each=["user"])
-        _keep_newest(LESSONS_A_TOOL, of_each=["tool"])
-        announce_change()
-
-
-def last_learned() -> datetime | None:
-    return lessons_in_use().order_by("called").values_list("called", flat=True).last()
-
-
 def forget_conversation(conversation_id: UUID) -> None:
     forget(Q(conversation_id=conversation_id))
 
@@ -90,11 +38,7 @@ def forget_conversation(conversation_id: UUID) -> None:
 def forget(conversations: Q) -> None:
     """Delete the lessons and examples whose `conversation_id` meets this condition."""
     taken = Q(conversation_id__isnull=False) & conversations
-    if sum(rows.filter(taken).delete()[0] for rows in (Lesson.objects, Example.objects)):
+    if Lesson.objects.filter(taken).delete()[0]:
+        transaction.on_commit(bump_version)
+    if Example.objects.filter(taken).delete()[0]:
         announce_change()
-
-
-def _keep_newest(count: int, *, of_each: list[str]) -> None:
-    age = Window(RowNumber(), partition_by=[F(field) for field in of_each], order_by="-called")
-    surplus = Lesson.objects.annotate(age=age).filter(age__gt=count)
-    Lesson.objects.filter(pk__in=surplus.values("pk")).delete()

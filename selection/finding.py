@@ -45,6 +45,7 @@ async def find_tools(
     group: str = "",
     offered: Collection[str] = (),
     listing_tokens: int = MAX_TOKENS,
+    user_id: int | None = None,
 ) -> Found:
     """Answer a call of `find_tools`. A query that comes with a group searches within it."""
     tools, notes = _by_name(permitted, names)
@@ -53,7 +54,7 @@ async def find_tools(
         notes.append("There is no such group.")
     if query.strip() and permitted.tools:
         among = {tool.name for tool in members} or permitted.tools
-        tools += await _by_query(permitted, query, among=among, offered=offered)
+        tools += await _by_query(permitted, query, among=among, offered=offered, user_id=user_id)
     elif members:
         listing = listing_of(members, tokens=listing_tokens)
         notes.append(f"The group has these tools. Load those you need with `names`.\n{listing}")
@@ -77,13 +78,20 @@ def _by_name(permitted: Permitted, names: Sequence[str]) -> Found:
 
 
 async def _by_query(
-    permitted: Permitted, query: str, *, among: Collection[str], offered: Collection[str]
+    permitted: Permitted,
+    query: str,
+    *,
+    among: Collection[str],
+    offered: Collection[str],
+    user_id: int | None,
 ) -> list[Tool]:
     """The tools that the query names, and then its best matches, down to the fifth new one."""
     words = (word.strip("`'\",.;:()") for word in query.split()[:MAX_QUERY_WORDS])
     alike = (tool.name for tool in directory_of(permitted).named(query) if tool.name in among)
     found = dict.fromkeys(word for word in words if word in permitted.tools)
-    ranking, _ = await selector.rank(permitted, [Utterance("user", db.storable(query))])
+    ranking, _ = await selector.rank(
+        permitted, [Utterance("user", db.storable(query))], user_id=user_id
+    )
     for name in (*alike, *ranking):
         if sum(each not in offered for each in found) >= MATCHES or len(found) >= MAX_NAMES:
             break

@@ -11,16 +11,16 @@ MAX_EXAMPLE_CHARACTERS = 2000
 
 
 class Embedding(models.Model):
-    """Derived from a tool, its examples and its lessons. The digests tell when it is stale."""
+    """Derived from a tool, its profile and its examples. The digests tell when it is stale."""
 
     # Without a constraint, a tool can be deleted while it is being embedded.
     tool = models.OneToOneField(Tool, models.CASCADE, primary_key=True, db_constraint=False)
     model = models.TextField()
     text_digest = models.CharField(max_length=32)
     requests_digest = models.CharField(max_length=32)
-    vector = VectorField()
-    taught = models.FloatField(help_text="How much of the vector comes from requests.")
-    examples = models.TextField(blank=True, help_text="Their words, for keyword search.")
+    vectors = models.BinaryField(default=bytes, help_text="Rows of half-precision floats.")
+    dimensions = models.PositiveIntegerField(default=0, help_text="The length of a row.")
+    requests = models.JSONField(default=list, help_text="What the last rows were made from.")
 
     def __str__(self) -> str:
         return f"Embedding of {self.tool}"
@@ -126,7 +126,7 @@ class ProfileLanguages(models.Model):
 
 
 class Lesson(models.Model):
-    """A message that led to a successful call. Only its vector is kept, never its words."""
+    """A message that led to a successful call. Its vector is kept, and counts for its user."""
 
     call = models.UUIDField(primary_key=True)
     tool = models.ForeignKey(Tool, models.CASCADE, related_name="lessons")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from django.conf import settings
 
 from selection import directory
-from selection.ranking.cut import SIZE, cut
+from selection.ranking.cut import SIZE, cut, pinned_and_called
 from selection.ranking.ranker import Ranked, Ranking, Utterance
 from selection.selector import selector
 from tools.models import Tool
@@ -53,7 +53,12 @@ async def warm_up() -> None:
 
 
 async def select_tools(
-    *, permitted: Permitted, dialogue: Sequence[Utterance], previous: Sequence[str], limits: Limits
+    *,
+    permitted: Permitted,
+    dialogue: Sequence[Utterance],
+    previous: Sequence[str],
+    limits: Limits,
+    user_id: int | None = None,
 ) -> Offer:
     """`dialogue` ends in the new message. `previous` is what the conversation was last sent."""
     mode = settings.TOOLCRIB_SELECTION
@@ -63,9 +68,9 @@ async def select_tools(
         await selector.refresh(permitted.version)
         ranking, fallback = selector.rank_by_keywords(permitted, dialogue), ""
     else:
-        ranking, fallback = await selector.rank(permitted, dialogue)
+        ranking, fallback = await selector.rank(permitted, dialogue, user_id=user_id)
     pinned = selector.snapshot.pinned(permitted)
-    kept = pinned + _recently_called(permitted, dialogue)[: max(SIZE - len(pinned), 0) // 2]
+    kept = pinned_and_called(pinned, dialogue, available=permitted.tools)
     # Sending everything would add to an overload, so then the keywords' best are sent instead.
     if mode == "on" and fallback in ("", "overload"):
         names = cut(ranking, pinned=kept, previous=previous, size=min(SIZE, limits.tools))
@@ -87,12 +92,6 @@ def fit(permitted: Permitted, wanted: Iterable[str], limits: Limits) -> set[str]
             chosen.add(name)
             room -= tool.tokens
     return chosen
-
-
-def _recently_called(permitted: Permitted, dialogue: Sequence[Utterance]) -> list[str]:
-    """Latest first. A follow-up such as "same for Globex" says nothing of the tool it needs."""
-    called = (name for said in reversed(dialogue) for name in said.tools)
-    return [name for name in dict.fromkeys(called) if name in permitted.tools]
 
 
 def _as_many_as_fit(permitted: Permitted, wanted: Iterable[str], limits: Limits) -> list[str]:

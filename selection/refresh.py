@@ -1,10 +1,10 @@
-"""Keeps each tool's stored vector in step with its text, examples and lessons."""
+"""Keeps each tool's stored vectors in step with its text, profile and examples."""
 
 from collections import defaultdict
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
-import numpy as np
 from django.conf import settings
 from django.contrib.postgres.expressions import ArraySubquery
 from django.db import connection, transaction
@@ -12,27 +12,29 @@ from django.db.models import Case, F, OuterRef, Q, QuerySet, TextField, Value, W
 from django.db.models.functions import MD5, Cast, Concat
 
 from selection.embedding import Embedder, Floats
-from selection.models import Embedding, Example, Lesson
-from selection.ranking.index import USER_WEIGHT, tool_vector
+from selection.models import Embedding, Example, Profile
+from selection.ranking.index import Described, tool_vectors
 from tools.models import Tool
 from tools.registry.cache import bump_version
 
 BATCH = 250
+STORED_AS = "<f2"
+LAYOUT = 2  # Raise this when `tool_vectors` changes, so that every tool is embedded again.
 EXAMPLES_A_TOOL = 50  # The newest.
 _LOCK = 0x656D626564  # Any number that no other advisory lock uses.
 
 
 def text_digest() -> MD5:
     """Of a tool and the model. A vector is used only while this matches, so none is ever mixed."""
-    model = Value(settings.TOOLCRIB_EMBEDDING_MODEL)
+    model = Value(f"{LAYOUT} {settings.TOOLCRIB_EMBEDDING_MODEL}")
     return MD5(Concat(model, "name", "description", "input_schema", output_field=TextField()))
 
 
 def with_embedding_state(tools: QuerySet[Tool]) -> QuerySet[Any]:
     """Adds `embedding_state`: current, stale or missing."""
     examples = Example.objects.filter(tool=OuterRef("pk")).order_by("pk").values("text")
-    lessons = lessons_in_use().filter(tool=OuterRef("pk")).order_by("pk").values("pk")
-    requests = [Cast(ArraySubquery(rows), TextField()) for rows in (examples, lessons)]
+    parts = ArraySubquery(examples), F("profile__requests"), F("profile__use"), F("profile__needs")
+    requests = [Cast(part, TextField()) for part in parts]
     current = Q(embedding__text_digest=F("text"), embedding__requests_digest=F("requests"))
     return tools.annotate(text=text_digest(), requests=MD5(Concat(*requests))).annotate(
         embedding_state=Case(
@@ -41,10 +43,6 @@ def with_embedding_state(tools: QuerySet[Tool]) -> QuerySet[Any]:
             default=Value("stale"),
         )
     )
-
-
-def lessons_in_use() -> QuerySet[Lesson]:
-    return Lesson.objects.filter(model=settings.TOOLCRIB_EMBEDDING_MODEL)
 
 
 def embed_pending(progress: Callable[[int, int], None] | None = None) -> int:
@@ -58,8 +56,9 @@ def embed_pending(progress: Callable[[int, int], None] | None = None) -> int:
         return 0
     # Loaded for the job and then let go: a process that only embeds is idle nearly always.
     embedder = Embedder(settings.TOOLCRIB_EMBEDDING_MODEL)
+    embed = lru_cache(maxsize=10_000)(embedder.embed)  # Tools' names share most of their words.
     for start in range(0, len(ids), BATCH):
-        if _embed_batch(embedder, ids[start : start + BATCH]):
+        if _embed_batch(embed, ids[start : start + BATCH]):
             bump_version()
         if progress:
             progress(min(start + BATCH, len(ids)), len(ids))
@@ -79,7 +78,7 @@ def _pending() -> QuerySet[Any]:
 
 
 @transaction.atomic
-def _embed_batch(embedder: Embedder, ids: list[int]) -> bool:
+def _embed_batch(embed: Callable[[str], Floats], ids: list[int]) -> bool:
     # Under the lock, two processes neither repeat a batch nor write an old text over a new one.
     with connection.cursor() as cursor:
         cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_LOCK])
@@ -87,34 +86,27 @@ def _embed_batch(embedder: Embedder, ids: list[int]) -> bool:
     examples: dict[int, list[str]] = defaultdict(list)
     for example in Example.objects.filter(tool__in=tools).order_by("-pk"):
         examples[example.tool_id].append(example.text)
-    lessons: dict[int, dict[int, list[Floats]]] = defaultdict(lambda: defaultdict(list))
-    for lesson in lessons_in_use().filter(tool__in=tools):
-        lessons[lesson.tool_id][lesson.user_id].append(lesson.vector)
+    profiled = dict(Profile.objects.filter(tool__in=tools).values_list("tool", "requests"))
     rows = [
-        _embedding(embedder, tool, examples[tool.pk][:EXAMPLES_A_TOOL], lessons[tool.pk])
+        _embedding(embed, tool, profiled.get(tool.pk, []) + examples[tool.pk][:EXAMPLES_A_TOOL])
         for tool in tools
     ]
-    fields = ["model", "text_digest", "requests_digest", "vector", "taught", "examples"]
+    fields = ["model", "text_digest", "requests_digest", "vectors", "dimensions", "requests"]
     Embedding.objects.bulk_create(
         rows, update_conflicts=True, unique_fields=["tool"], update_fields=fields
     )
     return bool(rows)
 
 
-def _embedding(
-    embedder: Embedder, tool: Any, examples: list[str], lessons: dict[int, list[Floats]]
-) -> Embedding:
-    requests = [(embedder.embed(example), 1.0) for example in examples]
-    requests += [(np.mean(of_a_user, axis=0), USER_WEIGHT) for of_a_user in lessons.values()]
-    vector, taught = tool_vector(
-        embedder, tool.name, tool.description, tool.input_schema, requests=requests
-    )
+def _embedding(embed: Callable[[str], Floats], tool: Any, requests: list[str]) -> Embedding:
+    about = Described(tool.name, tool.description, tool.input_schema, requests=requests)
+    vectors = tool_vectors(embed, about)
     return Embedding(
         tool_id=tool.pk,
         model=settings.TOOLCRIB_EMBEDDING_MODEL,
         text_digest=tool.text,
         requests_digest=tool.requests,
-        vector=vector,
-        taught=taught,
-        examples="\n".join(examples),
+        vectors=vectors.astype(STORED_AS).tobytes(),
+        dimensions=vectors.shape[1],
+        requests=requests,
     )

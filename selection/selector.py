@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import lru_cache
 from typing import Any
 from uuid import UUID
 
@@ -13,10 +14,11 @@ from django.db import connection
 from prometheus_client import Counter
 
 from selection.embedding import Embedder, ModelUnavailable
+from selection.lessons import lessons_of
 from selection.ranking.ranker import Ranker, Ranking, Utterance, rank_by_keywords
+from selection.ranking.signals import Lessons
 from selection.snapshot import Snapshot, load
 from tools.permissions import Permitted
-from tools.registry.cache import Catalogue
 
 logger = logging.getLogger(__name__)
 FALLBACKS = Counter(
@@ -26,17 +28,19 @@ FALLBACKS = Counter(
 LOADING_SECONDS = 10  # After an edit, a turn waits for the index rather than rank on old text.
 DOWNLOAD_SECONDS = 60
 MODEL_RETRY_SECONDS = 60
+REMEMBERED_USERS = 500
 OVERLOAD_SECONDS = 10  # A timeout this soon after another means that the worker is overloaded.
 
 
 class Selector:
     def __init__(self) -> None:
-        self.snapshot = Snapshot(Catalogue(), {})
+        self.snapshot = Snapshot.empty()
         self._ranking = ThreadPoolExecutor(1, "ranking")
         self._loading = ThreadPoolExecutor(1, "index")
         self._ranker: Future[Ranker] | None = None
         self._model_asked = self._timed_out = -float("inf")
         self._queue: set[Future[Ranking]] = set()
+        self._lessons = lru_cache(maxsize=REMEMBERED_USERS)(self._start_loading_lessons)
 
     async def prepare(self) -> None:
         """Load the model and the index, which go on loading if they take too long."""
@@ -50,11 +54,14 @@ class Selector:
             await _finishes(self._loading.submit(self._load), LOADING_SECONDS)
 
     async def rank(
-        self, permitted: Permitted, dialogue: Sequence[Utterance]
+        self, permitted: Permitted, dialogue: Sequence[Utterance], *, user_id: int | None = None
     ) -> tuple[Ranking, str]:
-        """The ranking, and the reason if it had to be made from keywords alone."""
+        """The ranking, and the reason if it had to be made from keywords alone.
+
+        Give `user_id`, whose lessons then count, only if nobody else will see the ranking.
+        """
         await self.refresh(permitted.version)
-        outcome = await self._try_ranking(permitted, dialogue)
+        outcome = await self._try_ranking(permitted, dialogue, await self._lessons_of(user_id))
         if isinstance(outcome, Ranking):
             return outcome, ""
         FALLBACKS.labels(outcome).inc()
@@ -65,8 +72,23 @@ class Selector:
         snapshot = self.snapshot
         return rank_by_keywords(snapshot.index, snapshot.allowed(permitted), dialogue)
 
+    async def _lessons_of(self, user_id: int | None) -> Lessons | None:
+        """Costs a query only when they have changed. If that fails, ranking does without."""
+        if user_id is None or not (stamp := self.snapshot.usage.stamps.get(user_id)):
+            return None
+        job = self._lessons(user_id, stamp)
+        if not job.done() and not await _finishes(job, LOADING_SECONDS):
+            return None
+        if job.exception():
+            self._lessons.cache_clear()
+            return None
+        return job.result()
+
+    def _start_loading_lessons(self, user_id: int, _stamp: object) -> Future[Lessons | None]:
+        return self._loading.submit(_load_lessons, user_id)
+
     async def _try_ranking(
-        self, permitted: Permitted, dialogue: Sequence[Utterance]
+        self, permitted: Permitted, dialogue: Sequence[Utterance], lessons: Lessons | None
     ) -> Ranking | str:
         snapshot, model = self.snapshot, self._model()
         allowed = snapshot.allowed(permitted)
@@ -74,7 +96,9 @@ class Selector:
             return "error"  # The index could not be loaded, and lacks some of these tools.
         if not model.done() or model.exception():
             return "no_model"
-        job = self._ranking.submit(model.result().rank, snapshot.index, allowed, dialogue)
+        job = self._ranking.submit(
+            model.result().rank, snapshot.index, allowed, dialogue, lessons, snapshot.popularity
+        )
         self._queue.add(job)
         job.add_done_callback(self._queue.discard)
         if await _finishes(job, settings.TOOLCRIB_SELECTION_TIMEOUT_MS / 1000):
@@ -98,6 +122,13 @@ class Selector:
             self.snapshot = load(last=self.snapshot)
         finally:
             connection.close()
+
+
+def _load_lessons(user_id: int) -> Lessons | None:
+    try:
+        return lessons_of(user_id)
+    finally:
+        connection.close()
 
 
 def _load_ranker() -> Ranker:

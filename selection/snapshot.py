@@ -1,15 +1,15 @@
 """Each web worker's in-memory copy of the stored vectors, rebuilt when the registry changes."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from django.db.models import BinaryField, Func, QuerySet
 
-from selection.embedding import Floats
-from selection.ranking.index import Entry, Index, make_entry
+from selection.lessons import Usage, current_usage
+from selection.models import Embedding
+from selection.ranking.index import Described, Entry, Index, make_entry
 from selection.ranking.ranker import Mask
-from selection.refresh import text_digest
+from selection.refresh import STORED_AS, text_digest
 from tools.models import Tool
 from tools.permissions import Permitted
 from tools.registry.cache import Catalogue, catalogue, current_version
@@ -17,16 +17,22 @@ from tools.registry.cache import Catalogue, catalogue, current_version
 
 class _Known(NamedTuple):
     tool: Tool  # The registry keeps the same object until the row is written.
-    digest: str | None
+    digests: tuple[str, str] | None  # Of its stored embedding, whether or not that could be used.
     entry: Entry
 
 
 class Snapshot:
-    def __init__(self, registry: Catalogue, known: dict[int, _Known]) -> None:
-        self.version, self.known = registry.version, known
-        self.index = Index([each.entry for each in known.values()])
+    def __init__(
+        self, registry: Catalogue, known: dict[int, _Known], index: Index, usage: Usage
+    ) -> None:
+        self.version, self.known, self.index, self.usage = registry.version, known, index, usage
+        self.popularity = usage.popularity(list(known))
         self._pinned = [name for name, tool in registry.tools.items() if tool.pinned]
         self._masks: WeakKeyDictionary[Permitted, Mask] = WeakKeyDictionary()
+
+    @classmethod
+    def empty(cls) -> "Snapshot":
+        return cls(Catalogue(), {}, Index([]), Usage({}, {}))
 
     def allowed(self, permitted: Permitted) -> Mask:
         if permitted not in self._masks:
@@ -43,42 +49,38 @@ def load(*, last: Snapshot) -> Snapshot:
     registry = catalogue(current_version())
     if registry.version == last.version:
         return last
-    digests = dict(_embedded().values_list("pk", "embedding__requests_digest"))
-    known = {
-        tool.pk: old
-        for tool in registry.tools.values()
-        if (old := last.known.get(tool.pk))
-        and old.tool is tool
-        and old.digest == digests.get(tool.pk)
+    rows = Embedding.objects.values_list("pk", "text_digest", "requests_digest")
+    digests = {pk: (text, requests) for pk, text, requests in rows}
+    tools = {tool.pk: tool for tool in registry.tools.values()}
+    changed = {
+        pk: tool
+        for pk, tool in tools.items()
+        if not (old := last.known.get(pk)) or old.tool is not tool or old.digests != digests.get(pk)
     }
-    changed = [tool for tool in registry.tools.values() if tool.pk not in known]
-    stored = _stored([tool.pk for tool in changed if tool.pk in digests])
-    for tool in changed:
+    if not changed and len(tools) == len(last.known):
+        return Snapshot(registry, last.known, last.index, current_usage())
+    stored = _stored([pk for pk in changed if pk in digests])
+    known = {pk: last.known[pk] for pk in tools if pk not in changed}
+    for pk, tool in changed.items():
         _ = tool.tokens  # The tool keeps it. Left to a turn, this work would hold the event loop.
-        digest, vector, examples, taught = stored.get(tool.pk, (None, None, "", 0))
-        entry = make_entry(
-            tool.name,
-            tool.description,
-            tool.input_schema,
-            vector=vector,
-            examples=examples,
-            taught=taught,
-        )
-        known[tool.pk] = _Known(tool, digest, entry)
-    return Snapshot(registry, {tool.pk: known[tool.pk] for tool in registry.tools.values()})
+        known[pk] = _Known(tool, digests.get(pk), _entry(tool, stored.get(pk)))
+    known = {pk: known[pk] for pk in tools}
+    index = Index([each.entry for each in known.values()])
+    return Snapshot(registry, known, index, current_usage())
 
 
-def _embedded() -> QuerySet[Tool]:
-    """Every read asks afresh, since a process with another model may write between two."""
-    return Tool.objects.filter(embedding__text_digest=text_digest()).order_by()
+def _stored(ids: list[int]) -> dict[int, tuple[Any, ...]]:
+    """Only embeddings of a tool's present text, by this process's model, are ever used."""
+    current = Tool.objects.filter(pk__in=ids, embedding__text_digest=text_digest()).order_by()
+    fields = ["embedding__vectors", "embedding__dimensions", "embedding__requests"]
+    rows = current.values_list("pk", *fields, "profile__use", "profile__needs")
+    return {row[0]: row[1:] for row in rows}
 
 
-def _stored(ids: list[int]) -> dict[int, tuple[str, Floats, str, float]]:
-    # pgvector's binary form, a 4-byte header and big-endian floats, is far quicker than its text.
-    packed = Func("embedding__vector", function="vector_send", output_field=BinaryField())
-    fields = ("embedding__requests_digest", "embedding__examples", "embedding__taught")
-    rows = _embedded().filter(pk__in=ids).values_list("pk", packed, *fields)
-    return {
-        pk: (digest, np.frombuffer(vector, ">f4", offset=4).astype(np.float32), examples, taught)
-        for pk, vector, digest, examples, taught in rows
-    }
+def _entry(tool: Tool, stored: tuple[Any, ...] | None) -> Entry:
+    about = Described(tool.name, tool.description, tool.input_schema, tool.binding, tool.source_id)
+    if not stored:
+        return make_entry(about, None)
+    packed, dimensions, requests, use, needs = stored
+    vectors = np.frombuffer(packed, STORED_AS).astype(np.float32).reshape(-1, dimensions)
+    return make_entry(about._replace(requests=requests, use=use, needs=needs or ()), vectors)

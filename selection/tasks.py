@@ -2,6 +2,7 @@ import logging
 import threading
 
 from celery import shared_task
+from celery.signals import worker_ready
 from kombu.exceptions import OperationalError
 
 from selection.embedding import ModelUnavailable
@@ -25,7 +26,8 @@ def embed() -> None:
             logger.error("%s", error)
 
 
-def embed_soon() -> None:
+@worker_ready.connect  # After an upgrade or a change of model, tools rank by keywords until then.
+def embed_soon(**_: object) -> None:
     try:
         embed.delay()
     except OperationalError:

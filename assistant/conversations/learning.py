@@ -19,7 +19,7 @@ from django.db.models.functions import Coalesce, RowNumber
 from django.utils import timezone
 
 from assistant.models import Conversation, Message
-from selection import examples
+from selection import examples, lessons
 from tools.models import Call
 
 BATCH = 1000  # The newest. A busier site learns from a sample.
@@ -31,7 +31,7 @@ def learn() -> None:
     # Also catches a conversation that went with its user, or while the last batch was embedded.
     examples.forget(~Q(Exists(Conversation.objects.filter(pk=OuterRef("conversation_id")))))
     if settings.TOOLCRIB_SELECTION_LEARNS:
-        examples.learn(successes=new_successes())
+        lessons.learn(successes=new_successes())
 
 
 def request_behind_call() -> Subquery:
@@ -44,9 +44,9 @@ def request_behind_call() -> Subquery:
     return Subquery(earlier.order_by("-number").values("text")[:1])
 
 
-def new_successes() -> list[examples.Success]:
+def new_successes() -> list[lessons.Success]:
     oldest = timezone.now() - LOOK_BACK
-    since = max(examples.last_learned() or oldest, oldest)
+    since = max(lessons.last_learned() or oldest, oldest)
     done = Call.objects.filter(
         state=Call.State.DONE, tool__isnull=False, conversation_id__isnull=False
     )
@@ -58,11 +58,11 @@ def new_successes() -> list[examples.Success]:
     newest = (
         done.filter(ended__gt=since, created__gt=oldest)
         .annotate(age=age)
-        .filter(age__lte=examples.LESSONS_A_USER_AND_TOOL)
+        .filter(age__lte=lessons.LESSONS_A_USER_AND_TOOL)
         .order_by("-created")
     )
     batch = done.filter(pk__in=list(newest.values_list("pk", flat=True)[:BATCH]))
     rows = batch.values_list(
         "pk", "tool", "user", "conversation_id", "ended", request_behind_call()
     )
-    return [examples.Success(*row) for row in rows if row[-1]]
+    return [lessons.Success(*row) for row in rows if row[-1]]

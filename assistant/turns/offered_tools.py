@@ -57,7 +57,11 @@ class OfferedTools:
         """
         started = time.monotonic()
         self._chosen = await select_tools(
-            permitted=self.permitted, dialogue=dialogue, previous=self.offered, limits=self._limits
+            permitted=self.permitted,
+            dialogue=dialogue,
+            previous=self.offered,
+            limits=self._limits,
+            user_id=self._conversation.user_id,
         )
         if continued:
             fitting = fit(self.permitted, self.offered, self._limits)  # The model may be another.
@@ -82,6 +86,7 @@ class OfferedTools:
             permitted=self.permitted,
             offered=self.offered,
             listing_tokens=2 * self._limits.directory_tokens,
+            user_id=self._conversation.user_id,
             **arguments,
         )
         names = [tool.name for tool in found.tools]

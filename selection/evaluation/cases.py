@@ -1,6 +1,6 @@
 """Labelled requests, one JSON object a line, for evaluate_selection and import_examples."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -14,6 +14,13 @@ from tools.db import storable
 class Case(NamedTuple):
     dialogue: list[Utterance]  # Ends in the user's message.
     expected: list[str]
+    also: Mapping[str, list[str]] = {}  # For an expected tool, others that would do as well.
+    kind: str = ""
+
+    @property
+    def choices(self) -> list[list[str]]:
+        """For each expected tool, every tool that would do."""
+        return [[name, *self.also.get(name, ())] for name in self.expected]
 
 
 class _Message(BaseModel):
@@ -25,6 +32,8 @@ class _Message(BaseModel):
 class _Line(BaseModel):
     messages: list[_Message] = Field(min_length=1)
     expected: list[str] = Field(min_length=1)
+    also: dict[str, list[str]] = {}
+    kind: str = ""
 
 
 def read_cases(path: Path) -> list[Case]:
@@ -35,7 +44,7 @@ def _case(parsed: _Line, where: str) -> Case:
     if parsed.messages[-1].role != "user":
         raise BadFile(f"{where}: the last message must be the user's.")
     dialogue = [Utterance(m.role, storable(m.content), m.tools) for m in parsed.messages]
-    return Case(dialogue, parsed.expected)
+    return Case(dialogue, parsed.expected, parsed.also, parsed.kind)
 
 
 def of_known_tools(

@@ -9,7 +9,7 @@ import numpy as np
 
 from selection.embedding import Embedder
 from selection.evaluation.cases import Case
-from selection.ranking.cut import SIZE, cut
+from selection.ranking.cut import SIZE, cut, pinned_and_called
 from selection.ranking.index import Index
 from selection.ranking.ranker import Ranker, Ranking, Utterance
 
@@ -21,8 +21,8 @@ class Outcome(NamedTuple):
 
     @property
     def missed(self) -> list[tuple[str, int]]:
-        expected = zip(self.case.expected, self.ranks, strict=True)
-        return [(name, rank) for name, rank in expected if name not in self.sent]
+        expected = zip(self.case.choices, self.ranks, strict=True)
+        return [(names[0], rank) for names, rank in expected if set(names).isdisjoint(self.sent)]
 
 
 class Scores(NamedTuple):
@@ -39,12 +39,15 @@ def score(outcomes: Sequence[Outcome]) -> Scores:
     )
 
 
+def turns(dialogue: Sequence[Utterance]) -> list[Sequence[Utterance]]:
+    """The dialogue up to each of the user's messages."""
+    return [dialogue[:end] for end, said in enumerate(dialogue, start=1) if said.role == "user"]
+
+
 def rankings(ranker: Ranker, index: Index, dialogue: Sequence[Utterance]) -> Iterator[Ranking]:
     """The ranking at each of the user's messages, with every tool permitted."""
     allowed = np.ones(len(index.names), dtype=bool)
-    for end, utterance in enumerate(dialogue, start=1):
-        if utterance.role == "user":
-            yield ranker.rank(index, allowed, dialogue[:end])
+    return (ranker.rank(index, allowed, so_far) for so_far in turns(dialogue))
 
 
 def by_selection(
@@ -56,10 +59,13 @@ def by_selection(
     pinned: Sequence[str] = (),
 ) -> Iterator[Outcome]:
     """Each conversation is replayed from its start, since an earlier offer may be kept."""
+    allowed = np.ones(len(index.names), dtype=bool)
     for case in cases:
         sent: list[str] = []
-        for ranking in rankings(ranker, index, case.dialogue):
-            sent = cut(ranking, pinned=pinned, previous=sent, size=size)
+        for so_far in turns(case.dialogue):
+            ranking = ranker.rank(index, allowed, so_far)
+            kept = pinned_and_called(pinned, so_far, available=index.rows)
+            sent = cut(ranking, pinned=kept, previous=sent, size=size)
         yield _outcome(case, sent, order=list(ranking))
 
 
@@ -85,4 +91,5 @@ def by_chance(
 
 
 def _outcome(case: Case, sent: list[str], *, order: list[str]) -> Outcome:
-    return Outcome(case, sent, [order.index(name) + 1 for name in case.expected])
+    ranks = [min(order.index(n) for n in names if n in order) + 1 for names in case.choices]
+    return Outcome(case, sent, ranks)

@@ -1,12 +1,22 @@
 """Which of the ranked tools are sent."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from itertools import islice
 
-from selection.ranking.ranker import Ranking
+from selection.ranking.ranker import Ranking, Utterance
 
 SIZE = 10
+CALLED = 3  # How many of the tools last called are kept.
 LIKELY = 0.05  # A tool with this chance of being needed is worth losing the cache for.
+
+
+def pinned_and_called(
+    pinned: Sequence[str], dialogue: Sequence[Utterance], *, available: Container[str]
+) -> list[str]:
+    """The tools to send whatever their rank: "same for Globex" says nothing of the one it needs."""
+    called = dict.fromkeys(name for said in reversed(dialogue) for name in said.tools)
+    latest = [name for name in called if name in available]
+    return [*pinned, *latest[: min(CALLED, max(SIZE - len(pinned), 0) // 2)]]
 
 
 def cut(

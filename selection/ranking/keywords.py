@@ -22,26 +22,31 @@ def bag(terms: Iterable[str]) -> Bag:
 
 
 class Keywords:
+    """Scans every bag for each query. Sorting them by term would make an edit slow to count."""
+
     def __init__(self, bags: Sequence[Bag]) -> None:
         self._size = len(bags)
-        hashes, counts = np.concatenate([bag([]), *bags]).T
-        rows = np.repeat(np.arange(self._size), [len(each) for each in bags])
-        lengths = np.bincount(rows, counts)[rows] * self._size / max(counts.sum(), 1)
-        damping = SATURATION * (1 - LENGTH_PENALTY + LENGTH_PENALTY * lengths)
-        weights = counts * (SATURATION + 1) / (counts + damping)
-        order = np.argsort(hashes)
-        self._hashes, self._rows = hashes[order], rows[order]
-        self._weights = weights[order].astype(np.float32)
+        self._hashes, self._counts = np.concatenate([bag([]), *bags]).T
+        self._short_hashes = self._hashes.astype(np.uint16)
+        self._rows = np.repeat(np.arange(self._size), list(map(len, bags)))
+        lengths = np.bincount(self._rows, self._counts, self._size)
+        lengths = lengths * np.count_nonzero(lengths) / max(lengths.sum(), 1)
+        self._damping = SATURATION * (1 - LENGTH_PENALTY + LENGTH_PENALTY * lengths)
 
-    def match(self, terms: Iterable[str]) -> Floats:
-        """Every row's score, from 0 to under 1. One common word alone doesn't get near 1."""
-        scores = np.zeros(self._size, dtype=np.float32)
-        hashes = [hash(term) for term in dict.fromkeys(terms)]
-        starts = self._hashes.searchsorted(hashes, "left").tolist()
-        ends = self._hashes.searchsorted(hashes, "right").tolist()
-        for start, end in zip(starts, ends, strict=True):
-            if start < end:
-                rarity = math.log((self._size + 1) / (end - start + 0.5))
-                scores[self._rows[start:end]] += rarity * self._weights[start:end]
-        scores /= scores.max(initial=0) + math.log(self._size + 2)
-        return scores
+    def match(self, queries: Sequence[Sequence[str]]) -> Floats:
+        """A row of scores for each query. One mention of a word that one bag has scores about 1."""
+        asked = [np.array([hash(term) for term in query], dtype=np.int64) for query in queries]
+        hashes = np.unique(np.concatenate(asked))
+        sieve = np.zeros(2**16, dtype=bool)
+        sieve[hashes.astype(np.uint16)] = True
+        hits = np.flatnonzero(sieve.take(self._short_hashes))
+        terms = hashes.searchsorted(self._hashes[hits]).clip(max=len(hashes) - 1)
+        exact = hashes[terms] == self._hashes[hits]
+        terms, rows, counts = terms[exact], self._rows[hits[exact]], self._counts[hits[exact]]
+        rarity = np.log((self._size + 1) / (np.bincount(terms)[terms] + 0.5))
+        gains = rarity * counts * (SATURATION + 1) / (counts + self._damping[rows])
+        scores = np.zeros((len(queries), self._size), dtype=np.float32)
+        for row, query in zip(scores, asked, strict=True):
+            in_query = np.bincount(hashes.searchsorted(query), minlength=len(hashes)) > 0
+            row[:] = np.bincount(rows, gains * in_query[terms], self._size)
+        return scores / np.float32(math.log(self._size + 2))

@@ -7,17 +7,24 @@ from typing import Any
 
 import Stemmer
 
-MAX_CLAUSES = 8
+MAX_CLAUSES = 6
 MAX_MESSAGE_CHARACTERS = 2000
 MAX_TOOL_CHARACTERS = 4000
 
 _CASE_CHANGE = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _WORD = re.compile(r"[^\W_]+")
 _CLAUSE_END = re.compile(r"(?<=[.?!;])\s+|(?<=[。？！\n])|\s(?=(?:and|then|also|as well as)\s)")
+_TOKEN = re.compile(r"[A-Za-z0-9_@#./:+-]+")
+_IDENTIFIER = re.compile(r"[0-9]|[A-Za-z][/@][A-Za-z]")
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s|\n| \([A-Z]+ /")  # An operation's label ends one too.
+_POLITE = re.compile(r"(?i)\W*(?:(?:can|could|would|will) (?:you|we)|please)\b")
+_ASKING = """what whats which who whos when where why how is are was were do does did has have any
+anything show list find get tell give"""
+_ASKING_WORDS = frozenset(_ASKING.split())
 _FILLERS = """a about also an and any are as at be but by can could d did do does for from had has
 have how i if in is it its ll m me my of on or our please s should so some t that the these this
 those to was we were what which who will with would you your"""
-_STOP_WORDS = frozenset(_FILLERS.split())
+STOP_WORDS = frozenset(_FILLERS.split())
 
 
 def words(text: str) -> list[str]:
@@ -26,7 +33,7 @@ def words(text: str) -> list[str]:
 
 
 def terms(text: str) -> list[str]:
-    return [_stem(word) for word in words(text) if word not in _STOP_WORDS]
+    return [_stem(word) for word in words(text) if word not in STOP_WORDS]
 
 
 @lru_cache(maxsize=50_000)
@@ -39,6 +46,30 @@ def abridge(message: str) -> str:
     """In a long message, the request stands before or after whatever was pasted."""
     half = MAX_MESSAGE_CHARACTERS // 2
     return message if len(message) <= 2 * half else f"{message[:half]}\n{message[-half:]}"
+
+
+def without_identifiers(message: str) -> str:
+    """Leaves out the likes of acme/web#3 and 9f3c2ab, which say nothing of the tool to use."""
+    return _TOKEN.sub(lambda token: "" if _IDENTIFIER.search(token[0]) else token[0], message)
+
+
+def count_identifiers(message: str) -> int:
+    """acme/web#3 counts as three: an owner, a repository and an issue."""
+    found = filter(_IDENTIFIER.search, _TOKEN.findall(message))
+    return sum(1 + token.count("/") + token.lstrip("#").count("#") for token in found)
+
+
+def is_question(message: str) -> bool:
+    """Whether it asks to be told something. "Could you close it?" does not."""
+    if polite := _POLITE.match(message):
+        message = message[polite.end() :].rstrip("?？ ")
+    return message.rstrip().endswith(("?", "？")) or not _ASKING_WORDS.isdisjoint(
+        words(message)[:1]
+    )
+
+
+def first_sentence(description: str) -> str:
+    return _SENTENCE_END.split(description[:200].strip(), maxsplit=1)[0]
 
 
 def clauses(message: str) -> list[str]:
@@ -65,6 +96,15 @@ def choices(parameter: Mapping[str, Any]) -> str:
     items = parameter.get("items")
     values = (items if isinstance(items, dict) else parameter).get("enum", [])
     return " ".join(map(str, values))
+
+
+def parameter_text(schema: Mapping[str, Any], *, depth: int = 3) -> str:
+    """The names and choices of parameters, and of the fields inside them."""
+    parts = []
+    for name, about in parameters(schema).items() if depth else ():
+        inner = about["items"] if isinstance(about.get("items"), dict) else about
+        parts += [name, choices(about), parameter_text(inner, depth=depth - 1)]
+    return " ".join(parts)[:MAX_TOOL_CHARACTERS]
 
 
 def summary(name: str, description: str, schema: Mapping[str, Any]) -> str:

@@ -66,12 +66,17 @@ class Shelf:
         )
         self.group.tools.add(*tools)
 
-    def selecting(self, *said, previous=(), max_tools=128, context_tokens=200_000):
+    def selecting(self, *said, user=None, previous=(), max_tools=128, context_tokens=200_000):
         dialogue = [Utterance("user", each) if isinstance(each, str) else each for each in said]
-        permitted = permitted_tools(self.user)
+        user = user or self.user
+        permitted = permitted_tools(user)
         limits = Limits.for_model(max_tools=max_tools, context_tokens=context_tokens)
         return select_tools(
-            permitted=permitted, dialogue=dialogue, previous=previous, limits=limits
+            permitted=permitted,
+            dialogue=dialogue,
+            previous=previous,
+            limits=limits,
+            user_id=user.pk,
         )
 
     def offer(self, *said, **options):

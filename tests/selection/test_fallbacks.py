@@ -74,7 +74,7 @@ def test_a_worker_without_its_model_starts_and_says_what_to_set(
     made = shelf.offer(WATER)
     assert (made.fallback, len(made.tools)) == ("no_model", len(CATALOGUE))
     assert "TOOLCRIB_EMBEDDING_MODEL" in caplog.text
-    with pytest.raises(ModelUnavailable, match=r"no tokenizer\.json"):
+    with pytest.raises(ModelUnavailable, match=r"has no .*model\.onnx"):
         Embedder(str(tmp_path))
 
 

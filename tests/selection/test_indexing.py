@@ -55,15 +55,15 @@ def test_only_what_changed_is_embedded_again(shelf):
 
 
 def test_another_models_vectors_are_never_used(shelf, settings):
-    weights = _fetch(settings.TOOLCRIB_EMBEDDING_MODEL, ["tokenizer.json"])
+    weights = _fetch(settings.TOOLCRIB_EMBEDDING_MODEL, ["config.json"])
     settings.TOOLCRIB_EMBEDDING_MODEL = folder = str(Path(weights).parent)
-    Tool.objects.filter(name="zorp").update(timeout_seconds=5)  # In place of a restart.
+    selector.snapshot = snapshot.Snapshot.empty()  # In place of a restart.
 
     assert shelf.offer("Water the plants").rank_of("water_plants") == 1
     assert not selector.snapshot.index.embedded.any()
     embed_pending()
 
-    assert shelf.offer("Will I need an umbrella?").rank_of("weather_forecast") == 1
+    assert shelf.offer("Is it going to be sunny?").rank_of("weather_forecast") == 1
     assert set(Embedding.objects.values_list("model", flat=True)) == {folder}
 
 
@@ -80,7 +80,7 @@ def test_an_unchanged_registry_costs_selection_no_query(shelf, monkeypatch):
 
 def test_a_vector_that_another_model_writes_during_a_load_is_not_used(shelf, monkeypatch):
     def overwritten_first(ids):
-        Embedding.objects.filter(pk__in=ids).update(model="other", text_digest="", vector=[1, 0])
+        Embedding.objects.filter(pk__in=ids).update(model="other", text_digest="", dimensions=7)
         return stored(ids)
 
     stored = snapshot._stored

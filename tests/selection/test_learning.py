@@ -1,6 +1,7 @@
 from assistant.conversations.learning import learn, new_successes
 from assistant.models import Conversation
-from selection.examples import LESSONS_A_USER_AND_TOOL, add_examples, forget_conversation
+from selection.examples import add_examples, forget_conversation
+from selection.lessons import LESSONS_A_USER_AND_TOOL
 from selection.models import Embedding, Example, Lesson
 from selection.refresh import embed_pending
 from tests.selection.shelf import CATALOGUE
@@ -14,44 +15,55 @@ def catch_up():
     embed_pending()
 
 
-def test_successful_calls_teach_without_keeping_words_and_are_forgotten(shelf):
-    before = shelf.offer(HUNGRY).ranks
-    calls = [
-        shelf.called("zorp", after="Give my kitten Biscuit her dinner", user=shelf.member(name))
-        for name in ("bob", "carol", "dave")
-    ]
+def test_a_call_teaches_its_user_without_keeping_words_and_is_forgotten(shelf):
+    before = shelf.offer(HUNGRY)
+    call = shelf.called("zorp", after="Biscuit the cat needs her dinner")
     shelf.called("play_song", after=HUNGRY, state=Call.State.FAILED)
 
     catch_up()
 
-    assert shelf.offer(HUNGRY).rank_of("zorp") == 1
-    assert Lesson.objects.count() == 3
+    assert before.rank_of("zorp") > shelf.offer(HUNGRY).rank_of("zorp") == 1
+    assert Lesson.objects.count() == 1
     assert "Biscuit" not in str([list(m.objects.values()) for m in (Lesson, Example, Embedding)])
 
-    forget_conversation(calls[0].conversation_id)
-    assert Lesson.objects.count() == 2
-    Conversation.objects.all().delete()
-    catch_up()
-    assert shelf.offer(HUNGRY).ranks == before
+    forget_conversation(call.conversation_id)
+    assert shelf.offer(HUNGRY).ranks(CATALOGUE) == before.ranks(CATALOGUE)
 
 
-def test_one_user_cannot_skew_the_ranking_of_others(shelf):
-    mallory = shelf.member("mallory")
-    for _ in range(2):
-        for _ in range(12):
-            shelf.called("zorp", after="What's the time in Tokyo?", user=mallory)
-        for name in list(CATALOGUE)[:12]:
-            shelf.called(name, after="Will it rain tomorrow?", user=mallory)
+def test_others_ranks_show_that_a_tool_is_used_but_nothing_of_the_words(shelf):
+    secret, bob = "Project Falcon: acquisition of Initech", shelf.member("bob")
+    shelf.called("play_song", after="Some jazz")
+
+    def seen_after(message):
+        Conversation.objects.filter(user=bob).delete()
+        shelf.called("zorp", after=message, user=bob)
         catch_up()
+        return shelf.offer(secret)
 
-    assert Lesson.objects.filter(tool__name="zorp").count() == LESSONS_A_USER_AND_TOOL
-    for message, tool in {
-        "What's the time in Tokyo?": "city_clock",
-        "Will it rain tomorrow?": "weather_forecast",
-        "How much is 20 euros in yen?": "convert_currency",
-        "Write to Bob that I'm late": "send_mail",
-    }.items():
-        assert shelf.offer(message).rank_of(tool) <= 2
+    unused, right, wrong = shelf.offer(secret), seen_after(secret), seen_after(HUNGRY)
+
+    assert right.ranks(CATALOGUE) == wrong.ranks(CATALOGUE)
+    assert right.ranking.get("zorp").score > unused.ranking.get("zorp").score
+
+
+def test_only_the_newest_lessons_are_kept(shelf):
+    for _ in range(2):
+        for _ in range(LESSONS_A_USER_AND_TOOL):
+            shelf.called("zorp", after=HUNGRY)
+        learn()
+
+    assert Lesson.objects.count() == LESSONS_A_USER_AND_TOOL
+
+
+def test_a_turn_ranks_without_lessons_that_cannot_be_loaded(shelf, monkeypatch):
+    shelf.called("zorp", after=HUNGRY)
+    learn()
+    with monkeypatch.context() as broken:
+        broken.setattr("selection.selector.lessons_of", lambda _: 1 / 0)
+        without = shelf.offer(HUNGRY)
+
+    assert (without.fallback, shelf.offer(HUNGRY).rank_of("zorp")) == ("", 1)
+    assert without.rank_of("zorp") > 1
 
 
 def test_learning_can_be_switched_off(shelf, settings):

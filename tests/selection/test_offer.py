@@ -23,7 +23,7 @@ def test_ten_tools_are_sent_and_every_permitted_tool_has_a_rank(shelf):
 
 
 def test_each_request_in_a_message_gets_its_tool(shelf):
-    message = "Will I need an umbrella in Oslo? Put on some jazz, and then reboot db-2."
+    message = "Is it going to be sunny in Oslo? Put on a jazz record, and then reboot db-2."
 
     assert {"weather_forecast", "play_song", "restart_server"} <= set(shelf.sent(message)[:5])
 

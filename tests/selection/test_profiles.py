@@ -6,6 +6,7 @@ from django.core.management import CommandError, call_command
 
 from selection.models import Profile
 from selection.profiles.store import ProfileData, save_profiles, with_profile_state
+from selection.refresh import embed_pending
 from tools.models import Tool
 
 ZORP = {"tool": "zorp", "use": 3, "requests": ["Feed the cat"], "needs": ["track_parcel"]}
@@ -63,3 +64,15 @@ def test_one_bad_line_stores_nothing(shelf, tmp_path, wrong):
         import_lines(tmp_path, ZORP, ZORP | wrong)
 
     assert not Profile.objects.exists()
+
+
+def test_a_profile_counts_in_any_language_once_imported_and_until_deleted(shelf, tmp_path):
+    hungry = "Die Katze hat Hunger"
+    before = shelf.offer(hungry)
+
+    import_lines(tmp_path, ZORP)
+    assert shelf.sent(hungry)[:2] == ["zorp", "track_parcel"]
+
+    Profile.objects.get().delete()
+    embed_pending()
+    assert shelf.offer(hungry).rank_of("zorp") == before.rank_of("zorp") > 2

@@ -15,7 +15,7 @@ from assistant.embedded.servers import running_servers
 from tests import ROOT
 from tests.assistant.embedded.installation import Installation
 from tests.support.backend import Backend
-from tests.support.chat import Person
+from tests.support.chat import Person, eventually
 from tests.support.model import ScriptedModel
 from tests.upgrade.make_fixture import BACKEND_PORT, FORMAT_1, MAIL, PASSWORD, WIRES, environment
 
@@ -135,6 +135,14 @@ def test_examples_and_budgets_are_kept(old):
     assert set(limits) >= {(None, 50), (1, None)}
     if old.in_place:
         assert "budget of 1 tokens is used up" in old.bob.says("One more").detail
+
+
+def test_vectors_that_had_users_messages_mixed_in_are_made_again(old):
+    def embedded():
+        with psycopg.connect(old.home.database_url) as database:
+            return database.execute("SELECT dimensions FROM selection_embedding").fetchall()
+
+    assert set(eventually(embedded)) == {(384,)}
 
 
 def test_profiles_of_existing_tools_wait_for_an_admin(old):

@@ -12,8 +12,10 @@ TOOLCRIB_SELECTION_LEARNS = env.bool("TOOLCRIB_SELECTION_LEARNS", True)
 TOOLCRIB_SELECTION_TIMEOUT_MS = env.float("TOOLCRIB_SELECTION_TIMEOUT_MS", 150)
 # Estimated tokens of schemas that a request may carry when it is sent every tool.
 TOOLCRIB_TOOL_TOKEN_BUDGET = env.int("TOOLCRIB_TOOL_TOKEN_BUDGET", 60_000)
-# A Hugging Face model or a folder, with tokenizer.json and ONNX weights.
-TOOLCRIB_EMBEDDING_MODEL = env.str("TOOLCRIB_EMBEDDING_MODEL", "Xenova/all-MiniLM-L6-v2")
+# A Hugging Face model or a folder, holding a sentence-transformer.
+TOOLCRIB_EMBEDDING_MODEL = env.str(
+    "TOOLCRIB_EMBEDDING_MODEL", "ibm-granite/granite-embedding-107m-multilingual"
+)
 # The chat model that writes profiles, or off. Empty means the default model, unless it is local.
 TOOLCRIB_PROFILE_MODEL = env.str("TOOLCRIB_PROFILE_MODEL", "")
 

@@ -18,7 +18,6 @@ from selection.ranking.ranker import Ranker
 from selection.refresh import embed_pending
 from selection.snapshot import Snapshot, load
 from tools.models import Tool
-from tools.registry.cache import Catalogue
 from tools.schemas.spec import estimate_tokens
 
 TELLING = 5  # With fewer tools than this many times the cut, chance alone does well.
@@ -38,7 +37,7 @@ class Command(BaseCommand):
         try:
             labelled = read_cases(cases)
             embed_pending()
-            snapshot = load(last=Snapshot(Catalogue(), {}))
+            snapshot = load(last=Snapshot.empty())
             labelled = of_known_tools(labelled, snapshot.index.rows, warn=self.stderr.write)
             for line in report(snapshot, labelled, size=k, misses=misses):
                 self.stdout.write(line)

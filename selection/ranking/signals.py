@@ -1,0 +1,150 @@
+"""The evidence that a passage asks for a tool. A tool's score is the weighted sum of these."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from selection.embedding import Floats, unit
+from selection.ranking import text
+from selection.ranking.index import Index
+from selection.ranking.operations import Action
+from selection.ranking.reading import Reading
+
+# By name. Each has a row for every passage, or one for them all, and a column for every tool.
+Signals = dict[str, Floats]
+
+ALIKE = 0.3  # Below this cosine, a past message has nothing to do with the new one.
+
+
+class Lessons(NamedTuple):
+    """One person's past messages, and the tool that each led to."""
+
+    tools: Sequence[str]
+    vectors: Floats
+
+
+def signals(index: Index, reading: Reading, lessons: Lessons | None = None) -> Signals:
+    found = _of_text(index, reading)
+    found |= _of_operations(index, reading)
+    found |= _of_context(index, reading, found)
+    found |= _of_requests(index, reading, found)
+    if lessons:
+        found["own past message"] = _of_lessons(index, reading, lessons)
+    return found
+
+
+def text_match(found: Signals) -> Floats:
+    """A plain measure of how well each passage matches each tool, in meaning and in words."""
+    return found["purpose"] + found["keywords, relative"] / 2
+
+
+def rows_of(index: Index, names: Iterable[str]) -> list[int]:
+    return sorted({index.rows[name] for name in names if name in index.rows})
+
+
+def _of_text(index: Index, reading: Reading) -> Signals:
+    terms = [passage.terms for passage in reading.passages]
+    keywords = index.text_keywords.match(terms)
+    relative = keywords / (keywords.max(axis=1, keepdims=True) + 1)
+    # Scaled so that embedding models whose vectors lie close together give the same range.
+    centred = reading.vectors - index.purposes.mean
+    scaled = reading.vectors / (np.linalg.norm(centred, axis=1, keepdims=True) + np.float32(1e-6))
+    nouns = index.nouns.match(unit(centred))[:, index.noun_places]
+    starts = np.cumsum(index.noun_counts) - index.noun_counts
+
+    vague = np.zeros(len(index.names), dtype=np.float32)
+    vague[index.embedded] = index.purposes.cosines(reading.neutral[None])[0]
+
+    def for_all(matches: Floats) -> Floats:
+        """Keywords stand in for a vector that is on its way."""
+        whole = relative.copy()
+        whole[:, index.embedded] = matches
+        return whole
+
+    return {
+        "purpose": for_all(index.purposes.match(scaled)),
+        "whole text": for_all(index.texts.match(unit(centred))),
+        "best noun": for_all(np.maximum.reduceat(nouns, starts, axis=1)),
+        "mean noun": for_all(np.add.reduceat(nouns, starts, axis=1) / index.noun_counts),
+        "worst noun": for_all(np.minimum.reduceat(nouns, starts, axis=1)),
+        "vague": vague,
+        "keywords": keywords,
+        "keywords, relative": relative,
+        "parameters": index.parameter_keywords.match(terms),
+    }
+
+
+def _of_operations(index: Index, reading: Reading) -> Signals:
+    said = [passage.text for passage in reading.passages]
+    asks = _column([1 if text.is_question(each) else -1 for each in said])
+    given = _column([text.count_identifiers(each) for each in said])
+    verb = reading.actions[:, index.actions]
+    return {
+        "verb": verb,
+        "verb, HTTP": verb * index.http,
+        "question": asks * index.reads,
+        "question, HTTP": asks * index.reads * index.http,
+        "gets one, id given": index.http * (index.actions == Action.GET) * (given > 0),
+        "HTTP": index.http,
+        "gets one": index.http * (index.actions == Action.GET),
+        "lists": index.http * (index.actions == Action.LIST),
+        "long name": np.log1p(index.nouns_in_name),
+        "paths below": np.log1p(index.paths_below),
+        "ids not given": index.http * (index.identifiers > given),
+    }
+
+
+def _of_context(index: Index, reading: Reading, found: Signals) -> Signals:
+    """The less that a passage says, the more it leans on what surrounds it."""
+    brevity = _column([4 / (4 + len(passage.terms)) for passage in reading.passages])
+    match = text_match(found)
+    clauses = _column(["clause" in passage.traits for passage in reading.passages])
+    context = {"like the whole message": clauses * match[0]}
+    if reading.has_reply:
+        context["like the reply"] = brevity * match[-1]
+    if called := [row for row in rows_of(index, reading.called) if index.embedded[row]]:
+        places = np.cumsum(index.embedded)[called] - 1
+        kinship = np.zeros(len(index.names), dtype=np.float32)
+        kinship[index.embedded] = index.purposes.cosines(index.purposes.rows[places]).max(axis=0)
+        context["like those called"] = brevity * kinship
+        context["just called"] = np.zeros_like(kinship)
+        context["just called"][rows_of(index, reading.just_called)] = 1
+    return context
+
+
+def _of_requests(index: Index, reading: Reading, found: Signals) -> Signals:
+    """A tool with requests leans on them in place of its own text, so both kinds rank together."""
+    rows = np.flatnonzero(index.request_counts)
+    if not len(rows):
+        return {"use": index.use}
+    counts = index.request_counts[rows]
+    cosines, starts = index.requests.cosines(reading.vectors), np.cumsum(counts) - counts
+    best, mean = np.zeros((2, len(reading.passages), len(index.names)), dtype=np.float32)
+    best[:, rows] = np.maximum.reduceat(cosines, starts, axis=1)
+    mean[:, rows] = np.add.reduceat(cosines, starts, axis=1) / counts
+    has_requests = (index.request_counts > 0).astype(np.float32)
+    return {
+        "use": index.use,
+        "best request": best,
+        "mean request": mean,
+        "request keywords": index.request_keywords.match([p.terms for p in reading.passages]),
+        "has requests": has_requests,
+        "purpose, with requests": has_requests * found["purpose"],
+        "keywords, with requests": has_requests * found["keywords, relative"],
+    }
+
+
+def _of_lessons(index: Index, reading: Reading, lessons: Lessons) -> Floats:
+    mean = index.purposes.mean
+    cosines = unit(lessons.vectors - mean) @ unit(reading.vectors - mean).T
+    best = np.zeros((len(reading.passages), len(index.names)), dtype=np.float32)
+    for name, likeness in zip(lessons.tools, cosines - ALIKE, strict=True):
+        if (row := index.rows.get(name)) is not None:
+            best[:, row] = np.maximum(best[:, row], likeness)
+    return best
+
+
+def _column(values: Sequence[float]) -> NDArray[np.float32]:
+    return np.array(values, dtype=np.float32)[:, None]

@@ -1,0 +1,128 @@
+"""The ranker on a small REST API, with no database."""
+
+import numpy as np
+import pytest
+from django.conf import settings
+from hypothesis import given
+from hypothesis import settings as hypothesis_settings
+from hypothesis import strategies as st
+
+from selection.embedding import Embedder
+from selection.ranking import text
+from selection.ranking.index import Described, Index, make_entry, tool_vectors
+from selection.ranking.keywords import Keywords, bag
+from selection.ranking.operations import Action, operation_of
+from selection.ranking.ranker import Ranker, Utterance
+
+ROUTES = {
+    "listLoans": "GET /loans",
+    "createLoan": "POST /loans",
+    "getLoan": "GET /loans/{id}",
+    "updateLoan": "PATCH /loans/{id}",
+    "deleteLoan": "DELETE /loans/{id}",
+    "listLoanReminders": "GET /loans/{id}/reminders",
+    "createLoanReminder": "POST /loans/{id}/reminders",
+    "createLoanReminderAttachment": "POST /loans/{id}/reminders/{reminder}/attachments",
+    "listShelves": "GET /shelves",
+    "getShelf": "GET /shelves/{id}",
+    "deleteShelf": "DELETE /shelves/{id}",
+    "listPatrons": "GET /patrons",
+    "suspendPatron": "POST /patrons/{id}/suspend",
+}
+
+
+def described(name):
+    method, path = ROUTES[name].split()
+    about = f"{' '.join(text.words(name)).capitalize()} ({method} {path})"
+    return Described(name, about, {}, {"method": method, "path": path})
+
+
+@pytest.fixture(scope="module")
+def embedder():
+    return Embedder(settings.TOOLCRIB_EMBEDDING_MODEL)
+
+
+@pytest.fixture(scope="module")
+def rank(embedder):
+    tools = list(map(described, ROUTES))
+    index = Index([make_entry(tool, tool_vectors(embedder.embed, tool)) for tool in tools])
+    ranker = Ranker(embedder)
+
+    def ranking(*said):
+        dialogue = [Utterance("user", each) if isinstance(each, str) else each for each in said]
+        return ranker.rank(index, np.ones(len(tools), dtype=bool), dialogue)
+
+    return ranking
+
+
+@pytest.mark.parametrize(
+    ("message", "best"),
+    [
+        ("create a loan", "createLoan"),
+        ("get rid of loan 12", "deleteLoan"),
+        ("change the date on loan 12", "updateLoan"),
+        ("which loans are there?", "listLoans"),
+        ("lösche das Regal 4", "deleteShelf"),
+    ],
+)
+def test_the_verb_and_the_plainest_name_decide_among_siblings(rank, message, best):
+    assert next(iter(rank(message))) == best
+
+
+def test_a_follow_up_takes_its_object_from_the_last_call(rank):
+    answer = Utterance("assistant", "It holds atlases.", ("getShelf",))
+
+    assert next(iter(rank("What is on shelf 4?", answer, "ok, delete it"))) == "deleteShelf"
+
+
+def test_the_list_above_a_path_comes_along_unless_the_id_is_given(rank):
+    by_name, by_id = (rank(f"suspend patron {who}").get("listPatrons") for who in ("Ada", "88"))
+
+    assert by_name.rank == 2 and by_name.score > 2 * by_id.score
+
+
+@hypothesis_settings(derandomize=True, max_examples=40, deadline=None)
+@given(st.lists(st.text(max_size=60), min_size=1, max_size=3))
+def test_any_dialogue_gives_every_tool_a_chance(rank, said):
+    ranked = rank(*said).among(ROUTES)
+
+    assert len(ranked) == len(ROUTES) and all(0 <= each.score < 2 for each in ranked)
+
+
+@pytest.mark.parametrize(
+    ("name", "route", "action"),
+    [
+        ("loan_list", "GET /loan/", Action.LIST),
+        ("getStatus", "GET /status/{id}", Action.GET),
+        ("updateInvoice", "POST /invoices/{id}", Action.UPDATE),
+        ("createInvoice", "PUT /invoices", Action.CREATE),
+        ("pinMessage", "PUT /pins/{id}", Action.UPDATE),
+        ("get_search_person", " ", Action.LIST),
+        ("_", " ", Action.OTHER),
+    ],
+)
+def test_a_tools_action_comes_from_its_method_and_name(name, route, action):
+    method, path = route.split(" ")
+
+    assert operation_of(name, {}, {"method": method, "path": path}).action == action
+
+
+def test_identifiers_are_taken_out_and_counted():
+    message = "merge acme/web#3 at 9f3c2ab 部品133を"
+
+    assert text.without_identifiers(message).split() == ["merge", "at", "部品を"]
+    assert text.count_identifiers(message) == 5
+
+
+def test_a_polite_command_is_no_question():
+    assert text.is_question("whats open") and text.is_question("Could you show me the log?")
+    assert not text.is_question("Could you close it?")
+
+
+def test_keywords_score_each_query_apart_and_rare_words_higher():
+    keywords = Keywords([bag(["loan", "fine"]), bag(["loan", "due"]), bag([])])
+
+    common, rare, unknown, empty = keywords.match([["loan"], ["fine"], ["shelf"], []])
+
+    assert rare[0] > common[0] == common[1] > 0
+    assert not any([rare[1], common[2], *unknown, *empty])
