@@ -20,6 +20,7 @@ class ConnectedModelForm(forms.ModelForm[ConnectedModel]):
     remove_key = forms.BooleanField(label="Remove the stored key", required=False)
 
     class Meta:
+        widgets = {"base_url": forms.TextInput({"size": 60, "spellcheck": "false"})}
         field_classes = dict.fromkeys(("headers", "options"), partial(JSONTextField, rows=3))
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
