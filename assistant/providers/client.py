@@ -91,8 +91,9 @@ async def _try(attempt: Attempt, reply: Reply) -> Failure | None:
             attempt.report_to(reply)
             try:
                 first = await response.content.readany()
-                if ollama.FINGERPRINT in first:
-                    await _check_ollamas_context(attempt, reply)
+                reply.is_from_ollama = ollama.FINGERPRINT in first
+                if reply.is_from_ollama and tokens_in(attempt.prompt) > ollama.SAFE_PROMPT_TOKENS:
+                    await _check_ollamas_context(attempt)
                 await _read(first, response.content, wire.reader(reply))
             finally:
                 estimate_usage(attempt.prompt, reply)
@@ -133,10 +134,10 @@ def _with_options(body: Json, options: Mapping[str, Any]) -> Json:
     return body
 
 
-async def _check_ollamas_context(attempt: Attempt, reply: Reply) -> None:
+async def _check_ollamas_context(attempt: Attempt) -> None:
     """Give up a reply to a prompt that Ollama may have cut, before any of it is shown."""
     model = attempt.prompt.model
-    tokens = reply.context_tokens = await ollama.context_tokens(model)
+    tokens = await ollama.context_tokens(model)
     room = replace(model, context_tokens=tokens).prompt_tokens
     if tokens >= model.context_tokens or tokens_in(attempt.prompt) <= room:
         return

@@ -14,6 +14,7 @@ from assistant.providers.model import ChatModel
 logger = logging.getLogger(__name__)
 
 FINGERPRINT = b'"fp_ollama"'  # In every event of its streams.
+SAFE_PROMPT_TOKENS = 3072  # These fit its smallest default, with room for a reply.
 RAISE_IT = "Start Ollama with a larger OLLAMA_CONTEXT_LENGTH, such as 32768."
 
 

@@ -92,8 +92,11 @@ async def _call_and_read(model: ChatModel, findings: list[Finding]) -> None:
     started = time.monotonic()
     await stream_reply(prompt, first := Reply())
     findings.append(Finding("passed", f"It answered in {time.monotonic() - started:.1f} s."))
-    if first.context_tokens and first.context_tokens < model.context_tokens:
-        size = f"Ollama gives it only {first.context_tokens:,} tokens of context."
+    if (
+        first.is_from_ollama
+        and (tokens := await ollama.context_tokens(model)) < model.context_tokens
+    ):
+        size = f"Ollama gives it only {tokens:,} tokens of context."
         findings.append(Finding("warning", f"{size} {ollama.RAISE_IT} Enter the same size here."))
     _check_call(first)
     findings.append(Finding("passed", "It called a tool with the right arguments."))

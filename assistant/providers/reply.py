@@ -56,7 +56,7 @@ class Reply:
         self.usage = Usage()
         self.native: dict[str, Any] = {}
         self.notices: list[str] = []  # What was left out because the provider refused it.
-        self.context_tokens = 0  # The context that the server really gives, if that is known.
+        self.is_from_ollama = False
         self._room = settings.TOOLCRIB_MAX_REPLY_CHARACTERS
         self._halves: dict[Draft | str, str] = {}  # First halves of surrogate pairs.
 

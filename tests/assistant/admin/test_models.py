@@ -8,6 +8,7 @@ from assistant.models import Budget, ConnectedModel
 from assistant.providers.presets import PRESETS
 from tests.assistant.admin.helpers import browser_of, staff_with, submit
 from tests.support.model import PATHS, Script
+from tests.support.model_streams import chunk, sse
 
 MODELS = "/admin/assistant/connectedmodel/"
 CALL = Script(calls=[("get_locker_code", ['{"locker": "B7"}'])])
@@ -97,6 +98,13 @@ def test_a_failed_test_says_what_to_change(root, form, model, scripts, told):
     outcome, text = findings(root, form)[-1]
 
     assert outcome == "failed" and told in text and "own-key" not in text
+
+
+def test_a_test_warns_of_ollamas_small_context(root, form, model):
+    model.will(Script(raw=sse(chunk("stop", content="Hi") | {"system_fingerprint": "fp_ollama"})))
+    model.loaded = [{"name": "n-1:latest", "context_length": 4096}]
+
+    assert "only 4,096 tokens" in findings(root, form)[1][1]
 
 
 def test_the_environments_models_are_shown_and_can_be_tested(root, model):
