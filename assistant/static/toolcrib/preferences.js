@@ -73,7 +73,7 @@ function show(fresh) {
   const names = me.models.map(({ name }) => name);
   if (String(names) !== String(Array.from($("model").options, ({ value }) => value)))
     fill($("model"), ...names.map((name) => new Option(labelOf(name), name)));
-  $("model").hidden = !names.length;
+  $("model").disabled = !names.length;
   pickModel(wantedModel);
 }
 
