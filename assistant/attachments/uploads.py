@@ -14,7 +14,7 @@ from tools.db import storable
 from tools.extraction import UnreadableFile
 from tools.extraction.reading import read_file
 from tools.results import previews
-from tools.results.contents import HOW_TO_READ
+from tools.results.contents import how_to_read
 
 SHARE_OF_ROOM = 0.9  # The rest is for the system prompt, the tools and the message.
 TOO_LONG = "It is more than this model's context can hold. Attach a part, or choose another model."
@@ -84,6 +84,6 @@ def _previewed(file: File, free_tokens: int) -> File:
     start = previews.of_text(
         file.text, characters=max(min(previews.CHARACTERS, free_tokens // 2), 100)
     )
-    text = f"[Only a preview follows. The whole file is stored. {HOW_TO_READ}]\n{start}"
+    text = f"[Only a preview follows. The whole file is stored. {how_to_read()}]\n{start}"
     note = f"It is too long for the context, so only its start was sent. {file.note}".strip()
     return file.without_media()._replace(text=text, note=note)

@@ -48,7 +48,7 @@ def new_successes() -> list[lessons.Success]:
     oldest = timezone.now() - LOOK_BACK
     since = max(lessons.last_learned() or oldest, oldest)
     done = Call.objects.filter(
-        state=Call.State.DONE, tool__isnull=False, conversation_id__isnull=False
+        state=Call.State.DONE, tool__isnull=False, conversation_id__isnull=False, parent=None
     )
     # By when they ended: a slow call may still be running when a later one is learned from.
     took = Coalesce("milliseconds", 0.0) * Value(timedelta(milliseconds=1))

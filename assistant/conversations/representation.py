@@ -8,9 +8,11 @@ from uuid import UUID
 from assistant.conversations.branches import branch
 from assistant.models import Attachment, Conversation, Turn
 from tools.calls.files import ItemRecord, records
+from tools.code.spec import RUN_CODE
 from tools.models import Call, User
 
 LONGEST_INDENTED = 20_000  # Indenting is slow, and can make deep arguments sixty times as long.
+LONGEST_FROM_CODE = 1000  # Characters shown of the arguments of a call that code made.
 
 
 class PublicFile(TypedDict):
@@ -20,6 +22,15 @@ class PublicFile(TypedDict):
     size: int
     media_type: str
     is_image: bool
+
+
+class PublicCallFromCode(TypedDict):
+    id: UUID
+    name: str
+    state: str
+    written: str
+    milliseconds: float | None
+    files: list[PublicFile]
 
 
 class PublicCall(TypedDict):
@@ -40,6 +51,7 @@ class PublicCall(TypedDict):
     files: list[PublicFile]
     given_files: list[PublicFile]
     whole_result: PublicFile | None
+    calls: list[PublicCallFromCode]
 
 
 class PublicApproval(TypedDict):
@@ -105,10 +117,27 @@ def public_call(call: Call) -> PublicCall:
         "approvers": call.approvers,
         "confirmed": call.confirmed_at is not None,
         "approver": call.approver,
-        "files": [_public_file(entry) for entry in returned if entry["kind"] == "file"],
+        "files": _returned_files(call),
         "given_files": [_public_file(entry) for entry in call.stored if entry["role"] == "given"],
         "whole_result": next((_public_file(e) for e in returned if e["kind"] == "result"), None),
+        "calls": [_public_call_from_code(made) for made in call.made],
     }
+
+
+def _public_call_from_code(call: Call) -> PublicCallFromCode:
+    cut = "…" if len(call.written) > LONGEST_FROM_CODE else ""
+    return {
+        "id": call.id,
+        "name": call.name,
+        "state": call.state,
+        "written": call.written[:LONGEST_FROM_CODE] + cut,
+        "milliseconds": call.milliseconds,
+        "files": _returned_files(call),
+    }
+
+
+def _returned_files(call: Call) -> list[PublicFile]:
+    return [_public_file(e) for e in call.stored if e["role"] == "returned" and e["kind"] == "file"]
 
 
 def public_approval(call: Call, *, viewer: User) -> PublicApproval:
@@ -163,6 +192,19 @@ def public_turns(conversation: Conversation) -> list[PublicTurn]:
     return [public_turn(turn) for turn in conversation.turns.order_by("created")]
 
 
+def _calls_of(conversation: Conversation) -> list[Call]:
+    """The model's own calls, each with those that its code made."""
+    every = Call.objects.filter(conversation_id=conversation.pk).order_by("position")
+    calls = list(every.filter(parent=None).defer("timeline"))
+    if any(call.name == RUN_CODE.name for call in calls):
+        made = defaultdict(list)
+        for call in every.exclude(parent=None).defer("timeline", "arguments", "result", "preview"):
+            made[call.parent].append(call)
+        for call in calls:
+            call.made = made[call.id]
+    return calls
+
+
 def public_messages(conversation: Conversation) -> list[PublicMessage]:
     """The current branch."""
     # Messages first: a reply and its calls are committed together, so none is seen without them.
@@ -173,9 +215,7 @@ def public_messages(conversation: Conversation) -> list[PublicMessage]:
     if last and conversation.turns.filter(state=Turn.State.RUNNING, replaces=last.id).exists():
         rows.pop()
     calls = defaultdict(list)
-    for call in (
-        Call.objects.filter(conversation_id=conversation.pk).defer("timeline").order_by("position")
-    ):
+    for call in _calls_of(conversation):
         calls[call.reply].append(public_call(call))
     files: dict[int, list[PublicFile]] = defaultdict(list)
     attached = Attachment.objects.filter(message__conversation=conversation)

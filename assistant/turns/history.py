@@ -37,8 +37,8 @@ def load_history(conversation: Conversation, *, end: UUID) -> History:
             "preview",
             "stored",
         )
-        stored = Call.objects.filter(conversation_id=conversation.pk).order_by("position")
-        for call in stored.values_list(*fields, named=True):
+        stored = Call.objects.filter(conversation_id=conversation.pk, parent=None)
+        for call in stored.order_by("position").values_list(*fields, named=True):
             calls[call.reply].append(past_call(call))
     return [
         UserMessage(text, context, files.get(number, ()))

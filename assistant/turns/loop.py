@@ -3,6 +3,7 @@
 import time
 from collections.abc import Awaitable
 from dataclasses import replace
+from decimal import Decimal
 from functools import partial
 from uuid import uuid4
 
@@ -24,6 +25,9 @@ from assistant.turns.usage import count_round
 from tools import db
 from tools.calls import dispatch
 from tools.calls.execution import Result
+from tools.code.calls import Payer
+from tools.code.run import run_code
+from tools.code.spec import CODE_TOOL
 from tools.models import Call
 from tools.warming.warmer import Warmer
 
@@ -158,7 +162,16 @@ class TurnLoop(TurnRun):
         """A result that comes from somewhere other than a fresh call to the tool's source."""
         if ticket.finished.tool is FINDER:
             return self.offer.find(ticket.finished.arguments)
+        if ticket.finished.tool is CODE_TOOL:
+            payer = Payer(partial(quotas.why_over_budget, self.origin.user), self._charge)
+            on_progress = partial(self._tell_progress, ticket.call)
+            return run_code(ticket, origin=self.origin, payer=payer, on_progress=on_progress)
         return warmer.take(ticket.finished)
+
+    async def _charge(self, price: Decimal) -> None:
+        """Charge for a call from code at once, so that the code's next call sees it."""
+        self.turn.tool_cost += price
+        await db.run_with_retries(quotas.charge_turn, self.turn)
 
     def _notice(self, text: str) -> None:
         if text not in self.turn.notices:

@@ -15,6 +15,7 @@ from selection.finding import FIND_TOOLS, find_tools
 from selection.offer import Limits, Offer, Utterance, fit, select_tools
 from tools import db
 from tools.calls.execution import Result
+from tools.code.spec import RUN_CODE, code_tools
 from tools.models import Call, Tool
 from tools.permissions import Permitted
 from tools.schemas.spec import ToolSpec, estimate_tokens
@@ -24,9 +25,8 @@ DIRECTORY_HEADING = "\n\nAll your tools, by group. Load or list them with find_t
 
 
 class OfferedTools:
-    built_in = {FINDER.name: FINDER}
-
     def __init__(self, conversation: Conversation, model: ChatModel) -> None:
+        self.built_in = {FINDER.name: FINDER} | code_tools()
         self.permitted = Permitted()  # The turn renews this before every round.
         self.offered: list[str] = conversation.offered
         self.card: dict[str, Any] = {}  # Kept up to date as tools are loaded.
@@ -38,7 +38,7 @@ class OfferedTools:
 
     def specs(self) -> list[ToolSpec]:
         """What to send now: the offer, less whatever has been revoked since it was made."""
-        specs = [self.permitted.tools[name].spec for name in self._sent()]
+        specs = [self.permitted.tools[name].spec for name in self._sent()] + self._code()
         return [*specs, FIND_TOOLS] if self._leaves_some_out() else specs
 
     def directory(self) -> str:
@@ -136,6 +136,9 @@ class OfferedTools:
     def _sent(self) -> list[str]:
         return [name for name in self.offered if name in self.permitted.tools]
 
+    def _code(self) -> list[ToolSpec]:
+        return [RUN_CODE] if self.permitted.tools and RUN_CODE.name in self.built_in else []
+
     def _leaves_some_out(self) -> bool:
         return len(self._sent()) < len(self.permitted.tools)
 
@@ -146,6 +149,6 @@ class OfferedTools:
             "permitted": len(self.permitted.tools),
             "tokens_sent": sum(spec.tokens for spec in self.specs()) + directory,
             "tokens_directory": directory,
-            "tokens_unfiltered": self.permitted.tokens,
+            "tokens_unfiltered": self.permitted.tokens + sum(spec.tokens for spec in self._code()),
             "ranks": [ranked._asdict() for ranked in self._chosen.ranks(sent)],
         }

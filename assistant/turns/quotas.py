@@ -76,6 +76,15 @@ def check_budgets(user: User) -> None:
     _check_budgets(user, tokens, any_budgets)
 
 
+def why_over_budget(user: User) -> str:
+    """What `check_budgets` would refuse with, or nothing."""
+    try:
+        check_budgets(user)
+    except OverLimit as error:
+        return str(error)
+    return ""
+
+
 def _use_of(user: User) -> tuple[int, int, int | None, bool]:
     with connection.cursor() as cursor:
         cursor.execute(_USE, {"user": user.pk, "month": this_month()})

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from uuid import UUID
 
 from assistant.conversations.representation import public_turn
@@ -92,9 +93,7 @@ class TurnRun:
             raise failure
 
     async def _run_call(self, ticket: dispatch.Ticket, answer: Awaitable[Result] | None) -> None:
-        def on_progress(report: ProgressReport) -> None:
-            self.feed.emit(events.custom("progress", {"id": ticket.call.id, **report._asdict()}))
-
+        on_progress = partial(self._tell_progress, ticket.call)
         try:
             # A write is left to finish, so that its outcome is known.
             async with self.cancellation.interruptible(ticket.call.read_only):
@@ -115,6 +114,9 @@ class TurnRun:
 
     def _why_stopped(self) -> str:
         return self.cancellation.error or store.STOPPED
+
+    def _tell_progress(self, call: Call, report: ProgressReport) -> None:
+        self.feed.emit(events.custom("progress", {"id": call.id, **report._asdict()}))
 
     def _tell(self, calls: Sequence[Call]) -> None:
         for call in calls:

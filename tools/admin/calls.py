@@ -57,7 +57,7 @@ class CallAdmin(BaseAdmin[Call]):
     fieldsets = [
         (None, {"fields": ["when", "user", "name", "tool", "source_name", "outcome", "approval"]}),
         ("What ran", {"fields": ["ran_with", "as_written", "answer", "latency", "cost"]}),
-        ("Where", {"fields": ["id", "conversation_id", "turn", "rank"]}),
+        ("Where", {"fields": ["id", "conversation_id", "turn", "parent", "rank"]}),
     ]
 
     def get_urls(self) -> list[URLPattern]:

@@ -38,6 +38,7 @@ State = Call.State
 JUDGING_SECONDS = 3  # Of CPU, for all the calls of one reply.
 TOKEN_MEMORY = timedelta(hours=24)  # How long a client is taken to remember what it has read.
 _OUT_OF_TIME = Rejected("Earlier calls took too long to check. Make fewer, with less in them.")
+_NOT_FROM_CODE = "Not run. It needs the user's approval, so call it directly, not from code."
 _judging = CpuAllowance(3 * JUDGING_SECONDS, rate=0.2)
 
 
@@ -54,6 +55,7 @@ class Origin:
     channel: Call.Channel = Call.Channel.CHAT
     token_id: int | None = None  # For an MCP client, which has a token in place of a conversation.
     token_name: str = ""
+    parent: UUID | None = None  # The call of `run_code` whose code makes them.
 
     def permitted(self) -> Permitted:
         return permitted_tools(self.user, self.assistant_id)
@@ -105,12 +107,14 @@ def judge(
             call.state, call.result = State.INVALID, storable(f"Not run. {finished.reason}")
             continue
         call.arguments = finished.arguments
-        if needs_approval(tool, origin):
-            call.state, call.tool_fingerprint = State.WAITING, tool.fingerprint
-            call.approvers = sorted(group.name for group in tool.approvers)
-        else:
+        if not needs_approval(tool, origin):
             call.state = State.RUNNING
             judged.tickets.append(Ticket(call, finished, origin.user))
+        elif origin.channel == Call.Channel.CODE:
+            call.state, call.result = State.INVALID, _NOT_FROM_CODE
+        else:
+            call.state, call.tool_fingerprint = State.WAITING, tool.fingerprint
+            call.approvers = sorted(group.name for group in tool.approvers)
     _judging.spend(origin.user.pk, time.thread_time() - started)
     return judged
 
@@ -245,6 +249,7 @@ def _new_call(draft: Draft, position: int, origin: Origin) -> Call:
         user_id=origin.user.pk,
         conversation_id=origin.conversation_id,
         reply=origin.reply,
+        parent=origin.parent,
         turn=origin.turn,
         run_by=origin.turn,
         assistant_id=origin.assistant_id,

@@ -29,6 +29,8 @@ UNKNOWN_OUTCOME = (
     "Check before making the call again."
 )
 
+NOTHING = "(The tool returned nothing.)"
+
 _running = Share(32)  # Calls of one user at once.
 
 
@@ -42,6 +44,7 @@ class Result(NamedTuple):
     note: str = ""  # About the answer and not of it, such as its paging headers.
     parts: Sequence[Part] = ()
     items: Sequence[StoredItem] = ()  # One for each part, once they have been saved.
+    is_json: bool = False  # Its source says so of its text.
 
 
 async def execute(
@@ -104,8 +107,9 @@ async def result_of(output: Output, *, tool: Tool, user: User) -> Result:
     except OSError as error:  # Such as a full disk. The call has still run.
         logger.error("Could not keep the answer of %s: %s", tool.name, error.strerror)
         return Result(state, "The call ran, but its answer could not be kept.", tool.price_per_call)
-    text = storable(text) if parts or text.strip() else "(The tool returned nothing.)"
-    return Result(state, text, tool.price_per_call, note=storable(note.strip()), parts=parts)
+    text = storable(text) if parts or text.strip() else NOTHING
+    note, price = storable(note.strip()), tool.price_per_call
+    return Result(state, text, price, note=note, parts=parts, is_json=output.is_json)
 
 
 def _unanswered(tool: Tool, why: str) -> Result:
@@ -123,4 +127,4 @@ def _fit(text: str, tool: Tool) -> str:
     cap = _cap(tool)
     if len(text) > cap:
         text = f"{text[:cap]}\n[Cut: only the first {cap:,} of {len(text):,} characters are shown.]"
-    return storable(text) if text.strip() else "(The tool returned nothing.)"
+    return storable(text) if text.strip() else NOTHING

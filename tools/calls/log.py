@@ -40,7 +40,7 @@ def _matching(word: str) -> Q:
     if key == "tool":  # A refused call, or one of a tool since deleted, has only the name.
         return Q(tool=Tool.objects.filter(name=name).first() or 0) | _using_index(Q(name=name))
     try:
-        return Q(id=UUID(word)) | Q(conversation_id=UUID(word))
+        return Q(id=UUID(word)) | Q(conversation_id=UUID(word)) | Q(parent=UUID(word))
     except ValueError:
         return _containing(word)
 
@@ -95,6 +95,7 @@ COLUMNS: dict[str, Callable[[Call], object]] = {
     "milliseconds": lambda call: call.milliseconds,
     "price_usd": lambda call: call.price,
     "conversation": lambda call: call.conversation_id,
+    "made_by": lambda call: call.parent,
 }
 
 

@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from typing import Any, Literal, NamedTuple
 
 from tools.models import Source, Tool
-from tools.models.tool import RESERVED_NAME
+from tools.models.tool import RESERVED_NAMES
 from tools.schemas.addresses import takes_address
 from tools.schemas.names import free_name, portable_name
 from tools.sources import ListedTool, Listing
@@ -166,7 +166,7 @@ def _names_for(listed: list[str], source: Source) -> dict[str, str]:
     """A tool keeps its name unless that is taken or not portable. Those that can, choose first."""
     if not listed:
         return {}
-    taken = {RESERVED_NAME, *Tool.objects.values_list("name", flat=True)}
+    taken = {*RESERVED_NAMES, *Tool.objects.values_list("name", flat=True)}
     names = {name: name for name in listed if name not in taken and portable_name(name) == name}
     taken.update(names)
     for name in listed:

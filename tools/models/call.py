@@ -1,4 +1,5 @@
 import uuid
+from collections.abc import Sequence
 
 from django.conf import settings
 from django.db import models
@@ -50,6 +51,7 @@ class Call(models.Model):
     token_name = models.TextField("token", blank=True)
     conversation_id = models.UUIDField("conversation", null=True, db_index=True)
     reply = models.UUIDField(null=True, help_text="The model's message that made the call.")
+    parent = models.UUIDField("made by", null=True, help_text="The run_code call that made it.")
     turn = models.UUIDField(null=True, help_text="The turn that made it.")
     run_by = models.UUIDField(null=True, help_text="That turn, or the one that its approval began.")
     position = models.PositiveIntegerField(default=0)
@@ -81,6 +83,9 @@ class Call(models.Model):
     # Once true, the row is in the partial index `calls_by_text`, which a migration makes in SQL.
     indexed = models.BooleanField(default=False, editable=False)
 
+    # The calls whose parent it is. Whoever runs or shows its code sets this.
+    made: Sequence["Call"] = ()
+
     class Meta:
         indexes = [
             models.Index(
@@ -99,6 +104,9 @@ class Call(models.Model):
             ),
             models.Index(fields=["created"], condition=models.Q(indexed=False), name="new_calls"),
             models.Index(fields=["created"], condition=models.Q(edited=True), name="edited_calls"),
+            models.Index(
+                fields=["parent"], condition=models.Q(parent__isnull=False), name="calls_from_code"
+            ),
         ]
 
     def __str__(self) -> str:

@@ -18,7 +18,7 @@ from tools.schemas.spec import ToolSpec
 from tools.schemas.validation import Checker, validate_schema
 from tools.signals import announce_change
 
-RESERVED_NAME = "find_tools"
+RESERVED_NAMES = ("find_tools", "run_code")
 LONGEST_TIMEOUT = 3600
 
 
@@ -33,7 +33,9 @@ class Tool(models.Model):
         unique=True,
         validators=[
             RegexValidator(r"\A[a-zA-Z0-9_-]+\Z", "Use only letters, digits, _ and -."),
-            RegexValidator(rf"\A{RESERVED_NAME}\Z", "That name is built in.", inverse_match=True),
+            RegexValidator(
+                rf"\A({'|'.join(RESERVED_NAMES)})\Z", "That name is built in.", inverse_match=True
+            ),
         ],
         help_text="What the model calls it.",
     )

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Sequence
-from typing import Any
 
 from django.conf import settings
 
@@ -18,7 +17,6 @@ from tools.text import compact
 
 STORED_FROM = 8000  # Characters. A shorter result costs less to repeat than to store.
 MAX_FILES = 20  # In one result.
-HOW_TO_READ = "Code can read all of it by that name."
 
 _STRING_OR_SPACE = re.compile(r'("(?:[^"\\]+|\\.)*+")|\s+')
 
@@ -82,10 +80,11 @@ def as_unstored_text(parts: Sequence[Part]) -> str:
     return "\n".join(part.shown or lost.format(part.name, part.preview) for part in parts)
 
 
-def whole_value(part: Part) -> Any:
-    """A long text as parsed JSON, or as it is."""
-    data = part.content.read()
-    return json.loads(data) if part.media_type == JSON else data.decode()
+def how_to_read() -> str:
+    """What a model is told to do about a preview."""
+    if settings.TOOLCRIB_RUN_CODE:
+        return "In run_code, all of it is the variable of that name."
+    return "You can't read the rest, so say so if it matters."
 
 
 def _told(part: Part, item: StoredItem, brief: bool) -> str:
@@ -96,7 +95,7 @@ def _told(part: Part, item: StoredItem, brief: bool) -> str:
         return f"{heading}\n{shown or part.preview}".rstrip()
     if shown:
         return f"{shown}\n[That is all of it. It is also stored as {item.handle}.]"
-    heading = f"[Only a preview follows. The whole is stored as {item.handle}. {HOW_TO_READ}]"
+    heading = f"[Only a preview follows. The whole is stored as {item.handle}. {how_to_read()}]"
     return f"{heading}\n{part.preview}"
 
 

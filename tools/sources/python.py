@@ -82,7 +82,7 @@ def _as_output(value: Any) -> Output:
         rest = [each for each in values if not isinstance(each, File)]
         value = rest[0] if len(rest) == 1 else rest or ""
     text = value if isinstance(value, str) else to_json(value, fallback=str).decode()
-    return Output(text, files=files)
+    return Output(text, is_json=not isinstance(value, str), files=files)
 
 
 class _Function:

@@ -14,6 +14,12 @@ TOOLCRIB_MAX_NESTING = env.int("TOOLCRIB_MAX_NESTING", 64)
 TOOLCRIB_MAX_RESULT_CHARACTERS = env.int("TOOLCRIB_MAX_RESULT_CHARACTERS", 50_000)
 # How long a call may last while it goes on reporting progress.
 TOOLCRIB_MAX_CALL_SECONDS = env.float("TOOLCRIB_MAX_CALL_SECONDS", 1800)
+# Whether models may run Python in a sandbox, and the limits on one run.
+TOOLCRIB_RUN_CODE = env.bool("TOOLCRIB_RUN_CODE", True)
+TOOLCRIB_CODE_CPU_SECONDS = env.float("TOOLCRIB_CODE_CPU_SECONDS", 5)
+TOOLCRIB_CODE_SECONDS = env.float("TOOLCRIB_CODE_SECONDS", 300)
+TOOLCRIB_CODE_MEMORY_MB = env.int("TOOLCRIB_CODE_MEMORY_MB", 500)
+TOOLCRIB_CODE_CALLS = env.int("TOOLCRIB_CODE_CALLS", 200)
 # Model requests in one turn.
 TOOLCRIB_MAX_ROUNDS = env.int("TOOLCRIB_MAX_ROUNDS", 25)
 # For each user.

@@ -2,6 +2,7 @@
 
 import { approvalForm } from "./approval.js";
 import { Arguments, visible } from "./arguments.js";
+import { codeBlock } from "./code.js";
 import { announce, copyButton, count, duration, el, fill, icon, number } from "./dom.js";
 import { fileItem } from "./files.js";
 
@@ -27,6 +28,32 @@ function fieldsOf(text) {
   const fields = new Arguments();
   fields.write(text);
   return fields.node;
+}
+
+function badge(state, milliseconds) {
+  const [label, tone] = STATES[state];
+  const text = milliseconds == null ? label : `${label} · ${duration(milliseconds)}`;
+  return { className: `badge ${tone}`, textContent: text };
+}
+
+/** The code of a valid `run_code` call. */
+function codeOf(call) {
+  return call.name === "run_code" && call.arguments_text && JSON.parse(call.arguments_text).code;
+}
+
+/** The calls that a call's code made. */
+function callsMade(calls) {
+  const rows = calls.map(({ name, written, state, milliseconds, files }) =>
+    el(
+      "li",
+      el("b", visible(name)),
+      el("code", visible(written)),
+      el("span", badge(state, milliseconds)),
+      files.length && el("ul.files", ...files.map((file) => fileItem(file, file.handle))),
+    ),
+  );
+  const label = `The code made ${count(calls.length, "call")}`;
+  return el("div.made", el("p.muted", label), el("ol", { tabIndex: 0, ariaLabel: label }, ...rows));
 }
 
 export class CallCard {
@@ -79,6 +106,10 @@ export class CallCard {
     this.node.open = !done;
     const gist = done ? call.arguments_text.slice(1, 200).replace(/\s+/g, " ") : "";
     this.#gist.textContent = gist.replace(/"(\w+)":|}$/g, (_, key) => (key ? `${key}:` : ""));
+    if (done && codeOf(call)) {
+      const made = call.calls.length ? `${count(call.calls.length, "call")} · ` : "";
+      this.#gist.textContent = made + codeOf(call).slice(0, 200).replace(/\s+/g, " ");
+    }
     // A closed card is drawn when it is opened, which keeps long conversations quick.
     this.node.ontoggle = done ? () => this.node.open && this.#draw(call) : null;
     if (done) fill(this.#body);
@@ -86,11 +117,8 @@ export class CallCard {
   }
 
   #enter(state, milliseconds) {
-    const [label, tone] = STATES[state];
     this.state = this.node.dataset.state = state;
-    this.#status.className = `badge ${tone}`;
-    this.#status.textContent =
-      milliseconds == null ? label : `${label} · ${duration(milliseconds)}`;
+    Object.assign(this.#status, badge(state, milliseconds));
   }
 
   #draw(call) {
@@ -105,7 +133,8 @@ export class CallCard {
     fill(
       this.#body,
       call.edited && el("p.muted", "You edited these arguments, and the model was told."),
-      fields,
+      codeOf(call) ? codeBlock(codeOf(call), "python") : fields,
+      call.calls.length && callsMade(call.calls),
       call.result && el("div.result", el("pre", { tabIndex: 0 }, call.result), copy),
       call.whole_result && el("ul.files", fileItem(call.whole_result, call.whole_result.handle)),
       call.state === "running" && this.#progress,

@@ -95,7 +95,7 @@ def test_ten_tools_are_sent_and_the_ranks_are_kept(alice, model, grant):
     turn = alice.says("Find Acme's invoices")
 
     (card,) = turn.custom("selection")
-    assert len(model.requests[0].tool_names) == 11 and "find_tools" in model.requests[0].tool_names
+    assert len(model.requests[0].tool_names) == 12 and "find_tools" in model.requests[0].tool_names
     assert (card["sent"], card["permitted"], card["ranks"][0]["name"]) == (10, 32, "find_invoices")
     assert Turn.objects.get().selection == card and Call.objects.get().rank == 1
 

@@ -1,0 +1,223 @@
+"""`run_code`, through the whole API and a real sandbox."""
+
+import json
+from decimal import Decimal
+from pathlib import Path
+
+import pytest
+from django.core.exceptions import ValidationError
+
+from assistant.conversations.learning import new_successes
+from assistant.models import Budget, Spend
+from tests.support.chat import eventually
+from tests.support.desk import TEXT, listed, schema_with
+from tests.support.model import Script
+from tools.models import Call, Rule, Tool
+
+ROWS = [{"id": n, "note": "x" * 80} for n in range(2000)]
+FIND = "call('find_invoices', {'client': 'Acme'})"
+
+
+@pytest.fixture(autouse=True)
+def media(settings, tmp_path):
+    settings.MEDIA_ROOT = tmp_path
+
+
+@pytest.fixture
+def runs(alice, model):
+    """Has the model run code, and gives the call as the client last heard of it."""
+
+    def run(code, **options):
+        model.will(Script(calls=[("run_code", [json.dumps({"code": code})])]))
+        turn = alice.says("Work it out", **options)
+        assert turn.ending != "interrupt"
+        return turn.custom("call")[-1] | {"turn": turn}
+
+    return run
+
+
+def sandboxes():
+    """The Monty processes that this process has started and that still run."""
+    found = []
+    for children in Path("/proc/self/task").glob("*/children"):
+        try:
+            stats = [Path(f"/proc/{pid}/stat").read_text() for pid in children.read_text().split()]
+        except OSError:
+            continue
+        found += [stat for stat in stats if "(monty)" in stat and "(monty) Z" not in stat]
+    return found
+
+
+def test_code_answers_with_what_it_printed_and_its_last_value(runs, model):
+    runs("print('Total'); {'sum': 6 * 7}")
+
+    assert model.requests[-1].results == ["Total\n{'sum': 42}"]
+
+
+def test_code_reads_all_of_a_result_and_a_file_of_its_own_conversation(runs, alice, model, backend):
+    backend.body = ROWS
+    model.will_call("find_invoices", client="Acme")
+    turn = alice.says("Find", files=[("a.csv", b'n,note\n2,"a\nb"\n3,c\n')])
+    code = "import csv\nrows = csv.DictReader(file_1.splitlines(True))\n"
+    code += "sum(int(row['n']) for row in rows), result_1[-1]['id']"
+
+    assert "run_code" in model.requests[-1].results[0]
+    assert runs(code, to=turn.conversation)["result"] == "(5, 1999)"
+    assert "there is no result_1 here" in runs("result_1")["result"]
+
+
+def test_calls_from_code_are_whole_and_logged_but_not_in_the_history(runs, alice, model, backend):
+    backend.body, backend.headers = ROWS, {"X-Total-Count": "4000"}
+
+    call = runs(f"len({FIND} + {FIND}), headers()")
+
+    conversation = call["turn"].conversation
+    assert call["result"].startswith("(4000, {'x-total-count': '4000'})")
+    assert "X-Total-Count: 4000" in call["result"]
+    made = Call.objects.filter(parent=call["id"]).values_list("channel", "state", "source_name")
+    assert list(made) == [("code", "done", "desk")] * 2
+    [stored] = alice.calls_in(conversation)
+    assert stored["calls"] == call["calls"] and len(call["calls"]) == 2
+    alice.says("Thanks", to=conversation)
+    assert model.requests[-1].results == [call["result"]]
+    assert new_successes() == []
+
+
+@pytest.mark.parametrize(
+    ("code", "why"),
+    [
+        ("call('send_mail', {'to': 'kim@example.org', 'body': 'Hi'})", "needs the user's approval"),
+        ("call('read_salary')", "no such tool"),
+        ("call('run_code', {'code': '1'})", "no such tool"),
+        ("call('find_invoices', {'client': 5})", "do not fit the schema"),
+        ("call('find_invoices', {'client': 'Birch'})", "The rule only forbids"),
+    ],
+)
+def test_a_call_that_may_not_run_raises_and_leaves_nothing_waiting(runs, backend, code, why):
+    only_acme = {"client": {"const": "Acme"}}
+    Rule.objects.create(name="only", tools=["find_invoices"], everyone=True, arguments=only_acme)
+
+    call = runs(code)
+
+    assert call["state"] == "failed" and why in call["result"]
+    assert [made["state"] for made in call["calls"]] == ["invalid"]
+    assert backend.hits == [] and not Call.objects.filter(state__in=Call.OPEN).exists()
+
+
+def test_code_cannot_send_outside_what_it_has_just_read(runs, grant, backend):
+    search = listed("web_search", "Search the web.", schema_with({"q": TEXT}), readOnlyHint=True)
+    grant([search], source="web")
+    Tool.objects.filter(name="web_search").update(sends_outside=True)
+
+    call = runs(f"call('web_search', {{'q': 'rain'}})\ncall('web_search', {{'q': str({FIND})}})")
+
+    assert "Line 2" in call["result"] and "approval" in call["result"]
+    assert [tool for tool, _ in backend.ran] == ["web_search", "find_invoices"]
+
+
+def test_calls_are_charged_once_and_stop_at_the_budget(runs, alice, backend):
+    call = runs(f"{FIND}; 1")  # Free.
+    Tool.objects.update(price_per_call=Decimal("0.25"))
+    Budget.objects.create(user=alice.user, cost=Decimal("0.5"))
+    assert call["state"] == "done"
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("assistant.providers.model.ChatModel.has_unknown_cost", False)
+        call = runs(f"for _ in range(9): {FIND}")
+
+    assert "monthly budget" in call["result"] and len(backend.hits) == 1 + 2
+    assert Spend.objects.get(user=alice.user).cost == Decimal("0.5")
+
+
+def test_a_rate_limit_holds_and_a_swallowed_failure_is_still_told(runs, backend):
+    Tool.objects.update(calls_per_minute=2)
+
+    call = runs(f"for _ in range(3):\n try: {FIND}\n except Exception: pass\n'ok'")
+
+    assert call["result"] == "ok\n[1 of the code's 3 calls failed.]" and len(backend.hits) == 2
+
+
+def test_a_saved_file_is_the_users_to_download_and_is_not_read_back(runs, alice):
+    call = runs("save('../Köln.csv', 'draft'); save('../Köln.csv', 'a,b\\n' * 9)")
+
+    [file] = call["files"]
+    assert file["name"] == "Köln.csv" and "a,b" not in call["result"]
+    assert alice.http.get(f"/api/attachments/{file['id']}/").text == "a,b\n" * 9
+    assert runs("len(file_1)", to=call["turn"].conversation)["result"] == "36"
+
+
+def test_errors_and_limits_say_how_to_mend_the_code(runs, settings, backend):
+    settings.TOOLCRIB_CODE_CPU_SECONDS, settings.TOOLCRIB_CODE_CALLS = 0.2, 2
+    settings.TOOLCRIB_CODE_MEMORY_MB = 20
+    told = {
+        "x = 1\nimport io": "Line 2: import io\nModuleNotFoundError: No module named 'io'\nRead a",
+        "import pandas": "Use plain Python",
+        "x = (": "SyntaxError",
+        "find_invoices(client='Acme')": "call(name, arguments)",
+        "import os; os.environ": "no files or environment",
+        "open('notes.txt')": "no files or environment",
+        "save('a.json', {})": "text or bytes",
+        "while True: pass": "compute for 0.2 s",
+        "[0] * 10**9": "hold 20 MB",
+        "print('x' * 2_000_000)": "print a summary",
+        "'x' * 2_000_000": "End with a summary",
+        "a = [1]\nfor _ in range(60): a = [a, a]\na": "Code may",
+        "print('x\\n' * 90_000); 1 / 0": "ZeroDivisionError",
+        f"while True: {FIND}": "may make 2 calls",
+    }
+
+    for code, advice in told.items():
+        call = runs(code)
+        assert call["state"] == "failed" and advice in call["result"], code
+        assert len(call["result"]) < 6000
+    assert len(backend.hits) == 2
+
+
+def test_code_is_stopped_after_its_time_in_all(runs, settings, backend):
+    settings.TOOLCRIB_CODE_SECONDS, backend.delay = 1, 3
+
+    call = runs(FIND)
+
+    assert "stopped after 1 s" in call["result"]
+    assert not Call.objects.filter(state__in=Call.OPEN).exists()
+
+
+def test_stop_ends_the_code_and_a_user_has_two_sandboxes_at_most(alice, model, backend):
+    backend.delay = 3
+    model.will(Script(calls=[("run_code", [json.dumps({"code": f"while True: {FIND}"})])] * 5))
+
+    with alice.starts("Go on for ever") as turn:
+        turn.listen(until=lambda heard: len(heard.custom("progress")) == 2)
+        assert len(sandboxes()) == 2
+        alice.cancels(turn.id)
+        turn.listen()
+
+    assert turn.ending == "cancelled"
+    assert set(Call.objects.values_list("state", flat=True)) == {"cancelled"}
+    eventually(lambda: not sandboxes())
+
+
+def test_a_setting_turns_it_off(runs, alice, model, backend, settings):
+    settings.TOOLCRIB_RUN_CODE, backend.body = False, ROWS
+    assert runs("1")["state"] == "invalid"
+    model.will_call("find_invoices", client="Acme")
+
+    alice.says("Find")
+
+    assert "run_code" not in json.dumps(model.requests[-1].body)
+
+
+def test_a_user_without_tools_cannot_run_code(outsider, model):
+    model.will_call("run_code", code="1")
+
+    assert outsider.says("Work it out").states == ["invalid"]
+    assert model.requests[0].tool_names == []
+
+
+def test_no_tool_takes_the_name(grant):
+    grant([listed("run_code")], source="shell")
+    tool = Tool.objects.get(name="shell_run_code")
+    tool.name = "run_code"
+
+    with pytest.raises(ValidationError, match="built in"):
+        tool.full_clean()

@@ -1,0 +1,25 @@
+"""`run_code` as the model reads it, and as the gate knows it."""
+
+from django.conf import settings
+
+from tools.models import Tool
+from tools.schemas.spec import ToolSpec
+
+# It joins every request, so each word is paid for in every round.
+RUN_CODE = ToolSpec(
+    "run_code",
+    "Run Python to total, filter, join or page through data. Answers with what is printed and the "
+    "last expression. result_N (parsed JSON or text) and file_N (text) are variables. "
+    "call(name, arguments) runs a tool that needs no approval and returns its whole result; "
+    "headers() then has its paging headers, lower-cased. save(name, text) gives the user a file. "
+    "Has json, re, csv, math, datetime, collections, statistics, decimal. No io, yield, files or "
+    "network. Variables don't persist.",
+    {"type": "object", "properties": {"code": {"type": "string"}}, "required": ["code"]},
+)
+# Read-only, since nothing that needs approval runs from code.
+CODE_TOOL = Tool(name=RUN_CODE.name, input_schema=RUN_CODE.schema, read_only=True)
+
+
+def code_tools() -> dict[str, Tool]:
+    """For the `built_in` of `dispatch.judge`: `run_code`, unless it is turned off."""
+    return {CODE_TOOL.name: CODE_TOOL} if settings.TOOLCRIB_RUN_CODE else {}

@@ -1,0 +1,51 @@
+"""Stored items and calls' results, as code receives them."""
+
+import re
+from typing import NamedTuple
+
+from tools.calls.execution import NOTHING, Result
+from tools.models import StoredItem
+from tools.results import storage
+from tools.text import compact
+
+# A handle in quotes is being passed to a tool, and is not a variable.
+_VARIABLE = re.compile(rf"{storage.HANDLE.pattern}(?!['\"])")
+_HEADER = re.compile(r"^([\w-]+): (.*)$", re.MULTILINE)
+
+
+class Text(NamedTuple):
+    """A value for the sandbox, which parses it if it `may_be_json` and turns out to be."""
+
+    text: str
+    may_be_json: bool = False
+
+
+def variables_in(code: str) -> set[str]:
+    """The handles that the code may use as variables."""
+    return {match[0] for match in _VARIABLE.finditer(code)}
+
+
+def text_of_item(item: StoredItem) -> Text:
+    """A stored result, or a file's text. It may query, and may raise `storage.NotText`."""
+    is_json = item.kind == StoredItem.Kind.RESULT and item.media_type == storage.JSON
+    return Text(storage.read_bytes(item).decode() if is_json else storage.read_value(item), is_json)
+
+
+def text_of_result(result: Result) -> Text:
+    """A call's whole answer. One that is only files gives each file's text, or else its handle."""
+    if result.parts and result.parts[0].kind == StoredItem.Kind.RESULT:
+        whole = result.parts[0]
+        return Text(whole.content.read().decode(), whole.media_type == storage.JSON)
+    if result.text or not result.items:
+        text = "" if result.text == NOTHING else result.text
+        return Text(text, result.is_json or text.lstrip().startswith(("[", "{")))
+    files = [item.text or item.handle for item in result.items]
+    return Text(files[0]) if len(files) == 1 else Text(compact(files), may_be_json=True)
+
+
+def headers_of(result: Result) -> dict[str, str]:
+    """The response headers in the result's note, by their names in lower case."""
+    headers: dict[str, str] = {}
+    for name, value in _HEADER.findall(result.note):
+        headers[name.lower()] = ", ".join(filter(None, [headers.get(name.lower()), value]))
+    return headers
