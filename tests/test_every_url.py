@@ -14,7 +14,7 @@ from django.urls import URLResolver, get_resolver
 from assistant.accounts.users import add_user
 from assistant.models import Attachment, Budget, ConnectedModel, SystemPrompt
 from tests.assistant.admin.helpers import browser_of, staff_with
-from tools.models import Call, Credential, Tool
+from tools.models import Call, Credential, Rule, Tool
 
 PRIVATE = "zebra-crossing"
 PUBLIC = {
@@ -34,11 +34,13 @@ OWN = {
     "accounts/tokens/",
     "api/ag-ui/",
     "api/approvals/",
+    "api/approvals/summary/",
     "api/conversations/",
     "api/conversations/attachments/",
     "api/me/",
     "api/tokens/",
     "api/tools/",
+    "approvals/",
     "c/<uuid:conversation_id>/",
     "connections/",
 }
@@ -92,6 +94,7 @@ def urls(alice, model):
         "user": alice.user.pk,
         "group": Group.objects.get(name="desk").pk,
         "connectedmodel": ConnectedModel.objects.create(name="x", base_url="http://localhost").pk,
+        "rule": Rule.objects.create(name="only", all_tools=True, arguments={"x": {}}).pk,
         "budget": Budget.objects.create(user=alice.user).pk,
         "systemprompt": SystemPrompt.objects.create(text=PRIVATE).pk,
         "way": "command",

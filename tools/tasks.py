@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from celery import shared_task
 
+from tools.calls import webhook
 from tools.calls.log import index_calls
 from tools.errors import SourceError
 from tools.importing.sync import release_connection, sources_due, sync_source
@@ -41,3 +42,8 @@ def sync_one(source_id: int) -> None:
         logger.warning("Could not sync source %s. Its page in the admin says why.", source_id)
     finally:
         release_connection()
+
+
+@shared_task
+def notify_approvers() -> None:
+    webhook.send_due()

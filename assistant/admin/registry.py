@@ -17,12 +17,14 @@ from tools.admin import sources, tools
 from tools.admin.base import badge
 from tools.admin.calls import CallAdmin
 from tools.admin.fields import ProseField
+from tools.admin.rules import RuleAdmin
 from tools.importing.preview import Plan
-from tools.models import Call, Source, Tool
+from tools.models import Call, Rule, Source, Tool
 
 STATES = {"current": "good", "stale": "warn", "missing": "warn"}
 
 admin.site.register(Call, CallAdmin)
+admin.site.register(Rule, RuleAdmin)
 
 
 class EmbeddingFilter(admin.SimpleListFilter):

@@ -1,21 +1,45 @@
 """Listing and deciding the calls that wait."""
 
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, TypedDict
 from uuid import UUID
 
 from django.conf import settings
 from django.http import StreamingHttpResponse
-from drf_spectacular.utils import extend_schema
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import OpenApiResponse, extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from assistant.api.base import StreamView, streams, user_of, valid
+from assistant.api.limits import LimitedView
 from assistant.api.serializers import DecisionSerializer, Input
 from assistant.api.turns import IDEMPOTENCY_KEY, once
+from assistant.conversations.access import access_approvals
 from assistant.conversations.representation import PublicApproval, public_approval
 from assistant.turns import start
-from tools.calls.approvals import waiting_for
+from tools.calls import approvals, inbox
+from tools.models import Call, User
+
+PAGE_CALLS, PAGE_CHARACTERS = 300, 2_000_000  # A page ends with the call that reaches either.
+DESCRIPTION_CHARACTERS = RESULT_CHARACTERS = 2000
+
+
+class ListedApproval(PublicApproval):
+    description: str
+    problem: str
+    read_only: bool
+    approver: str
+    result: str
+
+
+class OpenCall(TypedDict):
+    id: UUID
+    state: str
+    confirmed: bool
+    approvers: list[str]
+    problem: str
 
 
 class DecisionsSerializer(Input):
@@ -23,24 +47,61 @@ class DecisionsSerializer(Input):
         child=serializers.UUIDField(),
         allow_empty=False,
         max_length=settings.TOOLCRIB_MAX_REPLY_CALLS,
-        help_text="Of one conversation.",
+        help_text="Of one conversation, or one person's calls that belong to none.",
     )
     approve = serializers.BooleanField()
     reason = serializers.CharField(default="", allow_blank=True, max_length=2000)
 
+    def validate(self, data: dict[str, Any]) -> dict[str, Any]:
+        if self.initial_data.get("arguments") is not None:  # Ignored, it would run them unedited.
+            raise serializers.ValidationError({"arguments": ["Edit one call at a time."]})
+        return data
+
+
+class OffsetSerializer(Input):
+    offset = serializers.IntegerField(default=0, min_value=0)
+
 
 class InboxSerializer(serializers.Serializer[Any]):
+    count = serializers.IntegerField(help_text="Of all pages.")
     results = serializers.SerializerMethodField()
 
-    def get_results(self, user: Any) -> list[PublicApproval]:
-        return [public_approval(call, viewer=user) for call in waiting_for(user)]
+    def get_results(self, page: dict[str, Any]) -> list[ListedApproval]:
+        return list(page["results"])
+
+
+class WatchedSerializer(Input):
+    conversation = serializers.UUIDField(default=None)
+
+
+class SummarySerializer(serializers.Serializer[Any]):
+    count = serializers.IntegerField(help_text="How many calls wait for your decision.")
+    open = serializers.SerializerMethodField(help_text="The conversation's unfinished calls.")
+
+    def get_open(self, summary: dict[str, Any]) -> list[OpenCall]:
+        prospects = inbox.prospects_of(summary["open"])
+        return [
+            {
+                "id": call.pk,
+                "state": call.state,
+                "confirmed": call.confirmed_at is not None,
+                "approvers": prospects[call.pk].approvers,
+                "problem": prospects[call.pk].problem,
+            }
+            for call in summary["open"]
+        ]
 
 
 class Approvals(StreamView):
-    @extend_schema(responses=InboxSerializer, operation_id="approvals_list")
+    @extend_schema(
+        parameters=[OffsetSerializer], responses=InboxSerializer, operation_id="approvals_list"
+    )
     def get(self, request: Request) -> Response:
         """The waiting calls that you may decide, the oldest first."""
-        return Response(InboxSerializer(user_of(request)).data)
+        user, offset = user_of(request), valid(OffsetSerializer, request.query_params)["offset"]
+        waiting = inbox.waiting_for(user)
+        page = _page(waiting[offset : offset + PAGE_CALLS], user)
+        return Response(InboxSerializer({"count": len(waiting), "results": page}).data)
 
     @streams(DecisionsSerializer, parameters=[IDEMPOTENCY_KEY], operation_id="approvals_decide")
     def post(self, request: Request) -> StreamingHttpResponse:
@@ -51,8 +112,60 @@ class Approvals(StreamView):
 
 
 class Approval(StreamView):
+    @extend_schema(
+        responses={200: OpenApiResponse(OpenApiTypes.OBJECT, "Like an entry of the list.")}
+    )
+    def get(self, request: Request, id: UUID) -> Response:
+        """One call, whether it still waits or not."""
+        user = user_of(request)
+        [call] = access_approvals(user, [id])
+        if call.state == Call.State.WAITING and call.created < approvals.oldest_valid():
+            approvals.expire(Call.objects.filter(pk=id))
+            call.refresh_from_db()
+        return Response(_listed(call, inbox.prospects_of([call])[id], user))
+
     @streams(DecisionSerializer, parameters=[IDEMPOTENCY_KEY])
     def post(self, request: Request, id: UUID) -> StreamingHttpResponse:
         """Run or decline a waiting call. 409 if it was already decided or withdrawn."""
         decision = start.Decision(id, **valid(DecisionSerializer, request.data))
         return once(request, start.decide, decisions=[decision])
+
+
+class Summary(LimitedView):
+    @extend_schema(parameters=[WatchedSerializer], responses=SummarySerializer)
+    def get(self, request: Request) -> Response:
+        """What waits, without any arguments. This is the one to poll."""
+        user, watched = user_of(request), valid(WatchedSerializer, request.query_params)
+        calls = []
+        if conversation := watched["conversation"]:
+            own = Call.objects.filter(user=user, conversation_id=conversation)
+            calls = inbox.brief(own.filter(state__in=Call.OPEN))
+        summary = {"count": inbox.count_to_decide(user), "open": calls}
+        return Response(SummarySerializer(summary).data)
+
+
+def _page(calls: list[Call], viewer: User) -> Iterator[ListedApproval]:
+    """Reads the calls' arguments a few at a time, and stops once the page is long enough."""
+    prospects, size, step = inbox.prospects_of(calls), 0, 20
+    rows = Call.objects.filter(state=Call.State.WAITING).select_related("user").defer("timeline")
+    for at in range(0, len(calls), step):
+        ids = [call.pk for call in calls[at : at + step]]
+        for call in filter(None, map(rows.in_bulk(ids).get, ids)):
+            yield (listed := _listed(call, prospects[call.pk], viewer))
+            size += len(listed["arguments_text"] or "")
+            if size >= PAGE_CHARACTERS:
+                return
+
+
+def _listed(call: Call, prospect: inbox.Prospect, viewer: User) -> ListedApproval:
+    public = public_approval(call, viewer=viewer)
+    if call.state == Call.State.WAITING:
+        public["approvers"] = prospect.approvers
+    return {
+        **public,
+        "description": prospect.description[:DESCRIPTION_CHARACTERS],
+        "problem": prospect.problem,
+        "read_only": call.read_only,
+        "approver": call.approver,
+        "result": call.result[:RESULT_CHARACTERS] if public["is_own"] else "",
+    }

@@ -12,6 +12,7 @@ urlpatterns = [
     path("conversations/<uuid:id>/messages/attachments/", turns.SendFiles.as_view()),
     path("conversations/<uuid:id>/retry/", turns.Retry.as_view()),
     path("approvals/", approvals.Approvals.as_view()),
+    path("approvals/summary/", approvals.Summary.as_view()),
     path("approvals/<uuid:id>/", approvals.Approval.as_view()),
     path("turns/<uuid:id>/events/", turns.Events.as_view()),
     path("turns/<uuid:id>/cancel/", turns.Cancel.as_view()),

@@ -9,7 +9,8 @@ from rest_framework.request import Request
 from rest_framework.views import APIView
 
 from assistant.attachments.downloads import as_download, chunks_of
-from tools.models import User
+from tools.calls.inbox import is_sent_file
+from tools.models import StoredItem, User
 from tools.results.parts import BYTES
 from tools.results.storage import downloadable_by
 
@@ -19,8 +20,16 @@ AS_IMAGE = OpenApiParameter("as", enum=["image"], description="The image as mode
 class AttachmentDownload(APIView):
     @extend_schema(parameters=[AS_IMAGE], responses={(200, BYTES): OpenApiTypes.BINARY})
     def get(self, request: Request, id: UUID) -> StreamingHttpResponse:
-        """Download, byte for byte, a file that you attached, or a tool's file or long result."""
-        item = get_object_or_404(downloadable_by(cast(User, request.user).pk), id=id)
+        """Download, byte for byte, a file that you attached, or a tool's file or long result.
+
+        A second approver may also download what a call would send, for as long as it waits.
+        """
+        user = cast(User, request.user)
+        item = downloadable_by(user.pk).filter(id=id).first()
+        if item is None:
+            if not is_sent_file(id, approver=user):
+                raise Http404("There is no such file.")
+            item = get_object_or_404(StoredItem.objects.defer("text"), id=id)
         # Never the type that a file claims: a browser would run HTML or SVG as this site.
         file, media_type, size = item.content, BYTES, item.size
         if request.query_params.get("as") == "image":

@@ -38,9 +38,9 @@ def access_turn(user: User, id: UUID) -> Turn:
 
 
 def access_approvals(user: User, ids: Collection[UUID]) -> list[Call]:
-    """Calls that are the user's own, or that they are or were the second approver of."""
+    """Calls that are the user's own, or that they are a second approver of."""
     calls = list(Call.objects.filter(pk__in=ids).select_related("user").order_by("position"))
-    others = [c for c in calls if c.user_id != user.pk and c.approver != user.username]
+    others = [c for c in calls if c.user_id != user.pk]
     if len(calls) < len(set(ids)) or len(approvable_by(user, others)) < len(others):
         raise NotFound("There is no such approval.")
     return calls

@@ -4,6 +4,7 @@ from assistant.pages import views
 
 urlpatterns = [
     path("", views.chat, name="chat"),
+    path("approvals/", views.inbox, name="inbox"),
     path("c/<uuid:conversation_id>/", views.chat, name="chat"),
     path("c/<uuid:conversation_id>/export/", views.ExportView.as_view()),
 ]

@@ -1,4 +1,4 @@
-"""The chat page. All that it shows or changes goes through the public API."""
+"""The chat page and the inbox. All that they show or change goes through the public API."""
 
 from pathlib import Path
 from typing import cast
@@ -18,12 +18,13 @@ from assistant.attachments.downloads import as_download, zipped
 from assistant.conversations.access import access_conversation
 from assistant.conversations.export import as_markdown
 from assistant.providers.available import all_models, permitted_models
+from tools.calls.inbox import count_to_decide
 from tools.models import User
 from tools.permissions import permitted_tools
 from tools.results.storage import owned_by
 
 _SCRIPTS = (Path(__file__).parents[1] / "static/toolcrib").glob("*.js")
-MODULES = [script.name for script in sorted(_SCRIPTS) if script.stem != "theme"]
+MODULES = [script.name for script in sorted(_SCRIPTS) if script.stem not in ("theme", "inbox")]
 MODULES.append("vendor/markdown-it.js")
 ADMINS_NAMED = 3
 
@@ -49,10 +50,17 @@ def chat(request: HttpRequest, conversation_id: UUID | None = None) -> HttpRespo
     context = {
         "suggestions": [pair for tool, pair in SUGGESTIONS.items() if not tool or tool in tools],
         "modules": MODULES,
+        "waiting": count_to_decide(user),
         "may_connect": may_connect,
         "whom_to_ask": _admins() if is_stuck else [],
     }
     return render(request, "chat/page.html", context)
+
+
+@never_cache
+@login_required
+def inbox(request: HttpRequest) -> HttpResponse:
+    return render(request, "chat/inbox.html")
 
 
 def _admins() -> list[str]:

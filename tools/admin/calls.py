@@ -102,9 +102,10 @@ class CallAdmin(BaseAdmin[Call]):
 
     @admin.display(description="arguments")
     def asked(self, call: Any) -> str:
-        return format_html(
-            "<code>{}</code>", indented(call.arguments)[:120] if call.edited else call.opening
-        )
+        # What a second person decided outlives its conversation, but not as the model wrote it.
+        is_kept_apart = call.edited or (call.approver and not call.opening)
+        shown = indented(call.arguments)[:120] if is_kept_apart else call.opening
+        return format_html("<code>{}</code>", shown)
 
     def outcome(self, call: Call) -> str:
         return badge(call.get_state_display(), TONES.get(call.state, ""))

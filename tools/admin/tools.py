@@ -19,6 +19,7 @@ from tools.admin.tool_forms import HandMadeToolForm, ToolForm
 from tools.admin.tool_list import ToolList
 from tools.calls import manual
 from tools.calls.approvals import AlreadyDecided, InvalidEdit
+from tools.calls.inbox import prospects_of
 from tools.importing import endpoints
 from tools.models import Tool
 from tools.permissions import permitted_tools
@@ -128,10 +129,11 @@ class ToolAdmin(ToolList):
             return redirect(request.path)
         form = ArgumentsForm(None, tool=tool, last=call.written)
         shown = call.written if call.arguments is None else indented(call.arguments)
-        return self._try_page(request, tool, form=form, call=call, arguments=shown)
+        context = {"call": call, "arguments": shown, "prospect": prospects_of([call])[call.pk]}
+        return self._try_page(request, tool, form=form, **context)
 
     def _try_page(self, request: HttpRequest, tool: Tool, **context: Any) -> HttpResponse:
-        context["permitted"] = tool.name in permitted_tools(actor(request)).tools
+        context["permitted"] = permitted_tools(actor(request)).tools.get(tool.name)
         return self.page(request, "tools/tool/try", title=f"Try {tool}", original=tool, **context)
 
 

@@ -31,17 +31,14 @@ class InvalidEdit(Exception):
     """The edit can't run. The call goes on waiting."""
 
 
-def waiting_for(user: User) -> list[Call]:
-    """The user's own waiting calls, and others' that the user may approve, the oldest first."""
-    waiting = Call.objects.filter(state=State.WAITING, created__gte=_oldest_valid())
-    waiting = waiting.select_related("user").defer("timeline")
-    confirmed = waiting.filter(confirmed_at__isnull=False).exclude(user=user)
-    calls = [*waiting.filter(user=user), *approvable_by(user, list(confirmed))]
-    return sorted(calls, key=lambda call: (call.created, call.position))
+def link_to(call: Call) -> str:
+    """The call's address in the inbox."""
+    return f"{settings.TOOLCRIB_URL}/approvals/?call={call.pk}"
 
 
 def approvable_by(user: User, calls: list[Call]) -> list[Call]:
     """Those of the calls for which the user is a second approver, by the rules as they are now."""
+    calls = [call for call in calls if call.confirmed_at and call.user_id != user.pk]
     groups = set(user.groups.all()) if calls else set()
     tools_of = cache(lambda asker, assistant_id: permitted_tools(asker, assistant_id).tools)
 
@@ -49,7 +46,7 @@ def approvable_by(user: User, calls: list[Call]) -> list[Call]:
         tool = tools_of(call.user, call.assistant_id).get(call.name)
         return bool(tool and tool.approvers and tool.approvers <= groups)
 
-    return [c for c in calls if c.confirmed_at and c.user_id != user.pk and may_approve(c)]
+    return list(filter(may_approve, calls))
 
 
 def approve(
@@ -76,7 +73,8 @@ def approve(
     if finished.tool.approvers and not approver:
         if call.confirmed_at:
             raise AlreadyDecided
-        _decide(call, confirmed_at=timezone.now(), **agreed)
+        now = timezone.now()
+        _decide(call, confirmed_at=now, notify_at=now, **agreed)
         return None
     decision = {"approver": approver, "decided_at": timezone.now(), "run_by": turn}
     _decide(call, state=State.RUNNING, read_only=finished.tool.read_only, **agreed, **decision)
@@ -92,7 +90,16 @@ def decline(call: Call, *, by: User, reason: str = "") -> None:
 
 
 def expire(calls: QuerySet[Call]) -> None:
-    withdraw(calls.filter(created__lt=_oldest_valid()), why="The request for approval expired.")
+    withdraw(calls.filter(created__lt=oldest_valid()), why="The request for approval expired.")
+
+
+def why_void(call: Call, tool: Tool | None) -> str:
+    """Why the call can't run, if its user's `tool` is no longer the one that they asked for."""
+    if tool is None or tool.pk != call.tool_id:
+        return "The user may no longer use the tool."
+    if tool.fingerprint != call.tool_fingerprint:
+        return "The tool changed while this waited."
+    return ""
 
 
 def _approver(call: Call, by: User) -> str:
@@ -104,10 +111,8 @@ def _approver(call: Call, by: User) -> str:
 
 def _as_it_stands(call: Call, tool: Tool | None, edit: str | None) -> FinishedCall | Rejected:
     """Check the call again, since grants, rules and the tool may have changed while it waited."""
-    if tool is None or tool.pk != call.tool_id:
-        return Rejected("The user may no longer use the tool.")
-    if tool.fingerprint != call.tool_fingerprint:
-        return Rejected("The tool changed while this waited.")
+    if (why := why_void(call, tool)) or tool is None:
+        return Rejected(why)
     arguments = (call.arguments or {}) if edit is None else parse_strictly(edit)
     finished = arguments if isinstance(arguments, Rejected) else check(tool, arguments)
     finished = with_files(finished, call)
@@ -116,7 +121,7 @@ def _as_it_stands(call: Call, tool: Tool | None, edit: str | None) -> FinishedCa
     return finished
 
 
-def _oldest_valid() -> datetime:
+def oldest_valid() -> datetime:
     return timezone.now() - timedelta(hours=settings.TOOLCRIB_APPROVAL_HOURS)
 
 

@@ -72,11 +72,12 @@ def index_calls() -> int:
 
 def approval_of(call: Call) -> str:
     if call.decided_at is None:
-        return ""
+        return f"Asked of {' and '.join(call.approvers)}" if call.confirmed_at else ""
     if call.state == Call.State.DECLINED:
         return f"Declined by {call.approver or call.user}"
     if call.approver:
-        return f"Approved by {call.approver}"
+        edit = f"Edited by {call.user}, approved" if call.edited else "Approved"
+        return f"{edit} by {call.approver}"
     return f"{'Edited and approved' if call.edited else 'Approved'} by {call.user}"
 
 

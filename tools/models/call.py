@@ -75,6 +75,7 @@ class Call(models.Model):
     connect_url = models.TextField(blank=True, help_text="Where to give a missing credential.")
     approvers = models.JSONField(default=list, help_text="The groups that a rule asks, by name.")
     confirmed_at = models.DateTimeField(null=True, help_text="When its user passed it to them.")
+    notify_at = models.DateTimeField(null=True, help_text="When the webhook is next to tell them.")
     approver = models.TextField(blank=True, help_text="Who decided it, if not its user.")
     decided_at = models.DateTimeField(null=True, help_text="When it was approved or declined.")
     edited = models.BooleanField(default=False, help_text="Its user changed the arguments.")

@@ -5,8 +5,10 @@ from difflib import get_close_matches
 
 from django.core.exceptions import ValidationError
 
-from tools.models import Source, Tool
+from tools.models import Rule, Source, Tool
 from tools.models.policy import SOURCE_PREFIX
+from tools.registry.cache import catalogue, current_version
+from tools.schemas.limits import declared_arguments
 
 UNKNOWN_SHOWN = 5
 
@@ -20,6 +22,17 @@ def check_tool_names(names: Collection[str], *, kept: Collection[str] = ()) -> N
     known |= {SOURCE_PREFIX + name for name in Source.objects.values_list("name", flat=True)}
     if unknown := [name for name in names if name not in known and name not in kept]:
         raise ValidationError([_not_found(name[:100], known) for name in unknown[:UNKNOWN_SHOWN]])
+
+
+def unbound_tools(rule: Rule) -> dict[Tool, list[str]]:
+    """The enabled tools under the rule that lack arguments that it limits, with those arguments."""
+    tools = catalogue(current_version()).tools.values() if rule.arguments else ()
+    lacking = {
+        tool: sorted(set(rule.arguments) - declared_arguments(tool.input_schema))
+        for tool in tools
+        if rule.covers(tool=tool.name, source=tool.source.name)
+    }
+    return {tool: names for tool, names in lacking.items() if names}
 
 
 def _not_found(name: str, known: Collection[str]) -> str:

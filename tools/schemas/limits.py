@@ -7,13 +7,20 @@ from django.core.exceptions import ValidationError
 from jsonschema import Draft202012Validator
 
 from tools.schemas.validation import Checker, root_branches, validate_schema
-from tools.schemas.walk import map_subschemas
+from tools.schemas.walk import BOUNDS, map_subschemas
 from tools.text import compact
 
 Limits = Mapping[str, Any]
 
 # `format` is left out because nothing checks it.
 _KEYWORDS = {*Draft202012Validator.VALIDATORS, "then", "else", "description"} - {"format"}
+# The keywords that check only values of one type.
+_ABOUT = {
+    "string": {"pattern", "minLength", "maxLength"},
+    "number": {*BOUNDS, "multipleOf"},
+    "array": {"items", "prefixItems", "contains", "minItems", "maxItems"},
+    "object": {"properties", "required", "additionalProperties", "propertyNames"},
+}
 
 
 def validate_limits(limits: Any) -> None:
@@ -41,8 +48,21 @@ def problems_with(arguments: dict[str, Any], limits: Limits, schema: dict[str, A
     """How the arguments break the limits. Leaving one out does too, as it would drop a filter."""
     needed = declared_arguments(schema).intersection(limits)
     missing = [f"{name!r} must be given." for name in sorted(needed) if arguments.get(name) is None]
-    checker = Checker({"properties": limits, "additionalProperties": True})
+    typed = {name: _with_implied_type(limit) for name, limit in limits.items()}
+    checker = Checker({"properties": typed, "additionalProperties": True})
     return missing or checker.problems(arguments)
+
+
+def _with_implied_type(schema: Any, keyword: str = "") -> Any:
+    """Require the type that a limit's keywords are about.
+
+    JSON Schema lets any list pass a `pattern`, and any text pass a `maximum`. Under `not`, `if` and
+    `oneOf`, a stricter schema could let more through, so those are left as written.
+    """
+    if not isinstance(schema, dict) or keyword in ("not", "if", "oneOf"):
+        return schema
+    implied = [kind for kind, keywords in _ABOUT.items() if not keywords.isdisjoint(schema)]
+    return ({"type": implied} if implied else {}) | map_subschemas(schema, _with_implied_type)
 
 
 def describe(limits: Limits, schema: dict[str, Any]) -> list[str]:

@@ -11,7 +11,7 @@ from django.utils.html import format_html, format_html_join
 
 from assistant.accounts.claims import mapped_names
 from tools.admin.base import BaseAdmin, actor, list_link, rows_naming
-from tools.models import Tool, User
+from tools.models import Rule, Tool, User
 
 LINK_LABELS = {User: "memberships (the people stay)", Tool: "grants of tools (the tools stay)"}
 
@@ -68,6 +68,12 @@ class GroupAdmin(BaseAdmin[Group]):
                 rows = rows_naming(groups, relation)
                 usual = f"mentions in {model._meta.verbose_name_plural}"
                 counts[LINK_LABELS.get(model, usual)] = rows.distinct().count()
+        if rules := Rule.objects.filter(approvers__in=groups).select_related("approvers"):
+            protected = [
+                f"The rule {rule}, whose approvers are {rule.approvers}. "
+                "Give it other approvers first, or delete it."
+                for rule in rules
+            ]
         return names, {label: n for label, n in counts.items() if n}, forbidden, protected
 
     def formfield_for_manytomany(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:

@@ -31,7 +31,7 @@ from assistant.admin.policy import use_of
 from assistant.models import Budget
 from assistant.turns.quotas import budgets_of
 from tools.admin.base import BaseAdmin, actor, answers, require
-from tools.models import Tool, User
+from tools.models import Rule, Tool, User
 from tools.permissions import permitted_tools
 
 RIGHTS = ["is_staff", "is_superuser", "user_permissions"]
@@ -77,7 +77,7 @@ class UserAdmin(BaseAdmin[User]):
     deleted_with = ("conversation", "calls", "tokens")
     fieldsets = [
         (None, {"fields": ["username", "is_active", "groups"]}),
-        ("Tools and spending", {"fields": ["preference", "usable_tools", "this_month"]}),
+        ("Tools and spending", {"fields": ["preference", "usable_tools", "rules", "this_month"]}),
         ("Person", {"fields": ["first_name", "last_name", "email", "time_zone"]}),
         ("Signing in", {"fields": ["signs_in_with", "last_login", "date_joined"]}),
         ("Rights in this admin", {"fields": [*RIGHTS], "classes": ["collapse"]}),
@@ -90,7 +90,7 @@ class UserAdmin(BaseAdmin[User]):
         return super().get_queryset(request).prefetch_related("groups")
 
     def get_readonly_fields(self, request: HttpRequest, user: User | None = None) -> list[str]:
-        shown = ["preference", "usable_tools", "this_month", "signs_in_with"]
+        shown = ["preference", "usable_tools", "rules", "this_month", "signs_in_with"]
         return [
             *shown,
             "last_login",
@@ -209,6 +209,17 @@ class UserAdmin(BaseAdmin[User]):
     def usable_tools(self, user: User) -> str:
         return render_to_string("admin/tools/user/tools.html", _explanation(user))
 
+    @admin.display(description="rules they are under")
+    def rules(self, user: User) -> str:
+        groups = [group.pk for group in user.groups.all()]
+        rules = Rule.objects.select_related("approvers").prefetch_related("groups")
+        lines = [
+            (reverse("admin:tools_rule_change", args=[rule.pk]), rule, _demands(rule))
+            for rule in rules
+            if rule.is_for(groups)
+        ]
+        return format_html_join("", '<div><a href="{}">{}</a> {}</div>', lines) or "None."
+
     def this_month(self, user: User) -> str:
         budgets = budgets_of(user)
         if not any(budget.user_id for budget in budgets):
@@ -231,6 +242,12 @@ def _last_superusers(users: Iterable[User]) -> list[User]:
     """All the superusers who can open the admin, if none of them is outside `users`."""
     superusers = list(User.objects.filter(**ADMIN_FLAGS))
     return superusers if set(superusers) <= set(users) else []
+
+
+def _demands(rule: Rule) -> str:
+    limits = rule.arguments and f"limits {', '.join(rule.arguments)}"
+    approval = rule.approvers and f"needs approval from {rule.approvers}"
+    return " and ".join(str(part) for part in (limits, approval) if part)
 
 
 def _explanation(user: User) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from assistant.site.settings.accounts import *
 from assistant.site.settings.api import *
+from assistant.site.settings.approvals import *
 from assistant.site.settings.attachments import *
 from assistant.site.settings.base import *
 from assistant.site.settings.credentials import *

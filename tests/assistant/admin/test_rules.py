@@ -1,0 +1,89 @@
+"""Rules in the admin."""
+
+import pytest
+from django.contrib.auth.models import Group
+
+from assistant.accounts.users import add_user
+from tests.assistant.admin.helpers import staff_with, submit
+from tools.models import Call, Rule, Tool
+from tools.schemas.limits import problems_with
+
+RULES = "/admin/tools/rule/"
+
+
+@pytest.fixture
+def sales(shop):
+    return Group.objects.get(name="sales")
+
+
+@pytest.fixture
+def rule(sales):
+    """Neither of the shop's tools has the argument."""
+    rule = Rule.objects.create(name="own", tools=["source:shop"], arguments={"repo": {}})
+    rule.groups.add(sales)
+    return rule
+
+
+def test_a_rule_is_made_of_known_names_and_keeps_those_that_have_gone(root, sales):
+    limit = '{"customer": {"const": "Acme"}}'
+    fields = {"name": "own", "sources": ["source:shop"], "groups": [sales.pk], "arguments": limit}
+
+    refused = submit(root, f"{RULES}add/", **fields, tools="place_ordr")
+    assert "Did you mean place_order?" in refused.text
+    assert "binds nobody" in submit(root, f"{RULES}add/", **fields | {"groups": []}).text
+    submit(root, f"{RULES}add/", **fields, tools="place_order")
+    Tool.objects.get(name="place_order").source.delete()
+    submit(root, f"{RULES}{Rule.objects.get().pk}/change/", name="renamed")
+
+    assert Rule.objects.get(name="renamed").tools == ["source:shop", "place_order"]
+
+
+def test_tools_that_a_rule_cannot_limit_are_revoked_at_once(root, shop, sales, rule):
+    kim = add_user(name="kim", groups=["sales", "buyers"])
+    Group.objects.get(name="buyers").tools.add(shop[0])
+    page, revoke = root.get(f"{RULES}{rule.pk}/change/"), f"{RULES}{rule.pk}/revoke/"
+    shown = {"shown": page.context["shown"]}
+    assert "kim would still hold 1 of them, through the group buyers" in page.text
+
+    onlooker = staff_with("view_rule")
+    assert "source:shop" in onlooker.get(f"{RULES}{rule.pk}/change/").text
+    assert onlooker.post(revoke, shown).status_code == 403
+    root.post(revoke, {"shown": "an earlier list"})
+    assert sales.tools.count() == 2
+    after = root.post(revoke, shown, follow=True)
+
+    assert sales.tools.count() == 0 and "kim still holds 1 of them" in after.text
+    assert "limits repo" in root.get(f"/admin/tools/user/{kim.pk}/change/").text
+
+
+def test_a_group_of_approvers_is_not_deleted(root, sales):
+    Rule.objects.create(name="four-eyes", all_tools=True, approvers=sales)
+
+    page = root.post(f"/admin/auth/group/{sales.pk}/delete/", {"post": "yes"})
+
+    assert "Give it other approvers first" in page.text and Group.objects.filter(name="sales")
+
+
+def test_try_it_says_whom_a_read_waits_for(root, shop, sales, backend):
+    Rule.objects.create(name="four-eyes", all_tools=True, everyone=True, approvers=sales)
+    url = f"/admin/tools/tool/{shop[0].pk}/try/"
+
+    asked = root.post(url, {"as_json": '{"customer": "Acme"}'}, follow=True)
+    waiting = root.post(f"{url}{Call.objects.get().pk}/", {"approve": "1"}, follow=True)
+
+    assert "Ask for approval" in asked.text and "nobody else is in sales" in asked.text
+    assert "It waits for someone else in sales" in waiting.text and backend.hits == []
+    assert "Asked of sales" in root.get("/admin/tools/call/").text
+
+
+@pytest.mark.parametrize(
+    ("limit", "fits", "slips"),
+    [
+        ({"pattern": "@example.org$"}, "kim@example.org", ["kim@elsewhere.test"]),
+        ({"maximum": 100}, 5, "5000"),
+        ({"items": {"maxLength": 1}}, ["a"], [["long"]]),
+    ],
+)
+def test_a_value_of_another_type_does_not_pass_a_limit(limit, fits, slips):
+    assert not problems_with({"x": fits}, {"x": limit}, {})
+    assert problems_with({"x": slips}, {"x": limit}, {})

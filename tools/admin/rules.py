@@ -1,0 +1,147 @@
+"""Rules: their form, and the tools that a rule can't limit."""
+
+from collections import defaultdict
+from functools import partial
+from typing import Any
+
+from django.contrib.auth.models import Group
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.template.defaultfilters import pluralize
+from django.urls import URLPattern
+from django.utils.crypto import salted_hmac
+from django.utils.decorators import method_decorator
+from django.views.decorators.http import require_POST
+
+from tools.admin.base import actor, require
+from tools.admin.fields import JSONTextField
+from tools.admin.policies import PEOPLE_FIELDS, TOOL_FIELDS, PolicyAdmin, PolicyForm
+from tools.models import Rule, Tool, User
+from tools.registry import editing
+from tools.registry.policies import unbound_tools
+
+NAMES_SHOWN = 20
+
+
+class RuleForm(PolicyForm[Rule]):
+    class Meta:
+        field_classes = {"arguments": partial(JSONTextField, rows=6)}
+
+    def clean_arguments(self) -> Any:
+        limits = self.cleaned_data["arguments"]
+        return {} if limits is None else limits
+
+    def clean(self) -> dict[str, Any]:
+        data = super().clean()
+        if data.get("tools") == [] and not data.get("all_tools"):
+            self.add_error("sources", "Choose sources or tools, or the rule covers nothing.")
+        if "groups" in data and not data["groups"] and not data.get("everyone"):
+            raise ValidationError({"groups": "Choose groups or everyone, or it binds nobody."})
+        return data
+
+
+class RuleAdmin(PolicyAdmin[Rule]):
+    form = RuleForm
+    list_display = ["name", "which_tools", "for_whom", "limited_arguments", "approvers"]
+    list_select_related = ["approvers"]
+    fieldsets = [
+        (None, {"fields": ["name"]}),
+        ("For calls to", {"fields": TOOL_FIELDS}),
+        ("Made by", {"fields": PEOPLE_FIELDS}),
+        ("Require", {"fields": ["arguments", "approvers"]}),
+    ]
+
+    def get_urls(self) -> list[URLPattern]:
+        return [self.route("<int:pk>/revoke/", self.revoke), *super().get_urls()]
+
+    def limited_arguments(self, rule: Rule) -> str:
+        return ", ".join(rule.arguments)
+
+    def render_change_form(
+        self, request: HttpRequest, context: Any, *args: Any, **kwargs: Any
+    ) -> Any:
+        if context["original"]:  # Read again, since a refused form has changed that copy.
+            rule = self.access(request, context["original"].pk)
+            context |= _unbound_context(rule)
+            approvers = User.objects.filter(is_active=True, groups=rule.approvers_id or 0)
+            context |= {"stored": rule, "approvers": list(approvers[:2])}
+        return super().render_change_form(request, context, *args, **kwargs)
+
+    def response_add(self, request: HttpRequest, obj: Rule, *args: Any, **kwargs: Any) -> Any:
+        response = super().response_add(request, obj, *args, **kwargs)
+        return self._stay_if_incomplete(request, obj) or response
+
+    def response_change(self, request: HttpRequest, obj: Rule) -> Any:
+        response = super().response_change(request, obj)
+        return self._stay_if_incomplete(request, obj) or response
+
+    def _stay_if_incomplete(self, request: HttpRequest, rule: Rule) -> HttpResponse | None:
+        """After saving, show the tools that escape the rule, which the list of rules doesn't."""
+        if "_save" in request.POST and _unbound_context(rule)["escaping"]:
+            return redirect("admin:tools_rule_change", rule.pk)
+        return None
+
+    @method_decorator(require_POST)
+    @transaction.atomic
+    def revoke(self, request: HttpRequest, pk: int) -> HttpResponse:
+        """Revoke from the rule's groups the tools that its page listed."""
+        require(request.user.has_perm("tools.change_tool"))
+        rule = self.access(request, pk)
+        found = _unbound_context(rule)
+        if found["revocable"] and request.POST.get("shown") != found["shown"]:
+            changed = "The list changed after you opened the page, so nothing was revoked."
+            self.message_user(request, f"{changed} Look at it again.", "error")
+        elif count := len(found["revocable"]):
+            tools = Tool.objects.filter(pk__in=found["revocable"])
+            for group in found["groups"]:
+                editing.revoke(tools, holder=group, by=actor(request))
+            self.message_user(request, f"Revoked {count:,} tool{pluralize(count)}.")
+        return redirect("admin:tools_rule_change", pk)
+
+
+def _unbound_context(rule: Rule) -> dict[str, Any]:
+    """The tools that lack a limited argument, and how the people under the rule come by them."""
+    unbound = unbound_tools(rule)
+    ids = [tool.pk for tool in unbound]
+    groups = Group.objects.all() if rule.everyone else rule.groups.all()
+    grants = Tool.groups.through.objects.filter(tool__in=ids, group__in=groups)
+    revocable = set(grants.values_list("tool_id", flat=True))
+    holders = list(groups.filter(pk__in=grants.values("group")).order_by("name"))
+    other_ways = _other_ways(rule, groups, ids) if ids else {}
+    held = revocable.union(*(tools for tools, _ in other_ways.values()))
+    shown = ascii([sorted(revocable), [group.pk for group in holders]])
+    return {
+        "unbound": len(unbound),
+        "escaping": [(tool, lacks) for tool, lacks in unbound.items() if tool.pk in held],
+        "revocable": revocable,
+        "groups": holders,
+        "shown": salted_hmac(__name__, shown, algorithm="sha256").hexdigest(),
+        "other_ways": [
+            (way, len(tools), people[:NAMES_SHOWN], len(people[NAMES_SHOWN:]))
+            for way, (tools, people) in other_ways.items()
+        ],
+    }
+
+
+def _other_ways(
+    rule: Rule, groups: QuerySet[Group], ids: list[int]
+) -> dict[str, tuple[set[int], list[str]]]:
+    """The grants that revoking from `groups` would leave: each with its tools and its people."""
+    bound = User.objects.filter(is_active=True)
+    bound = bound if rule.everyone else bound.filter(groups__in=groups).distinct()
+    ways = {}
+    others = Group.objects.exclude(pk__in=groups).filter(user__in=bound)
+    for group in others.distinct().order_by("name"):
+        if tools := set(group.tools.filter(pk__in=ids).values_list("pk", flat=True)):
+            members = group.user_set.filter(pk__in=bound).values_list("username", flat=True)
+            ways[f"the group {group}"] = tools, sorted(members)
+    direct = defaultdict(set)
+    grants = Tool.users.through.objects.filter(tool__in=ids, user__in=bound)
+    for name, tool_id in grants.values_list("user__username", "tool_id"):
+        direct[name].add(tool_id)
+    if direct:
+        ways["direct grants"] = set().union(*direct.values()), sorted(direct)
+    return ways

@@ -1,0 +1,83 @@
+"""Finding the calls that wait for a person, and what each of them is waiting for."""
+
+from collections.abc import Iterable
+from functools import cache
+from typing import NamedTuple
+from uuid import UUID
+
+from django.db.models import Exists, Q, QuerySet
+
+from tools.calls.approvals import approvable_by, oldest_valid, why_void
+from tools.models import Call, Rule, User
+from tools.permissions import permitted_tools
+
+# What `approvable_by` and `prospects_of` read. Arguments can be megabytes, so they are left out.
+_BRIEF = ("user", "assistant_id", "name", "tool", "tool_fingerprint", "state", "confirmed_at")
+
+
+class Prospect(NamedTuple):
+    """What deciding a call would meet now. Rules and groups may have changed since it was made."""
+
+    description: str  # Its tool's.
+    approvers: list[str]  # The groups that a second approver must be in. Usually none.
+    problem: str  # Why it can't be approved, if it can't.
+
+
+def waiting_for(user: User) -> list[Call]:
+    """The user's own waiting calls and those that they may approve, without their arguments.
+
+    The oldest come first, but those that the user has passed on to approvers come last.
+    Every open chat page asks this, so it is one query unless the user is an approver.
+    """
+    is_approver = Exists(Rule.objects.filter(approvers__user=user))
+    waiting = Call.objects.filter(state=Call.State.WAITING, created__gte=oldest_valid())
+    calls = brief(waiting.filter(Q(user=user) | Q(is_approver, confirmed_at__isnull=False)))
+    mine = [call for call in calls if call.user_id == user.pk] + approvable_by(user, calls)
+    place = {call.pk: at for at, call in enumerate(calls)}
+    return sorted(mine, key=lambda call: (_is_passed_on(call, by=user), place[call.pk]))
+
+
+def count_to_decide(user: User) -> int:
+    return sum(not _is_passed_on(call, by=user) for call in waiting_for(user))
+
+
+def _is_passed_on(call: Call, *, by: User) -> bool:
+    return call.user_id == by.pk and call.confirmed_at is not None
+
+
+def brief(calls: QuerySet[Call]) -> list[Call]:
+    named = calls.select_related("user").only(*_BRIEF, "user__username")
+    return list(named.order_by("created", "position"))
+
+
+def prospects_of(calls: Iterable[Call]) -> dict[UUID, Prospect]:
+    tools_of = cache(lambda asker, assistant_id: permitted_tools(asker, assistant_id).tools)
+    has_approver = cache(_has_approver)
+
+    def prospect(call: Call) -> Prospect:
+        tool = tools_of(call.user, call.assistant_id).get(call.name)
+        groups = sorted(group.name for group in tool.approvers) if tool else []
+        problem = why_void(call, tool)
+        if problem:
+            problem += " This call can no longer run."
+        elif groups and not has_approver(call.user_id, *groups):
+            named = " and also in ".join(groups)
+            problem = f"Nobody can approve this call, as nobody else is in {named}. Ask an admin."
+        description = tool.description if tool and tool.pk == call.tool_id else ""
+        return Prospect(description, groups, problem if call.state == Call.State.WAITING else "")
+
+    return {call.pk: prospect(call) for call in calls}
+
+
+def is_sent_file(item: UUID, *, approver: User) -> bool:
+    """Whether a call that waits for this approver would send the stored item."""
+    ids = [call.pk for call in waiting_for(approver)]
+    given = [{"id": str(item), "role": "given"}]
+    return Call.objects.filter(pk__in=ids, stored__contains=given).exists()
+
+
+def _has_approver(asker_id: int, *groups: str) -> bool:
+    others = User.objects.filter(is_active=True).exclude(pk=asker_id)
+    for name in groups:
+        others = others.filter(groups__name=name)
+    return others.exists()
