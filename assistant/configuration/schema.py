@@ -93,16 +93,97 @@ class BudgetEntry(HolderEntry):
     cost: Dollars | None = None
 
 
+class CredentialEntry(Entry):
+    kind: str = "none"
+    name: str = ""
+    secret_env: str | None = None
+    oauth_url: str = ""
+    scopes: str = ""
+    instructions: str = ""
+    extras_env: dict[str, str] | None = None
+
+
+class EndpointEntry(Entry):
+    name: str
+    method: str
+    path: str
+    description: str = ""
+    input_schema: Json
+
+
+class OverrideEntry(Entry):
+    tools: list[str]
+    name: str | None = None
+    description: str | None = None
+    input_schema: Json | None = None
+    binding: Json | None = None
+    enabled: bool | None = None
+    read_only: bool | None = None
+    sends_outside: bool | None = None
+    warm: bool | None = None
+    pinned: bool | None = None
+    hidden_fields: list[str] | None = None
+    timeout_seconds: float | None = None
+    result_cap: int | None = None
+    calls_per_minute: int | None = None
+    price_per_call: Dollars | None = None
+
+
+class GrantEntry(HolderEntry):
+    tools: list[str] | None = None  # Absent: all that the source has now and later.
+    excepted: list[str] = Field(default=[], alias="except")
+
+    @model_validator(mode="after")
+    def _one_extent(self) -> "GrantEntry":
+        if self.tools is None and self.user is not None:
+            raise ValueError("List the tools. Only a group can be granted a whole source.")
+        if self.tools is not None and self.excepted:
+            raise ValueError("Give either tools or except.", "except")
+        return self
+
+
+class SourceEntry(Entry):
+    name: str
+    kind: str
+    url: str = ""
+    document_url: str = ""
+    document_keys_env: dict[str, str] | None = None
+    document: str = ""
+    listing: str = ""
+    settings: Json = {}
+    trust_hints: bool = False
+    warm: bool = False
+    # Each of the rest is left as it is if the key is absent.
+    credential: CredentialEntry | None = None
+    endpoints: list[EndpointEntry] = []
+    deleted: list[str] | None = None
+    overrides: list[OverrideEntry] | None = None
+    grants: list[GrantEntry] | None = None
+
+    @field_validator("endpoints", "grants")
+    @classmethod
+    def _named_once(cls, entries: list[Any]) -> list[Any]:
+        return named_once(entries)
+
+    @model_validator(mode="after")
+    def _one_document(self) -> "SourceEntry":
+        if self.document and (self.document_url or self.listing):
+            raise ValueError("Give only one of document, document_url and listing.", "document")
+        return self
+
+
 class Configuration(Entry):
     groups: list[str] = []
     users: list[str] = []
     system_prompt: str | None = None
     models: list[ModelEntry] = []
+    sources: list[SourceEntry] = []
     assistants: list[AssistantEntry] = []
     rules: list[RuleEntry] = []
     budgets: list[BudgetEntry] = []
+    listings: dict[str, str] = {}
 
-    @field_validator("models", "assistants", "rules", "budgets")
+    @field_validator("models", "sources", "assistants", "rules", "budgets")
     @classmethod
     def _named_once(cls, entries: list[Any]) -> list[Any]:
         return named_once(entries)

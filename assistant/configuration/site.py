@@ -11,8 +11,10 @@ from assistant.configuration.mistakes import Mistake, at
 from assistant.configuration.people import People, names_of
 from assistant.configuration.reading import ConfigurationFile
 from assistant.configuration.schema import Configuration
+from assistant.configuration.sources.section import SourceUpdate, export_sources, prepare_sources
 from assistant.configuration.variables import Variables
 from assistant.configuration.writing import differences
+from tools.models import Source
 from tools.registry.editing import lock_registry
 
 
@@ -21,14 +23,19 @@ class Outcome(NamedTuple):
     notes: list[str]
 
 
-def export_site() -> dict[str, Any]:
-    variables = Variables()
-    budgets = policies.export_budgets()
+def export_site(*, only_sources: list[str] | None = None) -> dict[str, Any]:
+    """Every section but `listings`."""
+    variables, rows = Variables(), Source.objects.all()
+    if only_sources is not None:
+        rows = rows.filter(name__in=only_sources)
+    sources, budgets = export_sources(rows, variables), policies.export_budgets()
+    holders = [*budgets, *(grant for source in sources for grant in source["grants"])]
     sections = {
         "groups": names_of(Group.objects.all()),
-        "users": sorted({entry["user"] for entry in budgets if "user" in entry}),
+        "users": sorted({entry["user"] for entry in holders if "user" in entry}),
         "system_prompt": policies.export_system_prompt(),
         "models": export_models(variables),
+        "sources": sources,
         "assistants": policies.export_assistants(),
         "rules": policies.export_rules(),
         "budgets": budgets,
@@ -38,20 +45,25 @@ def export_site() -> dict[str, Any]:
 
 def apply_file(file: ConfigurationFile, *, dry_run: bool) -> Outcome:
     """A dry run does the same work and rolls it back, so it finds the same mistakes."""
-    variables = Variables()
+    content, variables = file.content, Variables()
+    named = [source.name for source in content.sources]
     try:
+        updates = prepare_sources(content, file.path.parent, variables)  # Slow, so before the lock.
         with transaction.atomic():
             lock_registry()
-            before, people = export_site(), People()
-            _write(file.content, people, variables)
-            changes = [*differences(before, export_site()), *people.changes, *variables.changes]
+            before, people = export_site(only_sources=named), People()
+            _write(content, updates, people, variables)
+            changes = list(differences(before, export_site(only_sources=named)))
+            changes += [line for part in (*updates, people, variables) for line in part.changes]
             transaction.set_rollback(dry_run or not changes)
     except Mistake as mistake:
         raise file.refusal(mistake) from None
-    return Outcome(changes, variables.notes)
+    return Outcome(changes, [note for part in (*updates, variables) for note in part.notes])
 
 
-def _write(content: Configuration, people: People, variables: Variables) -> None:
+def _write(
+    content: Configuration, updates: list[SourceUpdate], people: People, variables: Variables
+) -> None:
     """Each section comes after those that it can refer to."""
     people.groups(content.groups, create=True)
     people.add_users(content.users)
@@ -59,6 +71,10 @@ def _write(content: Configuration, people: People, variables: Variables) -> None
         with at("system_prompt"):
             policies.apply_system_prompt(content.system_prompt)
     apply_models(content.models, people, variables)
+    # Sources that exist go first, so that a tool they rename frees its name for a new source's.
+    for position, update in sorted(enumerate(updates), key=lambda pair: pair[1].is_new):
+        with at("sources", position):
+            update.write(people)
     for position, assistant in enumerate(content.assistants):
         with at("assistants", position):
             policies.apply_assistant(assistant, people)

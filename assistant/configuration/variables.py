@@ -2,9 +2,10 @@
 
 import os
 import re
+from collections.abc import Mapping
 from typing import NamedTuple
 
-from assistant.configuration.mistakes import Mistake
+from assistant.configuration.mistakes import Mistake, at
 from assistant.models import SecretVariable
 from tools.schemas.names import free_name
 
@@ -14,6 +15,9 @@ class Slot(NamedTuple):
 
     label: str  # Such as "model fast key".
     address: str  # Where it is sent. A variable is remembered for this address only.
+
+    def part(self, name: str) -> "Slot":
+        return Slot(f"{self.label} {name}", self.address)
 
     def __str__(self) -> str:
         return f"{self.label} for {self.address}"
@@ -25,6 +29,9 @@ class Variables:
         self.changes: list[str] = []
         self._names = dict(SecretVariable.objects.values_list("slot", "name"))
         self._newly_named: dict[str, str] = {}
+
+    def knows(self, slot: Slot) -> bool:
+        return str(slot) in self._names
 
     def name_for(self, slot: Slot) -> str:
         """The variable that the secret was last applied from, or else one that no other has."""
@@ -54,6 +61,16 @@ class Variables:
         if name and name != self._names.get(str(slot)):
             self._newly_named[str(slot)] = name
         return value
+
+    def read_each(
+        self, names: dict[str, str], slot: Slot, *, stored: Mapping[str, str]
+    ) -> dict[str, str]:
+        """Several named secrets, such as headers. A stored one that is not named is dropped."""
+        secrets = {}
+        for key, name in names.items():
+            with at(key):
+                secrets[key] = self.read(name, slot.part(key), stored=stored.get(key, ""))
+        return {key: secret for key, secret in secrets.items() if secret}
 
     def remember(self) -> None:
         """Store the variables' names, so that an export uses them too."""

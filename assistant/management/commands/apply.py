@@ -6,6 +6,8 @@ from django.core.management.base import BaseCommand, CommandError
 
 from assistant.configuration.reading import ConfigurationFile, InvalidFile
 from assistant.configuration.site import apply_file
+from selection.embedding import ModelUnavailable
+from selection.refresh import embed_pending
 
 
 class Command(BaseCommand):
@@ -24,5 +26,11 @@ class Command(BaseCommand):
             self.stdout.write(line)
         if not changes:
             self.stdout.write("Nothing to change.")
+        elif dry_run:
+            self.stdout.write("Nothing was changed: this is a dry run.")
         else:
-            self.stdout.write("Nothing was changed: this is a dry run." if dry_run else "Applied.")
+            try:
+                embed_pending()
+            except ModelUnavailable as error:
+                self.stderr.write(f"Tools rank by keywords until they can be embedded. {error}")
+            self.stdout.write("Applied.")

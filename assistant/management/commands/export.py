@@ -1,13 +1,39 @@
+from argparse import ArgumentParser
+from pathlib import Path
 from typing import Any
 
-from django.core.management.base import BaseCommand
+from django.core.management.base import BaseCommand, CommandError
+from django.db import transaction
 
 from assistant.configuration.site import export_site
+from assistant.configuration.sources.listings import export_listings
 from assistant.configuration.writing import to_yaml
+from tools.registry.editing import lock_registry
 
 
 class Command(BaseCommand):
     help = "Print the site's configuration as YAML, without secrets. `apply` reads it."
 
-    def handle(self, **options: Any) -> None:
-        self.stdout.write(to_yaml(export_site()))
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        about = "Write it here, with the tools of uploaded documents in a folder beside it."
+        parser.add_argument("file", metavar="FILE", type=Path, nargs="?", help=about)
+
+    def handle(self, *, file: Path | None, **options: Any) -> None:
+        with transaction.atomic():
+            lock_registry()  # So that no edit lands between two sections.
+            site, listings = export_site(), export_listings()
+        if file is None:
+            self.stdout.write(to_yaml(site | {"listings": listings} if listings else site))
+            return
+        paths = {name: f"{file.stem}.tools/{name}.jsonl" for name in listings}
+        for position, source in enumerate(site.get("sources", [])):
+            if path := paths.get(source["name"]):
+                first = {"name": source["name"], "kind": source["kind"], "listing": path}
+                site["sources"][position] = first | source
+        try:
+            for name, path in paths.items():
+                (file.parent / path).parent.mkdir(exist_ok=True)
+                (file.parent / path).write_text(listings[name], encoding="utf-8")
+            file.write_text(to_yaml(site), encoding="utf-8")
+        except OSError as error:
+            raise CommandError(f"{error.filename} can't be written: {error.strerror}.") from None

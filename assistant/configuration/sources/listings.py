@@ -1,0 +1,76 @@
+"""Getting a source's tools: from the source, from a document, or from an exported listing.
+
+A listing is what a source last said of its tools, as one JSON object a line. An export carries one
+for each source that a new site could not ask.
+"""
+
+import json
+from pathlib import Path
+
+import pydantic
+
+from assistant.configuration.mistakes import Mistake
+from tools.credentials.addresses import supplied_parameters
+from tools.errors import SourceError
+from tools.importing.screening import ask
+from tools.importing.sync import can_sync
+from tools.models import Credential, Source
+from tools.sources import ListedTool, Listing, http, kind_of, openapi
+from tools.sources.http.documents import open_document
+from tools.sources.listed import from_mcp
+from tools.text import compact
+
+_LISTED_TOOL = pydantic.TypeAdapter(ListedTool)
+
+
+def export_listings() -> dict[str, str]:
+    sources = Source.objects.select_related("credential")
+    listings = {s.name: stored_listing(s) for s in sources if not can_sync(s) or _needs_a_user(s)}
+    return {name: text for name, text in listings.items() if text}
+
+
+def stored_listing(source: Source) -> str:
+    rows = source.tools.values_list("name_at_source", "as_listed") if source.pk else []
+    entries = (
+        {"name": name} | {field: said[field] for field in ListedTool._fields if field in said}
+        for name, said in sorted(rows, key=lambda row: row[0])
+        if said and "gone" not in said
+    )
+    return "".join(f"{compact(entry, ascii_only=True)}\n" for entry in entries)
+
+
+def parse_listing(text: str) -> Listing:
+    tools = []
+    for number, line in enumerate(text.split("\n"), 1):
+        try:
+            if line.strip():
+                tools.append(_LISTED_TOOL.validate_python(json.loads(line)))
+        except (ValueError, RecursionError):
+            raise Mistake(f"Line {number} of its listing is not a tool as exported.") from None
+    if not tools:  # It would retire every tool of the source.
+        raise Mistake("Its listing is empty.")
+    return Listing(tools, {})
+
+
+def read_document(source: Source, path: Path) -> Listing:
+    document = open_document(path)
+    if source.kind == "openapi" and openapi.is_openapi(document.data):
+        return openapi.read(document, source, supplied_parameters(source)).listing
+    if source.kind == "http" and (entries := http.entries_in(document.data)) is not None:
+        return from_mcp(entries)
+    raise Mistake("The kind openapi takes an OpenAPI document, and http a tools/list result.")
+
+
+def ask_source(source: Source) -> Listing:
+    try:
+        return ask(lambda: kind_of(source).list_tools(source))
+    except SourceError as error:
+        if source.pk or not _needs_a_user(source):
+            raise
+        advice = "Connect your own account under Connections, then sync it."
+        return Listing([], {}, (f"{error} {advice}",))
+
+
+def _needs_a_user(source: Source) -> bool:
+    """Whether it is asked with an admin's own account, which no new source has."""
+    return hasattr(source, "credential") and source.credential.kind in Credential.PERSONAL
