@@ -103,7 +103,7 @@ class CredentialForm(forms.ModelForm[Credential]):
         secret = data["secret"] or ("" if "kind" in self.changed_data else kept.secret)
         extras = {name: value for name, value in {**kept.extras, **data["extras"]}.items() if value}
         secrets = shared.Secrets(secret, extras)
-        problems = dict(_problems(edited, secrets))
+        problems = dict(credential_problems(edited, secrets))
         given = {*kept.extras, *data["extras"], *split_keys(source.url)[1]}
         if lost := ", ".join(sorted(self._stored_names() - given)):
             problems["extras"] = f"The address has changed. Enter again, or remove: {lost}."
@@ -135,7 +135,9 @@ class CredentialForm(forms.ModelForm[Credential]):
         return set(shared.usable_secrets(stored).extras) if stored else set()
 
 
-def _problems(credential: Credential, secrets: shared.Secrets) -> Iterator[tuple[str, str]]:
+def credential_problems(
+    credential: Credential, secrets: shared.Secrets
+) -> Iterator[tuple[str, str]]:
     """Each field that is wrong for this kind of credential, and why."""
     kind, source, name = credential.kind, credential.source, credential.name
     if not source.url and kind not in (Kind.NONE, Kind.USER_TOKEN):

@@ -3,13 +3,14 @@
 Each leaves a line in the history of every tool that it changes.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.contrib.auth.models import Group
 from django.db import transaction
 from django.db.models import QuerySet
 
 from tools.models import DeletedTool, RegistryVersion, Source, Tool, User
+from tools.models.policy import follow_rename
 from tools.schemas.addresses import takes_address
 from tools.signals import announce_change
 
@@ -28,16 +29,15 @@ SETTINGS = (
 )
 
 
+class Edit(NamedTuple):
+    tool: Tool
+    chosen: dict[str, Any]
+    dropped: dict[str, Any]  # Choices to forget, with the values that their fields go back to.
+
+
 def lock_registry() -> None:
     """Take the row that every writer of tools takes, so that no edit slips in after a read."""
     RegistryVersion.objects.select_for_update().first()
-
-
-def overrides_of(tool: Tool) -> dict[str, Any]:
-    """Every field that an admin has set, in the form that `override` takes."""
-    default = Tool()
-    own = {f: getattr(tool, f) for f in SETTINGS if getattr(tool, f) != getattr(default, f)}
-    return {**tool.overrides, **own}
 
 
 @transaction.atomic
@@ -46,7 +46,22 @@ def override(tools: QuerySet[Tool], *, by: User | None, **values: Any) -> int:
     lock_registry()
     rows = list(_frozen(tools))
     changed = [tool for tool in rows if _choose(tool, values)]
+    for tool in changed if "name" in values else ():
+        follow_rename(Tool, tool)  # A bulk write sends no signal.
     save_all(rows, {"overrides", "sends_outside", "warm", *values})
+    announce_change()
+    return _record(changed, by=by)
+
+
+def override_each(edits: list[Edit], *, by: User | None) -> int:
+    """Like `override`, with each tool's own values. Read the tools under `lock_registry`."""
+    fields, changed = {"overrides", "sends_outside", "warm"}, []
+    for tool, chosen, dropped in edits:
+        fields |= {*chosen, *dropped}
+        if _choose(tool, dropped | chosen):
+            changed.append(tool)
+        tool.overrides = {f: value for f, value in tool.overrides.items() if f not in dropped}
+    save_all([edit.tool for edit in edits], fields)
     announce_change()
     return _record(changed, by=by)
 

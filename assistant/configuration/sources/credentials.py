@@ -21,7 +21,9 @@ def export_credential(source: Source, variables: Variables) -> dict[str, Any] | 
     secrets, slot = usable_secrets(credential), _slot(credential)
     secret = variables.name_for(slot.part("secret")) if secrets.secret else None
     extras = {key: variables.name_for(slot.part(key)) for key in secrets.extras}
-    return written(CredentialEntry, credential, secret_env=secret, extras_env=extras or None) or None
+    return (
+        written(CredentialEntry, credential, secret_env=secret, extras_env=extras or None) or None
+    )
 
 
 def export_document_keys(source: Source, variables: Variables) -> dict[str, str] | None:

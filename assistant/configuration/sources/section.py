@@ -110,7 +110,9 @@ class SourceUpdate:
             raise Mistake("Give either a url or a command.", "url")
         if "command" not in config and not entry.url and (source.url or entry.kind == "mcp"):
             raise Mistake("This key is required.", "url")
-        values = {key: getattr(entry, key) for key in ("url", "document_url", "trust_hints", "warm")}
+        values = {
+            key: getattr(entry, key) for key in ("url", "document_url", "trust_hints", "warm")
+        }
         if assign(source, values | {"config": config}):
             self.is_changed = True
             source.clean_fields()

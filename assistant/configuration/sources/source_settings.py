@@ -36,11 +36,10 @@ def config_for(source: Source, settings: dict[str, Any], variables: Variables) -
     if "args" in config:
         with at("args"):
             config["args"] = _arguments(source, settings, variables)
-    if _stated(config) == _stated(source.config):
-        return dict(source.config)
     fields = settings_form_of(Source(kind=source.kind, config=config)).declared_fields
     known = [*fields, *(("args", "cwd") if "command" in fields else ())]
-    for key, value in config.items() if known else ():  # A kind without a form takes any.
+    edited = {key: value for key, value in config.items() if value != source.config.get(key, ...)}
+    for key, value in edited.items() if known else ():  # A kind without a form takes any.
         with at(key):
             if key not in known:
                 hint = suggestion(key, known) or f" The keys here are {', '.join(known)}."
@@ -48,7 +47,7 @@ def config_for(source: Source, settings: dict[str, Any], variables: Variables) -
             field = fields["command"] if key == "cwd" else fields.get(key)
             if field and not _is_clean(field, value):
                 raise Mistake(f"Give {_SHAPES.get(type(field).__name__, 'text')}.")
-    return config
+    return dict(source.config) if _stated(config) == _stated(source.config) else config
 
 
 def _is_clean(field: Any, value: Any) -> bool:

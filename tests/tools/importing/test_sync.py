@@ -192,14 +192,14 @@ def test_an_import_grants_to_a_group_that_the_source_already_lists(db):
     assert granted() == ["read"]
 
 
-def test_edits_are_listed_and_can_be_dropped(server):
+def test_edits_can_be_dropped(server):
     choose("write", description="Ours.", read_only=False, calls_per_minute=5)
     synced(server, READ, listed("write", "Theirs."))
 
     editing.follow_source(Tool.objects.all(), by=None)
 
     assert tool("write").description == "Theirs."
-    assert editing.overrides_of(tool("write")) == {"read_only": False, "calls_per_minute": 5}
+    assert (tool("write").overrides, tool("write").calls_per_minute) == ({"read_only": False}, 5)
 
 
 def test_a_read_that_takes_an_address_is_flagged_unless_its_source_or_an_admin_says_closed(server):
