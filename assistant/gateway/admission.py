@@ -1,0 +1,105 @@
+"""From a client's request to a stored call: its limits, the gate, and calls that are repeated."""
+
+import json
+from datetime import timedelta
+from typing import Any, NamedTuple
+
+from django.conf import settings
+from django.db.models import Q
+from django.db.models.functions import Length
+from django.utils import timezone
+
+from assistant.errors import OverLimit
+from assistant.gateway.callers import Caller
+from assistant.gateway.listing import CALL_TOOL, built_in
+from assistant.turns import quotas
+from assistant.turns.start import exclusively
+from tools.calls import approvals, dispatch
+from tools.calls.arguments import Draft, Rejected, check
+from tools.models import Call, Tool
+from tools.text import compact, parse_json
+
+# For this long after its decision, a call whose outcome was never collected answers its repeat.
+REPEAT_WINDOW = timedelta(hours=1)
+
+
+class ToolRequest(NamedTuple):
+    name: str
+    arguments: dict[str, Any]
+    body: bytes  # The whole request, as it was sent.
+
+
+class BadArguments(Exception):
+    """The arguments of `call_tool` or `call_result` themselves do not fit."""
+
+
+class Admission(NamedTuple):
+    call: Call
+    ticket: dispatch.Ticket | None = None
+    is_repeat: bool = False
+
+
+def admit(request: ToolRequest, caller: Caller) -> Admission:
+    """Judge and store the call. If the same one awaits approval or collection, give that one."""
+    origin = caller.origin
+    quotas.check_client_call(origin.user)
+    [call], tickets = dispatch.judge([_draft(request, caller)], origin=origin, built_in=built_in())
+    if call.state != Call.State.WAITING:
+        call.save(force_insert=True)
+        return Admission(call, *tickets)
+    with exclusively(origin.user):
+        own = Call.objects.filter(user=origin.user, channel=Call.Channel.MCP)
+        approvals.expire(own)
+        if earlier := _same_as(call):
+            return Admission(earlier, is_repeat=True)
+        limit = settings.TOOLCRIB_CLIENT_WAITING_CALLS
+        if own.filter(state=Call.State.WAITING).count() >= limit:
+            raise OverLimit(
+                f"The user has {limit} calls waiting for approval already. Ask them to decide "
+                f"those at {settings.TOOLCRIB_URL}/approvals/."
+            )
+        call.save(force_insert=True)
+    return Admission(call)
+
+
+def checked(tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
+    if isinstance(finished := check(tool, arguments), Rejected):
+        raise BadArguments(f"{tool.name}: {finished.reason}")
+    return arguments
+
+
+def _draft(request: ToolRequest, caller: Caller) -> Draft:
+    name, arguments = request.name, request.arguments
+    # Where the tools themselves are listed, one of them may have this name.
+    if name == CALL_TOOL.name and not (caller.lists_all and name in caller.origin.permitted().tools):
+        name, arguments = checked(CALL_TOOL, arguments)["name"], arguments.get("arguments", {})
+    draft = Draft(name)
+    try:
+        parse_json(request.body)
+        draft.write(compact(arguments))
+    except ValueError:  # The SDK dropped a repeated key or rounded a number. The gate will say so.
+        draft.write(request.body.decode())
+    return draft
+
+
+def _same_as(call: Call) -> Call | None:
+    """The token's call with the same tool and arguments, whose outcome it has yet to be told."""
+    recent = timezone.now() - REPEAT_WINDOW
+    oldest = recent - timedelta(hours=settings.TOOLCRIB_APPROVAL_HOURS)
+    alike = Call.objects.alias(length=Length("written")).filter(
+        Q(state__in=Call.OPEN) | Q(decided_at__gt=recent, collected_at=None),
+        created__gt=oldest,
+        user_id=call.user_id,
+        token_id=call.token_id,
+        assistant_id=call.assistant_id,
+        tool_id=call.tool_id,
+        tool_fingerprint=call.tool_fingerprint,
+        length=len(call.written),
+    )
+    wanted = _in_order(call.written)
+    return next((one for one in alike.iterator(10) if _in_order(one.written) == wanted), None)
+
+
+def _in_order(arguments: str) -> str:
+    """As text, since Python takes 1, 1.0 and true for equal."""
+    return json.dumps(json.loads(arguments), sort_keys=True)

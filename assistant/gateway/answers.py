@@ -1,0 +1,87 @@
+"""A call's outcome as an MCP result.
+
+Given structured content, Claude Code and VS Code hide the text from the model. So only a call that
+has yet to end has any.
+"""
+
+import base64
+import logging
+from collections.abc import Sequence
+from uuid import UUID
+
+from django.conf import settings
+from django.core.files.storage import default_storage
+from mcp.types import CallToolResult, ContentBlock, ImageContent, TextContent
+
+from assistant.gateway import listing
+from tools.calls.dispatch import Origin
+from tools.calls.files import ItemRecord
+from tools.models import Call, StoredItem
+from tools.results.parts import in_thread
+from tools.text import compact
+
+logger = logging.getLogger(__name__)
+
+IMAGE_BYTES = 8_000_000  # In one result.
+
+
+def error(text: str) -> CallToolResult:
+    return CallToolResult(content=[TextContent(text=text)], is_error=True)
+
+
+def pending(id: UUID, state: str) -> CallToolResult:
+    fields = {"state": state, "id": str(id)}
+    advice = "It is still running."
+    if state == Call.State.WAITING:
+        fields["url"] = f"{settings.TOOLCRIB_URL}/approvals/?call={id}"
+        advice = "It has not run. Show the user the url, where it waits for approval."
+    text = f"{compact(fields)}\n{advice} Get the outcome with call_result."
+    return CallToolResult(content=[TextContent(text=text)], structured_content=fields)
+
+
+def of_invalid(call: Call, origin: Origin) -> CallToolResult:
+    """Say why, and give the schema, which the model may never have read."""
+    if call.tool_id and (tool := origin.permitted().tools.get(call.name)):
+        return error(f"{call.result}\nThe tool is: {listing.describe(tool)}")
+    return error(listing.why_no_tools(origin) or call.result)
+
+
+async def of(call: Call, *, preface: str = "") -> CallToolResult:
+    if call.state in Call.OPEN:
+        return pending(call.pk, call.state)
+    files: list[ItemRecord] = [
+        item
+        for item in call.stored
+        if (item["role"], item["kind"]) == ("returned", StoredItem.Kind.FILE)
+    ]
+    edit = f"[The user changed the arguments to {compact(call.arguments)}]" if call.edited else ""
+    links = (
+        f"[The user's link to {file['handle']}: "
+        f"{settings.TOOLCRIB_URL}/api/attachments/{file['id']}/]"
+        for file in files
+    )
+    text = "\n".join(filter(None, [preface, edit, call.result, *links]))
+    content: list[ContentBlock] = [TextContent(text=text)]
+    if images := [file for file in files if file["sent_type"].startswith("image/")]:
+        content += await in_thread(lambda: _shown(images), user_id=call.user_id)
+    return CallToolResult(content=content, is_error=call.state != Call.State.DONE)
+
+
+def _shown(images: Sequence[ItemRecord]) -> list[ContentBlock]:
+    content: list[ContentBlock] = []
+    room = IMAGE_BYTES
+    for image in images:
+        room -= image["sent_size"]
+        missing = TextContent(text=f"[The image {image['handle']} could not be shown.]")
+        content.append((room >= 0 and _read(image)) or missing)
+    return content
+
+
+def _read(image: ItemRecord) -> ImageContent | None:
+    try:
+        with default_storage.open(image["sent"]) as stored:
+            data = base64.b64encode(stored.read()).decode()
+    except Exception as error:  # Each storage backend has its own.
+        logger.warning("Could not read a stored image: %s", type(error).__name__)
+        return None
+    return ImageContent(data=data, mime_type=image["sent_type"])

@@ -1,0 +1,65 @@
+"""Who is behind a request to /mcp, and what its address asks for."""
+
+from typing import NamedTuple
+
+from django.conf import settings
+from django.core.exceptions import DisallowedHost
+from django.http import HttpRequest
+
+from assistant.accounts.tokens import TokenRefused, authenticate
+from assistant.models import Token
+from tools.calls.dispatch import Origin
+from tools.models import Call
+from tools.permissions import permitted_assistants
+
+NO_ASSISTANT = 0  # No assistant has this id, so it permits no tool.
+
+
+class Caller(NamedTuple):
+    origin: Origin
+    lists_all: bool
+
+
+class HttpRefusal(Exception):
+    def __init__(self, status: int, detail: str) -> None:
+        self.status, self.detail = status, detail
+
+
+def check_address(request: HttpRequest) -> None:
+    """Make the checks of Django's middleware, and MCP's against requests from other sites."""
+    try:
+        here = f"{request.scheme}://{request.get_host()}"
+    except DisallowedHost:
+        raise HttpRefusal(400, "This host is not TOOLCRIB_URL's, nor an allowed one.") from None
+    if settings.SECURE_SSL_REDIRECT and not request.is_secure():
+        raise HttpRefusal(400, f"Use {settings.TOOLCRIB_URL}/mcp.")
+    if request.META.get("HTTP_ORIGIN", here) not in (here, settings.TOOLCRIB_URL):
+        raise HttpRefusal(403, "Pages of other sites may not use this server.")
+    # If it were ignored, a misspelt `assistant` would give the client every tool.
+    for name, values in request.GET.lists():
+        if len(values) > 1 or (name != "assistant" and (name, values) != ("list", ["all"])):
+            raise HttpRefusal(400, "The address takes only list=all and assistant=NAME, once each.")
+
+
+def identify(request: HttpRequest) -> Caller:
+    """Only a bearer token with the tools scope counts. A session never does."""
+    scheme, _, secret = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
+    if scheme.lower() != "bearer":
+        where = f"{settings.TOOLCRIB_URL}/accounts/tokens/"
+        raise HttpRefusal(401, f"Send `Authorization: Bearer TOKEN`, with a token from {where}.")
+    try:
+        token = authenticate(secret.strip(), scope=Token.Scope.TOOLS)
+    except TokenRefused as error:
+        raise HttpRefusal(401, str(error)) from None
+    assistant_id = None
+    if (name := request.GET.get("assistant")) is not None:
+        named = (one.pk for one in permitted_assistants(token.user) if one.name == name)
+        assistant_id = next(named, NO_ASSISTANT)
+    origin = Origin(
+        token.user,
+        assistant_id=assistant_id,
+        channel=Call.Channel.MCP,
+        token_id=token.pk,
+        token_name=token.name,
+    )
+    return Caller(origin, lists_all="list" in request.GET)

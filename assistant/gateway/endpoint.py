@@ -1,0 +1,111 @@
+"""The ASGI application at /mcp. It checks each request, and the official SDK speaks the protocol.
+
+It keeps no sessions, so any worker can serve any request.
+"""
+
+import asyncio
+import contextvars
+import io
+from collections import Counter
+from importlib.metadata import version
+from typing import Any
+
+from django.conf import settings
+from django.core.handlers.asgi import ASGIRequest
+from mcp import types
+from mcp.server import Server, ServerRequestContext
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from starlette.responses import JSONResponse
+
+from assistant.gateway import answers, calls, listing
+from assistant.gateway.admission import ToolRequest
+from assistant.gateway.callers import Caller, HttpRefusal, check_address, identify
+from tools import db
+from tools.shares import current_user
+
+REQUESTS_AT_ONCE = 64  # For one user in one worker.
+NO_DATABASE = "The database cannot be reached right now. Try again in a moment."
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "2"}}
+_HEADERS[503] = _HEADERS[429]
+
+Context = ServerRequestContext[Any, Any]
+
+
+class Endpoint:
+    def __init__(self) -> None:
+        server = Server(
+            "toolcrib",
+            title="Toolcrib",
+            version=version("toolcrib"),
+            instructions=listing.INSTRUCTIONS,
+            on_list_tools=_list_tools,
+            on_call_tool=_call_tool,
+            get_tool_input_schema=lambda name: None,  # Or the SDK lists all tools for each call.
+        )
+        self._sdk = StreamableHTTPSessionManager(
+            server,
+            stateless=True,
+            json_response=True,
+            max_request_body_size=settings.DATA_UPLOAD_MAX_MEMORY_SIZE,
+        )
+        self._started, self._stopping = asyncio.Event(), asyncio.Event()
+        self._task = asyncio.create_task(self._run_sdk(), context=contextvars.Context())
+        self._requests = Counter[int]()
+
+    async def __call__(self, scope: dict[str, Any], receive: Any, send: Any) -> None:
+        try:
+            caller = await self._accept(ASGIRequest(scope, io.BytesIO()))
+        except HttpRefusal as refusal:
+            body = {"detail": refusal.detail}
+            response = JSONResponse(body, refusal.status, _HEADERS.get(refusal.status))
+            return await response(scope, receive, send)
+        self._requests[caller.origin.user.pk] += 1
+        try:
+            await self._started.wait()
+            await self._sdk.handle_request(scope | {"caller": caller}, receive, send)
+        finally:
+            self._requests[caller.origin.user.pk] -= 1
+
+    async def close(self) -> None:
+        await calls.stop()
+        self._stopping.set()
+        await self._task
+
+    async def _accept(self, request: ASGIRequest) -> Caller:
+        """Refuse what can be refused before the body is read."""
+        check_address(request)
+        try:
+            caller = await db.run(identify, request)
+        except db.UNREACHABLE:
+            raise HttpRefusal(503, NO_DATABASE) from None
+        if self._requests[caller.origin.user.pk] >= REQUESTS_AT_ONCE:
+            raise HttpRefusal(429, "You have too many requests under way. Wait for one to end.")
+        return caller
+
+    async def _run_sdk(self) -> None:
+        """A task of its own, since the SDK must leave its context where it entered it."""
+        async with self._sdk.run():
+            self._started.set()
+            await self._stopping.wait()
+
+
+def _caller_of(context: Context) -> Caller:
+    assert context.request
+    caller: Caller = context.request.scope["caller"]
+    current_user.set(caller.origin.user.pk)
+    return caller
+
+
+async def _list_tools(
+    context: Context, params: types.PaginatedRequestParams | None
+) -> types.ListToolsResult:
+    return await db.run(listing.page, _caller_of(context), after=params.cursor if params else None)
+
+
+async def _call_tool(context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
+    assert context.request
+    request = ToolRequest(params.name, params.arguments or {}, await context.request.body())
+    try:
+        return await calls.answer(request, _caller_of(context))
+    except db.UNREACHABLE:
+        return answers.error(NO_DATABASE)

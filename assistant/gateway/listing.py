@@ -1,0 +1,126 @@
+"""The tools that a client is shown: four small ones, or with `?list=all` the permitted ones."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from mcp import types
+
+from assistant.gateway.callers import Caller
+from selection.directory import directory_of
+from selection.finding import FIND_TOOLS, find_tools
+from tools import db
+from tools.calls.dispatch import Origin
+from tools.calls.execution import Result
+from tools.code.spec import CODE_TOOL, RUN_CODE, code_tools
+from tools.models import Call, Tool
+from tools.permissions import Permitted
+from tools.text import compact
+
+PAGE = 1000
+# Claude Code cuts a tool's description at 2,048 characters.
+OVERVIEW_TOKENS = 400
+
+INSTRUCTIONS = (
+    "Toolcrib holds the tools of the user's team. Look here before saying that something can't be "
+    "done. A call that changes something waits for approval: show the user its url, and then get "
+    "the outcome with call_result. You can't approve it yourself."
+)
+FINDER = Tool(
+    name=FIND_TOOLS.name,
+    description="Get the descriptions and argument schemas of tools, to run with call_tool. Give "
+    "exact names, or a query saying what they should do, or a group to list. Give nothing for the "
+    "whole directory.",
+    input_schema=FIND_TOOLS.schema,
+    read_only=True,
+)
+CALL_TOOL = Tool(
+    name="call_tool",
+    description="Run a tool, with arguments that fit the schema from find_tools. If the answer's "
+    'state is "waiting", it has not run: ask the user to approve it at the url, and then give the '
+    "id to call_result.",
+    input_schema={
+        "type": "object",
+        "properties": {
+            "name": {"type": "string"},
+            "arguments": {"type": "object", "additionalProperties": True},
+        },
+        "required": ["name"],
+    },
+)
+CALL_RESULT = Tool(
+    name="call_result",
+    description='Get the outcome of a call whose state was "waiting" or "running". It waits a '
+    'while, and can be repeated. "waiting" means that the user must approve the call at its url, '
+    "so show them the url first.",
+    input_schema={"type": "object", "properties": {"id": {"type": "string"}}, "required": ["id"]},
+    read_only=True,
+)
+
+
+def built_in() -> dict[str, Tool]:
+    """Ours that are judged and logged like any other tool."""
+    return {FINDER.name: FINDER, **code_tools()}
+
+
+def page(caller: Caller, *, after: str | None) -> types.ListToolsResult:
+    permitted = caller.origin.permitted()
+    if not permitted.tools:
+        explained = _listed(FINDER, description=why_no_tools(caller.origin))
+        return types.ListToolsResult(tools=[] if caller.lists_all else [explained])
+    if not caller.lists_all:
+        ours = map(_listed, (CALL_TOOL, CALL_RESULT, *code_tools().values()))
+        return types.ListToolsResult(tools=[_finder(permitted), *ours])
+    tools = {**code_tools(), **permitted.tools, CALL_RESULT.name: CALL_RESULT}
+    names = sorted(name for name in tools if name > (after or ""))
+    return types.ListToolsResult(
+        tools=[_listed(tools[name]) for name in names[:PAGE]],
+        next_cursor=names[PAGE - 1] if names[PAGE:] else None,
+    )
+
+
+def why_no_tools(origin: Origin) -> str:
+    """Empty if there are tools."""
+    permitted = origin.permitted()
+    if permitted.tools:
+        return ""
+    if origin.assistant_id is not None and not permitted.assistant:
+        return "There are no tools: the user has no assistant of the name in this server's address."
+    if not permitted.tools_on:
+        return "There are no tools: the user has turned them off in Toolcrib's preferences."
+    return "There are no tools: an admin of Toolcrib has yet to grant the user any."
+
+
+async def find(arguments: Mapping[str, Any], origin: Origin) -> Result:
+    """Run `find_tools`. A client can't be given more tools, so the answer holds their schemas."""
+    permitted = await db.run(origin.permitted)
+    if not any(arguments.values()):
+        return Result(Call.State.DONE, directory_of(permitted).text())
+    found = await find_tools(permitted=permitted, **arguments)
+    return Result(Call.State.DONE, db.storable("\n".join([*map(describe, found.tools), *found.notes])))
+
+
+def describe(tool: Tool) -> str:
+    spec = tool.spec
+    return compact({"name": spec.name, "description": spec.description, "inputSchema": spec.schema})
+
+
+def _finder(permitted: Permitted) -> types.Tool:
+    """`find_tools` with the directory. One too long for its description goes in its schema."""
+    directory = directory_of(permitted)
+    overview, whole = directory.text(OVERVIEW_TOKENS), directory.text()
+    finder = _listed(FINDER, description=f"{FINDER.description}\nThe tools, by group:\n{overview}")
+    if whole != overview:
+        properties = FIND_TOOLS.schema["properties"]
+        names = properties["names"] | {"description": f"Any of these, by group:\n{whole}"}
+        finder.input_schema = FIND_TOOLS.schema | {"properties": properties | {"names": names}}
+    return finder
+
+
+def _listed(tool: Tool, *, description: str = "") -> types.Tool:
+    spec = RUN_CODE if tool is CODE_TOOL else tool.spec
+    return types.Tool(
+        name=tool.name,
+        description=description or spec.description,
+        input_schema=spec.schema if tool.pk else tool.input_schema,
+        annotations=types.ToolAnnotations(read_only_hint=tool.read_only),
+    )

@@ -1,0 +1,128 @@
+"""Who may use /mcp, and what its token and its address open."""
+
+import html
+import json
+import re
+import shlex
+
+import pytest
+from django.contrib.auth.models import Group
+from django.utils import timezone
+
+from assistant.gateway import endpoint
+from assistant.models import Token
+from tests.support.agent import Agent
+from tests.support.desk import fillers
+from tools.models import Assistant, User
+
+
+def test_a_tools_token_opens_nothing_else(agent, alice, backend):
+    User.objects.update(is_superuser=True, is_staff=True)
+    id = agent.calls("send_mail", to="kim", body="Hi").pending["id"]
+
+    refused = [
+        agent.http.post(f"/api/approvals/{id}/", json={"approve": True}),
+        agent.http.post("/api/tokens/", json={"name": "wider"}),
+        *map(agent.http.get, ["/api/me/", "/api/conversations/", "/api/approvals/", "/metrics"]),
+    ]
+
+    assert [response.status_code for response in refused] == [401] * 5 + [403]
+    assert all(agent.http.get(page).is_redirect for page in ("/", "/admin/", "/accounts/tokens/"))
+    assert backend.hits == []
+
+
+def test_mcp_takes_no_other_token_and_no_session(site, agent, alice, client):
+    client.force_login(alice.user)
+    session = "; ".join(f"{name}={cookie.value}" for name, cookie in client.cookies.items())
+
+    refused = agent.posts(headers={"Authorization": "", "Cookie": session})
+
+    assert (refused.status_code, refused.headers["WWW-Authenticate"]) == (401, "Bearer")
+    assert "for MCP clients" in Agent(site, alice.token).posts().json()["detail"]
+
+
+@pytest.mark.parametrize(
+    "end",
+    [
+        lambda: Token.objects.all().delete(),
+        lambda: Token.objects.update(expires=timezone.now()),
+        lambda: User.objects.update(is_active=False),
+        lambda: User.objects.update(access_until=timezone.now()),
+    ],
+)
+def test_access_ends_from_the_next_request(agent, end):
+    assert agent.posts().status_code == 200
+    end()
+    assert agent.posts().status_code == 401
+
+
+def test_requests_that_are_refused_before_the_protocol(site, agent, settings, monkeypatch):
+    assert agent.posts(headers={"Origin": site}).status_code == 200
+    assert agent.posts(headers={"Origin": "https://other.example"}).status_code == 403
+    assert agent.posts(headers={"Host": "other.example"}).status_code == 400
+    assert agent.http.get("/mcp").status_code == 405
+    for query in ("assistent=desk", "list=some", "assistant=a&assistant=b"):
+        assert agent.http.post(f"/mcp?{query}", params=query).status_code == 400
+    settings.TOOLCRIB_MAX_REQUEST_MB = 1
+    assert agent.posts(params=" " * 2**20 + "{}").status_code == 413
+    monkeypatch.setattr(endpoint, "REQUESTS_AT_ONCE", 0)
+    assert agent.posts().status_code == 429
+    settings.SECURE_SSL_REDIRECT = True
+    assert agent.posts().status_code == 400
+
+
+def test_an_assistant_only_narrows(site, agent, alice, backend):
+    Assistant.objects.create(name="others", all_tools=True)
+    mailer = Assistant.objects.create(name="mailer", tools=["send_mail"])
+    mailer.groups.add(Group.objects.get(name="desk"))
+    narrow = Agent(site, agent.token, assistant="mailer")
+
+    assert "send_mail" in str(narrow.lists()) and "find_invoices" not in str(narrow.lists())
+    assert narrow.calls("find_invoices", client="Acme").failed
+    assert narrow.uses("run_code", code="call('find_invoices', {'client': 'Acme'})").failed
+    for name in ("others", "missing", ""):
+        lost = Agent(site, agent.token, assistant=name)
+        assert "no assistant" in lost.calls("find_invoices", client="Acme").text
+        assert "send_mail" not in str(lost.lists())
+    id = narrow.calls("send_mail", to="kim", body="Hi").pending["id"]
+    mailer.delete()
+    assert alice.approves(id).states == ["withdrawn"] and backend.hits == []
+
+
+def test_the_tools_preference_holds(site, agent, alice, backend):
+    alice.prefers(tools_enabled=False)
+
+    assert "turned them off" in agent.calls("find_invoices", client="Acme").text
+    assert agent.uses("find_tools").failed and backend.hits == []
+    assert Agent(site, agent.token, list="all").lists() == {}
+
+
+def test_a_long_directory_is_whole_and_no_description_would_be_cut(site, agent, grant, monkeypatch):
+    assert "find_invoices send_mail" in agent.lists()["find_tools"]["description"]
+    grant(fillers(200))
+
+    listed = agent.lists()
+
+    assert all(len(tool["description"]) <= 2048 for tool in listed.values())
+    assert "more (200 tools)" in listed["find_tools"]["description"]
+    assert "gauge_199" in str(listed) and "gauge_199" in agent.uses("find_tools").text
+    monkeypatch.setattr("assistant.gateway.listing.PAGE", 150)
+    everything = Agent(site, agent.token, list="all")
+    first = everything.asks("tools/list")
+    last = everything.asks("tools/list", json.dumps({"cursor": first["nextCursor"]}))
+    assert len({tool["name"] for tool in first["tools"] + last["tools"]}) == 204
+    assert "nextCursor" not in last and "receipt" in everything.uses("gauge_7").text
+
+
+def test_the_tokens_page_gives_each_clients_configuration(site, alice, client, settings):
+    client.force_login(alice.user)
+
+    page = client.post("/accounts/tokens/", {"name": "editor", "days": 30, "scope": "tools"})
+
+    claude, cursor, code = map(html.unescape, re.findall(r"(?s)<pre.*?><code>(.*?)<", page.text))
+    secret = page.context["secret"]
+    url, header = f"{settings.TOOLCRIB_URL}/mcp", {"Authorization": f"Bearer {secret}"}
+    assert shlex.split(claude)[-3:] == [url, "--header", f"Authorization: Bearer {secret}"]
+    assert json.loads(cursor) == {"mcpServers": {"toolcrib": {"url": url, "headers": header}}}
+    assert json.loads(code)["servers"]["toolcrib"] == {"type": "http", "url": url, "headers": header}
+    assert "call_tool" in Agent(site, secret).lists()
