@@ -10,15 +10,42 @@ from assistant.models import Token
 from tools.models import User
 
 PREFIX = "tc_"
+_WRONG_SCOPE = {
+    Token.Scope.API: "This token is for MCP clients, and opens only /mcp.",
+    Token.Scope.TOOLS: "This token is for the API. Create one for MCP clients (scope `tools`).",
+}
+
+
+class TokenRefused(Exception):
+    """The message is for whoever sent the token."""
+
+
+def authenticate(secret: str, *, scope: Token.Scope) -> Token:
+    """The token with this secret, and its user, if it may be used here and now."""
+    try:
+        token = Token.objects.select_related("user").get(digest=Token.digest_of(secret))
+    except Token.DoesNotExist:
+        token = None
+    if token is None or token.expired or not token.user.is_active:
+        raise TokenRefused("The token is unknown, revoked or expired.")
+    if token.scope != scope:
+        raise TokenRefused(_WRONG_SCOPE[scope])
+    if token.user.access_has_lapsed:
+        raise TokenRefused(
+            "The token is paused until its owner next signs in through single sign-on."
+        )
+    return token
 
 
 def create_token(
-    *, user: User, name: str, days: int | None = None, secret: str = ""
+    *, user: User, name: str, days: int | None = None, secret: str = "", scope: str = ""
 ) -> tuple[Token, str]:
     """The token and its secret, which can't be read again."""
     secret = secret or PREFIX + secrets.token_urlsafe(32)
     expires = timezone.now() + timedelta(days=days or settings.TOOLCRIB_TOKEN_DAYS)
-    token = user.tokens.create(name=name, digest=Token.digest_of(secret), expires=expires)
+    token = user.tokens.create(
+        name=name, digest=Token.digest_of(secret), expires=expires, scope=scope or Token.Scope.API
+    )
     return token, secret
 
 

@@ -58,6 +58,17 @@ def set_password(request: HttpRequest) -> HttpResponse:
 
 class TokenForm(forms.Form):
     name = forms.CharField(max_length=100, label="What is it for?", label_suffix="")
+    scope = forms.ChoiceField(
+        choices=[
+            (Token.Scope.API, "A program, which may chat and approve as you"),
+            (Token.Scope.TOOLS, "An MCP client, such as Claude Code, Cursor or VS Code"),
+        ],
+        required=False,
+        initial=Token.Scope.API,
+        widget=forms.RadioSelect,
+        label="What will use it?",
+        label_suffix="",
+    )
     days = forms.IntegerField(
         min_value=1,
         max_value=settings.TOOLCRIB_TOKEN_DAYS,
@@ -71,6 +82,7 @@ class TokenForm(forms.Form):
 @login_required
 def tokens(request: HttpRequest) -> HttpResponse:
     user, form, secret = cast(User, request.user), TokenForm(request.POST or None), ""
+    for_mcp = form.is_valid() and form.cleaned_data["scope"] == Token.Scope.TOOLS
     if form.is_valid():
         with transaction.atomic():
             submission = record_submission(request)
@@ -80,7 +92,8 @@ def tokens(request: HttpRequest) -> HttpResponse:
             elif not tokens_of(user).filter(digest=Token.digest_of(secret)).exists():
                 secret = ""  # It has since been revoked.
         form = TokenForm()
-    context = {"form": form, "secret": secret, "tokens": tokens_of(user)}
+    mcp_url = f"{settings.TOOLCRIB_URL}/mcp" if for_mcp else ""
+    context = {"form": form, "secret": secret, "mcp_url": mcp_url, "tokens": tokens_of(user)}
     return render(request, "account/tokens.html", context)
 
 

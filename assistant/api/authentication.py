@@ -1,12 +1,12 @@
 from typing import Any
 
-from django.utils import timezone
 from drf_spectacular.authentication import SessionScheme
 from drf_spectacular.extensions import OpenApiAuthenticationExtension
 from rest_framework.authentication import SessionAuthentication, TokenAuthentication
 from rest_framework.exceptions import APIException, AuthenticationFailed
 from rest_framework.request import Request
 
+from assistant.accounts.tokens import TokenRefused, authenticate
 from assistant.models import Token
 from tools.models import User
 
@@ -15,16 +15,10 @@ class BearerAuthentication(TokenAuthentication):
     keyword = "Bearer"
 
     def authenticate_credentials(self, key: str) -> tuple[User, None]:
-        valid = {"tokens__digest": Token.digest_of(key), "tokens__expires__gt": timezone.now()}
         try:
-            user = User.objects.get(is_active=True, **valid)
-        except User.DoesNotExist:
-            raise AuthenticationFailed("The token is unknown, revoked or expired.") from None
-        if user.access_has_lapsed:
-            raise AuthenticationFailed(
-                "The token is paused until its owner next signs in through single sign-on."
-            )
-        return user, None
+            return authenticate(key, scope=Token.Scope.API).user, None
+        except TokenRefused as error:
+            raise AuthenticationFailed(str(error)) from None
 
 
 class BearerScheme(OpenApiAuthenticationExtension):  # type: ignore[no-untyped-call]

@@ -13,7 +13,7 @@ from assistant.models import Token
 class TokenSerializer(serializers.ModelSerializer[Token]):
     class Meta:
         model = Token
-        fields = ["id", "name", "created", "expires"]
+        fields = ["id", "name", "scope", "created", "expires"]
 
 
 class NewTokenSerializer(TokenSerializer):

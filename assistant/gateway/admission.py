@@ -71,7 +71,9 @@ def checked(tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
 def _draft(request: ToolRequest, caller: Caller) -> Draft:
     name, arguments = request.name, request.arguments
     # Where the tools themselves are listed, one of them may have this name.
-    if name == CALL_TOOL.name and not (caller.lists_all and name in caller.origin.permitted().tools):
+    if name == CALL_TOOL.name and not (
+        caller.lists_all and name in caller.origin.permitted().tools
+    ):
         name, arguments = checked(CALL_TOOL, arguments)["name"], arguments.get("arguments", {})
     draft = Draft(name)
     try:

@@ -96,7 +96,9 @@ async def find(arguments: Mapping[str, Any], origin: Origin) -> Result:
     if not any(arguments.values()):
         return Result(Call.State.DONE, directory_of(permitted).text())
     found = await find_tools(permitted=permitted, **arguments)
-    return Result(Call.State.DONE, db.storable("\n".join([*map(describe, found.tools), *found.notes])))
+    return Result(
+        Call.State.DONE, db.storable("\n".join([*map(describe, found.tools), *found.notes]))
+    )
 
 
 def describe(tool: Tool) -> str:

@@ -25,10 +25,15 @@ class Secret(models.Model):
 
 
 class Token(Secret):
-    """An API token."""
+    """A token for the API or for /mcp. None opens both, or a client could approve its own calls."""
+
+    class Scope(models.TextChoices):
+        API = "api", "The API"
+        TOOLS = "tools", "MCP clients"
 
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="tokens")
     name = models.CharField(max_length=100)
+    scope = models.CharField(max_length=10, choices=Scope, default=Scope.API, db_default="api")
     created = models.DateTimeField(default=timezone.now, editable=False)
 
     class Meta:

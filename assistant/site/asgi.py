@@ -1,4 +1,4 @@
-"""The web application: Django, a worker for turns, and a cap on the size of a request."""
+"""The web application: Django, /mcp, a worker for turns, and a cap on the size of a request."""
 
 import json
 import os
@@ -9,6 +9,7 @@ from typing import Any
 import django
 from django.conf import settings
 
+from assistant import gateway
 from assistant.operations.outages import DISK_FULL, is_disk_full
 from assistant.site.handler import Handler
 
@@ -29,7 +30,8 @@ async def application(scope: dict[str, Any], receive: Receive, send: Send) -> No
     if scope["type"] == "lifespan":
         return await _lifespan(receive, send)
     try:
-        await django_application(scope, _capped(scope, receive), send)
+        serve = gateway.application if scope["path"] in gateway.PATHS else django_application
+        await serve(scope, _capped(scope, receive), send)
     except RequestTooLarge:
         limit = settings.TOOLCRIB_MAX_REQUEST_MB
         detail = f"A request may have {limit} MB at most, files included."
@@ -77,6 +79,7 @@ async def _lifespan(receive: Receive, send: Send) -> None:
     runner.start()
     await send({"type": "lifespan.startup.complete"})
     await receive()
+    await gateway.close()
     await runner.stop()
     await client.close()
     await mcp.close()

@@ -26,6 +26,13 @@ _USE = """
         (SELECT tokens FROM assistant_spend WHERE user_id = %(user)s AND month = %(month)s),
         EXISTS (SELECT FROM assistant_budget)
 """
+_CLIENT_USE = """
+    SELECT
+        (SELECT count(*) FROM tools_call
+         WHERE user_id = %(user)s AND created > now() - interval '1 minute' AND channel = 'mcp'),
+        (SELECT tokens FROM assistant_spend WHERE user_id = %(user)s AND month = %(month)s),
+        EXISTS (SELECT FROM assistant_budget)
+"""
 # Each statement first says what is `due`. The user and their groups of this moment then pay it.
 _PAY = """
     own AS (
@@ -83,6 +90,16 @@ def why_over_budget(user: User) -> str:
     except OverLimit as error:
         return str(error)
     return ""
+
+
+def check_client_call(user: User) -> None:
+    """Refuse a call that one of the user's MCP clients may not make now."""
+    with connection.cursor() as cursor:
+        cursor.execute(_CLIENT_USE, {"user": user.pk, "month": this_month()})
+        recent, tokens, any_budgets = cursor.fetchone()
+    if recent >= (limit := settings.TOOLCRIB_CLIENT_CALLS_PER_MINUTE):
+        raise OverLimit(f"Your clients may make {limit} calls a minute. Wait, then try again.")
+    _check_budgets(user, tokens, any_budgets)
 
 
 def _use_of(user: User) -> tuple[int, int, int | None, bool]:

@@ -44,7 +44,9 @@ def catalogue(folder: Path, count: int) -> list[Any]:
 async def connect(gateway: Gateway, mode: str, stack: AsyncExitStack) -> Client:
     headers = {"Authorization": f"Bearer {gateway.token}"} if gateway.token else {}
     http = httpx2.AsyncClient(headers=headers, trust_env=False, timeout=60)
-    transport = streamable_http_client(gateway.url, http_client=await stack.enter_async_context(http))
+    transport = streamable_http_client(
+        gateway.url, http_client=await stack.enter_async_context(http)
+    )
     return await stack.enter_async_context(Client(transport, mode=mode))
 
 

@@ -51,7 +51,7 @@ class Launcher:
         }
 
     def serve(self, *command: object) -> str:
-        """Start a server, with a free port in place of "PORT". Gives its address once it answers."""
+        """Start a server, with a free port for "PORT", and give its address once it answers."""
         port = free_port()
         words = [str(port if word == "PORT" else word) for word in command]
         log, url = self.folder / f"{port}.log", f"http://127.0.0.1:{port}"
@@ -79,8 +79,12 @@ class Launcher:
             return subprocess.check_output([*TOOLCRIB, *words], env=self.env, text=True)
 
         url = self.serve(*TOOLCRIB, "up", "--port", "PORT", "--workers", 1)
-        run("import_tools", upstream, "--source", "all", "--grant", "all", "--trust-hints")
-        headers = {"Authorization": f"Bearer {run('add_user', 'ada', '--group', 'all').split()[-1]}"}
+        servers = self.folder / "mcp.json"
+        servers.write_text(json.dumps({"mcpServers": {"all": {"url": upstream}}}))
+        run("import_tools", str(servers), "--source", "all", "--grant", "all", "--trust-hints")
+        headers = {
+            "Authorization": f"Bearer {run('add_user', 'ada', '--group', 'all').split()[-1]}"
+        }
         wanted = {"name": "benchmark", "scope": "tools"}
         made = httpx.post(f"{url}/api/tokens/", json=wanted, headers=headers, trust_env=False)
         call = {"name": "echo", "arguments": ECHO}

@@ -44,8 +44,18 @@ class SearchPaginator(Paginator):  # type: ignore[type-arg]
 
 
 class CallAdmin(BaseAdmin[Call]):
-    list_display = ["when", "user", "name", "asked", "outcome", "approval", "latency", "cost"]
-    list_filter = ["created", "state", "read_only", SourceFilter]
+    list_display = [
+        "when",
+        "user",
+        "through",
+        "name",
+        "asked",
+        "outcome",
+        "approval",
+        "latency",
+        "cost",
+    ]
+    list_filter = ["created", "state", "channel", "read_only", SourceFilter]
     ordering = ["-created"]
     sortable_by = ["when"]
     actions = None
@@ -57,7 +67,10 @@ class CallAdmin(BaseAdmin[Call]):
     fieldsets = [
         (None, {"fields": ["when", "user", "name", "tool", "source_name", "outcome", "approval"]}),
         ("What ran", {"fields": ["ran_with", "as_written", "answer", "latency", "cost"]}),
-        ("Where", {"fields": ["id", "conversation_id", "turn", "parent", "rank"]}),
+        (
+            "Where",
+            {"fields": ["id", "through", "token_id", "conversation_id", "turn", "parent", "rank"]},
+        ),
     ]
 
     def get_urls(self) -> list[URLPattern]:
@@ -106,6 +119,10 @@ class CallAdmin(BaseAdmin[Call]):
         is_kept_apart = call.edited or (call.approver and not call.opening)
         shown = indented(call.arguments)[:120] if is_kept_apart else call.opening
         return format_html("<code>{}</code>", shown)
+
+    def through(self, call: Call) -> str:
+        channel = call.get_channel_display()
+        return f"{channel}: {call.token_name}" if call.token_name else channel
 
     def outcome(self, call: Call) -> str:
         return badge(call.get_state_display(), TONES.get(call.state, ""))

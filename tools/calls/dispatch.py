@@ -8,7 +8,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -148,10 +148,15 @@ def _earlier_calls(origin: Origin) -> QuerySet[Call]:
     if origin.token_id is None:
         return Call.objects.none()
     since = timezone.now() - TOKEN_MEMORY
-    # A call that waited may have been made long before it was answered.
-    oldest = since - timedelta(hours=settings.TOOLCRIB_APPROVAL_HOURS)
-    calls = Call.objects.filter(user=origin.user, token_id=origin.token_id, created__gt=oldest)
-    return calls.filter(Q(created__gt=since) | Q(decided_at__gt=since))
+    lately = Q(created__gt=since) | Q(decided_at__gt=since) | Q(collected_at__gt=since)
+    return collectable_calls(origin, at=since).filter(lately)
+
+
+def collectable_calls(origin: Origin, *, at: datetime | None = None) -> QuerySet[Call]:
+    """The token's calls whose outcome it may ask for: until a day after their approval expires."""
+    lifetime = timedelta(hours=settings.TOOLCRIB_APPROVAL_HOURS) + TOKEN_MEMORY
+    oldest = (at or timezone.now()) - lifetime
+    return Call.objects.filter(user=origin.user, token_id=origin.token_id, created__gt=oldest)
 
 
 async def run(

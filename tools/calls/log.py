@@ -96,6 +96,8 @@ COLUMNS: dict[str, Callable[[Call], object]] = {
     "milliseconds": lambda call: call.milliseconds,
     "price_usd": lambda call: call.price,
     "conversation": lambda call: call.conversation_id,
+    "channel": lambda call: call.channel,
+    "token": lambda call: call.token_name,
     "made_by": lambda call: call.parent,
 }
 

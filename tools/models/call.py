@@ -78,6 +78,7 @@ class Call(models.Model):
     notify_at = models.DateTimeField(null=True, help_text="When the webhook is next to tell them.")
     approver = models.TextField(blank=True, help_text="Who decided it, if not its user.")
     decided_at = models.DateTimeField(null=True, help_text="When it was approved or declined.")
+    collected_at = models.DateTimeField(null=True, help_text="When its client last asked for it.")
     edited = models.BooleanField(default=False, help_text="Its user changed the arguments.")
     milliseconds = models.FloatField(null=True, help_text="From dispatch to result.")
     price = models.DecimalField(max_digits=12, decimal_places=6, default=0)

@@ -9,8 +9,8 @@ from tools.admin.base import BaseAdmin
 class TokenAdmin(BaseAdmin[Token]):
     """Deleting a token revokes it. Making one here would be a way to act as its user."""
 
-    list_display = ["name", "user", "created", "expires"]
-    fields = ["name", "user", "created", "expires"]
+    list_display = ["name", "user", "scope", "created", "expires"]
+    fields = ["name", "user", "scope", "created", "expires"]
     list_select_related = ["user"]
     search_fields = ["name", "user__username"]
 

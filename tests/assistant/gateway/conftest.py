@@ -1,13 +1,12 @@
 import pytest
 
-from assistant.gateway import calls
 from tests.support.agent import agent_of
 
 
 @pytest.fixture
 def agent(site, alice, monkeypatch):
     """An MCP client of Alice's."""
-    monkeypatch.setattr(calls, "WAIT_SECONDS", 0.2)
+    monkeypatch.setattr("assistant.gateway.calls.WAIT_SECONDS", 0.2)
     agent = agent_of(site, alice)
     with agent.http:
         yield agent

@@ -124,5 +124,9 @@ def test_the_tokens_page_gives_each_clients_configuration(site, alice, client, s
     url, header = f"{settings.TOOLCRIB_URL}/mcp", {"Authorization": f"Bearer {secret}"}
     assert shlex.split(claude)[-3:] == [url, "--header", f"Authorization: Bearer {secret}"]
     assert json.loads(cursor) == {"mcpServers": {"toolcrib": {"url": url, "headers": header}}}
-    assert json.loads(code)["servers"]["toolcrib"] == {"type": "http", "url": url, "headers": header}
+    assert json.loads(code)["servers"]["toolcrib"] == {
+        "type": "http",
+        "url": url,
+        "headers": header,
+    }
     assert "call_tool" in Agent(site, secret).lists()
