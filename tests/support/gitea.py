@@ -2,10 +2,12 @@
 
 import asyncio
 import os
+import random
 import socket
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -18,6 +20,8 @@ from tests.support.chat import eventually
 
 GITEA = Bundle("gitea", "Gitea", ("gitea 1.25.*",), instead="")
 USER = "kim"
+REPOSITORIES = ("depot", "harbour", "fleet", "customs")
+LABELS = ("bug", "feature", "question")
 SETTINGS = """
 [server]
 HTTP_ADDR = 127.0.0.1
@@ -34,6 +38,19 @@ INSTALL_LOCK = true
 ENABLED = false
 [log]
 LEVEL = Error
+"""
+# What a scripted model writes to total the issues by label.
+TOTAL_BY_LABEL = f"""
+totals = {{}}
+for repo in {REPOSITORIES}:
+    for page in range(1, 100):
+        wanted = {{"owner": "{USER}", "repo": repo, "limit": 50, "page": page}}
+        for issue in call("issueListIssues", wanted):
+            for label in issue["labels"]:
+                totals[label["name"]] = totals.get(label["name"], 0) + 1
+        if 'rel="next"' not in headers().get("link", ""):
+            break
+dict(sorted(totals.items()))
 """
 
 
@@ -76,6 +93,25 @@ def running_gitea():
                 yield api
             finally:
                 server.kill()
+
+
+def add_issues(api, *, private):
+    """Give each of `REPOSITORIES` 60 issues. Returns how many of them all have each label."""
+    totals, chance = Counter(), random.Random(1)
+
+    def post(path, **body):
+        return api.post(path, json=body).raise_for_status().json()["id"]
+
+    for name in REPOSITORIES:
+        post("/user/repos", name=name, private=private)
+        path = f"/repos/{USER}/{name}"
+        ids = {label: post(f"{path}/labels", name=label, color="#336699") for label in LABELS}
+        for number in range(60):
+            labels = chance.sample(LABELS, chance.choice([0, 1, 1, 2]))
+            issue = {"title": f"Crate {number} is late", "body": "It left the depot. " * 20}
+            post(f"{path}/issues", **issue, labels=[ids[label] for label in labels])
+            totals.update(labels)
+    return dict(sorted(totals.items()))
 
 
 def _answers(api):

@@ -6,7 +6,7 @@ import os
 import pytest
 
 from selection.refresh import embed_pending
-from tests.support.gitea import USER, is_installed, running_gitea
+from tests.support.gitea import TOTAL_BY_LABEL, USER, add_issues, is_installed, running_gitea
 from tests.tools.credentials.helpers import enter
 from tests.tools.sources.helpers import import_command
 from tools.models import Source
@@ -20,10 +20,7 @@ def gitea():
     if not is_installed():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("Gitea could not be installed.")
     with running_gitea() as api:
-        api.post("/user/repos", json={"name": "depot", "private": True}).raise_for_status()
-        for number in range(60):
-            issue = {"title": f"Crate {number} is late", "body": "It left the depot. " * 20}
-            api.post(f"/repos/{USER}/depot/issues", json=issue).raise_for_status()
+        api.totals = add_issues(api, private=True)
         yield api
 
 
@@ -51,6 +48,16 @@ def test_a_page_of_issues_is_kept_whole_and_says_that_there_are_more(kim, model)
     assert "50 items" in preview and "X-Total-Count: 60" in preview and 'rel="next"' in preview
     assert len(preview) < 5000
     assert len(storage.read_value(storage.find(turn.conversation, ["result_1"])["result_1"])) == 50
+
+
+def test_code_totals_240_issues_by_label_across_four_repositories(kim, model, gitea):
+    model.will_call("run_code", code=TOTAL_BY_LABEL)
+
+    turn = kim.says("Total the issues by label")
+
+    [result] = model.requests[-1].results
+    assert result.splitlines()[0] == str(gitea.totals) and len(result) < 1000
+    assert [call["state"] for call in turn.custom("call")[-1]["calls"]] == ["done"] * 8
 
 
 def test_an_attachment_is_uploaded_and_downloaded_again_byte_for_byte(kim, model, gitea):
