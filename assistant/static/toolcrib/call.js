@@ -48,7 +48,7 @@ function callsMade(calls) {
       "li",
       el("b", visible(name)),
       el("code", visible(written)),
-      el("span", badge(state, milliseconds)),
+      Object.assign(el("span"), badge(state, milliseconds)),
       files.length && el("ul.files", ...files.map((file) => fileItem(file, file.handle))),
     ),
   );
