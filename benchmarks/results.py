@@ -125,8 +125,8 @@ def table():
                 runs.append(call["milliseconds"] / 1000)
                 assert re.search(rf"'E': {east}\b", call["result"]), call["result"]
             print(
-                f"{count:,} rows, {len(data):,} bytes: the code takes {median(runs):.2f} s, and the",
-                f"turn with its upload {median(turns):.2f} s (at most {max(turns):.2f} s)",
+                f"{count:,} rows, {len(data):,} bytes: the code takes {median(runs):.2f} s,",
+                f"the turn with its upload {median(turns):.2f} s (at most {max(turns):.2f} s)",
             )
 
 
