@@ -20,6 +20,7 @@ from tests.support.chat import eventually
 
 GITEA = Bundle("gitea", "Gitea", ("gitea 1.25.*",), instead="")
 USER = "kim"
+PASSWORD = "only-on-loopback"
 REPOSITORIES = ("depot", "harbour", "fleet", "customs")
 LABELS = ("bug", "feature", "question")
 SETTINGS = """
@@ -62,13 +63,14 @@ def is_installed():
 
 
 @contextmanager
-def running_gitea():
-    """Gives a client of its API, signed in as `USER`."""
+def running_gitea(others=()):
+    """Gives a client of its API, signed in as `USER`. `others` are further users."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     with tempfile.TemporaryDirectory() as folder:
         (settings := Path(folder, "app.ini")).write_text(SETTINGS.format(port=port))
-        options = {"cwd": folder, "env": {"HOME": folder, "PATH": str(GITEA.prefix / "bin")}}
+        programs = f"{GITEA.prefix / 'bin'}:{os.defpath}"  # Its Git hooks need bash.
+        options = {"cwd": folder, "env": {"HOME": folder, "PATH": programs}}
         if account := setup_account():  # Gitea refuses to run as root.
             options |= {"user": account.uid, "group": account.gid, "extra_groups": []}
             for path in (folder, settings):
@@ -79,8 +81,9 @@ def running_gitea():
             return subprocess.check_output([*gitea, *command.split()], text=True, **options)
 
         run("migrate")
-        password = "--random-password --must-change-password=false"
-        run(f"admin user create --username {USER} --email kim@example.org {password}")
+        password = f"--password {PASSWORD} --must-change-password=false"
+        for name in (USER, *others):
+            run(f"admin user create --username {name} --email {name}@example.org {password}")
         token = run(f"admin user generate-access-token --username {USER} --scopes all --raw")
         headers = {"Authorization": f"Bearer {token.split()[-1]}"}
         base_url = f"http://127.0.0.1:{port}/api/v1"
