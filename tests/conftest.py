@@ -26,7 +26,7 @@ def pytest_configure(config):
         return  # This process only hands out tests. Each worker makes a home of its own.
     if django.conf.settings.configured:
         raise pytest.UsageError("Unset DJANGO_SETTINGS_MODULE: the tests choose their own home.")
-    prefixes = ("TOOLCRIB_", "ANTHROPIC_", "OPENAI_", "DATABASE_URL", "REDIS_URL")
+    prefixes = ("TOOLCRIB_", "ANTHROPIC_", "OPENAI_", "OTEL_", "DATABASE_URL", "REDIS_URL")
     for name in [name for name in os.environ if name.startswith(prefixes)]:
         del os.environ[name]
     home = tempfile.mkdtemp(prefix="toolcrib-tests-")

@@ -11,7 +11,9 @@ from django.conf import settings
 
 from assistant import gateway
 from assistant.operations.outages import DISK_FULL, is_disk_full
+from assistant.operations.traces import exporting
 from assistant.site.handler import Handler
+from tools import tracing
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "assistant.site.settings")
 django.setup(set_prefix=False)
@@ -28,10 +30,14 @@ class RequestTooLarge(Exception):
 
 async def application(scope: dict[str, Any], receive: Receive, send: Send) -> None:
     if scope["type"] == "lifespan":
-        return await _lifespan(receive, send)
+        await receive()
+        with exporting():
+            await _lifespan(receive, send)
+        return await send({"type": "lifespan.shutdown.complete"})
     try:
         serve = gateway.application if scope["path"] in gateway.PATHS else django_application
-        await serve(scope, _capped(scope, receive), send)
+        with tracing.continuing(scope["headers"]):
+            await serve(scope, _capped(scope, receive), send)
     except RequestTooLarge:
         limit = settings.TOOLCRIB_MAX_REQUEST_MB
         detail = f"A request may have {limit} MB at most, files included."
@@ -66,13 +72,13 @@ def _capped(scope: dict[str, Any], receive: Receive) -> Receive:
 
 
 async def _lifespan(receive: Receive, send: Send) -> None:
+    """Start up, and once the server says so, shut down."""
     from assistant.providers import client
     from assistant.providers.prices import load_price_list
     from assistant.turns.runner import runner
     from selection.offer import warm_up
     from tools.sources import mcp
 
-    await receive()
     import_module(settings.ROOT_URLCONF)  # Now, rather than during the first request.
     load_price_list()
     await warm_up()
@@ -83,4 +89,3 @@ async def _lifespan(receive: Receive, send: Send) -> None:
     await runner.stop()
     await client.close()
     await mcp.close()
-    await send({"type": "lifespan.shutdown.complete"})

@@ -14,7 +14,7 @@ from assistant.providers.client import stream_reply
 from assistant.providers.context import fit
 from assistant.providers.prompt import AssistantMessage, Prompt
 from assistant.providers.reply import Reply, Stop
-from assistant.turns import events, quotas, store
+from assistant.turns import events, quotas, spans, store
 from assistant.turns.accepted import ChatTurn
 from assistant.turns.cancellation import Cancellation
 from assistant.turns.history import History, dialogue_of, load_history, past_call
@@ -61,7 +61,8 @@ class TurnLoop(TurnRun):
                 return False
             await db.run_with_retries(quotas.settle, self.turn, self.origin.user)
         await db.run_with_retries(self._load)
-        card = await self.offer.select(dialogue_of(self.history), continued=bool(decided))
+        with spans.selection(self.offer):
+            card = await self.offer.select(dialogue_of(self.history), continued=bool(decided))
         self.turn.selection, self.turn.selection_ms = card, card["milliseconds"]
         self.feed.emit(events.custom("selection", card))
         return True
@@ -115,7 +116,8 @@ class TurnLoop(TurnRun):
         failure: Exception | None = None
         try:
             async with self.cancellation.interruptible():
-                await stream_reply(prompt, reply)
+                with spans.model_request(self.accepted, reply, reply_events):
+                    await stream_reply(prompt, reply)
         except Exception as error:
             failure, reply.stop = error, Stop.FAILED
         reply_events.close()

@@ -1,7 +1,6 @@
 """The turns that this web worker is running, and the chores that keep them reachable."""
 
 import asyncio
-import contextvars
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -15,14 +14,14 @@ from django.db import connection
 from redis import RedisError
 
 from assistant.logs import turn_id
-from assistant.turns import store
+from assistant.turns import spans, store
 from assistant.turns.accepted import AcceptedTurn, ChatTurn
 from assistant.turns.cancellation import Cancellation
 from assistant.turns.loop import TurnLoop
 from assistant.turns.run import TurnRun
 from assistant.turns.stream.feed import Feed
 from assistant.turns.stream.relay import Relay
-from tools import db
+from tools import db, tracing
 from tools.shares import current_user
 
 T = TypeVar("T")
@@ -65,7 +64,7 @@ class TurnRunner:
         running = RunningTurn(Feed(), Cancellation())
         # A fresh context, so that the turn holds on to nothing of the request.
         self._loop.call_soon_threadsafe(
-            self._spawn, accepted, running, context=contextvars.Context()
+            self._spawn, accepted, running, context=tracing.fresh_context()
         )
         return running.feed
 
@@ -111,7 +110,7 @@ class TurnRunner:
             work = TurnLoop(accepted, feed=feed, cancellation=cancellation).run()
         else:
             work = TurnRun(accepted, feed=feed, cancellation=cancellation).run()
-        task = asyncio.create_task(work)
+        task = asyncio.create_task(spans.traced(work, accepted))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 

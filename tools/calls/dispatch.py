@@ -18,6 +18,8 @@ from django.db.models import Q, QuerySet
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
+from tools import tracing
+from tools.calls import spans
 from tools.calls.arguments import Draft, FinishedCall, Rejected, finish
 from tools.calls.execution import UNKNOWN_OUTCOME, Result, execute
 from tools.calls.files import owner_of, records, with_files
@@ -163,12 +165,16 @@ async def run(
     ticket: Ticket, *, answer: Awaitable[Result] | None = None, on_progress: Listener | None = None
 ) -> Result:
     """Run the call, or await the `answer` already on its way, and save its parts. Then `record`."""
-    started = time.monotonic()
-    key = str(ticket.call.id)
-    result = await (
-        answer
-        or execute(ticket.finished, user=ticket.user, idempotency_key=key, on_progress=on_progress)
-    )
+    started, key, finished = time.monotonic(), str(ticket.call.id), ticket.finished
+    with tracing.span(f"execute_tool {finished.tool.name}") as span:
+        if span:
+            tracing.describe(span, spans.attributes_of(ticket.call, finished.tool))
+        result = await (
+            answer
+            or execute(finished, user=ticket.user, idempotency_key=key, on_progress=on_progress)
+        )
+        if span and (error_type := spans.ERROR_TYPES.get(result.state)):
+            tracing.mark_failed(span, error_type)
     ticket.call.milliseconds = round((time.monotonic() - started) * 1000, 1)
     if not result.parts:
         return result

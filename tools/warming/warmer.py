@@ -13,7 +13,7 @@ from uuid import uuid4
 
 from django.db import Error as DatabaseError
 
-from tools import db
+from tools import db, tracing
 from tools.calls.arguments import Draft, FinishedCall, finish
 from tools.calls.dispatch import Origin
 from tools.calls.execution import Result, execute
@@ -162,7 +162,8 @@ class Warmer:
         if vetted:
             call, guess.key = vetted
             guess.tool, guess.sent_at = call.tool, time.monotonic()
-            guess.result = await self._read(call)
+            with tracing.span(f"warm_tool {call.tool.name}"):
+                guess.result = await self._read(call)
             guess.answered_at = time.monotonic()
 
     def _vet(self, name: str, text: str) -> tuple[FinishedCall, str] | None:

@@ -12,3 +12,4 @@ from assistant.site.settings.providers import *
 from assistant.site.settings.schedule import *
 from assistant.site.settings.selection import *
 from assistant.site.settings.sources import *
+from assistant.site.settings.traces import *

@@ -9,6 +9,7 @@ import aiohttp
 from django.conf import settings
 from yarl import URL
 
+from tools import tracing
 from tools.credentials import Auth, auth_for, origin
 from tools.credentials.addresses import document_keys
 from tools.credentials.recognition import with_keys
@@ -57,6 +58,7 @@ async def _exchange(
     request: Request, tool: Tool, auth: Auth
 ) -> tuple[aiohttp.ClientResponse, Spool]:
     request.headers.update(auth.headers)
+    tracing.add_headers(request.headers)
     if taken := [key for key in auth.query if key[1:] in request.url.query]:
         raise Unsendable(f"the source's credential gives {taken[0][1:]}, so no argument can.")
     try:

@@ -6,7 +6,7 @@ import sys
 import time
 
 
-def call(name, arguments):
+def call(name, arguments, meta):
     if name == "freeze":
         time.sleep(60)
     if name == "flood":
@@ -15,7 +15,7 @@ def call(name, arguments):
         with open(arguments["note"], "a") as note:
             note.write("ran\n")
         os._exit(1)
-    seen = {"pid": os.getpid(), "environment": dict(os.environ)}
+    seen = {"pid": os.getpid(), "environment": dict(os.environ), "meta": meta}
     return {"content": [{"type": "text", "text": json.dumps(seen)}]}
 
 
@@ -26,7 +26,7 @@ def reply(method, params):
     if method == "tools/list":
         return {"result": {"tools": []}}
     if method == "tools/call":
-        return {"result": call(params["name"], params.get("arguments"))}
+        return {"result": call(params["name"], params.get("arguments"), params.get("_meta"))}
     return {"error": {"code": -32601, "message": "Method not found"}}
 
 

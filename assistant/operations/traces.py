@@ -1,0 +1,60 @@
+"""Sending a web worker's spans to the exporter that the `OTEL_*` variables name."""
+
+import logging
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from importlib.metadata import entry_points, version
+
+from django.conf import settings
+
+from tools import tracing
+
+logger = logging.getLogger(__name__)
+
+FLUSH_SECONDS = 2
+
+
+@contextmanager
+def exporting() -> Iterator[None]:
+    """Trace for the duration, if that is set up, and then send the spans that are left.
+
+    The provider is not made the global one. That would turn on the spans of libraries, and the MCP
+    SDK's quote error messages and whatever tool name a client sends.
+    """
+    if not settings.TRACES_EXPORTER:
+        _import_redis_without_the_sdk()
+        yield
+        return
+    from opentelemetry.sdk.resources import OTELResourceDetector, Resource
+    from opentelemetry.sdk.trace import TracerProvider
+    from opentelemetry.sdk.trace.export import BatchSpanProcessor
+
+    (exporter,) = entry_points(group="opentelemetry_traces_exporter", name=settings.TRACES_EXPORTER)
+    defaults = Resource.create({"service.name": "toolcrib", "service.version": version("toolcrib")})
+    resource = defaults.merge(OTELResourceDetector().detect())
+    provider = TracerProvider(resource=resource, shutdown_on_exit=False)
+    provider.add_span_processor(BatchSpanProcessor(exporter.load()()))
+    tracing.use(provider.get_tracer("toolcrib", version("toolcrib")))
+    try:
+        yield
+    finally:
+        tracing.use(None)
+        # In a thread that can be left behind, as the SDK would wait 30 s for a dead collector.
+        flush = threading.Thread(target=provider.shutdown, daemon=True)
+        flush.start()
+        flush.join(FLUSH_SECONDS)
+        if flush.is_alive():
+            logger.warning("The last spans were not sent, as the collector did not take them")
+
+
+def _import_redis_without_the_sdk() -> None:
+    """redis-py loads OpenTelemetry's SDK whenever it is installed, for metrics that are off."""
+    if (name := "opentelemetry.sdk.metrics") not in sys.modules:
+        sys.modules[name] = None  # type: ignore[assignment]
+        try:
+            import_module("redis")
+        finally:
+            del sys.modules[name]

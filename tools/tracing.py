@@ -1,0 +1,95 @@
+"""OpenTelemetry spans, and the trace context that arrives with requests and leaves with calls.
+
+Until `use` is given a tracer, nothing here imports OpenTelemetry or makes a span. A span holds only
+ids, counts, states and the names that admins chose: never what a user, a model or a tool wrote.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping
+from contextlib import contextmanager
+from contextvars import Context
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from opentelemetry.trace import Span, Tracer
+
+Attributes = Mapping[str, Any]
+
+_tracer: Tracer | None = None
+
+
+def use(tracer: Tracer | None) -> None:
+    global _tracer
+    _tracer = tracer
+
+
+@contextmanager
+def span(name: str, *, is_client: bool = False) -> Iterator[Span | None]:
+    """A child of the current span, or None without tracing. It records an exception's type only."""
+    if _tracer is None:
+        yield None
+        return
+    from opentelemetry.trace import SpanKind
+
+    with _tracer.start_as_current_span(
+        name,
+        kind=SpanKind.CLIENT if is_client else SpanKind.INTERNAL,
+        record_exception=False,
+        set_status_on_exception=False,
+    ) as current:
+        try:
+            yield current
+        except asyncio.CancelledError:
+            current.set_attribute("toolcrib.cancelled", True)
+            raise
+        except Exception as error:
+            mark_failed(current, type(error).__name__)
+            raise
+
+
+def describe(span: Span, attributes: Attributes) -> None:
+    """Set the attributes that have a value."""
+    span.set_attributes({k: v for k, v in attributes.items() if v is not None and v != ""})
+
+
+def mark_failed(span: Span, error_type: str) -> None:
+    from opentelemetry.trace import StatusCode
+
+    span.set_attribute("error.type", error_type)
+    span.set_status(StatusCode.ERROR)
+
+
+@contextmanager
+def continuing(headers: Iterable[tuple[bytes, bytes]]) -> Iterator[None]:
+    """Put the block's spans in the trace that a request's headers name. Baggage is dropped."""
+    if _tracer is None:
+        yield
+        return
+    from opentelemetry import propagate, trace
+
+    carrier = {name.decode("latin-1"): value.decode("latin-1") for name, value in headers}
+    carrier.pop("baggage", None)  # Unread, since the parser logs what it can't read.
+    with trace.use_span(trace.get_current_span(propagate.extract(carrier))):
+        yield
+
+
+def fresh_context() -> Context:
+    """An empty context for a task that outlives its request, but stays in the same trace."""
+    fresh = Context()
+    if _tracer is not None:
+        from opentelemetry import context
+
+        fresh.run(context.attach, context.get_current())
+    return fresh
+
+
+def add_headers(headers: MutableMapping[str, str]) -> None:
+    """Name the current span in a request's case-insensitive headers, unless they name a trace."""
+    if _tracer is None:
+        return
+    from opentelemetry import propagate
+
+    if not any(name in headers for name in propagate.get_global_textmap().fields - {"baggage"}):
+        propagate.inject(headers)
