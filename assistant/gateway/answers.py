@@ -7,15 +7,17 @@ has yet to end has any.
 import base64
 import logging
 from collections.abc import Sequence
-from uuid import UUID
 
 from django.conf import settings
 from django.core.files.storage import default_storage
 from mcp.types import CallToolResult, ContentBlock, ImageContent, TextContent
 
 from assistant.gateway import listing
+from tools import db
+from tools.calls import approvals
 from tools.calls.dispatch import Origin
 from tools.calls.files import ItemRecord
+from tools.calls.inbox import prospects_of
 from tools.models import Call, StoredItem
 from tools.results.parts import in_thread
 from tools.text import compact
@@ -29,12 +31,22 @@ def error(text: str) -> CallToolResult:
     return CallToolResult(content=[TextContent(text=text)], is_error=True)
 
 
-def pending(id: UUID, state: str) -> CallToolResult:
-    fields = {"state": state, "id": str(id)}
-    advice = "It is still running."
-    if state == Call.State.WAITING:
-        fields["url"] = f"{settings.TOOLCRIB_URL}/approvals/?call={id}"
-        advice = "It has not run. Show the user the url, where it waits for approval."
+def running(call: Call) -> CallToolResult:
+    return _pending({"state": "running", "id": str(call.pk)}, "It is still running.")
+
+
+def _waiting(call: Call) -> CallToolResult:
+    fields = {"state": "waiting", "id": str(call.pk), "url": approvals.link_to(call)}
+    prospect = prospects_of([call])[call.pk]
+    if prospect.problem:
+        fields["note"] = prospect.problem
+    elif prospect.approvers:
+        user = "The user has confirmed it" if call.confirmed_at else "The user must confirm it"
+        fields["note"] = f"{user}. Then someone in {' and '.join(prospect.approvers)} decides."
+    return _pending(fields, "It has not run. Show the user the url, where it waits for approval.")
+
+
+def _pending(fields: dict[str, str], advice: str) -> CallToolResult:
     text = f"{compact(fields)}\n{advice} Get the outcome with call_result."
     return CallToolResult(content=[TextContent(text=text)], structured_content=fields)
 
@@ -47,8 +59,10 @@ def of_invalid(call: Call, origin: Origin) -> CallToolResult:
 
 
 async def of(call: Call, *, preface: str = "") -> CallToolResult:
-    if call.state in Call.OPEN:
-        return pending(call.pk, call.state)
+    if call.state == Call.State.WAITING:
+        return await db.run(_waiting, call)
+    if call.state == Call.State.RUNNING:
+        return running(call)
     files: list[ItemRecord] = [
         item
         for item in call.stored

@@ -56,7 +56,7 @@ async def answer(request: ToolRequest, caller: Caller) -> CallToolResult:
         task.add_done_callback(_running.discard)
         await asyncio.wait([task], timeout=RUN_SECONDS)
         if not task.done():
-            return answers.pending(call.pk, Call.State.RUNNING)
+            return answers.running(call)
         task.result()
     return await answers.of(call)
 

@@ -101,7 +101,8 @@ def test_a_second_approver_decides_a_clients_call(site, agent, alice, backend, m
     Rule.objects.create(name="four-eyes", tools=["send_mail"], everyone=True, approvers=managers)
     id = agent.calls("send_mail", **MAIL).pending["id"]
     alice.approves(id)
-    assert agent.calls("send_mail", **MAIL).pending["id"] == id and backend.hits == []
+    again = agent.calls("send_mail", **MAIL).pending
+    assert again["id"] == id and "managers" in again["note"] and backend.hits == []
 
     monkeypatch.setattr(calls, "WAIT_SECONDS", 30)
     with ThreadPoolExecutor(1) as pool:
