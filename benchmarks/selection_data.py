@@ -25,7 +25,8 @@ from selection.embedding import Embedder, Floats
 from selection.evaluation.cases import Case, read_cases
 from selection.json_lines import read_lines
 from selection.profiles.store import ProfileData
-from selection.ranking.index import Described, Index, make_entry, tool_vectors
+from selection.ranking.entries import Described, make_entry, tool_vectors
+from selection.ranking.index import Index
 from tools.models import Source
 from tools.sources import openapi
 from tools.sources.http.documents import open_document

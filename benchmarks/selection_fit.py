@@ -1,4 +1,7 @@
-"""Fits the ranker's weights, and scores each service with weights fitted on the others."""
+"""Fits the ranker's weights, and scores each service with weights fitted on the others.
+
+Likewise, each half of the public sets' cases is scored with weights fitted on the other half.
+"""
 
 import json
 import random
@@ -22,24 +25,25 @@ import numpy as np  # isort: skip  # After the settings have limited its threads
 from scipy.optimize import minimize  # isort: skip
 
 from selection.embedding import Floats
+from selection.evaluation.cases import Case
 from selection.evaluation.metrics import Outcome, by_selection
-from selection.ranking import ranker
-from selection.ranking.index import Described
-from selection.ranking.reading import Reader
+from selection.ranking import ranker, text
+from selection.ranking.entries import Described
+from selection.ranking.reading import Reader, Utterance
 from selection.ranking.signals import Lessons, rows_of, signals, text_match
 
-SHORTLIST = 200  # The tools that match a case worst add nothing to the fit but time.
+SHORTLIST = 150  # The tools that match a case worst add nothing to the fit but time.
 PENALTY = 3e-4  # On the squares of the weights, with every signal scaled alike.
 FLOOR = 1e-5  # Added to each chance, so that a hopeless case doesn't steer the fit.
 MIXED = 0.3  # What a partly profiled catalogue counts for, beside a whole one's 1.
-PUBLIC = 1.5
+PUBLIC = 1.5  # And a public set, whose cases are many.
 embedder = Remembering()
 
 
 class Sample(NamedTuple):
     """One case, as the ranker sees it."""
 
-    origin: str
+    origin: str  # Its service, or its half of the public sets. Each is left out in turn.
     importance: float
     signals: dict[str, Floats]  # Each with a row for every passage and a column for every tool.
     traits: list[dict[str, float]]
@@ -51,7 +55,7 @@ def samples_of(
 ) -> Iterator[Sample]:
     index, reader = index_of(embedder, tools), Reader(embedder)
     allowed = np.ones(len(tools), dtype=bool)
-    for case in data.cases:
+    for number, case in enumerate(data.cases):
         reading = reader.read(case.dialogue)
         found = signals(index, reading, lessons)
         match = text_match(found) + found.get("mean request", 0) + found.get("like those called", 0)
@@ -61,7 +65,7 @@ def samples_of(
         kept = np.sort(np.argsort(-match)[:SHORTLIST])
         shape = len(reading.passages), len(tools)
         yield Sample(
-            data.name,
+            f"half {number % 2}" if data.name in SETS else data.name,
             importance / len(data.cases) / len(answers) ** 0.5,
             {name: np.broadcast_to(values, shape)[:, kept] for name, values in found.items()},
             ranker.traits_of(reading, found, allowed),
@@ -80,6 +84,15 @@ def variants(data: Labelled, importance: float) -> Iterator[Sample]:
         past = [tool for tool in data.profiled if tool.requests and dice.random() < 0.3]
         vectors = np.array([embedder.embed(tool.requests[0]) for tool in past])
         yield from samples_of(data, data.tools, MIXED, Lessons([t.name for t in past], vectors))
+
+
+def queries(data: Labelled) -> Iterator[Sample]:
+    """What a model might give `find_tools`: the first words of a common tool's description."""
+    common = [tool for tool in data.profiled or () if (tool.use or 0) > 1]
+    asked = {" ".join(text.words(text.first_sentence(t.description))[:4]): t.name for t in common}
+    cases = [Case([Utterance("user", query)], [name]) for query, name in asked.items() if query]
+    for tools in (data.tools, data.profiled) if cases else ():
+        yield from samples_of(data._replace(cases=cases), tools, MIXED)
 
 
 class Votes:
@@ -113,7 +126,7 @@ class Votes:
         owners = [self._samples[at] for at, _ in self._answers]
         shares = np.array([each.importance * (each.origin != without) for each in owners])
         start = np.zeros(len(self.signals) + len(self.traits))
-        options = {"ftol": 1e-5}
+        options = {"ftol": 1e-7}
         best = minimize(
             self._loss, start, shares / shares.sum(), "L-BFGS-B", True, options=options
         ).x
@@ -196,7 +209,8 @@ def main() -> None:
     folders = {path: list(load_services(path, given.catalogues)) for path in given.services}
     services = [service for group in folders.values() for service in group]
     samples = [sample for data in public for sample in variants(data, PUBLIC)]
-    votes = Votes(samples + [sample for data in services for sample in variants(data, 1)])
+    samples += [sample for data in services for sample in (*variants(data, 1), *queries(data))]
+    votes = Votes(samples)
 
     def fit(without: str = "") -> dict[str, float]:
         weights = votes.fit(without=without)
@@ -212,6 +226,12 @@ def main() -> None:
                     results[f"{folder.name}, {label}"][data.name] = outcomes_of(
                         data, tools, weights
                     )
+    for half in (0, 1):
+        weights = fit(without=f"half {half}")
+        for data in public:
+            held_out = data._replace(cases=data.cases[half::2])
+            outcomes = results["public, no profiles"].setdefault(data.name, [])
+            outcomes += outcomes_of(held_out, data.tools, weights)
     print_outcomes(results)
     fitted = json.dumps(fit(), indent=2) + "\n"
     if given.write:

@@ -1,4 +1,4 @@
-"""CPU time to rank on one core, and the index's size and rebuild time, by number of tools."""
+"""CPU time on one core to rank and to take in an edit, and the index's size."""
 
 import time
 import tracemalloc
@@ -22,7 +22,8 @@ from selection.embedding import Embedder
 from selection.evaluation.cases import Case
 from selection.evaluation.metrics import turns
 from selection.ranking.cut import cut
-from selection.ranking.index import Index, make_entry, tool_vectors
+from selection.ranking.entries import make_entry, tool_vectors
+from selection.ranking.index import Index
 from selection.ranking.ranker import Ranker
 
 SIZES = (200, 1000, 5000, 10_000)
@@ -61,13 +62,13 @@ def main() -> None:
         megabytes = tracemalloc.get_traced_memory()[0] / 1e6
         tracemalloc.stop()
         started = time.thread_time()
-        index = Index(entries)
+        index = Index([entries[0]._replace(), *entries[1:]], last=index)
         rows.append([f"{size:,}", megabytes, 1000 * (time.thread_time() - started)])
         for cases in (workplace, public):
             twentieths = quantiles(milliseconds(ranker, index, cases), n=20)
             rows[-1] += [twentieths[9], twentieths[18]]
     times = [f"{label} {p}, ms" for label in ("Workplace", "Public") for p in ("p50", "p95")]
-    print_table(["Tools", "Index, MB", "Rebuild, ms", *times], rows)
+    print_table(["Tools", "Index, MB", "After an edit, ms", *times], rows)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from django.db.models.functions import MD5, Cast, Concat
 
 from selection.embedding import Embedder, Floats
 from selection.models import Embedding, Example, Profile
-from selection.ranking.index import Described, tool_vectors
+from selection.ranking.entries import Described, tool_vectors
 from tools.models import Tool
 from tools.registry.cache import bump_version
 

@@ -4,10 +4,12 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from django.db.models.functions import Concat
 
 from selection.lessons import Usage, current_usage
 from selection.models import Embedding
-from selection.ranking.index import Described, Entry, Index, make_entry
+from selection.ranking.entries import Described, Entry, make_entry
+from selection.ranking.index import Index
 from selection.ranking.ranker import Mask
 from selection.refresh import STORED_AS, text_digest
 from tools.models import Tool
@@ -17,7 +19,7 @@ from tools.registry.cache import Catalogue, catalogue, current_version
 
 class _Known(NamedTuple):
     tool: Tool  # The registry keeps the same object until the row is written.
-    digests: tuple[str, str] | None  # Of its stored embedding, whether or not that could be used.
+    digest: str | None  # Of its stored embedding, whether or not that could be used.
     entry: Entry
 
 
@@ -49,24 +51,28 @@ def load(*, last: Snapshot) -> Snapshot:
     registry = catalogue(current_version())
     if registry.version == last.version:
         return last
-    rows = Embedding.objects.values_list("pk", "text_digest", "requests_digest")
-    digests = {pk: (text, requests) for pk, text, requests in rows}
-    tools = {tool.pk: tool for tool in registry.tools.values()}
-    changed = {
-        pk: tool
+    digests = _embedding_digests()
+    # In order of creation, so that a new tool moves no other in the index.
+    tools = dict(sorted((tool.pk, tool) for tool in registry.tools.values()))
+    known = {
+        pk: old
         for pk, tool in tools.items()
-        if not (old := last.known.get(pk)) or old.tool is not tool or old.digests != digests.get(pk)
+        if (old := last.known.get(pk)) and old.tool is tool and old.digest == digests.get(pk)
     }
-    if not changed and len(tools) == len(last.known):
-        return Snapshot(registry, last.known, last.index, current_usage())
-    stored = _stored([pk for pk in changed if pk in digests])
-    known = {pk: last.known[pk] for pk in tools if pk not in changed}
-    for pk, tool in changed.items():
-        _ = tool.tokens  # The tool keeps it. Left to a turn, this work would hold the event loop.
-        known[pk] = _Known(tool, digests.get(pk), _entry(tool, stored.get(pk)))
+    if len(known) == len(tools) == len(last.known):
+        return Snapshot(registry, known, last.index, current_usage())
+    changed = tools.keys() - known.keys()
+    stored = _stored(list(changed & digests.keys()))
+    for pk in changed:
+        _ = tools[pk].tokens  # The tool keeps it. Left to a turn, this would hold the event loop.
+        known[pk] = _Known(tools[pk], digests.get(pk), _entry(tools[pk], stored.get(pk)))
     known = {pk: known[pk] for pk in tools}
-    index = Index([each.entry for each in known.values()])
+    index = Index([each.entry for each in known.values()], last=last.index)
     return Snapshot(registry, known, index, current_usage())
+
+
+def _embedding_digests() -> dict[int, str]:
+    return dict(Embedding.objects.values_list("pk", Concat("text_digest", "requests_digest")))
 
 
 def _stored(ids: list[int]) -> dict[int, tuple[Any, ...]]:

@@ -7,7 +7,7 @@ from selection.ranking.ranker import Ranking, Utterance
 
 SIZE = 10
 CALLED = 3  # How many of the tools last called are kept.
-LIKELY = 0.05  # A tool with this chance of being needed is worth losing the cache for.
+LIKELY = 0.03  # A tool with this chance of being needed is worth losing the cache for.
 
 
 def pinned_and_called(

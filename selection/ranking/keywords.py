@@ -21,15 +21,27 @@ def bag(terms: Iterable[str]) -> Bag:
     return np.array(list(counts.items()), dtype=np.int64).reshape(-1, 2)
 
 
+class Bags:
+    """Several bags, end to end."""
+
+    def __init__(self, bags: Sequence[Bag]) -> None:
+        hashes, counts = np.concatenate([bag([]), *bags]).T
+        self.hashes, self.counts = hashes.copy(), counts.astype(np.int32)
+        self.sizes = np.array(list(map(len, bags)), dtype=int)
+        self.lengths = np.bincount(np.arange(len(bags)).repeat(self.sizes), counts, len(bags))
+
+
 class Keywords:
     """Scans every bag for each query. Sorting them by term would make an edit slow to count."""
 
-    def __init__(self, bags: Sequence[Bag]) -> None:
-        self._size = len(bags)
-        self._hashes, self._counts = np.concatenate([bag([]), *bags]).T
+    def __init__(self, parts: Sequence[Bags]) -> None:
+        parts = parts or [Bags([])]
+        self._hashes = np.concatenate([part.hashes for part in parts])
         self._short_hashes = self._hashes.astype(np.uint16)
-        self._rows = np.repeat(np.arange(self._size), list(map(len, bags)))
-        lengths = np.bincount(self._rows, self._counts, self._size)
+        self._counts = np.concatenate([part.counts for part in parts])
+        self._ends = np.concatenate([part.sizes for part in parts]).cumsum()
+        self._size = len(self._ends)
+        lengths = np.concatenate([part.lengths for part in parts])
         lengths = lengths * np.count_nonzero(lengths) / max(lengths.sum(), 1)
         self._damping = SATURATION * (1 - LENGTH_PENALTY + LENGTH_PENALTY * lengths)
 
@@ -42,7 +54,8 @@ class Keywords:
         hits = np.flatnonzero(sieve.take(self._short_hashes))
         terms = hashes.searchsorted(self._hashes[hits]).clip(max=len(hashes) - 1)
         exact = hashes[terms] == self._hashes[hits]
-        terms, rows, counts = terms[exact], self._rows[hits[exact]], self._counts[hits[exact]]
+        terms, hits = terms[exact], hits[exact]
+        rows, counts = self._ends.searchsorted(hits, "right"), self._counts[hits]
         rarity = np.log((self._size + 1) / (np.bincount(terms)[terms] + 0.5))
         gains = rarity * counts * (SATURATION + 1) / (counts + self._damping[rows])
         scores = np.zeros((len(queries), self._size), dtype=np.float32)

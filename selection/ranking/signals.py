@@ -52,7 +52,8 @@ def _of_text(index: Index, reading: Reading) -> Signals:
     centred = reading.vectors - index.purposes.mean
     scaled = reading.vectors / (np.linalg.norm(centred, axis=1, keepdims=True) + np.float32(1e-6))
     nouns = index.nouns.match(unit(centred))[:, index.noun_places]
-    starts = np.cumsum(index.noun_counts) - index.noun_counts
+    counts = index.noun_counts[index.embedded]
+    starts = np.cumsum(counts) - counts
 
     vague = np.zeros(len(index.names), dtype=np.float32)
     vague[index.embedded] = index.purposes.cosines(reading.neutral[None])[0]
@@ -67,7 +68,7 @@ def _of_text(index: Index, reading: Reading) -> Signals:
         "purpose": for_all(index.purposes.match(scaled)),
         "whole text": for_all(index.texts.match(unit(centred))),
         "best noun": for_all(np.maximum.reduceat(nouns, starts, axis=1)),
-        "mean noun": for_all(np.add.reduceat(nouns, starts, axis=1) / index.noun_counts),
+        "mean noun": for_all(np.add.reduceat(nouns, starts, axis=1) / counts),
         "worst noun": for_all(np.minimum.reduceat(nouns, starts, axis=1)),
         "vague": vague,
         "keywords": keywords,
@@ -90,7 +91,7 @@ def _of_operations(index: Index, reading: Reading) -> Signals:
         "HTTP": index.http,
         "gets one": index.http * (index.actions == Action.GET),
         "lists": index.http * (index.actions == Action.LIST),
-        "long name": np.log1p(index.nouns_in_name),
+        "long name": np.log1p(index.noun_counts),
         "paths below": np.log1p(index.paths_below),
         "ids not given": index.http * (index.identifiers > given),
     }
@@ -104,10 +105,10 @@ def _of_context(index: Index, reading: Reading, found: Signals) -> Signals:
     context = {"like the whole message": clauses * match[0]}
     if reading.has_reply:
         context["like the reply"] = brevity * match[-1]
-    if called := [row for row in rows_of(index, reading.called) if index.embedded[row]]:
-        places = np.cumsum(index.embedded)[called] - 1
+    called = (index.entries[row].vectors for row in rows_of(index, reading.called))
+    if purposes := [vectors[0] for vectors in called if vectors is not None]:
         kinship = np.zeros(len(index.names), dtype=np.float32)
-        kinship[index.embedded] = index.purposes.cosines(index.purposes.rows[places]).max(axis=0)
+        kinship[index.embedded] = index.purposes.cosines(np.array(purposes)).max(axis=0)
         context["like those called"] = brevity * kinship
         context["just called"] = np.zeros_like(kinship)
         context["just called"][rows_of(index, reading.just_called)] = 1
@@ -124,6 +125,8 @@ def _of_requests(index: Index, reading: Reading, found: Signals) -> Signals:
     best, mean = np.zeros((2, len(reading.passages), len(index.names)), dtype=np.float32)
     best[:, rows] = np.maximum.reduceat(cosines, starts, axis=1)
     mean[:, rows] = np.add.reduceat(cosines, starts, axis=1) / counts
+    # A query that repeats the tool's own words, as a model's does, is as good as a request.
+    best[:, rows] = np.maximum(best, found["purpose"])[:, rows]
     has_requests = (index.request_counts > 0).astype(np.float32)
     return {
         "use": index.use,

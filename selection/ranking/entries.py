@@ -1,0 +1,63 @@
+"""One tool, in the form that an index is built from."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from selection.embedding import Floats
+from selection.ranking import text
+from selection.ranking.keywords import Bag, bag
+from selection.ranking.operations import Operation, operation_of
+
+
+class Described(NamedTuple):
+    """What ranking knows of a tool: its own text, its profile, and admins' examples."""
+
+    name: str
+    description: str
+    schema: Mapping[str, Any]
+    binding: Mapping[str, Any] = {}
+    source: int = 0
+    requests: Sequence[str] = ()
+    use: int | None = None  # None without a profile.
+    needs: Sequence[str] = ()
+
+
+class Entry(NamedTuple):
+    """One tool's share of the work, which the next index reuses if the tool hasn't changed."""
+
+    name: str
+    source: int
+    operation: Operation
+    use: int | None
+    needs: Sequence[str]
+    text_terms: Bag
+    parameter_terms: Bag
+    request_terms: Bag
+    vectors: Floats | None  # From `tool_vectors`. None until its present text has been embedded.
+
+
+def tool_vectors(embed: Callable[[str], Floats], tool: Described) -> Floats:
+    """Rows for the tool's purpose, its whole text, each noun of its name, and each request."""
+    name = " ".join(text.words(tool.name))
+    whole = embed(text.summary(tool.name, tool.description, tool.schema))
+    purpose = (embed(name) + embed(text.first_sentence(tool.description) or name) + whole) / 3
+    nouns = operation_of(tool.name, tool.schema, tool.binding).nouns
+    requests = map(text.without_identifiers, tool.requests)
+    return np.array([purpose, whole, *map(embed, nouns), *map(embed, requests)])
+
+
+def make_entry(tool: Described, vectors: Floats | None) -> Entry:
+    operation = operation_of(tool.name, tool.schema, tool.binding)
+    return Entry(
+        name=tool.name,
+        source=tool.source,
+        operation=operation,
+        use=tool.use,
+        needs=tool.needs,
+        text_terms=bag(text.terms(text.full_text(tool.name, tool.description, tool.schema))),
+        parameter_terms=bag(text.terms(text.parameter_text(tool.schema))),
+        request_terms=bag(text.terms(" ".join(tool.requests))),
+        vectors=vectors,
+    )
