@@ -22,7 +22,8 @@ from assistant.turns import start
 from tools.calls import approvals, inbox
 from tools.models import Call, User
 
-PAGE_CALLS, PAGE_CHARACTERS = 300, 2_000_000  # A page ends with the call that reaches either.
+# A page ends with the call that reaches either. All of its calls fit in one decision.
+PAGE_CALLS, PAGE_CHARACTERS = settings.TOOLCRIB_MAX_REPLY_CALLS, 2_000_000
 DESCRIPTION_CHARACTERS = RESULT_CHARACTERS = 2000
 
 

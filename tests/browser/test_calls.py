@@ -140,6 +140,7 @@ def test_two_waiting_calls_are_decided_one_by_one(chat, model, backend):
     mails = [MAIL, MAIL | {"to": "carol@example.org"}]
     model.will(Script(calls=[("send_mail", [json.dumps(mail)]) for mail in mails]))
     chat.says("Tell Bob and Carol")
+    chat.button("One by one").click()
     backend.delay = 0.3  # So that the second is approved while the first still runs.
     for mail in reversed(mails):
         chat.page.locator(".call", has_text=mail["to"]).get_by_role(
@@ -153,6 +154,7 @@ def test_two_waiting_calls_are_decided_one_by_one(chat, model, backend):
 def test_stopping_an_approved_call_withdraws_the_one_that_still_waits(chat, model, backend):
     model.will(Script(calls=[("send_mail", [json.dumps(MAIL)])] * 2))
     chat.says("Tell Bob twice")
+    chat.button("One by one").click()
     backend.delay = 2.5
     chat.button("Approve").click()
     status(chat.call).to_have_text("Running")

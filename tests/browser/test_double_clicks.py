@@ -47,6 +47,7 @@ def test_edit_opens_the_editor_and_runs_nothing(chat, model, backend):
 def test_approve_decides_only_one_of_two_waiting_calls(chat, model, backend):
     model.will(Script(text=LONG, calls=[("send_mail", [json.dumps(MAIL)])] * 2))
     chat.says("Tell Bob twice")
+    chat.button("One by one").click()
     chat.press_twice(chat.button("Approve"))
     expect(chat.call).to_have_attribute("data-state", "done")
     expect(chat.button("Approve")).to_be_enabled()

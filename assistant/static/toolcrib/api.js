@@ -57,8 +57,9 @@ async function refusal(response) {
   const said = errors ? sentencesIn(errors).join(" ") : detail;
   const error = new Error(said ?? `The server answered ${status}. Try again in a moment.`);
   if (status === 401) {
+    const next = encodeURIComponent(location.pathname + location.search);
     error.message = "You have been signed out.";
-    error.link = { label: "Sign in", href: `/accounts/login/?next=${location.pathname}` };
+    error.link = { label: "Sign in", href: `/accounts/login/?next=${next}` };
   }
   if (status === 412) error.link = { label: "Continue as them", href: "/" };
   if (error.link) error.about = "session";

@@ -1,28 +1,76 @@
-// The form on a waiting call: approve it, edit its arguments first, or decline it.
+// The form on waiting calls: approve them, decline them, or edit a single one first.
 
-import { escapeInvisible } from "./arguments.js";
+import { argumentFields, escapeInvisible } from "./arguments.js";
+import { CallTable, givenFiles, toolDescription } from "./call-table.js";
 import { armLater } from "./clicks.js";
-import { $, el, fill } from "./dom.js";
+import { el, fill } from "./dom.js";
+import { TurnStream } from "./stream.js";
 
 const INVISIBLES = "These arguments hold invisible characters, shown here by their codes.";
 
 const button = (kind, label, onclick) => el(kind, { type: "button", onclick }, label);
+const groupsOf = (call) => call.approvers.join(" and ");
 
-/** `fields` shows the arguments. `decide(body)` posts a decision, and rejects if that fails. */
-export function approvalForm(call, fields, decide) {
+/** Whether the user asked for the call, and a rule leaves its approval to someone else. */
+const needsSecond = (call) => call.is_own !== false && call.approvers.length > 0;
+
+/** Whether the user has confirmed the call, and can now only withdraw it. */
+export const isPassedOn = (call) => needsSecond(call) && call.confirmed;
+
+export const waitingLabel = (call) => `Waiting for ${isPassedOn(call) ? groupsOf(call) : "you"}`;
+
+/** Post a decision on these calls. Resolves to the stream of the turn that it starts. */
+export function postDecision(ids, body) {
+  if (ids.length === 1) return TurnStream.start(`/api/approvals/${ids[0]}/`, body);
+  return TurnStream.start("/api/approvals/", { ids, ...body });
+}
+
+/** What saying yes does, for one call or for each of a tool's. */
+function consequence(call, each) {
+  const [it, what] = each ? ["each", "what is shown"] : ["it", "this"];
+  const runs = `${it} runs once, with exactly ${what}:`;
+  if (isPassedOn(call)) return `Once someone else in ${groupsOf(call)} approves, ${runs}`;
+  if (needsSecond(call)) {
+    const seen = "They see the call and your name, not the conversation.";
+    return `Someone else in ${groupsOf(call)} must approve. ${seen} If they do, ${runs}`;
+  }
+  if (call.is_own === false) return `${call.requester} asks for this. If you approve, ${runs}`;
+  const risk = call.read_only ? "This tool sends data outside." : "This tool may make a change.";
+  return `${risk} If you approve, ${runs}`;
+}
+
+/**
+ * A form for calls that are all passed on, or all not. `decide(ids, body)` posts a decision, and
+ * rejects if that fails. With `separate`, a table offers to show its calls one by one.
+ */
+export function approvalForm(calls, decide, separate) {
+  const [first] = calls;
+  const note = (call) => el("p.muted", consequence(call, calls.length > 1));
+  const table = calls.length > 1 && new CallTable(calls, note);
+  const fields = table.node ?? el("div.given", argumentFields(first.arguments_text), givenFiles(first));
+  const warnings = [...new Set(calls.map((call) => call.problem))];
+  if (fields.querySelector(".arguments mark")) warnings.push(INVISIBLES);
+  const notes = warnings.map((text) => text && el("p.note.warning", text));
+  const no = calls.every(needsSecond) ? "Withdraw" : "Decline";
   const problem = el("div", { role: "alert" });
-  const form = el("fieldset.decision", { ariaLabel: `Approval of ${call.name}` });
+  const ariaLabel = `Approval of ${table ? `${calls.length} calls` : first.name}`;
+  const form = el("fieldset.decision", { ariaLabel });
   form.oninput = () => fill(problem);
 
-  /** A button that decides the call. */
-  const deciding = (kind, label, body) => armLater(button(kind, label, () => submit(body())));
+  /** The calls that a yes is for. A no is for the same, or for all if none is ticked. */
+  const ticked = () => (table ? table.ticked : calls);
+  const refused = () => (ticked().length ? ticked() : calls);
+  const howMany = ({ length }) => (table ? ` ${length === calls.length ? "all " : ""}${length}` : "");
 
-  async function submit(body) {
+  /** A button that decides the calls that are `chosen` now, which are those that its label counts. */
+  const deciding = (kind, label, chosen, body) =>
+    armLater(button(kind, label, () => submit(chosen, body())));
+
+  async function submit(chosen, body) {
     form.disabled = true;
     fill(problem);
     try {
-      await decide(body);
-      $("scroller").focus({ preventScroll: true });
+      await decide(chosen.map((call) => call.id), body);
     } catch (error) {
       fill(problem, el("p.note.error", error.message));
       form.disabled = false;
@@ -30,53 +78,61 @@ export function approvalForm(call, fields, decide) {
     }
   }
 
-  /** Never on a button that decides, which a key that is still held down would press. */
+  /** Never on a button that decides or a checkbox, which a key still held down would press. */
   function focusSafely() {
-    form.querySelector("textarea, input, button:not(.guarded)").focus();
+    form.querySelector("textarea, input:not([type=checkbox]), button:not(.guarded)").focus();
   }
 
-  function step(content, ...buttons) {
-    fill(form, ...content, fill(problem), el("div.buttons", ...buttons));
+  /** `buttons()` gives the buttons, which are made again whenever the ticks change. */
+  function step(content, buttons) {
+    const row = el("div.buttons", ...buttons());
+    form.onchange = ({ target }) => target.type === "checkbox" && fill(row, ...buttons());
+    fill(form, ...content, fill(problem), row);
     if (form.isConnected) focusSafely();
   }
 
+  function yes() {
+    const chosen = ticked();
+    const asks = refused().filter(needsSecond).length;
+    let label = `${asks ? "Approve or ask for" : "Approve"}${howMany(chosen)}`;
+    if (asks === refused().length) label = `Ask for approval${table ? ` of${howMany(chosen)}` : ""}`;
+    const control = deciding("button.primary", label, chosen, () => ({ approve: true }));
+    return Object.assign(control, { disabled: !chosen.length });
+  }
+
   function review() {
-    const risk = call.read_only ? "This tool sends data outside." : "This tool may make a change.";
-    step(
-      [
-        el("p.muted", `${risk} If you approve, it runs once, with exactly this:`),
-        fields,
-        fields.querySelector("mark") && el("p.note.warning", INVISIBLES),
-      ],
-      deciding("button.primary", "Approve", () => ({ approve: true })),
-      button("button", "Edit", edit),
-      button("button", "Decline…", decline),
-    );
+    const mayEdit = first.is_own !== false && !isPassedOn(first);
+    step([!table && toolDescription(first), !table && note(first), fields, ...notes], () => [
+      !isPassedOn(first) && yes(),
+      !table && mayEdit && button("button", "Edit", edit),
+      button("button", `${no}${howMany(refused())}…`, decline),
+      table && mayEdit && separate && button("button.quiet", "One by one", separate),
+    ]);
   }
 
   function edit() {
-    const value = escapeInvisible(call.arguments_text);
+    const value = escapeInvisible(first.arguments_text);
     const rows = Math.min(value.split("\n").length + 1, 16);
     const editor = el("textarea", { value, rows, spellcheck: false });
     const edited = () => ({ approve: true, arguments: editor.value });
-    step(
-      [el("label", "Arguments, as JSON", editor)],
-      deciding("button.primary", "Run with these", edited),
+    const label = needsSecond(first) ? "Ask for approval of these" : "Run with these";
+    step([el("label", "Arguments, as JSON", editor)], () => [
+      deciding("button.primary", label, calls, edited),
       button("button.quiet", "Back", review),
-    );
+    ]);
   }
 
   function decline() {
     const reason = el("input", { maxLength: 2000 });
     const declined = () => ({ approve: false, reason: reason.value });
     reason.onkeydown = ({ key, isComposing, repeat }) => {
-      if (key === "Enter" && !isComposing && !repeat) submit(declined());
+      if (key === "Enter" && !isComposing && !repeat) submit(refused(), declined());
     };
-    step(
-      [fields, el("label", "Reason, for the model (optional)", reason)],
-      deciding("button.danger", "Decline", declined),
+    const reader = first.is_own === false ? first.requester : "the model";
+    step([fields, el("label", `Reason, for ${reader} (optional)`, reason)], () => [
+      deciding("button.danger", `${no}${howMany(refused())}`, refused(), declined),
       button("button.quiet", "Back", review),
-    );
+    ]);
   }
 
   review();

@@ -131,3 +131,10 @@ export class Arguments {
     if (!LITERAL.test(node.textContent)) throw new SyntaxError("Bad value.");
   }
 }
+
+/** Whole arguments, drawn at once. */
+export function argumentFields(text) {
+  const fields = new Arguments();
+  fields.write(text);
+  return fields.node;
+}

@@ -1,7 +1,8 @@
 // One tool call's card: taking shape, waiting for approval, then its outcome.
 
-import { approvalForm } from "./approval.js";
-import { Arguments, visible } from "./arguments.js";
+import { approvalForm, waitingLabel } from "./approval.js";
+import { Arguments, argumentFields, visible } from "./arguments.js";
+import { givenFiles } from "./call-table.js";
 import { codeBlock } from "./code.js";
 import { announce, copyButton, count, duration, el, fill, icon, number } from "./dom.js";
 import { fileItem } from "./files.js";
@@ -24,13 +25,7 @@ const STATES = {
 // Laying out a longer draft again at every fragment would stall the page.
 const LONGEST_DRAFT = 20_000;
 
-function fieldsOf(text) {
-  const fields = new Arguments();
-  fields.write(text);
-  return fields.node;
-}
-
-function badge(state, milliseconds) {
+export function badge(state, milliseconds) {
   const [label, tone] = STATES[state];
   const text = milliseconds == null ? label : `${label} · ${duration(milliseconds)}`;
   return { className: `badge ${tone}`, textContent: text };
@@ -64,15 +59,17 @@ export class CallCard {
   #drafted = 0;
   #overflow = el("p.muted");
   #progress = el("p.muted.progress");
-  #decide;
+  #transcript;
+  /** The server's record of the call, once there is one. */
+  call;
   /** The files that the call returned. They go after its card, so that they show when it is shut. */
   returned = el("ul.files.returned");
 
-  /** `decide(id, body)` posts a decision, and rejects if the server refuses it. */
-  constructor({ id, name }, decide) {
+  /** `transcript` has `decide(ids, body)`, and is told by `waitingChanged()` of a call that waits. */
+  constructor({ id, name }, transcript) {
     this.id = id;
     this.name = name;
-    this.#decide = decide;
+    this.#transcript = transcript;
     const summary = el("summary", icon("tool"), el("b", visible(name)), this.#gist, this.#status);
     this.node = el("details.call", { open: true }, summary, this.#body);
     fill(this.#body, this.#draft.node, this.#overflow);
@@ -99,8 +96,20 @@ export class CallCard {
 
   /** Show the server's record of the call. */
   update(call) {
-    if (call.state === this.state) return;
+    if (call.state !== this.state || call.confirmed !== this.call.confirmed) this.#show(call);
+  }
+
+  /** Show whom a waiting call needs by the rules as they are now, and any problem with that. */
+  setProspect({ approvers, problem }) {
+    const isSame = String(approvers) === String(this.call.approvers) && problem === (this.call.problem ?? "");
+    if (this.state === "waiting" && !isSame) this.#show({ ...this.call, approvers, problem });
+  }
+
+  #show(call) {
+    if ([this.state, call.state].includes("waiting")) this.#transcript.waitingChanged();
+    this.call = call;
     this.#enter(call.state, call.milliseconds);
+    if (call.state === "waiting") this.#status.textContent = waitingLabel(call);
     fill(this.returned, ...call.files.map((file) => fileItem(file)));
     const done = call.state === "done";
     this.node.open = !done;
@@ -122,16 +131,15 @@ export class CallCard {
   }
 
   #draw(call) {
-    const given = call.given_files.map((file) => fileItem(file, file.handle));
-    const fields = el("div.given", fieldsOf(call.arguments_text ?? call.written), el("ul.files", ...given));
     if (call.state === "waiting") {
-      const form = approvalForm(call, fields, (body) => this.#decide(this.id, body));
-      announce(`${call.name} is waiting for your approval.`);
-      return fill(this.#body, form);
+      announce(`${call.name}. ${waitingLabel(call)}.`);
+      return fill(this.#body, approvalForm([call], this.#transcript.decide));
     }
+    const fields = el("div.given", argumentFields(call.arguments_text ?? call.written), givenFiles(call));
     const copy = copyButton("Copy result", () => call.result);
     fill(
       this.#body,
+      call.approver && call.state !== "declined" && el("p.muted", `Approved by ${call.approver}.`),
       call.edited && el("p.muted", "You edited these arguments, and the model was told."),
       codeOf(call) ? codeBlock(codeOf(call), "python") : fields,
       call.calls.length && callsMade(call.calls),

@@ -7,11 +7,13 @@ import { loadPreferences, saveTimeZone } from "./preferences.js";
 import { clearProblem, report } from "./problem.js";
 import { Sidebar } from "./sidebar.js";
 import { Transcript } from "./transcript.js";
+import { WaitingCalls } from "./waiting.js";
 
 const MISSING = "That conversation was deleted, or isn't yours. You can start a new one here.";
 let here;
 
-const transcript = new Transcript({ decide: (id, body) => here.decide(id, body), retry });
+const transcript = new Transcript({ decide, waitingChanged: () => waiting.changed(), retry });
+const waiting = new WaitingCalls(transcript, () => here);
 const composer = new Composer({ send: (draft) => here.send(draft), stop: () => here.stop() });
 const sidebar = new Sidebar({
   renamed: (id, title) => id === here.id && here.setTitle(title),
@@ -67,6 +69,11 @@ function startedAfterLeaving(from, id) {
   open();
 }
 
+async function decide(ids, body) {
+  await here.decide(ids, body);
+  $("scroller").focus({ preventScroll: true });
+}
+
 async function retry({ currentTarget: button }) {
   composer.focus();
   button.disabled = true;
@@ -81,6 +88,7 @@ async function refreshAccount() {
 const returned = debounced(() => {
   if (document.hidden) return;
   here.catchUp();
+  waiting.check();
   refreshAccount();
 });
 for (const type of ["focus", "online", "visibilitychange"]) addEventListener(type, returned);

@@ -1,6 +1,7 @@
 // The open conversation: drawing what is stored, starting turns and following them.
 
 import { json, request } from "./api.js";
+import { postDecision } from "./approval.js";
 import { $, announce } from "./dom.js";
 import { checkToolsState, chosenModel, pickModel, saveTimeZone } from "./preferences.js";
 import { clearProblem, report } from "./problem.js";
@@ -81,9 +82,9 @@ export class Conversation {
     );
   }
 
-  decide(callId, decision) {
+  decide(ids, decision) {
     const { transcript } = this.#page;
-    const post = () => TurnStream.start(`/api/approvals/${callId}/`, decision);
+    const post = () => postDecision(ids, decision);
     return this.#start(post, ({ turnId }) => transcript.begin(turnId));
   }
 

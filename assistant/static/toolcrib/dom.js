@@ -8,7 +8,8 @@ export function el(selector, ...children) {
   const node = document.createElement(tag);
   if (classes.length) node.className = classes.join(" ");
   if (children[0]?.constructor === Object) Object.assign(node, children.shift());
-  return fill(node, ...children);
+  node.append(...children.filter(Boolean));
+  return node;
 }
 
 export function fill(node, ...children) {

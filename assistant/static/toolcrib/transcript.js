@@ -14,8 +14,9 @@ export class Transcript {
   #following = true;
   #lastTop = 0;
 
-  constructor({ decide, retry }) {
+  constructor({ decide, waitingChanged, retry }) {
     this.decide = decide;
+    this.waitingChanged = waitingChanged;
     this.retry = retry;
     this.#keepLatestInView();
     rearmOnResize($("turns"));

@@ -164,9 +164,9 @@ export class TurnView {
 
   /** A call's card, which is in an earlier turn if this one began with its approval. */
   #call(call) {
-    const { calls, decide } = this.transcript;
+    const { calls } = this.transcript;
     if (!calls.has(call.id)) {
-      calls.set(call.id, new CallCard(call, decide));
+      calls.set(call.id, new CallCard(call, this.transcript));
       this.#output.append(calls.get(call.id).node, calls.get(call.id).returned);
       this.#called.add(call.name);
       this.#selection?.refresh();

@@ -1,0 +1,109 @@
+// Several calls as a table to tick. What they share is said once, and nothing is cut short.
+
+import { argumentFields, visible } from "./arguments.js";
+import { count, el } from "./dom.js";
+import { fileItem } from "./files.js";
+
+const MOST_COLUMNS = 3;
+const NARROW = 16; // Characters. On a phone, there is room for only one column that is wider.
+const LONG_DESCRIPTION = 300;
+// The ids that the user has unticked. A table that is drawn again must not tick them back.
+const unticked = new Set();
+
+export const givenFiles = (call) =>
+  el("ul.files", ...call.given_files.map((file) => fileItem(file, file.handle)));
+
+/** What a call's tool says that it does, if the server sent that. */
+export function toolDescription({ description }) {
+  if (!description) return null;
+  const text = el("p.muted.plain", visible(description));
+  const isLong = description.length > LONG_DESCRIPTION;
+  return isLong ? el("details.about", el("summary", "What this tool does"), text) : text;
+}
+
+/** A call's top-level fields as drawn, by name. Arguments that are no object count as one field. */
+function fieldsByName(call) {
+  const whole = argumentFields(call.arguments_text);
+  const top = whole.querySelector(":scope > .object");
+  const fields = top ? [...top.children] : [el("div.field", el("span.key", "arguments"), whole)];
+  return new Map(fields.map((field) => [field.firstChild.innerHTML, field]));
+}
+
+const listOf = (fields) => el("div.arguments", el("div.object", ...fields));
+
+/** One tool's calls. `tick(call)` gives a row's checkbox. */
+function toolTable(calls, tick, note) {
+  const rows = calls.map(fieldsByName);
+  const names = [...new Set(rows.flatMap((row) => [...row.keys()]))];
+  // Compared as drawn: parsed, two large numbers could be rounded to the same one.
+  const isShared = (name) => new Set(rows.map((row) => row.get(name)?.outerHTML)).size === 1;
+  const [shared, own] = [names.filter(isShared), names.filter((name) => !isShared(name))];
+  const isWide = (name) => rows.some((row) => row.get(name)?.lastChild.textContent.length > NARROW);
+  const inColumns = own.length && own.length <= MOST_COLUMNS && own.filter(isWide).length <= 1;
+  const sameFiles = new Set(calls.map((call) => String(call.given_files.map((f) => f.id)))).size === 1;
+
+  const keyOf = (name) => rows.find((row) => row.has(name)).get(name).firstChild.cloneNode(true);
+  const headings = inColumns ? own.map(keyOf) : ["What differs"];
+  const narrow = own.map((name) => (inColumns && own.some(isWide) && !isWide(name) ? ".narrow" : ""));
+  const cellsOf = (row) => {
+    const value = (name) => row.get(name)?.lastChild ?? el("i.muted", "not given");
+    if (inColumns) return own.map((name, at) => el(`td.arguments${narrow[at]}`, value(name)));
+    const fields = own.map((name) => row.get(name)).filter(Boolean);
+    return [el("td", fields.length ? listOf(fields) : el("i.muted", "Nothing more"))];
+  };
+  const body = calls.map((call, at) => {
+    const cells = cellsOf(rows[at]);
+    if (!sameFiles) cells.at(-1).append(givenFiles(call));
+    return el("tr", el("td.tick", el("label", tick(call))), ...cells);
+  });
+  const head = el("tr", el("td.tick"), ...headings.map((heading) => el("th", { scope: "col" }, heading)));
+  return el(
+    "section.tool-calls",
+    el("h3", el("b.name", visible(calls[0].name)), el("span.muted", count(calls.length, "call"))),
+    toolDescription(calls[0]),
+    note(calls[0]),
+    shared.length &&
+      el("div.shared", el("p.muted", "In each call"), listOf(shared.map((name) => rows[0].get(name)))),
+    sameFiles && givenFiles(calls[0]),
+    el("table", el("thead", head), el("tbody", ...body)),
+  );
+}
+
+export class CallTable {
+  #boxes = new Map();
+  #all = el("input", { type: "checkbox" });
+  #calls;
+
+  /** `note(call)` may give a line to show under its tool's name. Ticking fires `change` on `node`. */
+  constructor(calls, note) {
+    this.#calls = calls;
+    const tick = (call) => {
+      const ariaLabel = `Call ${this.#boxes.size + 1}, to ${call.name}`;
+      const box = el("input", { type: "checkbox", checked: !unticked.has(call.id), ariaLabel });
+      this.#boxes.set(call.id, box);
+      return box;
+    };
+    const byTool = [...Map.groupBy(calls, (call) => call.name).values()];
+    const tables = byTool.map((same) => toolTable(same, tick, note));
+    this.node = el("div.call-table", ...tables, el("label.all", this.#all, `All ${calls.length}`));
+    this.node.onchange = ({ target }) => {
+      for (const [id, box] of this.#boxes) {
+        if (target === this.#all) box.checked = target.checked;
+        if (box.checked) unticked.delete(id);
+        else unticked.add(id);
+      }
+      this.#showAll();
+    };
+    this.#showAll();
+  }
+
+  get ticked() {
+    return this.#calls.filter((call) => this.#boxes.get(call.id).checked);
+  }
+
+  #showAll() {
+    const { length } = this.ticked;
+    this.#all.checked = length === this.#calls.length;
+    this.#all.indeterminate = length > 0 && !this.#all.checked;
+  }
+}

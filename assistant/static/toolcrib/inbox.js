@@ -1,0 +1,166 @@
+// The inbox: every call that waits for the user or, with ?call=ID, one call in whatever state.
+
+import { json } from "./api.js";
+import { approvalForm, isPassedOn, postDecision, waitingLabel } from "./approval.js";
+import { argumentFields, visible } from "./arguments.js";
+import { badge } from "./call.js";
+import { rearmOnResize } from "./clicks.js";
+import { $, announce, count, el, fill, icon } from "./dom.js";
+import { clearProblem, report } from "./problem.js";
+
+const [RUNNING_MS, WAITING_MS] = [1000, 10_000];
+const MISSING = "There is no such call, or it isn't yours to decide.";
+const address = new URLSearchParams(location.search);
+const linked = address.get("call");
+const offset = Number(address.get("offset")) || 0;
+
+const calls = new Map(); // By id, as last read.
+const requests = [];
+let timer, reading;
+
+const isOpen = ({ state }) => state === "waiting" || state === "running";
+
+function origin({ channel, token_name, conversation }) {
+  if (conversation) return el("a", { href: `/c/${conversation}/` }, "in a chat");
+  if (channel === "admin") return "in the admin";
+  return token_name ? el("span", "through the client ", el("bdi", visible(token_name))) : "in a chat";
+}
+
+function outcome(call, open) {
+  const status = call.state ? badge(call.state) : { className: "badge", textContent: "Not yours now" };
+  const gist = el("span.gist.clipped", call.arguments_text?.slice(1, 200).replace(/"(\w+)":|}$/g, "$1"));
+  return el(
+    "details.call",
+    { open },
+    el("summary", icon("tool"), el("b", visible(call.name)), gist, el("span", status)),
+    el(
+      "div.body",
+      call.approver && el("p.muted", `Decided by ${call.approver}.`),
+      call.arguments_text && argumentFields(call.arguments_text),
+      call.result && el("div.result", el("pre", { tabIndex: 0 }, call.result)),
+    ),
+  );
+}
+
+/** Calls that one person made together. A later call never joins, or it could be approved unseen. */
+class Request {
+  #ids;
+  #drawn;
+  #separate = false;
+  #body = el("div");
+
+  constructor(together) {
+    const [first] = together;
+    this.#ids = together.map((call) => call.id);
+    const when = new Date(first.created).toLocaleString("en", { dateStyle: "medium", timeStyle: "short" });
+    const who = el("b", first.is_own ? "You" : first.requester);
+    const heading = el("h2", who, " asked ", origin(first), el("time.muted", when));
+    this.node = el("article.request", heading, this.#body);
+  }
+
+  /** Draw it again only if it changed, which would lose a half-written edit or reason. */
+  draw() {
+    const mine = this.#ids.map((id) => calls.get(id));
+    const drawn = JSON.stringify([mine, this.#separate]);
+    if (drawn === this.#drawn) return;
+    this.#drawn = drawn;
+    const waiting = mine.filter((call) => call.state === "waiting");
+    const groups = Map.groupBy(waiting, (call) => (this.#separate ? call.id : isPassedOn(call)));
+    const decided = mine.filter((call) => call.state !== "waiting");
+    fill(
+      this.#body,
+      ...decided.map((call) => outcome(call, Boolean(linked))),
+      ...[...groups.values()].map((group) => this.#form(group)),
+    );
+  }
+
+  #form(group) {
+    const separate = () => {
+      this.#separate = true;
+      this.draw();
+    };
+    const title = el("b", group.length > 1 ? `${group.length} calls` : visible(group[0].name));
+    const status = el("span.badge.warning", waitingLabel(group[0]));
+    const form = approvalForm(group, decide, separate);
+    return el("section.waiting", el("header", icon("tool"), title, status), el("div.body", form));
+  }
+}
+
+/** Whatever the answer, and if there is none, the calls are read again to see how they stand. */
+async function decide(ids, body) {
+  clearProblem();
+  try {
+    (await postDecision(ids, body)).close();
+  } catch (error) {
+    await refresh();
+    // After someone else's decision, the form that would show the error is gone.
+    const isDecided = ids.some((id) => calls.get(id).state !== "waiting");
+    if (error.link || (isDecided && !error.uncertain)) report(error);
+    throw error;
+  }
+  await refresh();
+  announce(`${count(ids.length, "call")} decided.`);
+  $("heading").focus({ preventScroll: true });
+}
+
+async function readOne(id, signal) {
+  try {
+    return await json("GET", `/api/approvals/${id}/`, { signal });
+  } catch (error) {
+    if (error.status !== 404) throw error;
+    return calls.has(id) && { ...calls.get(id), state: "" };
+  }
+}
+
+async function readList(signal) {
+  if (!linked) return json("GET", `/api/approvals/?offset=${offset}`, { signal });
+  const call = /^[\da-f-]{36}$/.test(linked) && (await readOne(linked, signal));
+  return { results: call ? [call] : [] };
+}
+
+async function refresh() {
+  clearTimeout(timer);
+  if (document.hidden) return;
+  reading?.abort();
+  const { signal } = (reading = new AbortController());
+  try {
+    const list = await readList(signal);
+    const fresh = new Map(list.results.map((call) => [call.id, call]));
+    for (const { id } of [...calls.values()].filter(isOpen)) {
+      if (!fresh.has(id)) fresh.set(id, await readOne(id, signal));
+    }
+    show(fresh, list);
+  } catch (error) {
+    report(error);
+  }
+  if (signal.aborted) return;
+  const isRunning = [...calls.values()].some((call) => call.state === "running");
+  timer = setTimeout(refresh, isRunning ? RUNNING_MS : WAITING_MS);
+}
+
+function show(fresh, list) {
+  const added = [...fresh.values()].filter((call) => !calls.has(call.id));
+  for (const [id, call] of fresh) calls.set(id, call);
+  const together = (call) => JSON.stringify([call.requester, call.reply, call.channel, call.token_name]);
+  for (const group of Map.groupBy(added, together).values()) {
+    requests.push(new Request(group));
+    $("requests").append(requests.at(-1).node);
+  }
+  for (const request of requests) request.draw();
+
+  const end = offset + list.results.length;
+  const said = linked ? (calls.size ? "" : MISSING) : summary(list, end);
+  if ($("summary").textContent !== said) $("summary").textContent = said;
+  const [href, textContent] = end < list.count ? [`?offset=${end}`, "Next page"] : ["/approvals/", "All that waits"];
+  Object.assign($("onward"), { href, textContent, hidden: !(linked || offset || end < list.count) });
+}
+
+function summary({ count: total, results }, end) {
+  if (!total) return "Nothing waits for you.";
+  const all = `${count(total, "call")} ${total === 1 ? "is" : "are"} waiting.`;
+  return results.length && results.length < total ? `${all} These are ${offset + 1} to ${end}.` : all;
+}
+
+for (const type of ["focus", "online", "visibilitychange"]) addEventListener(type, refresh);
+rearmOnResize($("app"));
+refresh();
