@@ -13,6 +13,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from benchmarks.selection_data import Remembering, index_of, load_set, print_table
+from selection import directory
 from selection.evaluation.cases import Case
 from selection.evaluation.metrics import rankings
 from selection.ranking.cut import cut
@@ -50,11 +51,12 @@ class Bill:
 
     def __init__(self, rules: Rules, tokens: dict[str, int]) -> None:
         self.rules, self.tokens, self.total = rules, tokens, 0.0
+        self.directory = min(estimate_tokens(" ".join(tokens)), directory.MAX_TOKENS)
         self.cached = {tuple(tokens): sum(tokens.values()) + SYSTEM}  # Others keep this warm.
 
     def request(self, tools: list[str], history: int) -> None:
         read, write, least, step = self.rules
-        finder = FIND_TOOLS if len(tools) < len(self.tokens) else 0
+        finder = FIND_TOOLS + self.directory if len(tools) < len(self.tokens) else 0
         size = sum(self.tokens[name] for name in tools) + finder + SYSTEM + history
         hit = self.cached.get(tuple(tools), 0) // step * step
         self.total += hit * read + (size - hit) * (write if size >= least else 1)
