@@ -1,5 +1,7 @@
 """Reading a configuration file, and finding the line of a place in it."""
 
+import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -31,7 +33,7 @@ class ConfigurationFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
-            text = read_text(path)
+            text = _joined_surrogates(read_text(path))
             data = parse_yaml(text)
         except (Mistake, ValueError) as error:
             raise InvalidFile(f"{path}: {error}") from None
@@ -74,6 +76,14 @@ def read_text(path: Path) -> str:
     if len(text) > limit:
         raise Mistake(f"It is over {limit:,} characters (TOOLCRIB_MAX_EXPANDED_CHARACTERS).")
     return text
+
+
+def _joined_surrogates(text: str) -> str:
+    """JSON writes an emoji as two escapes, which is the one part of JSON that libyaml refuses."""
+    if not re.match(r'{\s*"', text):
+        return text
+    escapes = r"\\\\|(\\ud[89ab][\da-f]{2}\\ud[c-f][\da-f]{2})"
+    return re.sub(escapes, lambda m: json.loads(f'"{m[1]}"') if m[1] else m[0], text)
 
 
 def _children(node: yaml.Node | None) -> list[tuple[str | int, int, yaml.Node]]:

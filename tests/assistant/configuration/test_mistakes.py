@@ -1,5 +1,7 @@
 """A mistake is reported with its place, changes nothing, and never shows a secret."""
 
+import json
+
 import pytest
 import yaml
 from django.contrib.auth.models import Group
@@ -70,6 +72,14 @@ def test_a_windows_file_and_the_word_no_are_read_as_written():
 
     assistant = Assistant.objects.get(name="no")
     assert (assistant.prompt, assistant.groups.get()) == ("A\nB\n", Group.objects.get(name="NO"))
+
+
+def test_json_is_read_too():
+    prompt = "🙂 is \\ud83d\\ude42"
+
+    apply(json.dumps({"assistants": [{"name": "a", "prompt": prompt}]}, indent="\t"))
+
+    assert Assistant.objects.get().prompt == prompt
 
 
 TEXTS = st.text() | st.text("01e.-+_:x\n #~") | st.sampled_from(["no", "null", "<<", "=", "1e3"])
