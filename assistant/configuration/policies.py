@@ -41,7 +41,8 @@ def export_system_prompt() -> str | None:
 def apply_assistant(entry: AssistantEntry, people: People) -> None:
     row = Assistant.objects.filter(name=entry.name).first() or Assistant()
     if entry.model not in ("", row.model):
-        known = [model.name for model in (*ConnectedModel.objects.all(), *environment_models())]
+        known = [model.name for model in environment_models()]
+        known += ConnectedModel.objects.values_list("name", flat=True)
         if entry.model not in known:
             hint = suggestion(entry.model, known)
             raise Mistake(f"There is no model {entry.model}.{hint}", "model")

@@ -35,8 +35,11 @@ class ConfigurationFile:
         try:
             text = _joined_surrogates(read_text(path))
             data = parse_yaml(text)
-        except (Mistake, ValueError) as error:
+        except Mistake as error:
             raise InvalidFile(f"{path}: {error}") from None
+        except ValueError as error:
+            hint = " Indent with spaces, not tabs." if re.search(r"(?m)^ *\t", text) else ""
+            raise InvalidFile(f"{path}: {error}.{hint}") from None
         except RecursionError:
             raise InvalidFile(f"{path}: It is nested too deeply.") from None
         self._root = yaml.compose(text, yaml.CSafeLoader)

@@ -54,11 +54,12 @@ def apply_file(file: ConfigurationFile, *, dry_run: bool) -> Outcome:
             before, people = export_site(only_sources=named), People()
             _write(content, updates, people, variables)
             changes = list(differences(before, export_site(only_sources=named)))
-            changes += [line for part in (*updates, people, variables) for line in part.changes]
+            changes += [line for update in updates for line in update.changes]
+            changes += people.changes + variables.changes
             transaction.set_rollback(dry_run or not changes)
     except Mistake as mistake:
         raise file.refusal(mistake) from None
-    return Outcome(changes, [note for part in (*updates, variables) for note in part.notes])
+    return Outcome(changes, [note for update in updates for note in update.notes] + variables.notes)
 
 
 def _write(

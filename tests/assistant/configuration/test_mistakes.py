@@ -33,6 +33,7 @@ SECRET = "sk-live-0123456789abcdefghij"
         (RULE % "arguments: {to: {enums: [a]}}", ":5: rules[0].arguments: For to, “enums”"),
         (RULE % "tools: []\n- name: r", ":6: rules[1]: An earlier entry is for r too"),
         (RULE % "\ttools: []", "invalid YAML on line 5"),
+        ("rules:\n\t- name: r", "Indent with spaces, not tabs"),
         ("budgets:\n- {group: dekk, cost: 5}", ":3: budgets[0].group: There is no group"),
         ("budgets:\n- {user: kim, cost: 5}", ":3: budgets[0].user: There is no user"),
         ("budgets:\n- {group: desk, tokens: -1}", ":3: budgets[0].tokens: Ensure"),
