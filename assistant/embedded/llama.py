@@ -5,15 +5,12 @@ import os
 import secrets
 import signal
 import socket
+import subprocess
 import sys
 import time
 from contextlib import closing, suppress
 from ctypes.util import find_library
 from pathlib import Path
-from typing import Any
-
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
-from tqdm import tqdm  # type: ignore[import-untyped]
 
 from assistant.embedded.child import Service
 from assistant.embedded.errors import SetupError
@@ -21,6 +18,7 @@ from assistant.embedded.home import Home
 from assistant.embedded.model import WHAT_TO_SET, LocalEndpoint, Unavailable, publish
 from assistant.embedded.programs import OPENMP, installed
 from assistant.embedded.web import LOOPBACK
+from assistant.embedded.weights import fetch
 
 RETRY_SECONDS = 600
 
@@ -31,17 +29,8 @@ class Llama(Service):
             self.port = free.getsockname()[1]
         self.endpoint = LocalEndpoint(f"http://{LOOPBACK}:{self.port}/v1", secrets.token_urlsafe())
         command = [sys.executable, "-P", "-m", "assistant.embedded.llama_server"]
-        # Threads that spin while they wait make it many times slower on a busy machine.
-        env = {"OMP_WAIT_POLICY": "passive", **os.environ, "LLAMA_API_KEY": self.endpoint.api_key}
-        if sys.platform == "linux" and not find_library("gomp"):
-            libraries = [str(installed(OPENMP).parent / "lib"), env.get("LD_LIBRARY_PATH")]
-            env["LD_LIBRARY_PATH"] = ":".join(filter(None, libraries))
+        env = server_environment() | {"LLAMA_API_KEY": self.endpoint.api_key}
         super().__init__(home, name, [*command, weights, self.port], env=env)
-
-    def why_it_failed(self) -> str:
-        if self.process and self.process.poll() == -signal.SIGILL:
-            return "This processor, or virtual machine, lacks the AVX2 instructions."
-        return super().why_it_failed()
 
     def is_ready(self) -> bool:
         connection = http.client.HTTPConnection(LOOPBACK, self.port, timeout=1)
@@ -51,36 +40,31 @@ class Llama(Service):
         return False
 
 
-def fetch(home: Home, name: str) -> Path:
-    """The weights: a file on this machine, or OWNER/REPOSITORY/FILE on Hugging Face."""
-    path = Path(name).expanduser()
-    if path.is_file():
-        return path
-    if name.startswith(("/", ".", "~")) or name.count("/") < 2:
-        raise SetupError("It is neither a file nor OWNER/REPOSITORY/FILE.gguf on Hugging Face.")
-    owner, repository, file = name.split("/", 2)
-    if isinstance(cached := try_to_load_from_cache(f"{owner}/{repository}", file), str):
-        return Path(cached)
+def server_environment() -> dict[str, str]:
+    # Threads that spin while they wait make it many times slower on a busy machine.
+    env = {"OMP_WAIT_POLICY": "passive", **os.environ}
+    if sys.platform == "linux" and not find_library("gomp"):
+        libraries = [str(installed(OPENMP).parent / "lib"), env.get("LD_LIBRARY_PATH")]
+        env["LD_LIBRARY_PATH"] = ":".join(filter(None, libraries))
+    return env
 
-    class Progress(tqdm):  # type: ignore[misc]
-        percent = -1  # On the class, because the hub may draw two bars for one file.
 
-        def display(self, *_: Any, **__: Any) -> None:
-            if self.total and (percent := int(100 * self.n / self.total)) > Progress.percent:
-                size = f"{percent}% of {self.total / 1e9:.1f} GB"
-                publish(home, name, message := f"The local model is still downloading: {size}.")
-                if percent // 10 > Progress.percent // 10:
-                    print(message, flush=True)
-                Progress.percent = percent
-
-    try:
-        return Path(hf_hub_download(f"{owner}/{repository}", file, tqdm_class=Progress))
-    except Exception as error:  # The hub, its transports and the disk share no base class.
-        cause = str(error.__cause__ or error).strip().partition("\n")[0].rstrip(". ")
-        raise SetupError(f"It could not be downloaded ({cause}).") from error
+def check_machine() -> None:
+    """Fail if llama.cpp can't run here, before gigabytes are downloaded for it."""
+    command = [sys.executable, "-P", "-c", "import xllamacpp; xllamacpp.get_system_info()"]
+    done = subprocess.run(command, env=server_environment(), capture_output=True, text=True)
+    if done.returncode == -signal.SIGILL:
+        raise SetupError(
+            "This processor, or virtual machine, lacks instructions that llama.cpp was built "
+            "with: on x86-64, AVX2."
+        )
+    if done.returncode:
+        cause = done.stderr.strip().rpartition("\n")[2] or f"exit status {done.returncode}"
+        raise SetupError(f"llama.cpp can't be loaded on this machine ({cause}).")
 
 
 def serve(home: Home, *, number: str, name: str) -> None:
+    check_machine()
     weights = fetch(home, name)
     publish(home, name, "The local model is loading. Try again in a moment.")
     llama = Llama(home, f"llama-{number}", weights)

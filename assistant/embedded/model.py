@@ -33,16 +33,24 @@ class Unavailable(NamedTuple):
     message: str
 
 
+NOT_NEEDED = Unavailable(
+    "The default local model is not downloaded, since another model is connected. "
+    f"To have both, set TOOLCRIB_MODELS={EMBEDDED_DEFAULT} and restart Toolcrib."
+)
 Status = LocalEndpoint | Unavailable | str  # Text says how far a model that is starting has got.
+
+
+def named_models() -> list[str]:
+    return list(filter(None, map(str.strip, os.environ.get("TOOLCRIB_MODELS", "").split(","))))
 
 
 def configured_models() -> list[str]:
     """The names of the environment's models. "none" leaves only those that admins connect."""
-    named = [name.strip() for name in os.environ.get("TOOLCRIB_MODELS", "").split(",")]
+    named = named_models()
     if named == ["none"]:
         return []
     by_key = [model for key, model in VENDOR_DEFAULTS.items() if os.environ.get(key)]
-    return [name for name in named if name] or by_key or [EMBEDDED_DEFAULT]
+    return named or by_key or [EMBEDDED_DEFAULT]
 
 
 def local_status(home: Home, name: str) -> Status:

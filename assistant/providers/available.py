@@ -13,7 +13,7 @@ from uuid import UUID
 from django.conf import settings
 from django.db import connection
 
-from assistant.embedded.model import EMBEDDED_DEFAULT
+from assistant.embedded.model import EMBEDDED_DEFAULT, NOT_NEEDED
 from assistant.models.connected_model import KEY_PLACEHOLDER, ConnectedModel
 from assistant.providers.environment import environment_models
 from assistant.providers.model import UNKNOWN_CONTEXT_TOKENS, ChatModel, is_text_only, key_headers
@@ -87,12 +87,14 @@ def resolve(row: ConnectedModel) -> ChatModel:
 def _in_order(rows: list[_Row]) -> list[ChatModel]:
     """An admin's default, then the environment's models, then the admins' others.
 
-    The embedded model comes last if it is offered only because nothing else was set.
+    The embedded model comes last if it is offered only because nothing else was set, and is
+    left out if it was never downloaded because an admin connected another.
     """
     default = [row.model for row in rows if row.is_default]
     others = [row.model for row in rows if not row.is_default]
     if list(settings.TOOLCRIB_MODELS) == [EMBEDDED_DEFAULT]:
-        return [*default, *others, *environment_models()]
+        embedded = [each for each in environment_models() if each.problem != NOT_NEEDED.message]
+        return [*default, *others, *embedded]
     return [*default, *environment_models(), *others]
 
 

@@ -1,18 +1,23 @@
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from django.db import connection
 
-from assistant.embedded import llama
+from assistant.embedded import llama, weights
 from assistant.embedded.errors import SetupError
 from assistant.embedded.home import Home
 from assistant.embedded.model import (
+    NOT_NEEDED,
     LocalEndpoint,
     Unavailable,
     configured_models,
     local_status,
     publish,
 )
+from assistant.models import ConnectedModel
+from tests.support.chat import eventually
 
 WEIGHTS = b"GGUF" * 100_000
 
@@ -53,6 +58,9 @@ def test_workers_learn_where_the_model_is_or_what_to_set(tmp_path):
 
 
 class Hub(BaseHTTPRequestHandler):
+    stalls = False
+    hung_up = False
+
     def do_HEAD(self):
         self.send_response(200 if self.path.endswith("/model.gguf") else 404)
         self.send_header("X-Repo-Commit", "a" * 40)
@@ -62,7 +70,12 @@ class Hub(BaseHTTPRequestHandler):
 
     def do_GET(self):
         self.do_HEAD()
-        self.wfile.write(WEIGHTS)
+        if Hub.stalls:
+            Hub.stalls = False
+            self.rfile.read()
+            Hub.hung_up = True
+        else:
+            self.wfile.write(WEIGHTS)
 
 
 @pytest.fixture
@@ -77,6 +90,9 @@ def home_with_hub(tmp_path, monkeypatch):
         monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", address)
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{hub.server_port}")  # For children.
+        monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "cache"))
+        monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
         Home(tmp_path).folder("run")
         yield Home(tmp_path)
         hub.shutdown()
@@ -85,7 +101,7 @@ def home_with_hub(tmp_path, monkeypatch):
 def test_a_download_tells_users_how_far_it_is(home_with_hub):
     name = "owner/repository/model.gguf"
 
-    assert llama.fetch(home_with_hub, name).read_bytes() == WEIGHTS
+    assert weights.fetch(home_with_hub, name).read_bytes() == WEIGHTS
     assert "still downloading: 100%" in local_status(home_with_hub, name)
 
 
@@ -94,4 +110,44 @@ def test_a_download_tells_users_how_far_it_is(home_with_hub):
 )
 def test_a_model_that_cannot_be_fetched_names_the_cause(home_with_hub, name, cause):
     with pytest.raises(SetupError, match=cause):
-        llama.fetch(home_with_hub, name)
+        weights.fetch(home_with_hub, name)
+
+
+def test_the_default_is_downloaded_only_while_someone_has_no_other_model(
+    home_with_hub, transactional_db, monkeypatch
+):
+    name, database = "owner/repository/model.gguf", connection.settings_dict["NAME"]
+    address = Home.from_environment().database_url.replace("@/toolcrib", f"@/{database}")
+    monkeypatch.setenv("DATABASE_URL", address)
+    monkeypatch.delenv("TOOLCRIB_MODELS")
+    monkeypatch.setattr(weights, "LOOK_SECONDS", 0.05)
+    monkeypatch.setattr(Hub, "stalls", True)
+
+    with ThreadPoolExecutor() as thread:
+        fetched = thread.submit(weights.fetch, home_with_hub, name)
+        try:
+            eventually(lambda: not Hub.stalls, seconds=60)
+            ConnectedModel.objects.create(name="hosted")
+            eventually(lambda: Hub.hung_up and local_status(home_with_hub, name) == NOT_NEEDED)
+        finally:
+            ConnectedModel.objects.update(everyone=False)
+
+    assert fetched.result().read_bytes() == WEIGHTS
+
+
+@pytest.mark.parametrize(
+    ("library", "cause"),
+    [
+        ("import os, signal; os.kill(os.getpid(), signal.SIGILL)", "AVX2"),
+        ("raise ImportError('wrong ELF class')", "wrong ELF class"),
+    ],
+)
+def test_a_machine_that_cannot_run_it_is_told_before_any_download(
+    home_with_hub, tmp_path, monkeypatch, library, cause
+):
+    (tmp_path / "xllamacpp.py").write_text(library)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+
+    with pytest.raises(SetupError, match=cause):
+        llama.serve(home_with_hub, number="1", name="owner/repository/model.gguf")
+    assert not (tmp_path / "cache").exists()

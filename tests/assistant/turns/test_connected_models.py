@@ -7,7 +7,7 @@ from django.contrib.auth.models import Group
 from django.core.exceptions import ValidationError
 from django.core.management import call_command
 
-from assistant.embedded.model import EMBEDDED_DEFAULT
+from assistant.embedded.model import EMBEDDED_DEFAULT, NOT_NEEDED, publish, status_file
 from assistant.models import Budget, ConnectedModel
 from assistant.models.connected_model import save_model
 from assistant.providers.available import all_models, models_for_groups
@@ -85,6 +85,11 @@ def test_the_default_is_an_admins_then_the_environments_and_last_the_embedded_on
 
     assert order("anthropic:a") == ["second", "anthropic:a", "first"]
     assert order(EMBEDDED_DEFAULT) == ["second", "first", EMBEDDED_DEFAULT]
+    home, name = settings.TOOLCRIB_HOME, EMBEDDED_DEFAULT.removeprefix("local:")
+    home.folder("run")
+    publish(home, name, NOT_NEEDED)
+    assert order(EMBEDDED_DEFAULT) == ["second", "first"]
+    status_file(home, name).unlink()
 
 
 def test_models_take_no_query_until_one_changes(db, django_assert_num_queries):
