@@ -14,7 +14,7 @@ from django.urls import URLResolver, get_resolver
 from assistant.accounts.users import add_user
 from assistant.models import Attachment, Budget, ConnectedModel, SystemPrompt
 from tests.assistant.admin.helpers import browser_of, staff_with
-from tools.models import Call, Credential, Rule, Tool
+from tools.models import Assistant, Call, Credential, Rule, Tool
 
 PRIVATE = "zebra-crossing"
 PUBLIC = {
@@ -95,6 +95,7 @@ def urls(alice, model):
         "group": Group.objects.get(name="desk").pk,
         "connectedmodel": ConnectedModel.objects.create(name="x", base_url="http://localhost").pk,
         "rule": Rule.objects.create(name="only", all_tools=True, arguments={"x": {}}).pk,
+        "assistant": Assistant.objects.create(name="helpdesk", prompt=PRIVATE).pk,
         "budget": Budget.objects.create(user=alice.user).pk,
         "systemprompt": SystemPrompt.objects.create(text=PRIVATE).pk,
         "way": "command",

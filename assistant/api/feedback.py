@@ -11,7 +11,7 @@ from rest_framework.views import APIView
 
 from assistant.api.base import user_of
 from assistant.conversations.access import access_turn
-from assistant.conversations.branches import branch
+from assistant.conversations.branches import question_behind
 from assistant.models import Message, SelectionFeedback, Turn
 
 _STATE = inline_serializer("WrongTools", {"reported": serializers.BooleanField()})
@@ -41,7 +41,6 @@ def _question(turn: Turn) -> int:
     messages = Message.objects.filter(conversation=turn.conversation_id)
     rows = list(messages.only("id", "parent", "turn", "role"))
     first = next((row.id for row in rows if row.turn_id == turn.pk), None)
-    for row in reversed(branch(rows, end=first)):
-        if row.role == Message.Role.USER:
-            return row.number
+    if question := question_behind(rows, first or turn.after):
+        return question.number
     raise NotFound("This turn has no message to report.")

@@ -1,10 +1,13 @@
 """Conversations, the caller's tools and the caller."""
 
 from typing import Any
+from uuid import UUID
 
 from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema, extend_schema_view
 from rest_framework import generics
+from rest_framework.request import Request
+from rest_framework.response import Response
 from rest_framework.serializers import BaseSerializer
 
 from assistant import deletion
@@ -15,13 +18,13 @@ from assistant.api.turns import Send
 from assistant.conversations import actions
 from assistant.conversations.access import access_conversation
 from assistant.models import Conversation
+from assistant.turns import start
+from assistant.turns.choices import choose_assistant
 from tools.models import Tool, User
 from tools.permissions import permitted_tools
 
-searchable = extend_schema_view(get=extend_schema(parameters=[serializers.SearchSerializer]))
 
-
-@searchable
+@extend_schema_view(get=extend_schema(parameters=[serializers.SearchSerializer]))
 class Conversations(Send, generics.ListAPIView[Conversation]):
     """Your conversations, the most recent first."""
 
@@ -51,7 +54,25 @@ class OneConversation(LimitedView, generics.RetrieveUpdateDestroyAPIView[Convers
         deletion.delete(instance)
 
 
-@searchable
+class Branches(LimitedView):
+    @extend_schema(responses=serializers.AllBranchesSerializer)
+    def get(self, request: Request, id: UUID) -> Response:
+        """A conversation with the messages of its other branches too."""
+        conversation = access_conversation(user_of(request), id)
+        return Response(serializers.AllBranchesSerializer(conversation).data)
+
+    @extend_schema(
+        request=serializers.BranchSerializer, responses=serializers.WholeConversationSerializer
+    )
+    def put(self, request: Request, id: UUID) -> Response:
+        """Make current the branch through a message. 409 while a turn runs."""
+        conversation = access_conversation(user_of(request), id)
+        fields = valid(serializers.BranchSerializer, request.data)
+        start.switch_branch(user=user_of(request), conversation=conversation, **fields)
+        return Response(serializers.WholeConversationSerializer(conversation).data)
+
+
+@extend_schema_view(get=extend_schema(parameters=[serializers.ToolSearchSerializer]))
 class Tools(LimitedView, generics.ListAPIView[Tool]):
     """The tools that you may use now."""
 
@@ -60,13 +81,15 @@ class Tools(LimitedView, generics.ListAPIView[Tool]):
     pagination_class = Pages
 
     def get_queryset(self) -> Any:
-        words = valid(serializers.SearchSerializer, self.request.query_params)["q"].casefold()
-        tools = permitted_tools(user_of(self.request)).tools.values()
+        asked = valid(serializers.ToolSearchSerializer, self.request.query_params)
+        user, words = user_of(self.request), asked["q"].casefold()
+        assistant = choose_assistant(user, asked["assistant"], None)
+        tools = permitted_tools(user, assistant.pk if assistant else None).tools.values()
         return [tool for tool in tools if words in f"{tool.name} {tool.description}".casefold()]
 
 
 class Me(LimitedView, generics.RetrieveUpdateAPIView[User]):
-    """Your preferences, and the models to choose from."""
+    """Your preferences, and the models and assistants to choose from."""
 
     http_method_names = ["get", "patch"]
     serializer_class = serializers.MeSerializer

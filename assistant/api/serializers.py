@@ -1,4 +1,5 @@
 import json
+from functools import cached_property
 from typing import Any, TypedDict
 
 from django.conf import settings
@@ -13,7 +14,9 @@ from assistant.conversations.representation import (
 )
 from assistant.models import Conversation
 from assistant.providers.available import permitted_models
-from tools.models import Tool, User
+from assistant.turns.choices import assistant_of
+from tools.models import Assistant, Tool, User
+from tools.permissions import permitted_assistants
 
 Input = serializers.Serializer[None]
 
@@ -28,23 +31,43 @@ class ModelChoiceSerializer(Input):
     )
 
 
-class RetrySerializer(ModelChoiceSerializer):
+class TurnSerializer(ModelChoiceSerializer):
     message = serializers.UUIDField(
-        default=None, allow_null=True, help_text="The last message that you saw. 409 if it isn't."
+        source="seen",
+        default=None,
+        allow_null=True,
+        help_text="The last message that you saw, so that a stale client gets 409.",
     )
 
 
-@extend_schema_serializer(examples=[OpenApiExample("A message", {"text": "What time is it?"})])
-class MessageSerializer(ModelChoiceSerializer):
-    assistant = serializers.CharField(
-        default="", allow_blank=True, help_text="For a new conversation."
+class RetrySerializer(TurnSerializer):
+    answer = serializers.UUIDField(
+        default=None, allow_null=True, help_text="The answer's last message. By default the latest."
     )
+
+
+class TextSerializer(TurnSerializer):
     text = serializers.CharField(trim_whitespace=False, allow_blank=True, default="")
 
     def validate_text(self, text: str) -> str:
         if len(text) > (limit := settings.TOOLCRIB_MAX_MESSAGE_CHARACTERS):
             raise serializers.ValidationError(f"A message may have {limit:,} characters at most.")
         return text
+
+
+class MessageEditSerializer(TextSerializer):
+    edits = serializers.UUIDField(help_text="The message of yours that this is a new version of.")
+
+
+class BranchSerializer(Input):
+    through = serializers.UUIDField(help_text="Any message, such as one of another's `versions`.")
+
+
+@extend_schema_serializer(examples=[OpenApiExample("A message", {"text": "What time is it?"})])
+class MessageSerializer(TextSerializer):
+    assistant = serializers.CharField(
+        default="", allow_blank=True, help_text="For a new conversation."
+    )
 
     def validate(self, data: dict[str, Any]) -> dict[str, Any]:
         if not data["text"].strip() and not data.get("files"):
@@ -75,13 +98,35 @@ class SearchSerializer(Input):
     q = serializers.CharField(default="", allow_blank=True, max_length=200)
 
 
+class ToolSearchSerializer(SearchSerializer):
+    assistant = serializers.CharField(default="", allow_blank=True, help_text="Only this one's.")
+
+
 class ConversationSerializer(serializers.ModelSerializer[Conversation]):
-    assistant = serializers.CharField(source="assistant_name", read_only=True)
+    assistant = serializers.SerializerMethodField()
+    assistant_title = serializers.SerializerMethodField()
 
     class Meta:
         model = Conversation
-        fields = ["id", "title", "model", "assistant", "created", "updated"]
+        fields = ["id", "title", "model", "assistant", "assistant_title", "created", "updated"]
         read_only_fields = ["id", "model", "created", "updated"]
+
+    def get_assistant(self, conversation: Conversation) -> str:
+        return self._names(conversation)[0]
+
+    def get_assistant_title(self, conversation: Conversation) -> str:
+        name, title = self._names(conversation)
+        return title or name
+
+    def _names(self, conversation: Conversation) -> tuple[str, str]:
+        """The assistant's name and title now or, if it was deleted, the name that it had."""
+        id, stored = conversation.assistant_id, (conversation.assistant_name, "")
+        return self._assistants.get(id, stored) if id else stored
+
+    @cached_property
+    def _assistants(self) -> dict[int, tuple[str, str]]:
+        rows = Assistant.objects.values_list("pk", "name", "title")
+        return {pk: (name, title) for pk, name, title in rows}
 
 
 class ListedConversationSerializer(ConversationSerializer):
@@ -95,15 +140,38 @@ class WholeConversationSerializer(ConversationSerializer):
     # Turns first: then a turn that is seen to have ended has all its messages here.
     turns = serializers.SerializerMethodField()
     messages = serializers.SerializerMethodField()
+    is_read_only = serializers.SerializerMethodField()
 
     class Meta(ConversationSerializer.Meta):
-        fields = [*ConversationSerializer.Meta.fields, "turns", "messages"]
+        fields = [*ConversationSerializer.Meta.fields, "is_read_only", "turns", "messages"]
+
+    def get_is_read_only(self, conversation: Conversation) -> bool:
+        """Whether it has an assistant that you may no longer use."""
+        return bool(conversation.assistant_id) and not assistant_of(conversation.user, conversation)
 
     def get_turns(self, conversation: Conversation) -> list[PublicTurn]:
         return public_turns(conversation)
 
     def get_messages(self, conversation: Conversation) -> list[PublicMessage]:
         return public_messages(conversation)
+
+
+class AllBranchesSerializer(WholeConversationSerializer):
+    other_messages = serializers.SerializerMethodField()
+
+    class Meta(WholeConversationSerializer.Meta):
+        fields = [*WholeConversationSerializer.Meta.fields, "other_messages"]
+
+    def get_other_messages(self, conversation: Conversation) -> list[PublicMessage]:
+        """Those that are not on the current branch, the oldest first."""
+        return public_messages(conversation, others=True)
+
+
+class AssistantChoice(TypedDict):
+    name: str
+    title: str
+    model: str
+    suggestions: list[str]
 
 
 class ModelChoice(TypedDict):
@@ -113,14 +181,23 @@ class ModelChoice(TypedDict):
 
 class MeSerializer(serializers.ModelSerializer[User]):
     models = serializers.SerializerMethodField()
+    assistants = serializers.SerializerMethodField()
 
     class Meta:
         model = User
-        fields = ["username", "is_staff", "tools_enabled", "time_zone", "models"]
+        fields = ["username", "is_staff", "tools_enabled", "time_zone", "models", "assistants"]
         read_only_fields = ["username", "is_staff"]
 
     def get_models(self, user: User) -> list[ModelChoice]:
         return [{"name": model.name, "problem": model.problem} for model in permitted_models(user)]
+
+    def get_assistants(self, user: User) -> list[AssistantChoice]:
+        return [
+            AssistantChoice(
+                name=a.name, title=a.title or a.name, model=a.model, suggestions=a.suggestions
+            )
+            for a in permitted_assistants(user)
+        ]
 
     def update(self, user: User, changes: dict[str, Any]) -> User:
         # Saving the whole row could undo an admin's deactivation of a moment ago.

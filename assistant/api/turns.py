@@ -53,7 +53,7 @@ def once(
     """Start a turn, or replay the one that the same request started under the same key."""
     user, key = user_of(request), request.headers.get(IDEMPOTENCY_KEY.name)
     # Files count by their names. Another request under the same key is not taken for a repeat.
-    whole = json.dumps([key, request.path, fields], default=str)
+    whole = json.dumps([key, request.path, fields | {"seen": None}], default=str)
     digest = hashlib.sha256(whole.encode()).hexdigest() if key else ""
     try:
         return launch(begin(user=user, digest=digest, **fields), user)
@@ -86,10 +86,19 @@ class SendFiles(StreamView):
 class Retry(StreamView):
     @streams(serializers.RetrySerializer, parameters=[IDEMPOTENCY_KEY])
     def post(self, request: Request, id: UUID) -> StreamingHttpResponse:
-        """Ask again for the last answer. No call is run a second time."""
+        """Ask again for an answer, which is kept. No call is run a second time."""
         conversation = access_conversation(user_of(request), id)
         fields = valid(serializers.RetrySerializer, request.data)
         return once(request, start.retry, conversation=conversation, **fields)
+
+
+class Edit(StreamView):
+    @streams(serializers.MessageEditSerializer, parameters=[IDEMPOTENCY_KEY])
+    def post(self, request: Request, id: UUID) -> StreamingHttpResponse:
+        """Send a new version of an earlier message, with its files. The old one is kept."""
+        conversation = access_conversation(user_of(request), id)
+        fields = valid(serializers.MessageEditSerializer, request.data)
+        return once(request, start.edit_message, conversation=conversation, **fields)
 
 
 class Events(StreamView):

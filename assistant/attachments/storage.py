@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from uuid import UUID
+from uuid import UUID, uuid4
 
 from django.core.exceptions import ValidationError
 from django.db.models import Case, F, When
@@ -49,6 +49,14 @@ def attach(uploads: Sequence[Upload], items: Sequence[StoredItem], *, message: M
         )
         for position, ((_, text, file), item) in enumerate(zip(uploads, items, strict=True))
     )
+
+
+def copy_attachments(source: int, *, message: Message) -> bool:
+    """Attach the files of the message numbered `source` to another too. False if it has none."""
+    rows = list(Attachment.objects.filter(message=source))
+    for row in rows:
+        row.id, row.message = uuid4(), message
+    return bool(Attachment.objects.bulk_create(rows))
 
 
 def files_of(conversation_id: UUID) -> dict[int, list[File]]:

@@ -1,9 +1,10 @@
 """A conversation is a tree of messages. People and the model see one branch of it.
 
-The current branch ends at the message with the latest `visited`, which is always a leaf.
+The current branch ends at the message with the latest `visited`, which is always a leaf. Messages
+with the same parent are versions of each other.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 from uuid import UUID
 
@@ -13,10 +14,17 @@ from assistant.models import Conversation, Message
 
 Row = TypeVar("Row", bound=Any)
 
+OUTLINE = ("number", "id", "parent", "visited", "role")
+
 
 def last_message(conversation: Conversation) -> Message:
     """The end of the current branch."""
     return conversation.messages.only("id", "parent", "role").latest("visited", "number")
+
+
+def outline(conversation: Conversation) -> list[Any]:
+    """All its messages without their text, the oldest first."""
+    return list(conversation.messages.values_list(*OUTLINE, named=True))
 
 
 def make_current(message: UUID) -> None:
@@ -31,3 +39,27 @@ def branch(rows: Sequence[Row], *, end: UUID | None) -> list[Row]:
         found.append(by_id[end])
         end = by_id[end].parent
     return found[::-1]
+
+
+def current_branch(rows: Sequence[Row]) -> list[Row]:
+    return branch(rows, end=_last_visited(rows))
+
+
+def end_below(rows: Sequence[Row], message: UUID) -> UUID | None:
+    """The end of the branch through this message that was current last. None if there is none."""
+    below: dict[UUID, Row] = {}
+    for row in rows:  # A parent comes before its children.
+        if row.id == message or row.parent in below:
+            below[row.id] = row
+    return _last_visited(below.values())
+
+
+def question_behind(rows: Sequence[Row], message: UUID | None) -> Row | None:
+    """The user's last message on the branch that ends at this one."""
+    earlier = reversed(branch(rows, end=message))
+    return next((row for row in earlier if row.role == Message.Role.USER), None)
+
+
+def _last_visited(rows: Iterable[Any]) -> UUID | None:
+    last = max(rows, key=lambda row: (row.visited, row.number), default=None)
+    return last.id if last else None

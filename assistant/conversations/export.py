@@ -6,10 +6,18 @@ from collections.abc import Iterator
 from assistant.conversations.representation import PublicMessage, public_messages
 from assistant.models import Conversation
 
+ONE_BRANCH = (
+    "*This is the branch that was shown at the time of export. The other versions are in the JSON "
+    "export, and in the export with files.*"
+)
+
 
 def as_markdown(conversation: Conversation) -> str:
     blocks, speaker = [f"# {_span(conversation.title)}"], ""
-    for message in public_messages(conversation):
+    messages = public_messages(conversation)
+    if any(message["versions"] for message in messages):
+        blocks.append(ONE_BRANCH)
+    for message in messages:
         if message["role"] != speaker:
             speaker = message["role"]
             blocks.append(f"## {speaker.capitalize()}")
@@ -18,6 +26,8 @@ def as_markdown(conversation: Conversation) -> str:
 
 
 def _blocks(message: PublicMessage) -> Iterator[str]:
+    if versions := message["versions"]:
+        yield f"*Version {versions.index(message['id']) + 1} of {len(versions)}*"
     for file in message["attachments"]:
         yield f"Attached: {_span(file['name'])} (`{file['handle']}`)"
     yield _closed(message["text"])

@@ -1,6 +1,9 @@
 """Feeds successful calls, and the messages that led to them, to selection in batches."""
 
+from collections import defaultdict
+from collections.abc import Mapping
 from datetime import timedelta
+from uuid import UUID
 
 from celery import shared_task
 from django.conf import settings
@@ -11,13 +14,13 @@ from django.db.models import (
     F,
     OuterRef,
     Q,
-    Subquery,
     Value,
     Window,
 )
 from django.db.models.functions import Coalesce, RowNumber
 from django.utils import timezone
 
+from assistant.conversations.branches import OUTLINE, question_behind
 from assistant.models import Conversation, Message
 from selection import examples, lessons
 from tools.models import Call
@@ -34,14 +37,16 @@ def learn() -> None:
         lessons.learn(successes=new_successes())
 
 
-def request_behind_call() -> Subquery:
-    """For a query on calls: the text of the user's last message before each."""
-    earlier = Message.objects.filter(
-        conversation=OuterRef("conversation_id"),
-        role=Message.Role.USER,
-        created__lte=OuterRef("created"),
-    )
-    return Subquery(earlier.order_by("-number").values("text")[:1])
+def requests_behind(replies: Mapping[UUID, UUID]) -> dict[UUID, str]:
+    """For replies, each with its conversation: the user's last message before it on its branch."""
+    outlines = defaultdict(list)
+    messages = Message.objects.filter(conversation__in=set(replies.values()))
+    for row in messages.values_list(*OUTLINE, "conversation", named=True):
+        outlines[row.conversation].append(row)
+    found = {reply: question_behind(outlines[within], reply) for reply, within in replies.items()}
+    ids = {reply: row.id for reply, row in found.items() if row}
+    texts = dict(Message.objects.filter(id__in=ids.values()).values_list("id", "text"))
+    return {reply: texts.get(id, "") for reply, id in ids.items()}
 
 
 def new_successes() -> list[lessons.Success]:
@@ -62,7 +67,6 @@ def new_successes() -> list[lessons.Success]:
         .order_by("-created")
     )
     batch = done.filter(pk__in=list(newest.values_list("pk", flat=True)[:BATCH]))
-    rows = batch.values_list(
-        "pk", "tool", "user", "conversation_id", "ended", request_behind_call()
-    )
-    return [lessons.Success(*row) for row in rows if row[-1]]
+    rows = list(batch.values_list("pk", "tool", "user", "conversation_id", "ended", "reply"))
+    texts = requests_behind({row[5]: row[3] for row in rows})
+    return [lessons.Success(*row[:5], text) for row in rows if (text := texts.get(row[5]))]

@@ -5,7 +5,7 @@ from collections import defaultdict
 from typing import Any, TypedDict
 from uuid import UUID
 
-from assistant.conversations.branches import branch
+from assistant.conversations.branches import branch, current_branch
 from assistant.models import Attachment, Conversation, Turn
 from tools.calls.files import ItemRecord, records
 from tools.code.spec import RUN_CODE
@@ -76,6 +76,8 @@ class PublicTurn(TypedDict):
     id: UUID
     state: str
     error: str
+    after: UUID | None
+    replaces: UUID | None
     selection: dict[str, Any] | None
     notices: list[str]
     input_tokens: int
@@ -87,6 +89,8 @@ class PublicTurn(TypedDict):
 
 class PublicMessage(TypedDict):
     id: UUID
+    parent: UUID | None
+    versions: list[UUID]
     turn: UUID
     role: str
     text: str
@@ -178,6 +182,8 @@ def public_turn(turn: Turn) -> PublicTurn:
         "id": turn.id,
         "state": turn.state,
         "error": turn.error,
+        "after": turn.after,
+        "replaces": turn.replaces,
         "selection": turn.selection,
         "notices": turn.notices,
         "input_tokens": turn.input_tokens,
@@ -205,15 +211,16 @@ def _calls_of(conversation: Conversation) -> list[Call]:
     return calls
 
 
-def public_messages(conversation: Conversation) -> list[PublicMessage]:
-    """The current branch."""
+def public_messages(conversation: Conversation, *, others: bool = False) -> list[PublicMessage]:
+    """The current branch or, with `others`, the messages that are not on it."""
     # Messages first: a reply and its calls are committed together, so none is seen without them.
     columns = ("number", "id", "parent", "visited", "turn", "role", "text", "reasoning", "created")
     rows = list(conversation.messages.values_list(*columns, named=True))
-    last = max(rows, key=lambda row: (row.visited, row.number), default=None)
-    rows = branch(rows, end=last.id) if last else []
-    if last and conversation.turns.filter(state=Turn.State.RUNNING, replaces=last.id).exists():
-        rows.pop()
+    children = defaultdict(list)
+    for row in rows:
+        children[row.parent].append(row.id)
+    shown = _shown(conversation, rows)
+    rows = [row for row in rows if (row.id in shown) != others]
     calls = defaultdict(list)
     for call in _calls_of(conversation):
         calls[call.reply].append(public_call(call))
@@ -224,6 +231,8 @@ def public_messages(conversation: Conversation) -> list[PublicMessage]:
     return [
         {
             "id": id,
+            "parent": parent,
+            "versions": children[parent] if len(children[parent]) > 1 else [],
             "turn": turn,
             "role": role,
             "text": text,
@@ -232,5 +241,14 @@ def public_messages(conversation: Conversation) -> list[PublicMessage]:
             "attachments": files[number],
             "calls": calls[id],
         }
-        for number, id, _, _, turn, role, text, reasoning, created in rows
+        for number, id, parent, _, turn, role, text, reasoning, created in rows
     ]
+
+
+def _shown(conversation: Conversation, rows: list[Any]) -> set[UUID]:
+    """The current branch, up to where a retry that has yet to store a reply goes on from."""
+    if shown := current_branch(rows):
+        retrying = conversation.turns.filter(state=Turn.State.RUNNING, replaces=shown[-1].id)
+        if after := retrying.values_list("after", flat=True).first():
+            shown = branch(rows, end=after)
+    return {row.id for row in shown}

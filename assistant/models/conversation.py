@@ -62,7 +62,10 @@ class Turn(models.Model):
     request_digest = models.CharField(
         max_length=64, blank=True, help_text="Of a request that came with an idempotency key."
     )
-    replaces = models.UUIDField(null=True, help_text="The answer that it was asked to give again.")
+    after = models.UUIDField(null=True, help_text="The message that it goes on from.")
+    replaces = models.UUIDField(
+        null=True, help_text="For a retry: where the branch ended, until a new answer displaces it."
+    )
 
     selection = ExactJSONField(null=True, help_text="The selection card.")
     notices = ExactJSONField(default=list, help_text="Such as what was left out of the context.")

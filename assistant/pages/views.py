@@ -14,6 +14,8 @@ from rest_framework.request import Request
 from rest_framework.views import APIView
 
 from assistant.api.base import user_of
+from assistant.api.formats import FastJSONRenderer
+from assistant.api.serializers import AllBranchesSerializer
 from assistant.attachments.downloads import as_download, zipped
 from assistant.conversations.access import access_conversation
 from assistant.conversations.export import as_markdown
@@ -76,7 +78,12 @@ class ExportView(APIView):
         name = slugify(conversation.title[:60], allow_unicode=True) or "conversation"
         if "files" in request.query_params:
             items = list(owned_by(conversation.pk).order_by("kind", "number"))
-            chunks = zipped({"conversation.md": as_markdown(conversation)}, items)
+            whole = AllBranchesSerializer(conversation).data
+            texts = {
+                "conversation.md": as_markdown(conversation),
+                "conversation.json": bytes(FastJSONRenderer().render(whole)).decode(),
+            }
+            chunks = zipped(texts, items)
             return as_download(chunks, name=f"{name}.zip", media_type="application/zip")
         return HttpResponse(
             as_markdown(conversation),

@@ -27,6 +27,7 @@ SECTIONS = {
     },
     "Policy": {
         "ConnectedModel": "Connect a provider, test it, and say who may use it.",
+        "Assistant": "A prompt, a model and a set of tools for a team.",
         "SystemPrompt": "What the model is told in every conversation.",
         "Rule": "Limit a group's arguments, or require a second approver.",
         "Budget": "Monthly caps for users and groups.",

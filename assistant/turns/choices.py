@@ -36,8 +36,7 @@ def choose_assistant(user: User, asked: str, conversation: Conversation | None) 
     assistant = assistant_of(user, conversation)
     if conversation.assistant_id and not assistant:
         raise Conflict(
-            f"The assistant {conversation.assistant_name} is no longer available to you. "
-            "Start a new conversation."
+            "This conversation's assistant is no longer available to you. Start a new conversation."
         )
     if asked and not (assistant and asked in (assistant.name, conversation.assistant_name)):
         raise ValidationError({"assistant": ["It is chosen when a conversation starts."]})

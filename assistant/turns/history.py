@@ -10,6 +10,7 @@ from assistant.attachments.storage import files_of
 from assistant.conversations.branches import branch
 from assistant.models import Conversation, Message
 from assistant.providers.prompt import AssistantMessage, File, PastCall, UserMessage
+from assistant.turns.other_branches import notes_on_writes
 from selection.offer import Utterance
 from tools.models import Call
 
@@ -21,10 +22,11 @@ UTTERANCES_FOR_SELECTION = 12
 def load_history(conversation: Conversation, *, end: UUID) -> History:
     """The branch up to the message `end`. Call this only when each of its calls has a result."""
     columns = ("number", "id", "parent", "role", "text", "context", "reasoning", "native")
-    rows = branch(list(conversation.messages.values_list(*columns, named=True)), end=end)
+    messages = list(conversation.messages.values_list(*columns, named=True))
+    rows, notes = branch(messages, end=end), {}
     files = files_of(conversation.pk) if conversation.has_attachments else {}
     calls: dict[UUID, list[PastCall]] = defaultdict(list)
-    if len(rows) > 1:
+    if len(messages) > 1:
         fields = (
             "reply",
             "id",
@@ -36,12 +38,15 @@ def load_history(conversation: Conversation, *, end: UUID) -> History:
             "arguments",
             "preview",
             "stored",
+            "read_only",
         )
         stored = Call.objects.filter(conversation_id=conversation.pk, parent=None)
-        for call in stored.order_by("position").values_list(*fields, named=True):
+        made = list(stored.order_by("position").values_list(*fields, named=True))
+        for call in made:
             calls[call.reply].append(past_call(call))
+        notes = notes_on_writes(rows, messages, made)
     return [
-        UserMessage(text, context, files.get(number, ()))
+        UserMessage(text, context + notes.get(number, ""), files.get(number, ()))
         if role == Message.Role.USER
         else AssistantMessage(text, reasoning, calls[id], native)
         for number, id, _, role, text, context, reasoning, native in rows

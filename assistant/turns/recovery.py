@@ -8,7 +8,6 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.db.models.functions import Now
 
-from assistant.conversations.branches import last_message
 from assistant.models import Message, Turn
 from assistant.turns import store
 from assistant.turns.stream import relay
@@ -50,11 +49,10 @@ def _keep_what_was_said(turn: Turn) -> None:
                 drafts[reply][call] = Draft(event["toolCallName"], UUID(call))
             case {"type": "TOOL_CALL_ARGS", "toolCallId": call, "delta": delta}:
                 drafts[reply][call].write(delta)
-    if not reply or not turn.conversation or Message.objects.filter(id=reply).exists():
+    parent = turn.messages.values_list("id", flat=True).last() or turn.after
+    if not (reply and parent and turn.conversation_id) or Message.objects.filter(id=reply).exists():
         return
     origin = dispatch.Origin(turn.user, turn.conversation_id, UUID(reply), turn.pk)
     unfinished = list(drafts[reply].values())
     cut = dispatch.reject_all(unfinished, origin=origin, state=Call.State.CUT_OFF, why=ORPHANED)
-    last = turn.messages.last() or last_message(turn.conversation)
-    parent = last.parent if last.parent and last.id == turn.replaces else last.id
     store.save_reply(store.message_of(origin, parent, "".join(said[reply]), "", {}), cut.calls)

@@ -1,4 +1,4 @@
-"""The ways into a turn: a message, a decision on waiting calls, and a retry.
+"""The ways into a turn: a message, an edit, a retry, and a decision on waiting calls.
 
 Each stores all that was accepted, in one transaction, before any model or tool is called.
 """
@@ -8,20 +8,19 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
-from typing import NamedTuple, cast
-from uuid import UUID
+from typing import Any, NamedTuple, cast
+from uuid import UUID, uuid4
 from zoneinfo import ZoneInfo
 
 from django.conf import settings
 from django.core.files.uploadedfile import UploadedFile
 from django.db import connection, transaction
 from django.utils import timezone
-from rest_framework.exceptions import ValidationError
+from rest_framework.exceptions import NotFound, ValidationError
 
-from assistant.attachments.storage import attach, saved
+from assistant.attachments.storage import attach, copy_attachments, saved
 from assistant.attachments.uploads import read_uploads
-from assistant.conversations import access
-from assistant.conversations.branches import last_message, make_current
+from assistant.conversations import access, branches
 from assistant.errors import Conflict
 from assistant.models import Conversation, Message, SystemPrompt, Turn
 from assistant.models.policy import DEFAULT_SYSTEM_PROMPT
@@ -78,9 +77,13 @@ def send_message(
     model: str = "",
     assistant: str = "",
     files: Sequence["UploadedFile[bytes]"] = (),
+    seen: UUID | None = None,
     digest: str = "",
 ) -> ChatTurn:
-    """Add a message to the conversation, or start a conversation with it."""
+    """Add a message to the conversation, or start a conversation with it.
+
+    `seen` is the last message that the client shows. It must not be on another branch.
+    """
     uploads = []
     if files:  # Reading them can be slow, so first find out whether it is worth it.
         _refuse_repeat(user, digest)
@@ -108,46 +111,74 @@ def send_message(
             )
         else:
             conversation = _take_over(user, conversation, model=chosen, attaches=bool(uploads))
-            parent = last_message(conversation).id
-        turn = _new_turn(user, conversation, now, request_digest=digest)
-        message = Message.objects.create(
-            conversation=conversation,
-            turn=turn,
-            parent=parent,
-            role=Message.Role.USER,
-            text=text,
-            context=_date_and_zone(user),
-        )
+            parent = branches.last_message(conversation).id
+            if seen and seen != parent:
+                _refuse_other_branch(conversation, seen)
+        message = _new_question(user, conversation, now, text=text, parent=parent, digest=digest)
         attach(uploads, items, message=message)
-        return _chat_turn(turn, conversation, chosen, as_assistant, after=message.id)
+        return _chat_turn(message.turn, conversation, chosen, as_assistant)
+
+
+def edit_message(
+    *,
+    user: User,
+    conversation: Conversation,
+    edits: UUID,
+    text: str,
+    model: str = "",
+    seen: UUID | None = None,
+    digest: str = "",
+) -> ChatTurn:
+    """Start a branch with a new version of one of the user's messages, which has its files too."""
+    with exclusively(user) as (now, models):
+        _refuse_repeat(user, digest)
+        assistant = choose_assistant(user, "", conversation)
+        chosen = choose_model(models, model, conversation)
+        conversation = _take_over(user, conversation, model=chosen)
+        old, _ = _locate(conversation, edits, seen=seen)
+        if old.role != Message.Role.USER:
+            raise ValidationError({"edits": ["Only your own messages can be edited."]})
+        new = _new_question(user, conversation, now, text=text, parent=old.parent, digest=digest)
+        if not copy_attachments(old.number, message=new) and not text.strip():
+            raise ValidationError({"text": ["The message is empty."]})
+        return _chat_turn(new.turn, conversation, chosen, assistant)
 
 
 def retry(
     *,
     user: User,
     conversation: Conversation,
+    answer: UUID | None = None,
     model: str = "",
-    message: UUID | None = None,
+    seen: UUID | None = None,
     digest: str = "",
 ) -> ChatTurn:
-    """Ask again for the last answer, which is kept. No call is run a second time.
+    """Ask again for an answer, by default the last. It is kept, and no call runs a second time.
 
-    `message` is the last one that the client shows, which keeps a stale tab from acting.
+    A reply without calls gets a new version. After any other message, the model goes on from it.
     """
     with exclusively(user) as (now, models):
         _refuse_repeat(user, digest)
         assistant = choose_assistant(user, "", conversation)
         chosen = choose_model(models, model, conversation)
         conversation = _take_over(user, conversation, model=chosen)
-        last = last_message(conversation)
-        if message and message != last.id:
-            raise Conflict("The conversation has moved on since you last saw it.")
-        after, replaces = last.id, None
-        its_calls = Call.objects.filter(conversation_id=conversation.pk, reply=last.id)
-        if last.parent and last.role == Message.Role.ASSISTANT and not its_calls.exists():
-            after, replaces = last.parent, last.id
-        turn = _new_turn(user, conversation, now, request_digest=digest, replaces=replaces)
-        return _chat_turn(turn, conversation, chosen, assistant, after=after)
+        old, end = _locate(conversation, answer, seen=seen)
+        its_calls = Call.objects.filter(conversation_id=conversation.pk, reply=old.id)
+        is_answer = old.role == Message.Role.ASSISTANT and not its_calls.exists()
+        after = old.parent if is_answer else old.id
+        place = {"after": after, "replaces": None if after == end else end}
+        turn = _new_turn(user, conversation, now, request_digest=digest, **place)
+        return _chat_turn(turn, conversation, chosen, assistant)
+
+
+def switch_branch(*, user: User, conversation: Conversation, through: UUID) -> None:
+    """Make current the branch through this message. Calls that wait on another go on waiting."""
+    with exclusively(user):
+        _refuse_while_running(conversation)
+        end = branches.end_below(branches.outline(conversation), through)
+        if end is None:
+            raise NotFound("There is no such message.")
+        branches.make_current(end)
 
 
 def decide(*, user: User, decisions: Sequence[Decision], digest: str = "") -> AcceptedTurn:
@@ -171,25 +202,22 @@ def decide(*, user: User, decisions: Sequence[Decision], digest: str = "") -> Ac
             check_quotas(user, model) if conversation else check_budgets(user)
         if conversation:
             _touch(conversation, model=model)
-        turn = _new_turn(asker, conversation, now, request_digest=digest)
+        turn = _new_turn(asker, conversation, now, request_digest=digest, after=calls[0].reply)
         by_id = {call.pk: call for call in calls}
         tickets = list(filter(None, [_apply(d, by_id[d.approval], user, turn) for d in decisions]))
         if not conversation:
             origin = dispatch.Origin(asker, turn=turn.pk)
             return AcceptedTurn(turn=turn, origin=origin, decided=calls, tickets=tickets)
-        make_current(reply := cast(UUID, calls[0].reply))
+        branches.make_current(cast(UUID, turn.after))
         assistant = assistant_of(asker, conversation)
-        accepted = _chat_turn(turn, conversation, model, assistant, after=reply)
+        accepted: AcceptedTurn = _chat_turn(turn, conversation, model, assistant)
+        if conversation.assistant_id and not assistant:  # No model goes on without its prompt.
+            accepted = AcceptedTurn(turn=turn, origin=accepted.origin)
     return replace(accepted, decided=calls, tickets=tickets)
 
 
 def _chat_turn(
-    turn: Turn,
-    conversation: Conversation,
-    model: ChatModel,
-    assistant: Assistant | None,
-    *,
-    after: UUID,
+    turn: Turn, conversation: Conversation, model: ChatModel, assistant: Assistant | None
 ) -> ChatTurn:
     origin = dispatch.Origin(
         turn.user,
@@ -206,13 +234,43 @@ def _chat_turn(
         conversation=conversation,
         model=model,
         system_prompt=prompt,
-        after=after,
+        after=cast(UUID, turn.after),
     )
 
 
 def _refuse_repeat(user: User, digest: str) -> None:
     if digest and (turn := Turn.objects.filter(user=user, request_digest=digest).first()):
         raise Repeated(turn)
+
+
+def _refuse_while_running(conversation: Conversation) -> None:
+    for turn in conversation.turns.filter(state=Turn.State.RUNNING):
+        if not recovery.reclaim(turn):
+            raise Conflict("A turn is running in this conversation. Wait for it, or stop it.")
+
+
+def _refuse_other_branch(conversation: Conversation, seen: UUID) -> None:
+    rows = branches.outline(conversation)
+    if seen in {row.id for row in rows} - {row.id for row in branches.current_branch(rows)}:
+        raise Conflict("Another version of this conversation was chosen since you last saw it.")
+
+
+def _locate(
+    conversation: Conversation, message: UUID | None, *, seen: UUID | None
+) -> tuple[Any, UUID]:
+    """A message of the current branch, by default its last, and the id of the branch's end.
+
+    `seen` is the last message that the client shows, which keeps a stale tab from acting.
+    """
+    rows = branches.outline(conversation)
+    current = branches.current_branch(rows)
+    end = current[-1].id
+    found = next((row for row in rows if row.id == (message or end)), None)
+    if found is None:
+        raise NotFound("There is no such message.")
+    if found not in current or (seen and seen != end):
+        raise Conflict("The conversation has moved on since you last saw it.")
+    return found, end
 
 
 def _apply(decision: Decision, call: Call, by: User, turn: Turn) -> dispatch.Ticket | None:
@@ -234,9 +292,7 @@ def _take_over(
 ) -> Conversation:
     """Leave the conversation with no running turn and no open call, or refuse."""
     conversation = access.access_conversation(user, conversation.pk)  # As it is under the lock.
-    for turn in conversation.turns.filter(state=Turn.State.RUNNING):
-        if not recovery.reclaim(turn):
-            raise Conflict("A turn is running in this conversation. Wait for it, or stop it.")
+    _refuse_while_running(conversation)
     check_quotas(user, model)
     dispatch.withdraw(
         Call.objects.filter(conversation_id=conversation.pk), why="The user moved on."
@@ -259,6 +315,28 @@ def _new_turn(user: User, conversation: Conversation | None, now: datetime, **mo
         model=conversation.model if conversation else "",
         lease_until=lease_until,
         **more,
+    )
+
+
+def _new_question(
+    user: User,
+    conversation: Conversation,
+    now: datetime,
+    *,
+    text: str,
+    parent: UUID | None,
+    digest: str,
+) -> Message:
+    """Store a message of the user's, and the turn that answers it."""
+    turn = _new_turn(user, conversation, now, request_digest=digest, after=(id := uuid4()))
+    return Message.objects.create(
+        id=id,
+        conversation=conversation,
+        turn=turn,
+        parent=parent,
+        role=Message.Role.USER,
+        text=text,
+        context=_date_and_zone(user),
     )
 
 

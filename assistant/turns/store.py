@@ -150,7 +150,9 @@ def close(turn: Turn, state: Turn.State, error: str = "") -> None:
     turn.state, turn.error = state, storable(error)
     if _save(turn, "state", "error"):
         if state != Turn.State.FINISHED:
-            _clean_up(turn)
+            _close_calls(turn)
+        if turn.replaces:
+            _choose_answer(turn, earlier=turn.replaces)
     else:  # What the model wrote meanwhile is paid for all the same.
         stored = Turn.objects.filter(pk=turn.pk)
         stored.update(**{name: getattr(turn, name) for name in _USAGE})
@@ -159,14 +161,24 @@ def close(turn: Turn, state: Turn.State, error: str = "") -> None:
     charge_turn(turn)
 
 
-def _clean_up(turn: Turn) -> None:
-    """Close the calls of a turn that failed or was stopped, and restore the answer it replaced."""
+def _close_calls(turn: Turn) -> None:
+    """Close the calls of a turn that failed or was stopped."""
     calls = Call.objects.filter(conversation_id=turn.conversation_id)
     dispatch.abandon(Call.objects.filter(run_by=turn.pk), why=turn.error or STOPPED)
     if turn.state == Turn.State.CANCELLED and turn.conversation_id:
         dispatch.withdraw(calls, why=STOPPED)
-    if turn.replaces and not calls.filter(turn=turn.pk).exists():
-        make_current(turn.replaces)
+
+
+def _choose_answer(turn: Turn, *, earlier: UUID) -> None:
+    """Go back to the earlier branch, unless the retry gave an answer or made a real call."""
+    calls = Call.objects.filter(conversation_id=turn.conversation_id, turn=turn.pk)
+    unused = [Call.State.CUT_OFF, Call.State.CANCELLED, Call.State.INVALID]
+    said = "".join(turn.messages.values_list("text", flat=True)).strip()
+    if (said and turn.state == Turn.State.FINISHED) or calls.exclude(state__in=unused).exists():
+        turn.replaces = None
+        Turn.objects.filter(pk=turn.pk).update(replaces=None)
+    else:
+        make_current(earlier)
 
 
 def _running(**filters: Any) -> QuerySet[Turn]:

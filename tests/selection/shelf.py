@@ -90,12 +90,14 @@ class Shelf:
         user = user or self.user
         conversation = Conversation.objects.create(user=user)
         turn = conversation.turns.create(user=user, lease_until=timezone.now())
-        conversation.messages.create(turn=turn, role="user", text=after)
+        asked = conversation.messages.create(turn=turn, role="user", text=after)
+        reply = conversation.messages.create(turn=turn, role="assistant", parent=asked.id)
         return Call.objects.create(
             user=user,
             tool=Tool.objects.filter(name=name).first(),
             name=name,
             conversation_id=conversation.pk,
             turn=turn.pk,
+            reply=reply.id,
             **{"state": Call.State.DONE} | fields,
         )

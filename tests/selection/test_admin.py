@@ -19,7 +19,7 @@ def test_the_playground_ranks_the_named_users_tools(shelf, admin_client):
 
 
 def reported(call):
-    message = Message.objects.get(turn=call.turn)
+    message = Message.objects.get(turn=call.turn, role="user")
     return SelectionFeedback.objects.create(turn_id=call.turn, message=message)
 
 

@@ -154,12 +154,11 @@ def test_an_assistant_has_its_prompt_model_and_tools(alice, outsider, helpdesk, 
 def test_losing_an_assistant_widens_nothing(alice, helpdesk, model, backend, how):
     model.will_call("send_mail", **MAIL)
     asked = alice.says("Mail", assistant="helpdesk")
-    model.will_call("find_invoices", client="Acme")
     {
         "disable": lambda: Assistant.objects.update(enabled=False),
         "delete": helpdesk.delete,
         "revoke": helpdesk.groups.clear,
     }[how]()
 
-    assert alice.approves(asked.approvals[0]).states == ["withdrawn", "invalid"]
+    assert alice.approves(asked.approvals[0]).states == ["withdrawn"] and len(model.requests) == 1
     assert alice.says("More", to=asked.conversation).status == 409 and backend.hits == []
