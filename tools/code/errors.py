@@ -25,6 +25,9 @@ _ADVICE = {
     r"NameError": (
         "Each run starts afresh, so import or define it. Run a tool with call(name, arguments)."
     ),
+    r"TypeError: call\(\)": 'Give the arguments as one dict: call("name", {{"key": "value"}}).',
+    r"TypeError: the JSON object must be": "Results are already parsed, so leave json.loads out.",
+    r"RuntimeError: invalid input type": "The last expression holds your own object. Print it.",
     r"NotImplementedError.*yield": "Build a list, or use a generator expression.",
     r"PermissionError|FileNotFoundError|RuntimeError.*not supported in this environment": (
         "There are no files or environment. A file's text is in a variable such as file_1, and "

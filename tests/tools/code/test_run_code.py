@@ -2,9 +2,12 @@
 
 import json
 from decimal import Decimal
+from importlib import import_module
 from pathlib import Path
 
 import pytest
+from asgiref.sync import async_to_sync
+from django.apps import apps
 from django.core.exceptions import ValidationError
 
 from assistant.conversations.learning import new_successes
@@ -12,6 +15,11 @@ from assistant.models import Budget, Spend
 from tests.support.chat import eventually
 from tests.support.desk import TEXT, listed, schema_with
 from tests.support.model import Script
+from tools.calls import dispatch
+from tools.calls.arguments import Draft
+from tools.code.calls import Payer
+from tools.code.run import run_code
+from tools.code.spec import code_tools
 from tools.models import Call, Rule, Tool
 
 ROWS = [{"id": n, "note": "x" * 80} for n in range(2000)]
@@ -115,6 +123,38 @@ def test_code_cannot_send_outside_what_it_has_just_read(runs, grant, backend):
     assert [tool for tool, _ in backend.ran] == ["web_search", "find_invoices"]
 
 
+def test_a_client_cannot_send_outside_a_file_that_its_code_has_read(alice, backend):
+    Tool.objects.update(sends_outside=True)
+    origin = dispatch.Origin(alice.user, channel=Call.Channel.MCP, token_id=7, token_name="editor")
+
+    def run(code):
+        draft = Draft("run_code", fragments=[json.dumps({"code": code})])
+        [call], [ticket] = dispatch.judge([draft], origin=origin, built_in=code_tools())
+        call.save()
+        answer = run_code(ticket, origin=origin, payer=Payer(lambda: "", charge=None))
+        dispatch.record(call, async_to_sync(dispatch.run)(ticket, answer=answer))
+        return call
+
+    [made] = run(f"save('a.txt', str({FIND}))").made
+
+    assert (made.state, made.channel, made.token_name) == ("done", "code", "editor")
+    assert "approval" in run("call('find_invoices', {'client': file_1})").result
+    assert len(backend.hits) == 1
+
+
+def test_text_stays_text_and_a_file_comes_as_its_text_or_handle(runs, backend):
+    answers = [
+        ("text/plain", b"1.10", "['1.10']"),
+        ("application/json", b"1.10", "[1.1]"),
+        ("text/plain", b"[not JSON", "['[not JSON']"),
+        ("application/zip", b"PK\x03\x04" + bytes(range(256)), "['file_1']"),
+    ]
+    for media_type, backend.body, shown in answers:
+        backend.headers = {"Content-Type": media_type}
+
+        assert runs(f"[{FIND}]")["result"] == shown
+
+
 def test_calls_are_charged_once_and_stop_at_the_budget(runs, alice, backend):
     call = runs(f"{FIND}; 1")  # Free.
     Tool.objects.update(price_per_call=Decimal("0.25"))
@@ -154,6 +194,9 @@ def test_errors_and_limits_say_how_to_mend_the_code(runs, settings, backend):
         "import pandas": "Use plain Python",
         "x = (": "SyntaxError",
         "find_invoices(client='Acme')": "call(name, arguments)",
+        "call('find_invoices', client='Acme')": "as one dict",
+        "import json; json.loads([])": "already parsed",
+        "class Row: pass\nRow()": "Print it",
         "import os; os.environ": "no files or environment",
         "open('notes.txt')": "no files or environment",
         "save('a.json', {})": "text or bytes",
@@ -221,3 +264,12 @@ def test_no_tool_takes_the_name(grant):
 
     with pytest.raises(ValidationError, match="built in"):
         tool.full_clean()
+
+
+def test_a_tool_that_had_the_name_is_renamed_on_upgrade(grant):
+    grant([listed("execute")], source="shell")
+    Tool.objects.update(name="run_code")
+
+    import_module("tools.migrations.0014_calls_from_code").rename_tool(apps, None)
+
+    assert Tool.objects.get().name == "shell_run_code"
