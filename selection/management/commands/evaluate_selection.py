@@ -17,6 +17,7 @@ from selection.ranking.cut import SIZE
 from selection.ranking.ranker import Ranker
 from selection.refresh import embed_pending
 from selection.snapshot import Snapshot, load
+from tools.code.spec import RUN_CODE, code_tools
 from tools.models import Tool
 from tools.schemas.spec import estimate_tokens
 
@@ -71,8 +72,9 @@ def report(snapshot: Snapshot, cases: list[Case], *, size: int, misses: int) -> 
 
 
 def _tokens_saved(outcomes: list[metrics.Outcome], tools: Mapping[str, Tool], size: int) -> str:
-    everything = sum(tool.tokens for tool in tools.values())
-    sent = fmean(sum(tools[name].tokens for name in each.sent) for each in outcomes)
+    code = RUN_CODE.tokens if code_tools() else 0
+    everything = code + sum(tool.tokens for tool in tools.values())
+    sent = code + fmean(sum(tools[name].tokens for name in each.sent) for each in outcomes)
     if len(tools) > size:
         sent += FIND_TOOLS.tokens + estimate_tokens(Directory(tools.values()).text())
     saved = 1 - sent / everything
