@@ -7,6 +7,7 @@ import { el, fill } from "./dom.js";
 import { TurnStream } from "./stream.js";
 
 const INVISIBLES = "These arguments hold invisible characters, shown here by their codes.";
+const MOVING_ON = "A new message in the conversation withdraws what still waits.";
 
 const button = (kind, label, onclick) => el(kind, { type: "button", onclick }, label);
 const groupsOf = (call) => call.approvers.join(" and ");
@@ -51,6 +52,7 @@ export function approvalForm(calls, decide, separate) {
   const warnings = [...new Set(calls.map((call) => call.problem))];
   if (fields.querySelector(".arguments mark")) warnings.push(INVISIBLES);
   const notes = warnings.map((text) => text && el("p.note.warning", text));
+  if (isPassedOn(first) && first.conversation !== null) notes.push(el("p.muted", MOVING_ON));
   const no = calls.every(needsSecond) ? "Withdraw" : "Decline";
   const problem = el("div", { role: "alert" });
   const ariaLabel = `Approval of ${table ? `${calls.length} calls` : first.name}`;

@@ -5,7 +5,7 @@ import { count, el } from "./dom.js";
 import { fileItem } from "./files.js";
 
 const MOST_COLUMNS = 3;
-const NARROW = 16; // Characters. On a phone, there is room for only one column that is wider.
+const NARROW = 16; // The characters that fit on a phone, beside the one column that wraps.
 const LONG_DESCRIPTION = 300;
 // The ids that the user has unticked. A table that is drawn again must not tick them back.
 const unticked = new Set();
@@ -29,6 +29,12 @@ function fieldsByName(call) {
   return new Map(fields.map((field) => [field.firstChild.innerHTML, field]));
 }
 
+/** The characters that a field needs, to show its name or its value on one line. */
+function widthOf(field) {
+  if (field?.lastChild.matches("div")) return Infinity; // A list or an object.
+  return Math.max(0, ...[...(field?.children ?? [])].map((part) => part.textContent.length));
+}
+
 const listOf = (fields) => el("div.arguments", el("div.object", ...fields));
 
 /** One tool's calls. `tick(call)` gives a row's checkbox. */
@@ -38,13 +44,17 @@ function toolTable(calls, tick, note) {
   // Compared as drawn: parsed, two large numbers could be rounded to the same one.
   const isShared = (name) => new Set(rows.map((row) => row.get(name)?.outerHTML)).size === 1;
   const [shared, own] = [names.filter(isShared), names.filter((name) => !isShared(name))];
-  const isWide = (name) => rows.some((row) => row.get(name)?.lastChild.textContent.length > NARROW);
-  const inColumns = own.length && own.length <= MOST_COLUMNS && own.filter(isWide).length <= 1;
+  const widths = own.map((name) => Math.max(...rows.map((row) => widthOf(row.get(name)))));
+  const widest = widths.indexOf(Math.max(...widths));
+  const others = widths.reduce((sum, width, at) => (at === widest ? sum : sum + width), 0);
+  const inColumns = own.length && own.length <= MOST_COLUMNS && others <= NARROW;
   const sameFiles = new Set(calls.map((call) => String(call.given_files.map((f) => f.id)))).size === 1;
 
   const keyOf = (name) => rows.find((row) => row.has(name)).get(name).firstChild.cloneNode(true);
-  const headings = inColumns ? own.map(keyOf) : ["What differs"];
-  const narrow = own.map((name) => (inColumns && own.some(isWide) && !isWide(name) ? ".narrow" : ""));
+  const narrow = own.map((_, at) => (at === widest ? "" : ".narrow"));
+  const headings = inColumns
+    ? own.map((name, at) => el(`th${narrow[at]}`, { scope: "col" }, keyOf(name)))
+    : [el("th", { scope: "col" }, own.length ? "What differs" : "The calls are the same")];
   const cellsOf = (row) => {
     const value = (name) => row.get(name)?.lastChild ?? el("i.muted", "not given");
     if (inColumns) return own.map((name, at) => el(`td.arguments${narrow[at]}`, value(name)));
@@ -56,7 +66,7 @@ function toolTable(calls, tick, note) {
     if (!sameFiles) cells.at(-1).append(givenFiles(call));
     return el("tr", el("td.tick", el("label", tick(call))), ...cells);
   });
-  const head = el("tr", el("td.tick"), ...headings.map((heading) => el("th", { scope: "col" }, heading)));
+  const head = el("tr", el("td.tick"), ...headings);
   return el(
     "section.tool-calls",
     el("h3", el("b.name", visible(calls[0].name)), el("span.muted", count(calls.length, "call"))),

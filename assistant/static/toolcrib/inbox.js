@@ -43,7 +43,7 @@ function outcome(call, open) {
 }
 
 /** Calls that one person made together. A later call never joins, or it could be approved unseen. */
-class Request {
+class RequestView {
   #ids;
   #drawn;
   #separate = false;
@@ -143,7 +143,7 @@ function show(fresh, list) {
   for (const [id, call] of fresh) calls.set(id, call);
   const together = (call) => JSON.stringify([call.requester, call.reply, call.channel, call.token_name]);
   for (const group of Map.groupBy(added, together).values()) {
-    requests.push(new Request(group));
+    requests.push(new RequestView(group));
     $("requests").append(requests.at(-1).node);
   }
   for (const request of requests) request.draw();

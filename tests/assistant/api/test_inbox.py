@@ -5,6 +5,7 @@ import hmac
 import json
 import runpy
 from datetime import timedelta
+from uuid import uuid4
 
 import pytest
 from django.contrib.auth.models import Group
@@ -81,6 +82,15 @@ def test_a_link_says_what_became_of_the_call(alice, manager, outsider, model):
     assert seen["description"] == "Send an e-mail."
     assert "expired" in get(alice, f"{second}/")["result"]
     assert outsider.http.get(f"/api/approvals/{first}/").status_code == 404
+
+
+def test_signing_in_returns_to_the_linked_call(client, django_user_model):
+    django_user_model.objects.create_user("kim", password="a long password")
+    link = f"/approvals/?call={uuid4()}"
+
+    form = client.get(link).url
+
+    assert client.post(form, {"login": "kim", "password": "a long password"}).url == link
 
 
 def test_an_approver_reads_only_the_files_that_a_waiting_call_would_send(alice, manager, model):
