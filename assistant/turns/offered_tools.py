@@ -32,9 +32,11 @@ class OfferedTools:
         self.card: dict[str, Any] = {}  # Kept up to date as tools are loaded.
         self._conversation, self._saved = conversation, self.offered
         self._chosen = Offer([])
-        self._limits = Limits.for_model(
+        limits = Limits.for_model(
             max_tools=model.max_tools - len(self.built_in), context_tokens=model.context_tokens
         )
+        code_tokens = RUN_CODE.tokens if RUN_CODE.name in self.built_in else 0
+        self._limits = limits._replace(schema_tokens=limits.schema_tokens - code_tokens)
 
     def specs(self) -> list[ToolSpec]:
         """What to send now: the offer, less whatever has been revoked since it was made."""
