@@ -263,7 +263,7 @@ def test_an_answer_is_kept_when_asking_again_fails(chat, model):
     chat.says("Hello")
     chat.button("Answer again").click()
     expect(chat.turn.locator(".error")).to_contain_text("API key")
-    expect(chat.turn).to_contain_text("The answer above was kept.")
+    expect(chat.turn).to_contain_text("The earlier answer was kept.")
     expect(chat.page.locator(".prose")).to_have_text(["The first answer."])
     chat.button("Try again").click()
     expect(chat.page.locator(".prose")).to_have_text(["Done."])

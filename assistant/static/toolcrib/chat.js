@@ -2,7 +2,7 @@
 
 import { Composer } from "./composer.js";
 import { Conversation } from "./conversation.js";
-import { $, debounced } from "./dom.js";
+import { $, announce, debounced } from "./dom.js";
 import { loadPreferences, saveTimeZone } from "./preferences.js";
 import { clearProblem, report } from "./problem.js";
 import { Sidebar } from "./sidebar.js";
@@ -12,7 +12,7 @@ import { WaitingCalls } from "./waiting.js";
 const MISSING = "That conversation was deleted, or isn't yours. You can start a new one here.";
 let here;
 
-const transcript = new Transcript({ decide, waitingChanged: () => waiting.changed(), retry });
+const transcript = new Transcript({ decide, waitingChanged: () => waiting.changed(), retry, edit, step });
 const waiting = new WaitingCalls(transcript, () => here);
 const composer = new Composer({ send: (draft) => here.send(draft), stop: () => here.stop() });
 const sidebar = new Sidebar({
@@ -25,13 +25,13 @@ function idInAddress() {
   return location.pathname.match(/^\/c\/([^/]+)/)?.[1];
 }
 
-function go(path) {
+function go(path, words) {
   if (path !== location.pathname) history.pushState(null, "", path);
   sidebar.closeOnPhone();
-  open();
+  open(words);
 }
 
-function open() {
+function open(words) {
   here?.leave();
   here = new Conversation(idInAddress(), page);
   clearProblem();
@@ -40,7 +40,7 @@ function open() {
   composer.switchTo(here.id);
   composer.running = false;
   $("welcome").hidden = Boolean(here.id);
-  here.open();
+  here.open(words);
 }
 
 /** The new conversation on the page has been stored, and has an id. */
@@ -74,10 +74,25 @@ async function decide(ids, body) {
   $("scroller").focus({ preventScroll: true });
 }
 
-async function retry({ currentTarget: button }) {
+async function retry(button, turnId) {
   composer.focus();
   button.disabled = true;
-  await here.retry().finally(() => (button.disabled = false));
+  await here.retry(turnId).finally(() => (button.disabled = false));
+}
+
+async function edit(turnId, text) {
+  await here.edit(turnId, text);
+  composer.focus();
+}
+
+/** Show another version of a message, with its arrows where they were and still in focus. */
+async function step(id, stepper, arrowName) {
+  const { top } = stepper.getBoundingClientRect();
+  await here.step(id);
+  const arrows = transcript.reveal(`[data-first="${stepper.dataset.first}"]`, top);
+  const arrow = arrows?.querySelector(`[name=${arrowName}]:enabled`) ?? arrows?.querySelector(":enabled");
+  arrow?.focus({ preventScroll: true });
+  if (arrows) announce(`Version ${arrows.textContent.replace("/", "of")}.`);
 }
 
 async function refreshAccount() {
@@ -102,7 +117,7 @@ addEventListener("click", (event) => {
   const link = event.target.closest("a[data-open]");
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
-  go(link.pathname);
+  go(link.pathname, link.dataset.found?.split(/\s+/));
 });
 addEventListener("keydown", (event) => {
   if (!event.ctrlKey && !event.metaKey) return;

@@ -28,14 +28,14 @@ export class Composer {
       event.preventDefault();
       $("composer").requestSubmit();
     };
-    for (const button of document.querySelectorAll("[data-suggestion]")) {
-      button.onclick = () => {
-        const typed = box.value.trim();
-        this.#edit({ text: `${typed && `${box.value}\n`}${button.dataset.suggestion}` });
-        if (typed) this.focus();
-        else $("composer").requestSubmit();
-      };
-    }
+    $("suggestions").onclick = ({ target }) => {
+      const suggestion = target.closest("button")?.dataset.suggestion;
+      if (!suggestion) return;
+      const typed = box.value.trim();
+      this.#edit({ text: `${typed && `${box.value}\n`}${suggestion}` });
+      if (typed) this.focus();
+      else $("composer").requestSubmit();
+    };
     this.#acceptFiles();
   }
 

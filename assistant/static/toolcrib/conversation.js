@@ -2,6 +2,8 @@
 
 import { json, request } from "./api.js";
 import { postDecision } from "./approval.js";
+import { assistantName, currentAssistant, showAssistantOf } from "./assistants.js";
+import { answerOf, lastWith } from "./branches.js";
 import { $, announce } from "./dom.js";
 import { checkToolsState, chosenModel, pickModel, saveTimeZone } from "./preferences.js";
 import { clearProblem, report } from "./problem.js";
@@ -24,13 +26,19 @@ export class Conversation {
     this.#page = page;
   }
 
-  open() {
+  /** `words` were searched for. The page then opens where they are, on whichever branch. */
+  open(words = []) {
     this.setTitle();
+    showAssistantOf(undefined);
     if (!this.id) return pickModel();
     this.#inOrder(async () => {
-      const stored = await this.#read();
+      let stored = await this.#read();
       pickModel(stored.model);
-      await this.#show(stored);
+      if (!runningTurn(stored)) stored = await this.#branchWith(words, stored);
+      const shown = this.#show(stored);
+      const found = words.map((word) => lastWith(stored.messages, word)).find(Boolean);
+      if (found) this.#page.transcript.reveal(`[data-turn="${found.turn}"]`);
+      await shown;
     }).catch(report);
   }
 
@@ -61,15 +69,16 @@ export class Conversation {
   async send(draft) {
     const { transcript } = this.#page;
     const url = this.id ? `/api/conversations/${this.id}/messages/` : "/api/conversations/";
-    const model = chosenModel();
+    const choices = { model: chosenModel(), assistant: this.id ? undefined : assistantName() };
     let stream, question;
     const post = async ({ text, files, key, repeated }) => {
       // With files, or approvals to withdraw, only the server knows what to draw.
       if (!files.length && !transcript.waiting && !repeated) question = { text };
       await saveTimeZone();
+      const body = { text, ...choices, message: transcript.lastMessageId };
       stream = await (files.length
-        ? TurnStream.start(`${url}attachments/`, multipart({ text, model }, files), key)
-        : TurnStream.start(url, { text, model }, key));
+        ? TurnStream.start(`${url}attachments/`, multipart(body, files), key)
+        : TurnStream.start(url, body, key));
     };
     const sent = draft.send(post, transcript.lastTurnId).catch((error) => {
       if (!error.link) error.about = "draft";
@@ -88,15 +97,29 @@ export class Conversation {
     return this.#start(post, ({ turnId }) => transcript.begin(turnId));
   }
 
-  retry() {
-    const [shown, model] = [this.#page.transcript.lastTurnId, chosenModel()];
-    return this.#start(async () => {
-      // Events don't name every message, so the last one is read, if its turn is the one shown.
-      const { turns, messages } = await this.#read();
-      if (turns.at(-1).id !== shown) throw Object.assign(new Error(MOVED_ON), { status: 409 });
-      const body = { model, message: messages.at(-1).id };
-      return TurnStream.start(`/api/conversations/${this.id}/retry/`, body);
-    });
+  /** Ask again for a turn's answer. Only the server knows afterwards which version is shown. */
+  retry(turnId) {
+    const fields = (stored) => ({ answer: answerOf(stored, turnId) });
+    return this.#start(() => this.#postFromShown("retry", fields), undefined, true);
+  }
+
+  /** Send a new version of the message that began a turn. */
+  edit(turnId, text) {
+    const fields = ({ messages }) => ({ text, edits: messages.find((m) => m.turn === turnId).id });
+    return this.#start(() => this.#postFromShown("edit", fields));
+  }
+
+  /** Show the branch through a message. */
+  async step(through) {
+    clearProblem();
+    try {
+      await this.#inOrder(async () => {
+        this.#page.transcript.show(await this.#branches("PUT", { through }));
+      });
+    } catch (error) {
+      this.#failed(error);
+      throw error;
+    }
   }
 
   async stop() {
@@ -110,6 +133,27 @@ export class Conversation {
     return this.#leaving.signal.aborted;
   }
 
+  /** Start a branch. Events don't name every message, so `fieldsFrom(stored)` looks them up. */
+  async #postFromShown(action, fieldsFrom) {
+    const stored = await this.#read();
+    if (!this.#page.transcript.endsAs(stored)) throw Object.assign(new Error(MOVED_ON), { status: 409 });
+    const body = { ...fieldsFrom(stored), model: chosenModel(), message: stored.messages.at(-1).id };
+    return TurnStream.start(`/api/conversations/${this.id}/${action}/`, body);
+  }
+
+  #branches(method, body) {
+    const { signal } = this.#leaving;
+    return json(method, `/api/conversations/${this.id}/branches/`, { body, signal });
+  }
+
+  /** The conversation on a branch that has the first of the words that its current one lacks. */
+  async #branchWith(words, stored) {
+    const inTitle = (word) => stored.title.toLowerCase().includes(word.toLowerCase());
+    const lacking = words.find((word) => !inTitle(word) && !lastWith(stored.messages, word));
+    const found = lacking && lastWith((await this.#branches("GET")).other_messages, lacking);
+    return found ? this.#branches("PUT", { through: found.id }) : stored;
+  }
+
   /** One thing at a time: a second approval waits for the first one's turn. */
   #inOrder(action) {
     this.#work = Promise.allSettled([this.#work]).then(action);
@@ -118,29 +162,33 @@ export class Conversation {
 
   /**
    * Start a turn with `post`, and resolve once the server has accepted it. `append(stream)` may add
-   * the turn's view to the page; otherwise the conversation is drawn again around it.
+   * the turn's view to the page; otherwise the conversation is drawn again around it. With
+   * `redraw` it is also drawn again at the turn's end.
    */
-  #start(post, append) {
+  #start(post, append, redraw = false) {
     clearProblem();
     const accepted = this.#inOrder(post);
-    const begin = (stream) => this.#begin(stream, append);
+    const begin = (stream) => this.#begin(stream, append, redraw);
     this.#inOrder(() => accepted.then(begin, (error) => this.#failed(error))).catch(report);
     return accepted;
   }
 
-  async #begin(stream, append) {
+  async #begin(stream, append, redraw) {
     if (this.#left) {
       stream.close();
       return this.#page.startedAfterLeaving(this.id, stream.conversationId);
     }
     this.#leaving.signal.addEventListener("abort", () => stream.close());
     announce("Answering.");
-    if (!this.id) this.#page.created((this.id = stream.conversationId));
+    if (!this.id) {
+      showAssistantOf({ assistant: assistantName(), assistant_title: currentAssistant()?.title });
+      this.#page.created((this.id = stream.conversationId));
+    }
     this.#list().catch(report);
     const { transcript } = this.#page;
     if (transcript.lastTurnId === stream.turnId) return stream.close(); // It is drawn already.
     const view = append?.(stream) ?? transcript.show(await this.#read(), stream.turnId);
-    await this.#follow(stream, view);
+    await this.#follow(stream, view, { redraw });
   }
 
   /** After a lost response or a conflict, only the server knows how things stand. */
@@ -166,6 +214,7 @@ export class Conversation {
     try {
       const stored = await json("GET", `/api/conversations/${this.id}/`, { signal });
       this.setTitle(stored.title);
+      showAssistantOf(stored);
       this.#page.composer.reconcile(stored);
       return stored;
     } catch (error) {
@@ -179,12 +228,12 @@ export class Conversation {
   async #show(stored) {
     const running = runningTurn(stored);
     const view = this.#page.transcript.show(stored, running?.id);
-    if (view) await this.#follow(new TurnStream(running.id), view);
+    if (view) await this.#follow(new TurnStream(running.id), view, { redraw: Boolean(running.replaces) });
   }
 
-  async #follow(stream, view) {
+  async #follow(stream, view, { redraw }) {
     const { composer, transcript } = this.#page;
-    let incomplete = false; // Whether more has changed than the events told.
+    let incomplete = redraw; // Whether more has changed than the events told.
     this.#live = { stream, view };
     composer.running = true;
     try {
@@ -194,8 +243,6 @@ export class Conversation {
         incomplete ||= event.type === "MESSAGES_SNAPSHOT";
         // Stopping withdraws every approval, but a turn tells only of its own calls.
         incomplete ||= cancelled && transcript.waiting;
-        // When another attempt at an answer fails or is stopped, the earlier answer comes back.
-        incomplete ||= !view.hasQuestion && (cancelled || event.type === "RUN_ERROR");
         if (event.name === "toolcrib.selection") checkToolsState(event.value.tools_on);
         if (event.type === "RUN_ERROR") announce(event.message);
         if (event.type === "RUN_FINISHED" && !transcript.waiting) announce(view.text || "Finished.");
@@ -212,10 +259,9 @@ export class Conversation {
   }
 }
 
-function multipart({ text, model }, files) {
+function multipart(fields, files) {
   const form = new FormData();
-  form.append("text", text);
-  if (model) form.append("model", model);
+  for (const [name, value] of Object.entries(fields)) if (value) form.append(name, value);
   for (const file of files) form.append("files", file);
   return form;
 }

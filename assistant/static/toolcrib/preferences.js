@@ -1,6 +1,7 @@
 // The user's choices: model, tools and theme.
 
 import { json } from "./api.js";
+import { assistantName, currentAssistant, offerAssistants } from "./assistants.js";
 import { $, count, debounced, el, fill, number } from "./dom.js";
 
 const TOOLS_LISTED = 100;
@@ -42,11 +43,12 @@ async function save(body) {
 
 export const chosenModel = () => $("model").value || undefined;
 
-/** Pick a conversation's model or, with no argument, the one last chosen. */
-export function pickModel(name = localStorage.getItem("model")) {
+/** Pick a conversation's model or, with no argument, the assistant's or the one last chosen. */
+export function pickModel(name) {
   wantedModel = name;
   if (!me) return;
-  const model = me.models.find((one) => one.name === name) ?? me.models[0] ?? NO_MODEL;
+  wantedModel ??= currentAssistant()?.model || (localStorage.getItem("model") ?? "");
+  const model = me.models.find((one) => one.name === wantedModel) ?? me.models[0] ?? NO_MODEL;
   $("model").value = model.name;
   if ($("model-problem").textContent !== (model.problem ?? "")) {
     fill($("model-problem"), model.problem && el("p.note.warning", model.problem));
@@ -67,6 +69,7 @@ function labelOf(name) {
 
 function show(fresh) {
   me = fresh;
+  offerAssistants(me.assistants);
   $("tools-state").textContent = `Tools: ${STATES[me.tools_enabled]}`;
   $("open-tools").dataset.state = STATES[me.tools_enabled];
   $("tools-enabled").querySelector(`[value=${me.tools_enabled}]`).checked = true;
@@ -79,8 +82,9 @@ function show(fresh) {
 
 function toolCount(total, shown, q) {
   if (me.tools_enabled === false) return "Tools are off, so the model is sent none.";
-  if (!total) return q ? "No tool matches." : "No tool is granted to you yet. Ask an admin.";
-  const all = count(total, "tool");
+  const here = assistantName() && ` in ${currentAssistant()?.title ?? "this assistant"}`;
+  if (!total) return q ? "No tool matches." : `No tool${here} is granted to you yet. Ask an admin.`;
+  const all = count(total, "tool") + here;
   return shown < total ? `The first ${number(shown)} of ${all}. Search to find the others.` : all;
 }
 
@@ -88,7 +92,7 @@ async function listTools() {
   listing?.abort();
   const { signal } = (listing = new AbortController());
   const q = $("tool-search").value.trim();
-  const query = new URLSearchParams({ q, limit: TOOLS_LISTED });
+  const query = new URLSearchParams({ q, limit: TOOLS_LISTED, assistant: assistantName() });
   const { count: total, results } = await json("GET", `/api/tools/?${query}`, { signal });
   $("tool-count").textContent = toolCount(total, results.length, q);
   const item = ({ name, description, read_only }) =>
@@ -121,8 +125,9 @@ $("tools-enabled").onchange = async ({ target }) => {
 };
 $("model").onchange = () => {
   localStorage.setItem("model", $("model").value);
-  pickModel();
+  pickModel($("model").value);
 };
+$("assistants").addEventListener("change", () => pickModel());
 $("theme").value = document.documentElement.dataset.theme;
 $("theme").onchange = () => {
   localStorage.setItem("theme", $("theme").value);

@@ -101,7 +101,7 @@ export class Sidebar {
     const url = `/api/conversations/${id}/`;
     $("export-markdown").href = `/c/${id}/export/`;
     $("export-files").href = `/c/${id}/export/?files`;
-    Object.assign($("export-json"), { href: url, download: `${title}.json` });
+    Object.assign($("export-json"), { href: `${url}branches/`, download: `${title}.json` });
     $("rename").onclick = async () => {
       $("new-title").value = title;
       $("new-title").select();
@@ -131,11 +131,14 @@ export class Sidebar {
       row.title,
     );
     link.dataset.open = row.id;
+    if (row.match) link.dataset.found = query;
     const more = iconButton("more", `Actions for ${row.title}`, () => this.aimMenu(more, row));
     more.popoverTargetElement = $("conversation-menu");
     const match = row.match && el("p.match", { dir: "auto" }, ...marked(row.match, query));
     if (match) match.onclick = () => link.click();
-    return el("li", link, more, match);
+    const assistant = row.assistant_title && el("p.assistant.clipped", el("bdi", row.assistant_title));
+    if (assistant) assistant.onclick = () => link.click();
+    return el("li", link, more, assistant, match);
   }
 
   #setOpen(open) {

@@ -1,5 +1,6 @@
 // The scrolling list of turns. The latest are drawn first, and earlier ones on the way up.
 
+import { turnsOnBranch } from "./branches.js";
 import { rearmOnResize } from "./clicks.js";
 import { $, fill } from "./dom.js";
 import { TurnView } from "./turn.js";
@@ -10,14 +11,13 @@ const scroller = $("scroller");
 export class Transcript {
   calls = new Map();
   lastTurnId;
+  lastMessageId; // The last whose id the page has been told.
   #undrawn = [];
   #following = true;
   #lastTop = 0;
 
-  constructor({ decide, waitingChanged, retry }) {
-    this.decide = decide;
-    this.waitingChanged = waitingChanged;
-    this.retry = retry;
+  constructor({ decide, waitingChanged, retry, edit, step }) {
+    Object.assign(this, { decide, waitingChanged, retry, edit, step });
     this.#keepLatestInView();
     rearmOnResize($("turns"));
     $("earlier").onclick = () => this.#drawEarlier();
@@ -30,26 +30,32 @@ export class Transcript {
     return [...this.calls.values()].some((call) => call.state === "waiting");
   }
 
+  /** Whether a stored conversation's current branch ends where the drawn one does. */
+  endsAs(stored) {
+    return turnsOnBranch(stored).at(-1)?.id === this.lastTurnId;
+  }
+
   /** Whether a stored conversation has nothing to add to what is drawn. */
-  matches({ turns, messages }) {
+  matches(stored) {
     const same = (call) => (this.calls.get(call.id)?.state ?? call.state) === call.state;
     return (
-      turns.at(-1)?.id === this.lastTurnId &&
+      this.endsAs(stored) &&
       !$("turns").querySelector(".turn[aria-busy=true]") &&
-      messages.every((message) => message.calls.every(same))
+      stored.messages.every((message) => message.calls.every(same))
     );
   }
 
   clear() {
     this.calls = new Map();
-    this.lastTurnId = undefined;
+    this.lastTurnId = this.lastMessageId = undefined;
     this.#undrawn = [];
     $("earlier").hidden = true;
     fill($("turns"));
   }
 
   /** Draw a stored conversation. The turn `liveId` is left for its events, and its view returned. */
-  show({ turns, messages }, liveId) {
+  show(stored, liveId) {
+    const [turns, { messages }] = [turnsOnBranch(stored, liveId), stored];
     const byTurn = Map.groupBy(messages, (message) => message.turn);
     const entries = turns.map((turn) => {
       const { user = [], assistant = [] } = Object.groupBy(
@@ -58,17 +64,16 @@ export class Transcript {
       );
       return { turn, question: user[0], replies: assistant, live: turn.id === liveId };
     });
-    let lastReply;
     entries.forEach((entry, at) => {
-      const { question, replies } = entry;
+      const { turn, replies } = entry;
       // A retry or a further approval takes over from a turn that has nothing left to show.
       entry.superseded = !replies.length && at + 1 < entries.length && !entries[at + 1].question;
-      // A retry that came to nothing stands under the answer that it was to replace.
-      entry.keptEarlier = !question && !replies.length && lastReply?.calls.length === 0;
-      if (question || replies.length) lastReply = replies.at(-1);
+      // A retry that came to nothing stands under the branch that it was to replace.
+      entry.keptEarlier = Boolean(turn.replaces) && !replies.length;
     });
     this.calls = new Map();
     this.lastTurnId = turns.at(-1)?.id;
+    this.lastMessageId = messages.at(-1)?.id;
     const views = this.#takeLatest(entries);
     fill($("turns"), ...views.map((view) => view.node));
     this.#undrawn = entries;
@@ -79,7 +84,7 @@ export class Transcript {
 
   begin(turnId, question) {
     this.lastTurnId = turnId;
-    const view = new TurnView(this);
+    const view = new TurnView(this, turnId);
     $("turns").append(view.node);
     if (question) {
       view.showQuestion(question);
@@ -94,11 +99,21 @@ export class Transcript {
     this.#lastTop = scroller.scrollTop;
   }
 
+  /** Draw back to the element that `selector` names, and scroll it to `top` in the window. */
+  reveal(selector, top = scroller.getBoundingClientRect().top) {
+    while (!$("turns").querySelector(selector) && this.#undrawn.length) this.#drawEarlier();
+    const node = $("turns").querySelector(selector);
+    if (!node) return null;
+    this.#following = false;
+    scroller.scrollTop += node.getBoundingClientRect().top - top;
+    return node;
+  }
+
   #takeLatest(entries) {
     const views = [];
     for (let drawn = 0; entries.length && drawn < MESSAGES_AT_ONCE;) {
       const { turn, question, replies, live, superseded, keptEarlier } = entries.pop();
-      const view = new TurnView(this);
+      const view = new TurnView(this, turn.id);
       if (question) view.showQuestion(question);
       if (superseded) view.node.ariaBusy = "false";
       else if (!live) view.showStored(turn, replies, { keptEarlier });

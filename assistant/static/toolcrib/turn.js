@@ -4,8 +4,8 @@ import { Answer } from "./answer.js";
 import { CallCard } from "./call.js";
 import { armLater } from "./clicks.js";
 import { copyButton, el, fill, icon, iconButton, number } from "./dom.js";
-import { fileItem } from "./files.js";
 import { SelectionCard } from "./selection.js";
+import { questionView, stepper } from "./versions.js";
 
 function usageText({ input_tokens, cached_tokens, output_tokens, cost, usage_is_estimate }) {
   if (!input_tokens) return "";
@@ -17,7 +17,6 @@ function usageText({ input_tokens, cached_tokens, output_tokens, cost, usage_is_
 
 export class TurnView {
   answers = new Map(); // By message id.
-  hasQuestion = false;
   #thoughts = new Map();
   #replies = new Set();
   #called = new Set();
@@ -26,29 +25,34 @@ export class TurnView {
   #reading = el("p.muted.reading");
   #selection;
   #usage;
+  #stepper; // For its last reply that has other versions.
 
-  /** `transcript` has the conversation's `calls` by id, and its `decide` and `retry` actions. */
-  constructor(transcript) {
+  /** `transcript` has the conversation's `calls` by id, and the user's actions. */
+  constructor(transcript, id) {
+    this.id = id;
     this.transcript = transcript;
     this.node = el("article.turn", { ariaBusy: "true" }, this.#output, this.#ending);
+    this.node.dataset.turn = id;
   }
 
-  showQuestion({ text, attachments = [] }) {
-    this.hasQuestion = true;
-    const files = attachments.length && el("ul.files", ...attachments.map((f) => fileItem(f)));
-    const bubble = text && el("p.bubble", { dir: "auto" }, text);
-    this.node.prepend(el("div.question", el("h2.unseen", "You"), files, bubble));
+  showQuestion(message) {
+    this.node.prepend(questionView(message, this.id, this.transcript));
   }
 
   showStored(turn, replies, { keptEarlier }) {
-    if (keptEarlier) this.#output.append(el("p.muted", "The answer above was kept."));
+    if (keptEarlier) this.#output.append(el("p.muted.kept", "The earlier answer was kept."));
     else if (turn.selection) this.#select(turn.selection);
     for (const text of turn.notices) this.#notice(text);
-    for (const { id, reasoning, text, calls } of replies) {
+    const lastForked = replies.findLast((reply) => reply.versions.length);
+    for (const reply of replies) {
+      const { id, reasoning, text, calls } = reply;
       this.#replies.add(id);
       if (reasoning) this.#think(id).append(reasoning);
       if (text) this.#answer(id, text);
       for (const call of calls) this.#call(call).update(call);
+      const arrows = stepper(reply, this.transcript.step);
+      if (reply === lastForked) this.#stepper = arrows;
+      else if (arrows) this.#output.append(arrows);
     }
     this.#usage = turn;
     this.end(turn.error);
@@ -73,12 +77,12 @@ export class TurnView {
       case "REASONING_MESSAGE_CONTENT":
         return this.#think(messageId).append(delta);
       case "TEXT_MESSAGE_CONTENT":
-        this.#replies.add(messageId);
+        this.#heardOf(messageId);
         return this.#answer(messageId).write(delta);
       case "TEXT_MESSAGE_END":
         return this.answers.get(messageId)?.end();
       case "TOOL_CALL_START":
-        this.#replies.add(event.parentMessageId);
+        this.#heardOf(event.parentMessageId);
         return this.#call({ id: toolCallId, name: event.toolCallName });
       case "TOOL_CALL_ARGS":
         return this.transcript.calls.get(toolCallId).write(delta);
@@ -104,7 +108,7 @@ export class TurnView {
   }
 
   end(error) {
-    const { retry } = this.transcript;
+    const retry = (click) => this.transcript.retry(click.currentTarget, this.id);
     const stopped = this.#usage?.state === "cancelled";
     const failed = error && !stopped;
     const again = failed
@@ -113,6 +117,7 @@ export class TurnView {
     armLater(again);
     const footer = el(
       "footer",
+      this.#stepper,
       this.answers.size && copyButton("Copy answer", () => this.text),
       !failed && el("span.retry", again),
       stopped && el("span.badge.neutral", "Stopped"),
@@ -121,6 +126,11 @@ export class TurnView {
     fill(this.#ending, failed && el("p.note.error", el("span", error), again), footer);
     this.node.ariaBusy = "false";
     this.#selection?.refresh();
+  }
+
+  #heardOf(replyId) {
+    this.#replies.add(replyId);
+    this.transcript.lastMessageId = replyId;
   }
 
   #select(card) {

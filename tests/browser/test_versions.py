@@ -1,0 +1,81 @@
+"""Editing a message, asking again, and stepping between the versions."""
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.chat import Person
+from tests.support.model import Script
+
+
+@pytest.fixture
+def said(chat, model):
+    """The texts on the page, after two exchanges."""
+    model.will(Script(text="A1"), Script(text="A2"))
+    chat.says("Q1")
+    chat.says("Q2 on walruses")
+    return chat.page.locator(".bubble, .prose")
+
+
+def write_edit(chat, at, text):
+    chat.page.get_by_role("button", name="Edit this").nth(at).click()
+    chat.page.get_by_label("New version").fill(text)
+
+
+def test_an_edit_is_sent_once_and_the_old_version_can_be_gone_on_with(chat, model, said):
+    write_edit(chat, 0, "Edited")
+    assert chat.serious_findings() == []
+    chat.button("Send again").dblclick()
+    expect(said).to_have_text(["Edited", "Done."])
+    expect(chat.page.locator(".versions")).to_have_text("2 / 2")
+
+    chat.button("Previous version").click()
+    expect(chat.button("Next version")).to_be_focused()
+    chat.says("Q3")
+    chat.page.reload()
+    expect(said).to_have_text(["Q1", "A1", "Q2 on walruses", "A2", "Q3", "Done."])
+    assert len(model.requests) == 4
+
+
+def test_an_earlier_answer_is_given_again_and_a_search_reaches_the_old_branch(chat, model, said):
+    model.will(Script(text=" "), Script(text="Another."))
+    again = chat.page.get_by_role("button", name="Answer again")
+    again.first.click()
+    expect(chat.turn).to_contain_text("The earlier answer was kept.")
+    again.last.click()
+    expect(said).to_have_text(["Q1", "Another."])
+    expect(chat.page.locator(".versions")).to_have_text("3 / 3")
+
+    chat.page.get_by_label("Search conversations").fill("walruses")
+    chat.page.locator(".match").first.click()
+    expect(said).to_have_text(["Q1", "A1", "Q2 on walruses", "A2"])
+
+
+def test_a_stale_tab_keeps_its_text_and_sends_nothing_to_another_branch(site, chat, model, said):
+    elsewhere, id = Person(site.http.base_url, site.tokens["alice"]), chat.page.url.split("/")[-2]
+    elsewhere.retries(id)
+    chat.box.fill("Yes, do that")
+    chat.box.press("Enter")
+    expect(said).to_have_text(["Q1", "A1", "Q2 on walruses", "Done."])
+    expect(chat.box).to_have_value("Yes, do that")
+
+    write_edit(chat, 0, "Edited")
+    elsewhere.says("Q3", to=id)
+    chat.button("Send again").click()
+    expect(said.last).to_have_text("Done.")
+    expect(chat.page.locator(".bubble").last).to_have_text("Q3")
+    expect(chat.problem).to_contain_text("moved on")
+    expect(chat.page.get_by_label("New version")).to_have_value("Edited")
+    assert len(model.requests) == 4
+
+
+def test_a_call_still_waits_after_a_look_at_another_version(chat, model, backend, said):
+    model.will_call("send_mail", to="bob@example.org", body="Hi")
+    write_edit(chat, 1, "Tell Bob")
+    chat.page.keyboard.press("Enter")
+    expect(chat.call).to_have_attribute("data-state", "waiting")
+    chat.button("Previous version").click()
+    expect(chat.answer).to_have_text("A2")
+    chat.button("Next version").click()
+    chat.button("Approve").click()
+    expect(chat.answer).to_have_text("Done.")
+    assert len(backend.ran) == 1
