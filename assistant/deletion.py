@@ -1,8 +1,12 @@
-"""Deleting conversations, at their user's request or past the retention period."""
+"""Deleting conversations, at their user's request or past the retention period.
+
+That period also holds for the text of MCP clients' calls, which have no conversation.
+"""
 
 from datetime import timedelta
 
 from django.conf import settings
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from assistant.models import Conversation, Turn
@@ -21,8 +25,7 @@ def delete(conversation: Conversation) -> None:
             store.close(turn, Turn.State.CANCELLED)
         calls = Call.objects.filter(conversation_id=conversation.pk)
         dispatch.withdraw(calls, why="The conversation was deleted.")
-        calls.update(written="", timeline=b"", result="", preview="", stored=[])
-        calls.filter(approver="").update(arguments=None)  # What a second person decided is kept.
+        _erase_text(calls)
         storage.delete_owned_by(conversation.pk)
         conversation.turns.update(error="", notices=[])
         forget_conversation(conversation.pk)
@@ -37,3 +40,11 @@ def delete_past_retention() -> None:
             with exclusively(conversation.user):
                 if old.filter(pk=conversation.pk).exists():  # It may just have had a message.
                     delete(conversation)
+        of_clients = Call.objects.filter(token_id__isnull=False, created__lt=cutoff)
+        ended = of_clients.exclude(state__in=Call.OPEN).exclude(decided_at__gte=cutoff)
+        _erase_text(ended.exclude(result=""))
+
+
+def _erase_text(calls: QuerySet[Call]) -> None:
+    calls.filter(approver="").update(arguments=None)  # What a second person decided is kept.
+    calls.update(written="", timeline=b"", result="", preview="", stored=[])

@@ -25,6 +25,7 @@ from tools.text import compact
 logger = logging.getLogger(__name__)
 
 IMAGE_BYTES = 8_000_000  # In one result.
+ERASED = "The call has ended, and its result is no longer kept."
 
 
 def error(text: str) -> CallToolResult:
@@ -68,13 +69,14 @@ async def of(call: Call, *, preface: str = "") -> CallToolResult:
         for item in call.stored
         if (item["role"], item["kind"]) == ("returned", StoredItem.Kind.FILE)
     ]
-    edit = f"[The user changed the arguments to {compact(call.arguments)}]" if call.edited else ""
+    ran = db.storable(compact(call.arguments)) if call.edited and call.arguments else ""
+    edit = ran and f"[The user changed the arguments to {ran}]"
     links = (
         f"[The user's link to {file['handle']}: "
         f"{settings.TOOLCRIB_URL}/api/attachments/{file['id']}/]"
         for file in files
     )
-    text = "\n".join(filter(None, [preface, edit, call.result, *links]))
+    text = "\n".join(filter(None, [preface, edit, call.result or ERASED, *links]))
     content: list[ContentBlock] = [TextContent(text=text)]
     if images := [file for file in files if file["sent_type"].startswith("image/")]:
         content += await in_thread(lambda: _shown(images), user_id=call.user_id)

@@ -12,7 +12,7 @@ from typing import Any
 
 from django.conf import settings
 from django.core.handlers.asgi import ASGIRequest
-from mcp import types
+from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.responses import JSONResponse
@@ -99,7 +99,11 @@ def _caller_of(context: Context) -> Caller:
 async def _list_tools(
     context: Context, params: types.PaginatedRequestParams | None
 ) -> types.ListToolsResult:
-    return await db.run(listing.page, _caller_of(context), after=params.cursor if params else None)
+    cursor = params.cursor if params else None
+    try:
+        return await db.run(listing.page, _caller_of(context), after=cursor)
+    except db.UNREACHABLE:
+        raise MCPError(types.INTERNAL_ERROR, NO_DATABASE) from None
 
 
 async def _call_tool(context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:

@@ -149,7 +149,7 @@ class CallAdmin(BaseAdmin[Call]):
     def answer(self, call: Call) -> str:
         if call.result or call.state in Call.OPEN:
             return _verbatim(call.result)
-        return "Erased with its conversation."
+        return "Erased, past retention." if call.token_id else "Erased with its conversation."
 
 
 def _verbatim(text: str) -> str:

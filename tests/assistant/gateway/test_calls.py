@@ -13,6 +13,7 @@ from django.contrib.auth.models import Group
 from django.utils import timezone
 from PIL import Image
 
+from assistant.deletion import delete_past_retention
 from assistant.gateway import calls
 from assistant.models import Budget, Spend, Turn
 from tests.support.agent import agent_of
@@ -181,6 +182,22 @@ def test_a_write_whose_worker_died_is_reported_and_not_run_again(agent, alice, b
 
     assert "outcome is unknown" in told.text and backend.hits == []
     assert str(Call.objects.get().pk) == id
+
+
+def test_the_retention_period_holds_for_a_clients_calls(agent, settings):
+    settings.TOOLCRIB_RETENTION_DAYS = 1
+    agent.calls("find_invoices", client="Acme")
+    agent.calls("send_mail", **MAIL)
+    Call.objects.update(created=timezone.now() - timedelta(days=2))
+    agent.calls("find_invoices", client="Birch")
+
+    delete_past_retention()
+
+    kept = str(list(Call.objects.values()))
+    assert "Acme" not in kept and "receipt-1" not in kept and "kim" in kept and "Birch" in kept
+    assert (
+        "no longer kept" in agent.collects(str(Call.objects.get(result="", state="done").pk)).text
+    )
 
 
 def test_a_long_result_is_previewed_and_only_its_token_reads_it(site, agent, alice, backend):
