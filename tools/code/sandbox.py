@@ -81,8 +81,11 @@ class Sandbox:
     async def _evaluate(self, session: monty.AsyncMontySession, code: str) -> Any:
         step = await session.feed_start(code, print_callback=self._printed)
         while not isinstance(step, monty.MontyComplete):
-            is_call = isinstance(step, monty.AsyncFunctionSnapshot)
-            if is_call and (function := self._functions.get(step.function_name)):
+            if (
+                isinstance(step, monty.AsyncFunctionSnapshot)
+                and step.function_name in self._functions
+            ):
+                function = self._functions[step.function_name]
                 step = await step.resume(await _answer(function, step.args))
             else:  # With no mount or handler given, Monty refuses files and the environment.
                 step = await step.resume_auto()
