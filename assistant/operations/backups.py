@@ -23,10 +23,8 @@ from assistant.embedded.errors import SetupError
 from assistant.embedded.home import write_private
 from assistant.embedded.programs import SERVERS, installed
 from assistant.embedded.servers import Postgres, answers, started
-from assistant.models import SignInLink
+from assistant.operations import restore_mark
 from assistant.operations.preparation import migrate
-from tools.calls import dispatch
-from tools.models import Call
 
 DUMP = "database.dump"
 FILES = "files/"
@@ -71,7 +69,8 @@ def dump_with_its_files(dump: Path, archive: ZipFile) -> set[str]:
             (snapshot,) = cursor.fetchone()
             missing = add_files(archive, files_named_by_rows())
             if missing <= missing_before:
-                run_client("pg_dump", "--format=custom", f"--snapshot={snapshot}", f"--file={dump}")
+                options = ("--format=custom", f"--exclude-table={restore_mark.TABLE}")
+                run_client("pg_dump", *options, f"--snapshot={snapshot}", f"--file={dump}")
                 return missing
         missing_before = missing
 
@@ -105,13 +104,17 @@ def add_files(archive: ZipFile, names: Iterable[str]) -> set[str]:
 
 
 def restore(*, backup: Path) -> None:
-    """Fill an empty installation. The database goes last, in one transaction, so retry freely."""
+    """Fill an empty installation.
+
+    The database goes last, in one transaction. An interrupted restore can be run again until then,
+    and after that the next start finishes it.
+    """
     with (
         opened(backup) as archive,
         database(),
         tempfile.TemporaryDirectory(dir=settings.TOOLCRIB_HOME.folder()) as folder,
     ):
-        if connection.introspection.table_names():
+        if set(connection.introspection.table_names()) - {restore_mark.TABLE}:
             raise SetupError(
                 "This database is already in use, and nothing was changed. Restore into a new "
                 "TOOLCRIB_HOME or an empty DATABASE_URL, before the first `toolcrib up`."
@@ -121,17 +124,11 @@ def restore(*, backup: Path) -> None:
                 restore_key(name, archive.read(name).decode())
             elif name.startswith(FILES):
                 restore_file(name.removeprefix(FILES), archive)
+        restore_mark.put()
         options = ("--single-transaction", "--no-owner", "--no-privileges", "--no-comments")
         run_client("pg_restore", *options, archive.extract(DUMP, folder))
         migrate()  # The backup may be an earlier release's.
-        void_what_may_have_been_used()
-
-
-def void_what_may_have_been_used() -> None:
-    """An approval and a link work once, and a backup doesn't know what happened after it."""
-    why = "At least not when a backup, now restored, was made. Check whether it has run since."
-    dispatch.withdraw(Call.objects.all(), why=why)
-    SignInLink.objects.all().delete()
+        restore_mark.clear()
 
 
 def restore_file(name: str, archive: ZipFile) -> None:

@@ -6,6 +6,7 @@ from django.db.migrations.executor import MigrationExecutor
 
 from assistant.accounts.first_run import set_up
 from assistant.embedded.errors import SetupError
+from assistant.operations import restore_mark
 from assistant.operations.keys import prepare_keys
 from assistant.providers.environment import environment_models
 
@@ -19,6 +20,7 @@ def prepare() -> str:
         cursor.execute("SELECT pg_advisory_lock(%s)", [ONE_AT_A_TIME])
         try:
             migrate()
+            restore_mark.clear()  # If a restore was interrupted.
             prepare_keys()
             return "\n".join([*unusable_models(), set_up()]).strip()
         finally:

@@ -1,16 +1,21 @@
 """Refusals, and files that come and go meanwhile. The round trip is in embedded/test_up.py."""
 
 import subprocess
+import sys
 from zipfile import ZipFile
 
+import psycopg
 import pytest
 from django.core.management import call_command
 
 from assistant.embedded.errors import SetupError
 from assistant.embedded.home import Home
+from assistant.embedded.servers import running_servers
 from assistant.models import Attachment
-from assistant.operations import backups
+from assistant.operations import backups, restore_mark
 from assistant.operations.backups import restore_key
+from tests.assistant.embedded.installation import Installation
+from tools.models import Call
 
 INDEX = b"PK\x01\x02"
 
@@ -95,3 +100,38 @@ def test_a_backup_says_which_files_storage_has_lost(alice, tmp_path, capsys):
     call_command("backup", tmp_path / "backup.zip")
 
     assert file.name in capsys.readouterr().err
+
+
+INTERRUPTED_RESTORE = """
+import django, pathlib, sys
+django.setup()
+from assistant.operations import backups
+setattr(backups, sys.argv[2], lambda *arguments: sys.exit("Interrupted"))
+backups.restore(backup=pathlib.Path(sys.argv[1]))
+"""
+
+
+def test_an_interrupted_restore_leaves_no_approval_waiting(alice, model, tmp_path):
+    model.will_call("send_mail", to="kim@example.org", body="Hello")
+    alice.says("Mail Kim")
+    backups.back_up(to=(backup := tmp_path / "backup.zip"))
+    copy = Installation(tmp_path, program=[sys.executable, "-c", INTERRUPTED_RESTORE])
+
+    for step in ("run_client", "migrate"):  # Before the rows are in, and after.
+        assert "Interrupted" in copy.run(backup, step).stderr
+
+    with running_servers(copy.home), psycopg.connect(copy.home.database_url) as database:
+        database.autocommit = True
+        assert Installation(tmp_path).run("prepare").returncode == 0
+        assert database.execute("SELECT state FROM tools_call").fetchall() == [("withdrawn",)]
+
+
+def test_an_ordinary_start_withdraws_nothing_after_a_finished_restore(alice, model):
+    restore_mark.put()
+    restore_mark.clear()
+    model.will_call("send_mail", to="kim@example.org", body="Hello")
+    alice.says("Mail Kim")
+
+    call_command("prepare")
+
+    assert Call.objects.get().state == "waiting"
