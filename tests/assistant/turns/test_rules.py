@@ -3,12 +3,13 @@
 import pytest
 from django.contrib.auth.models import Group
 from django.core.exceptions import ValidationError
+from django.utils import timezone
 
 from tests.support.chat import eventually
 from tests.support.fixtures import person
 from tests.support.model import Script
 from tools.calls import manual
-from tools.models import Assistant, Call, Rule, Source, Tool
+from tools.models import Assistant, Call, Rule, Source, Tool, User
 
 MAIL = {"to": "kim@example.org", "body": "Hello"}
 ONLY_KIM = {"to": {"enum": ["kim@example.org"]}}
@@ -97,6 +98,18 @@ def test_a_second_person_approves_and_the_turn_goes_on(alice, manager, outsider,
     alice.http.delete(f"/api/conversations/{asked.conversation}/").raise_for_status()
     logged = Call.objects.get()
     assert (logged.approver, logged.arguments["body"], logged.result) == ("manager", "Edited", "")
+
+
+@pytest.mark.parametrize(("who", "status"), [("alice", 404), ("manager", 401)])
+def test_nothing_is_approved_while_either_persons_access_has_lapsed(
+    alice, manager, model, backend, who, status
+):
+    model.will_call("send_mail", **MAIL)
+    (approval,) = alice.says("Mail").approvals
+    alice.approves(approval)
+    User.objects.filter(username=who).update(access_until=timezone.now())
+
+    assert manager.approves(approval).status == status and backend.hits == []
 
 
 @pytest.mark.parametrize("who", ["alice", "manager"])

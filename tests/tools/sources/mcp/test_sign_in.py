@@ -5,6 +5,7 @@ import httpx
 import pytest
 from asgiref.sync import async_to_sync
 from django.test import Client
+from django.utils import timezone
 
 from tests.tools.sources.mcp.authorizer import Authorizer
 from tests.tools.sources.mcp.helpers import answer, send
@@ -158,6 +159,10 @@ def test_tools_are_listed_with_an_admins_connection_and_nobody_elses(mail, alice
 
     assert async_to_sync(mcp.list_tools)(mail).tools
     assert set(authorizer.callers) == {"root"}
+
+    User.objects.filter(username="root").update(access_until=timezone.now())
+    with pytest.raises(SourceError, match="An admin must connect"):
+        async_to_sync(mcp.list_tools)(mail)
 
 
 def test_calls_made_side_by_side_all_get_the_token_that_replaces_a_refused_one(mail, alice):
