@@ -3,10 +3,11 @@
 import os
 from collections.abc import Iterator, Mapping
 from datetime import timedelta
+from typing import Any
 
 import redis
 from django.conf import settings
-from django.db.models import Aggregate, Count, FloatField, QuerySet, Sum
+from django.db.models import Aggregate, Count, FloatField, Q, QuerySet, Sum
 from django.utils import timezone
 from prometheus_client import REGISTRY, CollectorRegistry, Metric, generate_latest
 from prometheus_client.core import GaugeMetricFamily
@@ -20,6 +21,9 @@ from tools.models import Call
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 WINDOW = timedelta(minutes=5)  # Totals since the start would scan every row on every scrape.
 STAGES = ("selection", "first_token", "tools", "total")
+MAX_GROUPS, OTHERS = 50, "(other)"
+
+Groups = Mapping[str, Mapping[str, Any]]  # The figures of each model or source.
 
 
 class Percentile95(Aggregate):
@@ -31,15 +35,39 @@ def gauge(name: str, meaning: str, value: float) -> Metric:
     return GaugeMetricFamily(f"toolcrib_{name}", meaning, value=value)
 
 
-def gauges(name: str, meaning: str, label: str, values: Mapping[str, float | None]) -> Metric:
-    family = GaugeMetricFamily(f"toolcrib_{name}", meaning, labels=[label])
-    for key, value in values.items():
-        family.add_metric([key], float(value or 0))
+def gauges(name: str, meaning: str, labels: list[str], groups: Groups) -> Metric:
+    """A gauge with two labels: the first names a figure of a group, and the second the group."""
+    family = GaugeMetricFamily(f"toolcrib_{name}", meaning, labels=labels)
+    for group, figures in groups.items():
+        for key, value in figures.items():
+            family.add_metric([key, group], float(value or 0))
     return family
 
 
-def by_state(rows: QuerySet[Turn] | QuerySet[Call], states: list[str]) -> dict[str, int]:
-    return dict.fromkeys(states, 0) | dict(rows.values_list("state").annotate(Count("pk")))
+def totals(rows: QuerySet[Any], by: str, figures: Mapping[str, Aggregate]) -> Groups:
+    """Counts or sums for each value of the field `by`. There is always a group for the empty one.
+
+    Past the busiest `MAX_GROUPS`, the values are added up as one, which bounds a gauge's series.
+    """
+    groups = {"": dict.fromkeys(figures, 0.0)}
+    found = rows.values_list(by).annotate(**figures).order_by(Count("pk").desc(), by)
+    for rank, (name, *values) in enumerate(found):
+        label = name if rank < MAX_GROUPS else OTHERS
+        group = groups.setdefault(label, dict.fromkeys(figures, 0.0))
+        for key, value in zip(figures, values, strict=True):
+            group[key] += float(value)
+    return groups
+
+
+def counts_of(states: list[str]) -> dict[str, Aggregate]:
+    return {state: Count("pk", filter=Q(state=state)) for state in states}
+
+
+def stage_seconds(turns: QuerySet[Turn], models: list[str]) -> Groups:
+    """By model, and under no model for all turns together, since percentiles can't be added."""
+    times = {stage: Percentile95(f"{stage}_ms") / 1000 for stage in STAGES}
+    by_model = turns.filter(model__in=models).values("model").annotate(**times)
+    return {row.pop("model"): row for row in by_model} | {"": turns.aggregate(**times)}
 
 
 def turn_metrics() -> Iterator[Metric]:
@@ -48,23 +76,22 @@ def turn_metrics() -> Iterator[Metric]:
     yield gauge("turns_orphaned", "Turns whose worker died, not yet reclaimed.", orphans().count())
 
     recent = Turn.objects.filter(created__gte=timezone.now() - WINDOW)
-    states = by_state(recent, Turn.State.values)
-    yield gauges("recent_turns", "Turns begun in the last 5 minutes.", "state", states)
+    states = totals(recent, "model", counts_of(Turn.State.values))
+    yield gauges("recent_turns", "Turns begun in the last 5 minutes.", ["state", "model"], states)
     sums = {kind: Sum(f"{kind}_tokens") for kind in ("input", "cached", "output")}
-    yield gauges("recent_tokens", "Tokens of those turns.", "kind", recent.aggregate(**sums))
-    times = recent.filter(state=Turn.State.FINISHED).aggregate(
-        **{f"{stage}_p95": Percentile95(f"{stage}_ms") for stage in STAGES}
-    )
-    seconds = {stage: (times[f"{stage}_p95"] or 0) / 1000 for stage in STAGES}
-    yield gauges("recent_p95_seconds", "95th percentile of the finished ones.", "stage", seconds)
+    tokens = totals(recent, "model", sums)
+    yield gauges("recent_tokens", "Tokens of those turns.", ["kind", "model"], tokens)
+    seconds = stage_seconds(recent.filter(state=Turn.State.FINISHED), list(states))
+    meaning = "95th percentile of the finished ones."
+    yield gauges("recent_p95_seconds", meaning, ["stage", "model"], seconds)
 
 
 def call_metrics() -> Iterator[Metric]:
     waiting = Call.objects.filter(state=Call.State.WAITING).count()
-    yield gauge("approvals_waiting", "Calls waiting for their user.", waiting)
+    yield gauge("approvals_waiting", "Calls waiting for approval.", waiting)
     recent = Call.objects.filter(created__gte=timezone.now() - WINDOW)
-    states = by_state(recent, Call.State.values)
-    yield gauges("recent_calls", "Calls made in the last 5 minutes.", "state", states)
+    states = totals(recent, "source_name", counts_of(Call.State.values))
+    yield gauges("recent_calls", "Calls made in the last 5 minutes.", ["state", "source"], states)
 
 
 def redis_metrics() -> Iterator[Metric]:

@@ -29,7 +29,9 @@ logger = logging.getLogger(__name__)
 
 MAX_STREAM_BYTES = 500_000_000  # Framing is often a hundred times the text.
 MAX_MESSAGES_ON_LOOP = 200  # A few milliseconds to encode, while every other stream waits.
-RETRIES = Counter("toolcrib_provider_retries", "Requests sent to a model again.", ["cause"])
+RETRIES = Counter(
+    "toolcrib_provider_retries", "Requests sent to a model again.", ["cause", "model"]
+)
 # How open models write a call, up to the tool's name, when their server doesn't parse it.
 CALL_AS_TEXT = re.compile(
     r'"name":\s*"([\w-]+)",\s*"(?:arguments|parameters)"'
@@ -65,7 +67,7 @@ async def stream_reply(prompt: Prompt, reply: Reply) -> None:
         logger.warning("%s failed with %s; retry: %s", model.name, failure.status, cause or "no")
         if not cause:
             raise ProviderError(failure.explained(secrets=model.secrets)) from failure
-        RETRIES.labels(cause).inc()
+        RETRIES.labels(cause, model.name).inc()
         await asyncio.sleep(wait)
     _accepted[served] = attempt.wire, attempt.extras
     if prompt.tools and not reply.drafts and (name := _called_in_text(prompt, reply.text)):

@@ -9,7 +9,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from assistant.embedded.child import wait_until
 from assistant.models import Turn
+from assistant.operations import metrics
 from assistant.site.celery import app
+from tools.models import Call
 
 TOKEN = "a-token-for-prometheus"
 
@@ -31,7 +33,7 @@ def scrape(client, settings, db):
         text = client.get("/metrics", headers={"Authorization": f"Bearer {TOKEN}"}).text
         samples = [s for family in text_string_to_metric_families(text) for s in family.samples]
         return {
-            " ".join([sample.name, *sample.labels.values()]): sample.value for sample in samples
+            " ".join([s.name, *sorted(filter(None, s.labels.values()))]): s.value for s in samples
         }
 
     return figures
@@ -77,12 +79,30 @@ def test_metrics_count_the_turns_of_every_worker(scrape, django_user_model):
     now = timezone.now()
     turn = {"user": django_user_model.objects.create(username="alice"), "lease_until": now}
     Turn.objects.create(**turn, state="running")
-    Turn.objects.create(**turn, state="finished", output_tokens=40, total_ms=1500)
+    Turn.objects.create(**turn, state="finished", model="swift", output_tokens=40, total_ms=1500)
+    Turn.objects.create(**turn, state="finished", model="wise", output_tokens=7, total_ms=2500)
     Turn.objects.create(**turn, state="finished", output_tokens=9, created=now - timedelta(hours=1))
 
     figures = scrape()
 
     assert figures["toolcrib_turns_orphaned"] == 1
-    assert figures["toolcrib_recent_turns finished"] == 1
-    assert figures["toolcrib_recent_tokens output"] == 40
-    assert figures["toolcrib_recent_p95_seconds total"] == 1.5
+    assert figures["toolcrib_recent_turns finished swift"] == 1
+    assert figures["toolcrib_recent_turns failed swift"] == 0
+    assert figures["toolcrib_recent_tokens output swift"] == 40
+    assert figures["toolcrib_recent_p95_seconds swift total"] == 1.5
+    assert figures["toolcrib_recent_p95_seconds total"] == pytest.approx(2.45)
+
+
+def test_only_the_busiest_sources_get_series_of_their_own(scrape, django_user_model, monkeypatch):
+    monkeypatch.setattr(metrics, "MAX_GROUPS", 1)
+    user = django_user_model.objects.create(username="alice")
+    for source in ("mail", "mail", "mail", "crm", "wiki"):
+        Call.objects.create(user=user, source_name=source, state="done")
+
+    calls = {name: n for name, n in scrape().items() if "recent_calls" in name and "done" in name}
+
+    assert calls == {
+        "toolcrib_recent_calls done": 0,
+        "toolcrib_recent_calls done mail": 3,
+        "toolcrib_recent_calls (other) done": 2,
+    }

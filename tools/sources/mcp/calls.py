@@ -27,7 +27,9 @@ MAX_LISTED = 20_000
 PING_SECONDS = 2
 
 logger = logging.getLogger(__name__)
-reconnects = Counter("toolcrib_mcp_reconnects", "Calls sent again after a 401 or a lost session.")
+reconnects = Counter(
+    "toolcrib_mcp_reconnects", "Calls sent again after a 401 or a lost session.", ["source"]
+)
 
 
 class _Reconnect(Exception):
@@ -60,7 +62,7 @@ async def _reconnecting(
     try:
         return await attempt(await auth_for(source, user))
     except _Reconnect:
-        reconnects.inc()
+        reconnects.labels(source.name).inc()
         logger.info("Reconnecting to %s", source.name)
     try:
         return await attempt(await auth_for(source, user))
