@@ -50,8 +50,8 @@ def totals(rows: QuerySet[Any], by: str, figures: Mapping[str, Aggregate]) -> Gr
     Past the busiest `MAX_GROUPS`, the values are added up as one, which bounds a gauge's series.
     """
     groups = {"": dict.fromkeys(figures, 0.0)}
-    found = rows.values_list(by).annotate(**figures).order_by(Count("pk").desc(), by)
-    for rank, (name, *values) in enumerate(found):
+    found = rows.values_list(by).annotate(rows=Count("pk"), **figures).order_by("-rows", by)
+    for rank, (name, _, *values) in enumerate(found):
         label = name if rank < MAX_GROUPS else OTHERS
         group = groups.setdefault(label, dict.fromkeys(figures, 0.0))
         for key, value in zip(figures, values, strict=True):
