@@ -66,8 +66,9 @@ def counts_of(states: list[str]) -> dict[str, Aggregate]:
 def stage_seconds(turns: QuerySet[Turn], models: list[str]) -> Groups:
     """By model, and under no model for all turns together, since percentiles can't be added."""
     times = {stage: Percentile95(f"{stage}_ms") / 1000 for stage in STAGES}
-    by_model = turns.filter(model__in=models).values("model").annotate(**times)
-    return {row.pop("model"): row for row in by_model} | {"": turns.aggregate(**times)}
+    found = turns.filter(model__in=models).values_list("model").annotate(**times)
+    by_model = {model: dict(zip(STAGES, values, strict=True)) for model, *values in found}
+    return by_model | {"": turns.aggregate(**times)}
 
 
 def turn_metrics() -> Iterator[Metric]:
