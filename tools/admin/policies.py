@@ -43,6 +43,8 @@ class PolicyForm(forms.ModelForm[P]):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
+        if all_tools := self.fields.get("all_tools"):
+            all_tools.help_text = "Every tool, now and later. Otherwise, choose some below."
         stored = self.instance.tools
         chosen = [name for name in stored if name.startswith(SOURCE_PREFIX)]
         self.initial["sources"] = chosen

@@ -108,7 +108,7 @@ class Assistant(Policy):
 @receiver(pre_save, sender="tools.Source")
 def follow_rename(sender: Any, instance: Any, **kwargs: Any) -> None:
     """Keep a renamed tool or source under its rules. A signal, so that no rename escapes it."""
-    if "name" not in (kwargs["update_fields"] or ["name"]):  # The instance's may be out of date.
+    if "name" not in (kwargs.get("update_fields") or ["name"]):  # Its name may be out of date.
         return
     old = instance.pk and sender.objects.filter(pk=instance.pk).values_list("name").first()
     if not old or old[0] == instance.name:
