@@ -46,7 +46,7 @@ def admit(request: ToolRequest, caller: Caller) -> Admission:
     [call], tickets = dispatch.judge([_draft(request, caller)], origin=origin, built_in=built_in())
     if call.state != Call.State.WAITING:
         call.save(force_insert=True)
-        return Admission(call, *tickets)
+        return Admission(call, tickets[0] if tickets else None)
     with exclusively(origin.user):
         own = Call.objects.filter(user=origin.user, channel=Call.Channel.MCP)
         approvals.expire(own)
@@ -94,7 +94,7 @@ def _same_as(call: Call) -> Call | None:
         user_id=call.user_id,
         token_id=call.token_id,
         assistant_id=call.assistant_id,
-        tool_id=call.tool_id,
+        name=call.name,
         tool_fingerprint=call.tool_fingerprint,
         length=len(call.written),
     )

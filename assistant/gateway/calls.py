@@ -84,8 +84,8 @@ def _built_in_answer(ticket: Ticket, origin: Origin) -> Awaitable[Result] | None
         return listing.find(ticket.finished.arguments, origin)
     if ticket.finished.tool is CODE_TOOL:
         user = origin.user
-        charge = partial(db.run, quotas.charge_cost, user)
-        payer = Payer(partial(quotas.why_over_budget, user), charge)
+        charge = partial(quotas.charge_cost, user)
+        payer = Payer(partial(quotas.why_over_budget, user), lambda cost: db.run(charge, cost))
         return run_code(ticket, origin=origin, payer=payer)
     return None
 
