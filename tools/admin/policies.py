@@ -15,8 +15,8 @@ from tools.registry.policies import check_tool_names
 
 P = TypeVar("P", bound=Policy)
 
-TOOL_FIELDS = ["all_tools", "sources", "tools"]
-PEOPLE_FIELDS = ["everyone", "groups"]
+TOOL_FIELDS = ("all_tools", "sources", "tools")
+PEOPLE_FIELDS = ("everyone", "groups")
 
 
 class NamesField(forms.CharField):

@@ -42,7 +42,8 @@ function toolTable(calls, tick, note) {
   const rows = calls.map(fieldsByName);
   const names = [...new Set(rows.flatMap((row) => [...row.keys()]))];
   // Compared as drawn: parsed, two large numbers could be rounded to the same one.
-  const isShared = (name) => new Set(rows.map((row) => row.get(name)?.outerHTML)).size === 1;
+  const isShared = (name) =>
+    rows.length > 1 && new Set(rows.map((row) => row.get(name)?.outerHTML)).size === 1;
   const [shared, own] = [names.filter(isShared), names.filter((name) => !isShared(name))];
   const widths = own.map((name) => Math.max(...rows.map((row) => widthOf(row.get(name)))));
   const widest = widths.indexOf(Math.max(...widths));
@@ -54,12 +55,12 @@ function toolTable(calls, tick, note) {
   const narrow = own.map((_, at) => (at === widest ? "" : ".narrow"));
   const headings = inColumns
     ? own.map((name, at) => el(`th${narrow[at]}`, { scope: "col" }, keyOf(name)))
-    : [el("th", { scope: "col" }, own.length ? "What differs" : "The calls are the same")];
+    : [el("th", { scope: "col" }, rows.length > 1 ? "What differs" : "Arguments")];
   const cellsOf = (row) => {
     const value = (name) => row.get(name)?.lastChild ?? el("i.muted", "not given");
     if (inColumns) return own.map((name, at) => el(`td.arguments${narrow[at]}`, value(name)));
     const fields = own.map((name) => row.get(name)).filter(Boolean);
-    return [el("td", fields.length ? listOf(fields) : el("i.muted", "Nothing more"))];
+    return [el("td", fields.length ? listOf(fields) : sameFiles && el("i.muted", "Nothing more"))];
   };
   const body = calls.map((call, at) => {
     const cells = cellsOf(rows[at]);
