@@ -9,7 +9,7 @@ from django.apps import apps
 from django.core.management import call_command
 
 from tests.tools.credentials.helpers import desk, enter
-from tests.tools.sources.helpers import call, import_command, imported
+from tests.tools.sources.helpers import call, finished, import_command, imported
 from tests.tools.sources.test_openapi import api, is_refused, parameter
 from tools.importing.endpoints import add_endpoint
 from tools.importing.sync import sync_source
@@ -60,7 +60,7 @@ def test_no_argument_replaces_the_credentials_key(backend):
     enter(desk(backend), kind="query", name="key", secret="a b&c")
     Tool.objects.update(binding={"method": "GET", "path": "/find"})
 
-    assert call("find", {"key": "mine"}).text.startswith("Not run")
+    assert "credential gives key" in finished("find", {"key": "mine"}).reason
     call("find")
 
     assert [hit.path for hit in backend.hits] == ["/find?key=a%20b%26c"]

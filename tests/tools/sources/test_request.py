@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from tools.calls.arguments import Rejected, parse_strictly
 from tools.models import Source, Tool
-from tools.sources.http.request import FORM, JSON, MULTIPART, build_request
+from tools.sources.http.request import FORM, JSON, MULTIPART, build_request, why_unsendable
 from tools.sources.http.styles import Unsendable
 
 TEXTS = st.text('ab ,|.;=&/[]%+#?"\r\né', max_size=4)
@@ -218,3 +218,12 @@ def test_text_beyond_ascii_names_its_charset():
     request = build({"body": "text/plain", "whole_body": "v"}, {"v": "é"})
 
     assert request.headers["Content-Type"] == "text/plain; charset=utf-8"
+
+
+def test_a_call_with_files_is_refused_before_they_are_read():
+    binding = {"path": "/scans", "body": MULTIPART, "files": ["scans"]}
+    tool = Tool(source=Source(url="https://shop.example/v1"), binding=binding)
+
+    assert why_unsendable(tool, {"scans": ["file_1", "file_2"], "tags": ["a"]}) == ""
+    assert "tags" in why_unsendable(tool, {"scans": ["file_1"], "tags": []})
+    assert "must name a file" in why_unsendable(tool, {"scans": []})

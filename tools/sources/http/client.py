@@ -20,8 +20,7 @@ from tools.results.parts import IN_MEMORY_BYTES, Spool, in_thread
 from tools.sources import Output
 from tools.sources.http.answers import NO_ANSWER, as_output, shown
 from tools.sources.http.references import Unavailable
-from tools.sources.http.request import Request
-from tools.sources.http.styles import Unsendable
+from tools.sources.http.request import Request, refuse_credential_keys
 
 CONNECT_SECONDS = 10
 GATEWAY_PAGE_CHARACTERS = 500
@@ -59,8 +58,7 @@ async def _exchange(
 ) -> tuple[aiohttp.ClientResponse, Spool]:
     request.headers.update(auth.headers)
     tracing.add_headers(request.headers)
-    if taken := [key for key in auth.query if key[1:] in request.url.query]:
-        raise Unsendable(f"the source's credential gives {taken[0][1:]}, so no argument can.")
+    refuse_credential_keys(request.url, auth.query)
     try:
         async with _session(reuse=tool.read_only).request(
             request.method,

@@ -15,7 +15,7 @@ A tool's binding says how. Every key is optional; an empty binding posts JSON to
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, quote, urlencode
 from uuid import uuid4
@@ -23,6 +23,7 @@ from uuid import uuid4
 from multidict import CIMultiDict
 from yarl import URL
 
+from tools.credentials.shared import usable_secrets
 from tools.decorator import File
 from tools.errors import SourceError
 from tools.models import Source, Tool
@@ -37,6 +38,7 @@ JSON, FORM, MULTIPART = (
     "multipart/form-data",
 )
 PLACEHOLDER = re.compile(r"\{([^{}/]+)\}")
+_STAND_IN = File("file", b"", "application/octet-stream")
 
 
 class Request(NamedTuple):
@@ -69,15 +71,24 @@ def build_request(tool: Tool, arguments: dict[str, Any], files: Mapping[str, Fil
 
 
 def why_unsendable(tool: Tool, arguments: dict[str, Any]) -> str:
-    """Why no request can carry the arguments. A call with files is judged once they are read."""
+    """Why no request can carry the arguments. An empty file stands in for each that they name."""
+    named = [arguments.get(name) for name in tool.binding.get("files", ())]
+    handles = [each for value in named for each in (value if isinstance(value, list) else [value])]
     try:
-        if not arguments.keys() & tool.binding.get("files", ()):
-            build_request(tool, arguments)
+        url = build_request(tool, arguments, dict.fromkeys(map(str, handles), _STAND_IN)).url
+        if url.raw_query_string and (credential := getattr(tool.source, "credential", None)):
+            refuse_credential_keys(url, [credential.carrier, *usable_secrets(credential).extras])
     except Unsendable as error:
         return error.reason
     except SourceError:  # The source is at fault, which running the call will report.
         pass
     return ""
+
+
+def refuse_credential_keys(url: URL, names: Iterable[str]) -> None:
+    """Refuse an address that has a key which the credential gives, by a name such as `?key`."""
+    if taken := [name[1:] for name in names if name.startswith("?") and name[1:] in url.query]:
+        raise Unsendable(f"the source's credential gives {taken[0]}, so no argument can.")
 
 
 def is_json(media_type: str) -> bool:
