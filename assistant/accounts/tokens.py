@@ -1,14 +1,17 @@
 import secrets
+from collections.abc import Iterable
 from datetime import timedelta
 from typing import Any
 
 from django.conf import settings
+from django.db import transaction
 from django.db.models import QuerySet
 from django.shortcuts import get_object_or_404
 from django.utils import timezone
 
 from assistant.models import Token
-from tools.models import User
+from tools.calls.dispatch import withdraw
+from tools.models import Call, User
 
 PREFIX = "tc_"
 _WRONG_SCOPE = {
@@ -61,4 +64,12 @@ def tokens_of(user: User) -> QuerySet[Token]:
 
 def revoke_token(*, user: User, token_id: int) -> None:
     """Someone else's token and a missing one look the same."""
-    get_object_or_404(tokens_of(user), pk=token_id).delete()
+    revoke([get_object_or_404(tokens_of(user), pk=token_id)])
+
+
+@transaction.atomic
+def revoke(tokens: Iterable[Token]) -> None:
+    """Delete the tokens, and withdraw what their clients asked for: they may have leaked."""
+    ids = [token.pk for token in tokens]
+    Token.objects.filter(pk__in=ids).delete()
+    withdraw(Call.objects.filter(token_id__in=ids), why="The client's token was revoked.")

@@ -1,6 +1,8 @@
 """Which sources a user may connect to, and how each connection stands."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from typing import NamedTuple
 
@@ -8,6 +10,7 @@ from asgiref.sync import async_to_sync
 from django.db.models import Q, QuerySet
 from django.shortcuts import get_object_or_404
 
+from tools.calls.dispatch import withdraw
 from tools.credentials import origin
 from tools.credentials.personal import PersonalSecrets, pasted_token
 from tools.errors import SourceError
@@ -34,6 +37,23 @@ def connections_of(user: User) -> list[Connection]:
 def access_credential(*, user: User, source_id: int) -> Credential:
     """Forbidden and missing look the same."""
     return get_object_or_404(_open_to(user), source_id=source_id)
+
+
+@contextmanager
+def changing(credential: Credential, user: User) -> Iterator[None]:
+    """If the block replaces or removes the user's account, withdraw the calls made under it."""
+    stored = PersonalSecrets(credential, user)
+
+    def account() -> str | None:
+        return stored.get(PersonalSecret.TOKEN) or stored.get(PersonalSecret.SIGN_IN)
+
+    before = account()
+    try:
+        yield
+    finally:
+        if before and account() != before:
+            calls = user.calls.filter(tool__source=credential.source)
+            withdraw(calls, why=f"The user's account at {credential.source} changed meanwhile.")
 
 
 def disconnect(*, credential: Credential, user: User) -> bool:

@@ -52,7 +52,8 @@ def connect(request: HttpRequest, source_id: int) -> HttpResponse:
         messages.error(request, str(form.errors["token"][0]))
         return redirect("connections")
     try:
-        save_token(credential=credential, user=user, token=form.cleaned_data["token"])
+        with accounts.changing(credential, user):
+            save_token(credential=credential, user=user, token=form.cleaned_data["token"])
         messages.success(request, f"Your token for {credential.source} is saved.")
     except SourceError as error:
         messages.error(request, str(error))
@@ -71,7 +72,8 @@ def callback(request: HttpRequest, source_id: int, issuer: str) -> HttpResponse:
 
     url, browser = request.build_absolute_uri(), str(request.session.session_key)
     try:
-        async_to_sync(oauth.finish)(credential, user, url=url, browser=browser)
+        with accounts.changing(credential, user):
+            async_to_sync(oauth.finish)(credential, user, url=url, browser=browser)
         messages.success(request, f"{credential.source} is connected.")
     except SourceError as error:
         messages.error(request, str(error))
@@ -83,7 +85,8 @@ def callback(request: HttpRequest, source_id: int, issuer: str) -> HttpResponse:
 def disconnect(request: HttpRequest, source_id: int) -> HttpResponse:
     user = cast(User, request.user)
     credential = accounts.access_credential(user=user, source_id=source_id)
-    revoked = accounts.disconnect(credential=credential, user=user)
+    with accounts.changing(credential, user):
+        revoked = accounts.disconnect(credential=credential, user=user)
     rest = "" if revoked else " Your token is deleted here; you can also revoke it at the service."
     messages.success(request, f"{credential.source} is disconnected.{rest}")
     return redirect("connections")

@@ -1,6 +1,8 @@
 from django.contrib import admin
+from django.db.models import QuerySet
 from django.http import HttpRequest
 
+from assistant.accounts.tokens import revoke
 from assistant.models import Token
 from tools.admin.base import BaseAdmin
 
@@ -18,3 +20,9 @@ class TokenAdmin(BaseAdmin[Token]):
         return False
 
     has_change_permission = has_add_permission
+
+    def delete_model(self, request: HttpRequest, token: Token) -> None:
+        revoke([token])
+
+    def delete_queryset(self, request: HttpRequest, tokens: QuerySet[Token]) -> None:
+        revoke(tokens)

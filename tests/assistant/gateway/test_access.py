@@ -9,11 +9,13 @@ import pytest
 from django.contrib.auth.models import Group
 from django.utils import timezone
 
+from assistant.accounts.users import add_user
 from assistant.gateway import endpoint
 from assistant.models import Token
+from tests.assistant.admin.helpers import browser_of
 from tests.support.agent import Agent
 from tests.support.desk import fillers
-from tools.models import Assistant, User
+from tools.models import Assistant, Call, User
 
 
 def test_a_tools_token_opens_nothing_else(agent, alice, backend):
@@ -130,3 +132,17 @@ def test_the_tokens_page_gives_each_clients_configuration(site, alice, client, s
         "headers": header,
     }
     assert "call_tool" in Agent(site, secret).lists()
+
+
+@pytest.mark.parametrize("by_admin", [False, True])
+def test_revoking_a_token_withdraws_what_it_asked_for(agent, alice, backend, by_admin):
+    id = agent.calls("send_mail", to="kim", body="Hi").pending["id"]
+    token = Call.objects.get().token_id
+
+    if by_admin:
+        root = browser_of(add_user(name="root", admin=True))
+        root.post(f"/admin/assistant/token/{token}/delete/", {"post": "yes"})
+    else:
+        alice.http.delete(f"/api/tokens/{token}/")
+
+    assert alice.approves(id).status == 409 and backend.hits == []

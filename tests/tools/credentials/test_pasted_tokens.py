@@ -109,3 +109,22 @@ def test_a_command_gets_the_token_as_a_variable():
     auth = async_to_sync(auth_for)(source, alice)
 
     assert (auth.environment, auth.headers) == ({"REGION": "eu", "MAIL_TOKEN": "alices-token"}, {})
+
+
+@pytest.mark.parametrize(
+    ("action", "token", "state"),
+    [
+        ("connect", "test", "waiting"),
+        ("connect", "live", "withdrawn"),
+        ("disconnect", "", "withdrawn"),
+    ],
+)
+def test_a_waiting_call_does_not_pass_to_another_account(source, action, token, state):
+    (alice, hers), (bob, _) = person("alice", source), person("bob", source)
+    for user in (alice, bob):
+        user.calls.create(tool=source.tools.get(), state="waiting")
+    paste(hers, source, "test")
+
+    hers.post(f"/connections/{source.pk}/{action}/", {"token": token})
+
+    assert (alice.calls.get().state, bob.calls.get().state) == (state, "waiting")
