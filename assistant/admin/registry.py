@@ -11,6 +11,7 @@ from django.http import HttpRequest, HttpResponse
 
 from assistant.profiles import writer
 from assistant.profiles.status import estimate_import, status_of
+from assistant.turns.quotas import charge_cost
 from selection.models import Example
 from selection.refresh import with_embedding_state
 from tools.admin import sources, tools
@@ -70,6 +71,9 @@ class ToolAdminWithSelection(tools.ToolAdmin):
     list_display = [*tools.ToolAdmin.list_display, "embedded"]
     list_filter = [*tools.ToolAdmin.list_filter, EmbeddingFilter]
     inlines = [ExampleInline]
+
+    def charge(self, call: Call) -> None:
+        charge_cost(call.user, call.price)
 
     def describe(self, shown: list[Tool]) -> None:
         super().describe(shown)

@@ -66,6 +66,11 @@ class BaseAdmin(admin.ModelAdmin[M]):
         form = super().get_form(*args, **kwargs)
         return type(form.__name__, (StaleCheck, form), {})
 
+    def get_formsets_with_inlines(self, *args: Any, **kwargs: Any) -> Any:
+        for formset, inline in super().get_formsets_with_inlines(*args, **kwargs):
+            formset.form = type(formset.form.__name__, (StaleCheck, formset.form), {})
+            yield formset, inline
+
     def formfield_for_dbfield(self, *args: Any, **kwargs: Any) -> Any:
         """No pop-ups beside a relation: adding a user or a source takes pages of its own."""
         field = super().formfield_for_dbfield(*args, **kwargs)

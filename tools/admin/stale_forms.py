@@ -12,11 +12,15 @@ from django.utils.crypto import salted_hmac
 
 
 class StaleCheck(forms.BaseModelForm[Any]):
-    """Mix it into a model form. The page sends `version_shown` back as `_version`."""
+    """Mix it into a model form. The page sends `version_shown` back as `version_name`."""
+
+    @property
+    def version_name(self) -> str:
+        return self.add_prefix("_version")
 
     @property
     def version_shown(self) -> str:
-        return self.data.get("_version") or self._stored_version()
+        return self.data.get(self.version_name) or self._stored_version()
 
     def clean(self) -> dict[str, Any] | None:
         is_stale = not self.instance._state.adding and self.version_shown != self._stored_version()

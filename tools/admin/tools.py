@@ -21,7 +21,7 @@ from tools.calls import manual
 from tools.calls.approvals import AlreadyDecided, InvalidEdit
 from tools.calls.inbox import prospects_of
 from tools.importing import endpoints
-from tools.models import Tool
+from tools.models import Call, Tool
 from tools.permissions import permitted_tools
 from tools.registry import editing
 
@@ -116,6 +116,7 @@ class ToolAdmin(ToolList):
         form = ArgumentsForm(request.POST or None, tool=tool)
         if form.is_valid():
             call = manual.try_tool(tool=tool, user=user, arguments=form.arguments())
+            self.charge(call)
             return redirect("admin:tools_tool_tried", pk, call.pk)
         return self._try_page(request, tool, form=form)
 
@@ -126,11 +127,15 @@ class ToolAdmin(ToolList):
             # Either way, the page then shows what became of the call.
             with suppress(AlreadyDecided, InvalidEdit):
                 manual.decide(call=call, approve="approve" in request.POST)
+                self.charge(call)
             return redirect(request.path)
         form = ArgumentsForm(None, tool=tool, last=call.written)
         shown = call.written if call.arguments is None else indented(call.arguments)
         context = {"call": call, "arguments": shown, "prospect": prospects_of([call])[call.pk]}
         return self._try_page(request, tool, form=form, **context)
+
+    def charge(self, call: Call) -> None:
+        """Count a tried call's price. Budgets belong to a higher package, which overrides this."""
 
     def _try_page(self, request: HttpRequest, tool: Tool, **context: Any) -> HttpResponse:
         context["permitted"] = permitted_tools(actor(request)).tools.get(tool.name)

@@ -5,8 +5,10 @@ from decimal import Decimal
 import pytest
 from django.contrib.auth.models import Group
 
+from assistant.accounts.users import add_user
 from assistant.models import Budget, Spend
 from assistant.turns.quotas import spent_against
+from tests.assistant.admin.helpers import browser_of
 from tests.support.chat import eventually
 from tests.support.model import Script
 from tools.models import Tool
@@ -73,3 +75,16 @@ def test_no_file_is_read_for_a_user_past_their_budget(alice, settings):
     settings.TOOLCRIB_MONTHLY_TOKENS = 1
 
     assert alice.says("Read it", files=[("a.pdf", b"%PDF-1.7 damaged")]).status == 429
+
+
+def test_an_admins_tries_are_charged_once(alice):
+    Tool.objects.update(price_per_call=Decimal("0.25"))
+    root = browser_of(add_user(name="root", groups=["desk"], admin=True))
+    read, write = (f"/admin/tools/tool/{tool.pk}/try/" for tool in Tool.objects.all())
+
+    root.post(read, {"as_json": '{"client": "Acme"}'})
+    asked = root.post(write, {"as_json": '{"to": "kim", "body": "Hi"}'})
+    for _ in range(2):
+        root.post(asked.url, {"approve": "1"})
+
+    assert list(Spend.objects.values_list("cost", flat=True)) == [Decimal("0.5")] * 2

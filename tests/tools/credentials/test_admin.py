@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from django.contrib.admin.models import LogEntry
 from django.contrib.auth.models import Permission
@@ -54,3 +56,15 @@ def test_only_a_superuser_sets_a_commands_environment(staff):
     assert staff.get(f"/admin/tools/source/{source.pk}/change/").status_code == 200
     assert save(staff, source, extras="TZ=Asia/Tokyo").status_code == 403
     assert Credential.objects.get().sealed == before
+
+
+def test_a_page_left_open_does_not_undo_a_new_credential(staff, backend):
+    source = desk(backend)
+    page = save(staff, source, kind="user_token").text
+    version = re.search(r'name="credential-0-_version" value="(\w+)"', page)[1]
+    save(staff, source, kind="bearer", secret=SECRET, _version=version)
+
+    stale = save(staff, source, kind="user_token", _version=version)
+
+    assert "changed after you opened the page" in stale.text
+    assert sent(backend) == f"Bearer {SECRET}"
