@@ -9,14 +9,18 @@ import time
 import uuid
 from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from importlib import import_module
 from urllib.parse import parse_qsl, urlsplit
 
 import jwt
 import pytest
+from allauth.socialaccount.models import SocialAccount
+from django.apps import apps
 from django.contrib.auth import get_user
 from django.core.management import CommandError, call_command
 from django.db.models import F
 from django.test import Client
+from django.utils import timezone
 
 from assistant.accounts.links import create_link
 from assistant.accounts.tokens import create_token
@@ -284,3 +288,16 @@ def test_no_link_or_password_is_offered_to_the_providers_users(provider, client)
     assert "/accounts/password/" not in client.get("/accounts/tokens/").text
     with pytest.raises(CommandError, match="single sign-on"):
         call_command("sign_in_link", "ada")
+
+
+@pytest.mark.parametrize(("issuer", "limited"), [("https://id.example", ["ada"]), ("", [])])
+def test_the_upgrade_gives_the_providers_users_a_day(settings, issuer, limited):
+    settings.TOOLCRIB_OIDC_ISSUER = issuer
+    SocialAccount.objects.create(user=add_user(name="ada"), provider="oidc", uid="1")
+    add_user(name="local")
+
+    import_module("tools.migrations.0010_single_sign_on_access").start_the_clock(apps, None)
+
+    tomorrow = [timezone.now() + timedelta(hours=hours) for hours in (23, 24)]
+    assert [user.username for user in User.objects.exclude(access_until=None)] == limited
+    assert User.objects.filter(access_until__range=tomorrow).count() == len(limited)
