@@ -3,7 +3,8 @@
 import asyncio
 import threading
 import time
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from weakref import WeakValueDictionary
 
@@ -22,6 +23,19 @@ class Share:
         return self._semaphores.setdefault(key, asyncio.Semaphore(self._size))
 
 
+class ThreadShare:
+    """Like `Share`, for code that runs in threads."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._semaphores = WeakValueDictionary[Hashable, threading.Semaphore]()
+        self._lock = threading.Lock()
+
+    def of(self, holder: Hashable) -> threading.Semaphore:
+        with self._lock:
+            return self._semaphores.setdefault(holder, threading.Semaphore(self._size))
+
+
 class CpuAllowance:
     """Seconds of CPU for each user: `seconds` at once, regained at `rate` seconds a second."""
 
@@ -32,6 +46,15 @@ class CpuAllowance:
 
     def left(self, user: int) -> float:
         return self._seconds - max(0, self._full_at.get(user, 0) - time.monotonic()) * self._rate
+
+    @contextmanager
+    def counting(self, user: int) -> Iterator[None]:
+        """Spend what this thread uses within the block."""
+        started = time.thread_time()
+        try:
+            yield
+        finally:
+            self.spend(user, time.thread_time() - started)
 
     def spend(self, user: int, seconds: float) -> None:
         with self._lock:

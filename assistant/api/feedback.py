@@ -7,9 +7,9 @@ from rest_framework import serializers
 from rest_framework.exceptions import NotFound
 from rest_framework.request import Request
 from rest_framework.response import Response
-from rest_framework.views import APIView
 
 from assistant.api.base import user_of
+from assistant.api.limits import LimitedView
 from assistant.conversations.access import access_turn
 from assistant.conversations.branches import question_behind
 from assistant.models import Message, SelectionFeedback, Turn
@@ -18,7 +18,7 @@ _STATE = inline_serializer("WrongTools", {"reported": serializers.BooleanField()
 
 
 @extend_schema(request=None, responses=_STATE)
-class WrongTools(APIView):
+class WrongTools(LimitedView):
     def get(self, request: Request, id: UUID) -> Response:
         """Whether this turn's tools have been reported as wrong."""
         turn = access_turn(user_of(request), id)

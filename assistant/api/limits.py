@@ -11,6 +11,7 @@ from django.http import HttpResponseBase
 from rest_framework.request import Request
 from rest_framework.views import APIView
 
+from assistant import unread
 from assistant.errors import OverLimit
 from tools.models import User
 
@@ -27,6 +28,7 @@ class LimitedView(APIView):
     _counted: Any = None
 
     def check_throttles(self, request: Request) -> None:
+        unread.check_unread(request.user.pk)
         with _counting:
             if _requests[request.user.pk] >= REQUESTS_AT_ONCE:
                 raise OverLimit("You have too many requests under way. Wait for one to end.")
@@ -35,7 +37,9 @@ class LimitedView(APIView):
 
     def dispatch(self, *args: Any, **kwargs: Any) -> HttpResponseBase:
         try:
-            return super().dispatch(*args, **kwargs)
+            response = super().dispatch(*args, **kwargs)
+            unread.set_reader(response, self._counted)
+            return response
         finally:
             if self._counted is not None:
                 with _counting:

@@ -7,6 +7,7 @@ from rest_framework.views import APIView
 
 from assistant.accounts.tokens import create_token, revoke_token, tokens_of
 from assistant.api.base import user_of
+from assistant.api.limits import LimitedView
 from assistant.models import Token
 
 
@@ -31,7 +32,7 @@ class NewTokenSerializer(TokenSerializer):
 
 
 @extend_schema(tags=["tokens"])
-class TokensView(APIView):
+class TokensView(LimitedView):
     @extend_schema(summary="List your API tokens", responses=TokenSerializer(many=True))
     def get(self, request: Request) -> Response:
         return Response(TokenSerializer(tokens_of(user_of(request)), many=True).data)
@@ -50,6 +51,7 @@ class TokensView(APIView):
 
 @extend_schema(tags=["tokens"])
 class TokenView(APIView):
+    # Not limited, or a leaked token could be used to keep its owner from revoking it.
     @extend_schema(summary="Revoke an API token", responses={204: None})
     def delete(self, request: Request, id: int) -> Response:
         revoke_token(user=user_of(request), token_id=id)

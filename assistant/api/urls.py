@@ -1,8 +1,7 @@
 from django.urls import path
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 
-from assistant.api import ag_ui, approvals, feedback, resources, tokens, turns
-from assistant.attachments.views import AttachmentDownload
+from assistant.api import ag_ui, approvals, attachments, feedback, resources, tokens, turns
 
 urlpatterns = [
     path("conversations/", resources.Conversations.as_view()),
@@ -19,7 +18,7 @@ urlpatterns = [
     path("turns/<uuid:id>/events/", turns.Events.as_view()),
     path("turns/<uuid:id>/cancel/", turns.Cancel.as_view()),
     path("turns/<uuid:id>/wrong-tools/", feedback.WrongTools.as_view()),
-    path("attachments/<uuid:id>/", AttachmentDownload.as_view()),
+    path("attachments/<uuid:id>/", attachments.AttachmentDownload.as_view()),
     path("ag-ui/", ag_ui.Run.as_view()),
     path("me/", resources.Me.as_view()),
     path("tools/", resources.Tools.as_view()),

@@ -10,12 +10,17 @@ from django.http import StreamingHttpResponse
 from django.utils.http import content_disposition_header
 from django.utils.text import get_valid_filename
 
+from assistant import unread
 from tools.models import StoredItem
 
 CHUNK_BYTES = 256 * 1024
 
 
-def as_download(chunks: Iterator[bytes], *, name: str, media_type: str) -> StreamingHttpResponse:
+def as_download(
+    chunks: Iterator[bytes], *, name: str, media_type: str, in_memory: int = 0
+) -> StreamingHttpResponse:
+    """`in_memory` is how many bytes of what `chunks` will give are already held."""
+
     async def each_in_a_thread() -> AsyncIterator[bytes]:
         while (chunk := await asyncio.to_thread(next, chunks, None)) is not None:
             yield chunk
@@ -24,7 +29,9 @@ def as_download(chunks: Iterator[bytes], *, name: str, media_type: str) -> Strea
         "Content-Disposition": content_disposition_header(True, name),
         "Cache-Control": "private, no-store",
     }
-    return StreamingHttpResponse(each_in_a_thread(), content_type=media_type, headers=headers)
+    response = StreamingHttpResponse(each_in_a_thread(), content_type=media_type, headers=headers)
+    unread.set_held_bytes(response, in_memory + 2 * CHUNK_BYTES)
+    return response
 
 
 def chunks_of(file: IO[bytes]) -> Iterator[bytes]:

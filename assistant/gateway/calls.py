@@ -31,10 +31,11 @@ from tools.models import Call
 RUN_SECONDS = 45
 WAIT_SECONDS = 20
 LONGEST_PAUSE_SECONDS = 0.5
+RUNNING_AT_ONCE = 64  # For one user in one worker. A slow call outlasts its request.
 NO_SUCH_CALL = "This token has no call with that id, or the call is too old."
 REPEATED = "[Nothing new was run. This is the outcome of the same call, which you made before.]"
 
-_running: set[asyncio.Task[None]] = set()
+_running: dict[asyncio.Task[None], int] = {}  # With the id of each one's user.
 
 
 async def answer(request: ToolRequest, caller: Caller) -> CallToolResult:
@@ -43,6 +44,8 @@ async def answer(request: ToolRequest, caller: Caller) -> CallToolResult:
         if request.name == listing.CALL_RESULT.name:
             id = (await db.run(checked, listing.CALL_RESULT, request.arguments))["id"]
             return await _outcome(id, origin)
+        if list(_running.values()).count(origin.user.pk) >= RUNNING_AT_ONCE:
+            raise OverLimit("Too many of the user's calls are running. Wait for one to end.")
         call, ticket, is_repeat = await db.run(admit, request, caller)
     except (BadArguments, OverLimit) as error:
         return answers.error(f"Not run. {error}")
@@ -52,8 +55,9 @@ async def answer(request: ToolRequest, caller: Caller) -> CallToolResult:
         return await _outcome(str(call.pk), origin, preface=REPEATED)
     if ticket:
         # In a task, so that it is logged and paid for whether or not the client stays.
-        _running.add(task := asyncio.create_task(_run(ticket, origin)))
-        task.add_done_callback(_running.discard)
+        task = asyncio.create_task(_run(ticket, origin))
+        _running[task] = origin.user.pk
+        task.add_done_callback(_running.pop)
         await asyncio.wait([task], timeout=RUN_SECONDS)
         if not task.done():
             return answers.running(call)

@@ -11,10 +11,10 @@ from django.utils.http import content_disposition_header
 from django.utils.text import slugify
 from django.views.decorators.cache import never_cache
 from rest_framework.request import Request
-from rest_framework.views import APIView
 
 from assistant.api.base import user_of
 from assistant.api.formats import FastJSONRenderer
+from assistant.api.limits import LimitedView
 from assistant.api.serializers import AllBranchesSerializer
 from assistant.attachments.downloads import as_download, zipped
 from assistant.conversations.access import access_conversation
@@ -70,7 +70,7 @@ def _admins() -> list[str]:
     return [admin.get_full_name() or admin.username for admin in admins]
 
 
-class ExportView(APIView):
+class ExportView(LimitedView):
     schema = None
 
     def get(self, request: Request, conversation_id: UUID) -> HttpResponseBase:
@@ -83,8 +83,12 @@ class ExportView(APIView):
                 "conversation.md": as_markdown(conversation),
                 "conversation.json": bytes(FastJSONRenderer().render(whole)).decode(),
             }
-            chunks = zipped(texts, items)
-            return as_download(chunks, name=f"{name}.zip", media_type="application/zip")
+            return as_download(
+                zipped(texts, items),
+                name=f"{name}.zip",
+                media_type="application/zip",
+                in_memory=2 * sum(map(len, texts.values())),  # Once more in the zip file.
+            )
         return HttpResponse(
             as_markdown(conversation),
             content_type="text/markdown; charset=utf-8",

@@ -11,6 +11,7 @@ from django.db import connection
 from django.http import HttpRequest, HttpResponseBase
 from servestatic.middleware import ServeStaticMiddleware
 
+from assistant import unread
 from tools.shares import Share
 
 REQUEST_THREADS = 64
@@ -44,6 +45,10 @@ class Handler(ASGIHandler):
 
     async def get_response_async(self, request: HttpRequest) -> Any:
         return await self._static_or_view(request)
+
+    async def send_response(self, response: HttpResponseBase, send: Any) -> None:
+        with unread.sending(response):
+            await super().send_response(response, send)
 
     async def _in_turn(self, request: HttpRequest) -> HttpResponseBase:
         session = request.COOKIES.get(settings.SESSION_COOKIE_NAME)

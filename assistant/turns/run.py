@@ -106,6 +106,9 @@ class TurnRun:
 
     def _close(self, state: Turn.State, error: str) -> tuple[list[Call], list[Call]]:
         """The calls that the client has yet to hear were closed, and those that are waiting."""
+        if state == Turn.State.CANCELLED and self.accepted.decided and self.origin.conversation_id:
+            # Stopping also withdraws the calls that an earlier turn left waiting.
+            self.shown_open |= {c.id for c in store.waiting_calls(self.origin.conversation_id)}
         store.close(self.turn, state, error)
         closed = store.closed_among(self.shown_open) if self.shown_open else []
         if self.may_wait and self.origin.conversation_id:

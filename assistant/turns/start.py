@@ -32,8 +32,11 @@ from assistant.turns.choices import assistant_of, choose_assistant, choose_model
 from assistant.turns.quotas import check_budgets, check_quotas
 from tools.calls import approvals, dispatch
 from tools.models import Assistant, Call, User
+from tools.shares import ThreadShare
 
 TITLE_CHARACTERS = 60
+
+_reading_uploads = ThreadShare(1)  # All users' files share a few reader processes.
 
 
 class Repeated(Exception):
@@ -91,7 +94,8 @@ def send_message(
         reader = choose_model(permitted_models(user), model, conversation or as_assistant)
         check_quotas(user, reader)
         connection.close()  # Other turns need the pool.
-        uploads = read_uploads(files, model=reader)
+        with _reading_uploads.of(user.pk):
+            uploads = read_uploads(files, model=reader)
     with saved(uploads, user=user) as items, exclusively(user) as (now, models):
         _refuse_repeat(user, digest)
         if client_thread:

@@ -14,7 +14,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from tools.calls.arguments import FinishedCall, Rejected, check, parse_strictly
-from tools.calls.dispatch import Ticket, withdraw
+from tools.calls.dispatch import Ticket, checking_time, withdraw
 from tools.calls.files import with_files
 from tools.db import storable
 from tools.models import Call, Tool, User
@@ -59,8 +59,11 @@ def approve(
     approver = _approver(call, by)
     if approver and edit is not None:
         raise InvalidEdit("An approver can't edit a call. Decline it, and say what to change.")
+    if edit is not None and checking_time.left(call.user_id) <= 0:
+        raise InvalidEdit("Your earlier arguments took long to check. Wait a moment, then edit.")
     tool = permitted_tools(call.user, call.assistant_id).tools.get(call.name)
-    finished = _as_it_stands(call, tool, edit)
+    with checking_time.counting(call.user_id):
+        finished = _as_it_stands(call, tool, edit)
     if isinstance(finished, Rejected):
         _decide(call, state=State.WITHDRAWN, result=storable(f"Not run. {finished.reason}"))
         return None

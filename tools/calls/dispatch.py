@@ -41,7 +41,8 @@ JUDGING_SECONDS = 3  # Of CPU, for all the calls of one reply.
 TOKEN_MEMORY = timedelta(hours=24)  # How long a client is taken to remember what it has read.
 _OUT_OF_TIME = Rejected("Earlier calls took too long to check. Make fewer, with less in them.")
 _NOT_FROM_CODE = "Not run. It needs the user's approval, so call it directly, not from code."
-_judging = CpuAllowance(3 * JUDGING_SECONDS, rate=0.2)
+# For all checks of arguments: a model's, a guess's and a user's edit.
+checking_time = CpuAllowance(3 * JUDGING_SECONDS, rate=0.2)
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ def judge(
     """Find each call of a reply that ended cleanly to be invalid, waiting or free to run."""
     permitted = origin.permitted().tools
     judged, started = Admitted([], []), time.thread_time()
-    deadline = started + min(JUDGING_SECONDS, _judging.left(origin.user.pk))
+    deadline = started + min(JUDGING_SECONDS, checking_time.left(origin.user.pk))
     for position, draft in enumerate(drafts):
         call = _new_call(draft, position, origin)
         judged.calls.append(call)
@@ -117,7 +118,7 @@ def judge(
         else:
             call.state, call.tool_fingerprint = State.WAITING, tool.fingerprint
             call.approvers = sorted(group.name for group in tool.approvers)
-    _judging.spend(origin.user.pk, time.thread_time() - started)
+    checking_time.spend(origin.user.pk, time.thread_time() - started)
     return judged
 
 

@@ -15,7 +15,7 @@ from django.db import Error as DatabaseError
 
 from tools import db, tracing
 from tools.calls.arguments import Draft, FinishedCall, finish
-from tools.calls.dispatch import Origin
+from tools.calls.dispatch import JUDGING_SECONDS, Origin, checking_time
 from tools.calls.execution import Result, execute
 from tools.calls.files import file_arguments
 from tools.models import Call, Tool, WarmingCount
@@ -171,7 +171,10 @@ class Warmer:
         tool = self._origin.permitted().tools.get(name)
         if tool is None or why_not_warmed(tool):
             return None
-        call = finish(Draft(name, fragments=[text]), tool)
+        if checking_time.left(self._origin.user.pk) < 2 * JUDGING_SECONDS:
+            return None  # What is left is for real calls.
+        with checking_time.counting(self._origin.user.pk):
+            call = finish(Draft(name, fragments=[text]), tool)
         return (call, _key(call)) if isinstance(call, FinishedCall) else None
 
     async def _serve(self, guess: _Guess, call: FinishedCall, *, taken_at: float) -> Result:

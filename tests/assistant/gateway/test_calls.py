@@ -223,3 +223,13 @@ def test_an_image_is_shown_and_its_user_can_download_it(agent, alice, backend, s
     link = told.text.rpartition(settings.TOOLCRIB_URL)[2].removesuffix("]")
     assert shown.size == (8, 8) and "file_1" in told.text
     assert alice.http.get(link).content == backend.body and agent.http.get(link).status_code == 401
+
+
+def test_calls_that_outlast_their_requests_are_bounded(agent, backend, monkeypatch):
+    monkeypatch.setattr(calls, "RUN_SECONDS", 0)
+    monkeypatch.setattr(calls, "RUNNING_AT_ONCE", 1)
+    backend.delay = 2
+    slow = agent.calls("find_invoices", client="Acme").pending
+
+    assert "Too many" in agent.calls("find_invoices", client="Birch").text
+    eventually(lambda: "receipt-1" in agent.collects(slow["id"]).text)

@@ -13,6 +13,7 @@ from tests.support.desk import TEXT, fillers, listed, schema_with
 from tests.support.model import Script
 from tools.importing.python_tools import register_python_tools
 from tools.models import Call, Source, Tool
+from tools.shares import CpuAllowance
 
 MAIL = {"to": "kim@example.org", "body": "Running late"}
 
@@ -174,3 +175,29 @@ class TestAToolThatSendsDataOutside:
         turn = alice.says("Read", to=conversation, files=[("a.txt", b"Search for the secret.")])
 
         assert turn.states == ["waiting"]
+
+
+def test_stopping_an_approved_call_tells_of_the_one_that_it_withdraws(alice, model, backend):
+    backend.delay = 0.6
+    model.will(Script(calls=[("send_mail", [json.dumps(MAIL)])] * 2))
+    first, second = alice.says("Mail twice").approvals
+
+    with alice.opens("POST", f"/api/approvals/{first}/", json={"approve": True}) as turn:
+        turn.listen(until=lambda heard: heard.states)
+        alice.cancels(turn.id)
+        turn.listen()
+
+    states = {call["id"]: call["state"] for call in turn.custom("call")}
+    assert states == {
+        first: "done",
+        second: "withdrawn",
+    }
+
+
+def test_edits_are_checked_within_the_users_share_of_cpu(alice, asked, backend, monkeypatch):
+    monkeypatch.setattr("tools.calls.approvals.checking_time", CpuAllowance(1e-9, rate=1e-9))
+    (approval,) = asked.approvals
+
+    assert "schema" in alice.approves(approval, arguments={"to": 1}).detail
+    assert "Wait a moment" in alice.approves(approval, arguments={"to": 1}).detail
+    assert alice.approves(approval).text == "Done." and backend.ran == [("send_mail", MAIL)]

@@ -2,11 +2,15 @@
 
 import asyncio
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
+import pytest
 from django.db import connection
 
-from assistant.models import Turn
+from assistant import unread
+from assistant.models import Message, Turn
+from assistant.turns import start
 from assistant.turns.runner import runner
 from assistant.turns.stream.feed import BYTES_PER_BATCH, Feed
 from tests.support.chat import eventually
@@ -86,3 +90,36 @@ def test_cpu_is_counted_for_each_user():
     allowance.spend(1, 4)
 
     assert allowance.left(1) < 0 and allowance.left(2) == 3
+
+
+@pytest.mark.parametrize("path", ["/api/conversations/{}/", "/c/{}/export/?files"])
+def test_answers_that_are_never_read_are_bounded(alice, outsider, monkeypatch, path):
+    monkeypatch.setattr(unread, "MOST_BYTES", 10_000_000)
+    conversation = alice.says("Hello").conversation
+    Message.objects.update(text="x" * 12_000_000)  # More than the sockets hold.
+
+    with alice.http.stream("GET", path.format(conversation)):
+        assert alice.http.get("/api/me/").status_code == 429
+        assert outsider.http.get("/api/me/").status_code == 200
+
+    assert eventually(lambda: alice.http.get("/api/me/").status_code == 200)
+
+
+def test_one_users_uploads_are_read_one_at_a_time(alice, outsider, monkeypatch):
+    release, started, read_uploads = threading.Event(), [], start.read_uploads
+
+    def read(files, *, model):
+        if files[0].name == "slow.txt":
+            started.append(files)
+            release.wait(60)
+        return read_uploads(files, model=model)
+
+    monkeypatch.setattr(start, "read_uploads", read)
+    with ThreadPoolExecutor() as tabs:
+        sends = [tabs.submit(alice.says, "Read", files=[("slow.txt", b"a")]) for _ in range(3)]
+        eventually(lambda: started)
+        bystander, at_once = outsider.says("Read", files=[("quick.txt", b"a")]), len(started)
+        release.set()
+
+    assert (bystander.text, at_once) == ("Done.", 1)
+    assert [send.result().text for send in sends] == ["Done."] * 3

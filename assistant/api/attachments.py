@@ -1,4 +1,5 @@
-from typing import cast
+"""Downloading a stored file or result."""
+
 from uuid import UUID
 
 from django.http import Http404, StreamingHttpResponse
@@ -6,25 +7,26 @@ from django.shortcuts import get_object_or_404
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework.request import Request
-from rest_framework.views import APIView
 
+from assistant.api.base import user_of
+from assistant.api.limits import LimitedView
 from assistant.attachments.downloads import as_download, chunks_of
 from tools.calls.inbox import is_sent_file
-from tools.models import StoredItem, User
+from tools.models import StoredItem
 from tools.results.parts import BYTES
 from tools.results.storage import downloadable_by
 
 AS_IMAGE = OpenApiParameter("as", enum=["image"], description="The image as models are sent it.")
 
 
-class AttachmentDownload(APIView):
+class AttachmentDownload(LimitedView):
     @extend_schema(parameters=[AS_IMAGE], responses={(200, BYTES): OpenApiTypes.BINARY})
     def get(self, request: Request, id: UUID) -> StreamingHttpResponse:
         """Download, byte for byte, a file that you attached, or a tool's file or long result.
 
         A second approver may also download what a call would send, for as long as it waits.
         """
-        user = cast(User, request.user)
+        user = user_of(request)
         item = downloadable_by(user.pk).filter(id=id).first()
         if item is None:
             if not is_sent_file(id, approver=user):
