@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from datetime import timedelta
+from typing import Any
 from uuid import UUID
 
 from celery import shared_task
@@ -67,6 +68,7 @@ def new_successes() -> list[lessons.Success]:
         .order_by("-created")
     )
     batch = done.filter(pk__in=list(newest.values_list("pk", flat=True)[:BATCH]))
-    rows = list(batch.values_list("pk", "tool", "user", "conversation_id", "ended", "reply"))
+    fields = ("pk", "tool", "user", "conversation_id", "ended", "reply")
+    rows: list[tuple[Any, Any, Any, Any, Any, Any]] = list(batch.values_list(*fields))
     texts = requests_behind({row[5]: row[3] for row in rows})
     return [lessons.Success(*row[:5], text) for row in rows if (text := texts.get(row[5]))]

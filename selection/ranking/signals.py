@@ -37,7 +37,7 @@ def signals(index: Index, reading: Reading, lessons: Lessons | None = None) -> S
 
 def text_match(found: Signals) -> Floats:
     """A plain measure of how well each passage matches each tool, in meaning and in words."""
-    return found["purpose"] + found["keywords, relative"] / 2
+    return found["purpose"] + found["keywords, relative"] / np.float32(2)
 
 
 def rows_of(index: Index, names: Iterable[str]) -> list[int]:
@@ -60,7 +60,7 @@ def _of_text(index: Index, reading: Reading) -> Signals:
 
     def for_all(matches: Floats) -> Floats:
         """Keywords stand in for a vector that is on its way."""
-        whole = relative.copy()
+        whole: Floats = relative.copy()
         whole[:, index.embedded] = matches
         return whole
 
