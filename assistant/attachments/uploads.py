@@ -1,6 +1,6 @@
 """From an uploaded file to what a model is sent, or to a refusal that names the file and cause."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from django.conf import settings
@@ -10,11 +10,14 @@ from django.core.files.uploadedfile import UploadedFile
 from assistant.providers.context import file_tokens
 from assistant.providers.model import ChatModel
 from assistant.providers.prompt import File
+from tools.calls.files import file_arguments
 from tools.db import storable
 from tools.extraction import UnreadableFile
 from tools.extraction.reading import read_file
+from tools.models import Tool
 from tools.results import previews
 from tools.results.contents import how_to_read
+from tools.results.parts import BYTES
 
 SHARE_OF_ROOM = 0.9  # The rest is for the system prompt, the tools and the message.
 TOO_LONG = "It is more than this model's context can hold. Attach a part, or choose another model."
@@ -26,18 +29,29 @@ class Upload(NamedTuple):
     file: File  # As the model is sent it.
 
 
-def read_uploads(uploads: Sequence["UploadedFile[bytes]"], *, model: ChatModel) -> list[Upload]:
-    """Read every file, or raise ValidationError. It blocks, so keep it off the event loop."""
+def read_uploads(
+    uploads: Sequence["UploadedFile[bytes]"], *, model: ChatModel, tools: Iterable[Tool] = ()
+) -> list[Upload]:
+    """Read every file, or raise ValidationError. It blocks, so keep it off the event loop.
+
+    A file that can't be read is accepted if one of the user's `tools` takes files.
+    """
     if len(uploads) > settings.TOOLCRIB_MAX_ATTACHMENTS:
         raise ValidationError(f"Attach at most {settings.TOOLCRIB_MAX_ATTACHMENTS} files at once.")
     room = model.prompt_tokens
     free = int(room * SHARE_OF_ROOM)
     read: list[Upload] = []
+    is_for_tools = any(map(file_arguments, tools))
     for position, upload in enumerate(uploads):
         name = storable(upload.name or "file")
         try:
             original = _content(upload)
-            whole = _for_model(_read(name, original), model)
+            try:
+                whole = _for_model(_read(name, original), model)
+            except UnreadableFile as error:
+                if not is_for_tools:
+                    raise
+                whole = _unread(name, len(original), error)
             # A long text leaves room for at least a preview of each file after it.
             kept = min((len(uploads) - position - 1) * previews.CHARACTERS // 2, free // 2)
             file = whole if file_tokens(whole, room) <= free - kept else _previewed(whole, free)
@@ -46,7 +60,7 @@ def read_uploads(uploads: Sequence["UploadedFile[bytes]"], *, model: ChatModel) 
                 raise UnreadableFile(f"With the files before it: {TOO_LONG}" if read else TOO_LONG)
         except UnreadableFile as error:
             raise ValidationError(f"{name} can't be used. {error}") from None
-        read.append(Upload(original, whole.text, file))
+        read.append(Upload(original, "" if whole.media_type == BYTES else whole.text, file))
     return read
 
 
@@ -63,6 +77,12 @@ def _read(name: str, data: bytes) -> File:
     found = read_file(name, data)
     file = File(name, found.media_type, found.text, found.data, found.pages, found.left_out)
     return file._replace(note=found.note)
+
+
+def _unread(name: str, size: int, error: UnreadableFile) -> File:
+    text = f"[Not read. {error.cause} Its {size:,} bytes are stored, and tools can take them.]"
+    note = f"The model can't read it, and can only give it to a tool. {error}"
+    return File(name, BYTES, text, note=note)
 
 
 def _for_model(file: File, model: ChatModel) -> File:

@@ -35,7 +35,13 @@ def _blocks(message: PublicMessage) -> Iterator[str]:
         edited = ", edited by the user" if call["edited"] else ""
         yield f"Call to {_span(call['name'])} ({call['state'].replace('_', ' ')}{edited}):"
         yield _fenced(call["arguments_text"] or call["written"], "json")
+        yield "\n".join(
+            f"- The code called {_span(made['name'])} ({made['state']}): {_span(made['written'])}"
+            for made in call["calls"]
+        )
         yield _fenced(call["result"], "text")
+        for file in [*(file for made in call["calls"] for file in made["files"]), *call["files"]]:
+            yield f"Returned: {_span(file['name'])} (`{file['handle']}`)"
 
 
 def _closed(text: str) -> str:

@@ -32,6 +32,7 @@ from assistant.turns.choices import assistant_of, choose_assistant, choose_model
 from assistant.turns.quotas import check_budgets, check_quotas
 from tools.calls import approvals, dispatch
 from tools.models import Assistant, Call, User
+from tools.permissions import permitted_tools
 from tools.shares import ThreadShare
 
 TITLE_CHARACTERS = 60
@@ -93,9 +94,10 @@ def send_message(
         as_assistant = choose_assistant(user, assistant, conversation)
         reader = choose_model(permitted_models(user), model, conversation or as_assistant)
         check_quotas(user, reader)
+        tools = permitted_tools(user, as_assistant.pk if as_assistant else None).tools
         connection.close()  # Other turns need the pool.
         with _reading_uploads.of(user.pk):
-            uploads = read_uploads(files, model=reader)
+            uploads = read_uploads(files, model=reader, tools=tools.values())
     with saved(uploads, user=user) as items, exclusively(user) as (now, models):
         _refuse_repeat(user, digest)
         if client_thread:

@@ -51,6 +51,10 @@ def with_files(finished: FinishedCall | Rejected, call: Call) -> FinishedCall | 
             f"There is no file called {missing[0][:100]!r} here. Give a name that you were told, "
             "such as file_1, and not a path or the file's content."
         )
+    # While a client's call waited, its file may have expired and the handle gone to another.
+    shown = {entry["handle"]: entry["id"] for entry in call.stored}
+    if gone := [h for h, item in found.items() if shown.get(h, str(item.id)) != str(item.id)]:
+        return Rejected(f"The file that was called {gone[0]} has expired.")
     if sum(found[handle].size for handle in handles) > settings.TOOLCRIB_MAX_REQUEST_MB * 1e6:
         return Rejected(f"Its files are over {settings.TOOLCRIB_MAX_REQUEST_MB} MB together.")
     call.stored = records(found.values(), "given")

@@ -27,6 +27,10 @@ _ADVICE = {
     ),
     r"TypeError: call\(\)": 'Give the arguments as one dict: call("name", {{"key": "value"}}).',
     r"TypeError: the JSON object must be": "Results are already parsed, so leave json.loads out.",
+    r"TypeError.*Decimal": (
+        "A result's fractions are Decimal if a float would round any. Convert other numbers with "
+        "Decimal(str(x)), and write one into JSON as str(x) or float(x)."
+    ),
     r"RuntimeError: invalid input type": "The last expression holds your own object. Print it.",
     r"NotImplementedError.*yield": "Build a list, or use a generator expression.",
     r"PermissionError|FileNotFoundError|RuntimeError.*not supported in this environment": (
@@ -53,7 +57,10 @@ def explain(error: "MontyError", code: str) -> str:
         return _with_advice("TimeoutError: the sandbox was stopped.")
     if not isinstance(error, MontyRuntimeError | MontySyntaxError):
         return "The sandbox broke off. Try simpler code, or less data at once."
-    problem = _with_advice(error.display("type-msg")[:MAX_MESSAGE_CHARACTERS])
+    message = error.display("type-msg")
+    if (rest := len(message) - MAX_MESSAGE_CHARACTERS) > 0:
+        message = f"{message[:MAX_MESSAGE_CHARACTERS]}\n[Cut. Not shown: {rest:,} characters.]"
+    problem = _with_advice(message)
     frames = error.traceback()
     # The outermost frame is the model's. Those of `call` and `save` are in another file.
     own = [frame for frame in frames if frame.filename == frames[0].filename]

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 from dataclasses import replace
 
 from django.conf import settings
@@ -27,7 +28,9 @@ logger = logging.getLogger(__name__)
 
 MAX_VARIABLES = 100
 
-_sandboxes_of_user, _sandboxes_of_worker = Share(2), Share(8)
+# Code that only computes ends within seconds, so it doesn't queue behind code that waits for tools.
+_MAY_WAIT = re.compile(r"\b(call|sleep)\b")
+_sandboxes_of_user, _waiting_sandboxes, _computing_sandboxes = Share(2), Share(8), Share(4)
 
 
 async def run_code(
@@ -59,18 +62,20 @@ class _CodeRun:
         from tools.code.sandbox import Sandbox
 
         sandbox = Sandbox({"_call": self._calls.call, "_save": self._save})
+        of_worker = _waiting_sandboxes if _MAY_WAIT.search(code) else _computing_sandboxes
+        why_late = "Not run: no sandbox came free within {:g} s. Try again later."
         try:
             async with (
                 asyncio.timeout(seconds := settings.TOOLCRIB_CODE_SECONDS),
                 _sandboxes_of_user.of(self._call.user_id),
-                _sandboxes_of_worker.of(None),
+                of_worker.of(None),
             ):
+                why_late = "The code was stopped after {:g} s in all. Do less in one run."
                 value = await sandbox.run(code, await self._variables(code))
         except CodeError as error:
             return self._failure(sandbox.printed, str(error))
         except TimeoutError:
-            why = f"The code was stopped after {seconds:g} s in all. Do less in one run."
-            return self._failure(sandbox.printed, why)
+            return self._failure(sandbox.printed, why_late.format(seconds))
         except db.UNREACHABLE:
             raise
         except Exception as error:  # Such as a process that can't start, or storage that is down.

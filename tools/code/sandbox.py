@@ -16,18 +16,41 @@ from tools.code.values import Text
 
 HostFunction = Callable[..., Awaitable[Any]]
 
+# JSON numbers that a float would round: 18 significant digits, or 14 before the point. If a result
+# has one, all its fractions become Decimal, since Decimal and float can't be added together.
+_LONG_FRACTIONS = [
+    r"0\.0*[1-9][0-9]{17}",
+    *(rf"[1-9][0-9]{{{before - 1}}}\.[0-9]{{{18 - before}}}" for before in range(1, 14)),
+    r"[0-9]{14,}\.[0-9]",
+]
+_PATTERNS = {
+    "_long_fraction": rf"(?:^|[:,\[])\s*-?(?:{'|'.join(_LONG_FRACTIONS)})",
+    # Half an emoji, as a service leaves when it cuts a text. It is dropped, or no JSON would parse.
+    "_half_emoji": r"(?i)(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..",
+}
 _PRELUDE = """
+import decimal as _decimal
 import json as _json
+import re as _re
 
 _headers = [{}]
 
+def _loads(text):
+    if _re.search(_long_fraction, text):
+        return _json.loads(text, parse_float=_decimal.Decimal)
+    return _json.loads(text)
+
 def _parsed(text, may_be_json):
-    if may_be_json:
-        try:
-            return _json.loads(text)
-        except ValueError:
-            pass
-    return text
+    if not may_be_json:
+        return text
+    try:
+        return _loads(text)
+    except ValueError:
+        pass
+    try:
+        return _loads(_re.sub(_half_emoji, r"\\1", text))
+    except ValueError:
+        return text
 
 def call(name, arguments=None):
     _headers[0] = {}
@@ -70,7 +93,7 @@ class Sandbox:
         )
         try:
             async with pool, pool.checkout(limits=limits) as session:
-                await session.feed_run(_PRELUDE)
+                await session.feed_run(_PRELUDE, inputs=_PATTERNS)
                 for name, value in variables.items():
                     binding = f"{name} = _parsed(*_given)\n_given = None"
                     await session.feed_run(binding, inputs={"_given": tuple(value)})

@@ -12,7 +12,7 @@ RUN_CODE = ToolSpec(
     "last expression. result_N (parsed JSON or text) and file_N (text) are variables. "
     "call(name, arguments) runs a tool that needs no approval and returns its whole result; "
     "headers() then has its paging headers, lower-cased. save(name, text) gives the user a file. "
-    "Has json, re, csv (give it text.splitlines()), math, datetime, collections, statistics, "
+    "Has json, re, csv (give it text.splitlines(True)), math, datetime, collections, statistics, "
     "decimal. No io, yield, files or network. Variables don't persist.",
     {"type": "object", "properties": {"code": {"type": "string"}}, "required": ["code"]},
 )

@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from tools.calls.execution import NOTHING, Result
+from tools.code.errors import CodeError
 from tools.models import StoredItem
 from tools.results import storage
 from tools.text import compact
@@ -36,9 +37,11 @@ def text_of_result(result: Result) -> Text:
     if result.parts and result.parts[0].kind == StoredItem.Kind.RESULT:
         whole = result.parts[0]
         return Text(whole.content.read().decode(), whole.media_type == storage.JSON)
-    if result.text or not result.items:
+    if result.text or not result.parts:
         text = "" if result.text == NOTHING else result.text
         return Text(text, result.is_json or text.lstrip().startswith(("[", "{")))
+    if not result.items:
+        raise CodeError(f"The call ran, but its file could not be stored. {result.note}".strip())
     files = [item.text or item.handle for item in result.items]
     return Text(files[0]) if len(files) == 1 else Text(compact(files), may_be_json=True)
 

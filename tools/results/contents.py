@@ -81,9 +81,12 @@ def as_unstored_text(parts: Sequence[Part]) -> str:
 
 
 def how_to_read() -> str:
-    """What a model is told to do about a preview."""
+    """What a model is told to do about a preview. It is stored, so it must hold with tools off."""
     if settings.TOOLCRIB_RUN_CODE:
-        return "In run_code, all of it is the variable of that name."
+        return (
+            "In run_code, all of it is the variable of that name. "
+            "If you don't have run_code, say that you read only a part."
+        )
     return "You can't read the rest, so say so if it matters."
 
 

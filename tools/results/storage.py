@@ -64,8 +64,9 @@ def assign(items: Sequence[StoredItem], *, owner_id: UUID, expire: bool = False)
         last[item.kind] = item.number = last.get(item.kind, 0) + 1
         item.owner_id, item.expires = owner_id, expires
     StoredItem.objects.bulk_update(items, ["owner_id", "number", "expires"])
-    if expire:  # They all go together, so that no handle comes to mean something else meanwhile.
-        owned_by(owner_id).update(expires=expires)
+    if expire:  # The last of each kind stays, so that a client at work never meets a handle twice.
+        newest = (Q(kind=kind, number=number) for kind, number in last.items())
+        owned_by(owner_id).filter(Q(*newest, _connector=Q.OR)).update(expires=expires)
 
 
 def discard(items: Iterable[StoredItem]) -> None:

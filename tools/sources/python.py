@@ -70,7 +70,9 @@ async def run(invocation: Invocation) -> Output:
 
 
 def _as_output(value: Any) -> Output:
-    """A file may come alone, or in a list or tuple beside other values."""
+    """A file may come alone, or in a list or tuple beside other values. Bytes are a file too."""
+    if isinstance(value, bytes):
+        value = File("file", value)
     is_sequence = isinstance(value, list | tuple) and not isinstance(value, File)
     values = list(value) if is_sequence else [value]
     files = [

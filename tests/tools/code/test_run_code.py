@@ -21,6 +21,7 @@ from tools.code.calls import Payer
 from tools.code.run import run_code
 from tools.code.spec import code_tools
 from tools.models import Call, Rule, Tool
+from tools.shares import Share
 
 ROWS = [{"id": n, "note": "x" * 80} for n in range(2000)]
 FIND = "call('find_invoices', {'client': 'Acme'})"
@@ -155,6 +156,45 @@ def test_text_stays_text_and_a_file_comes_as_its_text_or_handle(runs, backend):
         assert runs(f"[{FIND}]")["result"] == shown
 
 
+def test_numbers_and_cut_emoji_reach_code_as_the_service_wrote_them(runs, backend):
+    backend.headers = {"Content-Type": "application/json"}
+    answers = {
+        b"[0.5, 1.000000000000000001]": "[Decimal('0.5'), Decimal('1.000000000000000001')]",
+        b"[99999999999999.99]": "[Decimal('99999999999999.99')]",
+        b"[0.30000000000000004, 12345678901234567890123]": (
+            "[0.30000000000000004, 12345678901234567890123]"
+        ),
+    }
+    for backend.body, shown in answers.items():
+        assert runs(FIND)["result"] == shown
+    backend.body = json.dumps(["a\ud83d", "😀", "\\ud83d", "x" * 9000]).encode()
+    assert runs(f"{FIND}[:3]")["result"] == repr(["a", "😀", "\\ud83d"])
+
+
+def test_a_file_that_could_not_be_stored_raises(runs, backend, settings):
+    settings.TOOLCRIB_MAX_STORED_MB = 0
+    backend.body, backend.headers = b"\0\1\2", {"Content-Type": "application/zip"}
+
+    assert "its file could not be stored" in runs(FIND)["result"]
+
+
+def test_code_that_only_computes_does_not_wait_for_code_that_calls(runs, settings, monkeypatch):
+    monkeypatch.setattr("tools.code.run._waiting_sandboxes", Share(0))
+    assert runs("6 * 7")["result"] == "42"
+
+    settings.TOOLCRIB_CODE_SECONDS = 0.1
+    assert runs(FIND)["result"].startswith("Not run: no sandbox came free")
+
+
+def test_an_export_lists_the_calls_and_files_of_code(runs, alice):
+    turn = runs(f"save('a.txt', str({FIND}))")["turn"]
+
+    exported = alice.http.get(f"/c/{turn.conversation}/export/").text
+
+    assert '- The code called find\\_invoices (done): {"client": "Acme"}' in exported
+    assert "Returned: a.txt (`file_1`)" in exported
+
+
 def test_calls_are_charged_once_and_stop_at_the_budget(runs, alice, backend):
     call = runs(f"{FIND}; 1")  # Free.
     Tool.objects.update(price_per_call=Decimal("0.25"))
@@ -196,6 +236,8 @@ def test_errors_and_limits_say_how_to_mend_the_code(runs, settings, backend):
         "find_invoices(client='Acme')": "call(name, arguments)",
         "call('find_invoices', client='Acme')": "as one dict",
         "import json; json.loads([])": "already parsed",
+        "import decimal; decimal.Decimal(1) + 0.5": "Decimal(str(x))",
+        "raise ValueError('x' * 9000)": "[Cut. Not shown: 7,012 characters.]",
         "class Row: pass\nRow()": "Print it",
         "import os; os.environ": "no files or environment",
         "open('notes.txt')": "no files or environment",

@@ -45,6 +45,15 @@ def test_a_function_is_given_files_by_handle_and_returns_one():
     assert (output.text, file.media_type, file.content.read()) == ("Joined.", "text/plain", b"BA")
 
 
+def test_bytes_become_a_file():
+    def draw():
+        return b"\x89\xff"
+
+    [file] = async_to_sync(python.run)(Invocation(as_tool(draw), {}, User(), "", {})).files
+
+    assert file.content.read() == b"\x89\xff"
+
+
 @pytest.mark.parametrize(
     ("limit", "outcome"), [(60, "Finished."), (0.6, "still working after 0.6 s")]
 )

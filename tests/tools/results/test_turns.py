@@ -183,6 +183,42 @@ def test_what_try_it_stores_expires(alice, backend, media):
     assert media() == []
 
 
+def test_a_client_that_keeps_working_loses_old_items_and_is_given_no_handle_twice(alice, backend):
+    tool = Tool.objects.get(name="find_invoices")
+
+    def stores(body, media_type):
+        backend.body, backend.headers = body, {"Content-Type": media_type}
+        try_tool(tool=tool, user=alice.user, arguments='{"client": "A"}')
+
+    for _ in range(2):
+        stores(b"\0\1", "application/zip")
+    StoredItem.objects.update(expires=timezone.now())
+    stores(ROWS, "application/json")
+    storage.delete_expired()
+    stores(b"\0\1", "application/zip")
+
+    assert {item.handle for item in StoredItem.objects.all()} == {"file_2", "file_3", "result_1"}
+
+
+def test_an_approval_sends_no_other_file_than_its_card_showed(alice, model, backend, uploads):
+    model.will_call("file_raw", body="file_1")
+    turn = alice.says("Upload it", files=[("a.png", image()), ("b.png", image())])
+    StoredItem.objects.filter(number=1).update(number=9)
+    StoredItem.objects.filter(number=2).update(number=1)
+
+    alice.approves(turn.approvals[0])
+
+    assert backend.hits == [] and "has expired" in model.requests[-1].results[0]
+
+
+def test_bytes_that_look_like_text_are_still_a_file(alice, model, backend):
+    backend.body, backend.headers = b"Caf\xe9 17", {"Content-Type": "application/octet-stream"}
+
+    [file] = looks_up(alice, model).custom("call")[-1]["files"]
+
+    assert download(alice, file).content == backend.body
+
+
 def test_paging_and_declared_headers_reach_the_model(alice, model, backend, uploads):
     shown = {"X-Total-Count": "120", "Link": '</files?page=2>; rel="next"', "X-Shelf": "B"}
     backend.headers = shown | {"Set-Cookie": "session=1", "X-Frame-Options": "DENY"}
@@ -273,6 +309,23 @@ def test_files_reach_a_form_byte_for_byte_once_their_names_are_approved(
         ("a.png", "image/png", image()),
         (None, "text/plain", b"file_1"),
     ]
+
+
+def test_an_archive_is_accepted_unread_only_if_a_tool_takes_files(
+    alice, outsider, model, backend, uploads
+):
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        archive.writestr("a.log", "Started")
+    files = [("logs.zip", packed.getvalue())]
+    assert "ZIP archive" in outsider.says("Upload it", files=files).detail
+    model.will_call("file_form", scans=["file_1"])
+
+    turn = alice.says("Upload it", files=files)
+    alice.approves(turn.approvals[0])
+
+    assert "Not read. It is a ZIP archive." in json.dumps(model.requests[0].body)
+    assert "logs.zip: The model can't read it" in turn.custom("notice")[0]["text"]
+    assert packed.getvalue() in backend.hits[0].body and b"application/zip" in backend.hits[0].body
 
 
 def test_a_returned_file_can_be_passed_on_as_a_whole_body(alice, model, backend, uploads):

@@ -10,7 +10,7 @@ from django.conf import settings
 from tools.credentials import Auth
 from tools.db import storable
 from tools.models import Tool
-from tools.results.parts import IN_MEMORY_BYTES, WITHHELD, ReturnedFile, Spool
+from tools.results.parts import BYTES, IN_MEMORY_BYTES, WITHHELD, ReturnedFile, Spool
 from tools.sources import Output
 from tools.sources.http.request import is_json
 from tools.text import Decoded, decode
@@ -67,10 +67,12 @@ def _read(
     name = (disposition.filename if disposition else None) or ""
     # Spring names every JSON answer f.txt, to be shown inline.
     is_named = bool(name) and not (name == "f.txt" and is_json(response.content_type))
+    # Bytes can look like text by chance, and only the file has them exactly.
+    is_file = is_named or response.headers.get("Content-Type", "").startswith(BYTES)
     note = ""
     if encoding and encoding != response.charset and not _is_utf8(encoding):
         note = f"[The answer names no encoding, and was read as {encoding}.]"
-    if not data or (encoding and not is_named):
+    if not data or (encoding and not is_file):
         return auth.redact(text), note, []
     if auth.is_in(data):
         return auth.redact(text), f"{note}\n{WITHHELD}", []

@@ -17,10 +17,13 @@ def as_output(result: types.CallToolResult, auth: Auth) -> Output:
     blocks = [_read(block, auth) for block in result.content]
     texts = [text for text, _ in blocks if text]
     structured = result.structured_content
-    if structured is not None and not _repeats(structured, texts):
-        texts.append(compact(structured))
-    # Other JSON may be a document's own text, which an edit would have to quote exactly.
-    is_json = structured is not None and len(texts) == 1 and _parsed(texts[0]) == structured
+    if is_json := _is_list(structured, texts):
+        texts = [f"[{','.join(texts)}]"]
+    elif structured is not None:
+        if not _repeats(structured, texts):
+            texts.append(compact(structured))
+        # Other JSON may be a document's own text, which an edit would have to quote exactly.
+        is_json = len(texts) == 1 and _parsed(texts[0]) == structured
     files = [file for _, file in blocks if file]
     return Output(auth.redact("\n".join(texts)), result.is_error, is_json, files)
 
@@ -58,6 +61,18 @@ def _decoded(
     if auth.is_in(data):
         return WITHHELD, None
     return "", ReturnedFile.named(name, media_type, Spool(data))
+
+
+def _is_list(structured: Any, parts: list[str]) -> bool:
+    """Whether the parts are a list's objects, one in each, as the Python SDK sends a list.
+
+    Joined line by line they would not be JSON, so a preview couldn't count them nor code read them.
+    """
+    if structured is None and len(parts) < 2:
+        return False
+    values = [_parsed(part) for part in parts]
+    is_wrapped = structured is None or structured == {"result": values}
+    return is_wrapped and all(isinstance(value, dict) for value in values)
 
 
 def _repeats(structured: Any, parts: list[str]) -> bool:

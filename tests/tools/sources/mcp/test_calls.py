@@ -57,6 +57,9 @@ def test_a_list_that_never_ends_is_refused(server):
         ({"content": [text('{"a":1}')], "structuredContent": {"a": 1}}, '{"a":1}'),
         ({"content": [text("7")], "structuredContent": {"result": 7}}, "7"),
         ({"content": [text("One row.")], "structuredContent": {"id": 5}}, 'One row.\n{"id":5}'),
+        ({"content": [text('{"a": 1}'), text('{"a": 2}')]}, '[{"a":1},{"a":2}]'),
+        ({"content": [text('{"a":1}')], "structuredContent": {"result": [{"a": 1}]}}, '[{"a":1}]'),
+        ({"content": [], "structuredContent": {"result": []}}, "[]"),
         ({"content": [], "structuredContent": 0}, "0"),
         (
             {"content": [{"type": "image", "mimeType": "image/png", "data": "?"}]},
