@@ -167,7 +167,7 @@ def test_numbers_and_cut_emoji_reach_code_as_the_service_wrote_them(runs, backen
     }
     for backend.body, shown in answers.items():
         assert runs(FIND)["result"] == shown
-    backend.body = json.dumps(["a\ud83d", "😀", "\\ud83d", "x" * 9000]).encode()
+    backend.body = json.dumps(["a\ud83d", "😀", "\\ud83d", "x" * 90_000]).encode()
     assert runs(f"{FIND}[:3]")["result"] == repr(["a", "😀", "\\ud83d"])
 
 

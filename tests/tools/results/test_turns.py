@@ -91,7 +91,12 @@ def test_an_export_holds_whole_results_and_files(alice, outsider, model, backend
 
     archive = zipfile.ZipFile(io.BytesIO(alice.http.get(path).content))
 
-    assert archive.namelist() == ["conversation.md", "file_1-a_b.png", "result_1-result.json"]
+    assert archive.namelist() == [
+        "conversation.md",
+        "conversation.json",
+        "file_1-a_b.png",
+        "result_1-result.json",
+    ]
     assert archive.read("file_1-a_b.png") == image()
     assert json.loads(archive.read("result_1-result.json")) == ROWS
     assert outsider.http.get(path).status_code == 404
