@@ -1,7 +1,7 @@
 """Billed input under the providers' cache rules: all tools, a fresh ten, and a kept ten.
 
 Usage: python -m benchmarks.caching DATA_FOLDER
-This is a simulation: no provider is called. docs/selection.md gives the method.
+This is a simulation: no provider is called. benchmarks/README.md gives the method.
 """
 
 import random

@@ -1,7 +1,7 @@
 """The chat page in Chromium: its weight, the time to open long conversations, and tokens saved.
 
 Usage: python -m benchmarks.page [GITHUB_TOOLS_JSON]
-It starts an installation of its own, with a scripted model. docs/chat.md gives the method.
+It starts an installation of its own, with a scripted model. benchmarks/README.md gives the method.
 """
 
 import gzip
