@@ -63,19 +63,19 @@ def _repository_and_file(name: str) -> tuple[str, str]:
 
 
 def _download(home: Home, name: str) -> Path:
-    class Progress(tqdm):  # type: ignore[misc]
+    class DownloadBar(tqdm):  # type: ignore[misc]
         percent = -1  # On the class, because the hub may draw two bars for one file.
 
         def display(self, *_: Any, **__: Any) -> None:
-            if self.total and (percent := int(100 * self.n / self.total)) > Progress.percent:
+            if self.total and (percent := int(100 * self.n / self.total)) > DownloadBar.percent:
                 size = f"{percent}% of {self.total / 1e9:.1f} GB"
                 publish(home, name, message := f"The local model is still downloading: {size}.")
-                if percent // 10 > Progress.percent // 10:
+                if percent // 10 > DownloadBar.percent // 10:
                     print(message, flush=True)
-                Progress.percent = percent
+                DownloadBar.percent = percent
 
     try:
-        return Path(hf_hub_download(*_repository_and_file(name), tqdm_class=Progress))
+        return Path(hf_hub_download(*_repository_and_file(name), tqdm_class=DownloadBar))
     except Exception as error:  # The hub, its transports and the disk share no base class.
         cause = str(error.__cause__ or error).strip().partition("\n")[0].rstrip(". ")
         raise SetupError(f"It could not be downloaded ({cause}).") from error

@@ -34,15 +34,18 @@ def owner_of(call: Call) -> UUID:
 
 
 def file_arguments(tool: Tool) -> list[str]:
-    """The arguments that take a file's handle, or a list of them."""
-    return list(tool.binding.get("files", ()))
+    """The arguments that can take a file's handle, or a list of them."""
+    return [*tool.binding.get("files", ()), *tool.binding.get("base64_files", ())]
 
 
 def with_files(finished: FinishedCall | Rejected, call: Call) -> FinishedCall | Rejected:
     """Look up the files that the arguments name, and note them on the call. All must exist."""
     if isinstance(finished, Rejected):
         return finished
-    values = (finished.arguments.get(name) for name in file_arguments(finished.tool))
+    binding, arguments = finished.tool.binding, finished.arguments
+    values = [arguments.get(name) for name in binding.get("files", ())]
+    encoded = (str(arguments.get(name)) for name in binding.get("base64_files", ()))
+    values += filter(storage.HANDLE.fullmatch, encoded)  # Base64 has no underscore.
     listed = (each for value in values for each in (value if isinstance(value, list) else [value]))
     handles = [str(each) for each in listed if each is not None]
     found = storage.find(owner_of(call), handles)

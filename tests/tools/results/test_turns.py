@@ -35,7 +35,9 @@ def media(settings, tmp_path):
 @pytest.fixture
 def uploads(alice, backend):
     form = {"properties": {"scans": {"type": "array", "items": FILE}, "title": {"type": "string"}}}
+    content = {"content": {"type": "string", "description": "Must be base64 encoded."}}
     bodies = {
+        "patch": ("file_json", {"application/json": {"schema": {"properties": content}}}),
         "post": ("file_form", {"multipart/form-data": {"schema": form}}),
         "put": ("file_raw", {"image/*": {}}),
     }
@@ -331,6 +333,18 @@ def test_an_archive_is_accepted_unread_only_if_a_tool_takes_files(
     assert "Not read. It is a ZIP archive." in json.dumps(model.requests[0].body)
     assert "logs.zip: The model can't read it" in turn.custom("notice")[0]["text"]
     assert packed.getvalue() in backend.hits[0].body and b"application/zip" in backend.hits[0].body
+
+
+def test_a_base64_field_takes_a_file_or_base64(alice, model, backend, uploads):
+    for content in ("file_1", "SGk="):
+        model.will_call("file_json", content=content)
+        turn = alice.says("Commit it", files=[("a.png", image())])
+        given = [file["handle"] for file in turn.custom("call")[-1]["given_files"]]
+        assert given == ([content] if content == "file_1" else [])
+        alice.approves(turn.approvals[0])
+
+    sent = [json.loads(hit.body)["content"] for hit in backend.hits]
+    assert sent == [b64encode(image()).decode(), "SGk="]
 
 
 def test_a_returned_file_can_be_passed_on_as_a_whole_body(alice, model, backend, uploads):

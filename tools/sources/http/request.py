@@ -10,10 +10,12 @@ A tool's binding says how. Every key is optional; an empty binding posts JSON to
     whole_body     The one argument that is the body, when the body is not an object of arguments.
     headers        Fixed values.
     files          Arguments that name files. Each is the whole body, or parts of a multipart one.
+    base64_files   Arguments that hold base64, and may name a file in its place.
     response_headers  Those that the model is shown, in lower case.
 """
 
 import re
+from base64 import b64encode
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
@@ -61,7 +63,11 @@ def build_request(tool: Tool, arguments: dict[str, Any], files: Mapping[str, Fil
         raise SourceError(f"Not run: an admin has yet to give {tool.source.name} its URL.")
     binding = tool.binding or {"path": "/" + quote(tool.name_at_source), "body": JSON}
     named = [name for name in binding.get("files", ()) if name in arguments]
-    places = _by_place(binding, arguments | {n: _files(n, arguments[n], files) for n in named})
+    given: dict[str, Any] = {name: _files(name, arguments[name], files) for name in named}
+    for name in binding.get("base64_files", ()):
+        if file := files.get(str(arguments.get(name))):
+            given[name] = b64encode(file.data).decode()
+    places = _by_place(binding, arguments | given)
     headers = _headers(binding, tool.source, places["header"])
     body = None
     if "body" in binding and (places["body"] or not binding.get("body_is_optional")):

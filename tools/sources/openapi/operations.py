@@ -15,6 +15,7 @@ from tools.text import compact
 
 MAX_DESCRIPTION_CHARACTERS = 2000
 _OUR_HEADERS = {"accept", "content-type", "content-length", "user-agent", "idempotency-key"}
+_OR_A_FILE = "To send a file here as base64, give its name, such as file_1."
 _BINARY_BODY = re.compile(r"(image|audio|video)/|application/(octet-stream|pdf|zip|gzip|x-tar)")
 _PLACES = {"path", "query", "querystring", "header", "cookie", "body", "formData"}
 _COLLECTION_FORMATS = {"ssv": "spaceDelimited", "tsv": "tabDelimited", "pipes": "pipeDelimited"}
@@ -276,7 +277,14 @@ class _Arguments:
                 continue
             if is_list and is_json(str(encoding.get(name, {}).get("contentType"))):
                 rule["style"] = "json"
-            self._add(name, fields[name], required=name in required, rule=rule)
+            if not any(map(_is_base64, self._translator.branches(fields[name]))):
+                self._add(name, fields[name], required=name in required, rule=rule)
+                continue
+            schema = self._translator.resolve(fields[name])
+            about = f"{schema.get('description') or ''} {_OR_A_FILE}".strip()
+            schema = schema | {"description": about}
+            argument = self._add(name, schema, required=name in required, rule=rule)
+            self.binding.setdefault("base64_files", []).append(argument)
 
     def _is_file(self, schema: Any) -> bool:
         return any(
@@ -292,6 +300,14 @@ class _Arguments:
 def _is_flat(branches: list[Schema]) -> bool:
     """Whether an object's fields can each be an argument."""
     return any(map(properties_of, branches)) and not any(_ENTANGLING & b.keys() for b in branches)
+
+
+def _is_base64(schema: Schema) -> bool:
+    """Whether a field holds any bytes as base64. Many documents say so only in its description."""
+    if schema.get("type") != "string" or schema.keys() & {"enum", "const", "pattern"}:
+        return False
+    said = f"{schema.get('contentEncoding')} {schema.get('format')} {schema.get('description')}"
+    return schema.get("format") == "byte" or bool(re.search(r"(?i)\bbase-?64\b(?![ -]url)", said))
 
 
 def _is_object(schema: Schema) -> bool:
