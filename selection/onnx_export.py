@@ -91,7 +91,7 @@ class _Graph:
         scale, bias = (self._float(f"{name}.LayerNorm.{part}") for part in ("weight", "bias"))
         total, epsilon = self._node("Add", first, second), self._config["layer_norm_eps"]
         output = self._node("LayerNormalization", total, scale, bias, epsilon=epsilon)
-        self._ranges[output] = np.abs(scale) + np.abs(bias) / np.float32(3)
+        self._ranges[output] = (np.abs(scale) + np.abs(bias) / 3).astype(np.float32)
         return output
 
     def _float(self, name: str) -> NDArray[np.float32]:
