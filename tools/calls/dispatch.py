@@ -110,7 +110,7 @@ def judge(
             call.state, call.result = State.INVALID, storable(f"Not run. {finished.reason}")
             continue
         call.arguments = finished.arguments
-        if not needs_approval(tool, origin):
+        if not needs_approval(tool, origin, has_files=bool(finished.files)):
             call.state = State.RUNNING
             judged.tickets.append(Ticket(call, finished, origin.user))
         elif origin.channel == Call.Channel.CODE:
@@ -130,12 +130,14 @@ def reject_all(drafts: Sequence[Draft], *, origin: Origin, state: State, why: st
     return Admitted(calls, [])
 
 
-def needs_approval(tool: Tool, origin: Origin) -> bool:
+def needs_approval(tool: Tool, origin: Origin, *, has_files: bool = False) -> bool:
     """The gate. It looks at the tool, never at how the tool was offered."""
     if not tool.read_only or tool.approvers:
         return True
     if not tool.sends_outside:
         return False
+    if has_files and not origin.conversation_id:
+        return True  # A client's files can outlast the memory of the calls that gave them.
     # Text in a file or a result may have told the model to send private data out.
     answered = _earlier_calls(origin).filter(state__in=[State.DONE, State.FAILED])
     # Python functions share a source only in name: each may read or reach anything.

@@ -233,3 +233,13 @@ def test_calls_that_outlast_their_requests_are_bounded(agent, backend, monkeypat
 
     assert "Too many" in agent.calls("find_invoices", client="Birch").text
     eventually(lambda: "receipt-1" in agent.collects(slow["id"]).text)
+
+
+def test_a_clients_old_file_is_not_sent_outside_unasked(agent, backend):
+    binding = {"path": "/scan", "body": "multipart/form-data", "files": ["client"]}
+    Tool.objects.filter(name="find_invoices").update(sends_outside=True, binding=binding)
+    agent.uses("run_code", code='save("figures.txt", "Private")')
+    Call.objects.update(created=timezone.now() - timedelta(days=2))
+
+    assert agent.calls("find_invoices", client="file_1").pending["state"] == "waiting"
+    assert backend.hits == []
