@@ -3,8 +3,8 @@
 Usage: python -m benchmarks.everyday FILE.gguf [NUMBER ...]
 
 Each request starts a conversation on a fresh Gitea state, with Gitea's whole API as tools. Every
-write is approved, and no question is answered. A case ends once the state is right, or after four
-rounds. It passes if the state is right and nothing else has changed.
+write is approved, and no question is answered. A case ends once the state is right, after four
+rounds, or once a reply has run to 300 characters without a call. It passes if the state is right and nothing else has changed.
 """
 
 import re
@@ -22,6 +22,13 @@ from tests.support.chat import Person
 from tests.support.gitea import PASSWORD, is_installed, running_gitea
 
 ROUNDS = 4
+TALK_CHARACTERS = 300
+# So that a result depends on neither chance, earlier cases nor the machine's load.
+SETTINGS = {
+    "LLAMA_ARG_TEMPERATURE": "0",
+    "TOOLCRIB_SELECTION_LEARNS": "false",
+    "TOOLCRIB_SELECTION_TIMEOUT_MS": "60000",
+}
 ENTER_TOKEN = """
 import os
 from tests.tools.credentials.helpers import enter
@@ -37,6 +44,7 @@ class Attempt:
         self.kim, self.gitea, self.wanted = kim, gitea, wanted
         self.before = self.now = facts(gitea)
         self.rounds: set[str] = set()
+        self.talked = 0
         self.unseen: list[str] = []  # Writes that succeeded, yet changed none of the facts.
 
     def missing(self) -> list[str]:
@@ -76,7 +84,11 @@ class Attempt:
         if name == "toolcrib.selection" and not value["continued"]:
             print("   offered", *(ranked["name"] for ranked in value["ranks"]))
         elif name == "toolcrib.reading":  # Another round begins.
+            self.talked = 0
             return len(self.rounds) >= ROUNDS
+        elif event["type"] == "TEXT_MESSAGE_CONTENT":
+            self.talked += len(event["delta"])
+            return self.talked > TALK_CHARACTERS
         elif event["type"] == "TOOL_CALL_START":
             self.rounds.add(event["parentMessageId"])
         elif event["type"] == "TOOL_CALL_RESULT":
@@ -109,11 +121,12 @@ def prepare(installation: Installation, gitea: httpx.Client) -> Person:
 
 
 def score(kim: Person, gitea: httpx.Client, sam: httpx.Client, numbers: list[int]) -> None:
-    passed = 0
+    passed, attempt = 0, None
     for count, number in enumerate(numbers, 1):
         request, wanted = CASES[number - 1]
         print(f"{number}. {request}")
-        reset(gitea, sam)
+        if not attempt or attempt.now != attempt.before or attempt.unseen:
+            reset(gitea, sam)
         started, attempt = time.monotonic(), Attempt(kim, gitea, wanted)
         attempt.run(request)
         faults = [f"missing {name}" for name in attempt.missing()]
@@ -127,9 +140,8 @@ def main(weights: str, *chosen: str) -> None:
     sys.stdout.reconfigure(line_buffering=True)
     assert is_installed(), "Gitea could not be installed."
     numbers = [int(number) for number in chosen] or list(range(1, len(CASES) + 1))
-    environment = {"TOOLCRIB_MODELS": f"local:{weights}", "LLAMA_ARG_TEMPERATURE": "0"}
     with tempfile.TemporaryDirectory() as folder, running_gitea(others=["sam", "lee"]) as gitea:
-        installation = Installation(Path(folder), **environment)
+        installation = Installation(Path(folder), TOOLCRIB_MODELS=f"local:{weights}", **SETTINGS)
         sam = httpx.Client(base_url=gitea.base_url, auth=("sam", PASSWORD), trust_env=False)
         sam.timeout = gitea.timeout
         try:
