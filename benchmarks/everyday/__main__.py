@@ -4,7 +4,8 @@ Usage: python -m benchmarks.everyday FILE.gguf [NUMBER ...]
 
 Each request starts a conversation on a fresh Gitea state, with Gitea's whole API as tools. Every
 write is approved, and no question is answered. A case ends once the state is right, after four
-rounds, or once a reply has run to 300 characters without a call. It passes if the state is right and nothing else has changed.
+rounds, or once a reply has run to 300 characters without a call. It passes if the state is right
+and nothing else has changed.
 """
 
 import re
