@@ -8,7 +8,7 @@ from django.core.files.storage import default_storage
 from prometheus_client import Counter
 
 from assistant.providers.context import files_in, with_each_file
-from assistant.providers.prompt import File, Prompt
+from assistant.providers.prompt import Prompt, PromptFile
 
 logger = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ class MediaLoader:
     def _read(self, paths: Iterable[str]) -> dict[str, bytes]:
         return {path: self._data.get(path) or _read_stored(path) for path in paths}
 
-    def _loaded(self, file: File) -> File:
+    def _loaded(self, file: PromptFile) -> PromptFile:
         data = self._data.get(file.path, b"") if file.size else b""
         return file.without_media()._replace(data=data)
 

@@ -10,7 +10,7 @@ from django.db.models import Case, F, When
 
 from assistant.attachments.uploads import Upload
 from assistant.models import Attachment, Message
-from assistant.providers.prompt import File
+from assistant.providers.prompt import PromptFile
 from tools.models import StoredItem, User
 from tools.results import storage
 from tools.results.parts import Part, Spool, media_type_of
@@ -59,7 +59,7 @@ def copy_attachments(source: int, *, message: Message) -> bool:
     return bool(Attachment.objects.bulk_create(rows))
 
 
-def files_of(conversation_id: UUID) -> dict[int, list[File]]:
+def files_of(conversation_id: UUID) -> dict[int, list[PromptFile]]:
     """A conversation's files, by the number of their message. Images and scans are not yet read."""
     rows = (
         Attachment.objects.filter(message__conversation_id=conversation_id)
@@ -71,7 +71,7 @@ def files_of(conversation_id: UUID) -> dict[int, list[File]]:
     for row in rows:
         item = row.stored
         files[row.message_id].append(
-            File(
+            PromptFile(
                 row.name,
                 item.sent_type or item.media_type,
                 row.text,

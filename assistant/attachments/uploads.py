@@ -9,7 +9,7 @@ from django.core.files.uploadedfile import UploadedFile
 
 from assistant.providers.context import file_tokens
 from assistant.providers.model import ChatModel
-from assistant.providers.prompt import File
+from assistant.providers.prompt import PromptFile
 from tools.calls.files import file_arguments
 from tools.db import storable
 from tools.extraction import UnreadableFile
@@ -26,7 +26,7 @@ TOO_LONG = "It is more than this model's context can hold. Attach a part, or cho
 class Upload(NamedTuple):
     original: bytes
     text: str  # All that could be read.
-    file: File  # As the model is sent it.
+    file: PromptFile  # As the model is sent it.
 
 
 def read_uploads(
@@ -73,19 +73,19 @@ def _content(upload: "UploadedFile[bytes]") -> bytes:
     return bytes(upload.read())
 
 
-def _read(name: str, data: bytes) -> File:
+def _read(name: str, data: bytes) -> PromptFile:
     found = read_file(name, data)
-    file = File(name, found.media_type, found.text, found.data, found.pages, found.left_out)
+    file = PromptFile(name, found.media_type, found.text, found.data, found.pages, found.left_out)
     return file._replace(note=found.note)
 
 
-def _unread(name: str, size: int, error: UnreadableFile) -> File:
+def _unread(name: str, size: int, error: UnreadableFile) -> PromptFile:
     text = f"[Not read. {error.cause} Its {size:,} bytes are stored, and tools can take them.]"
     note = f"The model can't read it, and can only give it to a tool. {error}"
-    return File(name, BYTES, text, note=note)
+    return PromptFile(name, BYTES, text, note=note)
 
 
-def _for_model(file: File, model: ChatModel) -> File:
+def _for_model(file: PromptFile, model: ChatModel) -> PromptFile:
     """A PDF with some text falls back on that text, and `left_out` tells the user."""
     if not file.data:
         return file
@@ -98,7 +98,7 @@ def _for_model(file: File, model: ChatModel) -> File:
     return file
 
 
-def _previewed(file: File, free_tokens: int) -> File:
+def _previewed(file: PromptFile, free_tokens: int) -> PromptFile:
     if not file.text:
         return file
     start = previews.of_text(

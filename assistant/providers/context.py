@@ -7,7 +7,7 @@ from itertools import accumulate
 from typing import Any
 
 from assistant.providers.model import ChatModel
-from assistant.providers.prompt import AssistantMessage, File, PastCall, Prompt, UserMessage
+from assistant.providers.prompt import AssistantMessage, PastCall, Prompt, PromptFile, UserMessage
 from assistant.providers.reply import Reply, Stop
 
 Message = UserMessage | AssistantMessage
@@ -56,13 +56,13 @@ def fit(prompt: Prompt, *, room: int | None = None) -> tuple[Prompt, str]:
 def without_media(prompt: Prompt, checksums: Collection[int]) -> Prompt:
     """The prompt with only the text of the files that have these checksums."""
 
-    def kept(file: File) -> File:
+    def kept(file: PromptFile) -> PromptFile:
         return file.without_media() if file.checksum in checksums else file
 
     return with_each_file(prompt, kept)
 
 
-def with_each_file(prompt: Prompt, change: Callable[[File], File]) -> Prompt:
+def with_each_file(prompt: Prompt, change: Callable[[PromptFile], PromptFile]) -> Prompt:
     """The prompt with `change` applied to each attached file and each returned image."""
 
     def changed(holder: Any) -> Any:
@@ -91,8 +91,8 @@ def estimate_usage(prompt: Prompt, reply: Reply) -> None:
             usage.output_tokens, usage.is_estimate = tokens, True
 
 
-def files_in(messages: Iterable[Message]) -> list[File]:
-    files: list[File] = []
+def files_in(messages: Iterable[Message]) -> list[PromptFile]:
+    files: list[PromptFile] = []
     for message in messages:
         if isinstance(message, UserMessage):
             files += message.files
@@ -101,7 +101,7 @@ def files_in(messages: Iterable[Message]) -> list[File]:
     return files
 
 
-def file_tokens(file: File, room: int) -> int:
+def file_tokens(file: PromptFile, room: int) -> int:
     """Media count for their share of a request's bytes or pages, where that is the larger."""
     if not file.size:
         return _text_tokens(file.text)

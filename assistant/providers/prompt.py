@@ -10,7 +10,7 @@ from assistant.providers.model import ChatModel
 from tools.schemas.spec import ToolSpec
 
 
-class File(NamedTuple):
+class PromptFile(NamedTuple):
     name: str
     media_type: str
     text: str  # Sent if there is no `data`, or if the model doesn't take it.
@@ -28,7 +28,7 @@ class File(NamedTuple):
         """Of its media, read or not. 0 if it is sent as text."""
         return len(self.data) or self.stored_size
 
-    def without_media(self) -> "File":
+    def without_media(self) -> "PromptFile":
         return self._replace(data=b"", stored_size=0)
 
     @property
@@ -48,13 +48,13 @@ class PastCall(NamedTuple):
     result: str
     is_error: bool
     preview: str = ""  # Stands for a long result once room is short.
-    files: Sequence[File] = ()  # The images that it returned.
+    files: Sequence[PromptFile] = ()  # The images that it returned.
 
 
 class UserMessage(NamedTuple):
     text: str
     context: str = ""  # The date and time zone when it was sent.
-    files: Sequence[File] = ()
+    files: Sequence[PromptFile] = ()
 
 
 class AssistantMessage(NamedTuple):

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from assistant.providers.context import files_in, fit, tokens_in, without_media
 from assistant.providers.errors import POLICY, Failure
 from assistant.providers.formats import WIRES, chat
-from assistant.providers.prompt import AssistantMessage, File, Prompt
+from assistant.providers.prompt import AssistantMessage, Prompt, PromptFile
 from assistant.providers.reply import Reply
 
 TOO_LONG = re.compile(
@@ -33,7 +33,7 @@ class Attempt:
     wire: str
     extras: tuple[str, ...]
     room: int | None = None
-    refused_files: list[File] = field(default_factory=list)
+    refused_files: list[PromptFile] = field(default_factory=list)
 
     def report_to(self, reply: Reply) -> None:
         """Once the provider has taken the request, say what it lacks and keep what was learned."""

@@ -9,7 +9,7 @@ from uuid import UUID
 from assistant.attachments.storage import files_of
 from assistant.conversations.branches import branch
 from assistant.models import Conversation, Message
-from assistant.providers.prompt import AssistantMessage, File, PastCall, UserMessage
+from assistant.providers.prompt import AssistantMessage, PastCall, PromptFile, UserMessage
 from assistant.turns.other_branches import notes_on_writes
 from selection.offer import Utterance
 from tools.models import Call
@@ -60,7 +60,7 @@ def past_call(call: Any) -> PastCall:
         ran = json.dumps(call.arguments, ensure_ascii=False)
         edit = f"[The user edited the arguments before approving. What ran: {ran}]\n"
     images = [
-        File(
+        PromptFile(
             entry["name"],
             entry["sent_type"],
             "",

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from assistant.providers.errors import Failure, failure_from
 from assistant.providers.formats.replay import Answer, Question, SentCall, base64, replay
 from assistant.providers.formats.wire import UNFINISHED, Json, Reader
-from assistant.providers.prompt import File, Prompt
+from assistant.providers.prompt import Prompt, PromptFile
 from assistant.providers.reply import Reply, Stop, Usage
 from tools.calls.arguments import Draft
 
@@ -55,7 +55,7 @@ def _messages(entry: Question | Answer) -> list[Json]:
     return messages
 
 
-def _part(part: str | File) -> Json:
+def _part(part: str | PromptFile) -> Json:
     if isinstance(part, str):
         return {"type": "text", "text": part}
     source = {"type": "base64", "media_type": part.media_type, "data": base64(part)}

@@ -10,7 +10,7 @@ from assistant.providers.formats.replay import Answer, Question, data_url, repla
 from assistant.providers.formats.think_tags import ThinkTags
 from assistant.providers.formats.wire import UNFINISHED, Json, Reader, dumps
 from assistant.providers.model import ChatModel
-from assistant.providers.prompt import File, Prompt
+from assistant.providers.prompt import Prompt, PromptFile
 from assistant.providers.reply import Reply, Stop
 
 PATH = "/chat/completions"
@@ -79,7 +79,7 @@ def _returned_images(answer: Answer) -> list[Json]:
     return [{"role": "user", "content": parts}] if parts else []
 
 
-def _part(part: str | File) -> Json:
+def _part(part: str | PromptFile) -> Json:
     if isinstance(part, str):
         return {"type": "text", "text": part}
     if part.is_image:

@@ -13,7 +13,7 @@ from zlib import crc32
 
 from assistant.providers.formats.wire import Json, dumps
 from assistant.providers.model import ChatModel
-from assistant.providers.prompt import AssistantMessage, File, PastCall, Prompt, UserMessage
+from assistant.providers.prompt import AssistantMessage, PastCall, Prompt, PromptFile, UserMessage
 from tools.calls.arguments import Rejected, parse_strictly
 
 NO_REPLY = "(No reply.)"
@@ -30,11 +30,11 @@ class SentCall(NamedTuple):
     arguments: dict[str, Any]
     result: str
     is_error: bool
-    images: Sequence[File] = ()
+    images: Sequence[PromptFile] = ()
 
 
 class Question(NamedTuple):
-    parts: Sequence[str | File]
+    parts: Sequence[str | PromptFile]
 
 
 class Answer(NamedTuple):
@@ -69,11 +69,11 @@ def _fingerprint(call: SentCall) -> tuple[Any, ...]:
     return (*call[:-1], *(len(image.data) for image in call.images))
 
 
-def base64(file: File) -> str:
+def base64(file: PromptFile) -> str:
     return b64encode(file.data).decode()
 
 
-def data_url(file: File) -> str:
+def data_url(file: PromptFile) -> str:
     return f"data:{file.media_type};base64,{base64(file)}"
 
 
@@ -105,7 +105,7 @@ def _question(message: UserMessage, prompt: Prompt) -> Question:
     model, context = prompt.model, message.context
     if model.is_local and prompt.tools:
         context = f"{context} [{CALL_REMINDER}]".strip()
-    parts: list[str | File] = []
+    parts: list[str | PromptFile] = []
     for file in message.files:
         named = file.handle and f" as {file.handle}"
         if file.data and model.takes_media:
@@ -144,7 +144,7 @@ def _call(call: PastCall, own_id: str, taken: set[str], model: ChatModel) -> Sen
     return SentCall(call_id, name, arguments, result, call.is_error, images)
 
 
-def _images(call: PastCall, model: ChatModel) -> list[File]:
+def _images(call: PastCall, model: ChatModel) -> list[PromptFile]:
     return [file for file in call.files if file.data and model.takes_media]
 
 
@@ -152,7 +152,7 @@ def _calls_as_text(message: AssistantMessage, model: ChatModel) -> Iterator[Ques
     """Some providers refuse calls in a request that offers no tools."""
     said = [f"(Called the tool {call.name} with {call.written or '{}'})" for call in message.calls]
     yield Answer("\n".join([message.text, *said]).strip())
-    parts: list[str | File] = []
+    parts: list[str | PromptFile] = []
     for call in message.calls:
         parts += [_quoted("tool_result", call.name, call.result), *_images(call, model)]
     yield Question(parts)

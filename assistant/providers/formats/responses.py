@@ -6,7 +6,7 @@ from assistant.providers.errors import Failure, failure_from
 from assistant.providers.formats.openai_usage import usage_from
 from assistant.providers.formats.replay import Answer, Question, SentCall, data_url, replay
 from assistant.providers.formats.wire import UNFINISHED, UNREADABLE, Json, Reader, dumps
-from assistant.providers.prompt import File, Prompt
+from assistant.providers.prompt import Prompt, PromptFile
 from assistant.providers.reply import Reply, Stop
 from tools.calls.arguments import Draft
 from tools.db import storable
@@ -59,7 +59,7 @@ def _output(call: SentCall) -> str | list[Json]:
     return [_part(call.result), *map(_part, call.images)] if call.images else call.result
 
 
-def _part(part: str | File) -> Json:
+def _part(part: str | PromptFile) -> Json:
     if isinstance(part, str):
         return {"type": "input_text", "text": part}
     if part.is_image:

@@ -10,7 +10,7 @@ from assistant.embedded.model import LocalEndpoint, publish
 from assistant.providers import client, http
 from assistant.providers.context import fit
 from assistant.providers.formats.wire import dumps
-from assistant.providers.prompt import AssistantMessage, File, UserMessage
+from assistant.providers.prompt import AssistantMessage, PromptFile, UserMessage
 from assistant.providers.reply import Reply, Stop, Usage
 from tests.assistant.providers.rounds import HELLO, Heard, ask, calls, prompt, stored
 from tests.support.model import Script, ScriptedModel
@@ -222,7 +222,9 @@ def test_an_optional_field_that_a_server_refuses_is_not_sent_again(provider, wir
 def test_a_refused_image_does_not_end_the_conversation(provider, wire):
     provider.will(Script(status=400, error="This model does not support image input"))
 
-    reply = ask(prompt(wire, UserMessage("Look", files=[File("a.png", "image/png", "", b"dots")])))
+    reply = ask(
+        prompt(wire, UserMessage("Look", files=[PromptFile("a.png", "image/png", "", b"dots")]))
+    )
 
     assert reply.text == "Done." and "a.png" in reply.notices[0]
     assert "Left out" in str(provider.requests[1].body)
@@ -262,7 +264,7 @@ def test_a_context_smaller_than_we_thought_is_learned(provider, wire):
 
 
 LONG = [UserMessage("word " * 500), AssistantMessage("Yes.")] * 20
-PHOTO = UserMessage("Look", files=[File("a.png", "image/png", "", b"dots")])
+PHOTO = UserMessage("Look", files=[PromptFile("a.png", "image/png", "", b"dots")])
 
 
 @pytest.mark.parametrize(

@@ -6,10 +6,10 @@ import pytest
 
 from assistant.providers.context import fit, tokens_in
 from assistant.providers.formats import anthropic
-from assistant.providers.prompt import AssistantMessage, File, PastCall, UserMessage
+from assistant.providers.prompt import AssistantMessage, PastCall, PromptFile, UserMessage
 from tests.assistant.providers.rounds import HELLO, prompt
 
-IMAGE = File("a.png", "image/png", "", b"dots")
+IMAGE = PromptFile("a.png", "image/png", "", b"dots")
 
 
 @pytest.fixture(autouse=True)
@@ -80,7 +80,7 @@ def test_a_request_never_carries_more_images_than_providers_accept(settings):
 
 def test_the_user_is_told_what_the_model_does_not_see_of_a_file(settings):
     settings.TOOLCRIB_TEXT_ONLY_MODELS = ["anthropic:scripted"]
-    report = File("r.docx", "application/zip", "Sales rose.", left_out="2 pictures")
+    report = PromptFile("r.docx", "application/zip", "Sales rose.", left_out="2 pictures")
     first = UserMessage("Look", files=[IMAGE, report])
 
     _, now = fit(prompt("anthropic", first))

@@ -3,7 +3,7 @@
 import pytest
 
 from assistant.providers.context import fit
-from assistant.providers.prompt import AssistantMessage, File, UserMessage
+from assistant.providers.prompt import AssistantMessage, PromptFile, UserMessage
 from assistant.providers.reply import Stop
 from tests.assistant.providers.rounds import HELLO, ask, calls, prompt, read, stored
 from tests.support.model import Script
@@ -14,7 +14,7 @@ LONG = [UserMessage("word " * 500), AssistantMessage("Yes.")] * 20
 
 
 def photo(name):
-    return UserMessage("Look", files=[File(name, "image/png", "", name.encode())])
+    return UserMessage("Look", files=[PromptFile(name, "image/png", "", name.encode())])
 
 
 def test_options_are_merged_into_the_request(provider):
