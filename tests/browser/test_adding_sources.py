@@ -60,3 +60,30 @@ def test_an_uploaded_file_is_kept_through_the_preview_and_its_embedding_is_follo
 
     expect(page.locator("#status")).to_contain_text("1 added")
     expect(page.get_by_role("progressbar")).to_have_count(0, timeout=60_000)
+
+
+def test_a_preview_outlasts_typing_the_secret_that_it_asks_for_but_no_other_edit(page, backend):
+    document = {
+        "openapi": "3.1.0",
+        "components": {"securitySchemes": {"key": {"type": "http", "scheme": "bearer"}}},
+        "paths": {"/planes": {"get": {"operationId": "list_planes"}}},
+    }
+    content = json.dumps(document).encode()
+    page.get_by_role("link", name="OpenAPI").click()
+    page.locator("[name=file]").set_input_files(
+        {"name": "api.json", "mimeType": "application/json", "buffer": content}
+    )
+    page.get_by_label("Base URL").fill(backend.url)
+    page.locator("[name=name]").fill("plane")
+    page.get_by_role("button", name="Preview").click()
+    expect(page.locator("#preview")).to_be_visible()
+    page.locator("[name=name]").fill("planes")
+    expect(page.locator("#preview")).to_have_count(0)
+
+    page.get_by_role("button", name="Preview").click()
+    expect(page.locator("#preview")).to_be_visible()
+    page.locator("[name=credential-secret]").fill("s3cret-s3cret")
+    page.get_by_role("button", name="Import").click()
+
+    expect(page.get_by_text("Imported planes")).to_be_visible()
+    expect(page.get_by_text("a secret", exact=True)).to_be_visible()

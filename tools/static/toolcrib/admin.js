@@ -42,9 +42,10 @@ document.addEventListener("submit", (event) => {
   preview(form, button);
 });
 
-// A preview describes the form as it was.
+// A preview describes the form as it was. It outlasts typing the secret, which it often asks for.
 document.addEventListener("input", ({ target }) => {
-  if (!target.closest("#preview")) document.querySelector("#preview")?.remove();
+  if (target.closest("#preview, [name=credential-secret]")) return;
+  document.querySelector("#preview")?.remove();
 });
 
 addEventListener("pageshow", () => {
