@@ -4,7 +4,7 @@ import re
 
 from tests import ROOT
 
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *(ROOT / "docs").glob("*.md")]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "benchmarks/README.md"]
 
 
 def test_every_variable_is_documented_and_every_documented_one_is_read():
