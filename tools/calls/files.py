@@ -45,7 +45,7 @@ def with_files(finished: FinishedCall | Rejected, call: Call) -> FinishedCall | 
     binding, arguments = finished.tool.binding, finished.arguments
     values = [arguments.get(name) for name in binding.get("files", ())]
     encoded = (str(arguments.get(name)) for name in binding.get("base64_files", ()))
-    values += filter(storage.HANDLE.fullmatch, encoded)  # Base64 has no underscore.
+    values += [text for text in encoded if storage.HANDLE.fullmatch(text)]  # No base64 has a "_".
     listed = (each for value in values for each in (value if isinstance(value, list) else [value]))
     handles = [str(each) for each in listed if each is not None]
     found = storage.find(owner_of(call), handles)
