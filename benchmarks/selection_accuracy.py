@@ -12,11 +12,11 @@ from benchmarks.selection_data import (
     parser,
     print_table,
 )
-from selection.evaluation.metrics import Outcome, by_plain_cosine, by_selection, score
+from selection.evaluation.metrics import CaseResult, by_plain_cosine, by_selection, score
 from selection.ranking.ranker import Ranker
 
 
-def complete(outcomes: Iterable[Outcome]) -> float:
+def complete(outcomes: Iterable[CaseResult]) -> float:
     return 100 * score(list(outcomes)).complete
 
 

@@ -27,7 +27,7 @@ from selection.json_lines import read_lines
 from selection.profiles.store import ProfileData
 from selection.ranking.entries import Described, make_entry, tool_vectors
 from selection.ranking.index import Index
-from tools.models import Source
+from tools.models import Source, Tool
 from tools.sources import openapi
 from tools.sources.http.documents import open_document
 from tools.sources.listed import from_mcp
@@ -104,7 +104,9 @@ def _tools_in(path: Path, source: int = 0) -> Iterator[Described]:
     else:
         listing = from_mcp(document.data["tools"])
     for tool in listing.tools:
-        yield Described(tool.name, tool.description, tool.input_schema, tool.binding, source)
+        about = Described(tool.name, tool.description, tool.input_schema, tool.binding, source)
+        row = Tool(name=tool.name, description=tool.description, input_schema=tool.input_schema)
+        yield about._replace(tokens=row.tokens)
 
 
 def _with_profiles(tools: list[Described], path: Path) -> list[Described]:

@@ -26,10 +26,10 @@ from scipy.optimize import minimize  # isort: skip
 
 from selection.embedding import Floats
 from selection.evaluation.cases import Case
-from selection.evaluation.metrics import Outcome, by_selection
+from selection.evaluation.metrics import CaseResult, by_selection
 from selection.ranking import ranker, text
 from selection.ranking.entries import Described
-from selection.ranking.reading import Reader, Utterance
+from selection.ranking.reading import DialogueReader, Utterance
 from selection.ranking.signals import Lessons, rows_of, signals, text_match
 
 SHORTLIST = 150  # The tools that match a case worst add nothing to the fit but time.
@@ -53,7 +53,7 @@ class Sample(NamedTuple):
 def samples_of(
     data: Labelled, tools: Sequence[Described], importance: float, lessons: Lessons | None = None
 ) -> Iterator[Sample]:
-    index, reader = index_of(embedder, tools), Reader(embedder)
+    index, reader = index_of(embedder, tools), DialogueReader(embedder)
     allowed = np.ones(len(tools), dtype=bool)
     for number, case in enumerate(data.cases):
         reading = reader.read(case.dialogue)
@@ -161,7 +161,7 @@ class Votes:
 
 def fit_needs(sets: Sequence[Labelled], weights: dict[str, float]) -> dict[str, float]:
     """How much chance a tool passes to what it needs, by the same likelihood."""
-    rows, reader = [], Reader(embedder)
+    rows, reader = [], DialogueReader(embedder)
     for data in sets:
         for tools in filter(None, [data.tools, data.profiled]):
             index = index_of(embedder, tools)
@@ -184,12 +184,14 @@ def fit_needs(sets: Sequence[Labelled], weights: dict[str, float]) -> dict[str, 
     return dict(zip(names, best.round(2).tolist(), strict=True))
 
 
-def outcomes_of(data: Labelled, tools: list[Described], weights: dict[str, float]) -> list[Outcome]:
+def outcomes_of(
+    data: Labelled, tools: list[Described], weights: dict[str, float]
+) -> list[CaseResult]:
     index = index_of(embedder, tools)
     return list(by_selection(ranker.Ranker(embedder, weights), index, data.cases))
 
 
-def print_outcomes(results: dict[str, dict[str, list[Outcome]]]) -> None:
+def print_outcomes(results: dict[str, dict[str, list[CaseResult]]]) -> None:
     for label, by_set in results.items():
         by_kind = defaultdict(list)
         for outcome in (each for outcomes in by_set.values() for each in outcomes):

@@ -32,7 +32,7 @@ FIND_TOOLS = ToolSpec(
 )
 
 
-class Found(NamedTuple):
+class FoundTools(NamedTuple):
     tools: list[Tool]  # To be loaded, the most wanted first.
     notes: list[str]  # For the model: a group's listing, and whatever was not found.
 
@@ -46,7 +46,7 @@ async def find_tools(
     offered: Collection[str] = (),
     listing_tokens: int = MAX_TOKENS,
     user_id: int | None = None,
-) -> Found:
+) -> FoundTools:
     """Answer a call of `find_tools`. A query that comes with a group searches within it."""
     tools, notes = _by_name(permitted, names)
     members = directory_of(permitted).group(group) if group else []
@@ -60,10 +60,10 @@ async def find_tools(
         notes.append(f"The group has these tools. Load those you need with `names`.\n{listing}")
     if not tools and not notes:
         notes.append("Nothing was found. Give `names`, a `query` or a `group`.")
-    return Found(list(dict.fromkeys(tools)), notes)
+    return FoundTools(list(dict.fromkeys(tools)), notes)
 
 
-def _by_name(permitted: Permitted, names: Sequence[str]) -> Found:
+def _by_name(permitted: Permitted, names: Sequence[str]) -> FoundTools:
     """A forbidden tool and a missing one look the same."""
     directory = directory_of(permitted)
     tools, missing = [], []
@@ -74,7 +74,9 @@ def _by_name(permitted: Permitted, names: Sequence[str]) -> Found:
             tools.append(alike[0])
         else:
             missing.append(db.storable(name[:100]))
-    return Found(tools, [f"No such tool: {', '.join(missing)}. Try a query."] if missing else [])
+    return FoundTools(
+        tools, [f"No such tool: {', '.join(missing)}. Try a query."] if missing else []
+    )
 
 
 async def _by_query(

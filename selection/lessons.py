@@ -18,7 +18,7 @@ from django.db.models.functions import RowNumber
 from selection.embedding import Embedder, Floats
 from selection.models import Lesson
 from selection.ranking import text
-from selection.ranking.reading import Reader
+from selection.ranking.reading import DialogueReader
 from selection.ranking.signals import Lessons
 from tools.registry.cache import bump_version
 
@@ -38,7 +38,7 @@ class Success(NamedTuple):
     message: str
 
 
-class Usage(NamedTuple):
+class LessonCounts(NamedTuple):
     people: Mapping[int, int]  # For each tool's id, how many have lessons for it.
     stamps: Mapping[int, tuple[int, datetime]]  # By user's id. It changes with their lessons.
 
@@ -52,7 +52,7 @@ def learn(*, successes: Sequence[Success]) -> None:
     if not successes:
         return
     model = settings.TOOLCRIB_EMBEDDING_MODEL
-    reader = Reader(Embedder(model))
+    reader = DialogueReader(Embedder(model))
     lessons = [
         Lesson(
             call=call,
@@ -77,10 +77,10 @@ def last_learned() -> datetime | None:
     return _in_use().order_by("called").values_list("called", flat=True).last()
 
 
-def current_usage() -> Usage:
+def current_usage() -> LessonCounts:
     people = _in_use().values_list("tool").annotate(Count("user", distinct=True))
     stamps = _in_use().values_list("user").annotate(Count("pk"), Max("called"))
-    return Usage(dict(people), {user: (count, newest) for user, count, newest in stamps})
+    return LessonCounts(dict(people), {user: (count, newest) for user, count, newest in stamps})
 
 
 def lessons_of(user_id: int) -> Lessons | None:

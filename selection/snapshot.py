@@ -6,9 +6,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from django.db.models.functions import Concat
 
-from selection.lessons import Usage, current_usage
+from selection.lessons import LessonCounts, current_usage
 from selection.models import Embedding
-from selection.ranking.entries import Described, Entry, make_entry
+from selection.ranking.entries import Described, IndexEntry, make_entry
 from selection.ranking.index import Index
 from selection.ranking.ranker import Mask
 from selection.refresh import STORED_AS, text_digest
@@ -20,12 +20,12 @@ from tools.registry.cache import Catalogue, catalogue, current_version
 class _Known(NamedTuple):
     tool: Tool  # The registry keeps the same object until the row is written.
     digest: str | None  # Of its stored embedding, whether or not that could be used.
-    entry: Entry
+    entry: IndexEntry
 
 
 class Snapshot:
     def __init__(
-        self, registry: Catalogue, known: dict[int, _Known], index: Index, usage: Usage
+        self, registry: Catalogue, known: dict[int, _Known], index: Index, usage: LessonCounts
     ) -> None:
         self.version, self.known, self.index, self.usage = registry.version, known, index, usage
         self.popularity = usage.popularity(list(known))
@@ -34,7 +34,7 @@ class Snapshot:
 
     @classmethod
     def empty(cls) -> "Snapshot":
-        return cls(Catalogue(), {}, Index([]), Usage({}, {}))
+        return cls(Catalogue(), {}, Index([]), LessonCounts({}, {}))
 
     def allowed(self, permitted: Permitted) -> Mask:
         if permitted not in self._masks:
@@ -64,7 +64,6 @@ def load(*, last: Snapshot) -> Snapshot:
     changed = tools.keys() - known.keys()
     stored = _stored(list(changed & digests.keys()))
     for pk in changed:
-        _ = tools[pk].tokens  # The tool keeps it. Left to a turn, this would hold the event loop.
         known[pk] = _Known(tools[pk], digests.get(pk), _entry(tools[pk], stored.get(pk)))
     known = {pk: known[pk] for pk in tools}
     index = Index([each.entry for each in known.values()], last=last.index)
@@ -83,8 +82,10 @@ def _stored(ids: list[int]) -> dict[int, tuple[Any, ...]]:
     return {row[0]: row[1:] for row in rows}
 
 
-def _entry(tool: Tool, stored: tuple[Any, ...] | None) -> Entry:
+def _entry(tool: Tool, stored: tuple[Any, ...] | None) -> IndexEntry:
     about = Described(tool.name, tool.description, tool.input_schema, tool.binding, tool.source_id)
+    # The tool remembers its tokens. Left to a turn, counting them would hold the event loop.
+    about = about._replace(tokens=tool.tokens)
     if not stored:
         return make_entry(about, None)
     packed, dimensions, requests, use, needs = stored

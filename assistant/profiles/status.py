@@ -18,7 +18,7 @@ PROFILED_FIELDS = {"name", "description", "input_schema"}
 
 
 @dataclass(frozen=True)
-class Status:
+class ProfileStatus:
     source: Source
     writing: ProfileWriting
     tools: int
@@ -47,13 +47,13 @@ class Status:
         return f"{self.written:,} of {self.tools:,} tools have a current profile.{spent}"
 
 
-def status_of(source: Source) -> Status:
+def status_of(source: Source) -> ProfileStatus:
     problem = ""
     try:
         writer.profile_model()
     except writer.WritingFailed as error:
         problem = str(error)
-    return Status(
+    return ProfileStatus(
         source,
         ProfileWriting.objects.filter(source=source).first() or ProfileWriting(source=source),
         tools=source.tools.filter(enabled=True).count(),

@@ -16,6 +16,7 @@ def write_due() -> None:
     try:
         model = writer.profile_model()
     except writer.WritingFailed:
+        writer.hold_unestimated()
         return  # Each source's page says why.
     with writer.only_writer(wait=False) as is_only:
         for source in writer.sources_due() if is_only else ():

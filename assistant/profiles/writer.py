@@ -80,6 +80,16 @@ def stop(source: Source) -> None:
     ProfileWriting.objects.update_or_create(source=source, defaults={"automatic": False})
 
 
+def hold_unestimated() -> None:
+    """Make sources that arrived while no model could write wait for an admin.
+
+    Nobody was shown their cost, so connecting a model later must not start spending on them.
+    """
+    new = Source.objects.filter(profile_writing__isnull=True)
+    rows = [ProfileWriting(source=source, automatic=False) for source in new]
+    ProfileWriting.objects.bulk_create(rows, ignore_conflicts=True)
+
+
 def waits(source: Source) -> bool:
     """Whether the source's profiles are written only once an admin says so."""
     return ProfileWriting.objects.filter(source=source.pk, automatic=False).exists()

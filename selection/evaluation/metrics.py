@@ -14,7 +14,7 @@ from selection.ranking.index import Index
 from selection.ranking.ranker import Ranker, Ranking, Utterance
 
 
-class Outcome(NamedTuple):
+class CaseResult(NamedTuple):
     case: Case
     sent: list[str]
     ranks: list[int]  # Of the expected tools.
@@ -31,7 +31,7 @@ class Scores(NamedTuple):
     mrr: float  # Of the best-ranked expected tool.
 
 
-def score(outcomes: Sequence[Outcome]) -> Scores:
+def score(outcomes: Sequence[CaseResult]) -> Scores:
     return Scores(
         complete=fmean(not each.missed for each in outcomes),
         recall=fmean(1 - len(each.missed) / len(each.ranks) for each in outcomes),
@@ -57,7 +57,7 @@ def by_selection(
     *,
     size: int = SIZE,
     pinned: Sequence[str] = (),
-) -> Iterator[Outcome]:
+) -> Iterator[CaseResult]:
     """Each conversation is replayed from its start, since an earlier offer may be kept."""
     allowed = np.ones(len(index.names), dtype=bool)
     for case in cases:
@@ -71,7 +71,7 @@ def by_selection(
 
 def by_plain_cosine(
     embedder: Embedder, descriptions: Mapping[str, str], cases: Sequence[Case], *, size: int = SIZE
-) -> Iterator[Outcome]:
+) -> Iterator[CaseResult]:
     """The last message against "name: description"."""
     names = list(descriptions)
     vectors = np.array([embedder.embed(f"{name}: {descriptions[name]}") for name in names])
@@ -83,13 +83,13 @@ def by_plain_cosine(
 
 def by_chance(
     names: Sequence[str], cases: Sequence[Case], *, size: int = SIZE
-) -> Iterator[Outcome]:
+) -> Iterator[CaseResult]:
     dice = random.Random(0)
     for case in cases:
         order = dice.sample(names, len(names))
         yield _outcome(case, order[:size], order=order)
 
 
-def _outcome(case: Case, sent: list[str], *, order: list[str]) -> Outcome:
+def _outcome(case: Case, sent: list[str], *, order: list[str]) -> CaseResult:
     ranks = [min(order.index(n) for n in names if n in order) + 1 for names in case.choices]
-    return Outcome(case, sent, ranks)
+    return CaseResult(case, sent, ranks)

@@ -1,13 +1,16 @@
 """Which of the ranked tools are sent."""
 
 from collections.abc import Container, Sequence
+from heapq import nlargest
 from itertools import islice
 
-from selection.ranking.ranker import Ranking, Utterance
+from selection.ranking.ranker import Ranked, Ranking, Utterance
 
 SIZE = 10
 CALLED = 3  # How many of the tools last called are kept.
-LIKELY = 0.03  # A tool with this chance of being needed is worth losing the cache for.
+LIKELY = 0.03  # A tool with this chance of being needed is worth any size, and losing the cache.
+CHANCE_A_TOKEN = 0.01 / 1000  # Below that, 1,000 tokens cost a tool one point of its chance.
+RESERVES = 30  # How far below the cut a smaller tool is looked for.
 
 
 def pinned_and_called(
@@ -27,8 +30,24 @@ def cut(
     Tools come first in a provider's cached prefix, so any change bills the whole history again.
     """
     pins = [ranked.name for ranked in ranking.among(pinned)][:size]
-    fresh = pins + list(islice((name for name in ranking if name not in pins), size - len(pins)))
-    matched = [each for each in ranking.among(fresh) if each.score]  # Keywords may match none.
-    likely = [each.name for each in matched if each.rank == 1 or each.score >= LIKELY]
+    chosen = _best_value(ranking, size - len(pins), without=pins)
+    fresh = pins + [each.name for each in chosen]
+    needed = {*pins, *(each.name for each in chosen if _is_likely(each))}
     still_valid = len(previous) == len(ranking.among(previous)) == len(fresh)
-    return list(previous) if still_valid and {*pins, *likely} <= set(previous) else fresh
+    return list(previous) if still_valid and needed <= set(previous) else fresh
+
+
+def _best_value(ranking: Ranking, count: int, *, without: Container[str]) -> list[Ranked]:
+    """The likely tools, and then those whose chance best repays their tokens, in rank order."""
+
+    def worth(tool: Ranked) -> float:
+        cost = ranking.tokens(tool.name) * CHANCE_A_TOKEN
+        return tool.score if _is_likely(tool) else tool.score - cost
+
+    others = (name for name in ranking if name not in without)
+    candidates = ranking.among(islice(others, count + RESERVES))
+    return sorted(nlargest(count, candidates, key=worth), key=lambda tool: tool.rank)
+
+
+def _is_likely(tool: Ranked) -> bool:
+    return tool.score >= LIKELY or (tool.rank == 1 and tool.score > 0)  # Keywords may match none.

@@ -8,7 +8,7 @@ import numpy as np
 from selection.embedding import Floats
 from selection.ranking import text
 from selection.ranking.keywords import Bag, bag
-from selection.ranking.operations import Operation, operation_of
+from selection.ranking.operations import ToolOperation, operation_of
 
 
 class Described(NamedTuple):
@@ -22,16 +22,18 @@ class Described(NamedTuple):
     requests: Sequence[str] = ()
     use: int | None = None  # None without a profile.
     needs: Sequence[str] = ()
+    tokens: int = 0  # What sending its schema costs.
 
 
-class Entry(NamedTuple):
+class IndexEntry(NamedTuple):
     """One tool's share of the work, which the next index reuses if the tool hasn't changed."""
 
     name: str
     source: int
-    operation: Operation
+    operation: ToolOperation
     use: int | None
     needs: Sequence[str]
+    tokens: int
     text_terms: Bag
     parameter_terms: Bag
     request_terms: Bag
@@ -48,14 +50,15 @@ def tool_vectors(embed: Callable[[str], Floats], tool: Described) -> Floats:
     return np.array([purpose, whole, *map(embed, nouns), *map(embed, requests)])
 
 
-def make_entry(tool: Described, vectors: Floats | None) -> Entry:
+def make_entry(tool: Described, vectors: Floats | None) -> IndexEntry:
     operation = operation_of(tool.name, tool.schema, tool.binding)
-    return Entry(
+    return IndexEntry(
         name=tool.name,
         source=tool.source,
         operation=operation,
         use=tool.use,
         needs=tool.needs,
+        tokens=tool.tokens,
         text_terms=bag(text.terms(text.full_text(tool.name, tool.description, tool.schema))),
         parameter_terms=bag(text.terms(text.parameter_text(tool.schema))),
         request_terms=bag(text.terms(" ".join(tool.requests))),

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from selection.embedding import Floats, unit
-from selection.ranking.entries import Entry
+from selection.ranking.entries import IndexEntry
 from selection.ranking.keywords import Bags, Keywords
 from selection.ranking.operations import Action
 from selection.ranking.prerequisites import Lookups
@@ -53,7 +53,7 @@ class Vectors:
 class _Block:
     """Some entries as arrays. After an edit, only the blocks that it touched are made again."""
 
-    def __init__(self, entries: Sequence[Entry]) -> None:
+    def __init__(self, entries: Sequence[IndexEntry]) -> None:
         self.entries = entries
         self.text_terms = Bags([entry.text_terms for entry in entries])
         self.parameter_terms = Bags([entry.parameter_terms for entry in entries])
@@ -83,7 +83,7 @@ class _Block:
 
 
 class Index:
-    def __init__(self, entries: Sequence[Entry], *, last: "Index | None" = None) -> None:
+    def __init__(self, entries: Sequence[IndexEntry], *, last: "Index | None" = None) -> None:
         self.entries = entries
         self.names = [entry.name for entry in entries]
         self.rows = {name: row for row, name in enumerate(self.names)}
@@ -127,7 +127,7 @@ class Index:
         return self._lookups[entry.source].needed_by(entry.operation)
 
 
-def _blocks(entries: Sequence[Entry], *, reusing: Sequence[_Block]) -> list[_Block]:
+def _blocks(entries: Sequence[IndexEntry], *, reusing: Sequence[_Block]) -> list[_Block]:
     blocks = []
     for number, start in enumerate(range(0, len(entries), BLOCK)):
         part = entries[start : start + BLOCK]

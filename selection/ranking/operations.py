@@ -47,7 +47,7 @@ _IDENTIFIERS = frozenset(text.terms("id gid uuid guid uri pk slug sha number tok
 _PLACEHOLDER = re.compile(r"\{[^}]*\}")
 
 
-class Operation(NamedTuple):
+class ToolOperation(NamedTuple):
     action: Action
     nouns: tuple[str, ...]  # The words of its name, less the verbs.
     path: str  # With {} for each placeholder. Empty unless it is an HTTP operation.
@@ -68,12 +68,14 @@ class Operation(NamedTuple):
         return [self.path[: slash.start()] for slash in re.finditer("(?<=.)/", self.path)]
 
 
-def operation_of(name: str, schema: Mapping[str, Any], binding: Mapping[str, Any]) -> Operation:
+def operation_of(name: str, schema: Mapping[str, Any], binding: Mapping[str, Any]) -> ToolOperation:
     path = _PLACEHOLDER.sub("{}", str(binding.get("path", "")).partition("?")[0]).rstrip("/")
     words = text.words(name) or [name]
     nouns = [word for word in words if word not in _VERBS and word not in text.STOP_WORDS]
     action = _action(words, str(binding.get("method", "")), path)
-    return Operation(action, tuple(dict.fromkeys(nouns or words)), path, _identified(schema, nouns))
+    return ToolOperation(
+        action, tuple(dict.fromkeys(nouns or words)), path, _identified(schema, nouns)
+    )
 
 
 def _action(words: list[str], method: str, path: str) -> Action:

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from selection.embedding import Embedder, Floats
 from selection.ranking import text
 from selection.ranking.index import Index
-from selection.ranking.reading import Reader, Reading, Utterance
+from selection.ranking.reading import DialogueReader, Reading, Utterance
 from selection.ranking.signals import Lessons, Signals, rows_of, signals, text_match
 
 __all__ = ["Mask", "Ranked", "Ranker", "Ranking", "Utterance", "rank_by_keywords"]
@@ -39,6 +39,7 @@ class Ranking:
 
     def __init__(self, index: Index, allowed: Mask, scores: Floats) -> None:
         self._names, self._rows, self._scores = index.names, index.rows, scores
+        self._entries = index.entries
         rows = np.flatnonzero(allowed)
         self._order = rows[np.argsort(-scores[rows], kind="stable")]
         self._ranks = np.zeros(len(scores), dtype=int)
@@ -53,6 +54,9 @@ class Ranking:
             return None
         return Ranked(name, int(self._ranks[row]), round(float(self._scores[row]), 4))
 
+    def tokens(self, name: str) -> int:
+        return self._entries[self._rows[name]].tokens
+
     def among(self, names: Iterable[str]) -> list[Ranked]:
         return sorted(filter(None, map(self.get, names)), key=lambda ranked: ranked.rank)
 
@@ -61,7 +65,7 @@ class Ranker:
     """For one thread at a time."""
 
     def __init__(self, embedder: Embedder, weights: Weights | None = None) -> None:
-        self._reader = Reader(embedder)
+        self._reader = DialogueReader(embedder)
         self._weights = weights or json.loads(WEIGHTS_FILE.read_bytes())
 
     def rank(

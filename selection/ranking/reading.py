@@ -41,7 +41,7 @@ class Reading(NamedTuple):
     just_called: list[str]
 
 
-class Reader:
+class DialogueReader:
     """For one thread at a time."""
 
     def __init__(self, embedder: Embedder) -> None:

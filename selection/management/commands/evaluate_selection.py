@@ -71,7 +71,7 @@ def report(snapshot: Snapshot, cases: list[Case], *, size: int, misses: int) -> 
     yield from _worst_misses(ours, misses)
 
 
-def _tokens_saved(outcomes: list[metrics.Outcome], tools: Mapping[str, Tool], size: int) -> str:
+def _tokens_saved(outcomes: list[metrics.CaseResult], tools: Mapping[str, Tool], size: int) -> str:
     code = RUN_CODE.tokens if code_tools() else 0
     everything = code + sum(tool.tokens for tool in tools.values())
     sent = code + fmean(sum(tools[name].tokens for name in each.sent) for each in outcomes)
@@ -81,7 +81,7 @@ def _tokens_saved(outcomes: list[metrics.Outcome], tools: Mapping[str, Tool], si
     return f"\nTokens saved, estimated: {saved:.1%} ({sent:,.0f} a request, not {everything:,})."
 
 
-def _worst_misses(outcomes: list[metrics.Outcome], count: int) -> Iterator[str]:
+def _worst_misses(outcomes: list[metrics.CaseResult], count: int) -> Iterator[str]:
     misses = [
         (rank, name, each.case.dialogue[-1].text) for each in outcomes for name, rank in each.missed
     ]

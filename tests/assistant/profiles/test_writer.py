@@ -160,6 +160,18 @@ def test_nothing_is_written_without_a_model_for_it(grant, model, settings, model
         run("write_profiles")
 
 
+def test_tools_that_came_before_any_model_wait_for_an_admin(grant, model, settings):
+    settings.TOOLCRIB_PROFILE_MODEL = "off"
+    grant(DESK)
+    write_due()
+
+    settings.TOOLCRIB_PROFILE_MODEL = ""
+    write_due()
+
+    assert model.requests == []
+    assert "2 of 2 tools" in run("write_profiles", "--source", "more")
+
+
 def test_the_writing_model_need_not_be_offered_for_chat(grant, model, settings):
     settings.TOOLCRIB_PROFILE_MODEL = "anthropic:writer"
     grant(DESK)
