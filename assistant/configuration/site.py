@@ -14,6 +14,7 @@ from assistant.configuration.schema import Configuration
 from assistant.configuration.sources.section import SourceUpdate, export_sources, prepare_sources
 from assistant.configuration.variables import Variables
 from assistant.configuration.writing import differences
+from assistant.profiles.status import estimate_due
 from tools.models import Source
 from tools.registry.editing import lock_registry
 
@@ -56,10 +57,12 @@ def apply_file(file: ConfigurationFile, *, dry_run: bool) -> Outcome:
             changes = list(differences(before, export_site(only_sources=named)))
             changes += [line for update in updates for line in update.changes]
             changes += people.changes + variables.changes
+            estimates = estimate_due(named) if changes else []
             transaction.set_rollback(dry_run or not changes)
     except Mistake as mistake:
         raise file.refusal(mistake) from None
-    return Outcome(changes, [note for update in updates for note in update.notes] + variables.notes)
+    notes = [note for update in updates for note in update.notes]
+    return Outcome(changes, notes + variables.notes + estimates)
 
 
 def _write(

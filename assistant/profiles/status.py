@@ -76,6 +76,12 @@ def estimate_import(source: Source, report: Report) -> str:
     return estimate(tools, siblings=[change.tool for change in enabled])
 
 
+def estimate_due(names: Sequence[str]) -> list[str]:
+    """A sentence for each of these sources whose profiles Celery is about to write."""
+    due = (source for source in writer.sources_due() if source.name in names)
+    return [f"{source.name}: {cost}" for source in due if (cost := status_of(source).estimate)]
+
+
 def estimate(tools: Sequence[Tool], *, siblings: Sequence[Tool]) -> str:
     """What these tools' profiles would cost, without a cache's discount or a model's thinking."""
     try:

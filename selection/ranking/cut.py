@@ -8,8 +8,9 @@ from selection.ranking.ranker import Ranked, Ranking, Utterance
 
 SIZE = 10
 CALLED = 3  # How many of the tools last called are kept.
-LIKELY = 0.03  # A tool with this chance of being needed is worth any size, and losing the cache.
-CHANCE_A_TOKEN = 0.01 / 1000  # Below that, 1,000 tokens cost a tool one point of its chance.
+LIKELY = 0.03  # A tool with this chance of being needed is worth losing the cache for.
+UNLIKELY = 0.01  # Below this chance, a tool's size counts against it.
+CHANCE_PER_TOKEN = 0.005 / 1000
 RESERVES = 30  # How far below the cut a smaller tool is looked for.
 
 
@@ -38,11 +39,12 @@ def cut(
 
 
 def _best_value(ranking: Ranking, count: int, *, without: Container[str]) -> list[Ranked]:
-    """The likely tools, and then those whose chance best repays their tokens, in rank order."""
+    """The best tools in rank order. Among unlikely ones, a small tool may replace a large one."""
 
     def worth(tool: Ranked) -> float:
-        cost = ranking.tokens(tool.name) * CHANCE_A_TOKEN
-        return tool.score if _is_likely(tool) else tool.score - cost
+        if tool.score >= UNLIKELY or _is_likely(tool):
+            return tool.score
+        return tool.score - ranking.tokens(tool.name) * CHANCE_PER_TOKEN
 
     others = (name for name in ranking if name not in without)
     candidates = ranking.among(islice(others, count + RESERVES))

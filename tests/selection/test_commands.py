@@ -21,7 +21,7 @@ def test_imported_examples_count_at_once_and_only_once(shelf, tmp_path, capsys):
     call_command("import_examples", file)
     call_command("import_examples", file)
 
-    assert shelf.offer("The cat needs feeding").rank_of("zorp") <= 3 and before > 10
+    assert shelf.offer("The cat needs feeding").rank_of("zorp") <= 2 < before
     assert Example.objects.count() == 1
     assert "Skipped 1 of 2 lines. Not available: absent." in capsys.readouterr().err
     file.write_text(lines[-1])

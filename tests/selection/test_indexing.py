@@ -48,10 +48,10 @@ def test_only_what_changed_is_embedded_again(shelf):
 
     example = Example.objects.create(tool=Tool.objects.get(name="zorp"), text=HUNGRY)
     assert embed_pending() == 1
-    assert shelf.offer("The cat needs feeding").rank_of("zorp") <= 3
+    assert shelf.offer("The cat needs feeding").rank_of("zorp") <= 2
     example.delete()
     assert embed_pending() == 1
-    assert shelf.offer("The cat needs feeding").rank_of("zorp") > 10
+    assert shelf.offer("The cat needs feeding").rank_of("zorp") > 2
 
 
 def test_another_models_vectors_are_never_used(shelf, settings):

@@ -172,6 +172,16 @@ def test_tools_that_came_before_any_model_wait_for_an_admin(grant, model, settin
     assert "2 of 2 tools" in run("write_profiles", "--source", "more")
 
 
+def test_a_dry_run_of_apply_states_the_cost(tmp_path):
+    paths = {"/loans": {"get": {"operationId": "listLoans", "responses": {}}}}
+    (tmp_path / "desk.json").write_text(json.dumps({"openapi": "3.1.0", "paths": paths}))
+    source = {"name": "desk", "kind": "openapi", "url": "https://desk.example.org"}
+    site = {"sources": [source | {"document": "desk.json"}]}
+    (path := tmp_path / "site.yaml").write_text(json.dumps(site))
+
+    assert "desk: Writing 1 profile" in run("apply", path, "--dry-run")
+
+
 def test_the_writing_model_need_not_be_offered_for_chat(grant, model, settings):
     settings.TOOLCRIB_PROFILE_MODEL = "anthropic:writer"
     grant(DESK)
