@@ -22,19 +22,6 @@ def test_ten_tools_are_sent_and_every_permitted_tool_has_a_rank(shelf):
     assert sorted(map(offer.rank_of, CATALOGUE)) == list(range(1, len(CATALOGUE) + 1))
 
 
-def test_a_large_tool_is_sent_when_it_is_likely_and_not_to_fill_a_place(shelf):
-    filler = shelf.sent(TIME)[2]
-    schema = {"type": "object", "properties": {"the": {"enum": list(range(3000))}}}
-    Tool.objects.filter(name__in=["city_clock", filler]).update(input_schema=schema)
-    embed_pending()
-
-    offer = shelf.offer(TIME)
-
-    sent = [tool.name for tool in offer.tools]
-    assert len(sent) == 10 and sent[0] == "city_clock"
-    assert filler not in sent and offer.rank_of(filler) < offer.rank_of(sent[-1])
-
-
 def test_each_request_in_a_message_gets_its_tool(shelf):
     message = "Is it going to be sunny in Oslo? Play some jazz, and then reboot db-2."
 

@@ -9,11 +9,12 @@ from hypothesis import strategies as st
 
 from selection.embedding import Embedder
 from selection.ranking import text
+from selection.ranking.cut import cut
 from selection.ranking.entries import Described, make_entry, tool_vectors
 from selection.ranking.index import Index
 from selection.ranking.keywords import Bags, Keywords, bag
 from selection.ranking.operations import Action, operation_of
-from selection.ranking.ranker import Ranker, Utterance
+from selection.ranking.ranker import Ranker, Ranking, Utterance
 
 ROUTES = {
     "listLoans": "GET /loans",
@@ -138,6 +139,22 @@ def test_a_tools_action_comes_from_its_method_and_name(name, route, action):
     method, path = route.split(" ")
 
     assert operation_of(name, {}, {"method": method, "path": path}).action == action
+
+
+def test_a_large_tool_is_sent_if_it_may_be_needed_but_not_to_fill_a_place():
+    tools = {
+        "best": (0.9, 9000),
+        "maybe": (0.02, 9000),
+        "large": (0.004, 900),
+        "small": (0.002, 90),
+    }
+    index = Index([make_entry(Described(n, "", {}, tokens=t), None) for n, (_, t) in tools.items()])
+    chances = np.array([chance for chance, _ in tools.values()])
+    ranking = Ranking(index, np.ones(len(tools), dtype=bool), chances)
+
+    assert cut(ranking, size=3) == ["best", "maybe", "small"]
+    assert cut(ranking, size=3, pinned=["large"]) == ["large", "best", "maybe"]
+    assert cut(ranking, size=4) == list(tools)
 
 
 def test_identifiers_are_taken_out_and_counted():
