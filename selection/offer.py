@@ -25,11 +25,17 @@ class Limits(NamedTuple):
     tools: int
     schema_tokens: int
     directory_tokens: int
+    chosen_tokens: int | None = None  # If less is sent with a message than may be loaded later.
 
     @classmethod
-    def for_model(cls, *, max_tools: int, context_tokens: int) -> "Limits":
-        """Over half of the context is left for the conversation and the reply."""
-        return cls(max_tools, context_tokens // 3, min(directory.MAX_TOKENS, context_tokens // 10))
+    def for_model(cls, *, max_tools: int, context_tokens: int, is_local: bool = False) -> "Limits":
+        """Over half of the context is left for the conversation and the reply.
+
+        A local model starts with few schemas: it reads slowly, and after many it stops calling.
+        """
+        names = min(directory.MAX_TOKENS, context_tokens // 10)
+        chosen = context_tokens // 16 if is_local else None
+        return cls(max_tools, context_tokens // 3, names, chosen)
 
 
 @dataclass(frozen=True)
@@ -71,6 +77,10 @@ async def select_tools(
         ranking, fallback = await selector.rank(permitted, dialogue, user_id=user_id)
     pinned = selector.snapshot.pinned(permitted)
     kept = pinned_and_called(pinned, dialogue, available=permitted.tools)
+    if mode == "on" and limits.chosen_tokens:
+        essential = sum(permitted.tools[name].tokens for name in {*kept, *islice(ranking, 1)})
+        room = min(limits.schema_tokens, max(limits.chosen_tokens, essential))
+        limits, pinned = limits._replace(schema_tokens=room), kept
     # Sending everything would add to an overload, so then the keywords' best are sent instead.
     if mode == "on" and fallback in ("", "overload"):
         names = cut(ranking, pinned=kept, previous=previous, size=min(SIZE, limits.tools))

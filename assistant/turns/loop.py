@@ -17,6 +17,7 @@ from assistant.providers.reply import Reply, Stop
 from assistant.turns import events, quotas, spans, store
 from assistant.turns.accepted import ChatTurn
 from assistant.turns.cancellation import Cancellation
+from assistant.turns.dates import with_date_in_system
 from assistant.turns.history import History, dialogue_of, load_history, past_call
 from assistant.turns.offered_tools import FINDER, OfferedTools
 from assistant.turns.run import TurnRun
@@ -147,7 +148,10 @@ class TurnLoop(TurnRun):
     def _prompt(self) -> Prompt:
         tools, key = self.offer.specs(), str(self.conversation.pk)
         system = self.accepted.system_prompt + self.offer.directory()
-        prompt, left_out = fit(Prompt(self.accepted.model, system, tools, self.history, key))
+        prompt = Prompt(self.accepted.model, system, tools, self.history, key)
+        if tools and prompt.model.is_local:
+            prompt = with_date_in_system(prompt)
+        prompt, left_out = fit(prompt)
         if left_out:
             self._notice(left_out)
         return prompt

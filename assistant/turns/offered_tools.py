@@ -33,15 +33,20 @@ class OfferedTools:
         self._conversation, self._saved = conversation, self.offered
         self._chosen = Offer([])
         limits = Limits.for_model(
-            max_tools=model.max_tools - len(self.built_in), context_tokens=model.context_tokens
+            max_tools=model.max_tools - len(self.built_in),
+            context_tokens=model.context_tokens,
+            is_local=model.is_local,
         )
+        self._is_local = model.is_local
         code_tokens = RUN_CODE.tokens if RUN_CODE.name in self.built_in else 0
         self._limits = limits._replace(schema_tokens=limits.schema_tokens - code_tokens)
 
     def specs(self) -> list[ToolSpec]:
         """What to send now: the offer, less whatever has been revoked since it was made."""
-        specs = [self.permitted.tools[name].spec for name in self._sent()] + self._code()
-        return [*specs, FIND_TOOLS] if self._leaves_some_out() else specs
+        chosen = [self.permitted.tools[name].spec for name in self._sent()]
+        fixed = [*self._code(), FIND_TOOLS] if self._leaves_some_out() else self._code()
+        # A local model's cache holds up to the first token that differs.
+        return fixed + chosen if self._is_local else chosen + fixed
 
     def directory(self) -> str:
         """The names of all permitted tools, to end the system prompt. Empty if all are sent."""

@@ -10,9 +10,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any, NamedTuple, cast
 from uuid import UUID, uuid4
-from zoneinfo import ZoneInfo
 
-from django.conf import settings
 from django.core.files.uploadedfile import UploadedFile
 from django.db import connection, transaction
 from django.utils import timezone
@@ -29,6 +27,7 @@ from assistant.providers.model import ChatModel
 from assistant.turns import recovery, store
 from assistant.turns.accepted import AcceptedTurn, ChatTurn
 from assistant.turns.choices import assistant_of, choose_assistant, choose_model
+from assistant.turns.dates import date_line
 from assistant.turns.quotas import check_budgets, check_quotas
 from tools.calls import approvals, dispatch
 from tools.models import Assistant, Call, User
@@ -342,7 +341,7 @@ def _new_question(
         parent=parent,
         role=Message.Role.USER,
         text=text,
-        context=_date_and_zone(user),
+        context=date_line(user),
     )
 
 
@@ -350,10 +349,3 @@ def _title(text: str, files: Sequence["UploadedFile[bytes]"]) -> str:
     words = text.strip()[: 10 * TITLE_CHARACTERS] or " ".join(str(file.name) for file in files)
     first, *more = textwrap.wrap(" ".join(words.split()) or "Untitled", TITLE_CHARACTERS)
     return f"{first}…" if more else first
-
-
-def _date_and_zone(user: User) -> str:
-    """Stored with the message, so that it never changes a cached prefix."""
-    zone = user.time_zone or settings.TIME_ZONE
-    now = timezone.now().astimezone(ZoneInfo(zone))
-    return f"[Sent on {now:%A %Y-%m-%d at %H:%M}, in the user's time zone, {zone}.]"

@@ -66,11 +66,11 @@ class Shelf:
         )
         self.group.tools.add(*tools)
 
-    def selecting(self, *said, user=None, previous=(), max_tools=128, context_tokens=200_000):
+    def selecting(self, *said, user=None, previous=(), **model):
         dialogue = [Utterance("user", each) if isinstance(each, str) else each for each in said]
         user = user or self.user
         permitted = permitted_tools(user)
-        limits = Limits.for_model(max_tools=max_tools, context_tokens=context_tokens)
+        limits = Limits.for_model(**{"max_tools": 128, "context_tokens": 200_000} | model)
         return select_tools(
             permitted=permitted,
             dialogue=dialogue,

@@ -140,3 +140,19 @@ def test_schemas_are_not_prepared_on_the_event_loop(shelf, settings, monkeypatch
 
     assert permitted_tools(shelf.user).tokens  # As the turn does, for its card.
     assert threads and threading.current_thread() not in threads
+
+
+def test_a_local_model_starts_with_as_many_of_the_best_as_its_context_warrants(shelf):
+    few = shelf.offer(TIME, is_local=True, context_tokens=2048).tools
+
+    assert few[0].name == "city_clock" and len(few) > 1
+    assert sum(tool.tokens for tool in few) <= 2048 / 16
+    assert len(shelf.sent(TIME, is_local=True)) == len(shelf.sent(TIME, context_tokens=2048)) == 10
+
+
+def test_a_local_model_gets_the_best_tool_and_the_one_just_called_whatever_their_size(shelf):
+    called = ["Acme", Utterance("assistant", "", ("search_orders",))]
+
+    sent = shelf.sent(*called, TIME, is_local=True, context_tokens=400)
+
+    assert set(sent) == {"city_clock", "search_orders"}

@@ -19,8 +19,6 @@ from tools.calls.arguments import Rejected, parse_strictly
 NO_REPLY = "(No reply.)"
 GO_ON = "Continue."
 UNREAD = "(Left out: you can't be sent this file. Tell the user if it matters.)"
-# After thousands of tokens of schemas, a small model talks about its tools unless it is told this.
-CALL_REMINDER = "If a tool can do this, reply with the tool call and nothing else."
 _NOT_IN_A_NAME = re.compile(r"[^a-zA-Z0-9_-]")
 
 
@@ -94,17 +92,14 @@ def _entries(prompt: Prompt) -> Iterator[Question | Answer]:
     taken: set[str] = set()
     for message in prompt.messages:
         if isinstance(message, UserMessage):
-            yield _question(message, prompt)
+            yield _question(message, prompt.model)
         elif message.calls and not prompt.tools:
             yield from _calls_as_text(message, prompt.model)
         else:
             yield _answer(message, prompt.model, taken)
 
 
-def _question(message: UserMessage, prompt: Prompt) -> Question:
-    model, context = prompt.model, message.context
-    if model.is_local and prompt.tools:
-        context = f"{context} [{CALL_REMINDER}]".strip()
+def _question(message: UserMessage, model: ChatModel) -> Question:
     parts: list[str | PromptFile] = []
     for file in message.files:
         named = file.handle and f" as {file.handle}"
@@ -114,7 +109,7 @@ def _question(message: UserMessage, prompt: Prompt) -> Question:
             about = f"Attached{named}. {file.note}".strip() + "\n" if named else ""
             parts.append(about + _quoted("file", file.name, file.text or UNREAD))
     # The date comes last: small models tend to begin their answer as the message begins.
-    parts += [text for text in (message.text, context) if text.strip()]
+    parts += [text for text in (message.text, message.context) if text.strip()]
     return Question(parts or ["(No text.)"])
 
 

@@ -8,7 +8,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from assistant.providers.formats import WIRES
-from assistant.providers.formats.replay import CALL_REMINDER
 from assistant.providers.formats.wire import dumps
 from assistant.providers.prompt import AssistantMessage, PastCall, PromptFile, UserMessage
 from tests.assistant.providers.rounds import CLOCK, HELLO, MAIL, ask, prompt, read, stored
@@ -183,14 +182,3 @@ def test_the_date_follows_the_users_words(wire):
     texts = sent(prompt(wire, UserMessage("Hello", "[Sent on Monday.]"))).texts("user")
 
     assert "\n\n".join(texts) == "Hello\n\n[Sent on Monday.]"
-
-
-@pytest.mark.parametrize(
-    ("is_local", "tools", "reminders"), [(True, [CLOCK], 2), (True, [], 0), (False, [CLOCK], 0)]
-)
-def test_only_a_local_model_with_tools_is_reminded_to_call_them(is_local, tools, reminders):
-    messages = (HELLO, AssistantMessage("Hi."), HELLO)
-
-    request = sent(prompt("openai-chat", *messages, tools=tools, is_local=is_local))
-
-    assert str(request.body).count(CALL_REMINDER) == reminders
