@@ -17,12 +17,12 @@ from benchmarks import replay  # Sets Django up.
 from tests.support.model import fragments
 from tools.calls.arguments import Draft, FinishedCall, check, finish
 from tools.warming.scanning import Scanner
-from tools.warming.warmer import GUESSES_PER_REPLY, Rule
+from tools.warming.warmer import GUESSES_PER_REPLY, GuessTrigger
 
 
 def ours(draft, tool):
     """Each guess that would be sent, with its time."""
-    rule = Rule(tool.portable.schema)
+    rule = GuessTrigger(tool.portable.schema)
     for fragment, at in zip(draft.fragments, draft.times, strict=True):
         if text := rule.feed(fragment):
             call = finish(Draft(tool.name, fragments=[text]), tool)
@@ -73,7 +73,7 @@ def score(rule, replies, *, latency, tail):
 
 def report(title, replies, **assumptions):
     print(f"\n{title}\n")
-    print("| Replies | Rule | Calls | Hits | Wasted reads | ms a call | ms a reply |")
+    print("| Replies | GuessTrigger | Calls | Hits | Wasted reads | ms a call | ms a reply |")
     print("|---|---|--:|--:|--:|--:|--:|")
     for kind, is_parallel in (("Single", False), ("Parallel", True)):
         chosen = [reply for reply in replies if (len(reply.drafts) > 1) == is_parallel]
@@ -85,7 +85,7 @@ def report(title, replies, **assumptions):
 
 def report_growth():
     print("\nProcessor time to follow one draft, in fragments of four characters\n")
-    for name, follower in (("Scanner", Scanner), ("Warming's rule", partial(Rule, {}))):
+    for name, follower in (("Scanner", Scanner), ("Warming's rule", partial(GuessTrigger, {}))):
         for size in (100_000, 1_000_000):
             text = json.dumps({"rows": [{"id": 12345, "note": "some words"}] * (size // 37)})
             feed, started = follower().feed, time.process_time()

@@ -92,7 +92,7 @@ class Retry(StreamView):
         return once(request, start.retry, conversation=conversation, **fields)
 
 
-class Edit(StreamView):
+class EditMessage(StreamView):
     @streams(serializers.MessageEditSerializer, parameters=[IDEMPOTENCY_KEY])
     def post(self, request: Request, id: UUID) -> StreamingHttpResponse:
         """Send a new version of an earlier message, with its files. The old one is kept."""

@@ -46,7 +46,7 @@ def why_not_warmed(tool: Tool) -> str:
     return ""
 
 
-class Rule:
+class GuessTrigger:
     """When one draft is worth a guess: once while its object is open, and when that closes."""
 
     def __init__(self, schema: dict[str, Any]) -> None:
@@ -103,7 +103,7 @@ class Warmer:
 
     def __init__(self, *, origin: Origin, permitted: Permitted) -> None:
         self._origin, self._permitted = origin, permitted
-        self._rules: dict[Draft, Rule] = {}
+        self._rules: dict[Draft, GuessTrigger] = {}
         self._standing: dict[Draft, _Guess] = {}
         self._guesses: list[_Guess] = []
         self._overtaken: list[Tool] = []  # Of proper reads that lost a race with their guess.
@@ -114,7 +114,7 @@ class Warmer:
         if tool is None or why_not_warmed(tool):
             return
         if draft not in self._rules:
-            self._rules[draft] = Rule(tool.portable.schema)
+            self._rules[draft] = GuessTrigger(tool.portable.schema)
         rule = self._rules[draft]
         text = rule.feed(draft.fragments[-1])
         if (text or not rule.holds) and draft in self._standing:

@@ -23,7 +23,7 @@ from tools.models import Source, Tool
 MAX_LANGUAGES = 6
 
 
-class LinesField(forms.CharField):
+class ShortLinesField(forms.CharField):
     """A list of short texts, one a line."""
 
     def __init__(self, *, most: int, characters: int, rows: int, **options: Any) -> None:
@@ -47,13 +47,13 @@ class LinesField(forms.CharField):
 
 
 class ProfileForm(forms.ModelForm[Profile]):
-    requests = LinesField(
+    requests = ShortLinesField(
         most=store.MAX_REQUESTS,
         characters=store.MAX_REQUEST_CHARACTERS,
         rows=10,
         help_text="What people say when they need this tool, one a line.",
     )
-    needs = LinesField(
+    needs = ShortLinesField(
         most=store.MAX_NEEDS,
         characters=64,
         rows=3,
@@ -70,7 +70,7 @@ class ProfileForm(forms.ModelForm[Profile]):
 
 
 class LanguagesForm(forms.Form):
-    languages = LinesField(most=MAX_LANGUAGES, characters=40, rows=2, required=False)
+    languages = ShortLinesField(most=MAX_LANGUAGES, characters=40, rows=2, required=False)
 
 
 @admin.register(Profile)

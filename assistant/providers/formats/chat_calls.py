@@ -15,7 +15,7 @@ from tools.db import storable
 
 
 @dataclass(eq=False)
-class Slot:
+class OpenCall:
     id: str = ""
     draft: Draft | None = None  # AcceptedTurn once it has a name.
     early: list[str] = field(default_factory=list)  # Arguments that came before the name.
@@ -34,9 +34,9 @@ class Slot:
 class CallMatcher:
     def __init__(self, reply: Reply) -> None:
         self._reply = reply
-        self._slots: list[Slot] = []
-        self._by_index: dict[Any, Slot] = {}
-        self._by_id: dict[str, Slot] = {}
+        self._slots: list[OpenCall] = []
+        self._by_index: dict[Any, OpenCall] = {}
+        self._by_id: dict[str, OpenCall] = {}
 
     def feed(self, entry: Json, name: str, fragment: str) -> None:
         index, call_id = entry.get("index"), str(entry.get("id") or "")
@@ -49,7 +49,7 @@ class CallMatcher:
         if slot is None:
             if not (call_id or name or fragment):
                 return
-            self._slots.append(slot := Slot())
+            self._slots.append(slot := OpenCall())
         self._by_index[index] = slot
         if call_id and not slot.id:
             slot.id, self._by_id[call_id] = call_id, slot
@@ -72,7 +72,7 @@ class CallMatcher:
         if signatures := {str(n): s.signature for n, s in enumerate(ordered) if s.signature}:
             self._reply.native["signatures"] = signatures
 
-    def _find(self, index: Any, call_id: str, name: str) -> Slot | None:
+    def _find(self, index: Any, call_id: str, name: str) -> OpenCall | None:
         slot = None if index is None else self._by_index.get(index)
         known = self._by_id.get(call_id)
         if slot:
@@ -84,7 +84,7 @@ class CallMatcher:
         latest = self._slots[-1]
         return latest if index is None or not latest.is_whole() else None
 
-    def _name(self, slot: Slot, name: str) -> None:
+    def _name(self, slot: OpenCall, name: str) -> None:
         if slot.draft is None:
             slot.draft = self._reply.open_call(name)
             self._reply.write(slot.draft, "".join(slot.early))
@@ -94,7 +94,7 @@ class CallMatcher:
 
 
 def _is_another(
-    slot: Slot, draft: Draft, index: Any, call_id: str, name: str, fragment: str
+    slot: OpenCall, draft: Draft, index: Any, call_id: str, name: str, fragment: str
 ) -> bool:
     """Whether a fragment that carries a name starts a call, in the place of an earlier one."""
     if call_id and slot.id and call_id != slot.id:

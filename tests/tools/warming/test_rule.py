@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tools.warming.scanning import Place, Scanner
-from tools.warming.warmer import LONGEST_GUESS, Rule
+from tools.warming.warmer import LONGEST_GUESS, GuessTrigger
 
 texts = st.text('a"\\{}[],: \né\U0001f600', max_size=5)
 values = st.recursive(
@@ -18,7 +18,7 @@ values = st.recursive(
 
 
 def guesses(fragments, required=("a",)):
-    rule = Rule({"required": required})
+    rule = GuessTrigger({"required": required})
     return [json.loads(text) for fragment in fragments if (text := rule.feed(fragment))]
 
 

@@ -19,7 +19,7 @@ from tools.proxies import proxy_for
 from tools.results.parts import IN_MEMORY_BYTES, Spool, in_thread
 from tools.sources import Output
 from tools.sources.http.answers import NO_ANSWER, as_output, shown
-from tools.sources.http.references import Unavailable
+from tools.sources.http.references import UnreadableReference
 from tools.sources.http.request import Request, refuse_credential_keys
 
 CONNECT_SECONDS = 10
@@ -93,7 +93,7 @@ async def download(url: str, *, source: Source | None) -> bytes:
         )
         async with asyncio.timeout(seconds), get as response:
             if response.status != 200:
-                failure = Unavailable if response.status in (404, 410) else SourceError
+                failure = UnreadableReference if response.status in (404, 410) else SourceError
                 raise failure(f"{shown(url)} answered HTTP {response.status}.")
             return (await _read(response, limit=settings.TOOLCRIB_MAX_DOCUMENT_BYTES)).read()
     except (aiohttp.ClientError, ValueError) as error:

@@ -19,7 +19,7 @@ from tools.models import Source
 from tools.models.source import validate_url
 from tools.sources.http import client
 from tools.sources.http.answers import shown
-from tools.sources.http.references import Unavailable, read_referenced
+from tools.sources.http.references import UnreadableReference, read_referenced
 
 _STRING = r'"(?:[^"\\]|\\.)*+"?'
 _COMMENT = re.compile(rf"{_STRING}|(//[^\r\n]*|/\*.*?(?:\*/|\Z))", re.DOTALL)
@@ -45,7 +45,7 @@ def open_document(path: Path) -> Document:
         parts = urlsplit(uri)
         file = Path(os.path.realpath(unquote(parts.path)))  # noqa: ASYNC240
         if parts.scheme != "file" or not file.is_relative_to(whole.parent):
-            raise Unavailable("Only files in the document's folder, or below it, are read.")
+            raise UnreadableReference("Only files in the document's folder, or below it, are read.")
         return _read_file(file)
 
     return async_to_sync(_with_files)(document, uri=whole.as_uri(), read=read)
@@ -56,7 +56,7 @@ def _read_file(path: Path) -> bytes:
         with path.open("rb") as file:
             return file.read(settings.TOOLCRIB_MAX_DOCUMENT_BYTES + 1)
     except OSError as error:
-        raise Unavailable(f"{path} can't be read: {error.strerror}.") from None
+        raise UnreadableReference(f"{path} can't be read: {error.strerror}.") from None
 
 
 def fetch_document(url: str, *, source: Source | None = None) -> Document:
@@ -76,7 +76,7 @@ async def download_document(url: str, *, source: Source | None = None) -> Docume
 
     async def read(uri: str) -> bytes:
         if origin_of(uri) != origin_of(url):
-            raise Unavailable("Only files on the document's own host are read.")
+            raise UnreadableReference("Only files on the document's own host are read.")
         return await client.download(uri, source=source)
 
     return await _with_files(document._replace(url=url), uri=shown(url), read=read)
@@ -101,7 +101,7 @@ async def _with_files(
         try:
             return read_document(content, origin="That file").data
         except SourceError as error:
-            raise Unavailable(error) from None
+            raise UnreadableReference(error) from None
 
     return document._replace(files=await read_referenced(document.data, uri=uri, read=parsed))
 

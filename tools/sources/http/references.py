@@ -14,14 +14,14 @@ _UNUSED = ("responses", "example", "callbacks", "x-")
 _NAMED_BY_AUTHORS = {"properties", "schemas", "definitions", "$defs", "parameters", "requestBodies"}
 
 
-class Unavailable(SourceError):
+class UnreadableReference(SourceError):
     """A file is missing, unreadable or out of reach. Only what refers to it is skipped."""
 
 
 async def read_referenced(
     data: Any, *, uri: str, read: Callable[[str], Awaitable[Any]]
 ) -> dict[str, Any]:
-    """Each file's content, or the `Unavailable` that says why there is none.
+    """Each file's content, or the `UnreadableReference` that says why there is none.
 
     Every `$ref`, in `data` and in the files, is rewritten in place to be relative to the document
     at `uri`. The part before its `#` is then a key of the result, or empty for the document itself.
@@ -44,7 +44,7 @@ async def read_referenced(
         try:
             async with slots:
                 files[name] = await read(urljoin(folder, name))
-        except Unavailable as error:
+        except UnreadableReference as error:
             files[name] = error
         return rewrite(files[name], urljoin(folder, name))
 

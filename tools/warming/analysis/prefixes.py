@@ -12,7 +12,7 @@ import jiter
 from tools.calls.arguments import FinishedCall, Rejected, check, parse_strictly
 from tools.models import Call, Tool
 from tools.warming.analysis.recordings import Recording
-from tools.warming.warmer import Rule
+from tools.warming.warmer import GuessTrigger
 
 Parsed = dict[str, Any] | Rejected
 
@@ -129,7 +129,7 @@ class Audit:
             yield self._firing("Required fields closed", end)
 
     def _guesses(self) -> Iterator[Firing]:
-        rule = Rule(self._tool.portable.schema)
+        rule = GuessTrigger(self._tool.portable.schema)
         for end, fragment in zip(self.recording.ends, self.recording.fragments, strict=True):
             if rule.feed(fragment):
                 yield self._firing("Warming's guess", end)
