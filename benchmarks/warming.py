@@ -73,7 +73,7 @@ def score(rule, replies, *, latency, tail):
 
 def report(title, replies, **assumptions):
     print(f"\n{title}\n")
-    print("| Replies | GuessTrigger | Calls | Hits | Wasted reads | ms a call | ms a reply |")
+    print("| Replies | Rule | Calls | Hits | Wasted reads | ms a call | ms a reply |")
     print("|---|---|--:|--:|--:|--:|--:|")
     for kind, is_parallel in (("Single", False), ("Parallel", True)):
         chosen = [reply for reply in replies if (len(reply.drafts) > 1) == is_parallel]
