@@ -207,6 +207,11 @@ class MeSerializer(serializers.ModelSerializer[User]):
 
 
 class ToolSerializer(serializers.ModelSerializer[Tool]):
+    approvers = serializers.SerializerMethodField(help_text="The groups that approve its calls.")
+
     class Meta:
         model = Tool
-        fields = ["name", "description", "read_only"]
+        fields = ["name", "description", "read_only", "approvers"]
+
+    def get_approvers(self, tool: Tool) -> list[str]:
+        return sorted(group.name for group in tool.approvers)

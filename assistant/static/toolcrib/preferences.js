@@ -95,11 +95,13 @@ async function listTools() {
   const query = new URLSearchParams({ q, limit: TOOLS_LISTED, assistant: assistantName() });
   const { count: total, results } = await json("GET", `/api/tools/?${query}`, { signal });
   $("tool-count").textContent = toolCount(total, results.length, q);
-  const item = ({ name, description, read_only }) =>
+  const item = ({ name, description, read_only, approvers }) =>
     el(
       "li",
       el("b.name", name),
-      read_only ? el("span.badge.neutral", "Read-only") : el("span.badge.warning", "Asks first"),
+      read_only && !approvers.length
+        ? el("span.badge.neutral", "Read-only")
+        : el("span.badge.warning", "Asks first"),
       el("p.muted", { title: description }, description),
     );
   fill($("tool-list"), ...results.map(item));

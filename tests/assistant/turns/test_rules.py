@@ -175,3 +175,14 @@ def test_losing_an_assistant_widens_nothing(alice, helpdesk, model, backend, how
 
     assert alice.approves(asked.approvals[0]).states == ["withdrawn"] and len(model.requests) == 1
     assert alice.says("More", to=asked.conversation).status == 409 and backend.hits == []
+
+
+def test_the_list_of_tools_names_the_approvers_of_a_read(alice):
+    rule(tools=["find_invoices"], approvers=Group.objects.create(name="managers"))
+
+    tools = alice.http.get("/api/tools/").json()["results"]
+
+    assert {tool["name"]: (tool["read_only"], tool["approvers"]) for tool in tools} == {
+        "find_invoices": (True, ["managers"]),
+        "send_mail": (False, []),
+    }
