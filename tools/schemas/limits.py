@@ -48,7 +48,13 @@ def problems_with(arguments: dict[str, Any], limits: Limits, schema: dict[str, A
     """How the arguments break the limits. Leaving one out does too, as it would drop a filter."""
     needed = declared_arguments(schema).intersection(limits)
     missing = [f"{name!r} must be given." for name in sorted(needed) if arguments.get(name) is None]
-    typed = {name: _with_implied_type(limit) for name, limit in limits.items()}
+    # Many services read `Repo` as `repo`, so a limit holds for every spelling that is given.
+    typed = {
+        name: _with_implied_type(limit)
+        for limited, limit in limits.items()
+        for name in arguments
+        if name == limited or (name not in limits and name.casefold() == limited.casefold())
+    }
     checker = Checker({"properties": typed, "additionalProperties": True})
     return missing or checker.problems(arguments)
 
