@@ -10,7 +10,7 @@ from django.contrib import admin
 from django.contrib.admin.helpers import ACTION_CHECKBOX_NAME
 from django.contrib.admin.widgets import RelatedFieldWidgetWrapper
 from django.core.exceptions import PermissionDenied
-from django.db.models import PROTECT, Model, QuerySet
+from django.db.models import Model, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 from django.template.response import TemplateResponse
@@ -86,13 +86,7 @@ class BaseAdmin(admin.ModelAdmin[M]):
             rows = rows_naming(objs, relation)
             counts[str(relation.related_model._meta.verbose_name_plural)] = rows.count()
         forbidden = {str(obj) for obj in objs if not self.has_delete_permission(request, obj)}
-        protected = [
-            f"{capfirst(relation.related_model._meta.verbose_name)}: {row}"
-            for relation in self.opts.related_objects
-            if relation.on_delete is PROTECT
-            for row in rows_naming(objs, relation)
-        ]
-        return [str(obj) for obj in objs], dict(+counts), forbidden, protected
+        return [str(obj) for obj in objs], dict(+counts), forbidden, []
 
 
 def rows_naming(objs: Any, relation: Any) -> QuerySet[Any]:

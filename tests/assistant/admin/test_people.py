@@ -152,7 +152,7 @@ def test_a_group_that_approves_for_a_rule_is_not_deleted(root):
 
     page = root.post(f"/admin/auth/group/{sales.pk}/delete/", {"post": "yes"})
 
-    assert "Rule: four-eyes" in page.text
+    assert "The rule four-eyes, whose approvers are" in page.text
     assert Group.objects.exists()
 
 

@@ -95,7 +95,7 @@ def test_signing_in_returns_to_the_linked_call(client, django_user_model):
 
 def test_an_approver_reads_only_the_files_that_a_waiting_call_would_send(alice, manager, model):
     Tool.objects.filter(name="send_mail").update(
-        binding=Tool.objects.get(name="send_mail").binding | {"files": ["body"]}
+        binding={"path": "/send_mail", "body": "application/json", "base64_files": ["body"]}
     )
     model.will_call("send_mail", to="kim@example.org", body="file_1")
     asked = alice.says("Send it", files=[("sent.txt", b"Sent"), ("kept.txt", b"Kept")])

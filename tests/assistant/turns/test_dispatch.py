@@ -154,7 +154,9 @@ def test_a_huge_result_is_cut_and_says_so(alice, model, backend):
 
     assert alice.says("Invoices").ending == "success"
     (result,) = model.requests[1].results
-    assert len(result) < 350
+    heading, _, shown = result.partition("\n")
+    assert "Only a preview" in heading and "result_1" in heading
+    assert 0 < 3 * shown.count("a\ufffdb") <= 100
 
 
 def test_a_tools_rate_limit_refuses_the_call_over_it(alice, model, backend):

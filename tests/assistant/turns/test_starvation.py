@@ -108,11 +108,11 @@ def test_answers_that_are_never_read_are_bounded(alice, outsider, monkeypatch, p
 def test_one_users_uploads_are_read_one_at_a_time(alice, outsider, monkeypatch):
     release, started, read_uploads = threading.Event(), [], start.read_uploads
 
-    def read(files, *, model):
+    def read(files, **options):
         if files[0].name == "slow.txt":
             started.append(files)
             release.wait(60)
-        return read_uploads(files, model=model)
+        return read_uploads(files, **options)
 
     monkeypatch.setattr(start, "read_uploads", read)
     with ThreadPoolExecutor() as tabs:
