@@ -12,8 +12,10 @@ from django.core.validators import MinValueValidator
 from django.db import models, transaction
 from yarl import URL
 
+from assistant.models.conversation import Conversation
 from tools.credentials.vault import UnusableSecret, seal, unseal
 from tools.db import ExactJSONField
+from tools.models import Assistant
 
 KEY_PLACEHOLDER = "{key}"
 SMALLEST_CONTEXT = 2048
@@ -171,13 +173,17 @@ def save_model(
     """Validate and save a model. It holds from the next turn. Raises ValidationError.
 
     A `key` of None keeps the stored one, and "" removes it. `groups` of None keeps them too; they
-    count only where `row.everyone` is false.
+    count only where `row.everyone` is false. Assistants and conversations follow a new name.
     """
     if key is not None:
         row.set_key(key)
     row.full_clean()
     if row.is_default:
         ConnectedModel.objects.filter(is_default=True).exclude(pk=row.pk).update(is_default=False)
+    old_name = ConnectedModel.objects.filter(pk=row.pk).values_list("name", flat=True).first()
+    if old_name and old_name != row.name:
+        Assistant.objects.filter(model=old_name).update(model=row.name)
+        Conversation.objects.filter(model=old_name).update(model=row.name)
     row.save()
     if groups is not None:
         row.groups.set(groups)

@@ -115,6 +115,10 @@ def follow_rename(sender: Any, instance: Any, **kwargs: Any) -> None:
         return
     prefix = SOURCE_PREFIX if sender._meta.model_name == "source" else ""
     before, after = prefix + old[0], prefix + instance.name
+    # An assistant that lists the new name meant something since deleted, and must not gain this.
+    for assistant in Assistant.objects.filter(tools__contains=[after]):
+        assistant.tools = [name for name in assistant.tools if name != after]
+        assistant.save(update_fields=["tools"])
     for model in (Rule, Assistant):
         for policy in model.objects.filter(tools__contains=[before]):
             policy.tools = [after if name == before else name for name in policy.tools]

@@ -90,3 +90,12 @@ def test_saving_an_outdated_copy_of_a_source_does_not_undo_its_rename(page):
     outdated.save(update_fields=["url"])
 
     assert Assistant.objects.get().tools == ["source:office"]
+
+
+def test_a_source_that_is_renamed_to_a_deleted_ones_name_does_not_join_it(page, alice):
+    Assistant.objects.update(tools=["source:deleted"])
+    source = Source.objects.get(name="desk")
+    source.name = "deleted"
+    source.save()
+
+    assert tools_of(alice, assistant="helpdesk") == [] and len(tools_of(alice)) == 2

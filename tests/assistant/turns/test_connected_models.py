@@ -11,6 +11,7 @@ from assistant.embedded.model import EMBEDDED_DEFAULT, NOT_NEEDED, publish, stat
 from assistant.models import Budget, ConnectedModel
 from assistant.models.connected_model import save_model
 from assistant.providers.available import all_models, models_for_groups
+from tools.models import Assistant
 from tools.registry.cache import current_version
 
 ELSEWHERE = "https://models.invalid/v1"
@@ -39,6 +40,19 @@ def test_a_model_is_asked_with_its_own_key_headers_and_options(alice, model):
     assert request.headers["Authorization"] == "Bearer north-key"
     assert request.headers["X-Team"] == "blue"
     assert heard.custom("usage")[0]["cost"] == pytest.approx(0.2)  # 100 tokens in, and 20 out.
+
+
+def test_assistants_and_conversations_follow_a_renamed_model(alice, model):
+    row = connect(f"{model.url}/v1")
+    Assistant.objects.create(name="helpdesk", model="north", everyone=True)
+    conversation = alice.says("Hi", model="north").conversation
+
+    row.name = "south"
+    save_model(row)
+    alice.says("More", to=conversation)
+    alice.says("Hi", assistant="helpdesk")
+
+    assert [request.body["model"] for request in model.requests] == ["n-1"] * 3
 
 
 def test_the_environments_key_goes_to_no_connected_model(alice, model, monkeypatch):
