@@ -10,7 +10,7 @@ from assistant.attachments.storage import files_of
 from assistant.conversations.branches import branch
 from assistant.models import Conversation, Message
 from assistant.providers.prompt import AssistantMessage, PastCall, PromptFile, UserMessage
-from assistant.turns.other_branches import notes_on_writes
+from assistant.turns.other_branches import handles_elsewhere, notes_on_writes
 from selection.offer import Utterance
 from tools.models import Call
 
@@ -19,11 +19,14 @@ History = list[UserMessage | AssistantMessage]
 UTTERANCES_FOR_SELECTION = 12
 
 
-def load_history(conversation: Conversation, *, end: UUID) -> History:
-    """The branch up to the message `end`. Call this only when each of its calls has a result."""
+def load_history(conversation: Conversation, *, end: UUID) -> tuple[History, frozenset[str]]:
+    """The branch up to the message `end`, and the handles that belong only to other branches.
+
+    Call this only when each of the branch's calls has a result.
+    """
     columns = ("number", "id", "parent", "role", "text", "context", "reasoning", "native")
     messages = list(conversation.messages.values_list(*columns, named=True))
-    rows, notes = branch(messages, end=end), {}
+    rows, notes, hidden = branch(messages, end=end), {}, frozenset[str]()
     files = files_of(conversation.pk) if conversation.has_attachments else {}
     calls: dict[UUID, list[PastCall]] = defaultdict(list)
     if len(messages) > 1:
@@ -44,13 +47,16 @@ def load_history(conversation: Conversation, *, end: UUID) -> History:
         made = list(stored.order_by("position").values_list(*fields, named=True))
         for call in made:
             calls[call.reply].append(past_call(call))
-        notes = notes_on_writes(rows, messages, made)
-    return [
+        if len(rows) < len(messages):
+            notes = notes_on_writes(rows, messages, made)
+            hidden = handles_elsewhere(rows, files, made)
+    history: History = [
         UserMessage(text, context + notes.get(number, ""), files.get(number, ()))
         if role == Message.Role.USER
         else AssistantMessage(text, reasoning, calls[id], native)
         for number, id, _, role, text, context, reasoning, native in rows
     ]
+    return history, hidden
 
 
 def past_call(call: Any) -> PastCall:

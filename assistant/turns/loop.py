@@ -5,7 +5,7 @@ from collections.abc import Awaitable
 from dataclasses import replace
 from decimal import Decimal
 from functools import partial
-from uuid import uuid4
+from uuid import UUID, uuid4
 
 from django.conf import settings
 
@@ -40,6 +40,7 @@ _NOTICES = {
 
 class TurnLoop(TurnRun):
     accepted: ChatTurn
+    last_message: UUID
 
     def __init__(self, accepted: ChatTurn, *, feed: Feed, cancellation: Cancellation) -> None:
         super().__init__(accepted, feed=feed, cancellation=cancellation)
@@ -70,7 +71,8 @@ class TurnLoop(TurnRun):
 
     def _load(self) -> None:
         self.offer.permitted = self.origin.permitted()
-        self.history = load_history(self.conversation, end=self.last_message)
+        self.history, hidden = load_history(self.conversation, end=self.last_message)
+        self.origin = replace(self.origin, hidden_handles=hidden)
 
     def _between_rounds(self) -> None:
         quotas.settle(self.turn, self.origin.user)

@@ -1,4 +1,4 @@
-"""Telling the model of writes that ran on branches that it doesn't read.
+"""What other branches mean to the model: it is told of their writes, and can't read their files.
 
 Each write is told with the user's message that was being answered when the branch next grew. That
 place never changes, so later requests keep their cached prefix.
@@ -7,15 +7,17 @@ place never changes, so later requests keep their cached prefix.
 import json
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from django.utils.text import Truncator
 
 from assistant.models import Message
+from assistant.providers.prompt import PromptFile
+from tools.code.spec import RUN_CODE
 from tools.models import Call
 
-MOST_LISTED, ARGUMENT_CHARACTERS = 10, 400
+MOST_LISTED, ARGUMENT_CHARACTERS, VALUE_CHARACTERS = 10, 400, 100
 HEADING = (
     "[The user edited a message or asked again, so you can't see one part of this conversation. "
     "These calls were made in that part, and were not undone. Don't repeat one unless asked to."
@@ -44,10 +46,36 @@ def notes_on_writes(
     for call in sorted(writes, key=lambda call: elsewhere[call.reply]):
         until_next = branch[: bisect_right(numbers, elsewhere[call.reply]) + 1]
         question = next(m for m in reversed(until_next) if m.role == Message.Role.USER)
-        arguments = Truncator(json.dumps(call.arguments, ensure_ascii=False))
-        line = f"- {call.name} {arguments.chars(ARGUMENT_CHARACTERS)}: {_OUTCOMES[call.state]}."
+        line = f"- {call.name} {_in_brief(call.arguments)}: {_OUTCOMES[call.state]}."
         lines[question.number].append(line)
     return {number: _note(listed) for number, listed in lines.items()}
+
+
+def handles_elsewhere(
+    branch: Sequence[Any], files: Mapping[int, Sequence[PromptFile]], calls: Iterable[Any]
+) -> frozenset[str]:
+    """The handles of the results and files that only other branches have.
+
+    A model that wrote `file_1` out of habit would otherwise read the file that an edit replaced.
+    """
+    replies = {message.id for message in branch}
+    elsewhere = [call for call in calls if call.reply not in replies]
+    stored = [call.stored for call in elsewhere]
+    if code := [call.id for call in elsewhere if call.name == RUN_CODE.name]:
+        stored += Call.objects.filter(parent__in=code).values_list("stored", flat=True)
+    returned = {item["handle"] for items in stored for item in items if item["role"] == "returned"}
+    attached = {file.handle for listed in files.values() for file in listed}
+    shown = {file.handle for message in branch for file in files.get(message.number, ())}
+    return frozenset(returned | (attached - shown))
+
+
+def _in_brief(arguments: Mapping[str, Any]) -> str:
+    """Long texts are cut first, so that a mail's body doesn't crowd out its recipient."""
+    brief = {
+        name: Truncator(value).chars(VALUE_CHARACTERS) if isinstance(value, str) else value
+        for name, value in arguments.items()
+    }
+    return Truncator(json.dumps(brief, ensure_ascii=False)).chars(ARGUMENT_CHARACTERS)
 
 
 def _note(lines: list[str]) -> str:

@@ -33,6 +33,7 @@ class TurnRun:
     def __init__(self, accepted: AcceptedTurn, *, feed: Feed, cancellation: Cancellation) -> None:
         self.accepted, self.feed, self.cancellation = accepted, feed, cancellation
         self.turn, self.origin = accepted.turn, accepted.origin
+        self.last_message = self.turn.after  # Then each reply, once it is stored.
         self.may_wait = bool(accepted.decided)  # Whether calls may be waiting when the turn ends.
         self.shown_open: set[UUID] = set()  # Calls whose result the client has yet to hear.
 
@@ -47,7 +48,8 @@ class TurnRun:
             self.turn.total_ms = milliseconds(started)
             closed, waiting = await db.run_with_retries(self._close, state, error)
             self._tell(closed)
-            self.feed.emit(events.custom("usage", public_turn(self.turn)))
+            end = self.turn.replaces or self.last_message
+            self.feed.emit(events.custom("usage", {**public_turn(self.turn), "last_message": end}))
             ending = events.run_ended(thread_id, self.turn, waiting)
         except db.UNREACHABLE:
             # Its lease will run out, and whoever reclaims it finds in Redis what was said.

@@ -54,6 +54,7 @@ class Origin:
     reply: UUID | None = None
     turn: UUID | None = None
     has_attachments: bool = False
+    hidden_handles: frozenset[str] = frozenset()  # Results and files of other branches.
     assistant_id: int | None = None
     channel: Call.Channel = Call.Channel.CHAT
     token_id: int | None = None  # For an MCP client, which has a token in place of a conversation.
@@ -105,7 +106,7 @@ def judge(
         call.tool_id, call.read_only, call.rank = tool.pk, tool.read_only, rank_of(tool.name)
         call.source_name = tool.source.name if tool.pk else ""
         finished = finish(draft, tool) if time.thread_time() < deadline else _OUT_OF_TIME
-        finished = with_files(finished, call)
+        finished = with_files(finished, call, hidden=origin.hidden_handles)
         if isinstance(finished, Rejected):
             call.state, call.result = State.INVALID, storable(f"Not run. {finished.reason}")
             continue

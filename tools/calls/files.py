@@ -1,6 +1,6 @@
 """The files that a call is given, and the record of those that it took and returned."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Literal, TypedDict
 from uuid import UUID
 
@@ -38,8 +38,13 @@ def file_arguments(tool: Tool) -> list[str]:
     return [*tool.binding.get("files", ()), *tool.binding.get("base64_files", ())]
 
 
-def with_files(finished: FinishedCall | Rejected, call: Call) -> FinishedCall | Rejected:
-    """Look up the files that the arguments name, and note them on the call. All must exist."""
+def with_files(
+    finished: FinishedCall | Rejected, call: Call, *, hidden: Collection[str] = ()
+) -> FinishedCall | Rejected:
+    """Look up the files that the arguments name, and note them on the call.
+
+    All must exist, and none may be among the `hidden` handles.
+    """
     if isinstance(finished, Rejected):
         return finished
     binding, arguments = finished.tool.binding, finished.arguments
@@ -48,7 +53,7 @@ def with_files(finished: FinishedCall | Rejected, call: Call) -> FinishedCall | 
     values += [text for text in encoded if storage.HANDLE.fullmatch(text)]  # No base64 has a "_".
     listed = (each for value in values for each in (value if isinstance(value, list) else [value]))
     handles = [str(each) for each in listed if each is not None]
-    found = storage.find(owner_of(call), handles)
+    found = storage.find(owner_of(call), set(handles).difference(hidden))
     if missing := [handle for handle in handles if handle not in found]:
         return Rejected(
             f"There is no file called {missing[0][:100]!r} here. Give a name that you were told, "

@@ -111,7 +111,8 @@ class _CodeRun:
         return variables
 
     def _read(self, handles: set[str]) -> dict[str, Text]:
-        items, variables = storage.find(owner_of(self._call), handles), {}
+        visible = handles - self._calls.origin.hidden_handles
+        items, variables = storage.find(owner_of(self._call), visible), {}
         room = settings.TOOLCRIB_CODE_MEMORY_MB * 1e6 / 2
         for handle in handles - items.keys():
             self._unbound[handle] = f"there is no {handle} here. Use a name that you were told."

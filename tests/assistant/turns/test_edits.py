@@ -201,6 +201,42 @@ def test_a_write_since_a_branch_was_left_is_told_after_its_cached_part(chat, ali
     assert sent(model)[:4] == sent(model, 1) and "kim@" in str(sent(model)[-1])
 
 
+def test_a_long_text_does_not_crowd_out_the_rest_of_a_write(chat, alice, model):
+    model.will_call("send_mail", body="Dear Kim. " * 100, to="kim@example.org")
+    alice.approves(chat.says("Mail").approvals[0])
+
+    chat.edits("Mail", "Edited")
+
+    assert "kim@example.org" in str(sent(model)) and len(str(sent(model)[-1])) < 600
+
+
+@pytest.mark.parametrize("from_code", [False, True])
+def test_code_reads_a_result_only_on_its_own_branch(alice, model, backend, from_code):
+    backend.body = json.dumps([{"id": n, "note": "x" * 80} for n in range(2000)])
+    code = "rows = call('find_invoices', {'client': 'Acme'})\nsave('rows.txt', 'ab')"
+    if from_code:
+        model.will_call("run_code", code=code)
+    else:
+        model.will_call("find_invoices", client="Acme")
+    chat, handle = Chat(alice, "Acme"), "file_1" if from_code else "result_1"
+
+    model.will_call("run_code", code=f"len({handle})")
+    chat.edits("Acme", "Birch")
+    assert f"there is no {handle} here" in model.requests[-1].results[-1]
+
+    chat.steps_to("Acme")
+    model.will_call("run_code", code=f"len({handle})")
+    chat.says("How many?")
+    assert model.requests[-1].results[-1] == ("2" if from_code else "2000")
+
+
+def test_a_turn_says_where_its_branch_now_ends(chat, model):
+    model.will(Script(status=401), Script(text=" "), Script(status=401))
+
+    for act in (lambda: chat.says("Q3"), lambda: chat.says("Q4"), lambda: chat.retries("A1")):
+        assert act().custom("usage")[0]["last_message"] == chat.messages[-1]["id"]
+
+
 def test_sending_outside_waits_after_a_read_on_another_branch(alice, model, grant):
     grant([listed("fetch_page", readOnlyHint=True)], source="web")
     Tool.objects.filter(name="fetch_page").update(sends_outside=True)
