@@ -15,9 +15,9 @@ HELPDESK = {
 }
 
 
-def apply(site, **changes):
+def apply(site, models=(), **changes):
     path = site.folder / "assistants.yaml"
-    path.write_text(json.dumps({"assistants": [HELPDESK | changes]}))
+    path.write_text(json.dumps({"models": models, "assistants": [HELPDESK | changes]}))
     site.command("apply", path)
 
 
@@ -49,3 +49,24 @@ def test_an_assistant_is_picked_named_and_lost(site, model):
         expect(page.get_by_role("radiogroup", name="Assistant")).to_be_hidden()
         chat.says("Hello")
         assert "Be the desk." not in str(model.requests[-1].body)
+
+
+def test_the_page_says_which_model_replaces_one_that_is_gone(site, model):
+    session = site.sign_in("mover", "--group", "movers")
+    south = {"name": "south", "wire": "openai-chat", "model": "s-1", "groups": ["movers"]}
+    south["base_url"] = f"{model.url}/v1"
+    apply(site, [south], name="moving", title="Moving", groups=["movers"])
+    with site.visit(session) as chat:
+        chat.open()
+        chat.page.get_by_role("radio", name="Moving").check()
+        chat.page.get_by_label("Model").select_option("south")
+        chat.says("Hello")
+
+        apply(site, [south | {"enabled": False}], name="moving", groups=["movers"])
+        chat.box.fill("More")
+        chat.box.press("Enter")
+        warning = chat.page.locator("#model-problem")
+        expect(warning).to_contain_text(f"so {HELPDESK['model']} will answer")
+        chat.says("More")
+        expect(warning).to_be_empty()
+        assert [request.body["model"] for request in model.requests] == ["s-1", "scripted-too"]

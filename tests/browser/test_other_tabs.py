@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.chat import Person
+from tests.support.model import Script
 
 
 @pytest.fixture
@@ -36,6 +37,27 @@ def test_answer_again_in_a_stale_tab_shows_the_newer_answer(chat, model, elsewhe
     expect(chat.page.locator(".prose")).to_have_text(["Done.", "The newer answer."])
     expect(chat.problem).to_contain_text("moved on")
     assert len(model.requests) == 2
+
+
+def test_a_yes_from_a_stale_tab_does_not_answer_a_question_that_it_never_showed(
+    chat, model, elsewhere
+):
+    chat.says("First")
+    model.will_say("Shall I delete them all?")
+    elsewhere.says("Second", to=conversation_of(chat))
+    chat.box.fill("Yes")
+    chat.box.press("Enter")
+    expect(chat.answer).to_have_text("Shall I delete them all?")
+    expect(chat.problem).to_contain_text("moved on")
+    expect(chat.box).to_have_value("Yes")
+    assert len(model.requests) == 2
+
+
+def test_a_tab_is_not_taken_for_stale_after_a_turn_that_said_nothing(chat, model):
+    model.will(Script(status=401), Script(text=""))
+    for text in ("Fails", "Empty", "Hello"):
+        chat.says(text)
+    expect(chat.answer).to_have_text("Done.")
 
 
 def test_a_tab_catches_up_when_its_user_returns(chat, model, backend, elsewhere):

@@ -6,6 +6,16 @@ from playwright.sync_api import expect
 from tests.support.chat import Person
 from tests.support.model import Script
 
+# In the page, since Playwright's routes don't pass on a form's files.
+LOSE_RESPONSES_TO_FORMS = """() => {
+    const real = fetch;
+    window.fetch = async (url, options) => {
+        const response = await real(url, options);
+        if (options.body instanceof FormData) throw new TypeError("Lost");
+        return response;
+    };
+}"""
+
 
 @pytest.fixture
 def said(chat, model):
@@ -79,3 +89,22 @@ def test_a_call_still_waits_after_a_look_at_another_version(chat, model, backend
     chat.button("Approve").click()
     expect(chat.answer).to_have_text("Done.")
     assert len(backend.ran) == 1
+
+
+def test_an_edit_changes_files_and_arrives_once_though_its_response_is_lost(chat, model):
+    chat.attaches("kept.txt", "wrong.txt")
+    chat.says("Compare these")
+    write_edit(chat, 0, "Compare those")
+    chat.button("Remove wrong.txt").click()
+    with chat.page.expect_file_chooser() as chooser:
+        chat.button("Attach to this version").click()
+    chooser.value.set_files({"name": "right.txt", "mimeType": "text/plain", "buffer": b"Right"})
+    chat.page.evaluate(LOSE_RESPONSES_TO_FORMS)
+    chat.button("Send again").click()
+
+    files = chat.page.locator(".question .files a bdi")
+    expect(files).to_have_text(["kept.txt", "right.txt"])
+    expect(chat.answer).to_have_text("Done.")
+    chat.button("Previous version").click()
+    expect(files).to_have_text(["kept.txt", "wrong.txt"])
+    assert len(model.requests) == 2 and "wrong.txt" not in str(model.requests[1].body)

@@ -80,8 +80,8 @@ async function retry(button, turnId) {
   await here.retry(turnId).finally(() => (button.disabled = false));
 }
 
-async function edit(turnId, text) {
-  await here.edit(turnId, text);
+async function edit(turnId, draft) {
+  await here.edit(turnId, draft);
   composer.focus();
 }
 

@@ -1,8 +1,9 @@
 // The message box: its text, its files, and sending or stopping.
 
 import { armLater } from "./clicks.js";
-import { $, el, fileLabel, fill, iconButton } from "./dom.js";
+import { $, fill } from "./dom.js";
 import { Draft } from "./draft.js";
+import { acceptFiles, removableItem } from "./files.js";
 import { clearProblem } from "./problem.js";
 
 const box = $("text");
@@ -109,23 +110,13 @@ export class Composer {
       this.#edit({ files: this.#draft.files.filter((other) => other !== file) });
       this.focus();
     };
-    return el("li", ...fileLabel(file), iconButton("close", `Remove ${file.name}`, remove));
+    return removableItem(file, remove);
   }
 
   #acceptFiles() {
     const add = (files) => this.#edit({ files: [...this.#draft.files, ...files] });
     $("attach").onclick = () => $("picker").click();
-    $("picker").onchange = () => {
-      add($("picker").files);
-      $("picker").value = "";
-    };
-    box.onpaste = (event) => {
-      const { files, types } = event.clipboardData;
-      // Office programs put a picture of copied text beside it. The text is what was meant.
-      if (!files.length || (types.includes("text/plain") && types.includes("text/html"))) return;
-      event.preventDefault();
-      add(files);
-    };
+    acceptFiles($("picker"), box, add);
     document.ondragover =
       document.ondragleave =
       document.ondrop =
@@ -133,7 +124,7 @@ export class Composer {
           if (!event.dataTransfer.types.includes("Files")) return;
           event.preventDefault();
           $("chat").classList.toggle("dropping", event.type === "dragover");
-          if (event.type === "drop") add(event.dataTransfer.files);
+          if (event.type === "drop" && !event.target.closest?.(".editor")) add(event.dataTransfer.files);
         };
   }
 }

@@ -5,7 +5,14 @@ import { postDecision } from "./approval.js";
 import { assistantName, currentAssistant, showAssistantOf } from "./assistants.js";
 import { answerOf, lastWith } from "./branches.js";
 import { $, announce } from "./dom.js";
-import { checkToolsState, chosenModel, pickModel, saveTimeZone } from "./preferences.js";
+import {
+  checkToolsState,
+  chosenModel,
+  loadPreferences,
+  resetModel,
+  saveTimeZone,
+  showModelOf,
+} from "./preferences.js";
 import { clearProblem, report } from "./problem.js";
 import { TurnStream } from "./stream.js";
 
@@ -30,10 +37,10 @@ export class Conversation {
   open(words = []) {
     this.setTitle();
     showAssistantOf(undefined);
-    if (!this.id) return pickModel();
+    resetModel();
+    if (!this.id) return;
     this.#inOrder(async () => {
       let stored = await this.#read();
-      pickModel(stored.model);
       if (!runningTurn(stored)) stored = await this.#branchWith(words, stored);
       const shown = this.#show(stored);
       const found = words.map((word) => lastWith(stored.messages, word)).find(Boolean);
@@ -76,9 +83,7 @@ export class Conversation {
       if (!files.length && !transcript.waiting && !repeated) question = { text };
       await saveTimeZone();
       const body = { text, ...choices, message: transcript.lastMessageId };
-      stream = await (files.length
-        ? TurnStream.start(`${url}attachments/`, multipart(body, files), key)
-        : TurnStream.start(url, body, key));
+      stream = await startTurn(url, { ...body, files }, key);
     };
     const sent = draft.send(post, transcript.lastTurnId).catch((error) => {
       if (!error.link) error.about = "draft";
@@ -103,9 +108,13 @@ export class Conversation {
     return this.#start(() => this.#postFromShown("retry", fields), undefined, true);
   }
 
-  /** Send a new version of the message that began a turn. */
-  edit(turnId, text) {
-    const fields = ({ messages }) => ({ text, edits: messages.find((m) => m.turn === turnId).id });
+  /** Send a new version of the message that began a turn. `draft.posted` notes which that was. */
+  edit(turnId, draft) {
+    const { text, remove, files } = draft;
+    const fields = ({ messages }) => {
+      draft.posted = messages.find((message) => message.turn === turnId).id;
+      return { text, remove, files, edits: draft.posted };
+    };
     return this.#start(() => this.#postFromShown("edit", fields));
   }
 
@@ -138,7 +147,7 @@ export class Conversation {
     const stored = await this.#read();
     if (!this.#page.transcript.endsAs(stored)) throw Object.assign(new Error(MOVED_ON), { status: 409 });
     const body = { ...fieldsFrom(stored), model: chosenModel(), message: stored.messages.at(-1).id };
-    return TurnStream.start(`/api/conversations/${this.id}/${action}/`, body);
+    return startTurn(`/api/conversations/${this.id}/${action}/`, body);
   }
 
   #branches(method, body) {
@@ -180,6 +189,7 @@ export class Conversation {
     }
     this.#leaving.signal.addEventListener("abort", () => stream.close());
     announce("Answering.");
+    showModelOf({ model: chosenModel() });
     if (!this.id) {
       showAssistantOf({ assistant: assistantName(), assistant_title: currentAssistant()?.title });
       this.#page.created((this.id = stream.conversationId));
@@ -191,9 +201,10 @@ export class Conversation {
     await this.#follow(stream, view, { redraw });
   }
 
-  /** After a lost response or a conflict, only the server knows how things stand. */
+  /** After a lost response or a refusal, only the server knows how things stand. */
   #failed(error) {
-    if (!error.uncertain && error.status !== 409 && error.status !== 404) return;
+    if (!error.uncertain && ![400, 404, 409].includes(error.status)) return;
+    if (error.status === 400) loadPreferences().catch(console.warn); // A model or assistant may be gone.
     if (error.status === 409) report(Object.assign(error, { about: "turn" }));
     if (error.uncertain) error.about = "unconfirmed";
     if (!this.#left) this.catchUp();
@@ -215,6 +226,7 @@ export class Conversation {
       const stored = await json("GET", `/api/conversations/${this.id}/`, { signal });
       this.setTitle(stored.title);
       showAssistantOf(stored);
+      showModelOf(stored);
       this.#page.composer.reconcile(stored);
       return stored;
     } catch (error) {
@@ -259,9 +271,12 @@ export class Conversation {
   }
 }
 
-function multipart(fields, files) {
+/** Post as JSON or, with files, as a form to the address that takes them. */
+function startTurn(url, { files = [], ...fields }, key) {
+  if (!files.length) return TurnStream.start(url, fields, key);
   const form = new FormData();
-  for (const [name, value] of Object.entries(fields)) if (value) form.append(name, value);
-  for (const file of files) form.append("files", file);
-  return form;
+  for (const [name, values] of Object.entries({ ...fields, files })) {
+    for (const value of [values].flat()) if (value) form.append(name, value);
+  }
+  return TurnStream.start(`${url}attachments/`, form, key);
 }

@@ -1,19 +1,11 @@
 // What is typed and attached in a conversation, until the server is known to have it.
 
 import { $ } from "./dom.js";
+import { checkReadable } from "./files.js";
 import { newKey } from "./stream.js";
 
 const LONGEST_STORED = 500_000; // Browsers store only a few megabytes.
 const drafts = new Map();
-
-/** A browser won't send a file that changed since it was picked, and blames the network. */
-async function checkReadable(file) {
-  try {
-    await file.slice(0, 1).arrayBuffer();
-  } catch {
-    throw new Error(`${file.name} has changed or can't be read. Remove it, then attach it again.`);
-  }
-}
 
 export class Draft {
   files = [];

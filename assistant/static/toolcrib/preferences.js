@@ -8,7 +8,8 @@ const TOOLS_LISTED = 100;
 const STATES = { null: "default", true: "on", false: "off" };
 const NO_MODEL = { name: "", problem: "No model has been set up for you yet." };
 let me;
-let wantedModel;
+let pickedModel; // By the user, since the conversation was opened.
+let conversationModel;
 let polling;
 let listing;
 let unknownZone;
@@ -43,20 +44,32 @@ async function save(body) {
 
 export const chosenModel = () => $("model").value || undefined;
 
-/** Pick a conversation's model or, with no argument, the assistant's or the one last chosen. */
-export function pickModel(name) {
-  wantedModel = name;
+/** Go back to a new conversation's model: the assistant's, or else the one last chosen. */
+export function resetModel() {
+  pickedModel = conversationModel = undefined;
+  drawModel();
+}
+
+export function showModelOf(conversation) {
+  conversationModel = conversation.model;
+  drawModel();
+}
+
+function drawModel() {
   if (!me) return;
-  wantedModel ??= currentAssistant()?.model || (localStorage.getItem("model") ?? "");
-  const model = me.models.find((one) => one.name === wantedModel) ?? me.models[0] ?? NO_MODEL;
+  const named = (name) => me.models.find((one) => one.name === name);
+  const own = named(pickedModel) ?? named(conversationModel);
+  const lastChosen = conversationModel ? undefined : localStorage.getItem("model");
+  const model = own ?? named(currentAssistant()?.model || lastChosen) ?? me.models[0] ?? NO_MODEL;
+  const replaced = `${conversationModel} is no longer available to you, so ${model.name} will answer.`;
+  const problem = model.problem || (conversationModel && !own ? replaced : "");
   $("model").value = model.name;
-  if ($("model-problem").textContent !== (model.problem ?? "")) {
-    fill($("model-problem"), model.problem && el("p.note.warning", model.problem));
+  if ($("model-problem").textContent !== problem) {
+    fill($("model-problem"), problem && el("p.note.warning", problem));
   }
   $("model-help").hidden = me.models.some((one) => !one.problem);
   clearTimeout(polling);
-  if (model.problem)
-    polling = setTimeout(() => loadPreferences().catch(() => pickModel(wantedModel)), 2000);
+  if (model.problem) polling = setTimeout(() => loadPreferences().catch(drawModel), 2000);
 }
 
 /** "local:org/repo/Qwen3-4B.gguf" is "Qwen3-4B", unless another model would be called that too. */
@@ -77,7 +90,7 @@ function show(fresh) {
   if (String(names) !== String(Array.from($("model").options, ({ value }) => value)))
     fill($("model"), ...names.map((name) => new Option(labelOf(name), name)));
   $("model").disabled = !names.length;
-  pickModel(wantedModel);
+  drawModel();
 }
 
 function toolCount(total, shown, q) {
@@ -126,10 +139,11 @@ $("tools-enabled").onchange = async ({ target }) => {
   }
 };
 $("model").onchange = () => {
-  localStorage.setItem("model", $("model").value);
-  pickModel($("model").value);
+  pickedModel = $("model").value;
+  localStorage.setItem("model", pickedModel);
+  drawModel();
 };
-$("assistants").addEventListener("change", () => pickModel());
+$("assistants").addEventListener("change", resetModel);
 $("theme").value = document.documentElement.dataset.theme;
 $("theme").onchange = () => {
   localStorage.setItem("theme", $("theme").value);

@@ -11,7 +11,7 @@ const scroller = $("scroller");
 export class Transcript {
   calls = new Map();
   lastTurnId;
-  lastMessageId; // The last whose id the page has been told.
+  lastMessageId; // Sent with each action, so that the server refuses a tab that is behind.
   #undrawn = [];
   #following = true;
   #lastTop = 0;
@@ -40,6 +40,7 @@ export class Transcript {
     const same = (call) => (this.calls.get(call.id)?.state ?? call.state) === call.state;
     return (
       this.endsAs(stored) &&
+      stored.messages.at(-1)?.id === this.lastMessageId &&
       !$("turns").querySelector(".turn[aria-busy=true]") &&
       stored.messages.every((message) => message.calls.every(same))
     );

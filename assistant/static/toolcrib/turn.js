@@ -69,6 +69,7 @@ export class TurnView {
       case "toolcrib.notice":
         return this.#notice(value.text);
       case "toolcrib.usage":
+        this.transcript.lastMessageId = value.last_message;
         return (this.#usage = value);
       case "toolcrib.call":
         return this.#call(value).update(value);
@@ -77,12 +78,12 @@ export class TurnView {
       case "REASONING_MESSAGE_CONTENT":
         return this.#think(messageId).append(delta);
       case "TEXT_MESSAGE_CONTENT":
-        this.#heardOf(messageId);
+        this.#replies.add(messageId);
         return this.#answer(messageId).write(delta);
       case "TEXT_MESSAGE_END":
         return this.answers.get(messageId)?.end();
       case "TOOL_CALL_START":
-        this.#heardOf(event.parentMessageId);
+        this.#replies.add(event.parentMessageId);
         return this.#call({ id: toolCallId, name: event.toolCallName });
       case "TOOL_CALL_ARGS":
         return this.transcript.calls.get(toolCallId).write(delta);
@@ -126,11 +127,6 @@ export class TurnView {
     fill(this.#ending, failed && el("p.note.error", el("span", error), again), footer);
     this.node.ariaBusy = "false";
     this.#selection?.refresh();
-  }
-
-  #heardOf(replyId) {
-    this.#replies.add(replyId);
-    this.transcript.lastMessageId = replyId;
   }
 
   #select(card) {
