@@ -9,10 +9,12 @@ from rest_framework import serializers
 from rest_framework.exceptions import ValidationError
 from rest_framework.request import Request
 
-from assistant.api.base import StreamView, streams, user_of, valid
+from assistant.api.base import StreamView, streams, valid
 from assistant.api.serializers import DecisionSerializer, Input, MessageSerializer
-from assistant.api.turns import launch
+from assistant.api.turns import IDEMPOTENCY_KEY, once
 from assistant.turns import start
+from assistant.turns.accepted import AcceptedTurn
+from tools.models import User
 
 
 class ResumeSerializer(Input):
@@ -38,18 +40,22 @@ class RunSerializer(Input):
 
 
 class Run(StreamView):
-    @streams(RunSerializer)
+    @streams(RunSerializer, parameters=[IDEMPOTENCY_KEY])
     def post(self, request: Request) -> StreamingHttpResponse:
         """Answer the interrupts in `resume`, or else send the last user message."""
-        user, run = user_of(request), valid(RunSerializer, request.data)
-        decisions = [_decision(answer) for answer in run["resume"] or ()]
-        if decisions and not _spoke_since(decisions[0], run["messages"]):
-            accepted = start.decide(user=user, decisions=decisions)
-        elif any(decision.approve for decision in decisions):
-            raise ValidationError({"resume": ["Approve first, then send the new message."]})
-        else:  # A new message withdraws whatever is waiting.
-            accepted = start.send_message(user=user, client_thread=run["threadId"], **_message(run))
-        return launch(replace(accepted, client_thread=run["threadId"]), user)
+        return once(request, _begin, run=valid(RunSerializer, request.data))
+
+
+def _begin(*, user: User, run: dict[str, Any], digest: str) -> AcceptedTurn:
+    decisions, thread = [_decision(answer) for answer in run["resume"] or ()], run["threadId"]
+    if decisions and not _spoke_since(decisions[0], run["messages"]):
+        accepted = start.decide(user=user, decisions=decisions, digest=digest)
+    elif any(decision.approve for decision in decisions):
+        raise ValidationError({"resume": ["Approve first, then send the new message."]})
+    else:  # A new message withdraws whatever is waiting.
+        message = _message(run)
+        accepted = start.send_message(user=user, client_thread=thread, digest=digest, **message)
+    return replace(accepted, client_thread=thread)
 
 
 def _message(run: dict[str, Any]) -> dict[str, Any]:

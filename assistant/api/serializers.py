@@ -57,6 +57,18 @@ class TextSerializer(TurnSerializer):
 
 class MessageEditSerializer(TextSerializer):
     edits = serializers.UUIDField(help_text="The message of yours that this is a new version of.")
+    remove = serializers.ListField(
+        child=serializers.UUIDField(), default=list, help_text="The ids of its files to leave out."
+    )
+
+
+class FilesSerializer(Input):
+    # An empty file is let through, to be refused by name with the other unusable ones.
+    files = serializers.ListField(child=serializers.FileField(allow_empty_file=True), default=list)
+
+
+class EditWithFilesSerializer(MessageEditSerializer, FilesSerializer):
+    pass
 
 
 class BranchSerializer(Input):
@@ -75,9 +87,8 @@ class MessageSerializer(TextSerializer):
         return data
 
 
-class MessageWithFilesSerializer(MessageSerializer):
-    # An empty file is let through, to be refused by name with the other unusable ones.
-    files = serializers.ListField(child=serializers.FileField(allow_empty_file=True), default=list)
+class MessageWithFilesSerializer(MessageSerializer, FilesSerializer):
+    pass
 
 
 @extend_schema_field({"oneOf": [{"type": "object"}, {"type": "string"}]})

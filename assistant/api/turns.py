@@ -52,26 +52,31 @@ def once(
 ) -> StreamingHttpResponse:
     """Start a turn, or replay the one that the same request started under the same key."""
     user, key = user_of(request), request.headers.get(IDEMPOTENCY_KEY.name)
-    # Files count by their names. Another request under the same key is not taken for a repeat.
-    whole = json.dumps([key, request.path, fields | {"seen": None}], default=str)
-    digest = hashlib.sha256(whole.encode()).hexdigest() if key else ""
+    digest = ""
+    if key:  # Files count by their names. Another request under the same key is not a repeat.
+        whole = json.dumps([key, request.path, fields | {"seen": None}], default=str)
+        digest = hashlib.sha256(whole.encode()).hexdigest()
     try:
         return launch(begin(user=user, digest=digest, **fields), user)
     except start.Repeated as repeat:
         return replay(repeat.turn, user)
 
 
-def _send(request: Request, shape: type[serializers.Input], id: UUID | None) -> Any:
+def _post(
+    request: Request,
+    id: UUID | None,
+    begin: Callable[..., AcceptedTurn],
+    shape: type[serializers.Input],
+) -> StreamingHttpResponse:
     conversation = access_conversation(user_of(request), id) if id else None
-    message = valid(shape, request.data)
-    return once(request, start.send_message, conversation=conversation, **message)
+    return once(request, begin, conversation=conversation, **valid(shape, request.data))
 
 
 class Send(StreamView):
     @streams(serializers.MessageSerializer, parameters=[IDEMPOTENCY_KEY])
     def post(self, request: Request, id: UUID | None = None) -> Any:
         """Send a message, and stream the turn. 409 while a turn runs in the conversation."""
-        return _send(request, serializers.MessageSerializer, id)
+        return _post(request, id, start.send_message, serializers.MessageSerializer)
 
 
 class SendFiles(StreamView):
@@ -80,25 +85,30 @@ class SendFiles(StreamView):
     @streams(serializers.MessageWithFilesSerializer, parameters=[IDEMPOTENCY_KEY])
     def post(self, request: Request, id: UUID | None = None) -> Any:
         """Send a message with files, and stream the turn."""
-        return _send(request, serializers.MessageWithFilesSerializer, id)
+        return _post(request, id, start.send_message, serializers.MessageWithFilesSerializer)
 
 
 class Retry(StreamView):
     @streams(serializers.RetrySerializer, parameters=[IDEMPOTENCY_KEY])
     def post(self, request: Request, id: UUID) -> StreamingHttpResponse:
         """Ask again for an answer, which is kept. No call is run a second time."""
-        conversation = access_conversation(user_of(request), id)
-        fields = valid(serializers.RetrySerializer, request.data)
-        return once(request, start.retry, conversation=conversation, **fields)
+        return _post(request, id, start.retry, serializers.RetrySerializer)
 
 
 class EditMessage(StreamView):
     @streams(serializers.MessageEditSerializer, parameters=[IDEMPOTENCY_KEY])
     def post(self, request: Request, id: UUID) -> StreamingHttpResponse:
         """Send a new version of an earlier message, with its files. The old one is kept."""
-        conversation = access_conversation(user_of(request), id)
-        fields = valid(serializers.MessageEditSerializer, request.data)
-        return once(request, start.edit_message, conversation=conversation, **fields)
+        return _post(request, id, start.edit_message, serializers.MessageEditSerializer)
+
+
+class EditWithFiles(StreamView):
+    parser_classes = [MultiPartParser]
+
+    @streams(serializers.EditWithFilesSerializer, parameters=[IDEMPOTENCY_KEY])
+    def post(self, request: Request, id: UUID) -> StreamingHttpResponse:
+        """Send a new version of an earlier message, with more files."""
+        return _post(request, id, start.edit_message, serializers.EditWithFilesSerializer)
 
 
 class Events(StreamView):

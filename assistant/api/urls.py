@@ -11,6 +11,7 @@ urlpatterns = [
     path("conversations/<uuid:id>/messages/attachments/", turns.SendFiles.as_view()),
     path("conversations/<uuid:id>/retry/", turns.Retry.as_view()),
     path("conversations/<uuid:id>/edit/", turns.EditMessage.as_view()),
+    path("conversations/<uuid:id>/edit/attachments/", turns.EditWithFiles.as_view()),
     path("conversations/<uuid:id>/branches/", resources.Branches.as_view()),
     path("approvals/", approvals.Approvals.as_view()),
     path("approvals/summary/", approvals.Summary.as_view()),

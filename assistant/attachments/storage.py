@@ -1,10 +1,11 @@
 """Storing a message's attachments, and reading them back for a prompt."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from uuid import UUID, uuid4
 
+from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db.models import Case, F, When
 
@@ -30,16 +31,23 @@ def saved(uploads: Sequence[Upload], *, user: User) -> Iterator[list[StoredItem]
         raise
 
 
-def attach(uploads: Sequence[Upload], items: Sequence[StoredItem], *, message: Message) -> None:
-    """Give saved files their handles and their message, in the transaction that stores it."""
+def attach(
+    uploads: Sequence[Upload], items: Sequence[StoredItem], *, message: Message, after: int = 0
+) -> None:
+    """Give saved files their handles and their message, in the transaction that stores it.
+
+    `after` is the number of files that the message has already.
+    """
     if not uploads:
         return
+    if after + len(uploads) > (limit := settings.TOOLCRIB_MAX_ATTACHMENTS):
+        raise ValidationError(f"A message may have {limit} files at most.")
     storage.assign(items, owner_id=message.conversation_id)
     Attachment.objects.bulk_create(
         Attachment(
             id=item.id,
             message=message,
-            position=position,
+            position=after + position,
             stored=item,
             name=file.name,
             preview="" if file.text == text else file.text,
@@ -51,12 +59,15 @@ def attach(uploads: Sequence[Upload], items: Sequence[StoredItem], *, message: M
     )
 
 
-def copy_attachments(source: int, *, message: Message) -> bool:
-    """Attach the files of the message numbered `source` to another too. False if it has none."""
-    rows = list(Attachment.objects.filter(message=source))
-    for row in rows:
-        row.id, row.message = uuid4(), message
-    return bool(Attachment.objects.bulk_create(rows))
+def copy_attachments(source: int, *, message: Message, without: Collection[UUID]) -> int:
+    """Attach the files of the message numbered `source` to another too, and count them."""
+    every = Attachment.objects.filter(message=source)
+    if not set(without) <= {row.stored_id for row in every}:
+        raise ValidationError("A file to remove is not one of this message's.")
+    rows = [row for row in every if row.stored_id not in without]
+    for position, row in enumerate(rows):
+        row.id, row.message, row.position = uuid4(), message, position
+    return len(Attachment.objects.bulk_create(rows))
 
 
 def files_of(conversation_id: UUID) -> dict[int, list[PromptFile]]:

@@ -14,15 +14,16 @@ from tools.permissions import permitted_assistants
 
 
 def choose_model(
-    models: Sequence[ChatModel], asked: str, usual: Conversation | Assistant | None
+    models: Sequence[ChatModel], asked: str, *usual: Conversation | Assistant | None
 ) -> ChatModel:
-    """The model that was asked for, or else the usual one here, or else the user's default."""
+    """The model that was asked for, or the first usual one that the user has, or their default."""
     by_name = {model.name: model for model in models}
     if asked and asked not in by_name:
-        choices = f"Choose one of: {', '.join(by_name)}." if models else NO_MODEL.problem
-        raise ValidationError({"model": [choices]})
-    name = asked or (usual.model if usual else "")
-    return by_name.get(name) or (models[0] if models else replace(NO_MODEL, name=name))
+        choices = f"You have no such model. Choose one of: {', '.join(by_name)}."
+        raise ValidationError({"model": [choices if models else NO_MODEL.problem]})
+    names = [asked, *(one.model for one in usual if one)]
+    default = models[0] if models else replace(NO_MODEL, name=next(filter(None, names), ""))
+    return next((by_name[name] for name in names if name in by_name), default)
 
 
 def choose_assistant(user: User, asked: str, conversation: Conversation | None) -> Assistant | None:

@@ -4,7 +4,7 @@ Each stores all that was accepted, in one transaction, before any model or tool 
 """
 
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
@@ -17,7 +17,7 @@ from django.utils import timezone
 from rest_framework.exceptions import NotFound, ValidationError
 
 from assistant.attachments.storage import attach, copy_attachments, saved
-from assistant.attachments.uploads import read_uploads
+from assistant.attachments.uploads import Upload, read_uploads
 from assistant.conversations import access, branches
 from assistant.errors import Conflict
 from assistant.models import Conversation, Message, SystemPrompt, Turn
@@ -35,6 +35,7 @@ from tools.permissions import permitted_tools
 from tools.shares import ThreadShare
 
 TITLE_CHARACTERS = 60
+MOVED_ON = "The conversation has moved on since you last saw it, so nothing was sent."
 
 _reading_uploads = ThreadShare(1)  # All users' files share a few reader processes.
 
@@ -85,24 +86,15 @@ def send_message(
 ) -> ChatTurn:
     """Add a message to the conversation, or start a conversation with it.
 
-    `seen` is the last message that the client shows. It must not be on another branch.
+    `seen` is the last message that the client shows, which keeps a stale tab from acting.
     """
-    uploads = []
-    if files:  # Reading them can be slow, so first find out whether it is worth it.
-        _refuse_repeat(user, digest)
-        as_assistant = choose_assistant(user, assistant, conversation)
-        reader = choose_model(permitted_models(user), model, conversation or as_assistant)
-        check_quotas(user, reader)
-        tools = permitted_tools(user, as_assistant.pk if as_assistant else None).tools
-        connection.close()  # Other turns need the pool.
-        with _reading_uploads.of(user.pk):
-            uploads = read_uploads(files, model=reader, tools=tools.values())
+    uploads = _read_files(files, user, conversation, model, assistant, digest)
     with saved(uploads, user=user) as items, exclusively(user) as (now, models):
         _refuse_repeat(user, digest)
         if client_thread:
             conversation = access.find_by_client_thread(user, client_thread)
         as_assistant = choose_assistant(user, assistant, conversation)
-        chosen, parent = choose_model(models, model, conversation or as_assistant), None
+        chosen, parent = choose_model(models, model, conversation, as_assistant), None
         if conversation is None:
             check_quotas(user, chosen)
             conversation = Conversation.objects.create(
@@ -118,7 +110,7 @@ def send_message(
             conversation = _take_over(user, conversation, model=chosen, attaches=bool(uploads))
             parent = branches.last_message(conversation).id
             if seen and seen != parent:
-                _refuse_other_branch(conversation, seen)
+                raise Conflict(MOVED_ON)
         message = _new_question(user, conversation, now, text=text, parent=parent, digest=digest)
         attach(uploads, items, message=message)
         return _chat_turn(message.turn, conversation, chosen, as_assistant)
@@ -130,22 +122,30 @@ def edit_message(
     conversation: Conversation,
     edits: UUID,
     text: str,
+    remove: Collection[UUID] = (),
+    files: Sequence["UploadedFile[bytes]"] = (),
     model: str = "",
     seen: UUID | None = None,
     digest: str = "",
 ) -> ChatTurn:
-    """Start a branch with a new version of one of the user's messages, which has its files too."""
-    with exclusively(user) as (now, models):
+    """Start a branch with a new version of one of the user's messages.
+
+    It has the old version's files, less those to `remove`, and then the new `files`.
+    """
+    uploads = _read_files(files, user, conversation, model, "", digest)
+    with saved(uploads, user=user) as items, exclusively(user) as (now, models):
         _refuse_repeat(user, digest)
         assistant = choose_assistant(user, "", conversation)
-        chosen = choose_model(models, model, conversation)
-        conversation = _take_over(user, conversation, model=chosen)
+        chosen = choose_model(models, model, conversation, assistant)
+        conversation = _take_over(user, conversation, model=chosen, attaches=bool(uploads))
         old, _ = _locate(conversation, edits, seen=seen)
         if old.role != Message.Role.USER:
             raise ValidationError({"edits": ["Only your own messages can be edited."]})
         new = _new_question(user, conversation, now, text=text, parent=old.parent, digest=digest)
-        if not copy_attachments(old.number, message=new) and not text.strip():
+        kept = copy_attachments(old.number, message=new, without=remove)
+        if not (kept or uploads or text.strip()):
             raise ValidationError({"text": ["The message is empty."]})
+        attach(uploads, items, message=new, after=kept)
         return _chat_turn(new.turn, conversation, chosen, assistant)
 
 
@@ -165,7 +165,7 @@ def retry(
     with exclusively(user) as (now, models):
         _refuse_repeat(user, digest)
         assistant = choose_assistant(user, "", conversation)
-        chosen = choose_model(models, model, conversation)
+        chosen = choose_model(models, model, conversation, assistant)
         conversation = _take_over(user, conversation, model=chosen)
         old, end = _locate(conversation, answer, seen=seen)
         its_calls = Call.objects.filter(conversation_id=conversation.pk, reply=old.id)
@@ -201,7 +201,8 @@ def decide(*, user: User, decisions: Sequence[Decision], digest: str = "") -> Ac
         conversation = (
             access.access_conversation(asker, conversation_id) if conversation_id else None
         )
-        model = choose_model(models, "", conversation)
+        assistant = assistant_of(asker, conversation) if conversation else None
+        model = choose_model(models, "", conversation, assistant)
         # Saying no is always allowed, and an approver is not held to the asker's limits.
         if user == asker and any(decision.approve for decision in decisions):
             check_quotas(user, model) if conversation else check_budgets(user)
@@ -214,7 +215,6 @@ def decide(*, user: User, decisions: Sequence[Decision], digest: str = "") -> Ac
             origin = dispatch.Origin(asker, turn=turn.pk)
             return AcceptedTurn(turn=turn, origin=origin, decided=calls, tickets=tickets)
         branches.make_current(cast(UUID, turn.after))
-        assistant = assistant_of(asker, conversation)
         accepted: AcceptedTurn = _chat_turn(turn, conversation, model, assistant)
         if conversation.assistant_id and not assistant:  # No model goes on without its prompt.
             accepted = AcceptedTurn(turn=turn, origin=accepted.origin)
@@ -254,10 +254,25 @@ def _refuse_while_running(conversation: Conversation) -> None:
             raise Conflict("A turn is running in this conversation. Wait for it, or stop it.")
 
 
-def _refuse_other_branch(conversation: Conversation, seen: UUID) -> None:
-    rows = branches.outline(conversation)
-    if seen in {row.id for row in rows} - {row.id for row in branches.current_branch(rows)}:
-        raise Conflict("Another version of this conversation was chosen since you last saw it.")
+def _read_files(
+    files: Sequence["UploadedFile[bytes]"],
+    user: User,
+    conversation: Conversation | None,
+    model: str,
+    assistant: str,
+    digest: str,
+) -> list[Upload]:
+    """Read a message's files. That can be slow, so first find out whether it is worth it."""
+    if not files:
+        return []
+    _refuse_repeat(user, digest)
+    as_assistant = choose_assistant(user, assistant, conversation)
+    reader = choose_model(permitted_models(user), model, conversation, as_assistant)
+    check_quotas(user, reader)
+    tools = permitted_tools(user, as_assistant.pk if as_assistant else None).tools
+    connection.close()  # Other turns need the pool.
+    with _reading_uploads.of(user.pk):
+        return read_uploads(files, model=reader, tools=tools.values())
 
 
 def _locate(
@@ -274,7 +289,7 @@ def _locate(
     if found is None:
         raise NotFound("There is no such message.")
     if found not in current or (seen and seen != end):
-        raise Conflict("The conversation has moved on since you last saw it.")
+        raise Conflict(MOVED_ON)
     return found, end
 
 

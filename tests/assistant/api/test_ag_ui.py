@@ -101,3 +101,11 @@ def test_a_file_in_a_message_is_refused_rather_than_dropped(alice):
     image = {"type": "image", "source": {"type": "url", "value": "https://example.org/a.png"}}
 
     assert "attachment endpoints" in run(alice, text=[image]).detail
+
+
+def test_a_repeated_run_with_a_key_is_replayed(alice, model):
+    alice.http.headers["Idempotency-Key"] = "k"
+
+    first, again, other = run(alice), run(alice), run(alice, text="More")
+
+    assert first.id == again.id != other.id and len(model.requests) == 2

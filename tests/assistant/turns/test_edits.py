@@ -14,7 +14,7 @@ from assistant.models import Message, Turn
 from assistant.turns import recovery
 from tests.support.desk import listed
 from tests.support.model import Script
-from tools.models import Call, Tool
+from tools.models import Call, StoredItem, Tool
 
 MAIL = {"to": "kim@example.org", "body": "Hello"}
 
@@ -87,6 +87,28 @@ def test_files_carry_over_even_without_text(alice, model):
     assert alice.http.delete(chat.url).status_code == 204
 
 
+def test_an_edit_removes_and_adds_files_and_the_old_version_keeps_its_own(alice, model, settings):
+    settings.TOOLCRIB_MAX_ATTACHMENTS = 2
+    chat = Chat(alice, "Read", files=[("wrong.txt", b"Salaries"), ("kept.txt", b"Invoice 12")])
+    wrong, kept = files = chat.messages[0]["attachments"]
+
+    def edit(*remove):
+        form = {"edits": chat.id_of("Read"), "text": "Again", "remove": list(remove)}
+        added = {"files": ("right.txt", b"Invoice 13")}
+        return alice.hears("POST", f"{chat.url}edit/attachments/", data=form, files=added)
+
+    assert "2 files at most" in edit().detail and edit(wrong["id"], str(uuid4())).status == 400
+    assert chat.edits("Read", "", remove=[wrong["id"], kept["id"]]).status == 400
+    assert StoredItem.objects.count() == 2
+    model.will_call("run_code", code="print(file_2, file_3)\nfile_1")
+    edit(wrong["id"])
+
+    assert [file["name"] for file in chat.messages[0]["attachments"]] == ["kept.txt", "right.txt"]
+    assert "Invoice 12 Invoice 13" in model.requests[-1].results[0]
+    assert "Salaries" not in str(sent(model))
+    assert chat.steps_to("Read").json()["messages"][0]["attachments"] == files
+
+
 def test_unusable_edits_change_nothing(chat, alice, outsider):
     foreign = Chat(outsider, "Theirs").id_of("Theirs")
 
@@ -104,7 +126,8 @@ def test_a_second_click_or_a_stale_tab_does_nothing(chat, model):
     assert first.id == again.id and chat.edits("Q2", "Edited").status == 409
     assert chat.edits("Q1", "Other", **stale).status == chat.retries("A2").status == 409
     assert chat.says("Yes", **stale).status == 409 and len(model.requests) == 3
-    assert chat.says("Yes", message=chat.id_of("A1")).status == 200
+    assert chat.says("Yes", message=chat.id_of("A1")).status == 409
+    assert chat.says("Yes", message=chat.id_of("Done.")).status == 200
 
 
 def test_nothing_moves_while_a_turn_runs(chat, alice, model):
