@@ -4,6 +4,7 @@ from collections import defaultdict
 from functools import partial
 from typing import Any
 
+from django.contrib import admin
 from django.contrib.auth.models import Group
 from django.core.exceptions import ValidationError
 from django.db import transaction
@@ -14,14 +15,16 @@ from django.template.defaultfilters import pluralize
 from django.urls import URLPattern
 from django.utils.crypto import salted_hmac
 from django.utils.decorators import method_decorator
+from django.utils.html import format_html
+from django.utils.text import Truncator
 from django.views.decorators.http import require_POST
 
-from tools.admin.base import actor, require
+from tools.admin.base import actor, badge, require
 from tools.admin.fields import JSONTextField
 from tools.admin.policies import PEOPLE_FIELDS, TOOL_FIELDS, PolicyAdmin, PolicyForm
 from tools.models import Rule, Tool, User
 from tools.registry import editing
-from tools.registry.policies import unbound_tools
+from tools.registry.policies import missing_names, unbound_tools
 
 NAMES_SHOWN = 20
 
@@ -57,6 +60,17 @@ class RuleAdmin(PolicyAdmin[Rule]):
     def get_urls(self) -> list[URLPattern]:
         return [self.route("<int:pk>/revoke/", self.revoke), *super().get_urls()]
 
+    def get_changelist_instance(self, request: HttpRequest) -> Any:
+        listed = super().get_changelist_instance(request)
+        for rule, names in missing_names(listed.result_list).items():
+            vars(rule)["missing"] = ", ".join(names)
+        return listed
+
+    @admin.display(description="tools")
+    def which_tools(self, rule: Any) -> str:
+        warning = rule.missing and badge(f"Missing: {Truncator(rule.missing).chars(40)}", "warn")
+        return format_html("{} {}", super().which_tools(rule), warning)
+
     def limited_arguments(self, rule: Rule) -> str:
         return ", ".join(rule.arguments)
 
@@ -65,7 +79,7 @@ class RuleAdmin(PolicyAdmin[Rule]):
     ) -> Any:
         if context["original"]:  # Read again, since a refused form has changed that copy.
             rule = self.access(request, context["original"].pk)
-            context |= _unbound_context(rule)
+            context |= _unbound_context(rule) | {"missing": missing_names([rule])[rule]}
             approvers = User.objects.filter(is_active=True, groups=rule.approvers_id or 0)
             context |= {"stored": rule, "approvers": list(approvers[:2])}
         return super().render_change_form(request, context, *args, **kwargs)

@@ -18,6 +18,7 @@ from tools.importing.preview import Plan
 from tools.importing.screening import ask, screen
 from tools.models import Source, SyncState, Tool, User
 from tools.registry.editing import BATCH, lock_registry, override, save_all
+from tools.registry.policies import cover_returning_tools
 from tools.signals import announce_change
 from tools.sources import kind_of, traits_of
 
@@ -106,6 +107,7 @@ def _write(source: Source, report: Report, *, by: User | None, reason: str) -> N
     history = {"batch_size": BATCH, "default_user": by, "default_change_reason": reason}
     if added:
         _grant(bulk_create_with_history(added, Tool, **history), source.groups.all())
+        report.notes.extend(cover_returning_tools(added, source))
     fields = {"as_listed", "overrides", *(field for change in updated for field in change.fields)}
     save_all([change.tool for change in updated], fields)
     Tool.history.bulk_history_create([c.tool for c in updated if c.fields], update=True, **history)

@@ -5,7 +5,10 @@ from django.contrib.auth.models import Group
 
 from assistant.accounts.users import add_user
 from tests.assistant.admin.helpers import staff_with, submit
+from tests.support.desk import listed
+from tests.tools.sources.helpers import imported
 from tools.models import Call, Rule, Tool
+from tools.permissions import permitted_tools
 from tools.schemas.limits import problems_with
 
 RULES = "/admin/tools/rule/"
@@ -36,6 +39,41 @@ def test_a_rule_is_made_of_known_names_and_keeps_those_that_have_gone(root, sale
     submit(root, f"{RULES}{Rule.objects.get().pk}/change/", name="renamed")
 
     assert Rule.objects.get(name="renamed").tools == ["source:shop", "place_order"]
+
+
+@pytest.mark.parametrize("deleted", ["tool", "source"])
+@pytest.mark.parametrize("why", ["renamed", "name taken"])
+def test_a_tool_that_returns_under_another_name_is_under_its_rule(root, shop, sales, deleted, why):
+    def import_into(source):
+        return imported({"tools": [listed("place_order")]}, source, groups=["sales"])
+
+    Rule.objects.create(name="four-eyes", tools=["place_order"], everyone=True, approvers=sales)
+    tool, source = f"/admin/tools/tool/{shop[1].pk}/", f"/admin/tools/source/{shop[1].source_id}/"
+    if why == "renamed":
+        submit(root, f"{tool}change/", name="buy")
+    root.post(f"{tool if deleted == 'tool' else source}delete/", {"post": "yes"})
+    root.post(f"{source}restore/", {"name": "place_order"})
+    if why == "name taken":
+        import_into("market")
+
+    report = import_into("shop")
+
+    [name] = report.names["added"]
+    assert permitted_tools(root.user).tools[name].approvers == {sales}
+    assert f"{name}: added to the rule four-eyes" in str(report.notes)
+    if deleted == "tool":  # Its source is known, so no other source's tool is taken for it.
+        assert "four-eyes" not in str(import_into("bazaar").notes)
+
+
+def test_a_rule_says_which_of_its_tools_are_missing(root, shop, sales):
+    names = ["source:shop", "find_order", "place_order"]
+    rule = Rule.objects.create(name="four-eyes", tools=names, everyone=True, approvers=sales)
+    assert "Missing" not in root.get(RULES).text
+
+    imported({"tools": [listed("find_order"), listed("place_order_v2")]}, "shop")
+
+    for page in (RULES, f"{RULES}{rule.pk}/change/"):
+        assert "Missing: place_order<" in root.get(page).text
 
 
 def test_tools_that_a_rule_cannot_limit_are_revoked_at_once(root, shop, sales, rule):
