@@ -4,6 +4,7 @@ from datetime import timedelta
 from typing import Any
 
 from django.conf import settings
+from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import QuerySet
 from django.shortcuts import get_object_or_404
@@ -12,6 +13,7 @@ from django.utils import timezone
 from assistant.models import Token
 from tools.calls.dispatch import withdraw
 from tools.models import Call, User
+from tools.permissions import permitted_assistants
 
 PREFIX = "tc_"
 _WRONG_SCOPE = {
@@ -19,7 +21,7 @@ _WRONG_SCOPE = {
     Token.Scope.TOOLS: "This token is for the API. Create one for MCP clients (scope `tools`).",
 }
 # Every request asks this, and the ORM takes longer to write it than Postgres takes to answer.
-_READ = ("id", "name", "scope", "expires")
+_READ = ("id", "name", "scope", "expires", "assistant_id")
 _OWNER = f"""
     SELECT owner.*, {", ".join(f"token.{name} AS token_{name}" for name in _READ)}
     FROM assistant_token token JOIN tools_user owner ON owner.id = token.user_id
@@ -46,14 +48,36 @@ def authenticate(secret: str, *, scope: Token.Scope) -> Token:
     return token
 
 
+def assistant_id_for(user: User, *, name: str, scope: str) -> int | None:
+    """The id of the assistant to which a new token is to be limited, if one is named."""
+    if not name:
+        return None
+    if scope != Token.Scope.TOOLS:
+        raise ValidationError({"assistant": "Only a token for MCP clients can have an assistant."})
+    for assistant in permitted_assistants(user):
+        if assistant.name == name:
+            return assistant.pk
+    raise ValidationError({"assistant": "You have no such assistant."})
+
+
 def create_token(
-    *, user: User, name: str, days: int | None = None, secret: str = "", scope: str = ""
+    *,
+    user: User,
+    name: str,
+    days: int | None = None,
+    secret: str = "",
+    scope: str = "",
+    assistant_id: int | None = None,
 ) -> tuple[Token, str]:
     """The token and its secret, which can't be read again."""
     secret = secret or PREFIX + secrets.token_urlsafe(32)
     expires = timezone.now() + timedelta(days=days or settings.TOOLCRIB_TOKEN_DAYS)
     token = user.tokens.create(
-        name=name, digest=Token.digest_of(secret), expires=expires, scope=scope or Token.Scope.API
+        name=name,
+        digest=Token.digest_of(secret),
+        expires=expires,
+        scope=scope or Token.Scope.API,
+        assistant_id=assistant_id,
     )
     return token, secret
 

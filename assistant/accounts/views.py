@@ -1,4 +1,4 @@
-from typing import cast
+from typing import Any, cast
 
 from allauth.account import views as allauth
 from allauth.account.utils import perform_login
@@ -18,9 +18,16 @@ from django.views.decorators.http import require_POST
 from assistant.accounts import links
 from assistant.accounts.oidc import belongs_to_provider, refusal
 from assistant.accounts.submissions import record_submission
-from assistant.accounts.tokens import PREFIX, create_token, revoke_token, tokens_of
+from assistant.accounts.tokens import (
+    PREFIX,
+    assistant_id_for,
+    create_token,
+    revoke_token,
+    tokens_of,
+)
 from assistant.models import Token
 from tools.models import User
+from tools.permissions import permitted_assistants
 
 
 @never_cache
@@ -69,6 +76,9 @@ class TokenForm(forms.Form):
         label="What will use it?",
         label_suffix="",
     )
+    assistant = forms.CharField(
+        required=False, label="Which tools may an MCP client use?", label_suffix=""
+    )
     days = forms.IntegerField(
         min_value=1,
         max_value=settings.TOOLCRIB_TOKEN_DAYS,
@@ -77,11 +87,25 @@ class TokenForm(forms.Form):
         label_suffix="",
     )
 
+    def __init__(self, data: Any = None, *, user: User) -> None:
+        super().__init__(data)
+        self.user = user
+        choices = [(a.name, f"Only those of {a.title or a}") for a in permitted_assistants(user)]
+        self.fields["assistant"].widget = forms.Select(choices=[("", "All of mine"), *choices])
+        if not choices and not self["assistant"].data:
+            del self.fields["assistant"]
+
+    def clean(self) -> dict[str, Any]:
+        data = self.cleaned_data
+        name, scope = data.pop("assistant", ""), data.get("scope", "")
+        return data | {"assistant_id": assistant_id_for(self.user, name=name, scope=scope)}
+
 
 @never_cache
 @login_required
 def tokens(request: HttpRequest) -> HttpResponse:
-    user, form, secret = cast(User, request.user), TokenForm(request.POST or None), ""
+    user = cast(User, request.user)
+    form, secret = TokenForm(request.POST or None, user=user), ""
     for_mcp = form.is_valid() and form.cleaned_data["scope"] == Token.Scope.TOOLS
     if form.is_valid():
         with transaction.atomic():
@@ -91,7 +115,7 @@ def tokens(request: HttpRequest) -> HttpResponse:
                 create_token(user=user, secret=secret, **form.cleaned_data)
             elif not tokens_of(user).filter(digest=Token.digest_of(secret)).exists():
                 secret = ""  # It has since been revoked.
-        form = TokenForm()
+        form = TokenForm(user=user)
     mcp_url = f"{settings.TOOLCRIB_URL}/mcp" if for_mcp else ""
     context = {"form": form, "secret": secret, "mcp_url": mcp_url, "tokens": tokens_of(user)}
     return render(request, "account/tokens.html", context)

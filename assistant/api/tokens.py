@@ -1,3 +1,5 @@
+from typing import Any
+
 from django.conf import settings
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
@@ -5,16 +7,20 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from assistant.accounts.tokens import create_token, revoke_token, tokens_of
+from assistant.accounts.tokens import assistant_id_for, create_token, revoke_token, tokens_of
 from assistant.api.base import user_of
 from assistant.api.limits import LimitedView
 from assistant.models import Token
 
 
 class TokenSerializer(serializers.ModelSerializer[Token]):
+    assistant = serializers.CharField(
+        default="", allow_blank=True, help_text="Limits a `tools` token to this assistant's tools."
+    )
+
     class Meta:
         model = Token
-        fields = ["id", "name", "scope", "created", "expires"]
+        fields = ["id", "name", "scope", "assistant", "created", "expires"]
 
 
 class NewTokenSerializer(TokenSerializer):
@@ -30,6 +36,10 @@ class NewTokenSerializer(TokenSerializer):
         fields = [*TokenSerializer.Meta.fields, "days", "secret"]
         read_only_fields = ["expires"]
 
+    def validate(self, data: dict[str, Any]) -> dict[str, Any]:
+        user, name, scope = self.context["user"], data.pop("assistant"), data.get("scope", "")
+        return data | {"assistant_id": assistant_id_for(user, name=name, scope=scope)}
+
 
 @extend_schema(tags=["tokens"])
 class TokensView(LimitedView):
@@ -43,7 +53,7 @@ class TokensView(LimitedView):
         responses={201: NewTokenSerializer},
     )
     def post(self, request: Request) -> Response:
-        wanted = NewTokenSerializer(data=request.data)
+        wanted = NewTokenSerializer(data=request.data, context={"user": user_of(request)})
         wanted.is_valid(raise_exception=True)
         token, secret = create_token(user=user_of(request), **wanted.validated_data)
         return Response({**TokenSerializer(token).data, "secret": secret}, status=201)

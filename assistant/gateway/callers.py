@@ -51,10 +51,12 @@ def identify(request: HttpRequest) -> Caller:
         token = authenticate(secret.strip(), scope=Token.Scope.TOOLS)
     except TokenRefused as error:
         raise HttpRefusal(401, str(error)) from None
-    assistant_id = None
+    assistant_id = token.assistant_id
     if (name := request.GET.get("assistant")) is not None:
         named = (one.pk for one in permitted_assistants(token.user) if one.name == name)
         assistant_id = next(named, NO_ASSISTANT)
+        if token.assistant_id not in (None, assistant_id):
+            raise HttpRefusal(403, "This token has its own assistant. Name none in the address.")
     origin = Origin(
         token.user,
         assistant_id=assistant_id,

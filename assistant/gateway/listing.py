@@ -84,7 +84,9 @@ def why_no_tools(origin: Origin) -> str:
     if permitted.tools:
         return ""
     if origin.assistant_id is not None and not permitted.assistant:
-        return "There are no tools: the user has no assistant of the name in this server's address."
+        return (
+            "There are no tools: no assistant of the user's matches this client's token or address."
+        )
     if not permitted.tools_on:
         return "There are no tools: the user has turned them off in Toolcrib's preferences."
     return "There are no tools: an admin of Toolcrib has yet to grant the user any."

@@ -4,6 +4,8 @@ from django.conf import settings
 from django.db import models
 from django.utils import timezone
 
+from tools.models import Assistant
+
 
 class Secret(models.Model):
     """Something that proves who its bearer is, until it expires. Only its hash is kept."""
@@ -34,6 +36,8 @@ class Token(Secret):
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="tokens")
     name = models.CharField(max_length=100)
     scope = models.CharField(max_length=10, choices=Scope, default=Scope.API, db_default="api")
+    # No foreign key: deleting the assistant must not give the token all of its user's tools.
+    assistant_id = models.BigIntegerField(null=True, editable=False)
     created = models.DateTimeField(default=timezone.now, editable=False)
 
     class Meta:
@@ -41,6 +45,13 @@ class Token(Secret):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def assistant(self) -> str:
+        """The name of the assistant to whose tools it is limited, if any."""
+        if self.assistant_id is None:
+            return ""
+        return str(Assistant.objects.filter(pk=self.assistant_id).first() or "(deleted)")
 
 
 class SignInLink(Secret):

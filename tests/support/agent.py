@@ -54,8 +54,8 @@ class Agent:
         return self.uses("call_result", id=id)
 
 
-def tools_token(person):
-    made = person.http.post("/api/tokens/", json={"name": "editor", "scope": "tools"})
+def tools_token(person, **fields):
+    made = person.http.post("/api/tokens/", json={"name": "editor", "scope": "tools", **fields})
     return made.raise_for_status().json()["secret"]
 
 

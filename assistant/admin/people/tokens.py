@@ -12,7 +12,8 @@ class TokenAdmin(BaseAdmin[Token]):
     """Deleting a token revokes it. Making one here would be a way to act as its user."""
 
     list_display = ["name", "user", "scope", "created", "expires"]
-    fields = ["name", "user", "scope", "created", "expires"]
+    fields = ["name", "user", "scope", "assistant", "created", "expires"]
+    readonly_fields = ["assistant"]
     list_select_related = ["user"]
     search_fields = ["name", "user__username"]
 

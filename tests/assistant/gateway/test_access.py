@@ -13,7 +13,7 @@ from assistant.accounts.users import add_user
 from assistant.gateway import endpoint
 from assistant.models import Token
 from tests.assistant.admin.helpers import browser_of
-from tests.support.agent import Agent
+from tests.support.agent import Agent, tools_token
 from tests.support.desk import fillers
 from tools.models import Assistant, Call, User
 
@@ -89,6 +89,41 @@ def test_an_assistant_only_narrows(site, agent, alice, backend):
     id = narrow.calls("send_mail", to="kim", body="Hi").pending["id"]
     mailer.delete()
     assert alice.approves(id).states == ["withdrawn"] and backend.hits == []
+
+
+@pytest.mark.parametrize("made_on", ["page", "api"])
+def test_a_token_for_an_assistant_never_has_other_tools(site, alice, backend, made_on):
+    mailer = Assistant.objects.create(name="mailer", tools=["send_mail"], everyone=True)
+    Assistant.objects.create(name="wide", all_tools=True, everyone=True)
+    if made_on == "page":
+        form = {"name": "editor", "days": 30, "scope": "tools", "assistant": "mailer"}
+        token = browser_of(alice.user).post("/accounts/tokens/", form).context["secret"]
+    else:
+        token = tools_token(alice, assistant="mailer")
+    agent = Agent(site, token)
+
+    for client in (agent, Agent(site, token, assistant="mailer"), Agent(site, token, list="all")):
+        assert "send_mail" in str(client.lists()) and "find_invoices" not in str(client.lists())
+        assert client.calls("find_invoices", client="Acme").failed
+    assert Agent(site, token, assistant="wide").posts().status_code == 403
+    Assistant.objects.filter(name="mailer").update(name="post")
+    assert alice.http.get("/api/tokens/").json()[0]["assistant"] == "post"
+    mailer.delete()
+    Assistant.objects.create(name="mailer", all_tools=True, everyone=True)
+    assert "no assistant" in agent.calls("find_invoices", client="Acme").text
+    assert "(deleted)" in browser_of(alice.user).get("/accounts/tokens/").text
+    assert backend.hits == []
+
+
+@pytest.mark.parametrize(("scope", "assistant"), [("api", "ours"), ("tools", "theirs")])
+def test_a_token_is_not_made_wider_than_was_asked(alice, scope, assistant):
+    Assistant.objects.create(name="ours", everyone=True)
+    Assistant.objects.create(name="theirs")
+    fields = {"name": "editor", "days": 30, "scope": scope, "assistant": assistant}
+
+    assert "assistant" in alice.http.post("/api/tokens/", json=fields).json()["errors"]
+    page = browser_of(alice.user).post("/accounts/tokens/", fields)
+    assert "assistant" in page.context["form"].errors and Token.objects.count() == 1
 
 
 def test_the_tools_preference_holds(site, agent, alice, backend):
