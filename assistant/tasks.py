@@ -14,12 +14,12 @@ from tools.results import storage
 def reclaim_turns() -> None:
     for turn in recovery.orphans():
         recovery.reclaim(turn)
+    dispatch.abandon_overdue(Call.objects.all())
 
 
 @shared_task
 def expire() -> None:
     approvals.expire(Call.objects.all())
-    dispatch.abandon_overdue(Call.objects.filter(run_by=None))
     deletion.delete_past_retention()
     storage.delete_expired()
     call_command("clearsessions")

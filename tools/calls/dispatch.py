@@ -15,18 +15,16 @@ from uuid import UUID
 from django.conf import settings
 from django.db import connection, transaction
 from django.db.models import Q, QuerySet
-from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from tools import tracing
-from tools.calls import spans
+from tools.calls import leases, spans
 from tools.calls.arguments import Draft, FinishedCall, Rejected, finish
 from tools.calls.execution import UNKNOWN_OUTCOME, Result, execute
 from tools.calls.files import owner_of, records, with_files
 from tools.calls.progress import Listener
 from tools.db import storable
 from tools.models import Call, Tool, User
-from tools.models.tool import LONGEST_TIMEOUT
 from tools.permissions import Permitted, permitted_tools
 from tools.results import contents, storage
 from tools.results.parts import in_thread
@@ -170,7 +168,7 @@ async def run(
 ) -> Result:
     """Run the call, or await the `answer` already on its way, and save its parts. Then `record`."""
     started, key, finished = time.monotonic(), str(ticket.call.id), ticket.finished
-    with tracing.span(f"execute_tool {finished.tool.name}") as span:
+    with tracing.span(f"execute_tool {finished.tool.name}") as span, leases.renewing(ticket.call):
         if span:
             tracing.describe(span, spans.attributes_of(ticket.call, finished.tool))
         result = await (
@@ -248,10 +246,7 @@ def abandon(calls: QuerySet[Call], *, why: str) -> None:
 
 
 def abandon_overdue(calls: QuerySet[Call]) -> None:
-    """For calls that belong to no turn, and so have no lease that could run out."""
-    overdue = timezone.now() - timedelta(seconds=2 * LONGEST_TIMEOUT)
-    started = calls.alias(started=Coalesce("decided_at", "created"))
-    abandon(started.filter(started__lt=overdue), why="The server stopped during the call.")
+    abandon(leases.lapsed(calls), why="The server stopped during the call.")
 
 
 def _new_call(draft: Draft, position: int, origin: Origin) -> Call:

@@ -78,6 +78,7 @@ class Call(models.Model):
     notify_at = models.DateTimeField(null=True, help_text="When the webhook is next to tell them.")
     approver = models.TextField(blank=True, help_text="Who decided it, if not its user.")
     decided_at = models.DateTimeField(null=True, help_text="When it was approved or declined.")
+    alive_at = models.DateTimeField(null=True, help_text="When it was last known to be running.")
     collected_at = models.DateTimeField(null=True, help_text="When its client last asked for it.")
     edited = models.BooleanField(default=False, help_text="Its user changed the arguments.")
     milliseconds = models.FloatField(null=True, help_text="From dispatch to result.")

@@ -16,6 +16,7 @@ from PIL import Image
 from assistant.deletion import delete_past_retention
 from assistant.gateway import calls
 from assistant.models import Budget, Spend, Turn
+from assistant.tasks import reclaim_turns
 from tests.support.agent import agent_of
 from tests.support.chat import eventually
 from tests.support.desk import listed
@@ -171,6 +172,28 @@ def test_a_slow_call_is_collected_later(agent, backend, monkeypatch):
 
     assert pending["state"] == "running"
     eventually(lambda: "receipt-1" in agent.collects(pending["id"]).text)
+
+
+def test_a_slow_read_is_not_taken_for_dead(agent, backend, settings, monkeypatch):
+    monkeypatch.setattr(calls, "RUN_SECONDS", 0)
+    settings.TOOLCRIB_LEASE_SECONDS, backend.delay = 0.4, 2
+    id = agent.calls("find_invoices", client="Acme").pending["id"]
+    Call.objects.update(created=timezone.now() - timedelta(hours=1))
+
+    eventually(Call.objects.exclude(alive_at=None).exists)
+    reclaim_turns()
+
+    eventually(lambda: "receipt-1" in agent.collects(id).text)
+
+
+@pytest.mark.parametrize("noticed_by", ["celery", "client"])
+def test_a_read_whose_worker_died_is_closed_within_a_minute(agent, noticed_by):
+    agent.calls("find_invoices", client="Acme")
+    Call.objects.update(state="running", created=timezone.now() - timedelta(seconds=45))
+
+    reclaim_turns() if noticed_by == "celery" else agent.collects(str(Call.objects.get().pk))
+
+    assert Call.objects.get(state="cancelled").result == "The server stopped during the call."
 
 
 def test_a_write_whose_worker_died_is_reported_and_not_run_again(agent, alice, backend):
