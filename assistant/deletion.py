@@ -1,6 +1,6 @@
 """Deleting conversations, at their user's request or past the retention period.
 
-That period also holds for the text of MCP clients' calls, which have no conversation.
+That period also holds for the text of calls without a conversation: MCP clients' and "Try it".
 """
 
 from datetime import timedelta
@@ -40,8 +40,8 @@ def delete_past_retention() -> None:
             with exclusively(conversation.user):
                 if old.filter(pk=conversation.pk).exists():  # It may just have had a message.
                     delete(conversation)
-        of_clients = Call.objects.filter(token_id__isnull=False, created__lt=cutoff)
-        ended = of_clients.exclude(state__in=Call.OPEN).exclude(decided_at__gte=cutoff)
+        alone = Call.objects.filter(conversation_id=None, created__lt=cutoff)
+        ended = alone.exclude(state__in=Call.OPEN).exclude(decided_at__gte=cutoff)
         _erase_text(ended.exclude(result=""))
 
 

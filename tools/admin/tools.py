@@ -21,7 +21,7 @@ from tools.calls import manual
 from tools.calls.approvals import AlreadyDecided, InvalidEdit
 from tools.calls.inbox import prospects_of
 from tools.importing import endpoints
-from tools.models import Call, Tool
+from tools.models import Call, Tool, User
 from tools.permissions import permitted_tools
 from tools.registry import editing
 
@@ -114,7 +114,7 @@ class ToolAdmin(ToolList):
             editing.grant(Tool.objects.filter(pk=pk), holder=user, by=user)
             return redirect(request.path)
         form = ArgumentsForm(request.POST or None, tool=tool)
-        if form.is_valid():
+        if form.is_valid() and self._can_pay(request):
             call = manual.try_tool(tool=tool, user=user, arguments=form.arguments())
             self.charge(call)
             return redirect("admin:tools_tool_tried", pk, call.pk)
@@ -124,10 +124,12 @@ class ToolAdmin(ToolList):
         tool = self.access(request, pk)
         call = get_object_or_404(manual.tries_of(tool=tool, user=actor(request)), pk=call_id)
         if request.method == "POST":
-            # Either way, the page then shows what became of the call.
-            with suppress(AlreadyDecided, InvalidEdit):
-                manual.decide(call=call, approve="approve" in request.POST)
-                self.charge(call)
+            approve = "approve" in request.POST
+            if call.state == Call.State.WAITING and (not approve or self._can_pay(request)):
+                # Either way, the page then shows what became of the call.
+                with suppress(AlreadyDecided, InvalidEdit):
+                    manual.decide(call=call, approve=approve)
+                    self.charge(call)
             return redirect(request.path)
         form = ArgumentsForm(None, tool=tool, last=call.written)
         shown = call.written if call.arguments is None else indented(call.arguments)
@@ -136,6 +138,15 @@ class ToolAdmin(ToolList):
 
     def charge(self, call: Call) -> None:
         """Count a tried call's price. Budgets belong to a higher package, which overrides this."""
+
+    def why_over_budget(self, user: User) -> str:
+        """Empty while the user has budget left. The same package overrides this."""
+        return ""
+
+    def _can_pay(self, request: HttpRequest) -> bool:
+        if why := self.why_over_budget(actor(request)):
+            self.message_user(request, f"Not run. {why}", "error")
+        return not why
 
     def _try_page(self, request: HttpRequest, tool: Tool, **context: Any) -> HttpResponse:
         context["permitted"] = permitted_tools(actor(request)).tools.get(tool.name)

@@ -1,17 +1,20 @@
 """Each round is charged to the person and their groups as they are then."""
 
+from datetime import timedelta
 from decimal import Decimal
 
 import pytest
 from django.contrib.auth.models import Group
+from django.utils import timezone
 
 from assistant.accounts.users import add_user
+from assistant.deletion import delete_past_retention
 from assistant.models import Budget, Spend
 from assistant.turns.quotas import spent_against
 from tests.assistant.admin.helpers import browser_of
 from tests.support.chat import eventually
 from tests.support.model import Script
-from tools.models import Tool
+from tools.models import Call, Tool
 
 
 def test_a_turn_stops_before_the_round_that_its_budget_does_not_cover(alice, model, settings):
@@ -88,3 +91,34 @@ def test_an_admins_tries_are_charged_once(alice):
         root.post(asked.url, {"approve": "1"})
 
     assert list(Spend.objects.values_list("cost", flat=True)) == [Decimal("0.5")] * 2
+
+
+def test_an_admins_tries_are_refused_past_a_budget(alice, backend):
+    Tool.objects.update(price_per_call=1)
+    root = browser_of(add_user(name="root", groups=["desk"], admin=True))
+    Budget.objects.create(user=root.user, cost=1)
+    read, write = (f"/admin/tools/tool/{tool.pk}/try/" for tool in Tool.objects.all())
+    asked = root.post(write, {"as_json": '{"to": "kim", "body": "Hi"}'})
+    root.post(read, {"as_json": '{"client": "Acme"}'})
+
+    again = root.post(read, {"as_json": '{"client": "Birch"}'}, follow=True)
+    approved = root.post(asked.url, {"approve": "1"}, follow=True)
+
+    assert "is used up" in again.text and "Birch" in again.text and "is used up" in approved.text
+    assert len(backend.hits) == 1 and approved.context["call"].state == "waiting"
+    assert root.post(asked.url, {"decline": "1"}, follow=True).context["call"].state == "declined"
+
+
+def test_the_retention_period_holds_for_an_admins_tries(alice, settings):
+    settings.TOOLCRIB_RETENTION_DAYS = 1
+    root = browser_of(add_user(name="root", groups=["desk"], admin=True))
+    read = f"/admin/tools/tool/{Tool.objects.first().pk}/try/"
+    old = root.post(read, {"as_json": '{"client": "Acme"}'})
+    Call.objects.update(created=timezone.now() - timedelta(days=2))
+    root.post(read, {"as_json": '{"client": "Birch"}'})
+
+    delete_past_retention()
+
+    kept = str(list(Call.objects.values()))
+    assert "Acme" not in kept and "receipt-1" not in kept and "Birch" in kept
+    assert "no longer kept" in root.get(old.url).text
