@@ -8,7 +8,7 @@ REST_FRAMEWORK = {
     "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
     "DEFAULT_RENDERER_CLASSES": ["assistant.api.formats.FastJSONRenderer"],
     "DEFAULT_PARSER_CLASSES": ["assistant.api.formats.StrictJSONParser"],
-    "EXCEPTION_HANDLER": "assistant.api.formats.explain",
+    "EXCEPTION_HANDLER": "assistant.api.refusals.explain",
     "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
 }
 
