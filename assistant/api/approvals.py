@@ -162,6 +162,9 @@ def _listed(call: Call, prospect: inbox.Prospect, viewer: User) -> ListedApprova
     public = public_approval(call, viewer=viewer)
     if call.state == Call.State.WAITING:
         public["approvers"] = prospect.approvers
+    elif not public["is_own"] and call.approver != viewer.username:
+        # An approver learns only how a call ended that they did not decide.
+        public |= {"arguments_text": None, "given_files": []}
     return {
         **public,
         "description": prospect.description[:DESCRIPTION_CHARACTERS],

@@ -4,6 +4,7 @@ A call's own user decides it, unless a rule names approvers. Then the user confi
 it, and once it is confirmed one of the approvers decides it. Nobody is their own approver.
 """
 
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 from functools import cache
 from typing import Any
@@ -36,14 +37,19 @@ def link_to(call: Call) -> str:
     return f"{settings.TOOLCRIB_URL}/approvals/?call={call.pk}"
 
 
+def current_tools(calls: Iterable[Call]) -> dict[UUID, Tool | None]:
+    """By each call's id, the tool of that name as its user has it now, with their rules."""
+    tools_of = cache(lambda asker, assistant_id: permitted_tools(asker, assistant_id).tools)
+    return {call.pk: tools_of(call.user, call.assistant_id).get(call.name) for call in calls}
+
+
 def approvable_by(user: User, calls: list[Call]) -> list[Call]:
     """Those of the calls for which the user is a second approver, by the rules as they are now."""
     calls = [call for call in calls if call.confirmed_at and call.user_id != user.pk]
-    groups = set(user.groups.all()) if calls else set()
-    tools_of = cache(lambda asker, assistant_id: permitted_tools(asker, assistant_id).tools)
+    groups, tools = set(user.groups.all()) if calls else set(), current_tools(calls)
 
     def may_approve(call: Call) -> bool:
-        tool = tools_of(call.user, call.assistant_id).get(call.name)
+        tool = tools[call.pk]
         return bool(tool and tool.approvers and tool.approvers <= groups)
 
     return list(filter(may_approve, calls))

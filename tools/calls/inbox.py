@@ -1,15 +1,14 @@
 """Finding the calls that wait for a person, and what each of them is waiting for."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from functools import cache
 from typing import NamedTuple
 from uuid import UUID
 
 from django.db.models import Exists, Q, QuerySet
 
-from tools.calls.approvals import approvable_by, oldest_valid, why_void
+from tools.calls.approvals import approvable_by, current_tools, oldest_valid, why_void
 from tools.models import Call, Rule, User
-from tools.permissions import permitted_tools
 
 # What `approvable_by` and `prospects_of` read. Arguments can be megabytes, so they are left out.
 _BRIEF = ("user", "assistant_id", "name", "tool", "tool_fingerprint", "state", "confirmed_at")
@@ -50,12 +49,11 @@ def brief(calls: QuerySet[Call]) -> list[Call]:
     return list(named.order_by("created", "position"))
 
 
-def prospects_of(calls: Iterable[Call]) -> dict[UUID, Prospect]:
-    tools_of = cache(lambda asker, assistant_id: permitted_tools(asker, assistant_id).tools)
-    has_approver = cache(_has_approver)
+def prospects_of(calls: Collection[Call]) -> dict[UUID, Prospect]:
+    tools, has_approver = current_tools(calls), cache(_has_approver)
 
     def prospect(call: Call) -> Prospect:
-        tool = tools_of(call.user, call.assistant_id).get(call.name)
+        tool = tools[call.pk]
         groups = sorted(group.name for group in tool.approvers) if tool else []
         problem = why_void(call, tool)
         if problem:

@@ -1,7 +1,5 @@
-"""What the inbox tells each person, and the webhook that tells approvers."""
+"""What the inbox tells each person, and the settings of the approvers' webhook."""
 
-import base64
-import hmac
 import json
 import runpy
 from datetime import timedelta
@@ -13,12 +11,10 @@ from django.core.exceptions import ImproperlyConfigured
 from django.utils import timezone
 
 from assistant.site.settings import approvals as webhook_settings
-from tests.support.backend import Backend
 from tests.support.fixtures import person
 from tests.support.model import Script
 from tools.calls.inbox import count_to_decide
 from tools.models import Call, Rule, Tool
-from tools.tasks import notify_approvers
 
 MAIL = {"to": "kim@example.org", "body": "Confidential"}
 
@@ -79,9 +75,30 @@ def test_a_link_says_what_became_of_the_call(alice, manager, outsider, model):
 
     assert (own["state"], own["approver"]) == ("done", "manager") and "receipt" in own["result"]
     assert (seen["result"], seen["conversation"]) == ("", None)
+    assert "Confidential" in seen["arguments_text"]
     assert seen["description"] == "Send an e-mail."
     assert "expired" in get(alice, f"{second}/")["result"]
     assert outsider.http.get(f"/api/approvals/{first}/").status_code == 404
+
+
+@pytest.mark.parametrize("end", ["withdrawn", "moved on", "expired", "decided by another"])
+def test_an_approver_reads_no_arguments_of_a_call_that_ended_without_them(
+    site, alice, manager, model, end
+):
+    asked = confirmed(alice, model)
+    [id] = asked.approvals
+    assert "Confidential" in get(manager, f"{id}/")["arguments_text"]
+    {
+        "withdrawn": lambda: alice.declines(id),
+        "moved on": lambda: alice.says("Never mind", to=asked.conversation),
+        "expired": lambda: Call.objects.update(created=timezone.now() - timedelta(days=30)),
+        "decided by another": lambda: person(site, "other", "managers").approves(id),
+    }[end]()
+
+    seen = get(manager, f"{id}/")
+
+    assert seen["state"] != "waiting" and "Confidential" not in str(seen)
+    assert "Confidential" in get(alice, f"{id}/")["arguments_text"]
 
 
 def test_signing_in_returns_to_the_linked_call(client, django_user_model):
@@ -122,28 +139,6 @@ def test_the_list_is_paged_by_size_and_a_bulk_edit_is_refused(alice, model, back
     assert (first["count"], len(first["results"])) == (3, 2)
     assert [call["id"] for call in first["results"] + rest["results"]] == ids
     assert alice.hears("POST", "/api/approvals/", json=edit).status == 400 and backend.hits == []
-
-
-def test_the_webhook_is_signed_has_no_arguments_and_is_retried(alice, manager, model, settings):
-    with Backend() as receiver:
-        settings.TOOLCRIB_APPROVAL_WEBHOOK_URL = f"{receiver.url}/hook"
-        settings.APPROVAL_WEBHOOK_KEY = key = b"k" * 32
-        receiver.status, receiver.headers = 307, {"Location": f"{receiver.url}/elsewhere"}
-        ids = confirmed(alice, model, 2).approvals
-        notify_approvers()
-        notify_approvers()  # Too soon for another attempt.
-        assert len(receiver.hits) == 1
-        receiver.status = 200
-        Call.objects.update(notify_at=timezone.now())
-        notify_approvers()
-
-    failed, sent = receiver.hits
-    id, at = sent.headers["webhook-id"], sent.headers["webhook-timestamp"]
-    signature = hmac.digest(key, f"{id}.{at}.".encode() + sent.body, "sha256")
-    assert sent.headers["webhook-signature"] == "v1," + base64.b64encode(signature).decode()
-    assert failed.headers["webhook-id"] == id and b"Confidential" not in sent.body
-    assert [call["id"] for call in sent.arguments["data"]["calls"]] == ids
-    assert not Call.objects.exclude(notify_at=None).exists()
 
 
 @pytest.mark.parametrize("secret", ["", "whsec_c2hvcnQ=", "not base64, é"])
