@@ -1,5 +1,8 @@
 """One fault at a time, with real processes: two web workers, Celery, Redis and Postgres."""
 
+import base64
+import hmac
+
 import redis
 
 from tests.support.chat import eventually
@@ -90,6 +93,33 @@ def test_without_celery_the_next_message_reclaims_the_turn(cluster, model, backe
 
     assert [call["state"] for call in there.calls_in(turn.conversation)] == ["cut_off"]
     assert backend.ran == []
+
+
+def test_celery_sends_the_webhook_signed_without_arguments_and_retries(cluster, model, receiver):
+    here, _ = cluster.alice
+    receiver.reset()
+    receiver.status, receiver.headers = 307, {"Location": f"{receiver.url}/elsewhere"}
+    model.will(Script(calls=[("pay", ['{"to": "kim", "body": "Confidential"}'])] * 2))
+    ids = here.says("Pay twice").approvals
+    here.hears("POST", "/api/approvals/", json={"ids": ids, "approve": True})
+    ours = f"id IN {tuple(ids)}"
+
+    def messages():
+        return [hit for hit in receiver.hits if ids[0].encode() in hit.body]
+
+    eventually(messages, 60)
+    assert len(cluster.rows(f"SELECT FROM tools_call WHERE {ours} AND notify_at > now()")) == 2
+    eventually(lambda: "status 307" in (cluster.home.folder("logs") / "all.log").read_text())
+    receiver.status = 200
+    cluster.rows(f"UPDATE tools_call SET notify_at = now() WHERE {ours} RETURNING 1")
+    eventually(lambda: cluster.rows(f"SELECT FROM tools_call WHERE {ours} AND notify_at IS NULL"))
+
+    failed, sent = messages()
+    id, at = sent.headers["webhook-id"], sent.headers["webhook-timestamp"]
+    signature = hmac.digest(receiver.key, f"{id}.{at}.".encode() + sent.body, "sha256")
+    assert sent.headers["webhook-signature"] == "v1," + base64.b64encode(signature).decode()
+    assert failed.headers["webhook-id"] == id and b"Confidential" not in sent.body
+    assert [call["id"] for call in sent.arguments["data"]["calls"]] == ids
 
 
 def test_postgres_down_is_a_503_and_no_write_runs_unrecorded(cluster, model, backend):
