@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -39,6 +40,8 @@ class Embedder:
     """Takes one text at a time: in an int8 model, a vector would depend on its batch."""
 
     def __init__(self, model: str) -> None:
+        # Otherwise ONNX Runtime makes a device id and reports its use to Microsoft.
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
         import onnxruntime
 
         # More threads would spin, and take a core from the streams.

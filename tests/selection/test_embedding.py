@@ -1,13 +1,18 @@
 import json
+import os
+import subprocess
+import sys
 from math import erf
 
 import numpy as np
 import pytest
 from django.conf import settings
+from huggingface_hub.constants import HF_HOME
 from safetensors.numpy import load_file
 
 from selection import onnx_export  # noqa: F401  # Lets numpy read bfloat16.
 from selection.embedding import Embedder, ModelUnavailable, _fetch, _tokenizer, unit
+from tests import ROOT
 
 MODEL = settings.TOOLCRIB_EMBEDDING_MODEL
 SAID = ["Close the ticket, please", "Wer hat heute Bereitschaft?", "部品表を見せて 𓂀", ""]
@@ -61,3 +66,15 @@ def test_a_model_that_cannot_be_exported_is_told_to_bring_onnx_weights(tmp_path)
 
     with pytest.raises(ModelUnavailable, match=r"has no onnx/model_quantized\.onnx"):
         Embedder(str(tmp_path))
+
+
+def test_embedding_starts_no_telemetry(tmp_path):
+    """ONNX Runtime's telemetry would leave a device id and a queue of events in the cache."""
+    folders = {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path), "HF_HOME": HF_HOME}
+    # Not the whole environment, in which this process may have turned it off already.
+    kept = {name: value for name, value in os.environ.items() if name.startswith(("HF_", "SSL_"))}
+    code = f"from selection.embedding import Embedder; Embedder({MODEL!r}).embed('hello')"
+
+    subprocess.run([sys.executable, "-c", code], env=kept | folders, cwd=ROOT, check=True)
+
+    assert list(tmp_path.iterdir()) == []

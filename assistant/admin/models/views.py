@@ -107,7 +107,7 @@ class ConnectedModelAdmin(BaseAdmin[ConnectedModel]):
         is_next = "_save" in request.POST and request.user.has_perm("tools.add_source")
         if not is_next or Source.objects.exclude(kind="python").exists():
             return super().response_add(request, obj, *args)
-        self.message_user(request, f"{obj} is ready to chat with. Now give it your tools.")
+        self.message_user(request, f"You can now chat with {obj}. Next, give it your tools.")
         return redirect("admin:tools_source_add")
 
     @method_decorator(require_POST)
