@@ -5,8 +5,9 @@ import contextvars
 import logging
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any, ParamSpec, TypeVar
 
 from django.db import InterfaceError, OperationalError, connection, models
@@ -59,6 +60,17 @@ def _leave_pool() -> None:
 _SHARED = Threads("db", 12, per_user=2)
 # A Python tool sets this to threads of its own, so that its slow queries hold up only itself.
 threads = contextvars.ContextVar("threads", default=_SHARED)
+
+
+@contextmanager
+def advisory_lock(number: int) -> Iterator[None]:
+    """Run the block in one process at a time, on any machine. Each use needs its own number."""
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_advisory_lock(%s)", [number])
+        try:
+            yield
+        finally:
+            cursor.execute("SELECT pg_advisory_unlock(%s)", [number])
 
 
 async def run(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:

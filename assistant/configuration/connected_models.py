@@ -3,6 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
+from assistant.configuration.inline_secrets import fill_headers, hide_headers
 from assistant.configuration.mistakes import Mistake, at
 from assistant.configuration.people import People, names_of
 from assistant.configuration.rows import assign, set_members
@@ -18,7 +19,8 @@ def export_models(variables: Variables) -> list[dict[str, Any]]:
         written(
             ModelEntry,
             row,
-            api_key_env=variables.name_for(_slot(row)) if row.sealed else None,
+            api_key_env=variables.name_for(_slot(row).part("key")) if row.sealed else None,
+            headers=hide_headers(row.headers, _slot(row), variables),
             groups=None if row.everyone else names_of(row.groups.all()),
         )
         for row in ConnectedModel.objects.order_by("pk").prefetch_related("groups")
@@ -36,12 +38,15 @@ def apply_models(entries: list[ModelEntry], people: People, variables: Variables
 def _apply(entry: ModelEntry, people: People, variables: Variables) -> None:
     row = ConnectedModel.objects.filter(name=entry.name).first() or ConnectedModel()
     values = entry.values(without={"api_key_env", "groups"})
+    slot, headers = _slot(entry), row.headers if row.base_url == entry.base_url else {}
+    with at("headers"):
+        values["headers"] = fill_headers(entry.headers, slot, variables, stored=headers)
     changed = assign(row, values | {"everyone": entry.groups is None})
     stored = ""
     with suppress(UnusableSecret):
         stored = row.key()
     with at("api_key_env"):
-        key = variables.read(entry.api_key_env, _slot(row), stored=stored)
+        key = variables.read(entry.api_key_env, slot.part("key"), stored=stored)
         if key != stored or (entry.api_key_env == "" and row.sealed):
             row.set_key(key)
             changed = True
@@ -50,5 +55,5 @@ def _apply(entry: ModelEntry, people: People, variables: Variables) -> None:
     set_members(row.groups, people.groups(entry.groups, create=True))
 
 
-def _slot(row: ConnectedModel) -> Slot:
-    return Slot(f"model {row.name} key", row.base_url)
+def _slot(model: ConnectedModel | ModelEntry) -> Slot:
+    return Slot(f"model {model.name}", model.base_url)

@@ -2,12 +2,17 @@
 
 from collections.abc import Iterable
 
+from django.conf import settings
 from django.contrib.auth.models import Group
 
 from assistant.accounts.users import add_user, group_named
 from assistant.configuration.mistakes import Mistake, at, suggestion
 from assistant.configuration.schema import HolderEntry
 from tools.models import User
+
+_NOT_THE_PROVIDERS = (
+    " Single sign-on would give them another account, without its grants or budget."
+)
 
 
 class People:
@@ -44,11 +49,14 @@ class People:
         raise Mistake(f"There is no user {entry.user}. {advice}", "user")
 
     def add_users(self, names: list[str]) -> None:
+        caveat = _NOT_THE_PROVIDERS if settings.TOOLCRIB_OIDC_ISSUER else ""
         for position, name in enumerate(names):
             with at("users", position):
                 if not User.objects.filter(username=name).exists():
                     add_user(name=name)
-                    self.changes.append(f"The user {name} is new, and needs a sign-in link.")
+                    self.changes.append(
+                        f"The user {name} is new, and needs a sign-in link.{caveat}"
+                    )
 
 
 def names_of(groups: Iterable[Group]) -> list[str]:

@@ -10,7 +10,8 @@ from assistant.configuration.rows import save_changes, set_members
 from assistant.configuration.schema import AssistantEntry, BudgetEntry, RuleEntry, written
 from assistant.models import Budget, ConnectedModel, SystemPrompt
 from assistant.providers.environment import environment_models
-from tools.models import Assistant, DeletedTool, Rule
+from tools.models import Assistant, DeletedTool, Rule, Source, Tool
+from tools.models.policy import SOURCE_PREFIX
 from tools.registry.policies import check_tool_names
 
 
@@ -26,6 +27,16 @@ def export_rules() -> list[dict[str, Any]]:
     ]
 
 
+def export_missing() -> list[str]:
+    """The tools, sources and models that rules and assistants name, and a new site would lack."""
+    assistants = Assistant.objects.all()
+    policies = [*assistants, *Rule.objects.all()]
+    named = {name for row in policies if not row.all_tools for name in row.tools}
+    named -= {SOURCE_PREFIX + name for name in Source.objects.values_list("name", flat=True)}
+    named -= {t.name for t in Tool.objects.filter(name__in=named) if not t.is_gone}
+    return sorted(named | ({row.model for row in assistants} - {"", *_model_names()}))
+
+
 def export_budgets() -> list[dict[str, Any]]:
     rows = Budget.objects.select_related("user", "group").order_by("group__name", "user__username")
     return [
@@ -38,23 +49,19 @@ def export_system_prompt() -> str | None:
     return SystemPrompt.objects.values_list("text", flat=True).first()
 
 
-def apply_assistant(entry: AssistantEntry, people: People) -> None:
+def apply_assistant(entry: AssistantEntry, people: People, *, missing: list[str]) -> None:
     row = Assistant.objects.filter(name=entry.name).first() or Assistant()
-    if entry.model not in ("", row.model):
-        known = [model.name for model in environment_models()]
-        known += ConnectedModel.objects.values_list("name", flat=True)
-        if entry.model not in known:
-            hint = suggestion(entry.model, known)
-            raise Mistake(f"There is no model {entry.model}.{hint}", "model")
-    _save(row, entry, people.groups(entry.groups, create=True))
+    if entry.model not in ("", row.model, *missing, *(known := _model_names())):
+        raise Mistake(f"There is no model {entry.model}.{suggestion(entry.model, known)}", "model")
+    _save(row, entry, people.groups(entry.groups, create=True), missing)
 
 
-def apply_rule(entry: RuleEntry, people: People) -> None:
+def apply_rule(entry: RuleEntry, people: People, *, missing: list[str]) -> None:
     row = Rule.objects.filter(name=entry.name).first() or Rule()
     groups = people.groups(entry.groups, create=False)
     with at("approvers"):
         approvers = None if entry.approvers is None else people.group(entry.approvers, create=True)
-    _save(row, entry, groups, approvers=approvers)
+    _save(row, entry, groups, missing, approvers=approvers)
 
 
 def apply_budget(entry: BudgetEntry, people: People) -> None:
@@ -74,6 +81,11 @@ def apply_system_prompt(text: str) -> None:
         SystemPrompt.objects.all().delete()
 
 
+def _model_names() -> list[str]:
+    connected = ConnectedModel.objects.values_list("name", flat=True)
+    return [*(model.name for model in environment_models()), *connected]
+
+
 def _scope(row: Assistant | Rule) -> dict[str, list[str] | None]:
     return {
         "tools": None if row.all_tools else row.tools,
@@ -82,14 +94,18 @@ def _scope(row: Assistant | Rule) -> dict[str, list[str] | None]:
 
 
 def _save(
-    row: Assistant | Rule, entry: AssistantEntry | RuleEntry, groups: set[Group], **more: Any
+    row: Assistant | Rule,
+    entry: AssistantEntry | RuleEntry,
+    groups: set[Group],
+    missing: list[str],
+    **more: Any,
 ) -> None:
     values = entry.values(without={"tools", "groups"}) | more
     values |= {"everyone": entry.groups is None, "all_tools": entry.tools is None}
     if entry.tools is not None:
         deleted = DeletedTool.objects.values_list("name_at_source", flat=True)
         with at("tools"):
-            check_tool_names(entry.tools, kept=[*row.tools, *deleted])
+            check_tool_names(entry.tools, kept=[*row.tools, *deleted, *missing])
         values["tools"] = entry.tools
     save_changes(row, values)
     set_members(row.groups, groups)

@@ -175,6 +175,7 @@ class SourceEntry(Entry):
 class Configuration(Entry):
     groups: list[str] = []
     users: list[str] = []
+    missing: list[str] = []  # Tools and models that may be named although the site lacks them.
     system_prompt: str | None = None
     models: list[ModelEntry] = []
     sources: list[SourceEntry] = []

@@ -1,5 +1,6 @@
 """Exporting the whole site, and applying a file to it: all of it or nothing."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from django.contrib.auth.models import Group
@@ -13,10 +14,14 @@ from assistant.configuration.reading import ConfigurationFile
 from assistant.configuration.schema import Configuration
 from assistant.configuration.sources.section import SourceUpdate, export_sources, prepare_sources
 from assistant.configuration.variables import Variables
-from assistant.configuration.writing import differences
+from assistant.configuration.writing import differences, entry_name, some_of
 from assistant.profiles.status import estimate_due
+from tools.db import advisory_lock
 from tools.models import Source
 from tools.registry.editing import lock_registry
+from tools.sources import traits_of
+
+_ONE_AT_A_TIME = 0x6170706C79
 
 
 class Outcome(NamedTuple):
@@ -24,9 +29,9 @@ class Outcome(NamedTuple):
     notes: list[str]
 
 
-def export_site(*, only_sources: list[str] | None = None) -> dict[str, Any]:
+def export_site(variables: Variables, *, only_sources: list[str] | None = None) -> dict[str, Any]:
     """Every section but `listings`."""
-    variables, rows = Variables(), Source.objects.all()
+    rows = Source.objects.all()
     if only_sources is not None:
         rows = rows.filter(name__in=only_sources)
     sources, budgets = export_sources(rows, variables), policies.export_budgets()
@@ -34,6 +39,7 @@ def export_site(*, only_sources: list[str] | None = None) -> dict[str, Any]:
     sections = {
         "groups": names_of(Group.objects.all()),
         "users": sorted({entry["user"] for entry in holders if "user" in entry}),
+        "missing": policies.export_missing(),
         "system_prompt": policies.export_system_prompt(),
         "models": export_models(variables),
         "sources": sources,
@@ -44,17 +50,20 @@ def export_site(*, only_sources: list[str] | None = None) -> dict[str, Any]:
     return {name: section for name, section in sections.items() if section}
 
 
+@advisory_lock(_ONE_AT_A_TIME)  # Sources are read long before they are written.
 def apply_file(file: ConfigurationFile, *, dry_run: bool) -> Outcome:
     """A dry run does the same work and rolls it back, so it finds the same mistakes."""
     content, variables = file.content, Variables()
     named = [source.name for source in content.sources]
     try:
-        updates = prepare_sources(content, file.path.parent, variables)  # Slow, so before the lock.
+        updates = prepare_sources(
+            content, file.path.parent, variables
+        )  # Slow, so outside the transaction.
         with transaction.atomic():
             lock_registry()
-            before, people = export_site(only_sources=named), People()
+            before, people = export_site(Variables(), only_sources=named), People()
             _write(content, updates, people, variables)
-            changes = list(differences(before, export_site(only_sources=named)))
+            changes = list(differences(before, export_site(Variables(), only_sources=named)))
             changes += [line for update in updates for line in update.changes]
             changes += people.changes + variables.changes
             estimates = estimate_due(named) if changes else []
@@ -62,7 +71,17 @@ def apply_file(file: ConfigurationFile, *, dry_run: bool) -> Outcome:
     except Mistake as mistake:
         raise file.refusal(mistake) from None
     notes = [note for update in updates for note in update.notes]
-    return Outcome(changes, notes + variables.notes + estimates)
+    return Outcome(changes, [*notes, *variables.notes, *estimates, *_left_alone(content, before)])
+
+
+def _left_alone(content: Configuration, site: dict[str, Any]) -> Iterator[str]:
+    """Name what the file's sections leave out, or a removed or renamed entry would seem gone."""
+    sources = [{"name": s.name} for s in Source.objects.all() if not traits_of(s).installed]
+    for section in ("models", "sources", "assistants", "rules", "budgets"):
+        stored = map(entry_name, sources if section == "sources" else site.get(section, []))
+        named = {entry.name for entry in getattr(content, section)}
+        if section in content.model_fields_set and (left := [n for n in stored if n not in named]):
+            yield f"These {section} are not in the file, and stay as they are: {some_of(left)}"
 
 
 def _write(
@@ -81,10 +100,10 @@ def _write(
             update.write(people)
     for position, assistant in enumerate(content.assistants):
         with at("assistants", position):
-            policies.apply_assistant(assistant, people)
+            policies.apply_assistant(assistant, people, missing=content.missing)
     for position, rule in enumerate(content.rules):
         with at("rules", position):
-            policies.apply_rule(rule, people)
+            policies.apply_rule(rule, people, missing=content.missing)
     for position, budget in enumerate(content.budgets):
         with at("budgets", position):
             policies.apply_budget(budget, people)

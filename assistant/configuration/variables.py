@@ -27,6 +27,7 @@ class Variables:
     def __init__(self) -> None:
         self.notes: list[str] = []
         self.changes: list[str] = []
+        self.exported: set[str] = set()
         self._names = dict(SecretVariable.objects.values_list("slot", "name"))
         self._newly_named: dict[str, str] = {}
 
@@ -39,6 +40,7 @@ class Variables:
             wish = re.sub(r"[^A-Z0-9]+", "_", slot.label.upper())
             name = free_name(wish, taken=set(self._names.values()), salt=slot.label)
             self._names[str(slot)] = name.upper()
+        self.exported.add(self._names[str(slot)])
         return self._names[str(slot)]
 
     def read(self, name: str | None, slot: Slot, *, stored: str) -> str:

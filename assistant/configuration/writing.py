@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from decimal import Decimal
 from difflib import unified_diff
+from textwrap import shorten
 from typing import Any
 
 import yaml
@@ -42,6 +43,15 @@ def to_yaml(data: Any) -> str:
     return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)
 
 
+def entry_name(entry: dict[str, Any]) -> str:
+    key = next(key for key in ("name", "group", "user") if key in entry)
+    return str(entry[key]) if key == "name" else f"{key} {entry[key]}"
+
+
+def some_of(names: list[str]) -> str:
+    return shorten(", ".join(names[:160]), 300, placeholder=" ...")
+
+
 def differences(before: dict[str, Any], after: dict[str, Any]) -> Iterator[str]:
     """The lines of a diff of two exports, under the name of each entry that differs."""
     old, new = dict(_entries(before)), dict(_entries(after))
@@ -59,7 +69,6 @@ def _entries(export: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     for section, value in export.items():
         if not isinstance(value, list):
             yield section, {section: value}
-        elif section not in ("groups", "users"):  # A note tells of each new one.
+        elif isinstance(value[0], dict):  # A note tells of each new group or user.
             for entry in value:
-                key = next(key for key in ("name", "group", "user") if key in entry)
-                yield f"{section}: {'' if key == 'name' else f'{key} '}{entry[key]}", entry
+                yield f"{section}: {entry_name(entry)}", entry

@@ -9,22 +9,18 @@ from assistant.embedded.errors import SetupError
 from assistant.operations import restore_mark
 from assistant.operations.keys import prepare_keys
 from assistant.providers.environment import environment_models
+from tools.db import advisory_lock
 
-ONE_AT_A_TIME = 0x70726570  # Any number would do: it names an advisory lock.
+ONE_AT_A_TIME = 0x70726570
 
 
 def prepare() -> str:
     """Bring the database up to date, and return what the operator should be told."""
-    with connection.cursor() as cursor:
-        # Several machines may start at once.
-        cursor.execute("SELECT pg_advisory_lock(%s)", [ONE_AT_A_TIME])
-        try:
-            migrate()
-            restore_mark.clear()  # If a restore was interrupted.
-            prepare_keys()
-            return "\n".join([*unusable_models(), set_up()]).strip()
-        finally:
-            cursor.execute("SELECT pg_advisory_unlock(%s)", [ONE_AT_A_TIME])
+    with advisory_lock(ONE_AT_A_TIME):  # Several machines may start at once.
+        migrate()
+        restore_mark.clear()  # If a restore was interrupted.
+        prepare_keys()
+        return "\n".join([*unusable_models(), set_up()]).strip()
 
 
 def unusable_models() -> list[str]:

@@ -10,6 +10,7 @@ from assistant.configuration.people import People
 from assistant.configuration.rows import set_members
 from assistant.configuration.schema import GrantEntry, written
 from assistant.configuration.sources.source_tools import SourceTools, key_of
+from assistant.configuration.writing import some_of
 from tools.models import Source, Tool, User
 from tools.registry import editing
 
@@ -30,8 +31,8 @@ def export_grants(source: Source, tools: SourceTools) -> list[dict[str, Any]]:
 
 def apply_grants(
     entries: list[GrantEntry], source: Source, tools: SourceTools, people: People
-) -> None:
-    """A grant that no entry makes is revoked."""
+) -> list[str]:
+    """A grant that no entry makes is revoked. Returns who gains and loses which tools."""
     current = {tool.pk for tool in tools.current}
     wanted: dict[Holder, set[int]] = defaultdict(set)
     whole: set[Group] = set()
@@ -45,15 +46,24 @@ def apply_grants(
                 wanted[holder] = current - excepted
                 holder.revoked_tools.add(*excepted)
                 whole.add(holder)
-    held = _held(source)
-    for holder in {*held, *wanted}:
+    held, changes = _held(source), []
+
+    def tell(holder: Holder, verb: str, ids: set[int]) -> None:
+        names = [key_of(tool) for tool in tools.current if tool.pk in ids]
+        who = f"The {holder._meta.verbose_name} {holder}"
+        changes.append(f"{who} {verb} {len(names):,} of the tools of {source}: {some_of(names)}")
+
+    for holder in sorted({*held, *wanted}, key=str):
         if gained := wanted[holder] - held[holder]:
             editing.grant(Tool.objects.filter(pk__in=gained), holder=holder, by=None)
+            tell(holder, "gains", gained)
         if (lost := held[holder] - wanted[holder]) & current:
             # Tools that the source has dropped may return, so a narrowed grant loses those too.
             lost = lost & current if holder in whole else lost
             editing.revoke(Tool.objects.filter(pk__in=lost), holder=holder, by=None)
+            tell(holder, "loses", lost)
     set_members(source.groups, whole)
+    return changes
 
 
 def _held(source: Source) -> dict[Holder, set[int]]:

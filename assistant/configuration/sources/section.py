@@ -1,11 +1,11 @@
 """Exporting a source, and updating one in two steps: ask for its tools, then write."""
 
 from pathlib import Path
-from textwrap import shorten
 from typing import Any
 
 from django.db.models import QuerySet
 
+from assistant.configuration.inline_secrets import fill_path, hide_in_path
 from assistant.configuration.mistakes import Mistake, at, suggestion
 from assistant.configuration.people import People
 from assistant.configuration.reading import read_text
@@ -21,7 +21,9 @@ from assistant.configuration.sources.source_tools import (
     export_endpoints,
 )
 from assistant.configuration.variables import Variables
+from assistant.configuration.writing import some_of
 from tools.credentials.recognition import split_keys
+from tools.credentials.shared import origin
 from tools.importing import sync
 from tools.importing.preview import Plan
 from tools.importing.screening import screen
@@ -30,6 +32,7 @@ from tools.registry import editing
 from tools.sources import Listing, installed_kinds, traits_of
 
 _OF_INSTALLED = {"name", "kind", "deleted", "overrides", "grants"}
+_URLS = {"url": "extras_env", "document_url": "document_keys_env"}  # And where their keys go.
 
 
 def export_sources(sources: QuerySet[Source], variables: Variables) -> list[dict[str, Any]]:
@@ -41,10 +44,14 @@ def _export(source: Source, variables: Variables) -> dict[str, Any]:
     entry = written(
         SourceEntry,
         source,
+        **{
+            key: hide_in_path(getattr(source, key), f"source {source} {key}", variables)
+            for key in _URLS
+        },
         document_keys_env=credentials.export_document_keys(source, variables),
         settings=export_settings(source, variables),
         credential=credentials.export_credential(source, variables),
-        endpoints=export_endpoints(tools),
+        endpoints=export_endpoints(tools, variables),
         deleted=sorted(_deleted_from(source)),
         overrides=export_overrides(tools),
         grants=export_grants(source, tools),
@@ -73,7 +80,7 @@ class SourceUpdate:
     """A source as it will be. Nothing is stored before `write`."""
 
     def __init__(self, entry: SourceEntry, variables: Variables) -> None:
-        self.entry = entry
+        self.entry, self.variables = entry, variables
         self.changes: list[str] = []  # Those that a diff of two exports can't show.
         self.notes: list[str] = []
         self.source = Source.objects.filter(name=entry.name).first() or Source(kind=entry.kind)
@@ -81,10 +88,11 @@ class SourceUpdate:
         self.listing: Listing | None = None
         self.credential: Credential | None = None  # Set if it needs saving.
         self.is_changed = False
+        self.earlier_origin = origin(self.source.url)
         self.ungate = entry.trust_hints and not self.source.trust_hints
         self._check_kind()
         if not traits_of(self.source).installed:
-            self._configure(variables)
+            self._configure()
 
     def _check_kind(self) -> None:
         entry, source, kinds = self.entry, self.source, installed_kinds()
@@ -101,22 +109,24 @@ class SourceUpdate:
         if unfit:
             raise Mistake(f"A source of the kind {entry.kind} has no such key.", min(unfit))
 
-    def _configure(self, variables: Variables) -> None:
-        entry, source, command = self.entry, self.source, _command(self.source)
-        source.name = entry.name
+    def _configure(self) -> None:
+        entry, source, variables = self.entry, self.source, self.variables
+        source.name, command = entry.name, _command(source)
         with at("settings"):
             config = config_for(source, entry.settings, variables)
         if "command" in config and entry.url:
             raise Mistake("Give either a url or a command.", "url")
         if "command" not in config and not entry.url and (source.url or entry.kind == "mcp"):
             raise Mistake("This key is required.", "url")
-        values = {
-            key: getattr(entry, key) for key in ("url", "document_url", "trust_hints", "warm")
-        }
+        values: dict[str, Any] = {"trust_hints": entry.trust_hints, "warm": entry.warm}
+        for key in _URLS:
+            with at(key):
+                label, stored = f"source {source} {key}", getattr(source, key)
+                values[key] = fill_path(getattr(entry, key), label, variables, stored=stored)
         if assign(source, values | {"config": config}):
             self.is_changed = True
             source.clean_fields()
-        for key, instead in (("url", "extras_env"), ("document_url", "document_keys_env")):
+        for key, instead in _URLS.items():
             if split_keys(values[key])[1]:
                 raise Mistake(f"Its query holds a key. Name its variable in {instead}.", key)
         with at("document_keys_env"):
@@ -166,14 +176,15 @@ class SourceUpdate:
             self._delete(entry.deleted)
         if self.listing is not None:
             self._import(self.listing)
+        is_other_host = origin(source.url) != self.earlier_origin
         for position, endpoint in enumerate(entry.endpoints):
             with at("endpoints", position):
-                apply_endpoint(source, endpoint)
+                apply_endpoint(source, endpoint, self.variables, is_other_host=is_other_host)
         tools = SourceTools(source)
         if entry.overrides is not None:
             apply_overrides(entry.overrides, tools)
         if entry.grants is not None:
-            apply_grants(entry.grants, source, tools, people)
+            self.changes += apply_grants(entry.grants, source, tools, people)
 
     def _delete(self, names: list[str]) -> None:
         source, earlier = self.source, _deleted_from(self.source)
@@ -193,8 +204,7 @@ class SourceUpdate:
     def _import(self, listing: Listing) -> None:
         report, source = sync.apply(Plan(self.source, listing, ungate=self.ungate)), self.source
         for action, names in report.names.items():
-            shown = shorten(", ".join(names[:30]), 300, placeholder=" ...")
-            self.changes.append(f"Tools of {source}, {len(names):,} {action}: {shown}")
+            self.changes.append(f"Tools of {source}, {len(names):,} {action}: {some_of(names)}")
         self.notes += [f"{source}: {note}" for note in report.notes]
         self.notes += [f"{source}: skipped {name}: {why}" for name, why in listing.skipped.items()]
 

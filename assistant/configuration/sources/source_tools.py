@@ -2,9 +2,11 @@
 
 from typing import Any
 
+from assistant.configuration.inline_secrets import fill_path, hide_in_path
 from assistant.configuration.mistakes import Mistake, at, suggestion
 from assistant.configuration.rows import same, save_changes
 from assistant.configuration.schema import EndpointEntry, written
+from assistant.configuration.variables import Variables
 from tools.credentials.recognition import split_keys
 from tools.importing.endpoints import binding_for, is_hand_made
 from tools.models import Source, Tool
@@ -33,15 +35,22 @@ class SourceTools:
         return [self.by_name[name] for name in names if not self.by_name[name].is_gone]
 
 
-def export_endpoints(tools: SourceTools) -> list[dict[str, Any]]:
+def export_endpoints(tools: SourceTools, variables: Variables) -> list[dict[str, Any]]:
     return [
-        written(EndpointEntry, tool, method=tool.binding["method"], path=tool.binding["path"])
+        written(
+            EndpointEntry,
+            tool,
+            method=tool.binding["method"],
+            path=hide_in_path(tool.binding["path"], f"tool {tool} path", variables),
+        )
         for tool in tools.current
         if is_hand_made(tool)
     ]
 
 
-def apply_endpoint(source: Source, entry: EndpointEntry) -> None:
+def apply_endpoint(
+    source: Source, entry: EndpointEntry, variables: Variables, *, is_other_host: bool
+) -> None:
     if source.kind != "http":
         raise Mistake("Only a source of the kind http has endpoints.")
     tool = source.tools.filter(name=entry.name).first()
@@ -51,6 +60,10 @@ def apply_endpoint(source: Source, entry: EndpointEntry) -> None:
         tool = Tool(source=source, name_at_source=own_name)
     elif tool.as_listed:
         raise Mistake("The source lists a tool of this name. Change it under overrides.", "name")
+    with at("path"):
+        stored = "" if is_other_host else tool.binding.get("path", "")
+        path = fill_path(entry.path, f"tool {entry.name} path", variables, stored=stored)
+    entry = entry.model_copy(update={"path": path})
     values = entry.values(without={"method", "path"})
     is_moved = (entry.method, entry.path) != (tool.binding.get("method"), tool.binding.get("path"))
     if is_moved or not same(entry.input_schema, tool.input_schema):

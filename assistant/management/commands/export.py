@@ -7,6 +7,7 @@ from django.db import transaction
 
 from assistant.configuration.site import export_site
 from assistant.configuration.sources.listings import export_listings
+from assistant.configuration.variables import Variables
 from assistant.configuration.writing import to_yaml
 from tools.registry.editing import lock_registry
 
@@ -21,9 +22,14 @@ class Command(BaseCommand):
     def handle(self, *, file: Path | None, **options: Any) -> None:
         with transaction.atomic():
             lock_registry()  # So that no edit lands between two sections.
-            site, listings = export_site(), export_listings()
+            variables = Variables()
+            site, listings = export_site(variables), export_listings()
+        needed = "".join(f"#   {name}\n" for name in sorted(variables.exported))
+        heading = needed and f"# A new site needs these variables:\n{needed}"
         if file is None:
-            self.stdout.write(to_yaml(site | {"listings": listings} if listings else site))
+            self.stdout.write(
+                heading + to_yaml(site | {"listings": listings} if listings else site)
+            )
             return
         paths = {name: f"{file.stem}.tools/{name}.jsonl" for name in listings}
         for position, source in enumerate(site.get("sources", [])):
@@ -34,6 +40,6 @@ class Command(BaseCommand):
             for name, path in paths.items():
                 (file.parent / path).parent.mkdir(exist_ok=True)
                 (file.parent / path).write_text(listings[name], encoding="utf-8")
-            file.write_text(to_yaml(site), encoding="utf-8")
+            file.write_text(heading + to_yaml(site), encoding="utf-8")
         except OSError as error:
             raise CommandError(f"{error.filename} can't be written: {error.strerror}.") from None

@@ -1,9 +1,14 @@
 """Applying changes what the file names, leaves the rest, and keeps secrets at their address."""
 
+import json
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
 
 import pytest
 from django.contrib.auth.models import Group
+from django.db import connection
 
 from assistant.accounts.users import add_user
 from assistant.models import ConnectedModel
@@ -80,6 +85,48 @@ def test_a_commands_secrets_never_follow_it_to_another_command(monkeypatch):
         assert report in refused(sources=[source | {"settings": settings | {"args": args}}])
 
 
+def test_a_key_in_a_path_is_kept_but_never_moved_or_shown(monkeypatch):
+    hook = {"name": "post", "method": "POST", "path": "/hooks/${HOOK}"}
+    source = SOURCE | {"endpoints": [hook | {"input_schema": {"type": "object"}}]}
+    keyed = SOURCE | {"name": "keyed", "url": HERE + "/${HOOK}/mcp"}
+    monkeypatch.setenv("HOOK", "hunter2")
+    shown = apply(sources=[source, keyed])
+    monkeypatch.delenv("HOOK")
+
+    assert tool("post").binding["path"] == "/hooks/hunter2"
+    assert Source.objects.get(name="keyed").url == f"{HERE}/hunter2/mcp"
+    assert "hunter2" not in shown + run("export") and "/hooks/${HOOK}" in run("export")
+    assert "Nothing to change" in apply(sources=[source, keyed])
+    assert "HOOK is not set" in refused(sources=[source | {"url": THERE}])
+    for url in (THERE + "/${HOOK}/mcp", HERE + "/${HOOK}/other"):
+        assert "HOOK is not set" in refused(sources=[keyed | {"url": url}])
+
+
+def test_what_a_section_leaves_out_is_named(desk):
+    apply(models=[MODEL], assistants=[{"name": "old"}], budgets=[{"group": "desk", "cost": 5}])
+
+    shown = apply(assistants=[{"name": "new"}], budgets=[], sources=[])
+
+    assert [line for line in shown.splitlines() if "not in the file" in line] == [
+        "These sources are not in the file, and stay as they are: desk",
+        "These assistants are not in the file, and stay as they are: old",
+        "These budgets are not in the file, and stay as they are: group desk",
+    ]
+
+
+def test_two_applies_at_once_take_turns(transactional_db, backend):
+    backend.body, backend.delay = {"tools": DESK}, 0.3
+    sources = [SOURCE | {"document_url": backend.url}]
+    Path("site.yaml").write_text(json.dumps({"sources": sources}))
+
+    def last_line(_):
+        with closing(connection):
+            return run("apply", "site.yaml").splitlines()[-1]
+
+    with ThreadPoolExecutor() as threads:
+        assert set(threads.map(last_line, range(2))) == {"Applied.", "Nothing to change."}
+
+
 def test_absent_parts_of_a_source_are_left_and_present_ones_are_complete(desk):
     user = add_user(name="kim", groups=["desk"])
     editing.override(Tool.objects.all(), by=None, enabled=False, description="Ours.", pinned=True)
@@ -90,7 +137,9 @@ def test_absent_parts_of_a_source_are_left_and_present_ones_are_complete(desk):
     assert (mail.description, mail.pinned, mail.calls_per_minute) == ("Send an e-mail.", False, 5)
     assert mail.overrides == {} and len(permitted_tools(user).tools) == 2
 
-    apply(sources=[SOURCE | {"grants": [{"user": "kim", "tools": ["find_invoices"]}]}])
+    shown = apply(sources=[SOURCE | {"grants": [{"user": "kim", "tools": ["find_invoices"]}]}])
+    assert "The group desk loses 2 of the tools of desk: find_invoices, send_mail" in shown
+    assert "The user kim gains 1 of the tools of desk: find_invoices" in shown
     assert list(permitted_tools(user).tools) == ["find_invoices"]
     assert not Source.objects.get().groups.exists()
 

@@ -1,6 +1,7 @@
 """An export changes nothing in its own site, and rebuilds that site in an empty one."""
 
 import json
+import re
 import sys
 from decimal import Decimal
 from pathlib import Path
@@ -26,12 +27,15 @@ from tools.registry import editing
 
 SECRETS = {
     "MODEL_FAST_KEY": "model-secret",
+    "MODEL_FAST_PROXY_AUTH": "proxy-secret",
+    "SOURCE_BRANCH_URL_PART_2": "path0secret0of0branch",
     "SOURCE_DESK_SECRET": "desk-secret",
     "SOURCE_DESK_X_SIGNATURE": "header-secret",
     "SOURCE_PETS_DOCUMENT_TOKEN": "document-secret",
     "SOURCE_PLAIN_ARGUMENT_3": "argument-secret",
     "SOURCE_PLAIN_TOKEN": "variable-secret",
     "SOURCE_SHOP_API_KEY": "query-secret",
+    "TOOL_GET_ORDER_PATH_PART_1": "0b1f6c2e-5a7d-4e3b-9c8a-2d4f6e8a0c1b",
 }
 OPERATIONS = {"get": {"operationId": "pets/list"}, "post": {"operationId": "pets/add"}}
 
@@ -50,7 +54,8 @@ def lived_in(transactional_db, backend):
     imported({"tools": [*desk["tools"], listed("old")]}, base_url=url, groups=["support"])
     editing.grant(Tool.objects.filter(name="old"), holder=kim, by=None)
     imported(desk, trust_hints=True, warm=True)
-    imported({"tools": DESK}, name="branch", base_url=url)  # Its names clash, and it sorts first.
+    keyed = f"{url}/s/{SECRETS['SOURCE_BRANCH_URL_PART_2']}/mcp"
+    imported({"tools": DESK}, name="branch", base_url=keyed)  # Its names clash, and it sorts first.
     credential = Credential(source=Source.objects.get(name="desk"), kind="bearer")
     set_secrets(credential, Secrets("desk-secret", {"X-Signature": "header-secret"}))
     credential.save()
@@ -60,7 +65,8 @@ def lived_in(transactional_db, backend):
     server["env"] = {"TOKEN": "variable-secret"}
     imported({"mcpServers": {"plain": server}}, name="plain", allow_commands=True)
     order = {"name": "get_order", "description": "Ünï 🙂\n", "method": "GET", "read_only": True}
-    order |= {"url": f"{url}/orders/{{id}}?api_key=query-secret", "groups": [support]}
+    keyed = f"{url}/{SECRETS['TOOL_GET_ORDER_PATH_PART_1']}"
+    order |= {"url": f"{keyed}/orders/{{id}}?api_key=query-secret", "groups": [support]}
     made = add_endpoint(**order, input_schema=schema_with({"id": {"type": "string"}}))
     Source.objects.filter(pk=made.source_id).update(name="shop")
 
@@ -72,8 +78,10 @@ def lived_in(transactional_db, backend):
     editing.grant(Tool.objects.filter(name="pets_list"), holder=kim, by=None)
     model = ConnectedModel(name="fast", wire="openai-chat", model="1.10", base_url=url)
     model.everyone, model.input_price, model.output_price = False, 1, Decimal("0.000002")
+    model.headers = {"Proxy-Auth": "proxy-secret", "anthropic-beta": "some-feature-2025-05-14"}
     save_model(model, key="model-secret", groups=[support])
     Assistant.objects.create(name="no", model="fast", tools=["source:desk"], prompt="A\n\nB")
+    Assistant.objects.create(name="stale", model="retired", tools=["old", "source:sold"])
     limits = {"to": {"enum": ["no", 1.5, "1e3"]}}
     rule = Rule.objects.create(name="own", all_tools=True, arguments=limits, approvers=support)
     rule.groups.add(Group.objects.create(name="interns"))
@@ -94,9 +102,8 @@ def contents():
         secrets = hasattr(row, "credential") and vars(read_secrets(row.credential))
         config = {key: value for key, value in row.config.items() if value}
         found[f"source:{row}"] = row.url, config, secrets, document_keys(row, row.document_url)
-    return {
-        name: facts for name, facts in found.items() if facts
-    }, ConnectedModel.objects.get().key()
+    model = ConnectedModel.objects.get()
+    return {name: facts for name, facts in found.items() if facts}, model.key(), model.headers
 
 
 def empty_the_site():
@@ -126,6 +133,8 @@ def test_applying_an_export_needs_no_variable_and_writes_nothing(lived_in, backe
 
     assert state() == before and backend.hits == []
     assert not [secret for secret in SECRETS.values() if secret in exported]
+    assert re.findall(r"(?m)^#   (\w+)$", exported) == sorted(SECRETS)
+    assert yaml.safe_load(exported)["missing"] == ["old", "retired", "source:sold"]
 
 
 @pytest.mark.parametrize("beside", [False, True])
