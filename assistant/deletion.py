@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from assistant.models import Conversation, Turn
 from assistant.turns import store
-from assistant.turns.start import exclusively
+from assistant.turns.lock import exclusively
 from selection.examples import forget_conversation
 from tools.calls import dispatch
 from tools.models import Call

@@ -11,10 +11,10 @@ from selection import directory
 from selection.ranking.cut import SIZE, cut, pinned_and_called
 from selection.ranking.ranker import Ranked, Ranking, Utterance
 from selection.selector import selector
-from tools.models import Tool
+from tools.models import Tool, User
 from tools.permissions import Permitted
 
-__all__ = ["Limits", "Offer", "Ranked", "Utterance", "fit", "select_tools", "warm_up"]
+__all__ = ["Limits", "Offer", "Ranked", "Utterance", "fit", "read_ahead", "select_tools", "warm_up"]
 
 RANKS_SHOWN = 25
 
@@ -56,6 +56,12 @@ class Offer:
 
 async def warm_up() -> None:
     await selector.prepare()
+
+
+def read_ahead(message: str, user: User) -> None:
+    """Start embedding a message while it is being stored. For any thread."""
+    if message and settings.TOOLCRIB_SELECTION != "off" and user.tools_enabled is not False:
+        selector.read_ahead(message, user_id=user.pk)
 
 
 async def select_tools(

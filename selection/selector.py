@@ -40,6 +40,7 @@ class Selector:
         self._ranker: Future[Ranker] | None = None
         self._model_asked = self._timed_out = -float("inf")
         self._queue: set[Future[Ranking]] = set()
+        self._reading: Future[None] | None = None
         self._lessons = lru_cache(maxsize=REMEMBERED_USERS)(self._start_loading_lessons)
 
     async def prepare(self) -> None:
@@ -53,6 +54,13 @@ class Selector:
         if self.snapshot.version != version:
             await _finishes(self._loading.submit(self._load), LOADING_SECONDS)
 
+    def read_ahead(self, message: str, *, user_id: int) -> None:
+        """Only when ranking is idle, since the message may yet be refused."""
+        model = self._ranker
+        is_idle = not self._queue and (self._reading is None or self._reading.done())
+        if is_idle and model and model.done() and not model.exception():
+            self._reading = self._ranking.submit(model.result().reader.read_ahead, message, user_id)
+
     async def rank(
         self, permitted: Permitted, dialogue: Sequence[Utterance], *, user_id: int | None = None
     ) -> tuple[Ranking, str]:
@@ -61,7 +69,7 @@ class Selector:
         Give `user_id`, whose lessons then count, only if nobody else will see the ranking.
         """
         await self.refresh(permitted.version)
-        outcome = await self._try_ranking(permitted, dialogue, await self._lessons_of(user_id))
+        outcome = await self._try_ranking(permitted, dialogue, user_id)
         if isinstance(outcome, Ranking):
             return outcome, ""
         FALLBACKS.labels(outcome).inc()
@@ -88,17 +96,17 @@ class Selector:
         return self._loading.submit(_load_lessons, user_id)
 
     async def _try_ranking(
-        self, permitted: Permitted, dialogue: Sequence[Utterance], lessons: Lessons | None
+        self, permitted: Permitted, dialogue: Sequence[Utterance], user_id: int | None
     ) -> Ranking | str:
+        lessons = await self._lessons_of(user_id)
         snapshot, model = self.snapshot, self._model()
         allowed = snapshot.allowed(permitted)
         if snapshot.version != permitted.version and allowed.sum() < len(permitted.tools):
             return "error"  # The index could not be loaded, and lacks some of these tools.
         if not model.done() or model.exception():
             return "no_model"
-        job = self._ranking.submit(
-            model.result().rank, snapshot.index, allowed, dialogue, lessons, snapshot.popularity
-        )
+        about = (dialogue, lessons, snapshot.popularity, user_id)
+        job = self._ranking.submit(model.result().rank, snapshot.index, allowed, *about)
         self._queue.add(job)
         job.add_done_callback(self._queue.discard)
         if await _finishes(job, settings.TOOLCRIB_SELECTION_TIMEOUT_MS / 1000):

@@ -11,7 +11,7 @@ from tools.models import Assistant, Rule, Tool, User
 from tools.registry.cache import Catalogue, catalogue
 
 # One statement, so that the account, its groups and the registry are seen at the same instant.
-_STANDING = """
+_RIGHTS = """
     SELECT is_active AND (access_until IS NULL OR access_until > statement_timestamp()),
            tools_enabled,
            ARRAY(SELECT group_id FROM tools_user_groups WHERE user_id = tools_user.id),
@@ -33,37 +33,54 @@ class Permitted:
         return sum(tool.tokens for tool in self.tools.values())
 
 
-def permitted_tools(user: User, assistant_id: int | None = None) -> Permitted:
-    """The tools that this user may use right now, each carrying the rules that the user is under.
+@dataclass(frozen=True)
+class Rights:
+    """A user's account and groups, and the registry's version, at one instant."""
 
-    Postgres is asked every time, never the `user` object, so a revocation holds from the next call.
-    A superuser has no implicit grants. An assistant narrows the tools, and one that is disabled,
-    deleted or not the user's leaves none.
-    """
-    is_active, preference, groups, registry = _standing(user)
-    assistant = next((a for a in registry.assistants if a.pk == assistant_id), None)
-    if not is_active or (assistant_id is not None and not (assistant and assistant.is_for(groups))):
-        return Permitted()
-    if preference is False:  # None means that the user never chose.
-        return Permitted(assistant=assistant)
-    return _views(registry)(
-        frozenset(group for group in groups if group in registry.by_group),
-        user.pk if user.pk in registry.by_user else None,
-        tuple(rule for rule in registry.rules if rule.is_for(groups)),
-        assistant,
-    )
+    user_id: int
+    is_active: bool
+    preference: bool | None  # For using tools. None means that the user never chose.
+    groups: list[int]
+    version: UUID | None
+
+    @property
+    def assistants(self) -> list[Assistant]:
+        enabled = catalogue(self.version).assistants if self.is_active else ()
+        return [one for one in enabled if one.is_for(self.groups)]
+
+    def assistant(self, id: int | None) -> Assistant | None:
+        return None if id is None else next((a for a in self.assistants if a.pk == id), None)
+
+    def tools(self, assistant_id: int | None = None) -> Permitted:
+        """The tools, each carrying the rules that the user is under.
+
+        A superuser has no implicit grants. An assistant narrows the tools, and one that is
+        disabled, deleted or not the user's leaves none.
+        """
+        assistant = self.assistant(assistant_id)
+        if not self.is_active or (assistant_id is not None and not assistant):
+            return Permitted()
+        if self.preference is False:
+            return Permitted(assistant=assistant)
+        registry = catalogue(self.version)
+        return _views(registry)(
+            frozenset(group for group in self.groups if group in registry.by_group),
+            self.user_id if self.user_id in registry.by_user else None,
+            tuple(rule for rule in registry.rules if rule.is_for(self.groups)),
+            assistant,
+        )
 
 
-def permitted_assistants(user: User) -> list[Assistant]:
-    is_active, _, groups, registry = _standing(user)
-    return [one for one in registry.assistants if is_active and one.is_for(groups)]
-
-
-def _standing(user: User) -> tuple[bool, bool | None, list[int], Catalogue]:
+def rights_of(user: User) -> Rights:
+    """Postgres is asked every time, never the `user` object, so a revocation holds at once."""
     with connection.cursor() as cursor:
-        cursor.execute(_STANDING, [user.pk])
-        is_active, preference, groups, version = cursor.fetchone() or (False, None, [], None)
-    return is_active, preference, groups, catalogue(version) if is_active else Catalogue()
+        cursor.execute(_RIGHTS, [user.pk])
+        return Rights(user.pk, *cursor.fetchone() or (False, None, [], None))
+
+
+def permitted_tools(user: User, assistant_id: int | None = None) -> Permitted:
+    """The tools that this user may use right now."""
+    return rights_of(user).tools(assistant_id)
 
 
 @lru_cache(maxsize=1)

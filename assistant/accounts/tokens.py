@@ -13,7 +13,7 @@ from django.utils import timezone
 from assistant.models import Token
 from tools.calls.dispatch import withdraw
 from tools.models import Call, User
-from tools.permissions import permitted_assistants
+from tools.permissions import rights_of
 
 PREFIX = "tc_"
 _WRONG_SCOPE = {
@@ -54,7 +54,7 @@ def assistant_id_for(user: User, *, name: str, scope: str) -> int | None:
         return None
     if scope != Token.Scope.TOOLS:
         raise ValidationError({"assistant": "Only a token for MCP clients can have an assistant."})
-    for assistant in permitted_assistants(user):
+    for assistant in rights_of(user).assistants:
         if assistant.name == name:
             return assistant.pk
     raise ValidationError({"assistant": "You have no such assistant."})

@@ -27,7 +27,7 @@ from assistant.accounts.tokens import (
 )
 from assistant.models import Token
 from tools.models import User
-from tools.permissions import permitted_assistants
+from tools.permissions import rights_of
 
 
 @never_cache
@@ -90,7 +90,7 @@ class TokenForm(forms.Form):
     def __init__(self, data: Any = None, *, user: User) -> None:
         super().__init__(data)
         self.user = user
-        choices = [(a.name, f"Only those of {a.title or a}") for a in permitted_assistants(user)]
+        choices = [(a.name, f"Only those of {a.title or a}") for a in rights_of(user).assistants]
         self.fields["assistant"].widget = forms.Select(choices=[("", "All of mine"), *choices])
         if not choices and not self["assistant"].data:
             del self.fields["assistant"]

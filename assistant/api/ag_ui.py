@@ -14,6 +14,7 @@ from assistant.api.serializers import DecisionSerializer, Input, MessageSerializ
 from assistant.api.turns import IDEMPOTENCY_KEY, once
 from assistant.turns import start
 from assistant.turns.accepted import AcceptedTurn
+from assistant.turns.decisions import Decision, decide
 from tools.models import User
 
 
@@ -49,7 +50,7 @@ class Run(StreamView):
 def _begin(*, user: User, run: dict[str, Any], digest: str) -> AcceptedTurn:
     decisions, thread = [_decision(answer) for answer in run["resume"] or ()], run["threadId"]
     if decisions and not _spoke_since(decisions[0], run["messages"]):
-        accepted = start.decide(user=user, decisions=decisions, digest=digest)
+        accepted = decide(user=user, decisions=decisions, digest=digest)
     elif any(decision.approve for decision in decisions):
         raise ValidationError({"resume": ["Approve first, then send the new message."]})
     else:  # A new message withdraws whatever is waiting.
@@ -64,7 +65,7 @@ def _message(run: dict[str, Any]) -> dict[str, Any]:
     return valid(MessageSerializer, {"text": _last_user_text(run["messages"]), **chosen})
 
 
-def _spoke_since(decision: start.Decision, messages: list[Any]) -> bool:
+def _spoke_since(decision: Decision, messages: list[Any]) -> bool:
     """Whether the client's history goes on from the waiting call to a new user message."""
     return any(map(_is_from_user, messages[-1:])) and str(decision.approval) in str(messages[:-1])
 
@@ -73,14 +74,14 @@ def _is_from_user(message: Any) -> bool:
     return isinstance(message, dict) and message.get("role") == "user"
 
 
-def _decision(answer: dict[str, Any]) -> start.Decision:
+def _decision(answer: dict[str, Any]) -> Decision:
     payload = answer["payload"] or {}
     approved = payload.get("approved") if answer["status"] == "resolved" else False
     if not isinstance(approved, bool):
         raise ValidationError({"payload": ['Say "approved": true or false.']})
     fields = {"arguments": payload.get("editedArgs"), "reason": payload.get("reason") or ""}
     decision = valid(DecisionSerializer, {"approve": approved, **fields})
-    return start.Decision(answer["interruptId"], **decision)
+    return Decision(answer["interruptId"], **decision)
 
 
 def _last_user_text(messages: list[Any]) -> str:

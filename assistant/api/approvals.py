@@ -18,7 +18,7 @@ from assistant.api.serializers import DecisionSerializer, Input
 from assistant.api.turns import IDEMPOTENCY_KEY, once
 from assistant.conversations.access import access_approvals
 from assistant.conversations.representation import PublicApproval, public_approval
-from assistant.turns import start
+from assistant.turns.decisions import Decision, decide
 from tools.calls import approvals, inbox
 from tools.models import Call, User
 
@@ -108,8 +108,8 @@ class Approvals(StreamView):
     def post(self, request: Request) -> StreamingHttpResponse:
         """Run or decline several waiting calls: all of them, or none."""
         fields = valid(DecisionsSerializer, request.data)
-        decisions = [start.Decision(id, **fields) for id in dict.fromkeys(fields.pop("ids"))]
-        return once(request, start.decide, decisions=decisions)
+        decisions = [Decision(id, **fields) for id in dict.fromkeys(fields.pop("ids"))]
+        return once(request, decide, decisions=decisions)
 
 
 class Approval(StreamView):
@@ -128,8 +128,8 @@ class Approval(StreamView):
     @streams(DecisionSerializer, parameters=[IDEMPOTENCY_KEY])
     def post(self, request: Request, id: UUID) -> StreamingHttpResponse:
         """Run or decline a waiting call. 409 if it was already decided or withdrawn."""
-        decision = start.Decision(id, **valid(DecisionSerializer, request.data))
-        return once(request, start.decide, decisions=[decision])
+        decision = Decision(id, **valid(DecisionSerializer, request.data))
+        return once(request, decide, decisions=[decision])
 
 
 class Summary(LimitedView):

@@ -21,7 +21,7 @@ from assistant.models import Conversation
 from assistant.turns import start
 from assistant.turns.choices import choose_assistant
 from tools.models import Tool, User
-from tools.permissions import permitted_tools
+from tools.permissions import rights_of
 
 
 @extend_schema_view(get=extend_schema(parameters=[serializers.SearchSerializer]))
@@ -82,9 +82,9 @@ class Tools(LimitedView, generics.ListAPIView[Tool]):
 
     def get_queryset(self) -> Any:
         asked = valid(serializers.ToolSearchSerializer, self.request.query_params)
-        user, words = user_of(self.request), asked["q"].casefold()
-        assistant = choose_assistant(user, asked["assistant"], None)
-        tools = permitted_tools(user, assistant.pk if assistant else None).tools.values()
+        rights, words = rights_of(user_of(self.request)), asked["q"].casefold()
+        assistant = choose_assistant(rights, asked["assistant"], None)
+        tools = rights.tools(assistant.pk if assistant else None).tools.values()
         return [tool for tool in tools if words in f"{tool.name} {tool.description}".casefold()]
 
 

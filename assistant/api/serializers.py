@@ -14,9 +14,8 @@ from assistant.conversations.representation import (
 )
 from assistant.models import Conversation
 from assistant.providers.available import permitted_models
-from assistant.turns.choices import assistant_of
 from tools.models import Assistant, Tool, User
-from tools.permissions import permitted_assistants
+from tools.permissions import rights_of
 
 Input = serializers.Serializer[None]
 
@@ -158,7 +157,8 @@ class WholeConversationSerializer(ConversationSerializer):
 
     def get_is_read_only(self, conversation: Conversation) -> bool:
         """Whether it has an assistant that you may no longer use."""
-        return bool(conversation.assistant_id) and not assistant_of(conversation.user, conversation)
+        id = conversation.assistant_id
+        return id is not None and not rights_of(conversation.user).assistant(id)
 
     def get_turns(self, conversation: Conversation) -> list[PublicTurn]:
         return public_turns(conversation)
@@ -207,7 +207,7 @@ class MeSerializer(serializers.ModelSerializer[User]):
             AssistantChoice(
                 name=a.name, title=a.title or a.name, model=a.model, suggestions=a.suggestions
             )
-            for a in permitted_assistants(user)
+            for a in rights_of(user).assistants
         ]
 
     def update(self, user: User, changes: dict[str, Any]) -> User:

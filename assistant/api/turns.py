@@ -22,6 +22,7 @@ from assistant.conversations.access import access_conversation, access_turn
 from assistant.models import Turn
 from assistant.turns import start, store
 from assistant.turns.accepted import AcceptedTurn
+from assistant.turns.accepting import Repeated
 from assistant.turns.follow import follow, outcomes_only
 from assistant.turns.runner import runner
 from tools.models import User
@@ -58,7 +59,7 @@ def once(
         digest = hashlib.sha256(whole.encode()).hexdigest()
     try:
         return launch(begin(user=user, digest=digest, **fields), user)
-    except start.Repeated as repeat:
+    except Repeated as repeat:
         return replay(repeat.turn, user)
 
 

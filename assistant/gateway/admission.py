@@ -13,7 +13,7 @@ from assistant.errors import OverLimit
 from assistant.gateway.callers import Caller
 from assistant.gateway.listing import CALL_TOOL, built_in
 from assistant.turns import quotas
-from assistant.turns.start import exclusively
+from assistant.turns.lock import exclusively
 from tools.calls import approvals, dispatch
 from tools.calls.arguments import Draft, Rejected, check
 from tools.models import Call, Tool

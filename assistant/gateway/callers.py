@@ -10,7 +10,7 @@ from assistant.accounts.tokens import TokenRefused, authenticate
 from assistant.models import Token
 from tools.calls.dispatch import Origin
 from tools.models import Call
-from tools.permissions import permitted_assistants
+from tools.permissions import rights_of
 
 NO_ASSISTANT = 0  # No assistant has this id, so it permits no tool.
 
@@ -53,7 +53,7 @@ def identify(request: HttpRequest) -> Caller:
         raise HttpRefusal(401, str(error)) from None
     assistant_id = token.assistant_id
     if (name := request.GET.get("assistant")) is not None:
-        named = (one.pk for one in permitted_assistants(token.user) if one.name == name)
+        named = (one.pk for one in rights_of(token.user).assistants if one.name == name)
         assistant_id = next(named, NO_ASSISTANT)
         if token.assistant_id not in (None, assistant_id):
             raise HttpRefusal(403, "This token has its own assistant. Name none in the address.")

@@ -4,14 +4,12 @@ Each process keeps the admins' models in memory under the registry version, whic
 on any write to them.
 """
 
-from collections.abc import Collection
 from dataclasses import replace
 from decimal import Decimal
 from typing import NamedTuple
 from uuid import UUID
 
 from django.conf import settings
-from django.db import connection
 
 from assistant.embedded.model import EMBEDDED_DEFAULT, NOT_NEEDED
 from assistant.models.connected_model import KEY_PLACEHOLDER, ConnectedModel
@@ -20,13 +18,9 @@ from assistant.providers.model import UNKNOWN_CONTEXT_TOKENS, ChatModel, is_text
 from assistant.providers.prices import price_list_entry, stated_price
 from tools.credentials.vault import UnusableSecret
 from tools.models import User
+from tools.permissions import Rights, rights_of
 from tools.registry.cache import current_version
 
-# The arguments of `models_for_groups`, as columns that a caller can add to a query of its own.
-STANDING = """
-    ARRAY(SELECT group_id FROM tools_user_groups WHERE user_id = %(user)s),
-    (SELECT version FROM tools_registryversion)
-"""
 NO_MODEL = ChatModel("", "openai-chat", "", problem="No model has been set up for you yet.")
 
 
@@ -41,15 +35,13 @@ _cached: tuple[UUID | None, list[_Row]] | None = None
 
 def permitted_models(user: User) -> list[ChatModel]:
     """The models that this user may use right now. The first is their default."""
-    with connection.cursor() as cursor:
-        cursor.execute(f"SELECT {STANDING}", {"user": user.pk})
-        return models_for_groups(*cursor.fetchone())
+    return models_for(rights_of(user))
 
 
-def models_for_groups(groups: Collection[int], version: UUID | None) -> list[ChatModel]:
+def models_for(rights: Rights) -> list[ChatModel]:
     """Like `permitted_models`, with no query unless the registry has changed."""
-    rows = _rows(version)
-    return _in_order([row for row in rows if row.groups is None or row.groups & set(groups)])
+    rows, groups = _rows(rights.version), set(rights.groups)
+    return _in_order([row for row in rows if row.groups is None or row.groups & groups])
 
 
 def all_models() -> list[ChatModel]:

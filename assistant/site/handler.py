@@ -7,7 +7,8 @@ from typing import IO, Any
 from asgiref.sync import sync_to_async
 from django.conf import settings
 from django.core.handlers.asgi import ASGIHandler
-from django.db import connection
+from django.core.signals import request_started
+from django.db import close_old_connections, connection, reset_queries
 from django.http import HttpRequest, HttpResponseBase
 from servestatic.middleware import ServeStaticMiddleware
 
@@ -27,6 +28,9 @@ class Handler(ASGIHandler):
 
     def __init__(self) -> None:
         self.load_middleware(is_async=False)
+        # These would cross to another thread, whose connection the request never uses.
+        request_started.disconnect(reset_queries)
+        request_started.disconnect(close_old_connections)
         threads = ThreadPoolExecutor(REQUEST_THREADS, "request")
         self._clients = Share(THREADS_PER_CLIENT)
         self._in_a_thread = sync_to_async(self._respond, thread_sensitive=False, executor=threads)

@@ -2,12 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 from uuid import UUID
 
 from assistant.models import Conversation, Turn
 from assistant.providers.model import ChatModel
+from assistant.providers.prompt import UserMessage
 from tools.calls.dispatch import Origin, Ticket
 from tools.models import Call
+from tools.permissions import Permitted
+
+
+class Opening(NamedTuple):
+    """All that the first round of a new conversation needs, so that it waits for no query."""
+
+    permitted: Permitted
+    message: UserMessage
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,3 +39,4 @@ class ChatTurn(AcceptedTurn):
     model: ChatModel
     system_prompt: str
     after: UUID
+    opening: Opening | None = None

@@ -1,22 +1,38 @@
 """Which model and which assistant a turn has."""
 
-from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from rest_framework.exceptions import ValidationError
 
 from assistant.errors import Conflict
 from assistant.models import Conversation
-from assistant.providers.available import NO_MODEL
+from assistant.providers.available import NO_MODEL, models_for
 from assistant.providers.model import ChatModel
-from tools.models import Assistant, User
-from tools.permissions import permitted_assistants
+from tools.models import Assistant
+from tools.permissions import Rights
 
 
-def choose_model(
-    models: Sequence[ChatModel], asked: str, *usual: Conversation | Assistant | None
-) -> ChatModel:
+class Choice(NamedTuple):
+    model: ChatModel
+    assistant: Assistant | None
+
+    @property
+    def assistant_id(self) -> int | None:
+        return self.assistant.pk if self.assistant else None
+
+
+def choose(
+    rights: Rights, conversation: Conversation | None, model: str, assistant: str = ""
+) -> Choice:
+    """From the names that were asked for. An empty one leaves it to the conversation."""
+    chosen = choose_assistant(rights, assistant, conversation)
+    return Choice(choose_model(rights, model, conversation, chosen), chosen)
+
+
+def choose_model(rights: Rights, asked: str, *usual: Conversation | Assistant | None) -> ChatModel:
     """The model that was asked for, or the first usual one that the user has, or their default."""
+    models = models_for(rights)
     by_name = {model.name: model for model in models}
     if asked and asked not in by_name:
         choices = f"You have no such model. Choose one of: {', '.join(by_name)}."
@@ -26,15 +42,17 @@ def choose_model(
     return next((by_name[name] for name in names if name in by_name), default)
 
 
-def choose_assistant(user: User, asked: str, conversation: Conversation | None) -> Assistant | None:
+def choose_assistant(
+    rights: Rights, asked: str, conversation: Conversation | None
+) -> Assistant | None:
     """The conversation's assistant, or for a new conversation the one that was asked for."""
     if conversation is None:
-        by_name = {one.name: one for one in permitted_assistants(user)} if asked else {}
+        by_name = {one.name: one for one in rights.assistants}
         if asked and asked not in by_name:
             choices = f" Choose one of: {', '.join(by_name)}." if by_name else ""
             raise ValidationError({"assistant": [f"You have no such assistant.{choices}"]})
         return by_name.get(asked)
-    assistant = assistant_of(user, conversation)
+    assistant = rights.assistant(conversation.assistant_id)
     if conversation.assistant_id and not assistant:
         raise Conflict(
             "This conversation's assistant is no longer available to you. Start a new conversation."
@@ -42,9 +60,3 @@ def choose_assistant(user: User, asked: str, conversation: Conversation | None) 
     if asked and not (assistant and asked in (assistant.name, conversation.assistant_name)):
         raise ValidationError({"assistant": ["It is chosen when a conversation starts."]})
     return assistant
-
-
-def assistant_of(user: User, conversation: Conversation) -> Assistant | None:
-    """None if the conversation has no assistant, or the user may no longer use it."""
-    available = permitted_assistants(user) if conversation.assistant_id else []
-    return next((one for one in available if one.pk == conversation.assistant_id), None)

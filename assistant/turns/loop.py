@@ -62,7 +62,10 @@ class TurnLoop(TurnRun):
             if not await db.run_with_retries(store.claim_continuation, self.turn, decided[0]):
                 return False
             await db.run_with_retries(quotas.settle, self.turn, self.origin.user)
-        await db.run_with_retries(self._load)
+        if opening := self.accepted.opening:
+            self.offer.permitted, self.history = opening.permitted, [opening.message]
+        else:
+            await db.run_with_retries(self._load)
         with spans.selection(self.offer):
             card = await self.offer.select(dialogue_of(self.history), continued=bool(decided))
         self.turn.selection, self.turn.selection_ms = card, card["milliseconds"]

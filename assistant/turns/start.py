@@ -1,75 +1,38 @@
-"""The ways into a turn: a message, an edit, a retry, and a decision on waiting calls.
-
-Each stores all that was accepted, in one transaction, before any model or tool is called.
-"""
+"""Starting a turn with a message, an edit or a retry, and choosing the branch to go on from."""
 
 import textwrap
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Sequence
 from dataclasses import replace
-from datetime import datetime
-from typing import Any, NamedTuple, cast
+from typing import Any
 from uuid import UUID, uuid4
 
 from django.core.files.uploadedfile import UploadedFile
-from django.db import connection, transaction
-from django.utils import timezone
+from django.db import connection
 from rest_framework.exceptions import NotFound, ValidationError
 
 from assistant.attachments.storage import attach, copy_attachments, saved
 from assistant.attachments.uploads import Upload, read_uploads
 from assistant.conversations import access, branches
 from assistant.errors import Conflict
-from assistant.models import Conversation, Message, SystemPrompt, Turn
-from assistant.models.policy import DEFAULT_SYSTEM_PROMPT
-from assistant.providers.available import STANDING, models_for_groups, permitted_models
-from assistant.providers.model import ChatModel
-from assistant.turns import recovery, store
-from assistant.turns.accepted import AcceptedTurn, ChatTurn
-from assistant.turns.choices import assistant_of, choose_assistant, choose_model
+from assistant.models import Conversation, Message, Turn
+from assistant.providers.prompt import UserMessage
+from assistant.turns import recovery
+from assistant.turns.accepted import ChatTurn, Opening
+from assistant.turns.accepting import Acceptance, accepting, refuse_repeat, touch
+from assistant.turns.choices import Choice, choose
 from assistant.turns.dates import date_line
-from assistant.turns.quotas import check_budgets, check_quotas
-from tools.calls import approvals, dispatch
-from tools.models import Assistant, Call, User
-from tools.permissions import permitted_tools
+from assistant.turns.lock import exclusively
+from assistant.turns.quotas import check_quotas
+from selection.offer import read_ahead
+from tools.calls import dispatch
+from tools.models import Call, User
+from tools.permissions import rights_of
 from tools.shares import ThreadShare
 
 TITLE_CHARACTERS = 60
 MOVED_ON = "The conversation has moved on since you last saw it, so nothing was sent."
 
 _reading_uploads = ThreadShare(1)  # All users' files share a few reader processes.
-
-
-class Repeated(Exception):
-    """The same request came before, with the same idempotency key, and started this turn."""
-
-    def __init__(self, turn: Turn) -> None:
-        self.turn = turn
-
-
-class Decision(NamedTuple):
-    approval: UUID
-    approve: bool
-    edit: str | None = None  # Other arguments, as JSON text.
-    reason: str = ""
-
-
-class Locked(NamedTuple):
-    """What Postgres said as the user's lock was taken."""
-
-    now: datetime
-    models: list[ChatModel]  # Those that the user may use.
-
-
-@contextmanager
-def exclusively(user: User) -> Iterator[Locked]:
-    """A transaction in which nothing else starts a turn for this user."""
-    with transaction.atomic():
-        with connection.cursor() as cursor:
-            query = f"SELECT pg_advisory_xact_lock(1, %(user)s::int), now(), {STANDING}"
-            cursor.execute(query, {"user": user.pk})
-            _, now, groups, version = cursor.fetchone()
-        yield Locked(now, models_for_groups(groups, version))
 
 
 def send_message(
@@ -88,32 +51,35 @@ def send_message(
 
     `seen` is the last message that the client shows, which keeps a stale tab from acting.
     """
+    read_ahead(text, user)
     uploads = _read_files(files, user, conversation, model, assistant, digest)
-    with saved(uploads, user=user) as items, exclusively(user) as (now, models):
-        _refuse_repeat(user, digest)
+    with saved(uploads, user=user) as items, accepting(user, digest) as acceptance:
         if client_thread:
             conversation = access.find_by_client_thread(user, client_thread)
-        as_assistant = choose_assistant(user, assistant, conversation)
-        chosen, parent = choose_model(models, model, conversation, as_assistant), None
+        choice, parent = choose(acceptance.rights, conversation, model, assistant), None
         if conversation is None:
-            check_quotas(user, chosen)
+            check_quotas(user, choice.model)
             conversation = Conversation.objects.create(
                 user=user,
                 title=_title(text, files),
-                model=chosen.name,
-                assistant_id=as_assistant.pk if as_assistant else None,
+                model=choice.model.name,
+                assistant_id=choice.assistant_id,
                 assistant_name=assistant,
                 client_thread=client_thread,
                 has_attachments=bool(uploads),
             )
         else:
-            conversation = _take_over(user, conversation, model=chosen, attaches=bool(uploads))
+            conversation = _take_over(user, conversation, choice, attaches=bool(uploads))
             parent = branches.last_message(conversation).id
             if seen and seen != parent:
                 raise Conflict(MOVED_ON)
-        message = _new_question(user, conversation, now, text=text, parent=parent, digest=digest)
+        message = _new_question(acceptance, conversation, text=text, parent=parent)
         attach(uploads, items, message=message)
-        return _chat_turn(message.turn, conversation, chosen, as_assistant)
+        accepted = acceptance.chat_turn(message.turn, conversation, choice)
+    if parent or uploads:
+        return accepted
+    permitted = acceptance.rights.tools(choice.assistant_id)
+    return replace(accepted, opening=Opening(permitted, UserMessage(text, message.context)))
 
 
 def edit_message(
@@ -132,21 +98,20 @@ def edit_message(
 
     It has the old version's files, less those to `remove`, and then the new `files`.
     """
+    read_ahead(text, user)
     uploads = _read_files(files, user, conversation, model, "", digest)
-    with saved(uploads, user=user) as items, exclusively(user) as (now, models):
-        _refuse_repeat(user, digest)
-        assistant = choose_assistant(user, "", conversation)
-        chosen = choose_model(models, model, conversation, assistant)
-        conversation = _take_over(user, conversation, model=chosen, attaches=bool(uploads))
+    with saved(uploads, user=user) as items, accepting(user, digest) as acceptance:
+        choice = choose(acceptance.rights, conversation, model)
+        conversation = _take_over(user, conversation, choice, attaches=bool(uploads))
         old, _ = _locate(conversation, edits, seen=seen)
         if old.role != Message.Role.USER:
             raise ValidationError({"edits": ["Only your own messages can be edited."]})
-        new = _new_question(user, conversation, now, text=text, parent=old.parent, digest=digest)
+        new = _new_question(acceptance, conversation, text=text, parent=old.parent)
         kept = copy_attachments(old.number, message=new, without=remove)
         if not (kept or uploads or text.strip()):
             raise ValidationError({"text": ["The message is empty."]})
         attach(uploads, items, message=new, after=kept)
-        return _chat_turn(new.turn, conversation, chosen, assistant)
+        return acceptance.chat_turn(new.turn, conversation, choice)
 
 
 def retry(
@@ -162,18 +127,16 @@ def retry(
 
     A reply without calls gets a new version. After any other message, the model goes on from it.
     """
-    with exclusively(user) as (now, models):
-        _refuse_repeat(user, digest)
-        assistant = choose_assistant(user, "", conversation)
-        chosen = choose_model(models, model, conversation, assistant)
-        conversation = _take_over(user, conversation, model=chosen)
+    with accepting(user, digest) as acceptance:
+        choice = choose(acceptance.rights, conversation, model)
+        conversation = _take_over(user, conversation, choice)
         old, end = _locate(conversation, answer, seen=seen)
         its_calls = Call.objects.filter(conversation_id=conversation.pk, reply=old.id)
         is_answer = old.role == Message.Role.ASSISTANT and not its_calls.exists()
         after = old.parent if is_answer else old.id
-        place = {"after": after, "replaces": None if after == end else end}
-        turn = _new_turn(user, conversation, now, request_digest=digest, **place)
-        return _chat_turn(turn, conversation, chosen, assistant)
+        replaces = None if after == end else end
+        turn = acceptance.new_turn(conversation, after=after, replaces=replaces)
+        return acceptance.chat_turn(turn, conversation, choice)
 
 
 def switch_branch(*, user: User, conversation: Conversation, through: UUID) -> None:
@@ -184,68 +147,6 @@ def switch_branch(*, user: User, conversation: Conversation, through: UUID) -> N
         if end is None:
             raise NotFound("There is no such message.")
         branches.make_current(end)
-
-
-def decide(*, user: User, decisions: Sequence[Decision], digest: str = "") -> AcceptedTurn:
-    """Approve or decline waiting calls: all of these decisions, or none.
-
-    The turn is that of whoever asked for the calls, even if a second approver decides them.
-    """
-    calls = access.access_approvals(user, [decision.approval for decision in decisions])
-    if len({(call.user_id, call.conversation_id) for call in calls}) > 1:
-        raise ValidationError({"ids": ["Decide the calls of one conversation at a time."]})
-    asker, conversation_id = calls[0].user, calls[0].conversation_id
-    digest = digest if user == asker and conversation_id else ""  # A replay shows the conversation.
-    with exclusively(asker) as (now, models):
-        _refuse_repeat(asker, digest)
-        conversation = (
-            access.access_conversation(asker, conversation_id) if conversation_id else None
-        )
-        assistant = assistant_of(asker, conversation) if conversation else None
-        model = choose_model(models, "", conversation, assistant)
-        # Saying no is always allowed, and an approver is not held to the asker's limits.
-        if user == asker and any(decision.approve for decision in decisions):
-            check_quotas(user, model) if conversation else check_budgets(user)
-        if conversation:
-            _touch(conversation, model=model)
-        turn = _new_turn(asker, conversation, now, request_digest=digest, after=calls[0].reply)
-        by_id = {call.pk: call for call in calls}
-        tickets = list(filter(None, [_apply(d, by_id[d.approval], user, turn) for d in decisions]))
-        if not conversation:
-            origin = dispatch.Origin(asker, turn=turn.pk)
-            return AcceptedTurn(turn=turn, origin=origin, decided=calls, tickets=tickets)
-        branches.make_current(cast(UUID, turn.after))
-        accepted: AcceptedTurn = _chat_turn(turn, conversation, model, assistant)
-        if conversation.assistant_id and not assistant:  # No model goes on without its prompt.
-            accepted = AcceptedTurn(turn=turn, origin=accepted.origin)
-    return replace(accepted, decided=calls, tickets=tickets)
-
-
-def _chat_turn(
-    turn: Turn, conversation: Conversation, model: ChatModel, assistant: Assistant | None
-) -> ChatTurn:
-    origin = dispatch.Origin(
-        turn.user,
-        conversation.pk,
-        turn=turn.pk,
-        has_attachments=conversation.has_attachments,
-        assistant_id=conversation.assistant_id,
-    )
-    site = SystemPrompt.objects.values_list("text", flat=True).first() or DEFAULT_SYSTEM_PROMPT
-    prompt = f"{site}\n\n{assistant.prompt}" if assistant and assistant.prompt else site
-    return ChatTurn(
-        turn=turn,
-        origin=origin,
-        conversation=conversation,
-        model=model,
-        system_prompt=prompt,
-        after=cast(UUID, turn.after),
-    )
-
-
-def _refuse_repeat(user: User, digest: str) -> None:
-    if digest and (turn := Turn.objects.filter(user=user, request_digest=digest).first()):
-        raise Repeated(turn)
 
 
 def _refuse_while_running(conversation: Conversation) -> None:
@@ -265,14 +166,14 @@ def _read_files(
     """Read a message's files. That can be slow, so first find out whether it is worth it."""
     if not files:
         return []
-    _refuse_repeat(user, digest)
-    as_assistant = choose_assistant(user, assistant, conversation)
-    reader = choose_model(permitted_models(user), model, conversation, as_assistant)
-    check_quotas(user, reader)
-    tools = permitted_tools(user, as_assistant.pk if as_assistant else None).tools
+    refuse_repeat(user, digest)
+    rights = rights_of(user)
+    choice = choose(rights, conversation, model, assistant)
+    check_quotas(user, choice.model)
+    tools = rights.tools(choice.assistant_id).tools
     connection.close()  # Other turns need the pool.
     with _reading_uploads.of(user.pk):
-        return read_uploads(files, model=reader, tools=tools.values())
+        return read_uploads(files, model=choice.model, tools=tools.values())
 
 
 def _locate(
@@ -293,62 +194,26 @@ def _locate(
     return found, end
 
 
-def _apply(decision: Decision, call: Call, by: User, turn: Turn) -> dispatch.Ticket | None:
-    try:
-        if decision.approve:
-            return approvals.approve(call, by=by, turn=turn.pk, edit=decision.edit)
-        approvals.decline(call, by=by, reason=decision.reason)
-    except approvals.AlreadyDecided:
-        if call.state == Call.State.WAITING and call.confirmed_at and by == call.user:
-            raise Conflict("You have confirmed this call. Only its approvers can run it.") from None
-        raise Conflict("This call was already decided, withdrawn or has expired.") from None
-    except approvals.InvalidEdit as error:
-        raise ValidationError({"arguments": [str(error)]}) from None
-    return None
-
-
 def _take_over(
-    user: User, conversation: Conversation, *, model: ChatModel, attaches: bool = False
+    user: User, conversation: Conversation, choice: Choice, *, attaches: bool = False
 ) -> Conversation:
     """Leave the conversation with no running turn and no open call, or refuse."""
     conversation = access.access_conversation(user, conversation.pk)  # As it is under the lock.
     _refuse_while_running(conversation)
-    check_quotas(user, model)
+    check_quotas(user, choice.model)
     dispatch.withdraw(
         Call.objects.filter(conversation_id=conversation.pk), why="The user moved on."
     )
     conversation.has_attachments |= attaches
-    _touch(conversation, model=model)
+    touch(conversation, choice)
     return conversation
 
 
-def _touch(conversation: Conversation, *, model: ChatModel) -> None:
-    conversation.model, conversation.updated = model.name, timezone.now()
-    conversation.save(update_fields=["model", "updated", "has_attachments"])
-
-
-def _new_turn(user: User, conversation: Conversation | None, now: datetime, **more: object) -> Turn:
-    lease_until = now + store.lease()
-    return Turn.objects.create(
-        user=user,
-        conversation=conversation,
-        model=conversation.model if conversation else "",
-        lease_until=lease_until,
-        **more,
-    )
-
-
 def _new_question(
-    user: User,
-    conversation: Conversation,
-    now: datetime,
-    *,
-    text: str,
-    parent: UUID | None,
-    digest: str,
+    acceptance: Acceptance, conversation: Conversation, *, text: str, parent: UUID | None
 ) -> Message:
     """Store a message of the user's, and the turn that answers it."""
-    turn = _new_turn(user, conversation, now, request_digest=digest, after=(id := uuid4()))
+    turn = acceptance.new_turn(conversation, after=(id := uuid4()))
     return Message.objects.create(
         id=id,
         conversation=conversation,
@@ -356,7 +221,7 @@ def _new_question(
         parent=parent,
         role=Message.Role.USER,
         text=text,
-        context=date_line(user),
+        context=date_line(turn.user),
     )
 
 

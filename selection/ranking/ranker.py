@@ -65,7 +65,7 @@ class Ranker:
     """For one thread at a time."""
 
     def __init__(self, embedder: Embedder, weights: Weights | None = None) -> None:
-        self._reader = DialogueReader(embedder)
+        self.reader = DialogueReader(embedder)
         self._weights = weights or json.loads(WEIGHTS_FILE.read_bytes())
 
     def rank(
@@ -75,11 +75,12 @@ class Ranker:
         dialogue: Sequence[Utterance],
         lessons: Lessons | None = None,
         popularity: Floats | None = None,
+        user_id: int | None = None,
     ) -> Ranking:
         """`popularity` adds to each tool's level of use, from how many people call it."""
         if not (index.embedded & allowed).any():
             return rank_by_keywords(index, allowed, dialogue)
-        reading = self._reader.read(dialogue)
+        reading = self.reader.read(dialogue, user_id)
         found = signals(index, reading, lessons)
         if popularity is not None:
             found["use"] = found["use"] + popularity

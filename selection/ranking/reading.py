@@ -47,6 +47,7 @@ class DialogueReader:
     def __init__(self, embedder: Embedder) -> None:
         self._embedder = embedder
         self._remembered: OrderedDict[int, Floats] = OrderedDict()
+        self._ahead: dict[int | None, tuple[str, list[Passage]]] = {}  # By user.
         phrases = [[embedder.embed(each) for each in said.split("; ")] for said in PHRASES.values()]
         means = np.array([np.mean(vectors, axis=0) for vectors in phrases])
         self._neutral = means.mean(axis=0)
@@ -55,10 +56,12 @@ class DialogueReader:
         # Any other action is most likely a write.
         self._actions = np.vstack([actions, actions[2:4].mean(axis=0)])
 
-    def read(self, dialogue: Sequence[Utterance]) -> Reading:
+    def read(self, dialogue: Sequence[Utterance], user_id: int | None = None) -> Reading:
         *earlier, message = dialogue[-UTTERANCES:]
-        # A new message is never looked up: the time saved would show that someone had sent it.
-        passages = self._message(text.abridge(message.text))
+        # Other people's messages are not looked up: the time saved would show that one was sent.
+        said, passages = self._ahead.pop(user_id, ("", []))
+        if not passages or said != text.abridge(message.text):
+            passages = self._message(text.abridge(message.text))
         asked = [at for at, each in enumerate(earlier) if each.role == "user"][-EARLIER_MESSAGES:]
         replies = earlier[asked[-1] + 1 :] if asked else []
         just_called = [name for reply in replies for name in reply.tools]
@@ -75,6 +78,11 @@ class DialogueReader:
         actions = (vectors - self._neutral) @ self._actions.T
         called = [name for each in earlier for name in each.tools]
         return Reading(passages, vectors, actions, self._neutral, bool(reply), called, just_called)
+
+    def read_ahead(self, message: str, user_id: int) -> None:
+        """Embed now the message that this user's next dialogue will end in."""
+        said = text.abridge(message)
+        self._ahead[user_id] = said, self._message(said)
 
     def vector(self, message: str) -> Floats:
         if hash(message) not in self._remembered:

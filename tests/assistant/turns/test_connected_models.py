@@ -10,9 +10,9 @@ from django.core.management import call_command
 from assistant.embedded.model import EMBEDDED_DEFAULT, NOT_NEEDED, publish, status_file
 from assistant.models import Budget, ConnectedModel
 from assistant.models.connected_model import save_model
-from assistant.providers.available import all_models, models_for_groups
-from tools.models import Assistant
-from tools.registry.cache import current_version
+from assistant.providers.available import all_models, models_for
+from tools.models import Assistant, User
+from tools.permissions import rights_of
 
 ELSEWHERE = "https://models.invalid/v1"
 
@@ -108,10 +108,10 @@ def test_the_default_is_an_admins_then_the_environments_and_last_the_embedded_on
 
 def test_models_take_no_query_until_one_changes(db, django_assert_num_queries):
     row = connect(key="k")
-    models_for_groups([], version := current_version())
+    models_for(rights := rights_of(User.objects.create(username="kim")))
 
     with django_assert_num_queries(0):
-        assert models_for_groups([], version)[-1].id == "n-1"
+        assert models_for(rights)[-1].id == "n-1"
     ConnectedModel.objects.filter(pk=row.pk).update(model="n-2")
     assert all_models()[-1].id == "n-2"
 

@@ -9,9 +9,8 @@ from django.urls import URLResolver, get_resolver
 from assistant.models import SystemPrompt, Turn
 from tests.support.desk import fillers
 from tests.support.model import Script
-from tools.calls import dispatch
 from tools.models import Call, Tool
-from tools.permissions import Permitted
+from tools.permissions import Permitted, Rights
 
 NOTE = [("note.txt", b"Invoice 12 is overdue.")]
 MAIL = {"to": "kim@example.org", "body": "Hello"}
@@ -32,7 +31,7 @@ def test_no_url_reaches_the_model_with_tools_that_the_helper_did_not_give(
     """Alice has grants, but here the helper says that she has none."""
     model.will_call("send_mail", **MAIL)
     waiting, idle = alice.says("Mail Kim"), alice.says("Hello").conversation
-    monkeypatch.setattr(dispatch, "permitted_tools", lambda *_: Permitted())
+    monkeypatch.setattr(Rights, "tools", lambda *_: Permitted())
     message = [{"role": "user", "content": "Find the invoices"}]
     body = {"text": "Find the invoices", "approve": False, "threadId": "t", "messages": message}
     reached = set()
@@ -135,6 +134,17 @@ def test_a_turn_makes_as_many_queries_with_500_tools_as_with_five(alice, model, 
     grant(fillers(498))
 
     assert queries() == few > 0
+
+
+def test_an_edited_prompt_holds_from_the_next_turn(alice, model):
+    alice.says("Hello")
+    SystemPrompt.objects.create(text="Be brief.")
+    alice.says("Hello")
+    SystemPrompt.objects.update(text="Be kind.")
+    alice.says("Hello")
+
+    prompts = [request.body["messages"][0]["content"] for request in model.requests]
+    assert prompts[1:] == ["Be brief.", "Be kind."] and prompts[0] not in prompts[1:]
 
 
 def test_the_model_gets_the_admins_prompt_and_the_users_date(alice, model):
