@@ -7,7 +7,9 @@ from django.contrib.admin import apps
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
-# Each section's pages, by model name, with a line for the index.
+from assistant.site.admin_links import without_closed_links
+
+# Each section's pages, by model name, with a line for the index and for an empty list.
 SECTIONS = {
     "Tools": {
         "Source": "Connect an MCP server, an OpenAPI service or one endpoint.",
@@ -43,6 +45,9 @@ class Site(admin.AdminSite):
         """Load the pages only now. They import most of the program, which no command needs."""
         admin.autodiscover()
         return super().get_urls()
+
+    def admin_view(self, view: Any, cacheable: bool = False) -> Any:
+        return super().admin_view(without_closed_links(view), cacheable)
 
     def login(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         """The admin's own form would be a way round allauth's throttling."""

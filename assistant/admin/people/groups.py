@@ -7,7 +7,7 @@ from django.contrib.contenttypes.models import ContentType
 from django.contrib.postgres.aggregates import StringAgg
 from django.db.models import Count, Func, OuterRef, QuerySet, Subquery
 from django.http import HttpRequest
-from django.utils.html import format_html, format_html_join
+from django.utils.html import format_html_join
 
 from assistant.accounts.claims import mapped_names
 from tools.admin.base import BaseAdmin, actor, list_link, rows_naming
@@ -102,9 +102,7 @@ class GroupAdmin(BaseAdmin[Group]):
             "<details><summary>{0} ({2})</summary>{1}</details>",
             sources.order_by("source__name"),
         )
-        grant = list_link("tools_tool", "Grant more")
-        revoke = list_link("tools_tool", "Review or revoke", groups__id__exact=group.pk)
-        return format_html("{}<div>{} · {}</div>", rows or "None yet.", grant, revoke)
+        return rows or "None yet."
 
 
 def _size(link: Any) -> Subquery:

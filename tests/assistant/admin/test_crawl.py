@@ -10,13 +10,13 @@ from urllib.parse import parse_qsl, urljoin, urlsplit
 import pytest
 from django import forms
 from django.contrib import admin
-from django.contrib.auth.models import Group
+from django.contrib.auth.models import Group, Permission
 from django.urls import NoReverseMatch, resolve, reverse
 
 from assistant.accounts.users import add_user
 from assistant.models import Budget, ConnectedModel, SystemPrompt
 from selection.models import Example, Profile
-from tests.assistant.admin.helpers import browser_of, filled_in, forms_on
+from tests.assistant.admin.helpers import browser_of, filled_in, forms_on, staff_with
 from tests.tools.sources.helpers import imported
 from tools.importing.python_tools import register_python_tools
 from tools.models import Assistant, Rule, Source, Tool
@@ -81,6 +81,7 @@ def values_for(field, service):
 def edit_each_field(client, url, faults, *, service):
     """Returns how many edits were saved. Each one stays, under those that follow."""
     saved, page = 0, client.get(url)
+    assert 'name="_version"' in page.text, f"A stale copy of {url} would undo others' edits."
     for field in [field for form in forms_on(page) for field in form.visible_fields()]:
         for value in values_for(field, service):
             response = client.post(url, filled_in(page, **{field.html_name: value}))
@@ -135,3 +136,18 @@ def test_every_page_opens_after_every_field_is_edited(one_of_everything, backend
 
     assert not faults, "\n".join(faults)
     assert opened >= {"tools_tool_history", "tools_user_delete"}
+
+
+def test_staff_with_one_right_are_offered_no_link_that_they_cannot_open(one_of_everything):
+    clerk, faults = staff_with(), []
+    for model in admin.site._registry:
+        right = f"view_{model._meta.model_name}"
+        clerk.user.user_permissions.set(Permission.objects.filter(codename=right))
+        open_every_page(clerk, ["/admin/"], faults)
+    assert not faults, "\n".join(faults)
+
+    call = Tool.objects.get(name="find_invoices").calls.get()
+    rights = Permission.objects.filter(codename__in=["view_call", "view_tool"])
+    clerk.user.user_permissions.set(rights)
+    page = clerk.get(address(type(call), "change", call.pk)).text
+    assert ">find_invoices</a>" in page and '"readonly">alice</div>' in page
