@@ -44,17 +44,7 @@ class SearchPaginator(Paginator):  # type: ignore[type-arg]
 
 
 class CallAdmin(BaseAdmin[Call]):
-    list_display = [
-        "when",
-        "user",
-        "through",
-        "name",
-        "asked",
-        "outcome",
-        "approval",
-        "latency",
-        "cost",
-    ]
+    list_display = ["when", "who", "asked", "ending", "latency", "cost"]
     list_filter = ["created", "state", "channel", "read_only", SourceFilter]
     ordering = ["-created"]
     sortable_by = ["when"]
@@ -113,12 +103,20 @@ class CallAdmin(BaseAdmin[Call]):
     def when(self, call: Call) -> str:
         return f"{timezone.localtime(call.created):%Y-%m-%d %H:%M:%S}"
 
-    @admin.display(description="arguments")
+    @admin.display(description="user")
+    def who(self, call: Call) -> str:
+        return format_html("{}<small>{}</small>", call.user, self.through(call))
+
+    @admin.display(description="outcome")
+    def ending(self, call: Call) -> str:
+        return format_html("{}<small>{}</small>", self.outcome(call), approval_of(call))
+
+    @admin.display(description="call")
     def asked(self, call: Any) -> str:
         # What a second person decided outlives its conversation, but not as the model wrote it.
         is_kept_apart = call.edited or (call.approver and not call.opening)
         shown = indented(call.arguments)[:120] if is_kept_apart else call.opening
-        return format_html("<code>{}</code>", shown)
+        return format_html("{}<small><code>{}</code></small>", call.name, shown)
 
     def through(self, call: Call) -> str:
         channel = call.get_channel_display()
@@ -128,7 +126,7 @@ class CallAdmin(BaseAdmin[Call]):
         return badge(call.get_state_display(), TONES.get(call.state, ""))
 
     def approval(self, call: Call) -> str:
-        return approval_of(call)
+        return approval_of(call) or NOTHING
 
     def latency(self, call: Call) -> str:
         return NOTHING if call.milliseconds is None else f"{call.milliseconds:,.0f} ms"

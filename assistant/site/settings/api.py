@@ -15,7 +15,7 @@ REST_FRAMEWORK = {
 SPECTACULAR_SETTINGS = {
     "TITLE": "Toolcrib",
     "DESCRIPTION": "Turns are streamed as server-sent AG-UI events.",
-    "VERSION": "0.1.0",
+    "VERSION": "0.2.0",
     "COMPONENT_SPLIT_REQUEST": True,
     "SERVE_INCLUDE_SCHEMA": False,
     "SWAGGER_UI_DIST": "SIDECAR",

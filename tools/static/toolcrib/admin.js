@@ -1,4 +1,4 @@
-// Progress for slow forms, previews that keep the chosen file, and a status that follows along.
+// Progress for slow forms, previews that keep the chosen file, labels, and a live status.
 
 async function fetchPage(options) {
   const response = await fetch(location.href, options);
@@ -51,6 +51,20 @@ document.addEventListener("input", ({ target }) => {
 addEventListener("pageshow", () => {
   document.querySelector(".busy")?.remove();
   for (const form of document.forms) form.ariaBusy = null;
+});
+
+// On a phone, each row of a list is a card, whose values need their columns' names.
+for (const cell of document.querySelectorAll(":is(#result_list, .records:has(thead)) tbody td")) {
+  cell.dataset.label = cell.closest("table").rows[0].cells[cell.cellIndex].textContent.trim();
+}
+
+// Django's pickers hide the field that has the label, and give their own box none.
+addEventListener("load", () => {
+  for (const select of document.querySelectorAll("select:has(+ .select2)")) {
+    const picker = select.nextElementSibling;
+    const box = picker.querySelector("input") ?? picker.querySelector("[role=combobox]");
+    box.ariaLabel = select.labels[0]?.textContent;
+  }
 });
 
 for (let live; (live = document.querySelector("[data-live]")); ) {
