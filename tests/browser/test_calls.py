@@ -1,10 +1,8 @@
 """Seeing and controlling tools."""
 
 import json
-from contextlib import suppress
 
 import pytest
-from playwright.sync_api import TimeoutError as PlaywrightTimeout
 from playwright.sync_api import expect
 
 from tests.support.model import Script
@@ -138,16 +136,6 @@ def test_a_new_message_withdraws_the_approval(chat, backend, waiting):
     assert backend.ran == []
 
 
-def click_until_gone(button):
-    """The page ignores a click on a button that has just moved, so a user clicks it again."""
-    button.click()
-    for _ in range(20):
-        with suppress(PlaywrightTimeout):
-            return button.wait_for(state="hidden", timeout=700)
-        with suppress(PlaywrightTimeout):
-            button.click(timeout=700)
-
-
 def test_two_waiting_calls_are_decided_one_by_one(chat, model, backend):
     mails = [MAIL, MAIL | {"to": "carol@example.org"}]
     model.will(Script(calls=[("send_mail", [json.dumps(mail)]) for mail in mails]))
@@ -156,7 +144,7 @@ def test_two_waiting_calls_are_decided_one_by_one(chat, model, backend):
     backend.delay = 0.3  # So that the second is approved while the first still runs.
     for mail in reversed(mails):
         card = chat.page.locator(".call", has_text=mail["to"])
-        click_until_gone(card.get_by_role("button", name="Approve"))
+        card.get_by_role("button", name="Approve").click()
     expect(chat.page.locator(".prose")).to_have_text(["Done."])
     status(chat.page.locator(".call")).to_contain_text(["Done", "Done"])
     assert [arguments for _, arguments in backend.ran] == mails[::-1]

@@ -15,7 +15,7 @@ LONG = "A paragraph, to make the conversation scroll.\n\n" * 30
 @pytest.fixture(params=["mouse", "touch"])
 def chat(request, site, session, model):
     touch = request.param == "touch"
-    with site.visit(session, **TOUCH if touch else {}) as chat:
+    with site.visit(session, trust_single_clicks=False, **TOUCH if touch else {}) as chat:
         chat.open()
 
         def press_twice(button):
