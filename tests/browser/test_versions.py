@@ -78,6 +78,18 @@ def test_a_stale_tab_keeps_its_text_and_sends_nothing_to_another_branch(site, ch
     assert len(model.requests) == 4
 
 
+def test_a_typed_edit_outlasts_a_reload_and_another_tabs_edit(site, chat, model, said):
+    elsewhere, id = Person(site.http.base_url, site.tokens["alice"]), chat.page.url.split("/")[-2]
+    write_edit(chat, 1, "Mine")
+    theirs = {"edits": elsewhere.reads(id)["messages"][2]["id"], "text": "Theirs"}
+    elsewhere.hears("POST", f"/api/conversations/{id}/edit/", json=theirs)
+    chat.page.reload()
+    expect(chat.page.get_by_label("New version")).to_have_value("Mine")
+    chat.button("Send again").click()
+    expect(said).to_have_text(["Q1", "A1", "Mine", "Done."])
+    expect(chat.page.locator(".versions")).to_have_text("3 / 3")
+
+
 def test_a_call_still_waits_after_a_look_at_another_version(chat, model, backend, said):
     model.will_call("send_mail", to="bob@example.org", body="Hi")
     write_edit(chat, 1, "Tell Bob")

@@ -19,7 +19,7 @@ const sidebar = new Sidebar({
   renamed: (id, title) => id === here.id && here.setTitle(title),
   deleted: (id) => id === here.id && go("/"),
 });
-const page = { transcript, composer, sidebar, created, missing, startedAfterLeaving };
+const page = { transcript, composer, sidebar, waiting, created, missing, startedAfterLeaving };
 
 function idInAddress() {
   return location.pathname.match(/^\/c\/([^/]+)/)?.[1];
@@ -80,8 +80,8 @@ async function retry(button, turnId) {
   await here.retry(turnId).finally(() => (button.disabled = false));
 }
 
-async function edit(turnId, draft) {
-  await here.edit(turnId, draft);
+async function edit(turnId, version) {
+  await here.edit(turnId, version);
   composer.focus();
 }
 

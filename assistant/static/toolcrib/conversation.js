@@ -80,7 +80,7 @@ export class Conversation {
     let stream, question;
     const post = async ({ text, files, key, repeated }) => {
       // With files, or approvals to withdraw, only the server knows what to draw.
-      if (!files.length && !transcript.waiting && !repeated) question = { text };
+      if (!files.length && !transcript.waiting && !repeated) question = { text, parent: transcript.lastMessageId };
       await saveTimeZone();
       const body = { text, ...choices, message: transcript.lastMessageId };
       stream = await startTurn(url, { ...body, files }, key);
@@ -108,13 +108,9 @@ export class Conversation {
     return this.#start(() => this.#postFromShown("retry", fields), undefined, true);
   }
 
-  /** Send a new version of the message that began a turn. `draft.posted` notes which that was. */
-  edit(turnId, draft) {
-    const { text, remove, files } = draft;
-    const fields = ({ messages }) => {
-      draft.posted = messages.find((message) => message.turn === turnId).id;
-      return { text, remove, files, edits: draft.posted };
-    };
+  /** Send a new version of the message that began a turn. */
+  edit(turnId, version) {
+    const fields = ({ messages }) => ({ ...version, edits: messages.find((m) => m.turn === turnId).id });
     return this.#start(() => this.#postFromShown("edit", fields));
   }
 
@@ -195,6 +191,7 @@ export class Conversation {
       this.#page.created((this.id = stream.conversationId));
     }
     this.#list().catch(report);
+    if (!$("inbox").hidden) this.#page.waiting.check(); // It may withdraw a call on another branch.
     const { transcript } = this.#page;
     if (transcript.lastTurnId === stream.turnId) return stream.close(); // It is drawn already.
     const view = append?.(stream) ?? transcript.show(await this.#read(), stream.turnId);

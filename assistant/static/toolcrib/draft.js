@@ -1,11 +1,19 @@
 // What is typed and attached in a conversation, until the server is known to have it.
 
 import { $ } from "./dom.js";
-import { checkReadable } from "./files.js";
 import { newKey } from "./stream.js";
 
 const LONGEST_STORED = 500_000; // Browsers store only a few megabytes.
 const drafts = new Map();
+
+/** A browser won't send a file that changed since it was picked, and blames the network. */
+async function checkReadable(file) {
+  try {
+    await file.slice(0, 1).arrayBuffer();
+  } catch {
+    throw new Error(`${file.name} has changed or can't be read. Remove it, then attach it again.`);
+  }
+}
 
 export class Draft {
   files = [];
@@ -13,9 +21,9 @@ export class Draft {
   #name;
   #attempt; // The last message posted, while nothing says that it arrived.
 
-  /** Each conversation has its own, as has the one not yet begun. Its text outlasts a reload. */
-  static of(conversationId) {
-    const name = `unsent:${$("app").dataset.user}:${conversationId ?? "new"}`;
+  /** That of a conversation, of the one not yet begun, or of an edit. Its text outlasts a reload. */
+  static of(place) {
+    const name = `unsent:${$("app").dataset.user}:${place ?? "new"}`;
     if (!drafts.has(name)) drafts.set(name, new Draft(name));
     return drafts.get(name);
   }

@@ -29,12 +29,3 @@ export function acceptFiles(picker, box, add) {
     add(files);
   };
 }
-
-/** A browser won't send a file that changed since it was picked, and blames the network. */
-export async function checkReadable(file) {
-  try {
-    await file.slice(0, 1).arrayBuffer();
-  } catch {
-    throw new Error(`${file.name} has changed or can't be read. Remove it, then attach it again.`);
-  }
-}

@@ -2,11 +2,11 @@
 
 import { armLater } from "./clicks.js";
 import { el, fill, iconButton } from "./dom.js";
-import { acceptFiles, checkReadable, fileItem, removableItem } from "./files.js";
+import { Draft } from "./draft.js";
+import { acceptFiles, fileItem, removableItem } from "./files.js";
 
 const touchScreen = matchMedia("(pointer: coarse)");
-// By turn. An edit that is being typed outlasts a redraw, and a visit to another conversation.
-const unsent = new Map();
+const opened = new Map(); // By draft: the turn whose editor it is in, and the files to `remove`.
 
 /** Null if the message has only one version. `step(id, stepper, arrowName)` shows another. */
 export function stepper({ id, role, versions = [] }, step) {
@@ -28,19 +28,23 @@ export function stepper({ id, role, versions = [] }, step) {
   return node;
 }
 
-/** `edit(turnId, draft)` sends a new version, and rejects if that fails. */
+/** `edit(turnId, {text, files, remove})` sends a new version, and rejects if that fails. */
 export function questionView(message, turnId, { edit, step }) {
-  const { text, attachments = [], versions = [] } = message;
+  const { text, parent, attachments = [] } = message;
+  // A message's versions share a draft, so that it stays in view if another tab changes the version.
+  const draft = Draft.of(`edit:${parent ?? location.pathname}`);
   const node = el("div.question");
-  const draw = (...parts) => fill(node, el("h2.unseen", "You"), ...parts);
   const pencil = iconButton("edit", "Edit this", () => {
-    unsent.set(turnId, { text, remove: [], files: [] });
+    draft.change({ text });
     showEditor();
     node.querySelector("textarea").focus();
   });
   pencil.classList.add("edit");
+  const draw = (...parts) => fill(node, el("h2.unseen", "You"), ...parts);
 
   function showText() {
+    opened.delete(draft);
+    draft.change({ text: "", files: [] });
     draw(
       attachments.length && el("ul.files", ...attachments.map((file) => fileItem(file))),
       text && el("p.bubble", { dir: "auto" }, text),
@@ -49,27 +53,25 @@ export function questionView(message, turnId, { edit, step }) {
   }
 
   function showEditor() {
-    const draft = unsent.get(turnId);
-    const send = () => edit(turnId, draft).then(() => unsent.delete(turnId));
+    const remove = opened.get(draft)?.turnId === turnId ? opened.get(draft).remove : [];
+    opened.set(draft, { turnId, remove });
+    const post = ({ text, files }) => edit(turnId, { text, files, remove });
+    const send = () => draft.send(post).then(() => opened.delete(draft));
     const cancel = () => {
-      unsent.delete(turnId);
       showText();
       pencil.focus();
     };
-    draw(editor(draft, attachments, { send, cancel }));
+    draw(editor(draft, attachments, remove, { send, cancel }));
   }
 
-  // An edit whose response was lost has arrived if this later version has its text.
-  for (const [turn, { posted, text: typed }] of unsent) {
-    if (turn !== turnId && versions.includes(posted) && typed === text) unsent.delete(turn);
-  }
-  if (unsent.has(turnId)) showEditor();
+  // If another version has the draft's text, the edit arrived and only its response was lost.
+  if (opened.get(draft)?.turnId === turnId || (draft.text && draft.text !== text)) showEditor();
   else showText();
   return node;
 }
 
-/** A form that changes `draft`: its `text`, the ids of attachments to `remove`, and new `files`. */
-function editor(draft, attachments, { send, cancel }) {
+/** A form that changes `draft`, and adds to `remove` the ids of attachments that are taken off. */
+function editor(draft, attachments, remove, { send, cancel }) {
   const box = el("textarea", { value: draft.text, dir: "auto", ariaLabel: "New version" });
   const files = el("ul.files");
   const picker = el("input", { type: "file", multiple: true, hidden: true });
@@ -82,19 +84,19 @@ function editor(draft, attachments, { send, cancel }) {
   const form = el("fieldset.editor", files, box, problem, hint, buttons);
 
   function drawFiles() {
-    const kept = attachments.filter(({ id }) => !draft.remove.includes(id));
-    fill(files, ...[...kept, ...draft.files].map((file) => removableItem(file, () => remove(file))));
+    const kept = attachments.filter(({ id }) => !remove.includes(id));
+    fill(files, ...[...kept, ...draft.files].map((file) => removableItem(file, () => takeOff(file))));
     fill(problem);
   }
 
   function add(more) {
-    draft.files.push(...more);
+    draft.change({ files: [...draft.files, ...more] });
     drawFiles();
   }
 
-  function remove(file) {
-    if (file instanceof File) draft.files = draft.files.filter((other) => other !== file);
-    else draft.remove.push(file.id);
+  function takeOff(file) {
+    if (file instanceof File) draft.change({ files: draft.files.filter((other) => other !== file) });
+    else remove.push(file.id);
     drawFiles();
     attach.focus();
   }
@@ -103,7 +105,6 @@ function editor(draft, attachments, { send, cancel }) {
     form.disabled = true;
     fill(problem, draft.files.length && el("p.muted", "Uploading…"));
     try {
-      await Promise.all(draft.files.map(checkReadable));
       await send();
     } catch (error) {
       fill(problem, el("p.note.error", error.message));
@@ -113,7 +114,7 @@ function editor(draft, attachments, { send, cancel }) {
 
   acceptFiles(picker, box, add);
   form.ondrop = (event) => form.disabled || add(event.dataTransfer.files);
-  box.oninput = () => (draft.text = box.value);
+  box.oninput = () => draft.change({ text: box.value });
   box.onkeydown = (event) => {
     if (event.isComposing) return;
     if (event.key === "Escape") cancel();

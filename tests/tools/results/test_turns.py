@@ -207,6 +207,15 @@ def test_a_client_that_keeps_working_loses_old_items_and_is_given_no_handle_twic
     assert {item.handle for item in StoredItem.objects.all()} == {"file_2", "file_3", "result_1"}
 
 
+def test_a_tool_is_not_given_a_file_that_an_edit_removed(alice, model, uploads):
+    id = alice.says("Upload it", files=[("a.png", image())]).conversation
+    asked = alice.reads(id)["messages"][0]
+    edit = {"edits": asked["id"], "text": "Upload it", "remove": [asked["attachments"][0]["id"]]}
+    model.will_call("file_raw", body="file_1")
+
+    assert alice.hears("POST", f"/api/conversations/{id}/edit/", json=edit).states == ["invalid"]
+
+
 def test_an_approval_sends_no_other_file_than_its_card_showed(alice, model, backend, uploads):
     model.will_call("file_raw", body="file_1")
     turn = alice.says("Upload it", files=[("a.png", image()), ("b.png", image())])
