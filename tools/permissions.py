@@ -1,8 +1,9 @@
 """The one place that decides which tools a user may use."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cache, cached_property, lru_cache
+from typing import NamedTuple
 from uuid import UUID
 
 from django.db import connection
@@ -12,11 +13,12 @@ from tools.registry.cache import Catalogue, catalogue
 
 # One statement, so that the account, its groups and the registry are seen at the same instant.
 _RIGHTS = """
-    SELECT is_active AND (access_until IS NULL OR access_until > statement_timestamp()),
+    SELECT id,
+           is_active AND (access_until IS NULL OR access_until > statement_timestamp()),
            tools_enabled,
            ARRAY(SELECT group_id FROM tools_user_groups WHERE user_id = tools_user.id),
            (SELECT version FROM tools_registryversion)
-    FROM tools_user WHERE id = %s
+    FROM tools_user WHERE id = ANY(%s)
 """
 
 
@@ -57,13 +59,25 @@ class Rights:
         A superuser has no implicit grants. An assistant narrows the tools, and one that is
         disabled, deleted or not the user's leaves none.
         """
+        if scope := self._scope(assistant_id):
+            return _views(scope.registry)(scope)
+        return Permitted(assistant=self.assistant(assistant_id))
+
+    def tool(self, name: str, assistant_id: int | None = None) -> Tool | None:
+        """One of `tools`, without the cost of working out the others."""
+        scope = self._scope(assistant_id)
+        tool = scope.registry.tools.get(name) if scope else None
+        return scope.narrow([tool], Tool.under).get(name) if scope and tool else None
+
+    def _scope(self, assistant_id: int | None) -> "_Scope | None":
+        """None if the user may use no tool at all."""
         assistant = self.assistant(assistant_id)
-        if not self.is_active or (assistant_id is not None and not assistant):
-            return Permitted()
-        if self.preference is False:
-            return Permitted(assistant=assistant)
+        is_lost = assistant_id is not None and not assistant
+        if not self.is_active or self.preference is False or is_lost:
+            return None
         registry = catalogue(self.version)
-        return _views(registry)(
+        return _Scope(
+            registry,
             frozenset(group for group in self.groups if group in registry.by_group),
             self.user_id if self.user_id in registry.by_user else None,
             tuple(rule for rule in registry.rules if rule.is_for(self.groups)),
@@ -71,11 +85,18 @@ class Rights:
         )
 
 
-def rights_of(user: User) -> Rights:
-    """Postgres is asked every time, never the `user` object, so a revocation holds at once."""
+def rights_of_each(user_ids: Collection[int]) -> dict[int, Rights]:
+    """Postgres is asked every time, never a `User` object, so a revocation holds at once."""
+    if not user_ids:
+        return {}
     with connection.cursor() as cursor:
-        cursor.execute(_RIGHTS, [user.pk])
-        return Rights(user.pk, *cursor.fetchone() or (False, None, [], None))
+        cursor.execute(_RIGHTS, [list(user_ids)])
+        found = {row[0]: Rights(*row) for row in cursor.fetchall()}
+    return {id: found.get(id) or Rights(id, False, None, [], None) for id in user_ids}
+
+
+def rights_of(user: User) -> Rights:
+    return rights_of_each([user.pk])[user.pk]
 
 
 def permitted_tools(user: User, assistant_id: int | None = None) -> Permitted:
@@ -83,31 +104,45 @@ def permitted_tools(user: User, assistant_id: int | None = None) -> Permitted:
     return rights_of(user).tools(assistant_id)
 
 
-@lru_cache(maxsize=1)
-def _views(registry: Catalogue) -> Callable[..., Permitted]:
-    """Users with the same grants share one answer, which dies with this copy of the registry."""
+class _Scope(NamedTuple):
+    """All that decides which tools a user has, and under which rules."""
 
-    @cache
-    def bound(tool: Tool, rules: tuple[Rule, ...]) -> Tool:
-        own = tuple(rule for rule in rules if rule.covers(tool=tool.name, source=tool.source.name))
-        return tool.under(own) if own else tool
+    registry: Catalogue
+    groups: frozenset[int]  # Only those that have grants.
+    user: int | None  # Only if they have grants of their own.
+    rules: tuple[Rule, ...]
+    assistant: Assistant | None
+
+    def narrow(
+        self, tools: Collection[Tool], under: Callable[[Tool, tuple[Rule, ...]], Tool]
+    ) -> dict[str, Tool]:
+        """Those of the tools that are permitted, by name. `under` gives one its rules."""
+        registry, groups, user, rules, assistant = self
+        grants = [registry.by_group[group] for group in groups]
+        grants += [] if user is None else [registry.by_user[user]]
+        ungranted = {tool.pk for tool in tools}.difference(*grants)
+
+        def with_rules(tool: Tool) -> Tool:
+            source = tool.source.name
+            own = tuple(rule for rule in rules if rule.covers(tool=tool.name, source=source))
+            return under(tool, own) if own else tool
+
+        return {
+            tool.name: with_rules(tool) if rules else tool
+            for tool in tools
+            if tool.pk not in ungranted
+            and (assistant is None or assistant.covers(tool=tool.name, source=tool.source.name))
+        }
+
+
+@lru_cache(maxsize=1)
+def _views(registry: Catalogue) -> Callable[[_Scope], Permitted]:
+    """Users with the same scope share one answer, which dies with this copy of the registry."""
+    under = cache(Tool.under)
 
     @lru_cache(maxsize=256)
-    def view(
-        groups: frozenset[int],
-        user: int | None,
-        rules: tuple[Rule, ...],
-        assistant: Assistant | None,
-    ) -> Permitted:
-        ids = set().union(*(registry.by_group[group] for group in groups))
-        if user is not None:
-            ids |= registry.by_user[user]
-        tools = {
-            name: bound(tool, rules) if rules else tool
-            for name, tool in registry.tools.items()
-            if tool.pk in ids
-            and (assistant is None or assistant.covers(tool=name, source=tool.source.name))
-        }
-        return Permitted(tools, registry.version, tools_on=True, assistant=assistant)
+    def view(scope: _Scope) -> Permitted:
+        tools = scope.narrow(registry.tools.values(), under)
+        return Permitted(tools, registry.version, tools_on=True, assistant=scope.assistant)
 
     return view

@@ -4,7 +4,7 @@ import pytest
 from django.contrib.auth.models import Group
 
 from tools.models import Source, Tool, User
-from tools.permissions import permitted_tools
+from tools.permissions import permitted_tools, rights_of
 
 
 @pytest.fixture
@@ -23,7 +23,9 @@ def tool(user):
 
 
 def names(user):
-    return list(permitted_tools(user).tools)
+    tools = permitted_tools(user).tools
+    assert rights_of(user).tool("search") == tools.get("search")
+    return list(tools)
 
 
 @pytest.mark.parametrize(

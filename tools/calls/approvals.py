@@ -4,7 +4,7 @@ A call's own user decides it, unless a rule names approvers. Then the user confi
 it, and once it is confirmed one of the approvers decides it. Nobody is their own approver.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from datetime import datetime, timedelta
 from functools import cache
 from typing import Any
@@ -19,7 +19,7 @@ from tools.calls.dispatch import Ticket, checking_time, withdraw
 from tools.calls.files import with_files
 from tools.db import storable
 from tools.models import Call, Tool, User
-from tools.permissions import permitted_tools
+from tools.permissions import permitted_tools, rights_of_each
 
 State = Call.State
 
@@ -37,10 +37,11 @@ def link_to(call: Call) -> str:
     return f"{settings.TOOLCRIB_URL}/approvals/?call={call.pk}"
 
 
-def current_tools(calls: Iterable[Call]) -> dict[UUID, Tool | None]:
+def current_tools(calls: Collection[Call]) -> dict[UUID, Tool | None]:
     """By each call's id, the tool of that name as its user has it now, with their rules."""
-    tools_of = cache(lambda asker, assistant_id: permitted_tools(asker, assistant_id).tools)
-    return {call.pk: tools_of(call.user, call.assistant_id).get(call.name) for call in calls}
+    rights = rights_of_each({call.user_id for call in calls})
+    tool_of = cache(lambda user_id, name, assistant_id: rights[user_id].tool(name, assistant_id))
+    return {call.pk: tool_of(call.user_id, call.name, call.assistant_id) for call in calls}
 
 
 def approvable_by(user: User, calls: list[Call]) -> list[Call]:

@@ -45,12 +45,11 @@ def _is_passed_on(call: Call, *, by: User) -> bool:
 
 
 def brief(calls: QuerySet[Call]) -> list[Call]:
-    named = calls.select_related("user").only(*_BRIEF, "user__username")
-    return list(named.order_by("created", "position"))
+    return list(calls.only(*_BRIEF).order_by("created", "position"))
 
 
 def prospects_of(calls: Collection[Call]) -> dict[UUID, Prospect]:
-    tools, has_approver = current_tools(calls), cache(_has_approver)
+    tools, approvers_in = current_tools(calls), cache(_two_approvers)
 
     def prospect(call: Call) -> Prospect:
         tool = tools[call.pk]
@@ -58,7 +57,7 @@ def prospects_of(calls: Collection[Call]) -> dict[UUID, Prospect]:
         problem = why_void(call, tool)
         if problem:
             problem += " This call can no longer run."
-        elif groups and not has_approver(call.user_id, *groups):
+        elif groups and not approvers_in(*groups) - {call.user_id}:
             named = " and also in ".join(groups)
             problem = f"Nobody can approve this call, as nobody else is in {named}. Ask an admin."
         description = tool.description if tool and tool.pk == call.tool_id else ""
@@ -74,8 +73,9 @@ def is_sent_file(item: UUID, *, approver: User) -> bool:
     return Call.objects.filter(pk__in=ids, stored__contains=given).exists()
 
 
-def _has_approver(asker_id: int, *groups: str) -> bool:
-    others = User.objects.filter(is_active=True).exclude(pk=asker_id)
+def _two_approvers(*groups: str) -> set[int]:
+    """The ids of up to two people who are in all the groups. Only one can be whoever asked."""
+    members = User.objects.filter(is_active=True)
     for name in groups:
-        others = others.filter(groups__name=name)
-    return others.exists()
+        members = members.filter(groups__name=name)
+    return set(members.values_list("pk", flat=True)[:2])

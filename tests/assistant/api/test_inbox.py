@@ -10,10 +10,11 @@ from django.contrib.auth.models import Group
 from django.core.exceptions import ImproperlyConfigured
 from django.utils import timezone
 
+from assistant.accounts.users import add_user
 from assistant.site.settings import approvals as webhook_settings
 from tests.support.fixtures import person
 from tests.support.model import Script
-from tools.calls.inbox import count_to_decide
+from tools.calls.inbox import count_to_decide, prospects_of, waiting_for
 from tools.models import Call, Rule, Tool
 
 MAIL = {"to": "kim@example.org", "body": "Confidential"}
@@ -49,6 +50,22 @@ def test_a_confirmed_call_counts_for_its_approver_alone(
     assert [(one["count"], len(one["open"])) for one in watched] == [(0, 1), (1, 0)]
     with django_assert_num_queries(1):
         assert count_to_decide(outsider.user) == 0
+
+
+def test_an_approvers_inbox_takes_the_same_queries_for_any_number_of_askers(
+    alice, manager, model, django_assert_num_queries
+):
+    confirmed(alice, model)
+    call = Call.objects.get()
+    for n in range(5):
+        call.pk, call.user = uuid4(), add_user(name=f"asker{n}", groups=["desk"] if n else [])
+        call.save()
+    waiting_for(manager.user)  # Loads the registry.
+
+    with django_assert_num_queries(5):
+        prospects = prospects_of(waiting_for(manager.user))
+
+    assert [(one.approvers, one.problem) for one in prospects.values()] == [(["managers"], "")] * 5
 
 
 def test_a_call_says_why_nobody_can_approve_it(alice, manager, model):
