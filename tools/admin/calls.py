@@ -20,6 +20,7 @@ from tools.models import Call, Source
 
 NOTHING = "-"
 MOST_FOUND = 10_000
+SHOWN = 120  # Characters of a call's arguments, in the list.
 TONES = {"done": "good", "failed": "bad", "unknown": "bad", "invalid": "bad", "waiting": "warn"}
 
 
@@ -73,7 +74,7 @@ class CallAdmin(BaseAdmin[Call]):
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Call]:
         calls = super().get_queryset(request).defer("written", "arguments", "result", "timeline")
-        return calls.prefetch_related("user").annotate(opening=Left("written", 120))
+        return calls.prefetch_related("user").annotate(opening=Left("written", SHOWN + 1))
 
     def get_list_select_related(self, request: HttpRequest) -> list[str]:
         return []  # A join would be made for every row that a late page skips.
@@ -115,7 +116,8 @@ class CallAdmin(BaseAdmin[Call]):
     def asked(self, call: Any) -> str:
         # What a second person decided outlives its conversation, but not as the model wrote it.
         is_kept_apart = call.edited or (call.approver and not call.opening)
-        shown = indented(call.arguments)[:120] if is_kept_apart else call.opening
+        shown = indented(call.arguments) if is_kept_apart else call.opening
+        shown = shown if len(shown) <= SHOWN else f"{shown[:SHOWN]}…"
         return format_html("{}<small><code>{}</code></small>", call.name, shown)
 
     def through(self, call: Call) -> str:

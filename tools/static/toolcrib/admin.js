@@ -56,10 +56,11 @@ addEventListener("pageshow", () => {
 // On a phone, each row of a list is a card, whose values need their columns' names.
 for (const cell of document.querySelectorAll(":is(#result_list, .records:has(thead)) tbody td")) {
   cell.dataset.label = cell.closest("table").rows[0].cells[cell.cellIndex].textContent.trim();
+  cell.classList.toggle("blank", /^[-–]$/.test(cell.textContent));
 }
 
 // Django's pickers hide the field that has the label, and give their own box none.
-addEventListener("load", () => {
+window.django?.jQuery?.(() => {
   for (const select of document.querySelectorAll("select:has(+ .select2)")) {
     const picker = select.nextElementSibling;
     const box = picker.querySelector("input") ?? picker.querySelector("[role=combobox]");
