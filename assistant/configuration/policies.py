@@ -10,9 +10,8 @@ from assistant.configuration.rows import save_changes, set_members
 from assistant.configuration.schema import AssistantEntry, BudgetEntry, RuleEntry, written
 from assistant.models import Budget, ConnectedModel, SystemPrompt
 from assistant.providers.environment import environment_models
-from tools.models import Assistant, DeletedTool, Rule, Source, Tool
-from tools.models.policy import SOURCE_PREFIX
-from tools.registry.policies import check_tool_names
+from tools.models import Assistant, DeletedTool, Rule
+from tools.registry.policies import check_tool_names, missing_names
 
 
 def export_assistants() -> list[dict[str, Any]]:
@@ -30,11 +29,9 @@ def export_rules() -> list[dict[str, Any]]:
 def export_missing() -> list[str]:
     """The tools, sources and models that rules and assistants name, and a new site would lack."""
     assistants = Assistant.objects.all()
-    policies = [*assistants, *Rule.objects.all()]
-    named = {name for row in policies if not row.all_tools for name in row.tools}
-    named -= {SOURCE_PREFIX + name for name in Source.objects.values_list("name", flat=True)}
-    named -= {t.name for t in Tool.objects.filter(name__in=named) if not t.is_gone}
-    return sorted(named | ({row.model for row in assistants} - {"", *_model_names()}))
+    tools = missing_names([row for row in (*assistants, *Rule.objects.all()) if not row.all_tools])
+    models = {row.model for row in assistants} - {"", *_model_names()}
+    return sorted(models.union(*tools.values()))
 
 
 def export_budgets() -> list[dict[str, Any]]:

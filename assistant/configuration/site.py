@@ -56,21 +56,24 @@ def apply_file(file: ConfigurationFile, *, dry_run: bool) -> Outcome:
     content, variables = file.content, Variables()
     named = [source.name for source in content.sources]
     try:
-        updates = prepare_sources(
-            content, file.path.parent, variables
-        )  # Slow, so outside the transaction.
+        updates = prepare_sources(content, file.path.parent, variables)  # Slow, so before the lock.
         with transaction.atomic():
             lock_registry()
             before, people = export_site(Variables(), only_sources=named), People()
             _write(content, updates, people, variables)
-            changes = list(differences(before, export_site(Variables(), only_sources=named)))
+            after = export_site(Variables(), only_sources=named)
+            changes = list(differences(before, after))
             changes += [line for update in updates for line in update.changes]
             changes += people.changes + variables.changes
-            estimates = estimate_due(named) if changes else []
+            estimates = estimate_due(
+                [update.entry.name for update in updates if update.is_imported]
+            )
             transaction.set_rollback(dry_run or not changes)
     except Mistake as mistake:
-        raise file.refusal(mistake) from None
-    notes = [note for update in updates for note in update.notes]
+        raise file.refusal(Mistake(variables.redact(str(mistake)), *mistake.place)) from None
+    notes = [variables.redact(note) for update in updates for note in update.notes]
+    if missing := after.get("missing"):
+        notes.append(f"Rules or assistants name these, which are missing: {some_of(missing)}")
     return Outcome(changes, [*notes, *variables.notes, *estimates, *_left_alone(content, before)])
 
 

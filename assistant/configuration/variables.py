@@ -7,7 +7,10 @@ from typing import NamedTuple
 
 from assistant.configuration.mistakes import Mistake, at
 from assistant.models import SecretVariable
+from tools.credentials.auth import Auth
 from tools.schemas.names import free_name
+
+_SHORTEST_SECRET = 6  # Shorter values are settings, which would be found in any text.
 
 
 class Slot(NamedTuple):
@@ -30,6 +33,7 @@ class Variables:
         self.exported: set[str] = set()
         self._names = dict(SecretVariable.objects.values_list("slot", "name"))
         self._newly_named: dict[str, str] = {}
+        self._secrets: set[str] = set()
 
     def knows(self, slot: Slot) -> bool:
         return str(slot) in self._names
@@ -48,11 +52,13 @@ class Variables:
 
         No name keeps the stored secret, as does a variable that is not set. "" removes it.
         """
+        self._secrets.add(stored)
         if name is None:
             return stored
         # Anything else may be the secret itself, written in place of its variable.
         shown = name if re.fullmatch(r"[A-Z][A-Z0-9_]*", name) else "This variable"
         value = name and os.environ.get(name, "").strip()
+        self._secrets.add(value)
         if name and not value:
             if not stored:
                 raise Mistake(f"{shown} is not set, and no secret is stored for this address.")
@@ -73,6 +79,11 @@ class Variables:
             with at(key):
                 secrets[key] = self.read(name, slot.part(key), stored=stored.get(key, ""))
         return {key: secret for key, secret in secrets.items() if secret}
+
+    def redact(self, text: str) -> str:
+        """For what a source says, which can quote its address or its command's arguments."""
+        secrets = tuple(secret for secret in self._secrets if len(secret) >= _SHORTEST_SECRET)
+        return Auth(secrets=secrets).redact(text)
 
     def remember(self) -> None:
         """Store the variables' names, so that an export uses them too."""

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from django.core.exceptions import ValidationError
 
 from tools.models import Rule, Source, Tool
-from tools.models.policy import SOURCE_PREFIX
+from tools.models.policy import SOURCE_PREFIX, Policy
 from tools.registry.cache import catalogue, current_version
 from tools.schemas.limits import declared_arguments
 
@@ -44,8 +44,8 @@ def cover_returning_tools(added: Iterable[Tool], source: Source) -> list[str]:
     return notes
 
 
-def missing_names(rules: Collection[Rule]) -> dict[Rule, list[str]]:
-    """The tools and sources that each rule names, but that were deleted or have vanished."""
+def missing_names(rules: Collection[Policy]) -> dict[Policy, list[str]]:
+    """The tools and sources that each names, but that were deleted or have vanished."""
     tools = Tool.objects.filter(name__in={name for rule in rules for name in rule.tools})
     known = {tool.name for tool in tools.only("name", "as_listed") if not tool.is_gone}
     known |= _source_names()

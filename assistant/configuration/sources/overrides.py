@@ -21,8 +21,10 @@ def export_overrides(tools: SourceTools) -> list[dict[str, Any]]:
     entries: dict[str, dict[str, Any]] = {}
     for tool in tools.current:
         chosen = _choices(tool)
-        if tool.as_listed and tool.name != portable_name(tool.name_at_source):
-            chosen["name"] = tool.name
+        if tool.as_listed and tool.name != (plain := portable_name(tool.name_at_source)):
+            # A second copy of one service has this prefix on every tool.
+            prefix = f"{tool.source}_"
+            chosen["name"] = f"{prefix}*" if tool.name == prefix + plain else tool.name
         if chosen:
             entry = entries.setdefault(repr(chosen), written(OverrideEntry, tools=[], **chosen))
             entry["tools"].append(key_of(tool))
@@ -37,6 +39,8 @@ def apply_overrides(entries: list[OverrideEntry], tools: SourceTools) -> None:
         with at("overrides", position):
             values = {f: v for f, v in entry.values(without={"tools"}).items() if v is not None}
             for tool in tools.find(entry.tools, key="tools"):
+                if entry.name:
+                    values["name"] = entry.name.replace("*", portable_name(tool.name_at_source))
                 _check(tool, values, earlier=wanted[tool])
                 wanted[tool] |= values
                 if name := wanted[tool].pop("name", None):

@@ -88,6 +88,7 @@ class SourceUpdate:
         self.listing: Listing | None = None
         self.credential: Credential | None = None  # Set if it needs saving.
         self.is_changed = False
+        self.is_imported = False  # Whether `write` added or changed any of its tools.
         self.earlier_origin = origin(self.source.url)
         self.ungate = entry.trust_hints and not self.source.trust_hints
         self._check_kind()
@@ -203,6 +204,7 @@ class SourceUpdate:
 
     def _import(self, listing: Listing) -> None:
         report, source = sync.apply(Plan(self.source, listing, ungate=self.ungate)), self.source
+        self.is_imported = bool(report.names)
         for action, names in report.names.items():
             self.changes.append(f"Tools of {source}, {len(names):,} {action}: {some_of(names)}")
         self.notes += [f"{source}: {note}" for note in report.notes]

@@ -12,6 +12,7 @@ from selection.refresh import embed_pending
 
 class Command(BaseCommand):
     help = "Create or update what a YAML file names. All of it is applied, or nothing."
+    requires_system_checks = []
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("file", metavar="FILE", type=Path)

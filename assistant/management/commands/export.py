@@ -9,17 +9,23 @@ from assistant.configuration.site import export_site
 from assistant.configuration.sources.listings import export_listings
 from assistant.configuration.variables import Variables
 from assistant.configuration.writing import to_yaml
+from tools.credentials.vault import UnusableSecret, check_keys
 from tools.registry.editing import lock_registry
 
 
 class Command(BaseCommand):
     help = "Print the site's configuration as YAML, without secrets. `apply` reads it."
+    requires_system_checks = []
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         about = "Write it here, with the tools of uploaded documents in a folder beside it."
         parser.add_argument("file", metavar="FILE", type=Path, nargs="?", help=about)
 
     def handle(self, *, file: Path | None, **options: Any) -> None:
+        try:
+            check_keys()  # Credentials' variables would silently be left out.
+        except UnusableSecret as error:
+            raise CommandError(error) from None
         with transaction.atomic():
             lock_registry()  # So that no edit lands between two sections.
             variables = Variables()

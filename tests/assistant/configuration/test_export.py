@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 from django.contrib.auth.models import Group
+from django.core.management import CommandError
 from django.forms.models import model_to_dict
 
 from assistant.accounts.first_run import set_up
@@ -125,7 +126,8 @@ def test_applying_an_export_needs_no_variable_and_writes_nothing(lived_in, backe
     before, backend.hits = state(), []
     exported = before[0]
 
-    assert "Nothing to change" in apply(exported)
+    shown = apply(exported)
+    assert "Nothing to change" in shown and "are missing: old, retired, source:sold" in shown
     assert "Applied" in apply(
         exported.replace("- group: support\n    tokens: 5", "- group: support\n    tokens: 6")
     )
@@ -153,6 +155,14 @@ def test_an_export_rebuilds_the_site_in_an_empty_one(lived_in, monkeypatch, besi
     assert "Nothing to change" in run("apply", "git/site.yaml")
 
 
+def test_an_export_needs_the_servers_encryption_key(settings):
+    run("export")
+    settings.TOOLCRIB_ENCRYPTION_KEYS = ["another key"]
+
+    with pytest.raises(CommandError, match="encryption key"):
+        run("export")
+
+
 def test_the_file_is_short_however_many_tools_there_are():
     imported({"tools": fillers(200)}, base_url="http://127.0.0.1:9", groups=["support"])
 
@@ -160,6 +170,11 @@ def test_the_file_is_short_however_many_tools_there_are():
 
     assert len(Path("site.yaml").read_text().splitlines()) < 15
     assert len(Path("site.tools/desk.jsonl").read_text().splitlines()) == 200
+
+    imported({"tools": fillers(200)}, name="copy", base_url="http://127.0.0.1:9")
+    run("export", "site.yaml")
+
+    assert len(Path("site.yaml").read_text().splitlines()) < 50
 
 
 def test_a_document_beside_the_file_is_read_at_each_apply():

@@ -72,6 +72,16 @@ def test_a_mistake_is_reported_with_its_place(text, report):
     assert "site.yaml" in message and report in message and SECRET not in message
 
 
+def test_what_a_source_says_of_its_address_shows_no_key(backend, monkeypatch):
+    monkeypatch.setenv("KEY", SECRET)
+    backend.status = 404
+    source = {"name": "pets", "kind": "openapi", "document_url": backend.url + "/${KEY}/d.json"}
+
+    message = refused(sources=[source])
+
+    assert backend.hits[0].path == f"/{SECRET}/d.json" and "/[redacted]/d.json" in message
+
+
 def test_a_windows_file_and_the_word_no_are_read_as_written():
     apply("\ufeffassistants:\r\n- name: no\r\n  groups: [NO]\r\n  prompt: |\r\n    A\r\n    B\r\n")
 
