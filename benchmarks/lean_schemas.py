@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from benchmarks import replay  # Sets Django up.
 
 # isort: split
-from tools.models import Call, Tool
+from tools.models import Call, Source, Tool
 from tools.sources import openapi
 from tools.sources.http.documents import open_document
 from tools.sources.listed import from_mcp
@@ -28,8 +28,10 @@ def report_stripping(data, split):
     print("|---|--:|--:|--:|--:|--:|")
     for path in sorted(data.glob("catalogues/*/*.json")) + sorted(data.glob("catalogues/*/*.yaml")):
         document = open_document(path)
-        is_openapi = openapi.is_openapi(document.data)
-        listing = openapi.read(document)[0] if is_openapi else from_mcp(document.data["tools"])
+        if openapi.is_openapi(document.data):
+            listing = openapi.read(document, Source(), set()).listing
+        else:
+            listing = from_mcp(document.data["tools"])
         tools = [
             Tool(name=t.name, description=t.description, input_schema=t.input_schema)
             for t in listing.tools
