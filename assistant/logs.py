@@ -28,7 +28,7 @@ def causes(error: BaseException | None) -> list[BaseException]:
 
 
 def summary(error: BaseException) -> str:
-    """An exception's own text often quotes the data that caused it, so most go without."""
+    """An exception's type. Its text can quote users' data, so only errors about code keep it."""
     name = type(error).__qualname__
     return f"{name}: {error}" if type(error) in ABOUT_CODE else name
 

@@ -37,7 +37,7 @@ class _Tokenizer(NamedTuple):
 
 
 class Embedder:
-    """Takes one text at a time: in an int8 model, a vector would depend on its batch."""
+    """Embeds one text at a time, since an int8 model's vectors would depend on their batch."""
 
     def __init__(self, model: str) -> None:
         # Otherwise ONNX Runtime makes a device id and reports its use to Microsoft.

@@ -64,7 +64,7 @@ async def find_tools(
 
 
 def _by_name(permitted: Permitted, names: Sequence[str]) -> FoundTools:
-    """A forbidden tool and a missing one look the same."""
+    """Look up tools by name. A forbidden tool and a missing one look the same."""
     directory = directory_of(permitted)
     tools, missing = [], []
     for name in names:

@@ -25,7 +25,7 @@ _LOCK = 0x656D626564  # Any number that no other advisory lock uses.
 
 
 def text_digest() -> MD5:
-    """Of a tool and the model. A vector is used only while this matches, so none is ever mixed."""
+    """A hash of a tool's text and the embedding model. A vector counts only while this matches."""
     model = Value(f"{LAYOUT} {settings.TOOLCRIB_EMBEDDING_MODEL}")
     return MD5(Concat(model, "name", "description", "input_schema", output_field=TextField()))
 
@@ -66,7 +66,10 @@ def embed_pending(progress: Callable[[int, int], None] | None = None) -> int:
 
 
 def _drop_abandoned() -> None:
-    """A disabled or deleted tool is not embedded again, so its row would keep what is forgotten."""
+    """Delete stale vectors of disabled and deleted tools, which are not embedded again.
+
+    They could otherwise keep an example that has been deleted.
+    """
     disabled = with_embedding_state(Tool.objects.filter(enabled=False))
     stale = Q(pk__in=disabled.filter(embedding_state="stale").values("pk"))
     Embedding.objects.filter(stale | ~Q(pk__in=Tool.objects.values("pk"))).delete()

@@ -81,7 +81,7 @@ class Selector:
         return rank_by_keywords(snapshot.index, snapshot.allowed(permitted), dialogue)
 
     async def _lessons_of(self, user_id: int | None) -> Lessons | None:
-        """Costs a query only when they have changed. If that fails, ranking does without."""
+        """The user's lessons, cached until they change. None if they can't be loaded in time."""
         if user_id is None or not (stamp := self.snapshot.usage.stamps.get(user_id)):
             return None
         job = self._lessons(user_id, stamp)

@@ -75,7 +75,7 @@ def _embedding_digests() -> dict[int, str]:
 
 
 def _stored(ids: list[int]) -> dict[int, tuple[Any, ...]]:
-    """Only embeddings of a tool's present text, by this process's model, are ever used."""
+    """These tools' stored vectors, if they are of the present text and this process's model."""
     current = Tool.objects.filter(pk__in=ids, embedding__text_digest=text_digest()).order_by()
     fields = ["embedding__vectors", "embedding__dimensions", "embedding__requests"]
     rows = current.values_list("pk", *fields, "profile__use", "profile__needs")

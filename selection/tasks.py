@@ -15,7 +15,7 @@ _running, _next = threading.Lock(), threading.Lock()
 
 @shared_task
 def embed() -> None:
-    """One runs and one waits, so a long job never holds all of the worker's threads."""
+    """Embed pending tools. One task runs and one waits, so a long job leaves threads free."""
     if not _next.acquire(blocking=False):
         return  # The one that waits will see this edit too.
     with _running:

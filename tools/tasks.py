@@ -26,7 +26,7 @@ def index_call_log() -> None:
 
 @shared_task
 def sync_due() -> None:
-    """Side by side within one task, so that hung sources hold up neither others nor the queue."""
+    """Sync the sources that are due, in threads, so that a hung one holds up no others."""
     with ThreadPoolExecutor(SYNCS_AT_ONCE, "sync") as threads:
         syncs = [threads.submit(sync_one, source.pk) for source in sources_due()]
     for sync in syncs:

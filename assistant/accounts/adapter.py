@@ -9,7 +9,10 @@ from tools.models import User
 
 class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
     def pre_login(self, request: HttpRequest, user: User, **details: Any) -> Any:
-        """Every way of signing in passes here. A response ends it."""
+        """Return a refusal if the user may not sign in this way.
+
+        Every way of signing in passes here.
+        """
         if not user.is_active:
             return refusal(request, "This account has been deactivated. Ask an admin.")
         if "sociallogin" in (details["signal_kwargs"] or {}):

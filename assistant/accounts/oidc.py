@@ -36,7 +36,10 @@ class ProviderAdapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
         return True  # For those whom pre_social_login let through.
 
     def populate_user(self, request: HttpRequest, sociallogin: SocialLogin, data: Any) -> Any:
-        """Runs before the account is looked up. Another issuer's "17" is another person."""
+        """Identify the account by its issuer and subject together, before it is looked up.
+
+        Two issuers may give the same subject to different people.
+        """
         subject = f"{settings.TOOLCRIB_OIDC_ISSUER} {sociallogin.account.uid}"
         sociallogin.account.uid = hashlib.sha256(subject.encode()).hexdigest()
         return super().populate_user(request, sociallogin, data)

@@ -15,7 +15,7 @@ class Submission:
     _seed: str = field(repr=False)
 
     def secret(self, label: str = "") -> str:
-        """A random secret that each repeat gets again. It can't be told from what is stored."""
+        """A secret that is the same for each repeat, and can't be derived from what is stored."""
         return _sign(f"secret {label}", self._seed)
 
 

@@ -87,7 +87,7 @@ def tokens_of(user: User) -> QuerySet[Token]:
 
 
 def revoke_token(*, user: User, token_id: int) -> None:
-    """Someone else's token and a missing one look the same."""
+    """Revoke one of the user's tokens. Someone else's is a 404, like a missing one."""
     revoke([get_object_or_404(tokens_of(user), pk=token_id)])
 
 

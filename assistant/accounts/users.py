@@ -20,7 +20,7 @@ def add_user(*, name: str, groups: Iterable[str] = (), admin: bool = False) -> U
 
 
 def check_name_is_free(name: str, *, but_for: User | None = None) -> None:
-    """Signing in ignores case, so names must differ by more."""
+    """Refuse a name that another user has in any letter case, since signing in ignores case."""
     if any(user != but_for for user in User.objects.filter(username__iexact=name)):
         raise ValidationError("A user with that name already exists.")
 

@@ -114,7 +114,10 @@ class SourceAdminWithSelection(sources.SourceAdmin):
 
     @transaction.atomic
     def import_plans(self, request: HttpRequest, plans: list[Plan]) -> HttpResponse:
-        """The tick is stored with the tools, so that Celery never sees one without the other."""
+        """Import, and store whether to skip profiles together with the tools.
+
+        Otherwise Celery could start writing profiles that the admin had declined.
+        """
         offered = any(estimate_import(plan.source, plan.report) for plan in plans)
         response = super().import_plans(request, plans)
         for plan in plans if offered else ():

@@ -21,7 +21,10 @@ class People:
         self._groups = Group.objects.in_bulk(field_name="name")
 
     def group(self, name: str, *, create: bool) -> Group:
-        """Create one only where a misspelling would give access to nobody, not lift a limit."""
+        """The group with this name.
+
+        Pass `create` only where a misspelling would give access to nobody, and not lift a limit.
+        """
         if name not in self._groups:
             hint = suggestion(name, self._groups)
             if not create:

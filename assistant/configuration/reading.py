@@ -82,7 +82,7 @@ def read_text(path: Path) -> str:
 
 
 def _joined_surrogates(text: str) -> str:
-    """JSON writes an emoji as two escapes, which is the one part of JSON that libyaml refuses."""
+    """Replace JSON's surrogate pairs with their characters, since libyaml refuses the pairs."""
     if not re.match(r'{\s*"', text):
         return text
     escapes = r"\\\\|(\\ud[89ab][\da-f]{2}\\ud[c-f][\da-f]{2})"
@@ -99,7 +99,7 @@ def _children(node: yaml.Node | None) -> list[tuple[str | int, int, yaml.Node]]:
 
 
 def _repeated_keys(node: yaml.Node | None, place: Place) -> Iterator[Mistake]:
-    """YAML parsers keep the last of two equal keys, which would silently drop the first."""
+    """A mistake for each repeated key, since YAML parsers silently keep only the last."""
     lines: dict[str | int, int] = {}
     for step, line, child in _children(node):
         if step in lines:
@@ -109,7 +109,7 @@ def _repeated_keys(node: yaml.Node | None, place: Place) -> Iterator[Mistake]:
 
 
 def _mistake(error: Any) -> Mistake:
-    """No message quotes the value, which may be a secret in the wrong place."""
+    """Convert one of pydantic's errors without quoting the value, which may be a secret."""
     if error["type"] == "value_error":
         message, *inner = error["ctx"]["error"].args
         return Mistake(message, *error["loc"], *inner)

@@ -30,7 +30,7 @@ def wait_until(condition: Callable[[], object], *, seconds: float) -> bool:
 
 
 class Child:
-    """Start it from a thread that lasts: Linux stops it when that thread ends."""
+    """A supervised process. Linux stops it when the thread that started it ends."""
 
     stop_signal = signal.SIGTERM
 
@@ -99,7 +99,7 @@ class Child:
             ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, self.stop_signal)
 
     def _take_over(self, lock: IO[str]) -> None:
-        """End the copy that a killed supervisor left. A held lock proves that it still lives."""
+        """Take the lock, ending any old process that a killed supervisor left holding it."""
 
         def acquire() -> bool:
             with suppress(BlockingIOError):

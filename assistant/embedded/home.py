@@ -69,7 +69,7 @@ class Home:
 
     @property
     def sockets(self) -> Path:
-        """Outside the home, because a socket's whole path must fit in about 100 bytes."""
+        """The folder of the sockets. It is in /tmp, since a socket's path must fit in 100 bytes."""
         digest = hashlib.sha256(os.fsencode(self.path)).hexdigest()[:16]
         folder = Path(f"/tmp/toolcrib-{os.geteuid()}-{digest}")
         with suppress(FileNotFoundError):

@@ -98,7 +98,7 @@ class Postgres(Server):
             )
 
     def _create_cluster(self) -> None:
-        """Build it beside its final place, so that an interrupted start leaves no half of one."""
+        """Create the database under a temporary name, so that none is left half made."""
         draft = self.data.with_suffix(".new")
         shutil.rmtree(draft, ignore_errors=True)
         make_folder(draft, setup_account())
@@ -117,7 +117,10 @@ class Postgres(Server):
 
 
 class Redis(Server):
-    """Valkey, Redis's BSD-licensed fork. It saves nothing: Postgres is the truth."""
+    """Valkey, Redis's BSD-licensed fork.
+
+    It saves nothing, since all lasting data is in Postgres.
+    """
 
     def __init__(self, home: Home) -> None:
         command: list[object] = [installed(SERVERS) / "valkey-server", "--port", 0, "--save", ""]
@@ -129,7 +132,7 @@ class Redis(Server):
 
 
 class Servers(NamedTuple):
-    """Each has `stop()`, `kill()` and `start()`."""
+    """The two embedded servers. Each has `stop()`, `kill()` and `start()`."""
 
     postgres: Postgres
     redis: Redis

@@ -103,5 +103,5 @@ def _same_as(call: Call) -> Call | None:
 
 
 def _in_order(arguments: str) -> str:
-    """As text, since Python takes 1, 1.0 and true for equal."""
+    """The arguments as JSON text with sorted keys. As values, 1, 1.0 and true would be equal."""
     return json.dumps(json.loads(arguments), sort_keys=True)

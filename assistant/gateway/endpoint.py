@@ -83,7 +83,7 @@ class Endpoint:
         return caller
 
     async def _run_sdk(self) -> None:
-        """A task of its own, since the SDK must leave its context where it entered it."""
+        """Keep the SDK running. It must enter and leave its context in one task."""
         async with self._sdk.run():
             self._started.set()
             await self._stopping.wait()

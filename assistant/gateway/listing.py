@@ -58,7 +58,7 @@ CALL_RESULT = Tool(
 
 
 def built_in() -> dict[str, Tool]:
-    """Ours that are judged and logged like any other tool."""
+    """The built-in tools that are checked and logged like any other."""
     return {FINDER.name: FINDER, **code_tools()}
 
 
@@ -79,7 +79,7 @@ def page(caller: Caller, *, after: str | None) -> types.ListToolsResult:
 
 
 def why_no_tools(origin: Origin) -> str:
-    """Empty if there are tools."""
+    """Why the client has no tools. Empty if it has some."""
     permitted = origin.permitted()
     if permitted.tools:
         return ""

@@ -24,7 +24,7 @@ def prepare() -> str:
 
 
 def unusable_models() -> list[str]:
-    """No reason to stop: the other models and the admin still work. Local ones start later."""
+    """A line for each hosted model that can't be used. The site still starts without them."""
     hosted = [model for model in environment_models() if not model.is_local]
     return [f"{model.name}: {model.problem}" for model in hosted if model.problem]
 

@@ -102,7 +102,10 @@ def files_in(messages: Iterable[Message]) -> list[PromptFile]:
 
 
 def file_tokens(file: PromptFile, room: int) -> int:
-    """Media count for their share of a request's bytes or pages, where that is the larger."""
+    """Estimate a file's tokens.
+
+    Media that takes a large share of a request's bytes or pages counts for that share of `room`.
+    """
     if not file.size:
         return _text_tokens(file.text)
     share = max(file.size / MAX_MEDIA_BYTES, file.pages / MAX_MEDIA_PAGES)
@@ -123,7 +126,7 @@ def _unseen(messages: list[Message], model: ChatModel) -> Iterator[str]:
 
 
 def _own_natives(prompt: Prompt) -> list[dict[str, Any]]:
-    """What was stored with each of this model's earlier replies."""
+    """The provider's own data from each of this model's earlier replies."""
     natives = (m.native for m in prompt.messages if isinstance(m, AssistantMessage))
     return [native for native in natives if native.get("model") == prompt.model.name]
 
@@ -151,7 +154,7 @@ def _with_previews(
 
 
 def _in_steps(excess: int, room: int) -> int:
-    """A quarter of the room goes at a time, so that the cached prefix lasts for many turns."""
+    """Round `excess` up to quarters of the room, so that the cached prefix lasts for many turns."""
     step = max(room // 4, 1)
     return -(-excess // step) * step
 

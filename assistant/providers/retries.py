@@ -90,7 +90,10 @@ class Attempt:
         return tokens > MIN_ROOM and self.fit_into(max(tokens * 2 // 3, MIN_ROOM))
 
     def _use_responses(self) -> bool:
-        """Current OpenAI models take tools only there. An admin's options suit only their wire."""
+        """Switch to the Responses wire, the only one on which current OpenAI models take tools.
+
+        A model with options stays, since they may suit only its own wire.
+        """
         if self.wire != "openai-chat" or self.prompt.model.options:
             return False
         self.wire = "openai-responses"

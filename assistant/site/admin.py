@@ -50,7 +50,7 @@ class Site(admin.AdminSite):
         return super().admin_view(without_closed_links(view), cacheable)
 
     def login(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
-        """The admin's own form would be a way round allauth's throttling."""
+        """Send people to allauth's sign-in page, since the admin's own form has no throttling."""
         from allauth.account.decorators import secure_admin_login
 
         response: HttpResponse = secure_admin_login(super().login)(request, extra_context)

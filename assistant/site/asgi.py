@@ -55,7 +55,7 @@ async def _refuse(send: Send, status: int, body: Mapping[str, str]) -> None:
 
 
 def _capped(scope: dict[str, Any], receive: Receive) -> Receive:
-    """Django would write a body of any size to disk before it looked at who sent it."""
+    """Wrap `receive` to refuse too large a body, which Django would write to disk unchecked."""
     room = settings.TOOLCRIB_MAX_REQUEST_MB * 2**20
     if int(dict(scope["headers"]).get(b"content-length", 0)) > room:
         raise RequestTooLarge

@@ -37,7 +37,7 @@ def reclaim(turn: Turn) -> bool:
 
 
 def _keep_what_was_said(turn: Turn) -> None:
-    """A reply is stored when it ends. Until then its only copy outside the worker is in Redis."""
+    """Store a dead worker's unfinished reply from its events in Redis, the only copy left."""
     said: dict[str, list[str]] = defaultdict(list)
     drafts: dict[str, dict[str, Draft]] = defaultdict(dict)
     reply = ""

@@ -47,7 +47,7 @@ class Lost(Exception):
 
 
 def lease() -> timedelta:
-    """Always added to Postgres's clock, the only one that all workers share."""
+    """How long a lease lasts. Add it to Postgres's clock, the only one that all workers share."""
     return timedelta(seconds=settings.TOOLCRIB_LEASE_SECONDS)
 
 

@@ -17,7 +17,10 @@ RESERVES = 30  # How far below the cut a smaller tool is looked for.
 def pinned_and_called(
     pinned: Sequence[str], dialogue: Sequence[Utterance], *, available: Container[str]
 ) -> list[str]:
-    """The tools to send whatever their rank: "same for Globex" says nothing of the one it needs."""
+    """The pinned tools and those called last, which are sent whatever their rank.
+
+    A follow-up such as "same for Globex" says nothing of the tool that it needs.
+    """
     called = dict.fromkeys(name for said in reversed(dialogue) for name in said.tools)
     latest = [name for name in called if name in available]
     return [*pinned, *latest[: min(CALLED, max(SIZE - len(pinned), 0) // 2)]]

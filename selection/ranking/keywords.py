@@ -16,7 +16,7 @@ Bag = NDArray[np.int64]  # A row of each term's hash and count.
 
 
 def bag(terms: Iterable[str]) -> Bag:
-    """Hashes stand for terms, so that an index is rebuilt from bags without a Python loop."""
+    """Count terms by their hashes, so that an index is rebuilt from bags without a Python loop."""
     counts = Counter(map(hash, terms))
     return np.array(list(counts.items()), dtype=np.int64).reshape(-1, 2)
 

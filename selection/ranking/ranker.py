@@ -62,7 +62,7 @@ class Ranking:
 
 
 class Ranker:
-    """For one thread at a time."""
+    """Scores tools against a dialogue. It is not thread-safe."""
 
     def __init__(self, embedder: Embedder, weights: Weights | None = None) -> None:
         self.reader = DialogueReader(embedder)
@@ -77,7 +77,7 @@ class Ranker:
         popularity: Floats | None = None,
         user_id: int | None = None,
     ) -> Ranking:
-        """`popularity` adds to each tool's level of use, from how many people call it."""
+        """Rank the allowed tools. `popularity` adds to each one's level of use."""
         if not (index.embedded & allowed).any():
             return rank_by_keywords(index, allowed, dialogue)
         reading = self.reader.read(dialogue, user_id)
@@ -102,7 +102,7 @@ def vote(reading: Reading, found: Signals, allowed: Mask, weights: Weights) -> F
 
 
 def traits_of(reading: Reading, found: Signals, allowed: Mask) -> list[dict[str, float]]:
-    """What decides each passage's say. One that matches no tool well has less."""
+    """The traits that weight each passage's vote. One that matches no tool well counts less."""
     match = text_match(found) + found.get("mean request", 0)
     best = match.max(axis=1, where=allowed, initial=0).tolist()
     return [p.traits | {"best match": b} for p, b in zip(reading.passages, best, strict=True)]

@@ -42,7 +42,7 @@ class Reading(NamedTuple):
 
 
 class DialogueReader:
-    """For one thread at a time."""
+    """Cuts a dialogue into passages and embeds them. It is not thread-safe."""
 
     def __init__(self, embedder: Embedder) -> None:
         self._embedder = embedder

@@ -59,7 +59,7 @@ def _of_text(index: Index, reading: Reading) -> Signals:
     vague[index.embedded] = index.purposes.cosines(reading.neutral[None])[0]
 
     def for_all(matches: Floats) -> Floats:
-        """Keywords stand in for a vector that is on its way."""
+        """Extend the matches to all tools. Keywords stand in for those not yet embedded."""
         whole: Floats = relative.copy()
         whole[:, index.embedded] = matches
         return whole
@@ -98,7 +98,7 @@ def _of_operations(index: Index, reading: Reading) -> Signals:
 
 
 def _of_context(index: Index, reading: Reading, found: Signals) -> Signals:
-    """The less that a passage says, the more it leans on what surrounds it."""
+    """Signals from the rest of the dialogue. They count more for a short passage."""
     brevity = _column([4 / (4 + len(passage.terms)) for passage in reading.passages])
     match = text_match(found)
     clauses = _column(["clause" in passage.traits for passage in reading.passages])
@@ -116,7 +116,10 @@ def _of_context(index: Index, reading: Reading, found: Signals) -> Signals:
 
 
 def _of_requests(index: Index, reading: Reading, found: Signals) -> Signals:
-    """A tool with requests leans on them in place of its own text, so both kinds rank together."""
+    """Signals from tools' example requests.
+
+    They replace a tool's own text, so that tools with and without requests rank together.
+    """
     rows = np.flatnonzero(index.request_counts)
     if not len(rows):
         return {"use": index.use}

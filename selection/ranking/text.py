@@ -43,7 +43,7 @@ def _stem(word: str) -> str:
 
 
 def abridge(message: str) -> str:
-    """In a long message, the request stands before or after whatever was pasted."""
+    """A long message's start and end, since the request stands around whatever was pasted."""
     half = MAX_MESSAGE_CHARACTERS // 2
     return message if len(message) <= 2 * half else f"{message[:half]}\n{message[-half:]}"
 

@@ -58,7 +58,7 @@ class BaseAdmin(admin.ModelAdmin[M]):
         return super().changelist_view(request, {"title": capfirst(self.opts.verbose_name_plural)})
 
     def lookup_allowed(self, lookup: str, value: str, request: Any = None) -> bool:
-        """A list can be filtered by any column, which would spell out one that no page shows."""
+        """Refuse to filter a list by a secret column, which would reveal it letter by letter."""
         hidden = lookup.startswith(("password", "digest", "config"))
         return not hidden and super().lookup_allowed(lookup, value, request)
 
@@ -101,7 +101,7 @@ def require(allowed: bool) -> None:
 
 
 def actor(request: HttpRequest) -> User:
-    """The admin's views are only ever reached by someone who is signed in."""
+    """The signed-in user. Nobody else reaches the admin's views."""
     return cast(User, request.user)
 
 

@@ -25,7 +25,7 @@ TONES = {"done": "good", "failed": "bad", "unknown": "bad", "invalid": "bad", "w
 
 
 class SourceFilter(admin.SimpleListFilter):
-    """Django's own would read the whole log to find the names."""
+    """Filters calls by source. Django's own filter would read the whole log to find the names."""
 
     title = parameter_name = "source"
 

@@ -207,7 +207,10 @@ class CredentialInline(admin.StackedInline[Credential, Source]):
 
 
 def _may_edit(request: HttpRequest, source: Source | None) -> bool:
-    """A command's environment decides what it runs, so it is a superuser's, like the command."""
+    """Whether the viewer may edit the credential.
+
+    A command's environment decides what it runs, so it takes a superuser, like the command.
+    """
     if source and (not source.url or settings_form_of(source).superusers_only):
         return request.user.is_superuser
     return request.user.has_perm("tools.change_source")

@@ -11,7 +11,10 @@ from tools.text import parse_json
 
 
 class ProseField(forms.CharField):
-    """Browsers submit CRLF. Kept, it would turn each save into an edit that syncs then respect."""
+    """A text area whose line ends are normalised.
+
+    Browsers submit CRLF, which would make each save an edit that syncs then leave alone.
+    """
 
     def __init__(self, *, rows: int = 5, **options: Any) -> None:
         options |= {"strip": False, "widget": forms.Textarea({"rows": rows})}

@@ -27,7 +27,7 @@ class SourceAdding(BaseAdmin[Source]):
         return [self.route("add/<slug:way>/", self.connect), *super().get_urls()]
 
     def has_add_permission(self, request: HttpRequest) -> bool:
-        """An import can also update a source, and it grants and un-gates tools."""
+        """Adding takes three rights, since an import can also update a source and grant tools."""
         return request.user.has_perms(
             ["tools.add_source", "tools.change_source", "tools.change_tool"]
         )
@@ -82,7 +82,7 @@ class SourceAdding(BaseAdmin[Source]):
 
 
 def _digest(plans: list[Plan]) -> str:
-    """The source is read again to import it. If it then says something else, so does the page."""
+    """A hash of what the preview showed, to tell whether the source changed before the import."""
     shown = [(plan.source.destination, sorted(map(repr, plan.listing.tools))) for plan in plans]
     return hashlib.sha256(ascii(shown).encode()).hexdigest()
 

@@ -38,7 +38,7 @@ class StaleCheck(forms.BaseModelForm[Any]):
 
 
 def _comparable(value: Any) -> Any:
-    """Related rows come in no fixed order."""
+    """The value, with related rows as sorted ids, since they come in no fixed order."""
     if isinstance(value, list) and all(isinstance(row, Model) for row in value):
         return sorted(row.pk for row in value)
     return value

@@ -32,7 +32,7 @@ def _recent_calls() -> QuerySet[Call, Any]:
 
 
 def _sorted_by(figure: str) -> Any:
-    """Only sorting needs a figure for every tool. A page asks for its own rows' alone."""
+    """An expression to sort by a figure. Only sorting needs that figure for every tool."""
     own = _recent_calls().filter(tool=OuterRef("pk")).annotate(figure=FIGURES[figure])
     return Coalesce(Subquery(own.values("figure")), -1, output_field=FloatField())
 

@@ -154,6 +154,6 @@ class ToolAdmin(ToolList):
 
 
 def _may_move(request: HttpRequest, tool: Tool | None) -> bool:
-    """Choosing where calls go takes the same rights as adding the endpoint did."""
+    """Whether the viewer may edit its URL, which takes the same rights as adding it."""
     rights = ["tools.add_source", "tools.change_source", "tools.change_tool"]
     return tool is not None and endpoints.is_hand_made(tool) and request.user.has_perms(rights)

@@ -15,7 +15,7 @@ _BRIEF = ("user", "assistant_id", "name", "tool", "tool_fingerprint", "state", "
 
 
 class Prospect(NamedTuple):
-    """What deciding a call would meet now. Rules and groups may have changed since it was made."""
+    """What deciding a call would take now. Rules and groups may have changed since it was made."""
 
     description: str  # Its tool's.
     approvers: list[str]  # The groups that a second approver must be in. Usually none.

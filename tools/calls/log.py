@@ -54,7 +54,7 @@ def _containing(text: str) -> Q:
 
 
 def _using_index(*alternatives: Q) -> Q:
-    """Any of them, spelled so that Postgres reads only the calls that are not indexed yet."""
+    """Match any of the conditions, written so that Postgres scans only calls not yet indexed."""
     indexed = (Q(indexed=True) & alternative for alternative in alternatives)
     return Q(*indexed, Q(indexed=False) & Q(*alternatives, _connector=Q.OR), _connector=Q.OR)
 
@@ -133,5 +133,5 @@ def _lines(rows: list[list[Any]]) -> str:
 
 
 def _inert(cell: Any) -> Any:
-    """A spreadsheet would run text that begins like a formula, unless an apostrophe leads."""
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell

@@ -27,7 +27,7 @@ def decide(*, call: Call, approve: bool) -> None:
 
 
 def tries_of(*, tool: Tool, user: User) -> QuerySet[Call]:
-    """Never a conversation's calls: deciding one of those must continue its conversation."""
+    """The user's "Try it" calls to the tool. A chat's calls must be decided in their chat."""
     return Call.objects.filter(name=tool.name, user=user, channel=Call.Channel.ADMIN)
 
 

@@ -35,7 +35,7 @@ def connections_of(user: User) -> list[Connection]:
 
 
 def access_credential(*, user: User, source_id: int) -> Credential:
-    """Forbidden and missing look the same."""
+    """A credential that the user may connect to. A forbidden one is a 404, like a missing one."""
     return get_object_or_404(_open_to(user), source_id=source_id)
 
 
@@ -104,7 +104,7 @@ def _was_refused(credential: Credential, user: User, *, since: datetime) -> bool
 
 
 def _works(credential: Credential, user: User) -> bool:
-    """As far as can be told without asking the service."""
+    """Whether the user has a usable token, as far as can be told without asking the service."""
     if credential.kind == Credential.Kind.USER_TOKEN:
         return pasted_token(credential, user) is not None
     from tools.credentials import oauth

@@ -48,7 +48,7 @@ async def auth_for(source: Source, user: User | None) -> Auth:
 
 
 async def _credential_of(source: Source) -> Credential | None:
-    """Django keeps the answer on the source, which the registry replaces after any edit."""
+    """The source's credential. Django caches it on the source, which any edit replaces."""
     if source.pk is None or "credential" in source._state.fields_cache:
         return getattr(source, "credential", None)
     return await db.run(lambda: getattr(source, "credential", None))

@@ -99,7 +99,7 @@ def basic(name: str, password: str) -> str:
 
 
 def bare(token: str) -> str:
-    """Without the word that goes before it in a header, which people copy along with it."""
+    """The token without a leading "Bearer", "Basic" or "token", which people copy along with it."""
     return re.sub(r"(?i)\A(bearer|basic|token) +", "", token)
 
 
@@ -110,7 +110,10 @@ def secrets_among(pairs: Mapping[str, str]) -> Iterator[str]:
 
 
 def _pattern(secret: str) -> str:
-    """A PIN or a plain word also turns up by chance inside other values, which must stay whole."""
+    """A pattern that finds the secret. A PIN or a plain word matches only where it stands alone.
+
+    Those also turn up by chance inside other values, which must stay whole.
+    """
     is_ordinary = len(secret) < 16 and (secret.isdigit() or secret.isalpha())
     return _WORD_START + re.escape(secret) + _WORD_END if is_ordinary else re.escape(secret)
 

@@ -24,7 +24,7 @@ _rejected: dict[tuple[int, int], str] = {}
 
 
 class _Store:
-    """The SDK locks a refresh through compare-and-set, so that only one worker makes it."""
+    """The SDK's storage, in a user's secrets. Compare-and-set lets only one worker refresh."""
 
     def __init__(self, stored: PersonalSecrets) -> None:
         self._stored = stored
@@ -117,7 +117,7 @@ def _app(
 
 @contextmanager
 def _explained() -> Iterator[None]:
-    """The SDK keeps secrets out of its messages, but some end in advice for programmers."""
+    """Turn the SDK's errors into `SourceError`s, without their advice for programmers."""
     try:
         yield
     except oauth.PreRegistrationRequiredError as error:

@@ -39,7 +39,7 @@ def read_secrets(credential: Credential) -> Secrets:
 
 
 def usable_secrets(credential: Credential) -> Secrets:
-    """What an edit may keep."""
+    """The stored secrets, or none if they can't be opened for the source's present address."""
     try:
         return read_secrets(credential)
     except UnusableSecret:

@@ -55,7 +55,10 @@ class Report(NamedTuple):
 
 
 def compare(source: Source, listing: Listing, *, ungate: bool) -> Report:
-    """`ungate` is for the one import in which an operator starts to trust the source's hints."""
+    """Work out what the listing changes in the registry.
+
+    `ungate` is for the one import in which an operator starts to trust the source's hints.
+    """
     known = {tool.name_at_source: tool for tool in source.tools.all()} if source.pk else {}
     deleted = {tool.name_at_source for tool in source.deleted_tools.all()} if source.pk else set()
     offered = [listed for listed in listing.tools if listed.name not in deleted]
@@ -143,7 +146,7 @@ def _request(binding: dict[str, Any]) -> str:
 
 
 def _sends_outside(before: dict[str, Any], said: dict[str, Any]) -> dict[str, bool]:
-    """A source can raise the flag. It lowers only one that was guessed from an argument."""
+    """The change to `sends_outside`, if any. A source may set it, but clears only a guessed one."""
     if said["sends_outside"]:
         return {} if before.get("sends_outside") else {"sends_outside": True}
     guessed = before.get("sends_outside") and before.get("open_world_hint") is None

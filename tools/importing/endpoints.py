@@ -123,7 +123,7 @@ def _source_for(url: str) -> Source:
 
 
 def _can_share(source: Source, url: str) -> bool:
-    """Endpoints on one host that need different values of one key can't share a credential."""
+    """Whether the URL can join the source: it has the same host, and no key with another value."""
     stored, keys = stored_keys(source), split_keys(url)[1]
     is_same_host = origin(source.url) == origin(url)
     return is_same_host and all(stored.get(name, key) == key for name, key in keys.items())

@@ -108,7 +108,7 @@ def _under_base_path(base_url: str, server: str) -> str:
 
 
 def _whole_address(server: str, document: Document) -> str:
-    """Documents often name a placeholder or a bare path, which is of no use without their URL."""
+    """The server's full URL, or "" if the document gives only a placeholder or a bare path."""
     try:
         address = urljoin(document.url, server)
         validate_url(address)

@@ -80,7 +80,7 @@ def _usable(tool: ListedTool, valid: set[str]) -> ListedTool:
 
 
 def _validate(schema: Any, valid: set[str]) -> None:
-    """Tools repeat the same definitions, so those that have passed once are left out."""
+    """Validate a schema, skipping the definitions in `valid`, since tools repeat the same ones."""
     shared = isinstance(schema, dict) and "$schema" not in schema and schema.get("$defs")
     texts = (
         {name: f"$defs {_text(s)}" for name, s in shared.items()}

@@ -8,7 +8,7 @@ from django.utils import timezone
 
 
 def validate_url(url: str) -> None:
-    """Django's own validator refuses host names without a dot, which intranets are full of."""
+    """Require a full HTTP address. Django's validator would refuse intranet hosts without a dot."""
     try:
         parts = urlsplit(url)
         usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
@@ -87,6 +87,9 @@ class SyncState(models.Model):
 
     @property
     def running(self) -> bool:
-        """A sync whose worker died stops counting once it is well past its time limit."""
+        """Whether a sync is under way.
+
+        One that is well past its time limit is taken to have died.
+        """
         limit = timedelta(seconds=settings.TOOLCRIB_LISTING_SECONDS * 3)
         return self.finished is None and timezone.now() - self.started < limit

@@ -42,5 +42,5 @@ class User(AbstractUser):
         return self.access_until is not None and self.access_until <= timezone.now()
 
     def get_session_auth_hash(self) -> str:
-        """Django ends any session that was begun under another value."""
+        """Change the hash once access has lapsed, so that Django ends the user's sessions."""
         return "lapsed" if self.access_has_lapsed else super().get_session_auth_hash()

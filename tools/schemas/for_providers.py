@@ -136,7 +136,7 @@ def _gather(parts: list[_Shape]) -> dict[str, list[Any]]:
 
 
 def _advice(branches: list[_Shape], keys: dict[str, str], left_out: Collection[str]) -> str:
-    """A union in words, since the root can't hold one."""
+    """Describe a union's alternatives in words, since providers refuse a union at the root."""
 
     def spell(branch: _Shape, name: str) -> str:
         schema = branch.properties.get(name, [None])[-1]

@@ -35,7 +35,7 @@ INLINED_CHARACTERS = 100  # Shorter than this, a definition is clearer repeated 
 
 
 def lean(schema: Any, *, within: Schema) -> Schema:
-    """`within` is the full schema, which references are read against."""
+    """The most detailed lean form that fits the token limit. References are read in `within`."""
     for structure, descriptions in _DETAIL:
         result = _Rewrite(within, structure=structure, descriptions=descriptions).of(schema)
         if estimate_tokens(compact(result)) <= settings.TOOLCRIB_SCHEMA_TOKENS:

@@ -10,7 +10,7 @@ CHARACTERS_PER_TOKEN = 4
 
 
 def estimate_tokens(text: str) -> int:
-    """Providers' tokenizers differ and some are private, so this is always shown as an estimate."""
+    """Estimate tokens from the length, since providers' tokenizers differ and some are private."""
     return -(-len(text) // CHARACTERS_PER_TOKEN)
 
 

@@ -149,7 +149,10 @@ class Checker:
             del _check.deadline
 
     def _undeclared(self, arguments: dict[str, Any]) -> list[str]:
-        """JSON Schema allows extras by default, but ignoring a misnamed filter widens a query."""
+        """Report arguments that the schema doesn't declare.
+
+        JSON Schema allows extras by default, but ignoring a misnamed filter widens a query.
+        """
         branches = list(root_branches(self._schema))
         declared = dict.fromkeys(name for b in branches for name in b.get("properties", ()))
         extras = ("additionalProperties", "unevaluatedProperties")

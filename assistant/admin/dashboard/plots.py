@@ -158,7 +158,7 @@ class Timeline:
         ]
 
     def _runs(self, verdicts: list[Verdict]) -> Iterator[Box]:
-        """A prefix's verdict stands until a later fragment changes it."""
+        """One box for each run of prefixes that have the same verdict."""
         judged = zip(self._audit.judged, verdicts, strict=True)
         firsts = [next(run) for _, run in groupby(judged, key=lambda pair: pair[1])]
         rights = [*(self._at(index) for index, _ in firsts[1:]), 100]

@@ -106,11 +106,14 @@ class GroupAdmin(BaseAdmin[Group]):
 
 
 def _size(link: Any) -> Subquery:
-    """Two counts over joins would multiply members by tools."""
+    """Count a group's related rows in a subquery. Two joins would multiply members by tools."""
     rows = link.objects.filter(group=OuterRef("pk"))
     return Subquery(rows.values(total=Func("pk", function="COUNT")))
 
 
 def _within_reach(request: HttpRequest, group: Group | None) -> bool:
-    """Renamed, a group with rights could be filled by the sign-in provider."""
+    """Whether the viewer may edit the group. One with rights takes a superuser.
+
+    Otherwise staff could rename it to a group that single sign-on fills.
+    """
     return group is None or actor(request).is_superuser or not group.permissions.exists()

@@ -110,7 +110,7 @@ class UserAdmin(BaseAdmin[User]):
         return super().has_delete_permission(request) and _within_reach(request, user)
 
     def has_link_permission(self, request: HttpRequest) -> bool:
-        """Whoever holds a link can sign in as its user."""
+        """Only a superuser may make a link, since whoever holds it can sign in as its user."""
         return actor(request).is_superuser
 
     def get_deleted_objects(self, users: Any, request: HttpRequest) -> Any:
@@ -234,7 +234,10 @@ class UserAdmin(BaseAdmin[User]):
 
 
 def _within_reach(request: HttpRequest, user: User | None) -> bool:
-    """Groups carry rights too, so staff may not edit staff, themselves included."""
+    """Whether the viewer may edit the user. Editing staff takes a superuser.
+
+    Groups carry rights, so staff could otherwise give themselves more.
+    """
     return user is None or actor(request).is_superuser or not (user.is_staff or user.is_superuser)
 
 
@@ -251,7 +254,7 @@ def _demands(rule: Rule) -> str:
 
 
 def _explanation(user: User) -> dict[str, Any]:
-    """The permission helper says which tools. The grants are only read to say why."""
+    """The user's permitted tools, grouped by the grants that give them."""
     permitted = permitted_tools(user)
     grants = {f"group {group}": group.tools for group in user.groups.all()}
     granted = {
@@ -271,6 +274,6 @@ def _explanation(user: User) -> dict[str, Any]:
 
 
 def _links(listed: str, tools: list[Tool]) -> str:
-    """Built here, as a template's loop would take most of a second over 10,000 tools."""
+    """Links to the tools, as HTML. A template's loop would take most of a second for 10,000."""
     anchors = (f'<a href="{listed}{tool.pk}/">{html.escape(tool.name)}</a>' for tool in tools)
     return mark_safe(", ".join(anchors))

@@ -17,7 +17,7 @@ BANDS = [*((rank, rank) for rank in range(1, SIZE + 1)), (11, 15), (16, 25), (26
 
 
 class Offers(NamedTuple):
-    """Tokens are summed over requests. Sending every tool would have needed no loading rounds."""
+    """Totals over the tools that recent turns were sent. Tokens are summed over requests."""
 
     turns: int
     rounds: int

@@ -72,5 +72,5 @@ def ask_source(source: Source) -> Listing:
 
 
 def _needs_a_user(source: Source) -> bool:
-    """Whether it is asked with an admin's own account, which no new source has."""
+    """Whether listing its tools takes an admin's own connection, which a new site lacks."""
     return hasattr(source, "credential") and source.credential.kind in Credential.PERSONAL

@@ -51,7 +51,7 @@ def config_for(source: Source, settings: dict[str, Any], variables: Variables) -
 
 
 def _is_clean(field: Any, value: Any) -> bool:
-    """A form turns text into lists and switches. Here the value must already be one."""
+    """Whether the field accepts the value as it is, without converting it from text."""
     try:
         cleaned = field.clean(field.prepare_value(value))
     except TypeError:

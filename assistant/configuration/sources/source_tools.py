@@ -16,7 +16,7 @@ from tools.schemas.validation import validate_schema
 
 
 def key_of(tool: Tool) -> str:
-    """A listed tool goes by its source's name for it, which no rename or name clash changes."""
+    """The tool's name in a file: its source's name for it, which no rename or clash changes."""
     return tool.name_at_source if tool.as_listed else tool.name
 
 

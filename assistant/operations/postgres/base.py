@@ -10,7 +10,7 @@ LONGEST_WAIT_SECONDS = 30
 
 
 def _is_quiet(connection: psycopg.Connection[Any]) -> bool:
-    """An idle connection has nothing to read unless the server hung up. No round trip is needed."""
+    """Whether an idle connection has nothing to read, so the server has not hung up."""
     poll = select.poll()
     poll.register(connection.fileno(), select.POLLIN)
     return not poll.poll(0)

@@ -69,7 +69,7 @@ def _messages(entry: Question | Answer, model: ChatModel, extras: Collection[str
 
 
 def _returned_images(answer: Answer) -> list[Json]:
-    """A tool's message holds only text on this wire, so its images follow in a user's."""
+    """A user message with the images that tools returned, since a tool message holds only text."""
     parts = [
         _part(part)
         for call in answer.calls
@@ -210,7 +210,7 @@ class ChatReader(Reader):
             self._reason = ""  # Some servers finish each call. This one needs a finish of its own.
 
     def _on_detail(self, detail: Json, *, is_shown: bool) -> None:
-        """OpenRouter streams signed reasoning in pieces, and wants it back whole."""
+        """Collect the pieces of OpenRouter's signed reasoning, which must be sent back whole."""
         last = self._details[-1][0] if self._details else {}
         goes_on = all(last.get(key) == detail.get(key) for key in ("type", "index"))
         if not last or not goes_on or "data" in detail or last.get("signature"):

@@ -17,7 +17,7 @@ from tools.db import storable
 @dataclass(eq=False)
 class OpenCall:
     id: str = ""
-    draft: Draft | None = None  # AcceptedTurn once it has a name.
+    draft: Draft | None = None  # Started once it has a name.
     early: list[str] = field(default_factory=list)  # Arguments that came before the name.
     signature: Any = None
     is_named_again: bool = False  # After its arguments were whole: another call may follow.

@@ -144,7 +144,7 @@ def _images(call: PastCall, model: ChatModel) -> list[PromptFile]:
 
 
 def _calls_as_text(message: AssistantMessage, model: ChatModel) -> Iterator[Question | Answer]:
-    """Some providers refuse calls in a request that offers no tools."""
+    """Write calls and results as text. Some providers refuse calls in a request without tools."""
     said = [f"(Called the tool {call.name} with {call.written or '{}'})" for call in message.calls]
     yield Answer("\n".join([message.text, *said]).strip())
     parts: list[str | PromptFile] = []

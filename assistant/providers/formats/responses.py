@@ -175,7 +175,7 @@ class ResponsesReader(Reader):
         self._streamed.discard(kind)
 
     def _on_call(self, item: Json, index: int | None) -> None:
-        """The done item has the last word: deltas may be missing, or only some of them sent."""
+        """Finish a call from its done item, which overrides the deltas, as some may be missing."""
         draft = self._draft_of_item(item, index) or self._open(item, index)
         draft.name = storable(item.get("name") or draft.name)
         if item.get("arguments"):

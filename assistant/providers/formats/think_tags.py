@@ -8,7 +8,7 @@ OPEN, CLOSE = "<think>", "</think>"
 
 
 class ThinkTags:
-    """Give `feed` the text. Tags anywhere but at its start are only text."""
+    """Splits the text given to `feed` into reasoning and answer. Only a leading tag counts."""
 
     def __init__(self, reply: Reply) -> None:
         self._reply = reply

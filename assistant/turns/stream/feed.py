@@ -26,7 +26,7 @@ def event_in(numbered_frame: bytes) -> dict[str, Any]:
 
 
 class Feed:
-    """Readers share the frames and keep only their place, so a slow one costs no memory."""
+    """One turn's frames. Readers keep only their place in them, so a slow one costs no memory."""
 
     def __init__(self) -> None:
         self.frames: list[bytes] = []
@@ -42,7 +42,7 @@ class Feed:
         self.emit(last)
 
     def wake(self) -> None:
-        """Readers that find nothing new send a heartbeat."""
+        """Wake the readers. Those that find nothing new send a heartbeat."""
         self._changed.set()
         self._changed.clear()
 

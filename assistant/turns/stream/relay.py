@@ -36,7 +36,7 @@ def _number(entry_id: bytes) -> int:
 
 
 def _unpack(entries: list[tuple[bytes, dict[bytes, bytes]]], *, after: int) -> Heard:
-    """Entries overlap when a send was repeated. Each frame is taken once, and none past a gap."""
+    """The frames after `after`, each once and up to any gap. A repeated send overlaps entries."""
     heard: list[bytes] = []
     ended = False
     for id, fields in entries:

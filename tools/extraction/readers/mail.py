@@ -52,7 +52,7 @@ def _lines(part: MIMEPart) -> Iterator[str]:
 
 
 def _best_version(part: MIMEPart) -> MIMEPart | None:
-    """The last, which is the fullest: a plain version may say only "view this in a browser"."""
+    """A mail's last alternative, which is the fullest. A plain one may hold only a link."""
     return next(
         reversed([p for p in part.iter_parts() if p.get_content_subtype() != "calendar"]), None
     )

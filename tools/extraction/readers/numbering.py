@@ -60,7 +60,10 @@ class Numbering:
         return ""
 
     def _restart(self, list_id: str, depth: int) -> str:
-        """Lists of one rule go on counting, unless one says where its first item starts."""
+        """The number at which a list restarts, given once.
+
+        Empty if it goes on from the last list.
+        """
         override = _by(self._lists[list_id], "lvlOverride", "ilvl").get(str(depth))
         if override is None or (list_id, depth) in self._restarted:
             return ""

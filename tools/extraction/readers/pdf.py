@@ -118,7 +118,7 @@ def _in_columns(page: PageObject, text: str, counts: Counter[str]) -> str:
 
 
 def _has_marks(page: PageObject) -> bool:
-    """A blank page may still set up its graphics and write a space."""
+    """Whether the page paints or writes anything. A blank one may still have content operators."""
     contents = page.get_contents()
     if contents is None:
         return False

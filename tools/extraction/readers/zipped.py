@@ -48,7 +48,7 @@ def _reader_of(archive: zipfile.ZipFile) -> str:
 
 
 def _with_usual_namespaces(archive: zipfile.ZipFile) -> bytes:
-    """Office's Strict formats have the same elements under names that the libraries don't know."""
+    """Rewrite an Office Strict file with the usual XML namespaces, which the libraries expect."""
     with zipfile.ZipFile(copy := io.BytesIO(), "w") as rewritten:
         for name in archive.namelist():
             content = archive.read(name)

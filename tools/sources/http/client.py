@@ -118,7 +118,7 @@ async def _without_retry(
 
 
 def _session(*, reuse: bool) -> aiohttp.ClientSession:
-    """Reads share connections. A write gets a new one, since a kept one may have gone stale."""
+    """This event loop's HTTP session. Writes don't `reuse` connections, which may be stale."""
     key = (asyncio.get_running_loop(), reuse)
     if key not in _sessions:
         _sessions[key] = aiohttp.ClientSession(

@@ -38,7 +38,10 @@ def is_openapi(data: Any) -> bool:
 
 
 def open_document(path: Path) -> Document:
-    """Its references are followed only within its folder, as it may come from a stranger."""
+    """Read a file and those that it refers to.
+
+    It may be a stranger's, so only within its folder.
+    """
     document, whole = read_document(_read_file(path), origin=str(path)), path.resolve()
 
     async def read(uri: str) -> bytes:
@@ -60,7 +63,7 @@ def _read_file(path: Path) -> bytes:
 
 
 def fetch_document(url: str, *, source: Source | None = None) -> Document:
-    """An MCP server has no document to fetch, so its address stands for a file that names it."""
+    """Download a document. An address ending in /mcp gives an mcpServers file that names it."""
     if shown(url).rstrip("/").endswith("/mcp"):
         return Document({"mcpServers": {"server": {"url": url}}}, shown(url), url)
     return async_to_sync(download_document)(url, source=source)
@@ -136,7 +139,7 @@ def _parse(content: bytes) -> Any:
 
 
 def _parse_commented_json(text: str) -> Any:
-    """As editors keep their settings. Blanking, unlike deleting, keeps an error's position true."""
+    """Parse JSON with comments and trailing commas. Blanking them keeps errors' positions true."""
 
     def blank(match: re.Match[str]) -> str:
         return re.sub(r".", " ", match[0]) if match[1] else match[0]

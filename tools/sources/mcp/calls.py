@@ -152,7 +152,7 @@ async def _follow_rounds(message: Any, call_next: Any) -> Any:
 
 
 async def _list(source: Source, auth: Auth) -> list[Any]:
-    """In a session of its own, which has ended by the time this returns."""
+    """List the server's tools in a separate session, which has ended by the time this returns."""
     entries: list[Any] = []
 
     async def collect(message: Any, call_next: Any) -> Any:

@@ -36,7 +36,7 @@ def never_arrived(error: BaseException) -> bool:
 
 
 def explain(error: BaseException, source: Source) -> str:
-    """Only an MCP error's own text is quoted, so redact the outcome."""
+    """Describe the error. It may quote the server, so the caller must redact it."""
     server = "The MCP server" + (f" at {origin(source.url)}" if source.url else "")
     match cause := root(error):
         case Status():

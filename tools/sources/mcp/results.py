@@ -76,7 +76,7 @@ def _is_list(structured: Any, parts: list[str]) -> bool:
 
 
 def _repeats(structured: Any, parts: list[str]) -> bool:
-    """Most servers send the same data twice, often wrapped as {"result": ...}."""
+    """Whether the structured content only repeats the text, perhaps wrapped as {"result": ...}."""
     values = [_parsed(part) for part in parts]
     said = [*parts, *values, parts, values] if parts else []
     wrapped = isinstance(structured, dict) and len(structured) == 1

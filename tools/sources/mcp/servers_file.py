@@ -109,7 +109,7 @@ def _place(source: Source) -> str:
 
 
 def _entries(document: dict[str, Any]) -> Any:
-    """VS Code says "servers", in mcp.json or under "mcp". In OpenAPI, "servers" is a list."""
+    """The file's servers: "mcpServers", or VS Code's "servers". OpenAPI's "servers" is a list."""
     holder = document["mcp"] if isinstance(document.get("mcp"), dict) else document
     servers = holder.get("servers")
     return document.get("mcpServers", servers if isinstance(servers, dict) else None)

@@ -56,7 +56,10 @@ async def list_tools(source: Source) -> Listing:
 
 
 def read(document: Document, source: Source, supplied: set[tuple[str, str]]) -> Description:
-    """`supplied` is the place and name of each parameter that the source gives every call."""
+    """Turn a document's operations into tools.
+
+    `supplied` is the place and name of each parameter that the source gives every call.
+    """
     data = document.data
     version = str(data.get("openapi") or data.get("swagger"))
     if not re.match(r"[23](\.|\Z)", version):
@@ -127,7 +130,7 @@ def _listing(
 
 
 def _operations(translator: Translator, skipped: dict[str, str]) -> Iterator[Operation]:
-    """Named before any filter applies, so that no filter passes a name to another operation."""
+    """Every operation, named before any filter applies, so that filters never change names."""
     names: set[str] = set()
     for path, method, item, own in _entries(translator, skipped):
         try:

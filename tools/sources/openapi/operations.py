@@ -324,7 +324,7 @@ def _fields_of(branches: list[Schema]) -> dict[str, Any]:
 
 
 def _without_null(schema: Schema) -> Schema:
-    """Generators mark optional parameters as nullable, but no path, query or header has a null."""
+    """A parameter's schema without null, which no path, query or header can carry."""
     schema = {key: value for key, value in schema.items() if not key.endswith("nullable")}
     for keyword, null in (("type", "null"), ("enum", None), ("anyOf", {"type": "null"})):
         if isinstance(schema.get(keyword), list):

@@ -164,7 +164,7 @@ def properties_of(node: Schema) -> dict[str, Any]:
 
 
 def required_by(node: Schema) -> list[str]:
-    """Authors also write `required: true` on the property itself."""
+    """The required properties, including those that say `required: true` themselves."""
     listed = node["required"] if isinstance(node.get("required"), list) else []
     properties = properties_of(node).items()
     marked = [name for name, s in properties if isinstance(s, dict) and s.get("required") is True]
@@ -204,14 +204,14 @@ def _mended(node: Schema) -> Schema:
 
 
 def _has_open_enum(node: Schema) -> bool:
-    """Stripe's and Azure's ways to say that the service takes values besides those listed."""
+    """Whether Stripe's or Azure's extension says that values outside the enum are accepted."""
     azure = node.get("x-ms-enum")
     is_open = isinstance(azure, dict) and azure.get("modelAsString") is True
     return is_open or node.get("x-stripeBypassValidation") is True
 
 
 def _can_match(pattern: str) -> bool:
-    """Some authors keep the slashes that their language puts around a pattern."""
+    """Whether the pattern compiles, and was not written between slashes as in JavaScript."""
     try:
         return bool(regex.compile(pattern)) and not pattern.startswith(("/^", r"/\A"))
     except regex.error:

@@ -58,7 +58,7 @@ PARSERS = {"Strict": parse_strictly, "Tolerant": parse_tolerantly}
 
 
 def tool_of(call: Call) -> Tool | None:
-    """A call from a reply that was cut off never met the gate, so it has only a name."""
+    """The call's tool. One from a reply that was cut off has only a name to go by."""
     return call.tool or Tool.objects.filter(name=call.name).first()
 
 
