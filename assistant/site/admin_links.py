@@ -27,7 +27,7 @@ def _closed_lists(request: HttpRequest) -> list[str]:
 
 
 class _ClosedLinks:
-    def __init__(self, view: Any) -> None:
+    def __init__(self, get_response: Any, *args: Any, **kwargs: Any) -> None:
         """Django's decorator passes the view, and calls it itself."""
 
     def process_response(self, request: HttpRequest, response: HttpResponse) -> HttpResponse:
