@@ -25,8 +25,11 @@ _DECISION = {
 }
 
 
-def run_started(thread_id: UUID | str, turn: Turn) -> Event:
-    return {"type": "RUN_STARTED", "threadId": thread_id, "runId": turn.pk}
+def run_started(thread_id: UUID | str, turn: Turn, conversation: Conversation | None) -> Event:
+    event: Event = {"type": "RUN_STARTED", "threadId": thread_id, "runId": turn.pk}
+    if conversation:
+        event["metadata"] = {"title": conversation.title, "updated": conversation.updated}
+    return event
 
 
 def run_failed(message: str) -> Event:

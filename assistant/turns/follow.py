@@ -43,7 +43,7 @@ async def outcomes_only(
     """
     turn = accepted.turn
     shown = {call.pk: "" for call in accepted.decided}
-    yield frame(events.run_started(turn.pk, turn))
+    yield frame(events.run_started(turn.pk, turn, None))
     async with aclosing(frames):
         async for _ in frames:  # The turn changes these same call objects, and then emits.
             changed = [call for call in accepted.decided if call.state != shown[call.pk]]
@@ -89,6 +89,6 @@ def _stored_ending(turn: Turn, *, from_start: bool) -> bytes:
     if conversation is None:
         return frame(events.run_failed("The conversation was deleted."))
     turn.refresh_from_db()
-    start = [events.run_started(conversation.pk, turn)] if from_start else []
+    start = [events.run_started(conversation.pk, turn, conversation)] if from_start else []
     ending = events.run_ended(conversation.pk, turn, store.waiting_calls(conversation.pk))
     return b"".join(map(frame, [*start, events.snapshot(conversation), ending]))

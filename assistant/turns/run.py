@@ -41,7 +41,7 @@ class TurnRun:
         """Whatever happens, the stream ends with RUN_FINISHED or RUN_ERROR."""
         started = time.monotonic()
         thread_id = self.accepted.client_thread or self.origin.conversation_id or self.turn.pk
-        self.feed.emit(events.run_started(thread_id, self.turn))
+        self.feed.emit(events.run_started(thread_id, self.turn, self.turn.conversation))
         ending = events.run_failed(_BUG)
         try:
             state, error = await self._attempt()

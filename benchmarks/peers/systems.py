@@ -129,28 +129,24 @@ class Toolcrib(System):
         return subprocess.check_output([*self.toolcrib, *words], env=self.env, text=True)
 
     async def turn(self, http: aiohttp.ClientSession, text: str, hear: Hear) -> None:
-        """One message in a new chat. Once the turn begins, the page reads its list again.
+        """One message in a new chat.
 
         An open page also counts its approvals each minute, so some turns meet that request.
         """
         url, headers = f"{self.url}/api/conversations/", next(self.users)
 
-        async def read(address: str, after: float = 0) -> None:
-            await asyncio.sleep(after)
-            async with http.get(address, headers=headers) as response:
+        async def count_approvals() -> None:
+            await asyncio.sleep(self.phases.uniform(0, 60))
+            async with http.get(f"{self.url}/api/approvals/summary/", headers=headers) as response:
                 response.raise_for_status()
                 await response.read()
 
-        summary = f"{self.url}/api/approvals/summary/"
-        counting = asyncio.create_task(read(summary, after=self.phases.uniform(0, 60)))
+        counting = asyncio.create_task(count_approvals())
         body, key = {"text": text, "model": self.model}, {"Idempotency-Key": uuid4().hex}
         async with http.post(url, json=body, headers=headers | key) as response:
             response.raise_for_status()
-            hear(await response.content.readany())
-            listing = asyncio.create_task(read(f"{url}?q=&limit=50"))
             async for data in response.content.iter_any():
                 hear(data)
-        await listing
         if not counting.cancel():
             counting.result()
 

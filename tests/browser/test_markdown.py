@@ -122,5 +122,4 @@ def test_a_streaming_page_makes_only_the_requests_that_the_benchmark_makes(chat,
     chat.says("Write")
     assert [(method, url.split("/", 3)[3]) for method, url in made if "/static/" not in url] == [
         ("POST", "api/conversations/"),
-        ("GET", "api/conversations/?q=&limit=50"),
     ]

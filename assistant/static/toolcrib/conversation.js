@@ -190,7 +190,7 @@ export class Conversation {
       showAssistantOf({ assistant: assistantName(), assistant_title: currentAssistant()?.title });
       this.#page.created((this.id = stream.conversationId));
     }
-    this.#list().catch(report);
+    this.#list(stream.about);
     if (!$("inbox").hidden) this.#page.waiting.check(); // It may withdraw a call on another branch.
     const { transcript } = this.#page;
     if (transcript.lastTurnId === stream.turnId) return stream.close(); // It is drawn already.
@@ -208,13 +208,11 @@ export class Conversation {
     if (!this.id) this.#page.sidebar.refresh().catch(console.warn);
   }
 
-  /** Move the conversation to the top of the list, which also gives a new one its title. */
-  async #list() {
-    const rows = await this.#page.sidebar.refresh().catch(() => []);
-    if (this.title || this.#left) return;
-    const row = rows.find(({ id }) => id === this.id);
-    if (row) this.setTitle(row.title);
-    else await this.#read(); // A search hides it.
+  /** Move the conversation to the top of the list, and give a new one its title. */
+  #list({ title, updated }) {
+    if (!this.title) this.setTitle(title);
+    const assistant_title = currentAssistant()?.title;
+    this.#page.sidebar.moveToTop({ id: this.id, title: this.title, updated, assistant_title });
   }
 
   async #read() {

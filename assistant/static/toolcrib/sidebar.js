@@ -34,6 +34,7 @@ export class Sidebar {
   #currentId;
   #loading;
   #listing;
+  #shown; // The list as it was last read, unless it is being read again.
 
   constructor({ renamed, deleted }) {
     this.renamed = renamed;
@@ -66,17 +67,32 @@ export class Sidebar {
     if (phone.matches) this.#setOpen(false);
   }
 
-  /** List the conversations again, by default as many as before. Resolves to them. */
+  /** List the conversations again, by default as many as before. */
   async refresh(limit = this.#limit) {
     this.#limit = limit;
+    this.#shown = undefined;
     this.#loading?.abort();
     const { signal } = (this.#loading = new AbortController());
     const q = $("search").value.trim();
     const query = new URLSearchParams({ q, limit });
-    const { results, next } = await json("GET", `/api/conversations/?${query}`, { signal });
+    this.#show({ q, ...(await json("GET", `/api/conversations/?${query}`, { signal })) });
+  }
+
+  /** Put first a conversation that has a new turn. Only the server knows what a search finds. */
+  moveToTop(row) {
+    if (!this.#shown || this.#shown.q) return void this.refresh().catch(() => {});
+    const { results } = this.#shown;
+    const listed = results.find(({ id }) => id === row.id);
+    const others = results.filter((other) => other !== listed);
+    const first = { ...row, ...listed, updated: row.updated };
+    this.#show({ ...this.#shown, results: [first, ...others] });
+  }
+
+  #show(list) {
+    const { q, results, next } = (this.#shown = list);
     const groups = [...Map.groupBy(results, (row) => period(row.updated))];
     const listing = JSON.stringify([q, groups, next]);
-    if (listing === this.#listing) return results; // Redrawing would lose a click or the focus.
+    if (listing === this.#listing) return; // Redrawing would lose a click or the focus.
     this.#listing = listing;
     fill(
       $("conversations"),
@@ -85,10 +101,9 @@ export class Sidebar {
         el("ul", ...rows.map((row) => this.#item(row, q))),
       ]),
       !groups.length && el("p.muted", q ? "Nothing matches." : "Your conversations will be here."),
-      next && el("button.quiet", { onclick: () => this.refresh(limit + PAGE) }, "Show more"),
+      next && el("button.quiet", { onclick: () => this.refresh(this.#limit + PAGE) }, "Show more"),
     );
     this.select(this.#currentId);
-    return results;
   }
 
   /** Point the shared menu at a conversation, beside the button that opens it. */

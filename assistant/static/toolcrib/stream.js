@@ -34,7 +34,8 @@ export class TurnStream {
         stream.#connection = stream.#connect("POST", url, options);
         const { value: first } = await stream.#connection.next();
         if (!first.runId) throw connectionError();
-        return Object.assign(stream, { turnId: first.runId, conversationId: first.threadId });
+        const { runId: turnId, threadId: conversationId, metadata: about } = first;
+        return Object.assign(stream, { turnId, conversationId, about });
       } catch (error) {
         if (!error.uncertain) throw error;
         if (attempt === ATTEMPTS) throw error.status ? error : connectionError(UNCONFIRMED);
