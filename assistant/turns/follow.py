@@ -73,7 +73,7 @@ async def _from_elsewhere(turn: Turn, after: int) -> AsyncIterator[bytes]:
 
 
 async def _listen(turn: Turn, after: int, *, seconds: float) -> Heard:
-    """Takes `seconds` to hear nothing, whatever the reason."""
+    """The turn's new frames from Redis. If there are none, or Redis is down, it takes `seconds`."""
     deadline = time.monotonic() + seconds
     try:
         heard = await runner.relay.listen(turn.pk, after=after, seconds=seconds)
