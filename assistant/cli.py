@@ -1,5 +1,6 @@
 """The `toolcrib` command: Django's management commands, and two that start before Django does."""
 
+import io
 import os
 import sys
 from importlib import import_module
@@ -35,6 +36,8 @@ def manage(arguments: list[str]) -> None:
 
     from assistant.operations.outages import explain, is_outage
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # Exports are read back as that, in any locale.
     try:
         # Loaded here, because Django reports a bad setting as an unknown command.
         import_module(os.environ["DJANGO_SETTINGS_MODULE"])

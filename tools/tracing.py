@@ -54,6 +54,14 @@ def describe(span: Span, attributes: Attributes) -> None:
     span.set_attributes({k: v for k, v in attributes.items() if v is not None and v != ""})
 
 
+def current_span() -> Span | None:
+    if _tracer is None:
+        return None
+    from opentelemetry import trace
+
+    return trace.get_current_span()
+
+
 def mark_failed(span: Span, error_type: str) -> None:
     from opentelemetry.trace import StatusCode
 

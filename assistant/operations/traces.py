@@ -5,7 +5,6 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import import_module
 from importlib.metadata import entry_points, version
 
 from django.conf import settings
@@ -25,7 +24,6 @@ def exporting() -> Iterator[None]:
     SDK's quote error messages and whatever tool name a client sends.
     """
     if not settings.TRACES_EXPORTER:
-        _import_redis_without_the_sdk()
         yield
         return
     from opentelemetry.sdk.resources import OTELResourceDetector, Resource
@@ -50,11 +48,10 @@ def exporting() -> Iterator[None]:
             logger.warning("The last spans were not sent, as the collector did not take them")
 
 
-def _import_redis_without_the_sdk() -> None:
-    """redis-py loads OpenTelemetry's SDK whenever it is installed, for metrics that are off."""
-    if (name := "opentelemetry.sdk.metrics") not in sys.modules:
-        sys.modules[name] = None  # type: ignore[assignment]
-        try:
-            import_module("redis")
-        finally:
-            del sys.modules[name]
+class SkipRedisMetrics:
+    """An import hook. redis-py would load OpenTelemetry's SDK, for metrics that are off."""
+
+    def find_spec(self, name: str, path: object, target: object = None) -> None:
+        redis = sys.modules.get("redis")
+        if name == "opentelemetry.sdk.metrics" and redis and not hasattr(redis, "Redis"):
+            raise ModuleNotFoundError(name)  # Only while redis is being imported.

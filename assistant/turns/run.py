@@ -17,7 +17,7 @@ from assistant.turns.cancellation import Cancellation, Stopped
 from assistant.turns.stream.feed import Feed
 from assistant.turns.usage import milliseconds
 from tools import db
-from tools.calls import dispatch
+from tools.calls import dispatch, spans
 from tools.calls.execution import Result
 from tools.calls.progress import ProgressReport
 from tools.models import Call
@@ -84,6 +84,7 @@ class TurnRun:
     ) -> None:
         """Run those that have tickets. `answer` may have a result from somewhere else."""
         self._tell(calls)
+        spans.note_unsent(calls)
         if not tickets:
             return
         started = time.monotonic()

@@ -16,6 +16,7 @@ class ReceivedSpan(NamedTuple):
     failed: bool
     attributes: dict
     service: str
+    events: list
 
     @property
     def as_parent(self):
@@ -61,6 +62,7 @@ class Collector(Backend):
                 span.status.code == span.status.STATUS_CODE_ERROR,
                 _attributes(span),
                 _attributes(batch.resource)["service.name"],
+                [(event.name, _attributes(event)) for event in span.events],
             )
             for span, batch in sorted(found, key=lambda pair: pair[0].start_time_unix_nano)
         ]

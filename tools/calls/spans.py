@@ -1,12 +1,14 @@
-"""What the span of a call says, in OpenTelemetry's GenAI and MCP conventions."""
+"""What traces say of calls, in OpenTelemetry's GenAI and MCP conventions."""
 
+from collections.abc import Iterable
+
+from tools import tracing
 from tools.models import Call, Tool
-from tools.tracing import Attributes
 
 ERROR_TYPES = {Call.State.FAILED: "tool_error", Call.State.UNKNOWN: "outcome_unknown"}
 
 
-def attributes_of(call: Call, tool: Tool) -> Attributes:
+def attributes_of(call: Call, tool: Tool) -> tracing.Attributes:
     """For a call that runs. Its tool exists, so the name is not one that the model made up."""
     is_mcp = bool(tool.pk) and tool.source.kind == "mcp"
     return {
@@ -20,3 +22,14 @@ def attributes_of(call: Call, tool: Tool) -> Attributes:
         "toolcrib.channel": str(call.channel),
         "toolcrib.read_only": call.read_only,
     }
+
+
+def note_unsent(calls: Iterable[Call]) -> None:
+    """Give the current span an event for each call that waits, or that will never run."""
+    if span := tracing.current_span():
+        for call in calls:
+            if call.state != Call.State.RUNNING:
+                # Without a tool, the name may be one that the model made up.
+                named = {"gen_ai.tool.name": call.name} if call.tool_id else {}
+                attributes = {"gen_ai.tool.call.id": str(call.id), **named}
+                span.add_event(f"toolcrib.call.{call.state}", attributes)

@@ -18,6 +18,7 @@ from tools.calls.arguments import Draft, FinishedCall, finish
 from tools.calls.dispatch import JUDGING_SECONDS, Origin, checking_time
 from tools.calls.execution import Result, execute
 from tools.calls.files import file_arguments
+from tools.calls.spans import ERROR_TYPES
 from tools.models import Call, Tool, WarmingCount
 from tools.permissions import Permitted
 from tools.warming.scanning import Place, Scanner
@@ -162,8 +163,10 @@ class Warmer:
         if vetted:
             call, guess.key = vetted
             guess.tool, guess.sent_at = call.tool, time.monotonic()
-            with tracing.span(f"warm_tool {call.tool.name}"):
+            with tracing.span(f"warm_tool {call.tool.name}") as span:
                 guess.result = await self._read(call)
+                if span and (error_type := ERROR_TYPES.get(guess.result.state)):
+                    tracing.mark_failed(span, error_type)
             guess.answered_at = time.monotonic()
 
     def _vet(self, name: str, text: str) -> tuple[FinishedCall, str] | None:

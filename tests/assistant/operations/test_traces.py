@@ -88,6 +88,7 @@ def test_no_span_holds_what_a_user_a_model_or_a_service_wrote(
         assert alice.says("My zebra", files=[("zebra.txt", b"zebra")]).ending == "error"
 
     assert b"zebra" not in collector.everything
+    assert [name for name, _ in collector.spans[0].events] == ["toolcrib.call.invalid"]
     assert [(s.name, s.attributes["error.type"]) for s in collector.spans if s.failed] == [
         ("invoke_agent Toolcrib", "turn_failed"),
         ("execute_tool run_code", "tool_error"),
@@ -114,6 +115,19 @@ def test_a_write_has_its_span_in_the_turn_that_approves_it(alice, model, collect
     (asking, approving), [call] = collector.named("invoke_agent"), collector.named("execute_tool")
     assert call.trace == approving.trace != asking.trace
     assert call.attributes["gen_ai.tool.call.id"] == approval
+    named = {"gen_ai.tool.call.id": approval, "gen_ai.tool.name": "send_mail"}
+    assert (asking.events, approving.events) == ([("toolcrib.call.waiting", named)], [])
+
+
+def test_a_warmed_read_that_fails_says_so(alice, model, backend, collector, traced):
+    Tool.objects.filter(name="find_invoices").update(warm=True)
+    backend.status = 404
+    model.will(Script(calls=[("find_invoices", ['{"client": "Acme",', ' "limit": 5}'])], pause=0.2))
+    with traced():
+        alice.says("Invoices")
+
+    guess = collector.named("warm_tool find_invoices")[0]
+    assert guess.failed and backend.hits[0].headers["traceparent"].startswith(guess.as_parent)
 
 
 def test_stopping_a_turn_is_no_error(alice, model, collector, traced):
@@ -181,14 +195,14 @@ def test_turned_off_it_sends_nothing_anywhere(
     assert collector.hits == [] and "traceparent" not in backend.hits[0].headers
 
 
-def test_unset_a_web_worker_loads_none_of_the_sdk():
+def test_unset_no_process_loads_the_sdk():
     script = """
-import sys
-from assistant.site.server import DrainingServer
-from assistant.operations.traces import exporting
-with exporting():
-    import assistant.site.urls, assistant.turns.runner
-print([name for name in sys.modules if name.startswith("opentelemetry.sdk.")])
+import sys, django
+django.setup()
+import kombu.transport.redis, assistant.site.server, assistant.site.urls, assistant.turns.runner
+with assistant.operations.traces.exporting():
+    print([name for name in sys.modules if name.startswith("opentelemetry.sdk.")])
+import opentelemetry.sdk.metrics  # As a Python tool may.
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
 
