@@ -11,7 +11,7 @@ from tests.tools.sources.mcp.website import serving
 
 @pytest.fixture(scope="module")
 def keeper(site):
-    return site.sign_in("keeper", "--admin", "--group", "workshop")
+    return site.sign_in("toolmaker", "--admin", "--group", "workshop")
 
 
 @pytest.fixture
