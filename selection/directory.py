@@ -31,10 +31,13 @@ def directory_of(permitted: Permitted) -> "Directory":
 class Directory:
     def __init__(self, tools: Iterable[Tool]) -> None:
         self._tools = list(tools)
-        self._sources: dict[str, dict[str, list[Tool]]] = defaultdict(lambda: defaultdict(list))
-        for tool in sorted(self._tools, key=lambda tool: (tool.source.name, tool.tag, tool.name)):
-            group = f"{tool.source.name}/{tool.tag}" if tool.tag else tool.source.name
-            self._sources[tool.source.name][group].append(tool)
+        tagged = defaultdict(list)
+        for tool in self._tools:
+            tagged[tool.source.name, tool.tag].append(tool)
+        self._sources: dict[str, dict[str, list[Tool]]] = defaultdict(dict)
+        for (source, tag), members in sorted(tagged.items()):
+            group = f"{source}/{tag}" if tag else source
+            self._sources[source][group] = sorted(members, key=lambda tool: tool.name)
         self._texts: dict[int, str] = {}
 
     def text(self, tokens: int = MAX_TOKENS) -> str:

@@ -53,7 +53,7 @@ def load(*, last: Snapshot) -> Snapshot:
         return last
     digests = _embedding_digests()
     # In order of creation, so that a new tool moves no other in the index.
-    tools = dict(sorted((tool.pk, tool) for tool in registry.tools.values()))
+    tools = dict(sorted((tool.id, tool) for tool in registry.tools.values()))
     known = {
         pk: old
         for pk, tool in tools.items()

@@ -120,7 +120,7 @@ class _Scope(NamedTuple):
         registry, groups, user, rules, assistant = self
         grants = [registry.by_group[group] for group in groups]
         grants += [] if user is None else [registry.by_user[user]]
-        ungranted = {tool.pk for tool in tools}.difference(*grants)
+        ungranted = {tool.id for tool in tools}.difference(*grants)
 
         def with_rules(tool: Tool) -> Tool:
             source = tool.source.name
@@ -130,7 +130,7 @@ class _Scope(NamedTuple):
         return {
             tool.name: with_rules(tool) if rules else tool
             for tool in tools
-            if tool.pk not in ungranted
+            if tool.id not in ungranted
             and (assistant is None or assistant.covers(tool=tool.name, source=tool.source.name))
         }
 

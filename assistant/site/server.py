@@ -30,6 +30,7 @@ class DrainingServer(uvicorn.Server):
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
         gc.freeze()  # Or each full collection would stall every stream to scan the loaded code.
+        gc.set_threshold(20_000)  # By default one long answer sets off hundreds of collections.
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         if not self.should_exit:

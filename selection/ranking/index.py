@@ -42,8 +42,8 @@ class Vectors:
 
     def match(self, queries: Floats) -> Floats:
         """A row of products with the centred unit rows, for each query."""
-        products = np.concatenate([stack.rows @ queries.T for stack in self._stacks])
-        centred: Floats = (products - queries @ self.mean).T / self._lengths
+        products = np.concatenate([queries @ stack.rows.T for stack in self._stacks], axis=1)
+        centred: Floats = (products - (queries @ self.mean)[:, None]) / self._lengths
         return centred
 
     def cosines(self, queries: Floats) -> Floats:

@@ -1,14 +1,15 @@
 """Each process's copy of the tools, grants, rules and assistants, keyed by a version."""
 
 import threading
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 from uuid import UUID, uuid4
 
+from django.contrib.postgres.aggregates import ArrayAgg
 from django.db.models.expressions import RawSQL
 
-from tools.models import Assistant, RegistryVersion, Rule, Source, Tool
+from tools.models import Assistant, Credential, RegistryVersion, Rule, Source, Tool
 from tools.signals import tools_changed
 
 __all__ = ["Catalogue", "bump_version", "catalogue", "current_version", "tools_changed"]
@@ -22,11 +23,15 @@ class Catalogue:
     tools: Mapping[str, Tool] = field(default_factory=dict)  # By name, in name order.
     by_group: Mapping[int, set[int]] = field(default_factory=dict)  # Tool ids.
     by_user: Mapping[int, set[int]] = field(default_factory=dict)
-    rows: Mapping[tuple[int, str], Tool] = field(default_factory=dict)  # By id and row version.
     rules: Sequence[Rule] = ()
     assistants: Sequence[Assistant] = ()  # The enabled ones.
+    sources: Mapping[int, Source] = field(default_factory=dict)
+    # Each write gives a row a new stamp, so these show what has changed since.
+    tool_stamps: Mapping[str, str] = field(default_factory=dict)
+    source_stamps: set[tuple[str, str]] = field(default_factory=set)
 
 
+_STAMP = RawSQL("xmin::text || ctid::text", ())
 _latest = Catalogue()
 _loading = threading.Lock()
 
@@ -48,35 +53,41 @@ def catalogue(version: UUID | None) -> Catalogue:
             # Read before the rows, so that an edit during the load causes another load.
             version = current_version()
             if _latest.version != version:
-                _latest = _load(version, known=_latest.rows)
+                _latest = _load(version, last=_latest)
     return _latest
 
 
-def _load(version: UUID | None, *, known: Mapping[tuple[int, str], Tool]) -> Catalogue:
-    """Fetch only the rows that changed: each write gives a row a new xmin and ctid pair."""
+def _load(version: UUID | None, *, last: Catalogue) -> Catalogue:
+    """Fetch and touch only the tools that changed, since a turn is waiting."""
     enabled = Tool.objects.filter(enabled=True).order_by()
-    stamped = enabled.annotate(stamp=RawSQL("xmin::text || ctid::text", ()))
-    keys: list[tuple[int, str]] = list(stamped.values_list("pk", "stamp"))
-    rows = {key: known[key] for key in keys if key in known}
-    changed = stamped.filter(pk__in=[key[0] for key in keys if key not in known])
-    rows |= {(tool.pk, tool.stamp): tool for tool in changed.defer("as_listed")}
-    sources = Source.objects.select_related("credential").in_bulk()
-    tools = sorted((t for t in rows.values() if t.source_id in sources), key=lambda t: t.name)
-    for tool in tools:
-        tool.source = sources[tool.source_id]
+    tool_stamps = dict(enabled.values_list("name", _STAMP))
+    changed = {name for name, _ in tool_stamps.items() ^ last.tool_stamps.items()}
+    kept = {name: tool for name, tool in last.tools.items() if name not in changed}
+    fresh = list(enabled.filter(name__in=changed).defer("as_listed"))
+    sources, source_stamps = last.sources, _stamps_of(Source) | _stamps_of(Credential)
+    if source_stamps != last.source_stamps:
+        sources = Source.objects.select_related("credential").in_bulk()
+        fresh, kept = [*kept.values(), *fresh], {}
+    for tool in fresh:
+        if source := sources.get(tool.source_id):
+            tool.source, kept[tool.name] = source, tool
     return Catalogue(
         version=version,
-        tools={tool.name: tool for tool in tools},
-        by_group=_grants(Tool.groups.through.objects.values_list("group_id", "tool_id")),
-        by_user=_grants(Tool.users.through.objects.values_list("user_id", "tool_id")),
-        rows=rows,
+        tools={name: kept[name] for name in sorted(kept)},
+        by_group=_grants(Tool.groups.through, "group_id"),
+        by_user=_grants(Tool.users.through, "user_id"),
         rules=list(Rule.objects.select_related("approvers").prefetch_related("groups")),
         assistants=list(Assistant.objects.filter(enabled=True).prefetch_related("groups")),
+        sources=sources,
+        tool_stamps=tool_stamps,
+        source_stamps=source_stamps,
     )
 
 
-def _grants(pairs: Iterable[tuple[int, int]]) -> dict[int, set[int]]:
-    grants = defaultdict(set)
-    for holder, tool in pairs:
-        grants[holder].add(tool)
-    return dict(grants)
+def _stamps_of(model: type[Source | Credential]) -> set[tuple[str, str]]:
+    return {(model.__name__, stamp) for stamp in model.objects.values_list(_STAMP, flat=True)}
+
+
+def _grants(table: Any, holder: str) -> dict[int, set[int]]:
+    rows = table.objects.values_list(holder).annotate(tools=ArrayAgg("tool_id"))
+    return {id: set(tools) for id, tools in rows}
