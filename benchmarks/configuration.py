@@ -76,7 +76,7 @@ def main():
         os.environ["TOOLCRIB_PROFILE_MODEL"] = "off"
         with running_servers(Home.from_environment()):
             django.setup()
-            timed("migrate")
+            timed("prepare")
             with patch("assistant.management.commands.apply.embed_pending"):
                 columns = [measure(catalogue, size, Path(home)) for size in given.tools]
     for name in columns[0]:
