@@ -34,23 +34,24 @@ def fill_path(url: str, label: str, variables: Variables, *, stored: str) -> str
         new == old or _VARIABLE.fullmatch(new) for new, old in zip(parts, old_parts, strict=True)
     )
     for position, part in enumerate(parts):
+        slot = _path_slot(label, origin, parts[:position])
         if variable := _VARIABLE.fullmatch(part):
-            slot = _path_slot(label, origin, parts[:position])
             kept = old_parts[position] if is_same else ""
             parts[position] = variables.read(variable[1], slot, stored=kept)
             if re.search(r"[/?#]", parts[position]):
                 raise Mistake("A variable's value can't hold /, ? or #. Use one for each part.")
+        else:
+            is_new = old_parts[position : position + 1] != [part]
+            variables.written_out(slot, is_new_secret=is_new and bool(_RANDOM.search(part)))
     if _VARIABLE.search(filled := f"{origin}{'/'.join(parts)}{query}"):
         raise Mistake("A variable can only be a whole part of the path, as in /hooks/${KEY}/send.")
     return filled
 
 
 def hide_headers(headers: dict[str, str], slot: Slot, variables: Variables) -> dict[str, str]:
-    """Only names are judged, since values such as anthropic-beta's look like keys."""
     return {
         name: _reference(slot.part(name), variables)
-        if variables.knows(slot.part(name))
-        or (KEY_PLACEHOLDER not in value and is_secret(name, ""))
+        if variables.knows(slot.part(name)) or _is_secret_header(name, value)
         else value
         for name, value in headers.items()
     }
@@ -67,7 +68,15 @@ def fill_headers(
                 filled[name] = variables.read(variable[1], slot.part(name), stored=kept)
             elif _VARIABLE.search(value.replace(KEY_PLACEHOLDER, "")):
                 raise Mistake("A variable can only be the whole value.")
+            else:
+                is_new_secret = value != stored.get(name) and _is_secret_header(name, value)
+                variables.written_out(slot.part(name), is_new_secret=is_new_secret)
     return filled
+
+
+def _is_secret_header(name: str, value: str) -> bool:
+    """Only the name is judged, since values such as anthropic-beta's look like keys."""
+    return KEY_PLACEHOLDER not in value and is_secret(name, "")
 
 
 def _reference(slot: Slot, variables: Variables) -> str:

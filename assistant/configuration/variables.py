@@ -33,6 +33,7 @@ class Variables:
         self.exported: set[str] = set()
         self._names = dict(SecretVariable.objects.values_list("slot", "name"))
         self._newly_named: dict[str, str] = {}
+        self._forgotten: set[str] = set()
         self._secrets: set[str] = set()
 
     def knows(self, slot: Slot) -> bool:
@@ -70,6 +71,13 @@ class Variables:
             self._newly_named[str(slot)] = name
         return value
 
+    def written_out(self, slot: Slot, *, is_new_secret: bool = False) -> None:
+        """The file has the value itself. One that looks secret is hidden, so no diff shows it."""
+        if self.knows(slot):
+            self._forgotten.add(str(slot))
+        if is_new_secret:
+            self.changes.append(f"The {slot.label} is set.")
+
     def read_each(
         self, names: dict[str, str], slot: Slot, *, stored: Mapping[str, str]
     ) -> dict[str, str]:
@@ -87,5 +95,6 @@ class Variables:
 
     def remember(self) -> None:
         """Store the variables' names, so that an export uses them too."""
+        SecretVariable.objects.filter(slot__in=self._forgotten).delete()
         for slot, name in self._newly_named.items():
             SecretVariable.objects.update_or_create(slot=slot, defaults={"name": name})

@@ -75,12 +75,13 @@ def _arguments(source: Source, settings: dict[str, Any], variables: Variables) -
     )
     args = []
     for position, argument in enumerate(given):
+        slot = _slot(source.name, settings, position)
         with at(position):
             match argument:
                 case str():
+                    variables.written_out(slot)
                     args.append(argument)
                 case {"env": str(name)} if len(argument) == 1:
-                    slot = _slot(source.name, settings, position)
                     kept = stored[position] if is_same_command else ""
                     args.append(variables.read(name, slot, stored=kept))
                 case _:

@@ -102,6 +102,21 @@ def test_a_key_in_a_path_is_kept_but_never_moved_or_shown(monkeypatch):
         assert "HOOK is not set" in refused(sources=[keyed | {"url": url}])
 
 
+def test_a_value_that_is_written_out_is_applied_although_the_diff_hides_it(monkeypatch):
+    monkeypatch.setenv("PART", "hunter2")
+    for part in ("${PART}", "a1" * 10, "b2" * 10, "v2"):
+        assert "Applied" in apply(sources=[SOURCE | {"url": f"{HERE}/{part}"}])
+        assert "Applied" in apply(models=[MODEL | {"headers": {"Proxy-Auth": part}}])
+
+    assert f"url: {HERE}/v2" in run("export") and "${PART}" not in run("export")
+
+
+def test_with_single_sign_on_a_new_user_comes_with_a_warning(settings):
+    settings.TOOLCRIB_OIDC_ISSUER = HERE
+
+    assert "would give them another account" in apply(users=["kim"])
+
+
 def test_what_a_section_leaves_out_is_named(desk):
     apply(models=[MODEL], assistants=[{"name": "old"}], budgets=[{"group": "desk", "cost": 5}])
 
