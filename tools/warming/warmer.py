@@ -201,7 +201,7 @@ class Warmer:
 
 
 def _key(call: FinishedCall) -> str:
-    """Hashed as JSON text, since Python holds that 1, 1.0 and True are equal."""
+    """A hash of the tool and the arguments as JSON text. As values, 1, 1.0 and True are equal."""
     identity = [call.tool.pk, call.tool.fingerprint, call.arguments]
     return hashlib.sha256(json.dumps(identity).encode()).hexdigest()
 
