@@ -44,6 +44,12 @@ class EventStreamRenderer(FastJSONRenderer):
     media_type, format = "text/event-stream", "sse"
 
 
-def event_stream(frames: AsyncIterator[bytes]) -> StreamingHttpResponse:
-    headers = {"Cache-Control": "no-store, no-transform", "X-Accel-Buffering": "no"}
-    return StreamingHttpResponse(frames, content_type="text/event-stream", headers=headers)
+class EventStream(StreamingHttpResponse):
+    def __init__(self, frames: AsyncIterator[bytes]) -> None:
+        headers = {"Cache-Control": "no-store, no-transform", "X-Accel-Buffering": "no"}
+        super().__init__(frames, content_type="text/event-stream", headers=headers)
+        self._frames = frames
+
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        """Frames are bytes already, so they skip Django's two layers of conversion."""
+        return self._frames

@@ -16,7 +16,7 @@ from rest_framework.views import APIView
 
 from assistant.api import serializers
 from assistant.api.base import StreamView, streams, user_of, valid
-from assistant.api.formats import event_stream
+from assistant.api.formats import EventStream
 from assistant.api.limits import check_streams, counted
 from assistant.conversations.access import access_conversation, access_turn
 from assistant.models import Turn
@@ -40,12 +40,12 @@ def launch(accepted: AcceptedTurn, viewer: User) -> StreamingHttpResponse:
     frames = runner.launch(accepted).follow()
     if viewer != accepted.origin.user:
         frames = outcomes_only(frames, accepted, viewer)
-    return event_stream(counted(frames, viewer))
+    return EventStream(counted(frames, viewer))
 
 
 def replay(turn: Turn, user: User, *, after: int = 0) -> StreamingHttpResponse:
     check_streams(user)
-    return event_stream(counted(follow(turn, after=after), user))
+    return EventStream(counted(follow(turn, after=after), user))
 
 
 def once(

@@ -29,6 +29,7 @@ logger = logging.getLogger(__name__)
 
 MAX_STREAM_BYTES = 500_000_000  # Framing is often a hundred times the text.
 MAX_MESSAGES_ON_LOOP = 200  # A few milliseconds to encode, while every other stream waits.
+_CONNECTING = aiohttp.ClientTimeout(sock_connect=10)
 RETRIES = Counter(
     "toolcrib_provider_retries", "Requests sent to a model again.", ["cause", "model"]
 )
@@ -83,11 +84,14 @@ async def _try(attempt: Attempt, reply: Reply) -> Failure | None:
     reply.native = {"model": model.name, "binding": checksum, "ids": []}
     stall, total = settings.TOOLCRIB_STALL_SECONDS, settings.TOOLCRIB_MAX_REPLY_SECONDS
     # The local model answers one request at a time, and is silent to those that wait.
-    timeout = aiohttp.ClientTimeout(
-        total=total, sock_connect=10, sock_read=None if model.is_local else stall
-    )
+    silence = http.Silence(None if model.is_local else stall)
     try:
-        async with http.send(model, wire.PATH, body=body, timeout=timeout) as response:
+        async with (
+            asyncio.timeout(total),
+            silence.timeout,
+            http.send(model, wire.PATH, body=body, timeout=_CONNECTING) as response,
+        ):
+            silence.restart()
             if response.status != 200:
                 return await http.refusal(response)
             attempt.report_to(reply)
@@ -96,16 +100,18 @@ async def _try(attempt: Attempt, reply: Reply) -> Failure | None:
                 reply.is_from_ollama = ollama.FINGERPRINT in first
                 if reply.is_from_ollama and tokens_in(attempt.prompt) > ollama.SAFE_PROMPT_TOKENS:
                     await _check_ollamas_context(attempt)
-                await _read(first, response.content, wire.reader(reply))
+                await _read(first, response.content, wire.reader(reply), silence)
             finally:
                 estimate_usage(attempt.prompt, reply)
     except Failure as failure:
         return failure
-    except aiohttp.SocketTimeoutError:
-        raise ProviderError(f"The model sent nothing for {stall:g} seconds. Try again.") from None
     except aiohttp.ClientError as error:
         return http.connection_failure(error)
     except TimeoutError:
+        if silence.timeout.expired():
+            raise ProviderError(
+                f"The model sent nothing for {stall:g} seconds. Try again."
+            ) from None
         raise ProviderError(f"The reply took more than {total:g} seconds. Try again.") from None
     return None
 
@@ -151,9 +157,12 @@ async def _check_ollamas_context(attempt: Attempt) -> None:
     )
 
 
-async def _read(chunk: bytes, content: aiohttp.StreamReader, reader: Reader) -> None:
+async def _read(
+    chunk: bytes, content: aiohttp.StreamReader, reader: Reader, silence: http.Silence
+) -> None:
     try:
         while chunk:
+            silence.restart()
             reader.feed(chunk)
             if content.total_bytes > MAX_STREAM_BYTES:
                 raise ProviderError("The provider's stream would not end. Try again.")

@@ -24,6 +24,23 @@ JSON_SECONDS = 15
 _sessions: WeakKeyDictionary[asyncio.AbstractEventLoop, aiohttp.ClientSession] = WeakKeyDictionary()
 
 
+class Silence:
+    """A timeout for a provider that sends nothing for `seconds`, or up to a twentieth longer.
+
+    aiohttp's own sets a new timer for each chunk, which is a tenth of what a token costs.
+    """
+
+    def __init__(self, seconds: float | None) -> None:
+        self.timeout = asyncio.timeout(seconds)
+        self._seconds, self._holds_until = seconds, 0.0
+
+    def restart(self) -> None:
+        if self._seconds and (now := time.monotonic()) > self._holds_until:
+            slack = self._seconds / 20
+            self._holds_until = now + slack
+            self.timeout.reschedule(asyncio.get_running_loop().time() + self._seconds + slack)
+
+
 def send(
     model: ChatModel, path: str, *, timeout: aiohttp.ClientTimeout, body: bytes | None = None
 ) -> Any:
