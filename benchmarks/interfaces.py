@@ -23,6 +23,10 @@ from tests.support.model import ScriptedModel
 USUAL = {"tools": 1_000, "users": 1_000, "messages": 200, "calls": 100_000}
 WIRES = ["openai-chat", "anthropic", "openai-responses"]
 NOTE = [("note.txt", b"Invoice 12 is overdue.\n" * 40)]
+SITE = {
+    "assistants": [{"name": "team", "tools": ["source:desk"], "groups": ["desk"]}],
+    "rules": [{"name": "own", "tools": ["source:desk"], "arguments": {"repo": {"enum": ["web"]}}}],
+}
 COPIES = """
     INSERT INTO {table} SELECT made.* FROM {table} AS one, generate_series(1, {count}) AS n,
         jsonb_populate_record(one, jsonb_build_object({new})) AS made
@@ -43,6 +47,8 @@ def fill(cluster, model, backend, catalogue, size):
     started = time.monotonic()
     cluster.import_tools([*DESK, *tools], url=backend.url)
     seconds = time.monotonic() - started
+    (site := cluster.home.path / "site.yaml").write_text(json.dumps(SITE))
+    cluster.command("apply", site)
     people, long = cluster.person("alice"), None
     for _ in range(size["messages"] // 3):
         model.reset()
@@ -69,7 +75,7 @@ def cases(cluster, model, people, long):
 
     def ended():
         turn = alice.says(question())
-        time.sleep(0.15)
+        time.sleep(0.25)
         return turn
 
     def edits():
@@ -82,15 +88,34 @@ def cases(cluster, model, people, long):
     def on(wire, **options):
         return lambda _: alice.says(question(), model=f"{wire}:scripted", **options)
 
+    def last(role):
+        return next(m for m in reversed(alice.reads(long)["messages"]) if m["role"] == role)
+
+    def edit(message):
+        body = {"edits": message["id"], "text": question()}
+        return alice.hears("POST", f"/api/conversations/{long}/edit/", json=body)
+
+    def other_version():
+        message = last("user")
+        return next(id for id in message["versions"] if id != message["id"])
+
+    def step(to):
+        url = f"/api/conversations/{long}/branches/"
+        alice.http.put(url, json={"through": to}).raise_for_status()
+
     def get(path):
         return lambda _: alice.http.get(path).raise_for_status()
 
     return {
         **{f"Start, with one call: {wire}": (reads, on(wire)) for wire in WIRES},
         "Start, with a file and one call": (reads, on(WIRES[0], files=NOTE)),
+        "Start, with an assistant and one call": (reads, on(WIRES[0], assistant="team")),
         "AG-UI, with one call": (reads, ag_ui),
         **{f"Send to the long conversation: {wire}": (list, on(wire, to=long)) for wire in WIRES},
         "Send to it with a file": (list, on(WIRES[0], to=long, files=NOTE)),
+        "Ask again in it": (list, lambda _: alice.retries(long)),
+        "Edit a message in it": (lambda: last("user"), edit),
+        "Step to another version": (other_version, step),
         "Start, just after a tool was edited": (edits, on(WIRES[0])),
         "Approve a write": (waits, alice.approves),
         "Replay through the other worker": (ended, lambda turn: elsewhere.resumes(turn.id)),

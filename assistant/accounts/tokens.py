@@ -1,7 +1,6 @@
 import secrets
 from collections.abc import Iterable
 from datetime import timedelta
-from typing import Any
 
 from django.conf import settings
 from django.core.exceptions import ValidationError
@@ -20,13 +19,6 @@ _WRONG_SCOPE = {
     Token.Scope.API: "This token is for MCP clients, and opens only /mcp.",
     Token.Scope.TOOLS: "This token is for the API. Create one for MCP clients (scope `tools`).",
 }
-# Every request asks this, and the ORM takes longer to write it than Postgres takes to answer.
-_READ = ("id", "name", "scope", "expires", "assistant_id")
-_OWNER = f"""
-    SELECT owner.*, {", ".join(f"token.{name} AS token_{name}" for name in _READ)}
-    FROM assistant_token token JOIN tools_user owner ON owner.id = token.user_id
-    WHERE token.digest = %s
-"""
 
 
 class TokenRefused(Exception):
@@ -35,9 +27,8 @@ class TokenRefused(Exception):
 
 def authenticate(secret: str, *, scope: Token.Scope) -> Token:
     """The token with this secret, and its user, if it may be used here and now."""
-    user: Any = next(iter(User.objects.raw(_OWNER, [Token.digest_of(secret)])), None)
-    token = user and Token(user=user, **{name: getattr(user, f"token_{name}") for name in _READ})
-    if not isinstance(token, Token) or token.expired or not user.is_active:
+    token = Token.objects.select_related("user").filter(digest=Token.digest_of(secret)).first()
+    if token is None or token.expired or not token.user.is_active:
         raise TokenRefused("The token is unknown, revoked or expired.")
     if token.scope != scope:
         raise TokenRefused(_WRONG_SCOPE[scope])

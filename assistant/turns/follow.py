@@ -59,7 +59,7 @@ async def _from_elsewhere(turn: Turn, after: int) -> AsyncIterator[bytes]:
     running = turn.state == Turn.State.RUNNING
     while True:
         # The last frames reach Redis a moment after the turn has ended in Postgres.
-        heard = await _listen(turn, after, seconds=POLL_SECONDS if running else 3 * RELAY_SECONDS)
+        heard = await _listen(turn, after, seconds=POLL_SECONDS if running else 2 * RELAY_SECONDS)
         after += len(heard.frames)
         yield b"".join(heard.frames) or HEARTBEAT
         if heard.ended:

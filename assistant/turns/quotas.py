@@ -17,21 +17,19 @@ from assistant.models import Budget, Spend, Turn
 from assistant.providers.model import ChatModel
 from tools.models import User
 
-_USE = """
-    SELECT
-        (SELECT count(*) FROM assistant_turn
-         WHERE user_id = %(user)s AND created > now() - interval '1 minute'),
-        (SELECT count(*) FROM assistant_turn
-         WHERE user_id = %(user)s AND state = 'running' AND lease_until > now()),
-        (SELECT tokens FROM assistant_spend WHERE user_id = %(user)s AND month = %(month)s),
-        EXISTS (SELECT FROM assistant_budget)
+_SPENT = """
+    (SELECT tokens FROM assistant_spend WHERE user_id = %(user)s AND month = %(month)s),
+    EXISTS (SELECT FROM assistant_budget)
 """
-_CLIENT_USE = """
-    SELECT
-        (SELECT count(*) FROM tools_call
-         WHERE user_id = %(user)s AND created > now() - interval '1 minute' AND channel = 'mcp'),
-        (SELECT tokens FROM assistant_spend WHERE user_id = %(user)s AND month = %(month)s),
-        EXISTS (SELECT FROM assistant_budget)
+_TURNS = """
+    (SELECT count(*) FROM assistant_turn
+     WHERE user_id = %(user)s AND created > now() - interval '1 minute'),
+    (SELECT count(*) FROM assistant_turn
+     WHERE user_id = %(user)s AND state = 'running' AND lease_until > now())
+"""
+_CLIENT_CALLS = """
+    (SELECT count(*) FROM tools_call
+     WHERE user_id = %(user)s AND created > now() - interval '1 minute' AND channel = 'mcp')
 """
 # Each statement first says what is `due`. The user and their groups of this moment then pay it.
 _PAY = """
@@ -64,7 +62,7 @@ def this_month() -> date:
 
 def check_quotas(user: User, model: ChatModel) -> None:
     """Refuse a turn that the user may not start now."""
-    recent, running, tokens, any_budgets = _use_of(user)
+    recent, running, tokens, any_budgets = _read(user, _TURNS, _SPENT)
     if recent >= (limit := settings.TOOLCRIB_TURNS_PER_MINUTE):
         raise OverLimit(f"You may start {limit} turns a minute. Wait a moment, then try again.")
     if running >= (limit := settings.TOOLCRIB_TURNS_AT_ONCE):
@@ -79,8 +77,7 @@ def check_quotas(user: User, model: ChatModel) -> None:
 
 def check_budgets(user: User) -> None:
     """Refuse a further round, or a call, if a budget of the user's is used up."""
-    _, _, tokens, any_budgets = _use_of(user)
-    _check_budgets(user, tokens, any_budgets)
+    _check_budgets(user, *_read(user, _SPENT))
 
 
 def why_over_budget(user: User) -> str:
@@ -94,19 +91,16 @@ def why_over_budget(user: User) -> str:
 
 def check_client_call(user: User) -> None:
     """Refuse a call that one of the user's MCP clients may not make now."""
-    with connection.cursor() as cursor:
-        cursor.execute(_CLIENT_USE, {"user": user.pk, "month": this_month()})
-        recent, tokens, any_budgets = cursor.fetchone()
+    recent, tokens, any_budgets = _read(user, _CLIENT_CALLS, _SPENT)
     if recent >= (limit := settings.TOOLCRIB_CLIENT_CALLS_PER_MINUTE):
         raise OverLimit(f"Your clients may make {limit} calls a minute. Wait, then try again.")
     _check_budgets(user, tokens, any_budgets)
 
 
-def _use_of(user: User) -> tuple[int, int, int | None, bool]:
+def _read(user: User, *columns: str) -> Any:
     with connection.cursor() as cursor:
-        cursor.execute(_USE, {"user": user.pk, "month": this_month()})
-        recent, running, tokens, any_budgets = cursor.fetchone()
-    return recent, running, tokens, any_budgets
+        cursor.execute(f"SELECT {','.join(columns)}", {"user": user.pk, "month": this_month()})
+        return cursor.fetchone()
 
 
 def _check_budgets(user: User, tokens: int | None, any_budgets: bool) -> None:

@@ -28,7 +28,7 @@ T = TypeVar("T")
 
 logger = logging.getLogger(__name__)
 
-RELAY_SECONDS = 0.1
+RELAY_SECONDS = 0.2
 CANCEL_SECONDS = 0.5
 HEARTBEAT_SECONDS = 10
 RESTARTED = "The server was restarted during this turn."

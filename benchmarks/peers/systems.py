@@ -122,6 +122,7 @@ class Toolcrib(System):
     async def set_up(self, http: aiohttp.ClientSession) -> None:
         options = ["--base-url", f"{self.model_url}/tools", "--grant", "all", "--trust-hints"]
         self.run("import_tools", str(self.tools), "--source", "all", *options)
+        self.run("apply", str(HERE / "site.yaml"))
         printed = self.run("shell", "--no-imports", "-c", (HERE / "sessions.py").read_text())
         self.users = cycle(json.loads(printed))
 
@@ -142,7 +143,8 @@ class Toolcrib(System):
                 await response.read()
 
         counting = asyncio.create_task(count_approvals())
-        body, key = {"text": text, "model": self.model}, {"Idempotency-Key": uuid4().hex}
+        body = {"text": text, "model": self.model, "assistant": "team"}
+        key = {"Idempotency-Key": uuid4().hex}
         async with http.post(url, json=body, headers=headers | key) as response:
             response.raise_for_status()
             async for data in response.content.iter_any():
