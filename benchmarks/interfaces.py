@@ -15,6 +15,8 @@ from itertools import count, cycle
 from pathlib import Path
 from statistics import median
 
+import psycopg
+
 from tests.support.backend import Backend
 from tests.support.cluster import running_cluster
 from tests.support.desk import DESK
@@ -59,6 +61,8 @@ def fill(cluster, model, backend, catalogue, size):
     cluster.rows(COPIES.format(table="tools_user", count=size["users"], new=new))
     new = "'id', gen_random_uuid(), 'conversation_id', gen_random_uuid(), 'user_id', 101 + n % 1000"
     cluster.rows(COPIES.format(table="tools_call", count=size["calls"], new=new))
+    with psycopg.connect(cluster.home.database_url) as connection:
+        connection.execute("ANALYZE")  # As Postgres would have done, had the rows come over time.
     return seconds, people, long
 
 

@@ -3,9 +3,11 @@ import threading
 
 import pytest
 
+from selection.embedding import Embedder
 from selection.finding import find_tools
-from selection.offer import Utterance
+from selection.offer import Utterance, read_ahead
 from selection.refresh import embed_pending
+from selection.selector import selector
 from tests.selection.shelf import CATALOGUE
 from tools.models import Tool
 from tools.permissions import permitted_tools
@@ -156,3 +158,25 @@ def test_a_local_model_gets_the_best_tool_and_the_one_just_called_whatever_their
     sent = shelf.sent(*called, TIME, is_local=True, context_tokens=400)
 
     assert set(sent) == {"city_clock", "search_orders"}
+
+
+def test_a_message_read_ahead_is_embedded_once_and_only_for_its_sender(shelf, monkeypatch):
+    def ranks(message, user_id):
+        permitted, dialogue = permitted_tools(shelf.user), [Utterance("user", message)]
+        ranking, _ = asyncio.run(selector.rank(permitted, dialogue, user_id=user_id))
+        return ranking.among(CATALOGUE)
+
+    expected, embedded, embed_parts = ranks(TIME, None), [], Embedder.embed_parts
+
+    def embed_and_count(self, parts, **options):
+        embedded.append(parts)
+        return embed_parts(self, parts, **options)
+
+    monkeypatch.setattr(Embedder, "embed_parts", embed_and_count)
+
+    read_ahead(TIME, shelf.user)
+    assert ranks(TIME, shelf.user.pk + 1) == expected and len(embedded) == 2
+    assert ranks(TIME, shelf.user.pk) == expected and len(embedded) == 2
+
+    read_ahead(TIME, shelf.user)  # Say that this one is refused.
+    assert ranks("Play some jazz", shelf.user.pk)[0].name == "play_song"

@@ -11,6 +11,7 @@ from django.dispatch import receiver
 
 from tools.db import ExactJSONField
 from tools.schemas.limits import validate_limits
+from tools.text import compact
 
 SOURCE_PREFIX = "source:"
 
@@ -83,6 +84,10 @@ class Rule(Policy):
     def clean(self) -> None:
         if not self.arguments and self.approvers_id is None:
             raise ValidationError("Limit an argument or name approvers, or the rule does nothing.")
+
+    @cached_property
+    def arguments_text(self) -> str:
+        return compact(self.arguments)
 
 
 class Assistant(Policy):

@@ -1,4 +1,3 @@
-import copy
 import hashlib
 import json
 from functools import cached_property
@@ -134,18 +133,24 @@ class Tool(models.Model):
     def portable(self) -> Portable:
         return make_portable(self.input_schema, hidden=self.hidden_fields)
 
-    @cached_property
+    @property
     def spec(self) -> ToolSpec:
-        told = [
-            t for rule in self.rules for t in limits.describe(rule.arguments, self.input_schema)
-        ]
-        return ToolSpec(self.name, "\n".join([self.description, *told]), self.portable.schema)
+        key = tuple(rule.arguments_text for rule in self.rules)
+        if key not in self._specs:
+            told = [t for r in self.rules for t in limits.describe(r.arguments, self.input_schema)]
+            description = "\n".join([self.description, *told])
+            self._specs[key] = ToolSpec(self.name, description, self.portable.schema)
+        return self._specs[key]
+
+    @cached_property
+    def _specs(self) -> dict[tuple[str, ...], ToolSpec]:
+        """By the rules' limits. Its copies share them, so they outlast an edit of another tool."""
+        return {}
 
     def under(self, rules: tuple[Rule, ...]) -> "Tool":
         """This tool as a user who is under these rules has it."""
-        bound = copy.copy(self)
-        bound.rules = rules
-        vars(bound).pop("spec", None)
+        bound = Tool.__new__(Tool)  # Much quicker than `copy`, and a rule may cover thousands.
+        vars(bound).update(vars(self), rules=rules, _specs=self._specs)
         return bound
 
     @property

@@ -132,6 +132,13 @@ def test_a_stalled_or_runaway_reply_is_ended(provider, settings, setting, value,
     assert reply.stop is Stop.FAILED and told in reply.error
 
 
+def test_a_steady_reply_may_outlast_the_time_allowed_for_silence(provider, settings):
+    settings.TOOLCRIB_STALL_SECONDS = 1
+    provider.will(Script(text="la " * 100, pause=0.02))
+
+    assert ask(prompt("openai-chat")).stop is Stop.COMPLETE
+
+
 def test_cancelling_closes_the_providers_stream(provider, wire):
     provider.will(Script(text="Well", ending="stall"))
 

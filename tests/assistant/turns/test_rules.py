@@ -47,6 +47,18 @@ def test_every_rule_that_applies_must_hold_and_the_model_is_told(alice, model, b
     assert "Birch" in str(model.requests[0].body) and "Nobody" not in str(model.requests[0].body)
 
 
+def test_the_model_is_told_of_a_limit_as_it_is_now(alice, model):
+    rule(arguments={"client": {"const": "Birch"}})
+    alice.says("Invoices")
+    Rule.objects.update(arguments={"client": {"const": "Cedar"}})
+    alice.says("Invoices")
+    Rule.objects.all().delete()
+    alice.says("Invoices")
+
+    told = [[name in str(r.body) for name in ("Birch", "Cedar")] for r in model.requests]
+    assert told == [[True, False], [False, True], [False, False]]
+
+
 def test_a_rule_holds_for_a_guess_and_after_a_rename(alice, model, backend):
     rule(arguments={"client": {"const": "Acme"}})
     source = Source.objects.get(name="desk")
