@@ -89,16 +89,31 @@ async def run(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
 
 
 async def run_with_retries(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-    """Like `run`, but outlasts a restart of Postgres. The function must be safe to repeat."""
+    """Run a step of a turn, outlasting a restart of Postgres. It must be safe to repeat."""
+
+    def step() -> T:
+        prepare_statements()
+        return function(*args, **kwargs)
+
     deadline = time.monotonic() + PATIENCE_SECONDS
     while True:
         try:
-            return await run(function, *args, **kwargs)
+            return await run(step)
         except UNREACHABLE:
             if time.monotonic() > deadline:
                 raise
             logger.warning("Postgres is unreachable; trying again")
             await asyncio.sleep(0.25)
+
+
+def prepare_statements() -> None:
+    """Let Postgres keep the plans of repeated statements, until the connection is released.
+
+    Only for a turn's own, which look up a few rows by a key. For a list or a report, a plan kept
+    for the average user or tool is very slow for a busy one.
+    """
+    connection.ensure_connection()
+    connection.connection.prepare_threshold = 2
 
 
 def storable(text: str) -> str:

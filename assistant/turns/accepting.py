@@ -18,6 +18,7 @@ from assistant.turns import store
 from assistant.turns.accepted import ChatTurn
 from assistant.turns.choices import Choice
 from assistant.turns.lock import exclusively
+from tools import db
 from tools.calls.dispatch import Origin
 from tools.models import User
 from tools.permissions import Rights, rights_of
@@ -74,6 +75,7 @@ def accepting(user: User, digest: str) -> Iterator[Acceptance]:
 
     A repeat is either refused or breaks a unique constraint, so only then is it looked for.
     """
+    db.prepare_statements()
     try:
         with exclusively(user) as now:
             yield Acceptance(user, rights_of(user), now, digest)

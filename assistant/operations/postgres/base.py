@@ -24,6 +24,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
             try:
                 connection = super().get_new_connection(conn_params)
                 if _is_quiet(connection):
+                    connection.prepare_threshold = None  # See `tools.db.prepare_statements`.
                     return connection
                 connection.close()
                 self.pool.putconn(connection)

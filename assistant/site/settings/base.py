@@ -26,7 +26,6 @@ _database = env.db_url_config(DATABASE_URL, engine="assistant.operations.postgre
 _database["OPTIONS"] = {
     "connect_timeout": 3,
     "tcp_user_timeout": 10_000,  # Or a server that vanished would be awaited for minutes.
-    # Not prepared: a plan kept for the average user or tool is very slow for a busy one.
     "server_side_binding": True,
     **_database.get("OPTIONS", {}),
     # Both times are short, so that the back end soon looks whether Postgres is there at all.
