@@ -71,11 +71,12 @@ class Rights:
 
     def _scope(self, assistant_id: int | None) -> "_Scope | None":
         """None if the user may use no tool at all."""
-        assistant = self.assistant(assistant_id)
-        is_lost = assistant_id is not None and not assistant
-        if not self.is_active or self.preference is False or is_lost:
+        if not self.is_active or self.preference is False:
             return None
-        registry = catalogue(self.version)
+        registry = catalogue(self.version)  # Only once: a second look may find a later one.
+        assistant = next((one for one in registry.assistants if one.pk == assistant_id), None)
+        if assistant_id is not None and not (assistant and assistant.is_for(self.groups)):
+            return None
         return _Scope(
             registry,
             frozenset(group for group in self.groups if group in registry.by_group),

@@ -3,8 +3,10 @@
 import pytest
 from django.contrib.auth.models import Group
 
-from tools.models import Source, Tool, User
+from tools import permissions
+from tools.models import Assistant, Credential, Source, Tool, User
 from tools.permissions import permitted_tools, rights_of
+from tools.registry.cache import catalogue, current_version
 
 
 @pytest.fixture
@@ -73,6 +75,44 @@ def test_an_edit_is_seen_at_once(user, tool):
     Tool.objects.update(read_only=True)
 
     assert permitted_tools(user).tools["search"].read_only
+
+
+def test_a_call_under_way_keeps_the_source_that_it_was_checked_with(user, tool):
+    checked = permitted_tools(user).tools["search"]
+
+    Source.objects.update(url="https://new.example.org")
+
+    assert permitted_tools(user).tools["search"].source.url == "https://new.example.org"
+    assert checked.source.url == ""
+
+
+def test_a_new_credential_reloads_only_its_own_source(user, tool):
+    mail = Source.objects.create(name="mail", kind="http")
+    user.tools.add(Tool.objects.create(source=mail, name="send", name_at_source="send"))
+    before = permitted_tools(user).tools
+
+    Credential.objects.create(source=mail)
+
+    after = permitted_tools(user).tools
+    assert hasattr(after["send"].source, "credential")
+    assert not hasattr(before["send"].source, "credential")
+    assert after["search"] is before["search"]
+
+
+def test_an_assistant_that_is_narrowed_during_a_check_stays_narrowed(user, tool, monkeypatch):
+    helpdesk = Assistant.objects.create(name="helpdesk", everyone=True, tools=["search"])
+
+    def overtaken(version):
+        monkeypatch.undo()
+        registry = catalogue(version)
+        Assistant.objects.update(tools=[])
+        catalogue(current_version())  # As another thread would.
+        return registry
+
+    monkeypatch.setattr(permissions, "catalogue", overtaken)
+    permitted_tools(user, helpdesk.pk)
+
+    assert not permitted_tools(user, helpdesk.pk).tools
 
 
 def test_asking_again_costs_one_query(user, tool, django_assert_num_queries):

@@ -1,5 +1,6 @@
 """Each process's copy of the tools, grants, rules and assistants, keyed by a version."""
 
+import copy
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -28,7 +29,7 @@ class Catalogue:
     sources: Mapping[int, Source] = field(default_factory=dict)
     # Each write gives a row a new stamp, so these show what has changed since.
     tool_stamps: Mapping[str, str] = field(default_factory=dict)
-    source_stamps: set[tuple[str, str]] = field(default_factory=set)
+    source_stamps: set[tuple[int, str]] = field(default_factory=set)  # With their credentials'.
 
 
 _STAMP = RawSQL("xmin::text || ctid::text", ())
@@ -64,10 +65,13 @@ def _load(version: UUID | None, *, last: Catalogue) -> Catalogue:
     changed = {name for name, _ in tool_stamps.items() ^ last.tool_stamps.items()}
     kept = {name: tool for name, tool in last.tools.items() if name not in changed}
     fresh = list(enabled.filter(name__in=changed).defer("as_listed"))
-    sources, source_stamps = last.sources, _stamps_of(Source) | _stamps_of(Credential)
-    if source_stamps != last.source_stamps:
-        sources = Source.objects.select_related("credential").in_bulk()
-        fresh, kept = [*kept.values(), *fresh], {}
+    sources, source_stamps = last.sources, _source_stamps()
+    if edited := {id for id, _ in source_stamps ^ last.source_stamps}:
+        sources = {id: source for id, source in sources.items() if id not in edited}
+        sources |= Source.objects.select_related("credential").in_bulk(edited)
+        # Copies, so that a call under way keeps the address and credential it was checked with.
+        theirs = [name for name, tool in kept.items() if tool.source_id in edited]
+        fresh += [copy.copy(kept.pop(name)) for name in theirs]
     for tool in fresh:
         if source := sources.get(tool.source_id):
             tool.source, kept[tool.name] = source, tool
@@ -84,8 +88,10 @@ def _load(version: UUID | None, *, last: Catalogue) -> Catalogue:
     )
 
 
-def _stamps_of(model: type[Source | Credential]) -> set[tuple[str, str]]:
-    return {(model.__name__, stamp) for stamp in model.objects.values_list(_STAMP, flat=True)}
+def _source_stamps() -> set[tuple[int, str]]:
+    credentials = dict(Credential.objects.values_list("source_id", _STAMP))
+    sources = Source.objects.values_list("pk", _STAMP)
+    return {(id, stamp + credentials.get(id, "")) for id, stamp in sources}
 
 
 def _grants(table: Any, holder: str) -> dict[int, set[int]]:
