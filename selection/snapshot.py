@@ -18,7 +18,8 @@ from tools.registry.cache import Catalogue, catalogue, current_version
 
 
 class _Known(NamedTuple):
-    tool: Tool  # The registry keeps the same object until the row is written.
+    tool: Tool
+    stamp: str  # It changes when the tool's row is written.
     digest: str | None  # Of its stored embedding, whether or not that could be used.
     entry: IndexEntry
 
@@ -54,17 +55,19 @@ def load(*, last: Snapshot) -> Snapshot:
     digests = _embedding_digests()
     # In order of creation, so that a new tool moves no other in the index.
     tools = dict(sorted((tool.id, tool) for tool in registry.tools.values()))
+    stamps = registry.tool_stamps
     known = {
         pk: old
-        for pk, tool in tools.items()
-        if (old := last.known.get(pk)) and old.tool is tool and old.digest == digests.get(pk)
+        for pk, old in last.known.items()
+        if old.stamp == stamps.get(old.entry.name) and old.digest == digests.get(pk) and pk in tools
     }
     if len(known) == len(tools) == len(last.known):
         return Snapshot(registry, known, last.index, current_usage())
     changed = tools.keys() - known.keys()
     stored = _stored(list(changed & digests.keys()))
     for pk in changed:
-        known[pk] = _Known(tools[pk], digests.get(pk), _entry(tools[pk], stored.get(pk)))
+        tool = tools[pk]
+        known[pk] = _Known(tool, stamps[tool.name], digests.get(pk), _entry(tool, stored.get(pk)))
     known = {pk: known[pk] for pk in tools}
     index = Index([each.entry for each in known.values()], last=last.index)
     return Snapshot(registry, known, index, current_usage())

@@ -45,11 +45,13 @@ class EventStreamRenderer(FastJSONRenderer):
 
 
 class EventStream(StreamingHttpResponse):
+    is_async = True
+    streaming_content: Any = None  # Frames are bytes already, so they skip Django's conversion.
+
     def __init__(self, frames: AsyncIterator[bytes]) -> None:
         headers = {"Cache-Control": "no-store, no-transform", "X-Accel-Buffering": "no"}
         super().__init__(frames, content_type="text/event-stream", headers=headers)
-        self._frames = frames
 
     def __aiter__(self) -> AsyncIterator[bytes]:
-        """Frames are bytes already, so they skip Django's two layers of conversion."""
-        return self._frames
+        frames: AsyncIterator[bytes] = self.streaming_content
+        return frames

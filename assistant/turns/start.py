@@ -76,10 +76,10 @@ def send_message(
         message = _new_question(acceptance, conversation, text=text, parent=parent)
         attach(uploads, items, message=message)
         accepted = acceptance.chat_turn(message.turn, conversation, choice)
-    if parent or uploads:
-        return accepted
-    permitted = acceptance.rights.tools(choice.assistant_id)
-    return replace(accepted, opening=Opening(permitted, UserMessage(text, message.context)))
+        if parent or uploads:
+            return accepted
+        permitted = acceptance.rights.tools(choice.assistant_id)
+        return replace(accepted, opening=Opening(permitted, UserMessage(text, message.context)))
 
 
 def edit_message(
