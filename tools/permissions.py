@@ -53,6 +53,9 @@ class Rights:
     def assistant(self, id: int | None) -> Assistant | None:
         return None if id is None else next((a for a in self.assistants if a.pk == id), None)
 
+    def assistant_named(self, name: str) -> Assistant | None:
+        return next((one for one in self.assistants if one.name == name), None)
+
     def tools(self, assistant_id: int | None = None) -> Permitted:
         """The tools, each carrying the rules that the user is under.
 

@@ -45,9 +45,8 @@ def assistant_id_for(user: User, *, name: str, scope: str) -> int | None:
         return None
     if scope != Token.Scope.TOOLS:
         raise ValidationError({"assistant": "Only a token for MCP clients can have an assistant."})
-    for assistant in rights_of(user).assistants:
-        if assistant.name == name:
-            return assistant.pk
+    if assistant := rights_of(user).assistant_named(name):
+        return assistant.pk
     raise ValidationError({"assistant": "You have no such assistant."})
 
 

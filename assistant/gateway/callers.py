@@ -53,8 +53,8 @@ def identify(request: HttpRequest) -> Caller:
         raise HttpRefusal(401, str(error)) from None
     assistant_id = token.assistant_id
     if (name := request.GET.get("assistant")) is not None:
-        named = (one.pk for one in rights_of(token.user).assistants if one.name == name)
-        assistant_id = next(named, NO_ASSISTANT)
+        named = rights_of(token.user).assistant_named(name)
+        assistant_id = named.pk if named else NO_ASSISTANT
         if token.assistant_id not in (None, assistant_id):
             raise HttpRefusal(403, "This token has its own assistant. Name none in the address.")
     origin = Origin(

@@ -47,11 +47,12 @@ def choose_assistant(
 ) -> Assistant | None:
     """The conversation's assistant, or for a new conversation the one that was asked for."""
     if conversation is None:
-        by_name = {one.name: one for one in rights.assistants}
-        if asked and asked not in by_name:
-            choices = f" Choose one of: {', '.join(by_name)}." if by_name else ""
+        named = rights.assistant_named(asked) if asked else None
+        if asked and not named:
+            names = ", ".join(one.name for one in rights.assistants)
+            choices = f" Choose one of: {names}." if names else ""
             raise ValidationError({"assistant": [f"You have no such assistant.{choices}"]})
-        return by_name.get(asked)
+        return named
     assistant = rights.assistant(conversation.assistant_id)
     if conversation.assistant_id and not assistant:
         raise Conflict(

@@ -47,7 +47,7 @@ class DialogueReader:
     def __init__(self, embedder: Embedder) -> None:
         self._embedder = embedder
         self._remembered: OrderedDict[int, Floats] = OrderedDict()
-        self._ahead: dict[int | None, tuple[str, list[Passage]]] = {}  # By user.
+        self._ahead: dict[int | None, list[Passage]] = {}  # By user.
         phrases = [[embedder.embed(each) for each in said.split("; ")] for said in PHRASES.values()]
         means = np.array([np.mean(vectors, axis=0) for vectors in phrases])
         self._neutral = means.mean(axis=0)
@@ -59,9 +59,9 @@ class DialogueReader:
     def read(self, dialogue: Sequence[Utterance], user_id: int | None = None) -> Reading:
         *earlier, message = dialogue[-UTTERANCES:]
         # Other people's messages are not looked up: the time saved would show that one was sent.
-        said, passages = self._ahead.pop(user_id, ("", []))
-        if not passages or said != text.abridge(message.text):
-            passages = self._message(text.abridge(message.text))
+        said, passages = text.abridge(message.text), self._ahead.pop(user_id, None)
+        if not passages or passages[0].text != said:
+            passages = self._message(said)
         asked = [at for at, each in enumerate(earlier) if each.role == "user"][-EARLIER_MESSAGES:]
         replies = earlier[asked[-1] + 1 :] if asked else []
         just_called = [name for reply in replies for name in reply.tools]
@@ -81,8 +81,7 @@ class DialogueReader:
 
     def read_ahead(self, message: str, user_id: int) -> None:
         """Embed now the message that this user's next dialogue will end in."""
-        said = text.abridge(message)
-        self._ahead[user_id] = said, self._message(said)
+        self._ahead[user_id] = self._message(text.abridge(message))
 
     def vector(self, message: str) -> Floats:
         if hash(message) not in self._remembered:
