@@ -10,9 +10,8 @@ from benchmarks import replay  # Sets Django up.
 
 # isort: split
 from tools.models import Call, Source, Tool
-from tools.sources import openapi
+from tools.sources import listing_from_mcp, openapi
 from tools.sources.http.documents import open_document
-from tools.sources.listed import from_mcp
 from tools.warming.analysis.usage import field_usage
 
 FEWEST_CALLS = 20
@@ -31,7 +30,7 @@ def report_stripping(data, split):
         if openapi.is_openapi(document.data):
             listing = openapi.read(document, Source(), set()).listing
         else:
-            listing = from_mcp(document.data["tools"])
+            listing = listing_from_mcp(document.data["tools"])
         tools = [
             Tool(name=t.name, description=t.description, input_schema=t.input_schema)
             for t in listing.tools

@@ -28,9 +28,8 @@ from selection.profiles.store import ProfileData
 from selection.ranking.entries import Described, make_entry, tool_vectors
 from selection.ranking.index import Index
 from tools.models import Source, Tool
-from tools.sources import openapi
+from tools.sources import listing_from_mcp, openapi
 from tools.sources.http.documents import open_document
-from tools.sources.listed import from_mcp
 
 MODEL = settings.TOOLCRIB_EMBEDDING_MODEL
 SETS = ("toole", "toole-multi", "bfcl-live", "bfcl-multiturn", "apibank", "seal", "restbench")
@@ -102,7 +101,7 @@ def _tools_in(path: Path, source: int = 0) -> Iterator[Described]:
     if openapi.is_openapi(document.data):
         listing = openapi.read(document, Source(), set()).listing
     else:
-        listing = from_mcp(document.data["tools"])
+        listing = listing_from_mcp(document.data["tools"])
     for tool in listing.tools:
         about = Described(tool.name, tool.description, tool.input_schema, tool.binding, source)
         row = Tool(name=tool.name, description=tool.description, input_schema=tool.input_schema)

@@ -1,12 +1,18 @@
 """From a file's name and bytes to what a model can read of it, or to a refusal with its cause."""
 
 import io
+import logging
+import os
 import re
+import subprocess
+import sys
+import threading
 from pathlib import PurePath
+
+from django.conf import settings
 
 from tools.db import storable
 from tools.extraction import Extracted, UnreadableFile
-from tools.extraction.child import extract_in_child
 from tools.text import decode
 
 READERS_BY_START = {
@@ -33,11 +39,14 @@ OLD_OFFICE_REFUSALS = {
     **dict.fromkeys([".docx", ".xlsx", ".pptx"], "It has a password. Save a copy without one."),
 }
 
+logger = logging.getLogger(__name__)
+_at_once = threading.Semaphore(4)  # Bounds the memory that uploads take together.
+
 
 def read_file(name: str, data: bytes) -> Extracted:
     """Read any file, or raise UnreadableFile. It blocks, so keep it off the event loop."""
     if reader := _reader_of(name, data):
-        found = extract_in_child(reader, data)
+        found = _extract_in_child(reader, data)
         return found._replace(text=storable(found.text), left_out=storable(found.left_out))
     return _plain_text(name, data)
 
@@ -57,11 +66,46 @@ def _reader_of(name: str, data: bytes) -> str | None:
 def _plain_text(name: str, data: bytes) -> Extracted:
     text, encoding = decode(data)
     if encoding is None or "\0" in text:
-        from tools.extraction.formats import refusal_of
-
-        raise refusal_of(name, data)
+        raise _unknown_format(name, data)
     if not text.strip():
         raise UnreadableFile("It is empty.")
     is_guess = not encoding.lower().startswith(("utf", "ascii"))
     note = f"Its encoding was taken to be {encoding}." if is_guess else ""
     return Extracted("text/plain", io.StringIO(text, newline=None).read(), note=note)
+
+
+def _unknown_format(name: str, data: bytes) -> UnreadableFile:
+    import puremagic  # Here, as it loads a large table that few workers need.
+
+    try:
+        known = puremagic.magic_string(data, name)[0]
+        what = f"Its format ({known.name}) isn't read."
+    except (puremagic.PureError, IndexError):
+        what = "It holds bytes that aren't text, such as NUL, and its format is unknown."
+    return UnreadableFile(f"{what} Attach text, CSV, PDF, an Office file, mail or an image.")
+
+
+def _extract_in_child(reader: str, data: bytes) -> Extracted:
+    seconds = settings.TOOLCRIB_EXTRACTION_SECONDS
+    limits = [settings.TOOLCRIB_EXTRACTION_MEGABYTES, int(seconds) + 1]
+    command = [sys.executable, "-P", "-m", "tools.extraction", reader, *map(str, limits)]
+    env = {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"}  # No secrets.
+    try:
+        with _at_once:
+            child = subprocess.run(
+                command,
+                input=data,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                env=env,
+                timeout=seconds,
+                check=True,
+            )
+    except subprocess.TimeoutExpired:
+        raise UnreadableFile(
+            f"Reading it took more than {seconds:g} seconds. Attach a part."
+        ) from None
+    except subprocess.CalledProcessError as error:
+        logger.warning("The %s reader ended with status %s.", reader, error.returncode)
+        raise UnreadableFile("It is damaged, or needs too much memory to read.") from None
+    return Extracted.unpack(child.stdout)

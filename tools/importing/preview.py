@@ -18,9 +18,8 @@ from tools.importing.changes import Report, compare
 from tools.importing.screening import ask, screen
 from tools.models import Source
 from tools.models.source import validate_url
-from tools.sources import Listing, http, openapi, traits_of
+from tools.sources import Listing, http, listing_from_mcp, openapi, traits_of
 from tools.sources.http.documents import Document
-from tools.sources.listed import from_mcp
 from tools.sources.mcp.servers_file import is_servers_file, keep_earlier_names, sources_in
 
 SERVERS_AT_ONCE = 8
@@ -69,7 +68,7 @@ def _plans(document: Document, options: Options) -> list[Plan]:
         raise SourceError("Filters and opened headers are only for OpenAPI documents.")
     if (entries := http.entries_in(data)) is not None:
         found.kind = "http"
-        return [_plan(found, from_mcp(entries), options)]
+        return [_plan(found, listing_from_mcp(entries), options)]
     if isinstance(data, dict) and is_servers_file(data):
         return _server_plans(document, options)
     raise SourceError("It is not an OpenAPI document, a tools/list result or an mcpServers file.")

@@ -74,6 +74,31 @@ class Traits(NamedTuple):
     why_unsendable: Callable[[Tool, dict[str, Any]], str] = lambda tool, arguments: ""
 
 
+def listing_from_mcp(entries: list[Any]) -> Listing:
+    listing = Listing([], {})
+    for position, entry in enumerate(entries, 1):
+        if isinstance(entry, dict) and isinstance(entry.get("name"), str) and entry["name"]:
+            listing.tools.append(_listed_tool(entry))
+        else:
+            listing.skipped[f"entry {position}"] = "It has no name."
+    return listing
+
+
+def _listed_tool(entry: dict[str, Any]) -> ListedTool:
+    hints = entry["annotations"] if isinstance(entry.get("annotations"), dict) else {}
+    # Lists written for a provider's API use the other two. Ignoring them would skip validation.
+    schemas = (entry.get(key) for key in ("inputSchema", "input_schema", "parameters"))
+    is_open = hints.get("openWorldHint")
+    return ListedTool(
+        name=entry["name"],
+        description=str(entry.get("description") or entry.get("title") or hints.get("title") or ""),
+        input_schema=next((s for s in schemas if s is not None), {"type": "object"}),
+        binding={},
+        read_only_hint=hints.get("readOnlyHint") is True,
+        open_world_hint=is_open if isinstance(is_open, bool) else None,
+    )
+
+
 def kind_of(source: Source) -> Kind:
     if (module := _module(source.kind)) is None:
         raise SourceError(f"No kind of source called {source.kind} is installed.")

@@ -15,9 +15,8 @@ from tools.errors import SourceError
 from tools.importing.screening import ask
 from tools.importing.sync import can_sync
 from tools.models import Credential, Source
-from tools.sources import ListedTool, Listing, http, kind_of, openapi
+from tools.sources import ListedTool, Listing, http, kind_of, listing_from_mcp, openapi
 from tools.sources.http.documents import open_document
-from tools.sources.listed import from_mcp
 from tools.text import compact
 
 _LISTED_TOOL = pydantic.TypeAdapter(ListedTool)
@@ -57,7 +56,7 @@ def read_document(source: Source, path: Path) -> Listing:
     if source.kind == "openapi" and openapi.is_openapi(document.data):
         return openapi.read(document, source, supplied_parameters(source)).listing
     if source.kind == "http" and (entries := http.entries_in(document.data)) is not None:
-        return from_mcp(entries)
+        return listing_from_mcp(entries)
     raise Mistake("The kind openapi takes an OpenAPI document, and http a tools/list result.")
 
 

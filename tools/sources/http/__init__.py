@@ -4,11 +4,10 @@ from typing import Any
 
 from tools.errors import SourceError
 from tools.models import Source
-from tools.sources import Invocation, Listing, Output, Traits
+from tools.sources import Invocation, Listing, Output, Traits, listing_from_mcp
 from tools.sources.http import client
 from tools.sources.http.forms import DocumentSettingsForm
 from tools.sources.http.request import build_request, why_unsendable
-from tools.sources.listed import from_mcp
 
 TRAITS = Traits("HTTP", (DocumentSettingsForm,), from_document=True, why_unsendable=why_unsendable)
 
@@ -19,7 +18,7 @@ async def list_tools(source: Source) -> Listing:
     document = await download_document(source.document_url, source=source)
     if (entries := entries_in(document.data)) is None:
         raise SourceError(f"{document.origin} is no longer a list of tools.")
-    return from_mcp(entries)
+    return listing_from_mcp(entries)
 
 
 def entries_in(data: Any) -> list[Any] | None:

@@ -8,7 +8,7 @@ from django.core.exceptions import ValidationError
 from tools.credentials.recognition import is_secret
 from tools.credentials.shared import validate_pair
 from tools.sources.forms import SettingsForm
-from tools.sources.http.headers import RESERVED
+from tools.sources.http.request import RESERVED_HEADERS
 
 
 class HeadersField(forms.CharField):
@@ -33,7 +33,7 @@ class HeadersField(forms.CharField):
             validate_pair(name, text, as_header=True)
             if is_secret(name, text):
                 raise ValidationError(f"{name} looks like a secret. Give it in the credential.")
-            if name.lower() in RESERVED:
+            if name.lower() in RESERVED_HEADERS:
                 raise ValidationError(f"{name} can't be a fixed header.")
             headers[name] = text
         return headers

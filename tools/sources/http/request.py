@@ -30,7 +30,6 @@ from tools.decorator import File
 from tools.errors import SourceError
 from tools.models import Source, Tool
 from tools.sources.http import styles
-from tools.sources.http.headers import open_headers
 from tools.sources.http.styles import Rule, Unsendable
 from tools.text import compact
 
@@ -40,6 +39,31 @@ JSON, FORM, MULTIPART = (
     "multipart/form-data",
 )
 PLACEHOLDER = re.compile(r"\{([^{}/]+)\}")
+# These only make a request stricter or its answer smaller, so they are always open.
+CONDITIONAL_HEADERS = {
+    "if-match",
+    "if-none-match",
+    "if-modified-since",
+    "if-unmodified-since",
+    "if-range",
+}
+# These say who calls, where to, or how the request is framed, so not even an admin opens them.
+RESERVED_HEADERS = {
+    "authorization",
+    "connection",
+    "content-encoding",
+    "content-length",
+    "content-type",
+    "cookie",
+    "host",
+    "idempotency-key",
+    "proxy-authorization",
+    "transfer-encoding",
+    "upgrade",
+    "x-http-method",
+    "x-http-method-override",
+    "x-method-override",
+}
 _STAND_IN = File("file", b"", "application/octet-stream")
 
 
@@ -95,6 +119,12 @@ def refuse_credential_keys(url: URL, names: Iterable[str]) -> None:
     """Refuse an address that has a key which the credential gives, by a name such as `?key`."""
     if taken := [name[1:] for name in names if name.startswith("?") and name[1:] in url.query]:
         raise Unsendable(f"the source's credential gives {taken[0]}, so no argument can.")
+
+
+def open_headers(source: Source) -> set[str]:
+    """In lower case: the conditional headers, and those that an admin opened for this source."""
+    opened = {name.lower() for name in source.config.get("open_headers", [])}
+    return (CONDITIONAL_HEADERS | opened) - RESERVED_HEADERS
 
 
 def is_json(media_type: str) -> bool:

@@ -15,8 +15,7 @@ from prometheus_client import Counter
 from tools.credentials import Auth, auth_for
 from tools.errors import SourceError, Unanswered
 from tools.models import Source, User
-from tools.sources import Invocation, Listing, Output
-from tools.sources.listed import from_mcp
+from tools.sources import Invocation, Listing, Output, listing_from_mcp
 from tools.sources.mcp.failures import explain, never_arrived, root
 from tools.sources.mcp.results import as_output
 from tools.sources.mcp.sessions import NotStarted, Session, session_for
@@ -53,7 +52,7 @@ async def list_tools(source: Source) -> Listing:
     if not source.url and not source.config.get("command"):
         raise SourceError("An MCP source needs a URL or a command.")
     entries = await _reconnecting(source, None, lambda auth: _list(source, auth))
-    return await asyncio.to_thread(from_mcp, entries)
+    return await asyncio.to_thread(listing_from_mcp, entries)
 
 
 async def _reconnecting(

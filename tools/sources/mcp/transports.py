@@ -1,32 +1,40 @@
-"""The three ways to reach a server: a command, Streamable HTTP and the older HTTP+SSE."""
+"""The three ways to reach a server: a command, Streamable HTTP and the older HTTP+SSE.
+
+Only the second uses the SDK's transport. Its stdio client has no size limit and hides its process,
+and its SSE client lets a call whose POST was refused wait for ever.
+"""
 
 import asyncio
+import json
+import logging
 import os
 import signal
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, suppress
 from functools import partial
 from typing import Any, TextIO
 
 import anyio
 import httpx2
-from anyio.abc import ByteSendStream, Process
+from anyio.abc import ByteSendStream, ObjectReceiveStream, ObjectSendStream, Process
 from anyio.streams.buffered import BufferedByteReceiveStream
 from django.conf import settings
 from mcp.client.stdio import get_default_environment
 from mcp.client.streamable_http import streamable_http_client
 from mcp.os.posix.utilities import terminate_posix_process_tree
+from mcp.shared.message import SessionMessage
+from mcp.types import jsonrpc_message_adapter
 
 from tools.credentials import Auth
 from tools.models import Source
 from tools.proxies import direct_mounts
-from tools.sources.mcp.streams import Incoming, Outgoing
 
 CONNECT_SECONDS = 10
 EXIT_SECONDS = 2
 STDERR_KEPT = 16_000
 STDERR_SHOWN = 600
 
+logger = logging.getLogger(__name__)
 _tls = httpx2.create_ssl_context()  # Slow to make, so made once, with the import.
 
 
@@ -44,6 +52,36 @@ class AnswerTooLarge(httpx2.RequestError):
 
 class OtherOrigin(httpx2.RequestError):
     """The server pointed to another host, and nothing was sent there."""
+
+
+class Incoming(ObjectReceiveStream[SessionMessage]):
+    """`read` returns the next message's text, and raises `anyio.EndOfStream` after the last."""
+
+    def __init__(self, read: Callable[[], Awaitable[str]]) -> None:
+        self._read = read
+
+    async def receive(self) -> SessionMessage:
+        while True:
+            text = await self._read()
+            try:
+                message = jsonrpc_message_adapter.validate_python(json.loads(text), by_name=False)
+                return SessionMessage(message)
+            except (ValueError, RecursionError):
+                logger.info("An MCP server sent something that is not a message")
+
+    async def aclose(self) -> None:
+        """The transport closes what it opened."""
+
+
+class Outgoing(ObjectSendStream[SessionMessage]):
+    def __init__(self, write: Callable[[bytes], Awaitable[None]]) -> None:
+        self._write = write
+
+    async def send(self, item: SessionMessage) -> None:
+        await self._write(item.message.model_dump_json(by_alias=True, exclude_unset=True).encode())
+
+    async def aclose(self) -> None:
+        """The transport closes what it opened."""
 
 
 class Transport:

@@ -4,6 +4,7 @@ import asyncio
 import re
 from collections import Counter
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
@@ -15,13 +16,10 @@ from tools.schemas.names import free_name
 from tools.sources import Listing, Traits
 from tools.sources.http import run
 from tools.sources.http.documents import Document, download_document, is_openapi
-from tools.sources.http.headers import open_headers
-from tools.sources.http.request import PLACEHOLDER, why_unsendable
-from tools.sources.openapi.expansion import check_expansion
-from tools.sources.openapi.filters import describe_filter, is_wanted
-from tools.sources.openapi.forms import OpenAPISettingsForm
+from tools.sources.http.request import PLACEHOLDER, open_headers, why_unsendable
+from tools.sources.openapi.forms import FILTERS, OpenAPISettingsForm
 from tools.sources.openapi.operations import Operation, ParameterPolicy, describe
-from tools.sources.openapi.schemas import Translator, Unsupported
+from tools.sources.openapi.schemas import Translator, Unsupported, check_expansion
 from tools.sources.openapi.security import (
     advice_on,
     key_parameters,
@@ -76,7 +74,7 @@ def read(document: Document, source: Source, supplied: set[tuple[str, str]]) -> 
     except _MALFORMED:
         raise SourceError('Its "servers" are malformed.') from None
     notes = []
-    if chosen := describe_filter(source.config):
+    if chosen := _describe_filter(source.config):
         notes.append(
             f"The filter ({chosen}) takes {len(wanted):,} of {len(operations):,} operations."
         )
@@ -97,14 +95,34 @@ def read(document: Document, source: Source, supplied: set[tuple[str, str]]) -> 
 
 
 def _filtered(operations: list[Operation], source: Source) -> list[Operation]:
-    wanted = [operation for operation in operations if is_wanted(operation, source.config)]
+    wanted = [operation for operation in operations if _matches_filter(operation, source.config)]
     if operations and not wanted:
         tags = ", ".join(sorted({tag for operation in operations for tag in operation.tags}))
         raise SourceError(
-            f"No operation matches the filter ({describe_filter(source.config)}). "
+            f"No operation matches the filter ({_describe_filter(source.config)}). "
             f"Its paths look like {operations[0].path}, and its tags are: {tags[:1000] or 'none'}."
         )
     return wanted
+
+
+def _matches_filter(operation: Operation, config: dict[str, Any]) -> bool:
+    """Whether it matches one entry of each filter that has any."""
+    tags, paths, methods = (config.get(name) or [] for name in FILTERS)
+    own_tags = {tag.casefold() for tag in operation.tags}
+    return (
+        (not tags or any(tag.casefold() in own_tags for tag in tags))
+        and (not paths or any(_is_under(operation.path, pattern) for pattern in paths))
+        and (not methods or operation.method in map(str.upper, methods))
+    )
+
+
+def _describe_filter(config: dict[str, Any]) -> str:
+    return "; ".join(f"{name} {', '.join(config[name])}" for name in FILTERS if config.get(name))
+
+
+def _is_under(path: str, pattern: str) -> bool:
+    """`/repos` takes `/repos` and `/repos/{id}`, but not `/repositories`."""
+    return fnmatchcase(f"{path}/", f"{pattern.rstrip('/')}/*")
 
 
 def _listing(

@@ -8,8 +8,9 @@ from django.core.validators import ProhibitNullCharactersValidator
 
 from tools.credentials.shared import validate_pair
 from tools.sources.http.forms import DocumentSettingsForm
-from tools.sources.http.headers import RESERVED
-from tools.sources.openapi.filters import FILTERS
+from tools.sources.http.request import RESERVED_HEADERS
+
+FILTERS = ("tags", "paths", "methods")  # Keys of `Source.config`.
 
 
 class LinesField(forms.CharField):
@@ -37,7 +38,7 @@ class LinesField(forms.CharField):
 def validate_open_headers(names: list[str]) -> None:
     for name in names:
         validate_pair(name, "", as_header=True)
-        if name.lower() in RESERVED:
+        if name.lower() in RESERVED_HEADERS:
             raise ValidationError(f"{name} can't be opened to arguments.")
 
 

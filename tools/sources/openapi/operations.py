@@ -9,7 +9,6 @@ from tools.schemas.names import free_name
 from tools.schemas.walk import Schema, combined
 from tools.sources import FILE_ARGUMENT, ListedTool
 from tools.sources.http.request import FORM, JSON, MULTIPART, PLACEHOLDER, is_json
-from tools.sources.openapi.media_types import JSON_PATCH, choose_media_type, content_type
 from tools.sources.openapi.schemas import Translator, Unsupported, properties_of, required_by
 from tools.text import compact
 
@@ -22,6 +21,18 @@ _COLLECTION_FORMATS = {"ssv": "spaceDelimited", "tsv": "tabDelimited", "pipes": 
 # With one of these, a body's fields can't be judged apart from each other.
 _ENTANGLING = {"anyOf", "oneOf", "not", "if", "patternProperties", "propertyNames"}
 _ENTANGLING |= {"dependentRequired", "dependentSchemas", "minProperties", "maxProperties"}
+JSON_PATCH = "application/json-patch+json"
+# Kubernetes offers JSON Patch first, with the schema of an object. Only a merge patch is one.
+_PREFERRED_MEDIA_TYPES = (
+    JSON,
+    r"application/merge-patch\+json",
+    r"(?!application/json-patch).*[/+]json",
+    re.escape(JSON_PATCH),
+    r"(\*|application)/\*",
+    FORM,
+    MULTIPART,
+    r"text/(?!xml).*",
+)
 
 
 class Operation(NamedTuple):
@@ -202,7 +213,7 @@ class _Arguments:
 
     def _add_body(self, body: dict[str, Any]) -> None:
         usually_bare = self.binding["method"] not in ("POST", "PUT", "PATCH", "QUERY")
-        if (media_type := choose_media_type(body["content"])) is None:
+        if (media_type := _choose_media_type(body["content"])) is None:
             if usually_bare and not _is_required(body):
                 return
             if binary := next(filter(_BINARY_BODY.match, body["content"]), None):
@@ -222,7 +233,7 @@ class _Arguments:
             return  # Stripe gives every read a body that can hold nothing.
         if self._is_file(schema) or (media_type == MULTIPART and schema.get("type") == "array"):
             return self._add_file_body(media_type, body)
-        self.binding["body"] = media_type = content_type(media_type, content)
+        self.binding["body"] = media_type = _content_type(media_type, content)
         if media_type == JSON_PATCH and schema == {"type": "object"}:  # As Jira describes one.
             schema = {"type": "array", "items": {"type": "object", "required": ["op", "path"]}}
         is_text = media_type.startswith("text/") and not is_json(media_type)
@@ -376,3 +387,30 @@ def _swagger_body(places: dict[str, dict[str, Any]], consumes: list[str]) -> dic
     has_file = any(field.get("type") == "file" for field in fields.values())
     kind = MULTIPART if has_file or (MULTIPART in consumes and FORM not in consumes) else FORM
     return {"content": {kind: {"schema": schema, "encoding": fields}}}
+
+
+def _choose_media_type(offered: dict[str, Any]) -> str | None:
+    for wanted in _PREFERRED_MEDIA_TYPES:
+        for media_type in offered:
+            if re.fullmatch(wanted, _essence(media_type)):
+                return media_type
+    # YAML, XML and the like can be sent where the document describes them as a plain string.
+    return next((media_type for media_type in offered if _is_string(offered[media_type])), None)
+
+
+def _content_type(media_type: str, content: Any) -> str:
+    """The Content-Type to send. A JSON type's parameters stay, as one can choose a version."""
+    if "*" in media_type:
+        is_text = media_type.startswith("text/") or _is_string(content)
+        return "text/plain" if is_text and not is_json(media_type) else JSON
+    if is_json(media_type):
+        return re.sub(r"(?i);\s*charset=[^;]*", "", media_type).strip()
+    return _essence(media_type)
+
+
+def _essence(media_type: str) -> str:
+    return media_type.partition(";")[0].strip().lower()
+
+
+def _is_string(content: Any) -> bool:
+    return ((content or {}).get("schema") or {}).get("type") == "string"

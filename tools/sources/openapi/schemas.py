@@ -1,12 +1,16 @@
 """A document's schemas as JSON Schema 2020-12, with the slips that real documents make mended."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache
 from itertools import islice
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import regex
+from django.conf import settings
 
+from tools.errors import SourceError
 from tools.schemas.names import free_name, portable_name
 from tools.schemas.walk import (
     ALWAYS,
@@ -22,6 +26,7 @@ from tools.text import compact
 
 DEFINITIONS = "#/$defs/"
 MAX_BRANCHES = 200  # Each link of a chain walks the rest of it, so a long one takes quadratic time.
+_REFERENCE = re.compile(r'"\$ref":"([^"]*)"')
 _HAS_BRANCHES = {"allOf", "anyOf", "oneOf", "discriminator"}
 _TYPES: dict[str, Any] = {
     "string": str,
@@ -216,3 +221,34 @@ def _can_match(pattern: str) -> bool:
         return bool(regex.compile(pattern)) and not pattern.startswith(("/^", r"/\A"))
     except regex.error:
         return False
+
+
+def check_expansion(inputs: Iterable[Any], lookup: Callable[[str], Any]) -> None:
+    """Each of `inputs` is what one operation takes. Its tool gets a copy of all that it reaches."""
+
+    @cache
+    def weigh(reference: str) -> tuple[int, set[str]]:
+        try:
+            return _weigh(lookup(reference))
+        except Unsupported:  # Its operations will be skipped, with this reason.
+            return 0, set()
+
+    total, limit = 0, settings.TOOLCRIB_MAX_EXPANDED_CHARACTERS
+    for own, seen in map(_weigh, inputs):
+        total += own
+        queue = list(seen)
+        for characters, references in map(weigh, queue):
+            total += characters
+            queue += references - seen
+            seen |= references
+        if total > limit:
+            setting = "TOOLCRIB_MAX_EXPANDED_CHARACTERS"
+            raise SourceError(f"Its $refs expand past the limit of {limit:,} ({setting}).")
+
+
+def _weigh(node: Any) -> tuple[int, set[str]]:
+    try:
+        text = compact(node)
+    except (TypeError, RecursionError):  # Not JSON, which translating reports.
+        return 0, set()
+    return len(text), set(_REFERENCE.findall(text))
