@@ -106,7 +106,7 @@ def main() -> None:
             OPENAI_BASE_URL=f"{url}/v1",
         )
         django.setup()
-        from assistant.providers.client import close
+        from assistant.providers.http import close
 
         print(
             "| µs of CPU | Parse a chunk | Receive and parse a chunk | A whole short round ", end=""

@@ -106,7 +106,7 @@ class SourceAdminWithSelection(sources.SourceAdmin):
     def preview_context(self, request: HttpRequest, plans: list[Plan]) -> dict[str, Any]:
         """Adds what profiles would cost. A source that waits for an admin starts out ticked."""
         estimates = [estimate_import(plan.source, plan.report) for plan in plans]
-        waits = any(writer.waits(plan.source) for plan in plans)
+        waits = any(writer.is_paused(plan.source) for plan in plans)
         return super().preview_context(request, plans) | {
             "profile_estimates": list(filter(None, estimates)),
             "skip_profiles": waits or "skip_profiles" in request.POST,

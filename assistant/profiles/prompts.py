@@ -65,12 +65,12 @@ def batches(
 
 
 def output_tokens(tools: int, languages: Sequence[str]) -> int:
-    """An estimate of what the model writes for that many tools."""
+    """Estimate the output tokens for that many tools' profiles."""
     return tools * PROFILE_TOKENS * (1 + len(languages))
 
 
 def read_profiles(answer: str, batch: Batch, *, siblings: Collection[str]) -> list[ProfileData]:
-    """The valid profiles of the batch's tools. Needs that name no sibling are left out."""
+    """Parse the batch's valid profiles from a model's answer, dropping unknown prerequisites."""
     asked = {tool.name for tool in batch.tools}
     profiles: dict[str, ProfileData] = {}
     for value in _objects_in(answer):
@@ -83,14 +83,14 @@ def read_profiles(answer: str, batch: Batch, *, siblings: Collection[str]) -> li
 
 
 def _objects_in(text: str) -> Iterator[dict[str, Any]]:
-    """Each whole JSON object without another inside. Models put fences and lists around them."""
+    """Yield each JSON object in the text that has no object inside it, ignoring all else."""
     for match in re.finditer(r'\{(?:[^{}"]|"(?:[^"\\\n]|\\.)*+")*+\}', text):
         with suppress(ValueError, RecursionError):
             yield json.loads(match[0])
 
 
 def _system_prompt(siblings: Sequence[Tool], model: ChatModel, languages: Sequence[str]) -> str:
-    """The same for all of a source's batches, so that providers can cache it."""
+    """Build the instructions and list of a source's tools, which all its batches share."""
     names = Directory(siblings).text(min(MAX_TOKENS, model.context_tokens // 5))
     parts = [INSTRUCTIONS, f"All the tools of this service:\n{names}"]
     if languages:
@@ -104,7 +104,7 @@ def _batch(lines: dict[str, Tool], system: str, model: ChatModel) -> Batch:
 
 
 def _line(tool: Tool) -> str:
-    """A tool in one line of JSON, so that its text can't pass for another tool's."""
+    """Describe a tool in one line of JSON, so that its text can't pass for another tool's."""
     schema = tool.input_schema
     required = schema.get("required", [])
     described = {
@@ -117,7 +117,7 @@ def _line(tool: Tool) -> str:
 
 
 def _arguments(schema: dict[str, Any], wanted: Callable[[str], bool]) -> str:
-    """Arguments' names, each with its choices or its own fields: `state(open|closed)`."""
+    """List the wanted arguments, each with its choices or fields, as in `state(open|closed)`."""
     described = []
     for name, argument in schema.get("properties", {}).items():
         if wanted(name):

@@ -1,4 +1,4 @@
-"""What admins are told of profiles: the cost beforehand, then the progress and the spend."""
+"""Cost estimates and progress of profile writing, for admins."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -63,7 +63,7 @@ def status_of(source: Source) -> ProfileStatus:
 
 
 def estimate_import(source: Source, report: Report) -> str:
-    """What profiles would cost after this import, in a sentence. Empty if none would be written."""
+    """A sentence estimating the cost of the profiles that an import needs. Empty if none."""
     lacking = set(writer.unprofiled().filter(source=source.pk).values_list("pk", flat=True))
     enabled = [change for change in report.changes if change.tool.enabled]
     tools = [
@@ -77,13 +77,13 @@ def estimate_import(source: Source, report: Report) -> str:
 
 
 def estimate_due(names: Sequence[str]) -> list[str]:
-    """A sentence for each of these sources whose profiles Celery is about to write."""
+    """A cost estimate for each named source whose profiles Celery is about to write."""
     due = (source for source in writer.sources_due() if source.name in names)
     return [f"{source.name}: {cost}" for source in due if (cost := status_of(source).estimate)]
 
 
 def estimate(tools: Sequence[Tool], *, siblings: Sequence[Tool]) -> str:
-    """What these tools' profiles would cost, without a cache's discount or a model's thinking."""
+    """A sentence estimating the cost of these tools' profiles, ignoring caching and thinking."""
     try:
         model = writer.profile_model()
     except writer.WritingFailed:
@@ -96,7 +96,7 @@ def estimate(tools: Sequence[Tool], *, siblings: Sequence[Tool]) -> str:
         Usage(tokens_in(prompt), output_tokens=prompts.output_tokens(len(asked), languages))
         for asked, prompt in batches
     ]
-    spend = _spend(*writer.total_of(usages, model))
+    spend = _spend(*writer.tokens_and_cost(usages, model))
     profiles = f"{len(tools):,} profile{pluralize(len(tools))}"
     return f"Writing {profiles} with {model.name} takes an estimated {spend}."
 

@@ -16,10 +16,10 @@ def write_due() -> None:
     try:
         model = writer.profile_model()
     except writer.WritingFailed:
-        writer.hold_unestimated()
+        writer.pause_new_sources()
         return  # Each source's page says why.
-    with writer.only_writer(wait=False) as is_only:
-        for source in writer.sources_due() if is_only else ():
+    with writer.writing_lock(wait=False) as is_held:
+        for source in writer.sources_due() if is_held else ():
             try:
                 writer.write_profiles(source, model)
             except writer.WritingFailed:

@@ -19,7 +19,7 @@ from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from assistant.profiles import prompts
-from assistant.providers import client
+from assistant.providers import client, http
 from assistant.providers.available import all_models
 from assistant.providers.environment import environment_model, naming_problem
 from assistant.providers.model import ChatModel
@@ -37,11 +37,11 @@ _LOCK = 0x70726F66696C6573  # "profiles"
 
 
 class WritingFailed(Exception):
-    """The message says why no more profiles can be written now."""
+    """Profiles can't be written now. The message tells an admin why."""
 
 
 def profile_model() -> ChatModel:
-    """The model that writes profiles. A local one is slow, so it is used only if it is named."""
+    """Return the model that writes profiles, or raise WritingFailed if there is none."""
     name = settings.TOOLCRIB_PROFILE_MODEL
     if name == "off":
         raise WritingFailed("No model writes profiles, since TOOLCRIB_PROFILE_MODEL is off.")
@@ -65,7 +65,7 @@ def unprofiled() -> QuerySet[Any]:
 
 
 def start(source: Source, *, again: bool = False) -> None:
-    """Have the source's profiles written from now on, and forget earlier failures.
+    """Turn on automatic profile writing for a source, and clear its earlier failures.
 
     With `again`, those that are current are written anew too, unless an admin edited them.
     """
@@ -76,50 +76,51 @@ def start(source: Source, *, again: bool = False) -> None:
 
 
 def stop(source: Source) -> None:
-    """Write no more of the source's profiles until `start`. Requests under way are finished."""
+    """Turn off automatic profile writing for a source. Requests under way still finish."""
     ProfileWriting.objects.update_or_create(source=source, defaults={"automatic": False})
 
 
-def hold_unestimated() -> None:
-    """Make sources that arrived while no model could write wait for an admin.
+def pause_new_sources() -> None:
+    """Turn off automatic profile writing for sources that have no such setting yet.
 
-    Nobody was shown their cost, so connecting a model later must not start spending on them.
+    Call it while no model can write. Nobody was shown their cost, so connecting a model later
+    must not start spending on them.
     """
     new = Source.objects.filter(profile_writing__isnull=True)
     rows = [ProfileWriting(source=source, automatic=False) for source in new]
     ProfileWriting.objects.bulk_create(rows, ignore_conflicts=True)
 
 
-def waits(source: Source) -> bool:
-    """Whether the source's profiles are written only once an admin says so."""
+def is_paused(source: Source) -> bool:
+    """Whether automatic profile writing is turned off for the source."""
     return ProfileWriting.objects.filter(source=source.pk, automatic=False).exists()
 
 
 def sources_due() -> list[Source]:
-    """The sources that lack profiles, and wait neither for an admin nor for a retry."""
+    """The sources whose missing profiles should be written now: not paused, nor backing off."""
     due = Source.objects.exclude(profile_writing__automatic=False)
     due = due.exclude(profile_writing__retry_at__gt=timezone.now())
     return list(due.filter(pk__in=unprofiled().values("source")))
 
 
 @contextmanager
-def only_writer(*, wait: bool) -> Iterator[bool]:
-    """Say whether this is the only writer on any machine, so that nothing is paid for twice."""
+def writing_lock(*, wait: bool) -> Iterator[bool]:
+    """Take the site-wide advisory lock on writing profiles. Yield whether it was acquired."""
     with connection.cursor() as cursor:
         take = "SELECT true, pg_advisory_lock(%s)" if wait else "SELECT pg_try_advisory_lock(%s)"
         cursor.execute(take, [_LOCK])
-        (is_only, *_) = cursor.fetchone()
+        (is_held, *_) = cursor.fetchone()
         try:
-            yield is_only
+            yield is_held
         finally:
-            if is_only:
+            if is_held:
                 cursor.execute("SELECT pg_advisory_unlock(%s)", [_LOCK])
 
 
 def write_profiles(
     source: Source, model: ChatModel, *, progress: Callable[[int], None] = lambda left: None
 ) -> None:
-    """Write what the source lacks. After a provider's error, set a time to try the rest again."""
+    """Have the model write a source's missing and stale profiles. Raises WritingFailed."""
     ProfileWriting.objects.get_or_create(source=source)
     run = _Run(source, model)
     while run.fruitless < FRUITLESS_REQUESTS and (tools := run.tools_left()):
@@ -129,7 +130,7 @@ def write_profiles(
 
 
 class _Run:
-    """One pass over a source's tools. A tool that gets no valid profile twice is given up."""
+    """One pass of profile writing over a source's tools. Each tool gets at most two tries."""
 
     def __init__(self, source: Source, model: ChatModel) -> None:
         self.source, self.model = source, model
@@ -142,12 +143,12 @@ class _Run:
         self.error = ""
 
     def tools_left(self) -> list[Tool]:
-        """Those to ask about. There are none once an admin has stopped the writing."""
+        """The tools that still need a profile in this pass. Empty if an admin has stopped it."""
         left = unprofiled().filter(source=self.source, source__profile_writing__automatic=True)
         return list(left.exclude(pk__in=[*self.given_up, *self.postponed]).select_related("source"))
 
     def write_some(self, tools: list[Tool]) -> None:
-        """Send the next few batches side by side. Second tries come after all first ones."""
+        """Request and store profiles for a few batches of these tools at once, untried first."""
         planned = prompts.batches(
             [tool for tool in tools if tool.pk not in self.answered] or tools,
             siblings=self.siblings,
@@ -156,7 +157,7 @@ class _Run:
         )
         at_once = 1 if self.model.context_tokens < SMALL_CONTEXT_TOKENS else REQUESTS_AT_ONCE
         batches = list(islice(planned, at_once))
-        for batch, (reply, error) in zip(batches, asyncio.run(_ask_all(batches)), strict=True):
+        for batch, (reply, error) in zip(batches, http.run_sync(_ask_all(batches)), strict=True):
             self._store(batch, reply, error)
 
     def finish(self) -> None:
@@ -173,7 +174,7 @@ class _Run:
 
     @transaction.atomic
     def _store(self, batch: prompts.Batch, reply: Reply, error: str) -> None:
-        """Keep an answer's valid profiles, even if it broke off, and count what it cost."""
+        """Save the valid profiles in a reply, even a partial one, and add its cost to the total."""
         siblings = {tool.name for tool in self.siblings}
         profiles = prompts.read_profiles(reply.text, batch, siblings=siblings)
         stored = save_profiles(profiles, written_for=batch.tools).stored if profiles else []
@@ -186,7 +187,7 @@ class _Run:
         else:
             self.given_up += sorted(missed & self.answered)
             self.answered |= {tool.pk for tool in batch.tools}
-        tokens, cost = total_of([reply.usage], self.model)
+        tokens, cost = tokens_and_cost([reply.usage], self.model)
         self.state.update(
             tokens=F("tokens") + tokens,
             cost=F("cost") if cost is None else Coalesce("cost", Decimal(0)) + cost,
@@ -196,14 +197,11 @@ class _Run:
 
 
 async def _ask_all(batches: list[prompts.Batch]) -> list[tuple[Reply, str]]:
-    try:
-        return await asyncio.gather(*map(_ask, batches))
-    finally:
-        await client.close()
+    return await asyncio.gather(*map(_ask, batches))
 
 
 async def _ask(batch: prompts.Batch) -> tuple[Reply, str]:
-    """The model's reply, and the provider's error if there was one."""
+    """Send one batch to the model. Return its reply and an error message, empty on success."""
     reply = Reply()
     try:
         await client.stream_reply(batch.prompt, reply)
@@ -212,7 +210,7 @@ async def _ask(batch: prompts.Batch) -> tuple[Reply, str]:
     return reply, ""
 
 
-def total_of(usages: Sequence[Usage], model: ChatModel) -> tuple[int, Decimal | None]:
-    """Tokens and dollars. Each request is priced alone, since a long one can cost more a token."""
+def tokens_and_cost(usages: Sequence[Usage], model: ChatModel) -> tuple[int, Decimal | None]:
+    """Sum the requests' tokens and their cost in dollars, which is None without a price."""
     tokens = sum(usage.input_tokens + usage.output_tokens for usage in usages)
     return tokens, sum(map(model.price, usages), Decimal(0)) if model.price else None

@@ -1,4 +1,4 @@
-"""The one place that decides which models there are, and who may use each.
+"""Lists the site's models, and decides who may use each.
 
 Each process keeps the admins' models in memory under the registry version, which triggers change
 on any write to them.
@@ -39,7 +39,7 @@ def permitted_models(user: User) -> list[ChatModel]:
 
 
 def models_for(rights: Rights) -> list[ChatModel]:
-    """Like `permitted_models`, with no query unless the registry has changed."""
+    """The models that these rights allow, default first. Queries only if the registry changed."""
     rows, groups = _rows(rights.version), set(rights.groups)
     return _in_order([row for row in rows if row.groups is None or row.groups & groups])
 
@@ -50,7 +50,7 @@ def all_models() -> list[ChatModel]:
 
 
 def resolve(row: ConnectedModel) -> ChatModel:
-    """The model that a row describes. The row need not be saved."""
+    """Build a ChatModel, with its key and price, from an admin's row, saved or not."""
     listed = price_list_entry(row.model, row.base_url)
     price = listed.price
     if row.input_price is not None and row.output_price is not None:
@@ -77,7 +77,7 @@ def resolve(row: ConnectedModel) -> ChatModel:
 
 
 def _in_order(rows: list[_Row]) -> list[ChatModel]:
-    """An admin's default, then the environment's models, then the admins' others.
+    """Order all models: the admins' default, the environment's models, then the admins' others.
 
     The embedded model comes last if it is offered only because nothing else was set, and is
     left out if it was never downloaded because an admin connected another.

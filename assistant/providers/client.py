@@ -1,4 +1,4 @@
-"""One round with a model: send the prompt, read the stream, and try again where that is safe."""
+"""Sends a prompt to a model and streams its reply, retrying where that is safe."""
 
 import asyncio
 import logging
@@ -14,22 +14,17 @@ from django.conf import settings
 from prometheus_client import Counter
 
 from assistant.providers import http, ollama
-from assistant.providers.context import estimate_usage, files_in, tokens_in
+from assistant.providers.context import estimate_usage, tokens_in
 from assistant.providers.errors import Failure
 from assistant.providers.formats import WIRES
 from assistant.providers.formats.wire import UNREADABLE, Json, Reader, dumps
-from assistant.providers.http import close
 from assistant.providers.prompt import Prompt
 from assistant.providers.reply import ProviderError, Reply, Usage
 from assistant.providers.retries import Attempt
 
-__all__ = ["close", "stream_reply"]
-
 logger = logging.getLogger(__name__)
 
 MAX_STREAM_BYTES = 500_000_000  # Framing is often a hundred times the text.
-MAX_MESSAGES_ON_LOOP = 200  # A few milliseconds to encode, while every other stream waits.
-_CONNECTING = aiohttp.ClientTimeout(sock_connect=10)
 RETRIES = Counter(
     "toolcrib_provider_retries", "Requests sent to a model again.", ["cause", "model"]
 )
@@ -43,12 +38,15 @@ CALL_AS_TEXT = re.compile(
 _accepted: dict[tuple[str, ...], tuple[str, tuple[str, ...]]] = {}
 
 
-class Shortened(Failure):
+class PromptShortened(Failure):
     """The prompt didn't fit the server's context. It has been shortened, to be sent again."""
 
 
 async def stream_reply(prompt: Prompt, reply: Reply) -> None:
-    """Fill `reply` as chunks come. On ProviderError it keeps what was said, and stays FAILED."""
+    """Send the prompt to its model, and write the streamed answer into `reply`.
+
+    A failure is retried only before any output. On ProviderError, `reply` keeps what had arrived.
+    """
     model = prompt.model
     if model.problem:
         raise ProviderError(model.problem)
@@ -60,9 +58,9 @@ async def stream_reply(prompt: Prompt, reply: Reply) -> None:
         if not reply.has_begun:
             if reply.usage.is_estimate:
                 reply.usage = Usage()  # Providers don't bill a request that they failed to start.
-            cause = "too_long" if isinstance(failure, Shortened) else attempt.amend(failure)
+            cause = "too_long" if isinstance(failure, PromptShortened) else attempt.amend(failure)
             if not cause and failure.is_transient and retries < settings.TOOLCRIB_PROVIDER_RETRIES:
-                cause, wait = "passing", _wait(failure, retries)
+                cause, wait = "passing", _retry_delay(failure, retries)
                 retries += 1
         # The provider's own words may quote the user's, so they stay out of the log.
         logger.warning("%s failed with %s; retry: %s", model.name, failure.status, cause or "no")
@@ -80,18 +78,16 @@ async def stream_reply(prompt: Prompt, reply: Reply) -> None:
 
 async def _try(attempt: Attempt, reply: Reply) -> Failure | None:
     model, wire = attempt.prompt.model, WIRES[attempt.wire]
-    body, checksum = await _encoded(attempt)
+    body, checksum = await asyncio.to_thread(_encode, attempt)
     reply.native = {"model": model.name, "binding": checksum, "ids": []}
     stall, total = settings.TOOLCRIB_STALL_SECONDS, settings.TOOLCRIB_MAX_REPLY_SECONDS
     # The local model answers one request at a time, and is silent to those that wait.
-    silence = http.Silence(None if model.is_local else stall)
+    timeout = aiohttp.ClientTimeout(sock_connect=10, sock_read=None if model.is_local else stall)
     try:
         async with (
             asyncio.timeout(total),
-            silence.timeout,
-            http.send(model, wire.PATH, body=body, timeout=_CONNECTING) as response,
+            http.send(model, wire.PATH, body=body, timeout=timeout) as response,
         ):
-            silence.restart()
             if response.status != 200:
                 return await http.refusal(response)
             attempt.report_to(reply)
@@ -100,34 +96,25 @@ async def _try(attempt: Attempt, reply: Reply) -> Failure | None:
                 reply.is_from_ollama = ollama.FINGERPRINT in first
                 if reply.is_from_ollama and tokens_in(attempt.prompt) > ollama.SAFE_PROMPT_TOKENS:
                     await _check_ollamas_context(attempt)
-                await _read(first, response.content, wire.reader(reply), silence)
+                await _read(first, response.content, wire.reader(reply))
             finally:
                 estimate_usage(attempt.prompt, reply)
     except Failure as failure:
         return failure
+    except aiohttp.SocketTimeoutError:
+        raise ProviderError(f"The model sent nothing for {stall:g} seconds. Try again.") from None
     except aiohttp.ClientError as error:
         return http.connection_failure(error)
     except TimeoutError:
-        if silence.timeout.expired():
-            raise ProviderError(
-                f"The model sent nothing for {stall:g} seconds. Try again."
-            ) from None
         raise ProviderError(f"The reply took more than {total:g} seconds. Try again.") from None
     return None
 
 
-async def _encoded(attempt: Attempt) -> tuple[bytes, int]:
-    prompt = attempt.prompt
-
-    def encode() -> tuple[bytes, int]:
-        body, checksum = WIRES[attempt.wire].request(prompt, attempt.extras)
-        body = _with_options(body, prompt.model.options)
-        return dumps({"model": prompt.model.id, "stream": True} | body), checksum
-
-    is_long = len(prompt.messages) > MAX_MESSAGES_ON_LOOP
-    if is_long or any(file.data for file in files_in(prompt.messages)):
-        return await asyncio.to_thread(encode)
-    return encode()
+def _encode(attempt: Attempt) -> tuple[bytes, int]:
+    model = attempt.prompt.model
+    body, checksum = WIRES[attempt.wire].request(attempt.prompt, attempt.extras)
+    body = _with_options(body, model.options)
+    return dumps({"model": model.id, "stream": True} | body), checksum
 
 
 def _with_options(body: Json, options: Mapping[str, Any]) -> Json:
@@ -143,26 +130,23 @@ def _with_options(body: Json, options: Mapping[str, Any]) -> Json:
 
 
 async def _check_ollamas_context(attempt: Attempt) -> None:
-    """Give up a reply to a prompt that Ollama may have cut, before any of it is shown."""
+    """Raise if the prompt is longer than Ollama's real context, shortening it for a retry."""
     model = attempt.prompt.model
     tokens = await ollama.context_tokens(model)
     room = replace(model, context_tokens=tokens).prompt_tokens
     if tokens >= model.context_tokens or tokens_in(attempt.prompt) <= room:
         return
     if attempt.fit_into(room) and tokens_in(attempt.prompt) <= room:
-        raise Shortened("")
+        raise PromptShortened("")
     raise ProviderError(
         f"Ollama gives this model {tokens:,} tokens of context, too few for the instructions and "
         f"tools. Tell an administrator. {ollama.RAISE_IT}"
     )
 
 
-async def _read(
-    chunk: bytes, content: aiohttp.StreamReader, reader: Reader, silence: http.Silence
-) -> None:
+async def _read(chunk: bytes, content: aiohttp.StreamReader, reader: Reader) -> None:
     try:
         while chunk:
-            silence.restart()
             reader.feed(chunk)
             if content.total_bytes > MAX_STREAM_BYTES:
                 raise ProviderError("The provider's stream would not end. Try again.")
@@ -178,12 +162,12 @@ async def _read(
 
 
 def _called_in_text(prompt: Prompt, text: str) -> str:
-    """The name of an offered tool that the text calls, or nothing."""
+    """The offered tool that the model tried to call in plain text, or an empty string."""
     written = {first or second for first, second in CALL_AS_TEXT.findall(text)}
     return next((tool.name for tool in prompt.tools if tool.name in written), "")
 
 
-def _wait(failure: Failure, retries: int) -> float:
+def _retry_delay(failure: Failure, retries: int) -> float:
     asked = failure.retry_after
     seconds = asked if asked is not None and asked >= 0 else 2**retries * random.uniform(0.25, 0.5)
     return float(min(seconds, settings.TOOLCRIB_MAX_RETRY_SECONDS))

@@ -23,7 +23,7 @@ CUT = "\n(The rest was left out, to fit your context.)"
 
 
 def fit(prompt: Prompt, *, room: int | None = None) -> tuple[Prompt, str]:
-    """The prompt within `room` tokens, and what to tell the user was left out of it."""
+    """Shorten the prompt to `room` tokens. Also return a notice of what was left out."""
     natives = _own_natives(prompt)
     # A model that refused this conversation as too long gets no more than it then accepted.
     room = room or min([prompt.model.prompt_tokens, *(n["room"] for n in natives if "room" in n)])
@@ -54,7 +54,7 @@ def fit(prompt: Prompt, *, room: int | None = None) -> tuple[Prompt, str]:
 
 
 def without_media(prompt: Prompt, checksums: Collection[int]) -> Prompt:
-    """The prompt with only the text of the files that have these checksums."""
+    """Copy the prompt, dropping the image or PDF data of the files with these checksums."""
 
     def kept(file: PromptFile) -> PromptFile:
         return file.without_media() if file.checksum in checksums else file
@@ -80,7 +80,7 @@ def tokens_in(prompt: Prompt) -> int:
 
 
 def estimate_usage(prompt: Prompt, reply: Reply) -> None:
-    """Fill in what the provider didn't report, so that stopping a reply doesn't evade a budget."""
+    """Estimate the token counts that the provider didn't report, as for a stopped reply."""
     usage = reply.usage
     if not usage.input_tokens:
         usage.input_tokens, usage.is_estimate = tokens_in(prompt), True
@@ -113,7 +113,7 @@ def file_tokens(file: PromptFile, room: int) -> int:
 
 
 def _unseen(messages: list[Message], model: ChatModel) -> Iterator[str]:
-    """What the model won't see of the files. A loss in reading one is told once, as it is sent."""
+    """Yield notices for the user about attached content that the model won't see."""
     questions = [message for message in messages if isinstance(message, UserMessage)]
     for file in files_in(messages):
         if file.size and not model.takes_media:
@@ -126,7 +126,7 @@ def _unseen(messages: list[Message], model: ChatModel) -> Iterator[str]:
 
 
 def _own_natives(prompt: Prompt) -> list[dict[str, Any]]:
-    """The provider's own data from each of this model's earlier replies."""
+    """The stored `Reply.native` of each earlier reply that the prompt's model wrote."""
     natives = (m.native for m in prompt.messages if isinstance(m, AssistantMessage))
     return [native for native in natives if native.get("model") == prompt.model.name]
 
@@ -134,7 +134,7 @@ def _own_natives(prompt: Prompt) -> list[dict[str, Any]]:
 def _with_previews(
     messages: list[Message], sizes: list[int], *, free: int, room: int
 ) -> list[Message]:
-    """Previews in place of long results and returned images, from the oldest on, until all fits."""
+    """Replace long results with previews and drop their images, oldest first, until all fits."""
     excess = sum(sizes) - free
     wanted, saved, fitted = _in_steps(excess, room), 0, list(messages)
     for number, message in enumerate(messages):
@@ -160,7 +160,7 @@ def _in_steps(excess: int, room: int) -> int:
 
 
 def _first_kept(messages: list[Message], sizes: list[int], *, free: int, room: int) -> int:
-    """Where the oldest exchange that fits begins. The newest is always kept."""
+    """The index of the first message to keep so that the rest fit. The last exchange stays."""
     before = [0, *accumulate(sizes)]
     if before[-1] <= free:
         return 0
@@ -170,7 +170,7 @@ def _first_kept(messages: list[Message], sizes: list[int], *, free: int, room: i
 
 
 def _shortened(messages: list[Message], *, free: int, room: int) -> list[Message]:
-    """Lower a cap on every text until they fit together, so that the longest lose the most."""
+    """Truncate the longest texts to one common length, until the messages fit in `free`."""
     shorter, cap = messages, room
     while cap > 50 and sum(_tokens(message, room) for message in shorter) > free:
         cap = cap * 3 // 4

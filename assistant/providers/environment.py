@@ -20,7 +20,7 @@ def environment_models() -> list[ChatModel]:
 
 
 def environment_model(name: str) -> ChatModel:
-    """The model that a name such as "anthropic:NAME" stands for."""
+    """Build a ChatModel from a name such as "anthropic:NAME" and the environment's variables."""
     kind, _, model_id = name.partition(":")
     model = ChatModel(name, kind, model_id, problem=naming_problem(name))
     if model.problem:
@@ -42,6 +42,7 @@ def environment_model(name: str) -> ChatModel:
 
 
 def naming_problem(name: str) -> str:
+    """An error message if the name is not of the form KIND:NAME, or else an empty string."""
     kind, _, model_id = name.partition(":")
     if kind in KINDS and model_id:
         return ""
@@ -97,7 +98,7 @@ def _openai(model: ChatModel) -> ChatModel:
 
 
 def _base_url(vendor: str, default: str, key: str) -> str:
-    """The vendor's address, or the one that is set. A server of one's own may need no key."""
+    """Return VENDOR_BASE_URL, or else the default, which needs a key. Raises ProviderError."""
     base_url = _variable(f"{vendor}_BASE_URL")
     if not base_url and not key:
         raise ProviderError(f"This model needs a key. Set {vendor}_API_KEY and restart Toolcrib.")

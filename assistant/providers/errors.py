@@ -1,4 +1,4 @@
-"""What a provider's failure means: whether to try again, and what to tell the user."""
+"""Classifies providers' errors: whether to retry, and what to tell the user."""
 
 import re
 from collections.abc import Iterable
@@ -58,7 +58,7 @@ _KEY = re.compile(r"\bsk-[\w*.-]{8,}|[\w-]*\*{3,}[\w-]*")
 
 
 class Failure(Exception):
-    """One request went wrong. `detail` may quote the key: show only `explained`."""
+    """A failed request to a provider. `detail` may quote the API key, so show `explained`."""
 
     def __init__(self, detail: str, *, status: int = 502, param: str = "", codes: str = "") -> None:
         self.detail = detail
@@ -69,7 +69,7 @@ class Failure(Exception):
         self.retry_after: float | None = None
 
     def explained(self, *, secrets: Iterable[str], advice: str = "") -> str:
-        """What to do, by default in words for a user, and then the provider's own words."""
+        """A message for the user: what to do, then the provider's error with secrets removed."""
         usual = advice or ADVICE.get(self.status, PASSING if self.status >= 500 else LASTING)
         advice = next((text for word, text in ADVICE_BY_WORD.items() if word in self.detail), usual)
         if self.status == 401 or not self.detail:
@@ -82,7 +82,7 @@ class Failure(Exception):
 
 
 def failure_from(body: Any, *, status: int | None = None) -> Failure:
-    """Read an error in any of the shapes that providers give it."""
+    """Build a Failure from a provider's error body, whichever shape it has."""
     if isinstance(body, list) and body:
         body = body[0]
     error = (body.get("error") or body) if isinstance(body, dict) else body

@@ -1,12 +1,11 @@
-"""The HTTP connections to providers, and reading a refusal."""
+"""Sends HTTP requests to providers over pooled connections, and reads their error responses."""
 
 import asyncio
 import time
-from collections.abc import Mapping
+from collections.abc import Awaitable, Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
-from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 import aiohttp
@@ -18,27 +17,12 @@ from assistant.providers.formats.wire import MAX_ERROR_BYTES, error_body, loads
 from assistant.providers.model import ChatModel
 from tools.proxies import proxy_for
 
+T = TypeVar("T")
+
 MAX_JSON_BYTES = 20_000_000
 JSON_SECONDS = 15
 
 _sessions: WeakKeyDictionary[asyncio.AbstractEventLoop, aiohttp.ClientSession] = WeakKeyDictionary()
-
-
-class Silence:
-    """A timeout for a provider that sends nothing for `seconds`, or up to a twentieth longer.
-
-    aiohttp's own sets a new timer for each chunk, which is a tenth of what a token costs.
-    """
-
-    def __init__(self, seconds: float | None) -> None:
-        self.timeout = asyncio.timeout(seconds)
-        self._seconds, self._holds_until = seconds, 0.0
-
-    def restart(self) -> None:
-        if self._seconds and (now := time.monotonic()) > self._holds_until:
-            slack = self._seconds / 20
-            self._holds_until = now + slack
-            self.timeout.reschedule(asyncio.get_running_loop().time() + self._seconds + slack)
 
 
 def send(
@@ -58,7 +42,7 @@ def send(
 
 
 async def get_json(model: ChatModel, path: str) -> Any:
-    """The JSON at a path under the model's address, or None if it isn't JSON. Raises Failure."""
+    """GET a path under the model's address. Return its JSON, or None if invalid. Raises Failure."""
     try:
         async with send(model, path, timeout=aiohttp.ClientTimeout(JSON_SECONDS)) as response:
             if response.status != 200:
@@ -76,6 +60,7 @@ def connection_failure(error: Exception) -> Failure:
 
 
 async def refusal(response: aiohttp.ClientResponse) -> Failure:
+    """Read an HTTP error response into a Failure, with the headers' advice on retrying."""
     body = await _read_up_to(response, MAX_ERROR_BYTES)
     failure = failure_from(error_body(body) or f"HTTP {response.status}", status=response.status)
     failure.retry_after = _retry_after(response.headers)
@@ -85,13 +70,25 @@ async def refusal(response: aiohttp.ClientResponse) -> Failure:
 
 
 async def close() -> None:
+    """Close this event loop's connections to providers."""
     if session := _sessions.pop(asyncio.get_running_loop(), None):
         await session.close()
 
 
-@lru_cache(maxsize=256)
+def run_sync(work: Awaitable[T]) -> T:
+    """Run requests from sync code, in a new event loop whose connections are closed afterwards."""
+
+    async def run() -> T:
+        try:
+            return await work
+        finally:
+            await close()
+
+    return asyncio.run(run())
+
+
 def route(base_url: str, path: str) -> tuple[URL, str | None]:
-    """The address, and the proxy for it if the environment names one."""
+    """Join a base URL and a path. Return that URL and the proxy to use for it, if any."""
     base, tail = URL(base_url), URL(path)
     url = base.with_path(base.path.rstrip("/") + tail.path, keep_query=True)
     return url.update_query(tail.query), proxy_for(str(url))

@@ -1,4 +1,4 @@
-"""A model that is ready to be asked: where it is served, what it takes and what it costs."""
+"""A chat model's address, key, limits and price."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -39,17 +39,17 @@ class ChatModel:
 
     @property
     def reply_tokens(self) -> int:
-        """The part of the context that is kept free for one reply."""
+        """How many tokens of the context are reserved for the reply."""
         return min(self.context_tokens // 4, int(settings.TOOLCRIB_REPLY_TOKENS))
 
     @property
     def prompt_tokens(self) -> int:
-        """The part of the context that the system prompt, tools and messages may fill."""
+        """How many tokens the system prompt, tools and messages may take together."""
         return self.context_tokens - self.reply_tokens
 
     @property
     def secrets(self) -> list[str]:
-        """What must be taken out of a provider's error before anyone sees it."""
+        """The API key and the URL's password, for redacting error messages."""
         return [secret for secret in (self.key, URL(self.base_url).password) if secret]
 
     @property
@@ -69,7 +69,7 @@ class ChatModel:
 
     @property
     def has_unknown_cost(self) -> bool:
-        """Whether it may cost money that can't be counted. A model on this machine costs none."""
+        """Whether the model has no known price and is hosted on another machine."""
         return not self.price and URL(self.base_url).host not in _THIS_MACHINE
 
     def cost_of(self, usage: Usage) -> Decimal | None:
@@ -78,7 +78,7 @@ class ChatModel:
 
 
 def key_headers(wire: str, key: str) -> dict[str, str]:
-    """The header in which each wire expects its key."""
+    """The HTTP header that carries an API key on this wire."""
     if not key:
         return {}
     return {"x-api-key": key} if wire == "anthropic" else {"Authorization": f"Bearer {key}"}

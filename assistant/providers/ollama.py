@@ -1,4 +1,4 @@
-"""Finding out what context Ollama really gives a model.
+"""Reads the context size that Ollama really gives a model.
 
 Ollama drops the start of a prompt that doesn't fit, without an error. Its default is 4,096 tokens
 on most machines, and a Chat Completions request can neither change nor read it.
@@ -19,7 +19,7 @@ RAISE_IT = "Start Ollama with a larger OLLAMA_CONTEXT_LENGTH, such as 32768."
 
 
 async def context_tokens(model: ChatModel) -> int:
-    """The context size of a model that is loaded.
+    """Ask Ollama for a loaded model's context size, in tokens.
 
     If Ollama doesn't list it, as with its cloud models or behind a gateway, the size that was
     stated for the model stands.

@@ -20,7 +20,7 @@ def free(usage: Usage) -> Decimal:
 
 
 def stated_price(uncached: Decimal, cached: Decimal, output: Decimal) -> Price:
-    """A price from an admin's figures, each in US dollars for a million tokens."""
+    """Build a price function from rates in US dollars for a million tokens."""
 
     def price(usage: Usage) -> Decimal:
         uncached_tokens = max(usage.input_tokens - usage.cached_tokens, 0)
@@ -31,13 +31,13 @@ def stated_price(uncached: Decimal, cached: Decimal, output: Decimal) -> Price:
 
 
 def load_price_list() -> None:
-    """Import the list now, since that takes half a second. A worker does so as it starts."""
+    """Import the price list at startup, so that no request waits half a second for it."""
     price_list_entry("any", "")
 
 
 @lru_cache(maxsize=1024)
 def price_list_entry(model_id: str, base_url: str) -> PriceListEntry:
-    """What the list says of a model."""
+    """Look up a model's context size and price. Either is None if it is unknown."""
     import genai_prices
 
     # A host that the list doesn't know is taken for a gateway, which charges the maker's price.

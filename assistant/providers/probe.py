@@ -1,11 +1,10 @@
-"""Trying a model for an admin: what its address serves, and whether it can use a tool."""
+"""The admin's checks of a model: list what its server offers, and test a tool call."""
 
 import asyncio
 import secrets
 import time
-from collections.abc import Awaitable
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from assistant.providers import http, ollama
 from assistant.providers.client import stream_reply
@@ -16,8 +15,6 @@ from assistant.providers.prompt import AssistantMessage, PastCall, Prompt, UserM
 from assistant.providers.reply import ProviderError, Reply, Stop
 from tools.calls.arguments import Rejected, parse_strictly
 from tools.schemas.spec import ToolSpec
-
-T = TypeVar("T")
 
 TEST_SECONDS = 120
 LOCKERS = ToolSpec(
@@ -55,9 +52,9 @@ class Finding(NamedTuple):
 
 
 def list_models(model: ChatModel) -> list[ListedModel]:
-    """The models that this one's address serves. Raises ProviderError."""
+    """List the models on offer at this model's base URL. Raises ProviderError."""
     try:
-        body = _wait_for(http.get_json(model, WIRES[model.wire].MODELS_PATH))
+        body = http.run_sync(http.get_json(model, WIRES[model.wire].MODELS_PATH))
     except Failure as failure:
         raise ProviderError(_what_to_change(failure, model)) from None
     entries = body.get("data") if isinstance(body, dict) else body
@@ -70,10 +67,10 @@ def list_models(model: ChatModel) -> list[ListedModel]:
 
 
 def try_model(model: ChatModel) -> list[Finding]:
-    """Have the model call a tool and read its result. Returns what happened, step by step."""
+    """Test that a model can call a tool and use its result. Return a finding for each step."""
     findings: list[Finding] = []
     try:
-        _wait_for(asyncio.wait_for(_call_and_read(model, findings), TEST_SECONDS))
+        http.run_sync(asyncio.wait_for(_call_and_read(model, findings), TEST_SECONDS))
     except ProviderError as error:
         cause = error.__cause__
         text = _what_to_change(cause, model) if isinstance(cause, Failure) else str(error)
@@ -143,13 +140,3 @@ def _what_to_change(failure: Failure, model: ChatModel) -> str:
     elif failure.status in (400, 422):
         advice = "The request was refused. Check the model's name, the key and the options."
     return failure.explained(secrets=model.secrets, advice=advice)
-
-
-def _wait_for(work: Awaitable[T]) -> T:
-    async def run() -> T:
-        try:
-            return await work
-        finally:
-            await http.close()
-
-    return asyncio.run(run())

@@ -1,4 +1,4 @@
-"""What is sent to a model, in no provider's format."""
+"""The provider-independent form of a prompt: its messages, files and tools."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ class PromptFile(NamedTuple):
 
     @property
     def size(self) -> int:
-        """Of its media, read or not. 0 if it is sent as text."""
+        """The size in bytes of the file's image or PDF data. 0 if only its text is sent."""
         return len(self.data) or self.stored_size
 
     def without_media(self) -> "PromptFile":
@@ -37,7 +37,7 @@ class PromptFile(NamedTuple):
 
     @property
     def checksum(self) -> int:
-        """Tells this file's media from the others' in a conversation."""
+        """A number that identifies this file's data within a conversation."""
         return crc32(self.path.encode() or self.data)
 
 

@@ -1,4 +1,4 @@
-"""What a model says in one round. Each wire's reader fills one of these."""
+"""A model's reply as it streams in: text, reasoning, tool calls and token counts."""
 
 import re
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ class Stop(StrEnum):
 
 
 class ProviderError(Exception):
-    """The message says what to do next, holds no secret, and is shown to the user."""
+    """A model request failed for good. The message is safe to show, and says what to do next."""
 
 
 @dataclass
@@ -35,10 +35,10 @@ class Usage:
 
 
 class Listener:
-    """Hears a reply take shape. No delta is empty or holds a lone surrogate."""
+    """Callbacks for each piece of a streamed reply. No delta is empty or has a lone surrogate."""
 
     def on_reading(self, read: int, total: int) -> None:
-        """The server has read this many of the prompt's tokens. Few servers say."""
+        """Called when the server reports how many of the prompt's tokens it has processed."""
 
     def on_text(self, delta: str) -> None: ...
     def on_reasoning(self, delta: str) -> None: ...
@@ -105,7 +105,7 @@ class Reply:
         self.stop = stop
 
     def _admit(self, delta: str, channel: Draft | str) -> str:
-        """Count the delta, and rejoin a surrogate pair that was split between two of them."""
+        """Enforce the reply's size limit. Return the delta with split surrogate pairs joined."""
         self._room -= len(delta)
         if self._room < 0:
             limit = settings.TOOLCRIB_MAX_REPLY_CHARACTERS

@@ -1,6 +1,6 @@
-"""A second try for a request that the provider refused because of one thing in it.
+"""Changes a request that the provider refused, by removing the cause, so that it can be retried.
 
-Without one, a single image or an expired signature would fail every later turn of a conversation.
+Otherwise a single image or an expired signature would fail every later turn of a conversation.
 """
 
 import re
@@ -29,6 +29,8 @@ MIN_ROOM = 1000
 
 @dataclass
 class Attempt:
+    """A request to a model, with the changes made to it after refusals."""
+
     prompt: Prompt
     wire: str
     extras: tuple[str, ...]
@@ -36,7 +38,7 @@ class Attempt:
     refused_files: list[PromptFile] = field(default_factory=list)
 
     def report_to(self, reply: Reply) -> None:
-        """Once the provider has taken the request, say what it lacks and keep what was learned."""
+        """Record on the reply what was left out of the request, for the user and later turns."""
         reply.notices = []
         if self.room:
             reply.native["room"] = self.room
@@ -50,7 +52,7 @@ class Attempt:
             reply.notices.append(f"The provider refused to show the model {names}.")
 
     def amend(self, failure: Failure) -> str:
-        """Change what the failure blames, and name it. Each remedy leaves less to change."""
+        """Change the request to avoid this failure. Return the cause, or "" if nothing helps."""
         status, detail = failure.status, failure.detail
         blames_media = status == 413 or BAD_MEDIA.search(f"{detail} {failure.codes}")
         if status == 502:  # Also what an error inside a 200 is given, if it names no status.
@@ -115,7 +117,7 @@ class Attempt:
         return self.extras != before
 
     def _drop_media(self) -> bool:
-        """Take out the media that the model has not accepted yet or, failing that, all of it."""
+        """Remove new images and PDFs or, if none is new, all of them. Return whether any went."""
         messages, name = self.prompt.messages, self.prompt.model.name
         replies = [
             number

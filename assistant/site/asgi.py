@@ -73,7 +73,7 @@ def _capped(scope: dict[str, Any], receive: Receive) -> Receive:
 
 async def _lifespan(receive: Receive, send: Send) -> None:
     """Start up, and once the server says so, shut down."""
-    from assistant.providers import client
+    from assistant.providers import http
     from assistant.providers.prices import load_price_list
     from assistant.turns.runner import runner
     from selection.offer import warm_up
@@ -87,5 +87,5 @@ async def _lifespan(receive: Receive, send: Send) -> None:
     await receive()
     await gateway.close()
     await runner.stop()
-    await client.close()
+    await http.close()
     await mcp.close()

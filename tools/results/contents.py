@@ -1,4 +1,4 @@
-"""Splitting a tool's answer into parts to store, and writing what a model reads of them."""
+"""Prepares a tool's long results and files for storage, and writes the text that a model reads."""
 
 import json
 import re
@@ -22,7 +22,7 @@ _STRING_OR_SPACE = re.compile(r'("(?:[^"\\]+|\\.)*+")|\s+')
 
 
 def compacted(text: str) -> str:
-    """JSON without spaces or needless escapes, each number as it was written. Else the text."""
+    """Minify JSON text, keeping each number as it was written. Other text is returned as it is."""
     try:
         json.loads(text)
     except (ValueError, RecursionError):
@@ -31,7 +31,7 @@ def compacted(text: str) -> str:
 
 
 def text_part(text: str | Spool, *, is_json: bool, cap: int) -> Part:
-    """A long text, which is shown whole if it is within `cap` characters."""
+    """Prepare a long result for storage, with a preview. Up to `cap` characters are shown whole."""
     content = Spool(storable(text).encode()) if isinstance(text, str) else text
     characters = min(cap, previews.CHARACTERS)
     preview = previews.of_json(content.rewound(), characters=characters)
@@ -46,7 +46,7 @@ def text_part(text: str | Spool, *, is_json: bool, cap: int) -> Part:
 
 
 def file_part(file: ReturnedFile, *, cap: int) -> Part:
-    """A returned file, read as an attached one is. One that can't be read is still kept."""
+    """Prepare a tool's file for storage, with its text or image if that can be extracted."""
     part = Part(StoredItem.Kind.FILE, file.name, file.media_type, file.content)
     if file.is_in_text or not 0 < file.content.size <= settings.TOOLCRIB_MAX_ATTACHMENT_BYTES:
         return part
@@ -70,18 +70,18 @@ def remarks_on(found: Extracted) -> str:
 
 
 def as_text(parts: Sequence[Part], items: Sequence[StoredItem], *, brief: bool = False) -> str:
-    """What a model reads of stored parts. If `brief`, previews stand for whatever is long."""
-    return "\n".join(_told(*pair, brief) for pair in zip(parts, items, strict=True))
+    """Describe stored parts to a model: each one's handle and content, or preview if `brief`."""
+    return "\n".join(_described(*pair, brief) for pair in zip(parts, items, strict=True))
 
 
 def as_unstored_text(parts: Sequence[Part]) -> str:
-    """What a model reads when storage has failed, or was not asked for."""
+    """Describe parts that were not stored to a model: each one's content, or only its preview."""
     lost = "[{} was not stored, so only this is kept of it.]\n{}"
     return "\n".join(part.shown or lost.format(part.name, part.preview) for part in parts)
 
 
 def how_to_read() -> str:
-    """What a model is told to do about a preview. It is stored, so it must hold with tools off."""
+    """The sentence that tells a model how to read the rest of a previewed result."""
     if settings.TOOLCRIB_RUN_CODE:
         return (
             "In run_code, all of it is the variable of that name. "
@@ -90,7 +90,7 @@ def how_to_read() -> str:
     return "You can't read the rest, so say so if it matters."
 
 
-def _told(part: Part, item: StoredItem, brief: bool) -> str:
+def _described(part: Part, item: StoredItem, brief: bool) -> str:
     shown = "" if brief and len(part.shown) > len(part.preview) else part.shown
     if part.kind == StoredItem.Kind.FILE:
         about = f"{compact(item.name)}, {item.media_type}, {item.size:,} bytes"

@@ -1,4 +1,4 @@
-"""What a result is made of before it is stored. Dropping a part leaves nothing behind."""
+"""A tool's long results and files, held in temporary files until they are stored."""
 
 import asyncio
 import mimetypes
@@ -25,7 +25,7 @@ _each_user = Share(1)
 
 
 class Spool:
-    """Bytes in a nameless temporary file, or in memory while they are few."""
+    """A byte buffer that moves from memory to a temporary file once it is large."""
 
     def __init__(self, data: bytes = b"") -> None:
         self._file = SpooledTemporaryFile(IN_MEMORY_BYTES)  # noqa: SIM115
@@ -54,7 +54,7 @@ class ReturnedFile(NamedTuple):
 
     @classmethod
     def named(cls, name: str, media_type: str | None, content: Spool) -> "ReturnedFile":
-        """Make one from what a service said, which may be nothing, a path or worse."""
+        """Build a file from a service's untrusted name and media type, sanitising both."""
         name = re.split(r"[/\\]", storable(name))[-1]
         name = "".join(filter(str.isprintable, name))[-200:].strip(". ") or "file"
         if not media_type or media_type == BYTES or not re.fullmatch(_MEDIA_TYPE, media_type):
@@ -84,6 +84,6 @@ class Part(NamedTuple):
 
 
 async def in_thread(function: Callable[[], T], *, user_id: int) -> T:
-    """Run work that holds a whole result in memory, off the event loop."""
+    """Run a function on a whole result in a small thread pool, one at a time for each user."""
     async with _each_user.of(user_id):
         return await asyncio.get_running_loop().run_in_executor(_threads, function)

@@ -1,4 +1,4 @@
-"""Honest previews: what a long text is, how it begins, and every place where it was cut."""
+"""Builds short previews of long text and JSON, marking every place where something was cut."""
 
 import json
 from collections.abc import Iterator
@@ -47,7 +47,7 @@ def of_text(text: str, *, characters: int = CHARACTERS) -> str:
 
 
 def of_json(file: IO[bytes], *, characters: int = CHARACTERS) -> str | None:
-    """Read the file as a stream, keeping little of it. None unless it is one list or object."""
+    """Preview a JSON file: its size, shape and start. None unless it is one list or object."""
     events = ijson.basic_parse(file)
     try:
         sample = _sample(next(events), events, KEPT_DEPTH)
@@ -65,7 +65,7 @@ def of_json(file: IO[bytes], *, characters: int = CHARACTERS) -> str | None:
 
 
 def _sample(first: tuple[str, Any], events: Iterator[tuple[str, Any]], depth: int) -> Any:
-    """The value that begins with this event, without the members past those that are kept."""
+    """Read one JSON value from the parser's events, keeping only the first members of each."""
     event, value = first
     if event not in ("start_array", "start_map"):
         return value
@@ -110,7 +110,7 @@ def _abridged(value: Any, items: int, keys: int, characters: int, depth: int) ->
 
 
 def _shape(values: list[Any], depth: int) -> str:
-    """The types that these values have, as in `[{id:number,owner:string|null}]`."""
+    """Describe the types of sampled JSON values, as in `[{id:number,owner:string|null}]`."""
     containers = [value for value in values if isinstance(value, _Container)]
     types = dict.fromkeys(_type(value) for value in values if not isinstance(value, _Container))
     if lists := [container for container in containers if container.is_list]:

@@ -92,7 +92,7 @@ class Command(BaseCommand):
 
     def _profile_note(self, plan: Plan, *, skip: bool) -> str:
         estimate = estimate_import(plan.source, plan.report)
-        if estimate and (skip or writer.waits(plan.source)):
+        if estimate and (skip or writer.is_paused(plan.source)):
             return (
                 f"{estimate} They wait for `toolcrib write_profiles --source {plan.source.name}`."
             )

@@ -24,7 +24,7 @@ class Command(BaseCommand):
             raise CommandError(f"There is no source named {source}.")
         try:
             model = writer.profile_model()
-            with writer.only_writer(wait=True):
+            with writer.writing_lock(wait=True):
                 for each in sources:
                     writer.start(each, again=again)
                     try:

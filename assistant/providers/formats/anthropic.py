@@ -1,4 +1,4 @@
-"""Anthropic's Messages."""
+"""Builds requests and reads streams for Anthropic's Messages API."""
 
 from collections.abc import Collection
 
@@ -79,20 +79,22 @@ def _result(call: SentCall) -> Json:
 
 
 class Block:
+    """One content block of a streamed message."""
+
     def __init__(self, kind: str) -> None:
         self.kind = kind
         self.pieces: list[str] = []
-        self.seal = ""  # The signature of thinking, or the data of redacted thinking.
+        self.signature = ""  # Or, for redacted thinking, its data.
         self.draft: Draft | None = None
         self.input = ""  # Some gateways put all the arguments in the opening event.
 
-    def kept(self) -> Json | None:
-        """As it is sent back. A call's place is marked; server tools are left out."""
+    def for_replay(self) -> Json | None:
+        """This block as later requests repeat it, or None to omit it. A call is a placeholder."""
         text = "".join(self.pieces)
-        if self.kind == "thinking" and self.seal:
-            return {"type": "thinking", "thinking": text, "signature": self.seal}
+        if self.kind == "thinking" and self.signature:
+            return {"type": "thinking", "thinking": text, "signature": self.signature}
         if self.kind == "redacted_thinking":
-            return {"type": "redacted_thinking", "data": self.seal}
+            return {"type": "redacted_thinking", "data": self.signature}
         if self.kind == "text" and text.strip():
             return _part(text)
         return {"type": "tool_use"} if self.draft else None
@@ -129,7 +131,7 @@ class MessagesReader(Reader):
         for block in self._blocks:
             if block.draft and not block.draft.fragments:
                 self.reply.write(block.draft, block.input)
-        blocks = [kept for block in self._blocks if (kept := block.kept())]
+        blocks = [kept for block in self._blocks if (kept := block.for_replay())]
         while blocks and "thinking" in blocks[-1]["type"]:  # A message may not end with it.
             blocks.pop()
         if any("thinking" in block["type"] for block in blocks):
@@ -159,7 +161,7 @@ class MessagesReader(Reader):
             if content.get("input"):
                 block.input = self.as_written("input", content["input"])
         elif block.kind == "redacted_thinking":
-            block.seal = content["data"]
+            block.signature = content["data"]
         elif block.kind in ("text", "thinking"):
             self._on_delta(block, content)
         return block
@@ -171,7 +173,7 @@ class MessagesReader(Reader):
         elif block.draft:
             self.reply.write(block.draft, delta["partial_json"] or "")
         else:
-            block.seal += delta.get("signature") or ""
+            block.signature += delta.get("signature") or ""
             if text := delta.get("thinking"):
                 block.pieces.append(text)
                 self.reply.think(text)
@@ -184,5 +186,4 @@ class MessagesReader(Reader):
         self.reply.usage = Usage(total, read, written, self._counts.get("output_tokens", 0))
 
 
-def reader(reply: Reply) -> Reader:
-    return MessagesReader(reply)
+reader = MessagesReader

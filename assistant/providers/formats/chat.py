@@ -1,14 +1,13 @@
-"""OpenAI's Chat Completions, and the many servers that speak something like it."""
+"""Builds requests and reads streams for OpenAI's Chat Completions API and compatible servers."""
 
 from collections.abc import Collection
 from typing import Any
 
 from assistant.providers.errors import Failure, failure_from
 from assistant.providers.formats.chat_calls import CallMatcher
-from assistant.providers.formats.openai_usage import usage_from
 from assistant.providers.formats.replay import Answer, Question, data_url, replay
 from assistant.providers.formats.think_tags import ThinkTags
-from assistant.providers.formats.wire import UNFINISHED, Json, Reader, dumps
+from assistant.providers.formats.wire import UNFINISHED, Json, Reader, dumps, openai_usage
 from assistant.providers.model import ChatModel
 from assistant.providers.prompt import Prompt, PromptFile
 from assistant.providers.reply import Reply, Stop
@@ -113,7 +112,7 @@ def _calls(answer: Answer, *, needs_signature: bool) -> list[Json]:
 
 
 def _reasoning(answer: Answer, extras: Collection[str]) -> Json:
-    """The reasoning that led to a reply's calls, in the fields that its server sent it in."""
+    """The message fields that return a reply's reasoning to the server, as it first sent them."""
     native, fields = answer.native, Json()
     if native.get("reasoning_content") and "reasoning_content" in extras:
         fields["reasoning_content"] = answer.reasoning
@@ -151,7 +150,9 @@ class ChatReader(Reader):
             if (native := choice.get("native_finish_reason")) and _is_bad(native):
                 self._on_finish(native)
         if usage:
-            self.reply.usage = usage_from(usage, sent="prompt_tokens", written="completion_tokens")
+            self.reply.usage = openai_usage(
+                usage, sent="prompt_tokens", written="completion_tokens"
+            )
         elif event.get("object") == "error":  # vLLM's.
             raise failure_from(event)
 
@@ -235,5 +236,4 @@ def _text_key(detail: Json) -> str:
     return "summary" if detail.get("type") == "reasoning.summary" else "text"
 
 
-def reader(reply: Reply) -> Reader:
-    return ChatReader(reply)
+reader = ChatReader

@@ -1,4 +1,4 @@
-"""Which call a Chat Completions fragment belongs to.
+"""Matches streamed Chat Completions fragments to the tool calls that they belong to.
 
 Servers leave out, repeat and reuse the index, the id and the name. Where it is unclear whether a
 fragment starts a call, it joins the one before: that call then fails to parse and nothing runs,
@@ -44,7 +44,7 @@ class CallMatcher:
         if slot and (draft := slot.draft):
             if slot.is_named_again and fragment.strip() and not name:
                 name, slot = draft.name, None
-            elif name and _is_another(slot, draft, index, call_id, name, fragment):
+            elif name and _starts_new_call(slot, draft, index, call_id, name, fragment):
                 slot = None
         if slot is None:
             if not (call_id or name or fragment):
@@ -62,7 +62,7 @@ class CallMatcher:
             slot.early.append(fragment)
 
     def flush(self) -> None:
-        """Open the calls that never got a name, and keep what must be sent back with each."""
+        """At the stream's end, add nameless calls to the reply, and store ids and signatures."""
         for slot in self._slots:
             if slot.draft is None:
                 self._name(slot, "")
@@ -93,10 +93,10 @@ class CallMatcher:
             slot.draft.name = storable(name if name.startswith(so_far) else so_far + name)
 
 
-def _is_another(
+def _starts_new_call(
     slot: OpenCall, draft: Draft, index: Any, call_id: str, name: str, fragment: str
 ) -> bool:
-    """Whether a fragment that carries a name starts a call, in the place of an earlier one."""
+    """Whether a fragment with a tool name starts a new call, rather than continuing `slot`."""
     if call_id and slot.id and call_id != slot.id:
         # A server that mints an id for each fragment would have its first, empty one run as `{}`.
         return name != draft.name or index is None or not fragment or slot.is_whole()

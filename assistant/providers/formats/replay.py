@@ -1,4 +1,4 @@
-"""Stored messages, made valid to replay on any wire, whichever one produced them.
+"""Converts stored messages into a history that any provider accepts, whichever model wrote them.
 
 Roles alternate, no text is empty, and every call has a legal id and name and an object for its
 arguments. A message comes out the same whatever follows it, so the providers' caches hold.
@@ -44,9 +44,10 @@ class Answer(NamedTuple):
 
 
 def replay(prompt: Prompt) -> tuple[list[Question | Answer], int]:
-    """The history, and a checksum of all that comes before the next reply.
+    """Convert the prompt's messages for sending. Also return a checksum of the whole prompt.
 
-    Claude refuses its own thinking once the system prompt, tools or earlier messages change.
+    Each reply stores that checksum, since Claude refuses its own thinking once the system prompt,
+    tools or earlier messages change.
     """
     tools = [(tool.name, tool.description, tool.schema) for tool in prompt.tools]
     checksum = crc32(dumps([prompt.system, tools]))

@@ -1,11 +1,17 @@
-"""OpenAI's Responses, with nothing stored at the provider."""
+"""Builds requests and reads streams for OpenAI's Responses API, with `store` off."""
 
 from collections.abc import Collection
 
 from assistant.providers.errors import Failure, failure_from
-from assistant.providers.formats.openai_usage import usage_from
 from assistant.providers.formats.replay import Answer, Question, SentCall, data_url, replay
-from assistant.providers.formats.wire import UNFINISHED, UNREADABLE, Json, Reader, dumps
+from assistant.providers.formats.wire import (
+    UNFINISHED,
+    UNREADABLE,
+    Json,
+    Reader,
+    dumps,
+    openai_usage,
+)
 from assistant.providers.prompt import Prompt, PromptFile
 from assistant.providers.reply import Reply, Stop
 from tools.calls.arguments import Draft
@@ -129,7 +135,7 @@ class ResponsesReader(Reader):
         return [draft for draft in self.reply.drafts if draft not in self._finished]
 
     def _draft_of_delta(self, event: Json) -> Draft:
-        """The call that a delta names or, as some servers name none, the latest."""
+        """Find the call that an arguments delta belongs to: by id or index, or else the latest."""
         for key in ("item_id", "output_index"):
             if draft := self._drafts.get(event.get(key, "")):
                 return draft
@@ -138,7 +144,7 @@ class ResponsesReader(Reader):
         return unfinished[-1]
 
     def _draft_of_item(self, item: Json, index: int | None) -> Draft | None:
-        """The call that a done item ends. Servers leave out ids and indexes, or reuse them."""
+        """Find the call that an `output_item.done` ends, though ids may be missing or reused."""
         call_id = item.get("call_id") or ""
         ids = dict(zip(self.reply.drafts, self.reply.native["ids"], strict=True))
         named = [self._drafts.get(key) for key in (item.get("id"), index) if key is not None]
@@ -191,7 +197,7 @@ class ResponsesReader(Reader):
     def _on_end(self, kind: str, response: Json) -> None:
         self.is_done = True
         if usage := response.get("usage"):
-            self.reply.usage = usage_from(usage, sent="input_tokens", written="output_tokens")
+            self.reply.usage = openai_usage(usage, sent="input_tokens", written="output_tokens")
         said = {kind, response.get("status")}
         if response.get("error") or said & {"failed", "cancelled"}:
             raise failure_from(response.get("error") or "it reported a failure")
@@ -207,5 +213,4 @@ def _only(item: Json, *keys: str) -> Json:
     return {key: item[key] for key in keys if item.get(key)}
 
 
-def reader(reply: Reply) -> Reader:
-    return ResponsesReader(reply)
+reader = ResponsesReader

@@ -1,4 +1,4 @@
-"""Open models served without a reasoning parser begin their text with <think>...</think>."""
+"""Separates a leading <think>...</think> from the answer, for servers that don't do so."""
 
 from collections.abc import Callable
 

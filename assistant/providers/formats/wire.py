@@ -10,7 +10,7 @@ import orjson
 
 from assistant.providers.errors import Failure, failure_from
 from assistant.providers.prompt import Prompt
-from assistant.providers.reply import ProviderError, Reply, Stop
+from assistant.providers.reply import ProviderError, Reply, Stop, Usage
 from tools.db import storable
 from tools.text import compact
 
@@ -32,7 +32,7 @@ def dumps(value: Any) -> bytes:
 
 
 def loads(data: bytes) -> Any:
-    """The JSON value, or None if there is none."""
+    """Parse JSON. Return None if it is invalid."""
     try:
         return orjson.loads(data)
     except ValueError:
@@ -43,13 +43,23 @@ def loads(data: bytes) -> Any:
 
 
 def error_body(data: bytes) -> Any:
-    """An error's JSON, or else its text. A proxy's HTML page says nothing worth showing."""
+    """Parse an error body as JSON, or else return its text. An HTML page gives no text."""
     text = data.decode(errors="replace").strip()
     return loads(data) or ("" if text.startswith("<") else text)
 
 
+def openai_usage(counts: Json, *, sent: str, written: str) -> Usage:
+    """Read OpenAI's token counts. `sent` and `written` are the keys for input and output."""
+    details = counts.get(f"{sent}_details") or {}
+    read = int(counts.get(sent) or 0)
+    # xAI and Gemini bill reasoning as output, but count it only in the total.
+    output = max(int(counts.get(written) or 0), int(counts.get("total_tokens") or 0) - read)
+    cached = details.get("cached_tokens") or counts.get("prompt_cache_hit_tokens")
+    return Usage(read, int(cached or 0), int(details.get("cache_write_tokens") or 0), output)
+
+
 class Reader(ABC):
-    """Fills a reply from one response's bytes, however they are split."""
+    """Parses a stream of server-sent events into a Reply. Each wire has a subclass."""
 
     def __init__(self, reply: Reply) -> None:
         self.reply = reply
@@ -65,7 +75,7 @@ class Reader(ABC):
 
     @abstractmethod
     def ending(self) -> Stop:
-        """How the reply ended, once the stream has. Raises Failure if it didn't."""
+        """Return why the model stopped, once the stream is over. Raises Failure if it broke off."""
 
     def feed(self, chunk: bytes) -> None:
         if self._rest or not chunk.endswith(b"\n"):
@@ -91,9 +101,9 @@ class Reader(ABC):
         self.reply.end(self.ending())
 
     def as_written(self, key: str, value: Any) -> str:
-        """Arguments that came as an object, in their own characters.
+        """Return the original JSON text of the current event's `key`, whose parsed form is `value`.
 
-        Parsing has rounded long numbers and merged repeated keys, so they can't be written anew.
+        Encoding `value` again would not do: parsing rounds long numbers and merges repeated keys.
         """
         if isinstance(value, str):
             return value
@@ -156,6 +166,7 @@ class Wire(Protocol):
     EXTRAS: tuple[str, ...]  # Request fields that help, but that some servers refuse.
 
     def request(self, prompt: Prompt, extras: Collection[str]) -> tuple[Json, int]:
-        """The body, and the checksum of all that precedes the reply that it asks for."""
+        """Build the request's body. Also return a checksum of the prompt as it is sent."""
 
-    def reader(self, reply: Reply) -> Reader: ...
+    @property
+    def reader(self) -> type[Reader]: ...

@@ -117,7 +117,7 @@ def test_an_admins_edit_outlasts_a_rewrite_in_the_teams_languages(grant, model):
 def test_one_worker_writes_at_a_time(grant, model):
     grant(DESK)
 
-    with writer.only_writer(wait=True), ThreadPoolExecutor(1) as other:
+    with writer.writing_lock(wait=True), ThreadPoolExecutor(1) as other:
         other.submit(write_due).result()
         other.submit(lambda: connection.close()).result()
 

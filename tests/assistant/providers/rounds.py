@@ -5,7 +5,7 @@ import json
 from contextlib import suppress
 from dataclasses import replace
 
-from assistant.providers import client
+from assistant.providers import client, http
 from assistant.providers.environment import environment_model
 from assistant.providers.errors import Failure
 from assistant.providers.formats import WIRES
@@ -47,7 +47,7 @@ def ask(prompt):
         except ProviderError as error:
             reply.error = str(error)
         finally:
-            await client.close()
+            await http.close()
 
     asyncio.run(run())
     return reply

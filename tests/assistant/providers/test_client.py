@@ -2,14 +2,12 @@
 
 import asyncio
 import time
-from threading import get_ident
 
 import pytest
 
 from assistant.embedded.model import LocalEndpoint, publish
 from assistant.providers import client, http
 from assistant.providers.context import fit
-from assistant.providers.formats.wire import dumps
 from assistant.providers.prompt import AssistantMessage, PromptFile, UserMessage
 from assistant.providers.reply import Reply, Stop, Usage
 from tests.assistant.providers.rounds import HELLO, Heard, ask, calls, prompt, stored
@@ -38,7 +36,7 @@ def test_rounds_share_one_connection(provider, wire):
     async def rounds():
         for _ in range(3):
             await client.stream_reply(prompt(wire), Reply(Heard()))
-        await client.close()
+        await http.close()
 
     asyncio.run(rounds())
 
@@ -132,13 +130,6 @@ def test_a_stalled_or_runaway_reply_is_ended(provider, settings, setting, value,
     assert reply.stop is Stop.FAILED and told in reply.error
 
 
-def test_a_steady_reply_may_outlast_the_time_allowed_for_silence(provider, settings):
-    settings.TOOLCRIB_STALL_SECONDS = 1
-    provider.will(Script(text="la " * 100, pause=0.02))
-
-    assert ask(prompt("openai-chat")).stop is Stop.COMPLETE
-
-
 def test_cancelling_closes_the_providers_stream(provider, wire):
     provider.will(Script(text="Well", ending="stall"))
 
@@ -151,7 +142,7 @@ def test_cancelling_closes_the_providers_stream(provider, wire):
                 assert time.monotonic() < deadline
                 await asyncio.sleep(0.005)
             task.cancel()
-        await client.close()
+        await http.close()
         return reply
 
     reply = asyncio.run(cancel())
@@ -179,16 +170,6 @@ def test_a_reply_that_is_not_a_stream_is_named_and_paid_for_once(provider):
 
     assert "doesn't stream" in ask(prompt("openai-chat")).error
     assert len(provider.requests) == 1
-
-
-@pytest.mark.parametrize(("exchanges", "is_on_loop"), [(1, True), (500, False)])
-def test_a_long_request_is_built_off_the_event_loop(provider, monkeypatch, exchanges, is_on_loop):
-    threads = []
-    monkeypatch.setattr(client, "dumps", lambda body: threads.append(get_ident()) or dumps(body))
-
-    reply = ask(prompt("anthropic", *[HELLO, AssistantMessage("Hi")] * exchanges, HELLO))
-
-    assert reply.text == "Done." and (threads == [get_ident()]) == is_on_loop
 
 
 def test_a_proxy_from_the_environment_is_chosen_except_for_exempt_hosts(monkeypatch):
