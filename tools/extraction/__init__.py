@@ -1,6 +1,6 @@
-"""Reading the text of documents and mail, and fitting images for models.
+"""Extracting the text of documents and mail, and converting images for models.
 
-`reading.read_file` is the way in. Each format's reader runs in a child process, without Django.
+The entry point is `reading.read_file`. Each format's reader runs in a child process.
 """
 
 import json
@@ -12,7 +12,7 @@ PICTURE = "[A picture or embedded object, which is not shown.]"
 
 
 class UnreadableFile(Exception):
-    """The message names the cause in its first sentence. Any more is advice for the user."""
+    """Raised when a file can't be read. The first sentence is the cause, and the rest advice."""
 
     @property
     def cause(self) -> str:
@@ -20,6 +20,8 @@ class UnreadableFile(Exception):
 
 
 class Extracted(NamedTuple):
+    """What was read from a file: its text, or bytes for a model to look at."""
+
     media_type: str  # Of `data`, if there is any.
     text: str = ""
     left_out: str = ""  # What the file holds that `text` lacks, such as "3 pictures".
@@ -28,11 +30,12 @@ class Extracted(NamedTuple):
     data: bytes = b""  # For a model to look at, where text won't do.
 
     def pack(self) -> bytes:
+        """Serialize this for the parent process: a line of JSON, then the bytes."""
         return json.dumps(self[:-1]).encode() + b"\n" + self.data
 
     @classmethod
     def unpack(cls, packed: bytes) -> "Extracted":
-        """Read what the child wrote: a packed result, or a refusal as one JSON string."""
+        """Parse a reader process's output, raising `UnreadableFile` if it is a refusal."""
         head, _, data = packed.partition(b"\n")
         fields = json.loads(head)
         if isinstance(fields, str):
@@ -41,7 +44,7 @@ class Extracted(NamedTuple):
 
 
 def join_within_limit(lines: Iterable[str]) -> str:
-    """Join lines, and stop reading as soon as the text is too long to be kept."""
+    """Join lines into one text. Raise `UnreadableFile` as soon as it is over the length limit."""
     kept, length = [], 0
     for line in lines:
         kept.append(line)
@@ -51,7 +54,7 @@ def join_within_limit(lines: Iterable[str]) -> str:
 
 
 def counted(count: int, thing: str) -> str:
-    """As in "2 pictures". Nothing if there are none."""
+    """Format a count with its noun, such as "2 pictures". Return "" for zero."""
     return f"{count} {thing}{'s' * (count > 1)}" if count else ""
 
 

@@ -1,4 +1,7 @@
-"""python -m tools.extraction READER MEGABYTES SECONDS < FILE"""
+"""Runs one reader under memory and CPU limits.
+
+Usage: python -m tools.extraction READER MEGABYTES SECONDS < FILE
+"""
 
 import json
 import resource

@@ -1,4 +1,4 @@
-"""From a file's name and bytes to what a model can read of it, or to a refusal with its cause."""
+"""Choosing the reader for a file and running it, or refusing the file with a reason."""
 
 import io
 import logging
@@ -9,6 +9,7 @@ import sys
 import threading
 from pathlib import PurePath
 
+import puremagic
 from django.conf import settings
 
 from tools.db import storable
@@ -44,7 +45,7 @@ _at_once = threading.Semaphore(4)  # Bounds the memory that uploads take togethe
 
 
 def read_file(name: str, data: bytes) -> Extracted:
-    """Read any file, or raise UnreadableFile. It blocks, so keep it off the event loop."""
+    """Extract a file's content, or raise `UnreadableFile`. It blocks, so call it in a thread."""
     if reader := _reader_of(name, data):
         found = _extract_in_child(reader, data)
         return found._replace(text=storable(found.text), left_out=storable(found.left_out))
@@ -75,8 +76,7 @@ def _plain_text(name: str, data: bytes) -> Extracted:
 
 
 def _unknown_format(name: str, data: bytes) -> UnreadableFile:
-    import puremagic  # Here, as it loads a large table that few workers need.
-
+    """Build the refusal for a binary file that no reader takes, naming its format if known."""
     try:
         known = puremagic.magic_string(data, name)[0]
         what = f"Its format ({known.name}) isn't read."
@@ -86,6 +86,7 @@ def _unknown_format(name: str, data: bytes) -> UnreadableFile:
 
 
 def _extract_in_child(reader: str, data: bytes) -> Extracted:
+    """Run a reader in a child process, so that a hostile or huge file can't hurt the worker."""
     seconds = settings.TOOLCRIB_EXTRACTION_SECONDS
     limits = [settings.TOOLCRIB_EXTRACTION_MEGABYTES, int(seconds) + 1]
     command = [sys.executable, "-P", "-m", "tools.extraction", reader, *map(str, limits)]

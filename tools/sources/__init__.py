@@ -1,4 +1,7 @@
-"""Where tools come from. Each kind is one module here: the functions of `Kind`, and `TRAITS`."""
+"""The kinds of tool source, and the types that they share.
+
+Each kind is one module in this package, with the functions of `Kind` and optionally `TRAITS`.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
@@ -16,6 +19,8 @@ FILE_ARGUMENT = {"type": "string", "description": "A file, by a name such as fil
 
 
 class ListedTool(NamedTuple):
+    """A tool as its source describes it, before it is stored."""
+
     name: str
     description: str
     input_schema: dict[str, Any]
@@ -26,12 +31,16 @@ class ListedTool(NamedTuple):
 
 
 class Listing(NamedTuple):
+    """The tools that a source offers, and those that had to be skipped."""
+
     tools: list[ListedTool]
     skipped: dict[str, str]  # Name to reason.
     notes: tuple[str, ...] = ()  # What the admin should know about the tools that were kept.
 
 
 class Invocation(NamedTuple):
+    """One validated call, with everything that a source needs to run it."""
+
     tool: Tool  # With its source loaded.
     arguments: dict[str, Any]
     user: User
@@ -41,7 +50,7 @@ class Invocation(NamedTuple):
 
 
 class Output(NamedTuple):
-    """The service's answer, be it a success or a refusal."""
+    """A service's answer to a call, whether a success or an error."""
 
     text: str | Spool  # A long one may be spooled, as UTF-8.
     is_error: bool = False
@@ -51,14 +60,16 @@ class Output(NamedTuple):
 
 
 class Kind(Protocol):
+    """The functions that the module of each kind of source must have."""
+
     async def list_tools(self, source: Source) -> Listing: ...
 
     async def run(self, invocation: Invocation) -> Output:
-        """Send the call once. Dispatch applies the timeout, the result cap and the rate limit."""
+        """Send one call and return its answer. The caller applies the timeout and limits."""
 
 
 class Traits(NamedTuple):
-    """How a kind differs from the others. Its module may set `TRAITS` to one of these."""
+    """Describes a kind of source to the admin and to dispatch. A kind's module sets `TRAITS`."""
 
     label: str
     forms: tuple[type[SettingsForm], ...] = (RawSettingsForm,)
@@ -75,6 +86,7 @@ class Traits(NamedTuple):
 
 
 def listing_from_mcp(entries: list[Any]) -> Listing:
+    """Convert the entries of an MCP `tools/list` result. Entries without a name are skipped."""
     listing = Listing([], {})
     for position, entry in enumerate(entries, 1):
         if isinstance(entry, dict) and isinstance(entry.get("name"), str) and entry["name"]:
@@ -100,6 +112,7 @@ def _listed_tool(entry: dict[str, Any]) -> ListedTool:
 
 
 def kind_of(source: Source) -> Kind:
+    """Return the module that lists and runs the source's tools, or raise `SourceError`."""
     if (module := _module(source.kind)) is None:
         raise SourceError(f"No kind of source called {source.kind} is installed.")
     kind: Kind = module
@@ -120,7 +133,7 @@ def installed_kinds() -> dict[str, Traits]:
 
 
 def _module(kind: str) -> Any:
-    """The kind's module. None if there is no such module, or it is not a kind."""
+    """Import the module for a kind of source. Return None if no such kind is installed."""
     name = f"{__name__}.{kind}"
     try:
         module = import_module(name)

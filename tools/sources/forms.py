@@ -8,7 +8,7 @@ from tools.models import Source
 
 
 class SettingsForm(forms.ModelForm[Source]):
-    """Adds or edits a source. A field that a subclass declares is kept in `Source.config`."""
+    """Base form for adding or editing a source. Subclasses' own fields go in `Source.config`."""
 
     title = ""  # Its card under "Add a source". Empty means the kind's label.
     about = ""
@@ -27,22 +27,26 @@ class SettingsForm(forms.ModelForm[Source]):
 
     @classmethod
     def fits(cls, source: Source) -> bool:
-        """Whether this is the form for the source, where its kind has several."""
+        """Return whether this form edits the given source, for kinds that have several forms."""
         return True
 
     def clean(self) -> None:
-        """Put the declared fields in the config now, since the credential is checked against it."""
+        """Copy the edited fields into `config` now, as the credential is validated against it."""
         super().clean()
         if not self.errors:
             self.instance.config = self.instance.config | self.edited_config()
 
     def edited_config(self) -> dict[str, Any]:
+        """Return the `Source.config` entries whose fields the admin changed."""
         edited = self.declared_fields.keys() & self.changed_data
         return {name: self.cleaned_data[name] for name in edited}
 
 
 class RawSettingsForm(SettingsForm):
-    """For a kind without a form. Nothing says what its config can do, so it is a superuser's."""
+    """Edits `Source.config` as raw JSON, for a kind of source that has no form of its own.
+
+    Only superusers get it, since an unknown kind's settings could do anything.
+    """
 
     about = "An installed kind of source, with its settings as JSON. For superusers only."
     superusers_only = True

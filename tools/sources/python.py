@@ -70,7 +70,7 @@ async def run(invocation: Invocation) -> Output:
 
 
 def _as_output(value: Any) -> Output:
-    """A file may come alone, or in a list or tuple beside other values. Bytes are a file too."""
+    """Convert a function's return value to an `Output`, separating out any files or bytes."""
     if isinstance(value, bytes):
         value = File("file", value)
     is_sequence = isinstance(value, list | tuple) and not isinstance(value, File)
@@ -88,6 +88,8 @@ def _as_output(value: Any) -> Output:
 
 
 class _Function:
+    """A `@tool` function, with the description and argument model read from its signature."""
+
     def __init__(self, entry: Declared) -> None:
         self._function = entry.function
         # Its own threads, so that a function that hangs starves only itself.
@@ -115,6 +117,7 @@ class _Function:
         self.model = pydantic.create_model(entry.name, **fields)
 
     async def call(self, invocation: Invocation) -> Any:
+        """Validate the arguments and call the function, in its own threads if it is synchronous."""
         try:
             typed = self.model.model_validate(invocation.arguments)
         except pydantic.ValidationError as error:
@@ -149,6 +152,7 @@ _prepared = cache(_Function)
 
 
 def modules_of(source_name: str) -> list[str]:
+    """Return the modules to import for the starter source, or for the site's own Python tools."""
     if source_name == STARTER:
         return [STARTER_PACKAGE]
     advertised = [point.module for point in entry_points(group="toolcrib.tools")]
@@ -156,6 +160,7 @@ def modules_of(source_name: str) -> list[str]:
 
 
 def _load(source_name: str) -> dict[str, Declared]:
+    """Import a Python source's modules, and return its `@tool` functions by dotted path."""
     for module in modules_of(source_name):
         try:
             import_module(module)

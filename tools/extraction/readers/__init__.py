@@ -1,1 +1,1 @@
-"""One module a format. Each has `extract(data)`, and leaves the parsing to a library."""
+"""One reader for each file format. Each has `extract(data)`, and a library does the parsing."""

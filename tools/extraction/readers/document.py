@@ -49,13 +49,15 @@ def _lines(main: Part) -> Iterator[str]:
     ]
     rules = {kind: parse_xml(part.blob) for kind, part in parts if kind in ("numbering", "styles")}
     numbering = Numbering(rules.get("numbering"), rules.get("styles"))
-    yield _inside(parse_xml(main.blob), main, numbering).strip()
+    yield _children_text(parse_xml(main.blob), main, numbering).strip()
     for kind, part in parts:
-        if kind in SIDE_PARTS and (text := _inside(parse_xml(part.blob), part, numbering).strip()):
+        if kind in SIDE_PARTS and (
+            text := _children_text(parse_xml(part.blob), part, numbering).strip()
+        ):
             yield f"\n[{kind.capitalize()}]\n{text}"
 
 
-def _inside(element: Any, part: Part, numbering: Numbering) -> str:
+def _children_text(element: Any, part: Part, numbering: Numbering) -> str:
     return "".join(_text(child, part, numbering) for child in element.iterchildren("{*}*"))
 
 
@@ -65,13 +67,13 @@ def _text(element: Any, part: Part, numbering: Numbering) -> str:
         return str(element.text or "")
     if tag in SKIPPED:
         return ""
-    inside = _inside(element, part, numbering)
+    inside = _children_text(element, part, numbering)
     match tag:
         case "p":
             label = _heading(element) + numbering.label(element)
             return f"{label}{inside}\n" if inside.strip() else ""
         case "r" if inside.strip() and element.find("{*}t") is not None:
-            return _marked(inside, element.find("{*}rPr"))
+            return _with_format_marks(inside, element.find("{*}rPr"))
         case "tc":
             span = int(attribute(element.find("{*}tcPr/{*}gridSpan")) or 1)
             return " " + inside.strip().replace("|", "\\|").replace("\n", "<br>") + " |" * span
@@ -93,7 +95,7 @@ def _text(element: Any, part: Part, numbering: Numbering) -> str:
 
 
 def _special(tag: str, element: Any, inside: str) -> str:
-    """Characters that Word keeps in attributes, form fields, and the parts of an equation."""
+    """Return the text for a Word symbol, form field or equation element."""
     match tag:
         case "sym":
             return f"[symbol {attribute(element, 'char')} of the font {attribute(element, 'font')}]"
@@ -118,7 +120,8 @@ def _special(tag: str, element: Any, inside: str) -> str:
     )
 
 
-def _marked(text: str, formatting: Any) -> str:
+def _with_format_marks(text: str, formatting: Any) -> str:
+    """Wrap a run's text in marks for superscript, subscript, strike-through or hidden text."""
     for setting in () if formatting is None else formatting.iterchildren("{*}*"):
         name = setting.tag.rpartition("}")[2].replace("dstrike", "strike")
         mark = MARKS.get(attribute(setting) if name == "vertAlign" else name)

@@ -1,4 +1,4 @@
-"""An image in a form that every provider takes."""
+"""Converting and shrinking an image to a format and size that every provider accepts."""
 
 import io
 

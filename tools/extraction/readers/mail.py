@@ -1,4 +1,4 @@
-"""A mail, a mailbox or a saved web archive: headers and decoded text. Attached files are named."""
+"""Reading the headers and text of a mail, mailbox or web archive. Attachments are only named."""
 
 import mailbox
 import tempfile
@@ -52,7 +52,7 @@ def _lines(part: MIMEPart) -> Iterator[str]:
 
 
 def _best_version(part: MIMEPart) -> MIMEPart | None:
-    """A mail's last alternative, which is the fullest. A plain one may hold only a link."""
+    """Pick the last part of a multipart/alternative that isn't a calendar: it is the fullest."""
     return next(
         reversed([p for p in part.iter_parts() if p.get_content_subtype() != "calendar"]), None
     )

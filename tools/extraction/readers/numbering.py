@@ -1,4 +1,4 @@
-"""The numbers of a Word document's lists and clauses. The file holds only the rules for them."""
+"""Computing the numbers of a Word document's lists, which the file stores only as rules."""
 
 import re
 from collections import defaultdict
@@ -13,16 +13,17 @@ def attribute(element: Any, name: str = "val") -> str:
 
 
 class Numbering:
-    """Ask for each paragraph's label once, in the order of the document."""
+    """Counts a Word document's list items. Call `label` once for each paragraph, in order."""
 
     def __init__(self, numbering: Any, styles: Any) -> None:
-        self._rules = _by(numbering, "abstractNum", "abstractNumId")
-        self._lists = _by(numbering, "num", "numId")
-        self._styles = _by(styles, "style", "styleId")
+        self._rules = _children_by_attribute(numbering, "abstractNum", "abstractNumId")
+        self._lists = _children_by_attribute(numbering, "num", "numId")
+        self._styles = _children_by_attribute(styles, "style", "styleId")
         self._counts: dict[str, dict[int, int]] = defaultdict(dict)  # By rule, then by level.
         self._restarted: set[tuple[str, int]] = set()
 
     def label(self, paragraph: Any) -> str:
+        """Return the paragraph's list number or bullet, such as "2.1 ", and advance the count."""
         list_id, depth = (
             self._setting(paragraph, "numId"),
             int(self._setting(paragraph, "ilvl") or 0),
@@ -30,13 +31,15 @@ class Numbering:
         if list_id not in self._lists:
             return ""
         rule_id = attribute(self._lists[list_id].find("{*}abstractNumId"))
-        levels = _by(self._rules.get(rule_id), "lvl", "ilvl")
+        levels = _children_by_attribute(self._rules.get(rule_id), "lvl", "ilvl")
 
         def of(level: int, name: str) -> str:
             return attribute(levels[str(level)].find("{*}" + name)) if str(level) in levels else ""
 
         def number(level: int) -> str:
-            return _spelled(counts.get(level, int(of(level, "start") or 0)), of(level, "numFmt"))
+            return _format_number(
+                counts.get(level, int(of(level, "start") or 0)), of(level, "numFmt")
+            )
 
         counts = {level: n for level, n in self._counts[rule_id].items() if level <= depth}
         start = self._restart(list_id, depth)
@@ -50,7 +53,7 @@ class Numbering:
         return re.sub(r"%(\d)", lambda mark: number(int(mark[1]) - 1), of(depth, "lvlText")) + " "
 
     def _setting(self, paragraph: Any, name: str) -> str:
-        """The paragraph's own, or else the one that its style gives or inherits."""
+        """Return a numbering property of a paragraph, falling back on its style and base styles."""
         holder, style = paragraph, attribute(paragraph.find("{*}pPr/{*}pStyle"))
         for _ in range(10):
             value = attribute(holder.find("{*}pPr/{*}numPr/{*}" + name))
@@ -60,23 +63,22 @@ class Numbering:
         return ""
 
     def _restart(self, list_id: str, depth: int) -> str:
-        """The number at which a list restarts, given once.
-
-        Empty if it goes on from the last list.
-        """
-        override = _by(self._lists[list_id], "lvlOverride", "ilvl").get(str(depth))
+        """Return a list level's start override the first time it is asked for, and "" otherwise."""
+        override = _children_by_attribute(self._lists[list_id], "lvlOverride", "ilvl").get(
+            str(depth)
+        )
         if override is None or (list_id, depth) in self._restarted:
             return ""
         self._restarted.add((list_id, depth))
         return attribute(override.find("{*}startOverride"))
 
 
-def _by(parent: Any, tag: str, key: str) -> dict[str, Any]:
+def _children_by_attribute(parent: Any, tag: str, key: str) -> dict[str, Any]:
     children = () if parent is None else parent.iterchildren("{*}" + tag)
     return {attribute(child, key): child for child in children}
 
 
-def _spelled(number: int, form: str) -> str:
+def _format_number(number: int, form: str) -> str:
     if form.endswith("Letter") and 0 < number < 200:
         text = chr(ord("a") + (number - 1) % 26) * ((number + 25) // 26)
     elif form.endswith("Roman") and 0 < number < 100:

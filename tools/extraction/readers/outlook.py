@@ -1,4 +1,4 @@
-"""A mail saved by Outlook."""
+"""Reading the headers and text of an Outlook .msg file."""
 
 from email import policy
 

@@ -81,7 +81,7 @@ def _page(number: int, page: PageObject, counts: Counter[str]) -> Iterator[str]:
 
 
 def _text(page: PageObject, counts: Counter[str]) -> str:
-    """A page that is mostly garbage has no text, and so is treated as a drawn one."""
+    """Extract a PDF page's text, and count doubts about it. Return "" if it is mostly garbled."""
     unmapped, has_equations = 0, False
 
     def look_at_font(text: str, _matrix: Any, _text_matrix: Any, font: Any, _size: Any) -> None:
@@ -101,7 +101,10 @@ def _text(page: PageObject, counts: Counter[str]) -> str:
 
 
 def _in_columns(page: PageObject, text: str, counts: Counter[str]) -> str:
-    """A page with a table keeps its layout, since only that shows which cells are empty."""
+    """Return the page's text with its layout kept if it has a table, and otherwise `text`.
+
+    Only the layout shows which cells are empty.
+    """
     laid_out = page.extract_text(
         extraction_mode="layout",
         layout_mode_space_vertically=False,
@@ -118,7 +121,7 @@ def _in_columns(page: PageObject, text: str, counts: Counter[str]) -> str:
 
 
 def _has_marks(page: PageObject) -> bool:
-    """Whether the page paints or writes anything. A blank one may still have content operators."""
+    """Return whether a PDF page draws or writes anything, as opposed to being blank."""
     contents = page.get_contents()
     if contents is None:
         return False

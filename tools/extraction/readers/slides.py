@@ -62,7 +62,7 @@ def _shapes(shapes: Iterable[Any]) -> Iterator[str]:
 
 
 def _chart(chart: Any) -> list[str]:
-    """A chart's figures as a table. Nothing if it has no categories, or is of a rare kind."""
+    """Return a chart's data as table rows, or [] if it has no categories or can't be read."""
     try:
         plots = [(plot.categories.flattened_labels, list(plot.series)) for plot in chart.plots]
     except (ValueError, NotImplementedError):

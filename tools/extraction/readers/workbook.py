@@ -53,7 +53,7 @@ def sheet_heading(name: str, *, is_hidden: bool) -> str:
 
 
 def _notes(sheet_path: str, archive: zipfile.ZipFile) -> Iterator[str]:
-    """A sheet's comments and text boxes, which openpyxl skips when it streams."""
+    """Yield a sheet's comments and text boxes, which openpyxl skips in read-only mode."""
     relations = get_rels_path(sheet_path)
     for relation in get_dependents(archive, relations) if relations in archive.namelist() else ():
         if relation.Type.endswith("/comments"):

@@ -1,4 +1,4 @@
-"""Formats that are zip files, told apart by what they hold."""
+"""Choosing the reader for a ZIP-based file, such as DOCX or XLSX, by the members that it holds."""
 
 import io
 import re
@@ -25,8 +25,7 @@ STRICT = b"http://purl.oclc.org/ooxml/"
 
 def extract(data: bytes) -> Extracted:
     archive = zipfile.ZipFile(io.BytesIO(data))
-    names = archive.namelist()
-    if "_rels/.rels" in names and STRICT in archive.read("_rels/.rels"):
+    if "_rels/.rels" in archive.namelist() and STRICT in archive.read("_rels/.rels"):
         data = _with_usual_namespaces(archive)
     module = import_module(f"tools.extraction.readers.{_reader_of(archive)}")
     found: Extracted = module.extract(data)

@@ -1,4 +1,4 @@
-"""Tools that are HTTP endpoints: the entries of a `tools/list` file, or made one by one."""
+"""Tools that are plain HTTP endpoints, imported from a `tools/list` file or added one by one."""
 
 from typing import Any
 
@@ -22,7 +22,7 @@ async def list_tools(source: Source) -> Listing:
 
 
 def entries_in(data: Any) -> list[Any] | None:
-    """The tools of a `tools/list` result, of the JSON-RPC reply around it, or of a bare list."""
+    """Find the tool entries in a `tools/list` result, a JSON-RPC reply or a bare list."""
     for key in ("result", "tools"):
         if isinstance(data, dict) and key in data:
             data = data[key]

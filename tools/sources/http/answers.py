@@ -1,4 +1,4 @@
-"""An HTTP answer as a tool's result."""
+"""Converting an HTTP response to a tool's result."""
 
 import codecs
 import re
@@ -27,25 +27,29 @@ HEADER_CHARACTERS = 2000
 
 
 def shown(url: str) -> str:
-    """An address without its query, where people put keys."""
+    """Return the URL without its query string, which may hold keys."""
     return url.partition("?")[0]
 
 
 def as_output(response: aiohttp.ClientResponse, body: Spool, *, tool: Tool, auth: Auth) -> Output:
-    """It holds the whole body in memory for a moment, so run it in a thread if that is long."""
+    """Convert an HTTP response to a tool's `Output`, with secrets redacted.
+
+    It loads the whole body into memory, so run it in a thread if the body is long.
+    """
     status = response.status
     is_error = not (200 <= status < 300 or status == 304)  # 304 answers a conditional read.
     if body.size > settings.TOOLCRIB_MAX_RESPONSE_BYTES:
         return Output(body, is_error)  # It is refused for its size, unread.
     text, note, files = _read(response, body, auth)
     if is_error or not (files or text.strip()):
-        text = f"{auth.redact(_heading(response, wrote=not tool.read_only))}\n{text}".strip()
+        text = f"{auth.redact(_status_line(response, wrote=not tool.read_only))}\n{text}".strip()
     note = f"{note}\n{auth.redact(_headers(response, tool))}".strip()
     spooled = Spool(storable(text).encode()) if len(text) > IN_MEMORY_BYTES else text
     return Output(spooled, is_error, is_json(response.content_type) and not files, files, note)
 
 
-def _heading(response: aiohttp.ClientResponse, *, wrote: bool) -> str:
+def _status_line(response: aiohttp.ClientResponse, *, wrote: bool) -> str:
+    """Describe the response's status, with a warning if a write may still have taken effect."""
     status = response.status
     heading = f"HTTP {status} {response.reason or ''}".rstrip() + "."
     is_redirect = 300 <= status < 400 and status != 304
@@ -61,7 +65,7 @@ def _heading(response: aiohttp.ClientResponse, *, wrote: bool) -> str:
 def _read(
     response: aiohttp.ClientResponse, body: Spool, auth: Auth
 ) -> tuple[str, str, list[ReturnedFile]]:
-    """The body's text, a note on it, and the file that it is if it is binary or has a name."""
+    """Return a response body's text, a note on it, and a file if it is binary or has a filename."""
     data, disposition = body.read(), response.content_disposition
     text, encoding = _decoded(response, data)
     name = (disposition.filename if disposition else None) or ""
@@ -81,7 +85,7 @@ def _read(
 
 
 def _decoded(response: aiohttp.ClientResponse, data: bytes) -> Decoded:
-    """No text and no encoding if the body is binary."""
+    """Decode a response body as text. For a binary one, return no text and no encoding."""
     kind = response.content_type
     if kind.startswith(_BINARY) or data.startswith(b"%PDF-"):
         return Decoded("", None)
@@ -102,7 +106,7 @@ def _is_utf8(encoding: str) -> bool:
 
 
 def _headers(response: aiohttp.ClientResponse, tool: Tool) -> str:
-    """Those that the operation declares, and those that any service uses to say "there is more"."""
+    """Format the response headers that the model sees: declared ones, paging, ETag and Location."""
     declared = tool.binding.get("response_headers", ())
     lines = [
         f"{name}: {value if len(value) <= HEADER_CHARACTERS else '(too long to show)'}"

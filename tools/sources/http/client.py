@@ -1,4 +1,4 @@
-"""The one way out for HTTP tools and documents. It keeps no cookies and repeats no write."""
+"""The HTTP client for tools and for downloading documents. It keeps no cookies."""
 
 import asyncio
 import os
@@ -36,7 +36,7 @@ _closers: set[asyncio.Task[None]] = set()
 
 
 async def send(request: Request, *, tool: Tool, user: User) -> Output:
-    """Send a call. Only a read is sent again, once, when its token has expired."""
+    """Send a tool's HTTP request and return the result. A read is retried once after a 401."""
     auth = await auth_for(tool.source, user)
     response, body = await _exchange(request, tool, auth)
     if response.status == 401:
@@ -80,7 +80,7 @@ async def _exchange(
 
 
 async def download(url: str, *, source: Source | None) -> bytes:
-    """A document's bytes. The source's credential goes only to the host that takes its calls."""
+    """Download a document. The source's credential is sent only to the source's own host."""
     headers: Mapping[str, str] = {}
     seconds = settings.TOOLCRIB_LISTING_SECONDS
     try:
@@ -118,7 +118,10 @@ async def _without_retry(
 
 
 def _session(*, reuse: bool) -> aiohttp.ClientSession:
-    """This event loop's HTTP session. Writes don't `reuse` connections, which may be stale."""
+    """Return this event loop's HTTP session. Without `reuse`, each request connects anew.
+
+    Writes don't reuse connections: a stale one would leave it unknown whether they arrived.
+    """
     key = (asyncio.get_running_loop(), reuse)
     if key not in _sessions:
         _sessions[key] = aiohttp.ClientSession(
@@ -142,7 +145,7 @@ async def _close_with_loop(key: tuple[asyncio.AbstractEventLoop, bool]) -> None:
 
 
 async def _read(response: aiohttp.ClientResponse, *, limit: int) -> Spool:
-    """The body, or a little more of it than `limit`."""
+    """Read the response body into a spool, stopping soon after it passes `limit` bytes."""
     body = Spool()
     while body.size <= limit and (chunk := await response.content.readany()):
         body.write(chunk)
@@ -150,7 +153,7 @@ async def _read(response: aiohttp.ClientResponse, *, limit: int) -> Spool:
 
 
 def _unreachable(error: Exception) -> str:
-    """The cause in our own words, as aiohttp's messages can quote the address and headers."""
+    """Describe why a connection failed, without aiohttp's message, which may quote secrets."""
     if isinstance(error, aiohttp.ClientHttpProxyError):
         cause = f"the proxy answered HTTP {error.status}"
     elif isinstance(error, aiohttp.ClientProxyConnectionError):

@@ -20,6 +20,7 @@ from tools.models.source import validate_url
 from tools.sources.http import client
 from tools.sources.http.answers import shown
 from tools.sources.http.references import UnreadableReference, read_referenced
+from tools.sources.http.yaml_text import parse_yaml
 
 _STRING = r'"(?:[^"\\]|\\.)*+"?'
 _COMMENT = re.compile(rf"{_STRING}|(//[^\r\n]*|/\*.*?(?:\*/|\Z))", re.DOTALL)
@@ -27,6 +28,8 @@ _TRAILING_COMMA = re.compile(rf"{_STRING}|(,)(?=\s*[\]}}])", re.DOTALL)
 
 
 class Document(NamedTuple):
+    """A parsed JSON or YAML document, with where it came from and the files that it refers to."""
+
     data: Any
     origin: str  # How messages name it.
     url: str = ""
@@ -38,10 +41,7 @@ def is_openapi(data: Any) -> bool:
 
 
 def open_document(path: Path) -> Document:
-    """Read a file and those that it refers to.
-
-    It may be a stranger's, so only within its folder.
-    """
+    """Read a local document and the files that it refers to, if they are in or below its folder."""
     document, whole = read_document(_read_file(path), origin=str(path)), path.resolve()
 
     async def read(uri: str) -> bytes:
@@ -63,7 +63,7 @@ def _read_file(path: Path) -> bytes:
 
 
 def fetch_document(url: str, *, source: Source | None = None) -> Document:
-    """Download a document. An address ending in /mcp gives an mcpServers file that names it."""
+    """Download and parse a document. A URL ending in /mcp is taken as an MCP server instead."""
     if shown(url).rstrip("/").endswith("/mcp"):
         return Document({"mcpServers": {"server": {"url": url}}}, shown(url), url)
     return async_to_sync(download_document)(url, source=source)
@@ -88,7 +88,7 @@ async def download_document(url: str, *, source: Source | None = None) -> Docume
 async def _with_files(
     document: Document, *, uri: str, read: Callable[[str], Awaitable[bytes]]
 ) -> Document:
-    """The document with the files that it refers to, which together get a document's limit."""
+    """Load the files that an OpenAPI document refers to. Together they get one size limit."""
     if not is_openapi(document.data):
         return document
     total, limit = 0, settings.TOOLCRIB_MAX_DOCUMENT_BYTES
@@ -133,8 +133,6 @@ def _parse(content: bytes) -> Any:
         return _parse_commented_json(text)
     if start[:1] in ("<", ""):
         raise ValueError("it is HTML or XML" if start else "it is empty")
-    from tools.sources.http.yaml_text import parse_yaml
-
     return parse_yaml(text)
 
 

@@ -1,4 +1,4 @@
-"""The settings of a source whose tools a document describes."""
+"""The admin form for a source whose tools come from a document."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ from tools.sources.http.request import RESERVED_HEADERS
 
 
 class HeadersField(forms.CharField):
-    """A `Name: value` on each line, as a dictionary."""
+    """A textarea with one `Name: value` header on each line, cleaned to a dictionary."""
 
     widget = forms.Textarea({"rows": 2, "spellcheck": "false"})
 

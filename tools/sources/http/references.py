@@ -15,16 +15,17 @@ _NAMED_BY_AUTHORS = {"properties", "schemas", "definitions", "$defs", "parameter
 
 
 class UnreadableReference(SourceError):
-    """A file is missing, unreadable or out of reach. Only what refers to it is skipped."""
+    """Raised when a referenced file can't be read. Operations that need it are skipped."""
 
 
 async def read_referenced(
     data: Any, *, uri: str, read: Callable[[str], Awaitable[Any]]
 ) -> dict[str, Any]:
-    """Each file's content, or the `UnreadableReference` that says why there is none.
+    """Load every file that `data` refers to with `$ref`, directly or not, and return them by name.
 
-    Every `$ref`, in `data` and in the files, is rewritten in place to be relative to the document
-    at `uri`. The part before its `#` is then a key of the result, or empty for the document itself.
+    A file that can't be read has an `UnreadableReference` as its value. Every `$ref`, in `data` and
+    in the files, is rewritten in place to be relative to the document at `uri`. The part before its
+    `#` is then a key of the result, or empty for the document itself.
     """
     folder, slots = urljoin(uri, "."), asyncio.Semaphore(FILES_AT_ONCE)
     files: dict[str, Any] = {}
@@ -60,7 +61,7 @@ async def read_referenced(
 
 
 def _references(content: Any) -> Iterator[tuple[dict[str, Any], bool]]:
-    """Each object that has a `$ref`, once, and whether a request can depend on it."""
+    """Yield each object in `content` that has a `$ref`, and whether requests can depend on it."""
     used: list[tuple[Any, str]] = [(content, "")]
     unused: list[tuple[Any, str]] = []
     seen = set()  # YAML's aliases put one object in several places.

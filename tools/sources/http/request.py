@@ -1,4 +1,4 @@
-"""The one encoder of HTTP calls: it puts every argument in its place, or raises `Unsendable`.
+"""Building the HTTP request for a tool's call. An argument that won't fit raises `Unsendable`.
 
 A tool's binding says how. Every key is optional; an empty binding posts JSON to the tool's name.
 
@@ -101,7 +101,7 @@ def build_request(tool: Tool, arguments: dict[str, Any], files: Mapping[str, Fil
 
 
 def why_unsendable(tool: Tool, arguments: dict[str, Any]) -> str:
-    """Why no request can carry the arguments. An empty file stands in for each that they name."""
+    """Return why the tool's HTTP request can't carry these arguments, or "" if it can."""
     named = [arguments.get(name) for name in tool.binding.get("files", ())]
     handles = [each for value in named for each in (value if isinstance(value, list) else [value])]
     try:
@@ -116,13 +116,13 @@ def why_unsendable(tool: Tool, arguments: dict[str, Any]) -> str:
 
 
 def refuse_credential_keys(url: URL, names: Iterable[str]) -> None:
-    """Refuse an address that has a key which the credential gives, by a name such as `?key`."""
+    """Raise `Unsendable` if the URL's query has a key that the credential supplies, as `?key`."""
     if taken := [name[1:] for name in names if name.startswith("?") and name[1:] in url.query]:
         raise Unsendable(f"the source's credential gives {taken[0]}, so no argument can.")
 
 
 def open_headers(source: Source) -> set[str]:
-    """In lower case: the conditional headers, and those that an admin opened for this source."""
+    """Return the lower-case names of the headers that a tool's arguments may set."""
     opened = {name.lower() for name in source.config.get("open_headers", [])}
     return (CONDITIONAL_HEADERS | opened) - RESERVED_HEADERS
 
@@ -139,6 +139,7 @@ def _files(name: str, value: Any, files: Mapping[str, File]) -> list[File]:
 
 
 def _by_place(binding: dict[str, Any], arguments: dict[str, Any]) -> dict[str, _Fields]:
+    """Group the arguments by where they are sent: path, query, header or body."""
     in_path = PLACEHOLDER.findall(binding.get("path", ""))
     whole_body = binding.get("whole_body")
     places: dict[str, _Fields] = defaultdict(dict)
@@ -196,7 +197,10 @@ def _url(base: URL, template: str, in_path: _Fields, query: _Fields) -> URL:
 
 
 def _urlencoded(fields: _Fields, *, fixed: Mapping[str, str]) -> str:
-    """A query or a form. Each key has one owner, as servers differ on which of two would count."""
+    """URL-encode the fields. Raise `Unsendable` if two share a key, or one overrides `fixed`.
+
+    Servers differ on which of two values for a key would count.
+    """
     owners: dict[str, str] = {}
     pairs = []
     for name, field in fields.items():
@@ -211,7 +215,7 @@ def _urlencoded(fields: _Fields, *, fixed: Mapping[str, str]) -> str:
 
 
 def _body(binding: dict[str, Any], fields: _Fields) -> tuple[bytes, str]:
-    """The body, and its Content-Type."""
+    """Encode the request's body, and return it with its Content-Type."""
     media_type = binding["body"]
     content: Any = {name: field.value for name, field in fields.items()}
     if "whole_body" in binding:
@@ -252,7 +256,7 @@ def _multipart(fields: _Fields) -> tuple[bytes, str]:
             raise Unsendable(f"{name!r} can't be the name of a form's field.")
         disposition = f'Content-Disposition: form-data; name="{name}"'
         if isinstance(field.value, list) and any(isinstance(item, File) for item in field.value):
-            parts += [(disposition + _about(file), file.data) for file in field.value]
+            parts += [(disposition + _file_part_headers(file), file.data) for file in field.value]
             continue
         for text, is_structured in _parts(name, *field):
             kind = f"\r\nContent-Type: {JSON}" if is_structured else ""
@@ -266,14 +270,14 @@ def _multipart(fields: _Fields) -> tuple[bytes, str]:
     return body, f"{MULTIPART}; boundary={boundary}"
 
 
-def _about(file: File) -> str:
-    """The rest of a file part's headers. Its name is escaped as a browser does it."""
+def _file_part_headers(file: File) -> str:
+    """Return the filename parameter and Content-Type header of a multipart file part."""
     name = re.sub(r'["\\\x00-\x1f]', lambda match: quote(match[0]), file.name)
     return f'; filename="{name}"\r\nContent-Type: {file.media_type}'
 
 
 def _parts(name: str, value: Any, rule: Rule) -> list[tuple[str, bool]]:
-    """One field of a multipart form: each part's text, and whether that is JSON."""
+    """Split one field of a multipart form into parts: each one's text, and whether it is JSON."""
     if isinstance(value, dict) or rule.get("style") == "json":
         return [(compact(value), True)]
     if isinstance(value, list) and rule.get("explode") is False:

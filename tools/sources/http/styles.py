@@ -1,4 +1,4 @@
-"""JSON values as the text of a path, query, header or form, in OpenAPI's styles.
+"""Serializing JSON values for a path, query, header or form, in OpenAPI's parameter styles.
 
 Those places can't hold every value: they have no null and no empty list, and a separator inside an
 item reads as two items. Such a value is refused, since sending it would ask for something else.
@@ -19,7 +19,7 @@ _SEPARATORS = {"spaceDelimited": " ", "pipeDelimited": "|", "tabDelimited": "\t"
 
 
 class Unsendable(SourceError):
-    """A request can't carry these arguments as they were given."""
+    """Raised when an HTTP request can't carry the arguments without changing their meaning."""
 
     def __init__(self, reason: str) -> None:
         super().__init__(f"Not run: {reason}")
@@ -27,7 +27,7 @@ class Unsendable(SourceError):
 
 
 def as_text(name: str, value: Any) -> str:
-    """One value on its own. A list or an object is written as JSON."""
+    """Format one argument value as text. Lists and objects become JSON, and null is refused."""
     if value is None:
         raise Unsendable(f"{name} holds null, which only JSON can carry. Leave it out.")
     if isinstance(value, float):
@@ -45,7 +45,7 @@ def refuse_if_empty(name: str, value: Any) -> None:
 
 
 def pairs(name: str, value: Any, rule: Rule) -> Iterator[tuple[str, str]]:
-    """One argument as the keys and values of a query or a form."""
+    """Yield one argument's keys and values for a query string or form, in its OpenAPI style."""
     style = rule.get("style", "form")
     if style == "json":
         yield name, compact(value)
@@ -69,7 +69,7 @@ def pairs(name: str, value: Any, rule: Rule) -> Iterator[tuple[str, str]]:
 
 
 def path_segment(name: str, value: Any, rule: Rule) -> str:
-    """One argument, escaped so that it stays inside its own step of the path."""
+    """Format one argument for the URL path, escaped so that it can't leave its segment."""
     style, explode = rule.get("style", "simple"), rule.get("explode", False)
     prefix = {"label": ".", "matrix": f";{quote(name)}="}.get(style, "")
     if explode and style == "matrix" and isinstance(value, dict):
@@ -93,7 +93,10 @@ def header_value(name: str, value: Any, rule: Rule) -> str:
 
 
 def _items(name: str, value: Any, *, separator: str, keyed: bool = False) -> list[str]:
-    """What `separator` will join. An object gives `key=value` if `keyed`, else key and value."""
+    """Flatten a value to the strings that `separator` will join. Refuse any that contains it.
+
+    An object gives `key=value` strings if `keyed`, and otherwise keys and values in turn.
+    """
 
     def item(part: Any, reserved: str = separator) -> str:
         text = as_text(name, part)

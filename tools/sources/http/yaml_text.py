@@ -1,4 +1,4 @@
-"""YAML as OpenAPI defines it: JSON's values only, so `NO`, `12:30` and dates stay text."""
+"""Parsing YAML as OpenAPI defines it: JSON's types only, so `NO`, `12:30` and dates stay text."""
 
 import re
 from typing import Any
@@ -45,7 +45,7 @@ def parse_yaml(text: str) -> Any:
 
 
 def _check_expansion(text: str) -> None:
-    """Add up what the aliases stand for, before anything is built."""
+    """Raise if the YAML nests too deeply or its aliases would expand past the size limit."""
     limit = settings.TOOLCRIB_MAX_EXPANDED_CHARACTERS
     total = 0
     sizes: dict[str | None, int] = {}

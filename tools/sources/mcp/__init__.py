@@ -31,6 +31,6 @@ async def run(invocation: Invocation) -> Output:
 
 
 async def close() -> None:
-    """End this event loop's sessions, and the processes behind them."""
+    """Close this event loop's MCP sessions, and stop their server processes."""
     if close_all := getattr(sys.modules.get("tools.sources.mcp.sessions"), "close_all", None):
         await close_all()

@@ -1,4 +1,4 @@
-"""Listing and calling. A call is sent again only where the first one can't have run."""
+"""Listing an MCP server's tools and calling them. A call is retried only if it can't have run."""
 
 import asyncio
 import logging
@@ -16,10 +16,10 @@ from tools.credentials import Auth, auth_for
 from tools.errors import SourceError, Unanswered
 from tools.models import Source, User
 from tools.sources import Invocation, Listing, Output, listing_from_mcp
-from tools.sources.mcp.failures import explain, never_arrived, root
+from tools.sources.mcp.failures import explain, never_arrived, root_cause
 from tools.sources.mcp.results import as_output
 from tools.sources.mcp.sessions import NotStarted, Session, session_for
-from tools.sources.mcp.transports import Status
+from tools.sources.mcp.transports import HttpStatusError
 
 T = TypeVar("T")
 MAX_LISTED = 20_000
@@ -32,18 +32,18 @@ reconnects = Counter(
 
 
 class _Reconnect(Exception):
-    """The server turned the request away, and a new session or token may cure that."""
+    """Raised when a refused request should be retried with a new session or token."""
 
     def __init__(self, otherwise: SourceError) -> None:
         self.otherwise = otherwise
 
 
 class _NeedsInput(Exception):
-    """The server put questions to the user in place of a result."""
+    """Raised when the server asks the user for input instead of returning a result."""
 
 
 async def run(invocation: Invocation, *, deadline: float) -> Output:
-    return await _reconnecting(
+    return await _with_one_reconnect(
         invocation.tool.source, invocation.user, lambda auth: _call(invocation, auth, deadline)
     )
 
@@ -51,13 +51,14 @@ async def run(invocation: Invocation, *, deadline: float) -> Output:
 async def list_tools(source: Source) -> Listing:
     if not source.url and not source.config.get("command"):
         raise SourceError("An MCP source needs a URL or a command.")
-    entries = await _reconnecting(source, None, lambda auth: _list(source, auth))
+    entries = await _with_one_reconnect(source, None, lambda auth: _list(source, auth))
     return await asyncio.to_thread(listing_from_mcp, entries)
 
 
-async def _reconnecting(
+async def _with_one_reconnect(
     source: Source, user: User | None, attempt: Callable[[Auth], Awaitable[T]]
 ) -> T:
+    """Run `attempt` with the user's credentials, and once more if it raises `_Reconnect`."""
     try:
         return await attempt(await auth_for(source, user))
     except _Reconnect:
@@ -71,7 +72,7 @@ async def _reconnecting(
 
 async def _call(invocation: Invocation, auth: Auth, deadline: float) -> Output:
     tool = invocation.tool
-    session = session_for(tool.source, invocation.user, auth, _follow_rounds)
+    session = session_for(tool.source, invocation.user, auth, _refuse_input_requests)
     patience = deadline - time.monotonic()
 
     async def on_progress(progress: float, total: float | None, message: str | None) -> None:
@@ -81,7 +82,7 @@ async def _call(invocation: Invocation, auth: Auth, deadline: float) -> Output:
 
     with session.in_use():
         try:
-            client = await _started(session, deadline)
+            client = await _wait_for_client(session, deadline)
             result = await client.call_tool(
                 tool.name_at_source, invocation.arguments, progress_callback=on_progress
             )
@@ -90,11 +91,11 @@ async def _call(invocation: Invocation, auth: Auth, deadline: float) -> Output:
             session.suspect |= time.monotonic() >= deadline
             raise
         except Exception as error:
-            return await _failed(error, invocation, session, auth)
+            return await _handle_failure(error, invocation, session, auth)
     return as_output(result, auth)
 
 
-async def _started(session: Session, deadline: float) -> Client:
+async def _wait_for_client(session: Session, deadline: float) -> Client:
     try:
         async with asyncio.timeout(deadline - time.monotonic()):
             return await session.client()
@@ -102,40 +103,47 @@ async def _started(session: Session, deadline: float) -> Client:
         raise NotStarted from error
 
 
-async def _failed(error: Exception, invocation: Invocation, session: Session, auth: Auth) -> Output:
-    """Return the server's refusal, or raise what says whether the call may have run."""
+async def _handle_failure(
+    error: Exception, invocation: Invocation, session: Session, auth: Auth
+) -> Output:
+    """Turn a call's exception into an error result, or raise one that says whether it ran."""
     if isinstance(error, _NeedsInput):
         return Output(auth.redact(str(error)), is_error=True)
     # The SDK also uses these two codes for an answer that it could not read.
     if type(error) is MCPError and error.code not in (PARSE_ERROR, INVALID_REQUEST):
         return Output(auth.redact(error.message), is_error=True)
-    cause = root(error.__cause__ or error) if isinstance(error, Unanswered) else root(error)
+    cause = (
+        root_cause(error.__cause__ or error) if isinstance(error, Unanswered) else root_cause(error)
+    )
     why = auth.redact(explain(session.transport.failure or cause, invocation.tool.source))
     if not never_arrived(error):
         raise Unanswered(why) from None
-    status = cause.code if isinstance(cause, Status) else None
+    status = cause.code if isinstance(cause, HttpStatusError) else None
     had_session = not isinstance(error, NotStarted)
     session.suspect |= had_session and status in (400, 401, 404)
     if status == 401:
         raise _Reconnect(auth.refusal()) if auth.forget() or had_session else auth.refusal()
-    if had_session and (status == 404 or (status == 400 and await _is_forgotten(session))):
+    if had_session and (status == 404 or (status == 400 and await _session_is_lost(session))):
         raise _Reconnect(SourceError(f"Not run. {why}"))
     advice = " It may have restarted; the next call connects anew." if session.suspect else ""
     raise SourceError(f"Not run. {why}{advice}") from None
 
 
-async def _is_forgotten(session: Session) -> bool:
-    """Whether the server refuses even a ping. Many say 400, not 404, to a session they lost."""
+async def _session_is_lost(session: Session) -> bool:
+    """Ping the server to learn whether it has lost our session. Many say 400, not 404, to that."""
     try:
         async with asyncio.timeout(PING_SECONDS):
             await (await session.client()).session.send_ping()
     except Exception as error:
-        return isinstance(cause := root(error), Status) and cause.code in (400, 404)
+        return isinstance(cause := root_cause(error), HttpStatusError) and cause.code in (400, 404)
     return False
 
 
-async def _follow_rounds(message: Any, call_next: Any) -> Any:
-    """Let the SDK go on with a call that only needs another round, but answer no questions."""
+async def _refuse_input_requests(message: Any, call_next: Any) -> Any:
+    """SDK middleware that raises `_NeedsInput` when a call asks the user for input.
+
+    A call that only needs another round trip is left for the SDK to continue.
+    """
     try:
         result = await call_next(message)
     except ConnectionClosedError as error:
@@ -151,11 +159,11 @@ async def _follow_rounds(message: Any, call_next: Any) -> Any:
 
 
 async def _list(source: Source, auth: Auth) -> list[Any]:
-    """List the server's tools in a separate session, which has ended by the time this returns."""
+    """Fetch the server's raw tool entries, in a new session that is closed before returning."""
     entries: list[Any] = []
 
     async def collect(message: Any, call_next: Any) -> Any:
-        """Take the tools as sent: the SDK would refuse a whole page for one bad tool."""
+        """SDK middleware that saves each page's tools unvalidated, so a bad one spoils no other."""
         result = await call_next(message)
         if message.method != "tools/list" or not isinstance(result.get("tools"), list):
             return result
@@ -166,14 +174,14 @@ async def _list(source: Source, auth: Auth) -> list[Any]:
     try:
         with session.in_use():
             async with asyncio.timeout(settings.TOOLCRIB_MCP_START_SECONDS):
-                await _turn_pages(await session.client(), entries)
+                await _request_all_pages(await session.client(), entries)
     except SourceError:
         raise
     except Exception as error:
         await session.close()  # So that its stderr is complete.
-        if isinstance(cause := root(error), Status) and cause.code == 401:
+        if isinstance(cause := root_cause(error), HttpStatusError) and cause.code == 401:
             raise _Reconnect(auth.refusal()) if auth.forget() else auth.refusal() from None
-        wrote = session.transport.last_words
+        wrote = session.transport.stderr_tail
         why = auth.redact(explain(session.transport.failure or error, source))
         raise SourceError(f"{why} It wrote: {wrote}" if wrote else why) from None
     finally:
@@ -181,7 +189,7 @@ async def _list(source: Source, auth: Auth) -> list[Any]:
     return [auth.redact_within(entry) for entry in entries]
 
 
-async def _turn_pages(client: Client, entries: list[Any]) -> None:
+async def _request_all_pages(client: Client, entries: list[Any]) -> None:
     cursor, seen = None, set()
     while (cursor := (await client.list_tools(cursor=cursor)).next_cursor) is not None:
         if cursor in seen:

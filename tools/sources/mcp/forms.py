@@ -1,4 +1,4 @@
-"""The settings of an MCP server: one at a URL, or a command on the host."""
+"""Admin forms for an MCP server at a URL, and for one started as a command on the host."""
 
 import shlex
 from typing import Any

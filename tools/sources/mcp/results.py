@@ -1,4 +1,4 @@
-"""An MCP tool's result as text and files."""
+"""Converting an MCP tool's result to text and files."""
 
 import json
 from base64 import b64decode
@@ -64,9 +64,9 @@ def _decoded(
 
 
 def _is_list(structured: Any, parts: list[str]) -> bool:
-    """Whether the parts are a list's objects, one in each, as the Python SDK sends a list.
+    """Return whether the text blocks are the items of one list, a JSON object in each.
 
-    Joined line by line they would not be JSON, so a preview couldn't count them nor code read them.
+    The Python SDK sends a list that way. Joined line by line they would not be JSON.
     """
     if structured is None and len(parts) < 2:
         return False
@@ -76,7 +76,7 @@ def _is_list(structured: Any, parts: list[str]) -> bool:
 
 
 def _repeats(structured: Any, parts: list[str]) -> bool:
-    """Whether the structured content only repeats the text, perhaps wrapped as {"result": ...}."""
+    """Return whether the structured content only repeats the text blocks, wrapped or not."""
     values = [_parsed(part) for part in parts]
     said = [*parts, *values, parts, values] if parts else []
     wrapped = isinstance(structured, dict) and len(structured) == 1

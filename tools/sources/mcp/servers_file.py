@@ -1,4 +1,4 @@
-"""The file in which desktop apps and editors list their MCP servers."""
+"""Importing the `mcpServers` JSON file in which desktop apps and editors list MCP servers."""
 
 import re
 from collections import Counter
@@ -24,12 +24,14 @@ _PLACEHOLDER = re.compile(r"\$\{([\w:./-]{1,80}?)(?::-([^}]{0,500}))?\}")
 
 @dataclass(frozen=True)
 class Found:
+    """A server found in the file, as an unsaved source with its headers or environment."""
+
     key: str  # What the file calls it.
     source: Source  # Not saved.
     extras: dict[str, str] = field(repr=False)  # Its headers or environment.
 
     async def list_tools(self) -> Listing:
-        """Ask the server as it will be asked once saved, but save nothing."""
+        """Connect to the server with the file's settings and list its tools, saving nothing."""
         return await kind_of(self.source).list_tools(await db.run(self._with_credential))
 
     def save_secrets(self, source: Source) -> None:
@@ -37,7 +39,7 @@ class Found:
             attach_extras(source, self.extras).save()
 
     def _with_credential(self) -> Source:
-        """A repeated import keeps the credential that an admin has entered since."""
+        """Return an unsaved source with the file's settings and any credential already stored."""
         source = Source.objects.filter(name=self.source.name).first() or copy(self.source)
         check_move(source, self.source.url, given=self.extras)
         source.url, source.config = self.source.url, self.source.config
@@ -69,7 +71,10 @@ def is_servers_file(document: dict[str, Any]) -> bool:
 
 
 def sources_in(document: dict[str, Any], *, name: str) -> ServersFile:
-    """A file's only server is called `name`; each of several, `name` and its own name."""
+    """Build an unsaved source for each server in the file, skipping invalid entries.
+
+    A single server is called `name`. Several are each called `name` plus their key in the file.
+    """
     entries = _entries(document)
     if not isinstance(entries, dict) or not entries:
         raise SourceError('"mcpServers" must be an object that names at least one server.')
@@ -89,13 +94,18 @@ def sources_in(document: dict[str, Any], *, name: str) -> ServersFile:
 
 
 def keep_earlier_names(servers: list[Found], *, name: str) -> None:
-    """A file that grows past one server, or shrinks to one, still updates the same sources."""
+    """Rename the found servers to match the sources that an earlier import of the file made.
+
+    Naming depends on whether the file has one server or several, which may have changed since.
+    """
     stored = Source.objects.filter(kind="mcp", name__startswith=name).in_bulk(field_name="name")
-    places = Counter(_place(server.source) for server in servers)
+    places = Counter(_address_or_command(server.source) for server in servers)
     for server in servers:
-        source, place = server.source, _place(server.source)
+        source, place = server.source, _address_or_command(server.source)
         other = name if len(servers) > 1 else _long_name(name, server.key)
-        is_same = other in stored and _place(stored[other]) == place and places[place] == 1
+        is_same = (
+            other in stored and _address_or_command(stored[other]) == place and places[place] == 1
+        )
         if is_same and (len(servers) == 1 or source.name not in stored):
             source.name = other
 
@@ -104,12 +114,12 @@ def _long_name(name: str, key: str) -> str:
     return f"{name}-{slugify(key) or 'server'}"[:64]
 
 
-def _place(source: Source) -> str:
+def _address_or_command(source: Source) -> str:
     return repr([source.url, source.config.get("command"), source.config.get("args")])
 
 
 def _entries(document: dict[str, Any]) -> Any:
-    """The file's servers: "mcpServers", or VS Code's "servers". OpenAPI's "servers" is a list."""
+    """Return the file's "mcpServers" object, or VS Code's "servers" object, or None."""
     holder = document["mcp"] if isinstance(document.get("mcp"), dict) else document
     servers = holder.get("servers")
     return document.get("mcpServers", servers if isinstance(servers, dict) else None)
@@ -137,27 +147,30 @@ def _server(name: str, entry: _Entry) -> tuple[Source, dict[str, str]]:
     if entry.command:
         known |= dict.fromkeys(["userHome", "HOME", "env:HOME"], str(Path.home()))
     extras = {
-        key: str(value).lower() if isinstance(value, bool) else _filled(value, known)
+        key: str(value).lower() if isinstance(value, bool) else _fill_placeholders(value, known)
         for key, value in given.items()
         if value is not None
     }
     for key, value in extras.items():
         validate_pair(key, value, as_header=bool(entry.url))
     if entry.url:
-        validate_url(url := _filled(entry.url, known))
+        validate_url(url := _fill_placeholders(entry.url, known))
         headers = {key: value.strip() for key, value in extras.items()}
         return Source(name=name, kind="mcp", url=url), headers
     # Programs such as mcp-remote fill these in themselves, which keeps secrets out of arguments.
     its_own = {key: f"${{{key}}}" for key in extras}
-    args = [_filled(argument, known | its_own) for argument in entry.args]
-    config = {"command": _filled(entry.command, known), "args": args}
+    args = [_fill_placeholders(argument, known | its_own) for argument in entry.args]
+    config = {"command": _fill_placeholders(entry.command, known), "args": args}
     if entry.cwd:
-        config["cwd"] = _filled(entry.cwd, known)
+        config["cwd"] = _fill_placeholders(entry.cwd, known)
     return Source(name=name, kind="mcp", config=config), extras
 
 
-def _filled(text: str, known: dict[str, str]) -> str:
-    """Fill in placeholders, but never from our environment, which holds the app's secrets."""
+def _fill_placeholders(text: str, known: dict[str, str]) -> str:
+    """Replace each `${NAME}` with its value in `known` or its default, or raise an error.
+
+    The process's environment is never used, since it holds the app's own secrets.
+    """
 
     def value(placeholder: re.Match[str]) -> str:
         name, default = placeholder.groups()

@@ -1,4 +1,4 @@
-"""Open sessions: one for each source and user, kept until idle, and bounded in number."""
+"""The pool of open MCP sessions: one for each source and user, closed when idle."""
 
 import asyncio
 import contextvars
@@ -16,18 +16,21 @@ from mcp.types import Implementation
 from tools.credentials import Auth
 from tools.errors import SourceError
 from tools.models import Source, User
-from tools.sources.mcp.transports import Http, Status, Stdio, Transport
+from tools.sources.mcp.transports import Http, HttpStatusError, Stdio, Transport
 
 # A session belongs to its event loop. A short-lived loop cancels its tasks, which ends them.
 _sessions: WeakKeyDictionary[asyncio.AbstractEventLoop, set["Session"]] = WeakKeyDictionary()
 
 
 class NotStarted(Exception):
-    """There is no session, so nothing was sent. Its cause says why."""
+    """Raised when a session could not be opened, so nothing was sent. `__cause__` says why."""
 
 
 class Session:
-    """One connection, held by a task of its own, since the SDK must leave where it entered."""
+    """One connection to an MCP server.
+
+    It lives in its own task, because the SDK's context must be exited by the task that entered it.
+    """
 
     def __init__(
         self, source: Source, auth: Auth, middleware: ClientMiddleware, *, owner: object = None
@@ -58,6 +61,7 @@ class Session:
         return self._scope.deadline
 
     async def client(self) -> Client:
+        """Wait for the session to open and return its SDK client, or raise `NotStarted`."""
         await self._settled.wait()
         if self._client is None:
             raise NotStarted from self._failure
@@ -65,6 +69,7 @@ class Session:
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
+        """Keep the session from closing as idle while the block runs."""
         self.calls += 1
         self._schedule_end()
         try:
@@ -74,7 +79,7 @@ class Session:
             self._schedule_end()
 
     def retire(self) -> None:
-        """Take no more calls, and end once those under way have finished."""
+        """Stop giving this session new calls, and close it when its current calls finish."""
         self.retired = True
         self._schedule_end()
 
@@ -100,6 +105,7 @@ class Session:
             self._settled.set()
 
     async def _connect(self, middleware: ClientMiddleware) -> None:
+        """Serve the session, trying the older transport if the handshake fails on the first."""
         try:
             await self._serve(middleware)
         except Exception as first:
@@ -108,7 +114,7 @@ class Session:
             self.transport = fallback
             try:
                 await self._serve(middleware)
-            except (Status, anyio.EndOfStream) as second:
+            except (HttpStatusError, anyio.EndOfStream) as second:
                 # Unless it wants a token, it doesn't speak that transport, so this says nothing.
                 raise second if getattr(second, "code", 0) == 401 else first from None
 
@@ -126,7 +132,7 @@ class Session:
 
 
 def session_for(source: Source, user: User, auth: Auth, middleware: ClientMiddleware) -> Session:
-    """The user's session with the source, opened now if there is no sound one."""
+    """Return the user's open session with the source, opening one if none is usable."""
     shared = source.config.get("stateless") is True and not auth.account
     owner = "everyone" if shared else (user.pk, auth.account)
     current = (source.destination, auth.identity)
@@ -151,6 +157,7 @@ def _on_this_loop() -> set[Session]:
 
 
 def _make_room() -> None:
+    """If the pool is full, close the longest-idle session. Raise `SourceError` if all are busy."""
     held = [session for session in _on_this_loop() if session.open]
     if len(held) < settings.TOOLCRIB_MCP_SESSIONS:
         return

@@ -38,8 +38,8 @@ logger = logging.getLogger(__name__)
 _tls = httpx2.create_ssl_context()  # Slow to make, so made once, with the import.
 
 
-class Status(httpx2.RequestError):
-    """An HTTP refusal. The SDK would hide its code, but hands this on as its own error's cause."""
+class HttpStatusError(httpx2.RequestError):
+    """An HTTP error status from the server. The SDK passes it on as its own error's cause."""
 
     def __init__(self, response: httpx2.Response) -> None:
         super().__init__(f"HTTP {response.status_code}", request=response.request)
@@ -47,15 +47,18 @@ class Status(httpx2.RequestError):
 
 
 class AnswerTooLarge(httpx2.RequestError):
-    """The answer passed the limit, and was not read further."""
+    """Raised when the server's answer is over the size limit. The rest is not read."""
 
 
 class OtherOrigin(httpx2.RequestError):
-    """The server pointed to another host, and nothing was sent there."""
+    """Raised instead of following the server's redirect or endpoint to another host."""
 
 
 class Incoming(ObjectReceiveStream[SessionMessage]):
-    """`read` returns the next message's text, and raises `anyio.EndOfStream` after the last."""
+    """Adapts a function that returns each message's text to the SDK's receive stream.
+
+    The function raises `anyio.EndOfStream` after the last. Text that is no message is skipped.
+    """
 
     def __init__(self, read: Callable[[], Awaitable[str]]) -> None:
         self._read = read
@@ -70,10 +73,12 @@ class Incoming(ObjectReceiveStream[SessionMessage]):
                 logger.info("An MCP server sent something that is not a message")
 
     async def aclose(self) -> None:
-        """The transport closes what it opened."""
+        """Do nothing: the transport closes the connection."""
 
 
 class Outgoing(ObjectSendStream[SessionMessage]):
+    """Adapts a function that writes bytes to the SDK's send stream."""
+
     def __init__(self, write: Callable[[bytes], Awaitable[None]]) -> None:
         self._write = write
 
@@ -81,11 +86,11 @@ class Outgoing(ObjectSendStream[SessionMessage]):
         await self._write(item.message.model_dump_json(by_alias=True, exclude_unset=True).encode())
 
     async def aclose(self) -> None:
-        """The transport closes what it opened."""
+        """Do nothing: the transport closes the connection."""
 
 
 class Transport:
-    """One connection to a server."""
+    """Base class for the ways of connecting to an MCP server."""
 
     mode = "auto"  # How the SDK settles the protocol's revision.
     alive = True
@@ -98,23 +103,23 @@ class Transport:
         raise NotImplementedError
 
     def fallback(self) -> "Transport | None":
-        """Another way to try, after this one failed to start."""
+        """Return another transport to try after this one failed to connect, if there is one."""
         return None
 
     @property
-    def last_words(self) -> str:
-        """What the server wrote besides its messages."""
+    def stderr_tail(self) -> str:
+        """The end of the server's stderr. Empty if the server is not a local process."""
         return ""
 
 
 class Stdio(Transport):
-    """A command on the host. Of our environment it gets only PATH, HOME and the like."""
+    """Runs a server as a child process. Of our environment it gets only PATH, HOME and the like."""
 
     _stderr = b""
 
     @property
-    def last_words(self) -> str:
-        """The end of stderr. It may hold anything, so it is never logged or shown to a model."""
+    def stderr_tail(self) -> str:
+        """The end of the process's stderr, redacted. For admins only: never log it."""
         return self.auth.redact(self._stderr.decode(errors="replace"))[-STDERR_SHOWN:].strip()
 
     @asynccontextmanager
@@ -171,7 +176,7 @@ async def _write_line(stdin: ByteSendStream, message: bytes) -> None:
 
 
 async def _stop(process: Process, stdin: ByteSendStream) -> None:
-    """Close the server's input, as MCP asks, and end its process group if it lingers."""
+    """Stop a server process: close its stdin, then kill its process group if it doesn't exit."""
     with anyio.CancelScope(shield=True):
         try:
             with anyio.move_on_after(EXIT_SECONDS):
@@ -188,13 +193,13 @@ async def _stop(process: Process, stdin: ByteSendStream) -> None:
 
 
 class Http(Transport):
-    """Streamable HTTP. The SDK follows a redirect only within the origin."""
+    """Connects over Streamable HTTP. The SDK follows a redirect only within the origin."""
 
     _last_status = 0
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Any]:
-        client = _client(request=[self._prepare], response=[self._note_status, _inspect])
+        client = _client(request=[self._prepare], response=[self._note_status, _check_response])
         transport = streamable_http_client(
             self.source.url,
             http_client=client,
@@ -205,7 +210,7 @@ class Http(Transport):
             yield streams
 
     def fallback(self) -> Transport | None:
-        """These answers to the handshake are how MCP tells a server of the older transport."""
+        """Return the older HTTP+SSE transport if the handshake got 400, 404 or 405, as MCP asks."""
         return Sse(self.source, self.auth) if self._last_status in (400, 404, 405) else None
 
     async def _prepare(self, request: httpx2.Request) -> None:
@@ -219,7 +224,7 @@ class Http(Transport):
 
 
 class Sse(Transport):
-    """The older HTTP+SSE: answers come on one long GET, whose first event says where to POST."""
+    """Connects over the older HTTP+SSE: one long GET brings answers, and requests are POSTed."""
 
     mode = "legacy"
 
@@ -231,7 +236,7 @@ class Sse(Transport):
             client.sse(self.source.url, follow_redirects=True, max_event_size=limit) as source,
         ):
             if source.response.is_error:
-                raise Status(source.response)
+                raise HttpStatusError(source.response)
             events = aiter(source)
             endpoint = source.response.url.join(await self._next(events, "endpoint"))
             read = partial(self._next, events, "message")
@@ -259,8 +264,10 @@ async def _post(client: httpx2.AsyncClient, endpoint: httpx2.URL, message: bytes
     headers = {"Content-Type": "application/json"}
     async with client.stream("POST", endpoint, content=message, headers=headers) as response:
         if not response.is_success:
-            raise Status(response)
-        async for _ in _Limited(response.stream):  # Read, so that the connection can be reused.
+            raise HttpStatusError(response)
+        async for _ in _SizeLimitedStream(
+            response.stream
+        ):  # Read, so that the connection can be reused.
             pass
 
 
@@ -277,7 +284,8 @@ def _client(**hooks: list[Any]) -> httpx2.AsyncClient:
     )
 
 
-async def _inspect(response: httpx2.Response) -> None:
+async def _check_response(response: httpx2.Response) -> None:
+    """Response hook that raises for an HTTP error status and limits the size of the body."""
     request, code = response.request, response.status_code
     if request.method != "POST":
         return
@@ -287,11 +295,11 @@ async def _inspect(response: httpx2.Response) -> None:
     is_json = "json" in response.headers.get("content-type", "")
     explained = code in (400, 404) and is_json and "mcp-method" in request.headers
     if code == 401 or (code >= 400 and not probing and not explained):
-        raise Status(response)
-    response.stream = _Limited(response.stream)
+        raise HttpStatusError(response)
+    response.stream = _SizeLimitedStream(response.stream)
 
 
-class _Limited(httpx2.AsyncByteStream):
+class _SizeLimitedStream(httpx2.AsyncByteStream):
     def __init__(self, stream: Any) -> None:
         self._stream = stream
 

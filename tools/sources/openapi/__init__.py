@@ -38,7 +38,7 @@ TRAITS = Traits(
 
 
 class Description(NamedTuple):
-    """What a document says about its API."""
+    """What was read from an OpenAPI document: its tools, server and suggested credential."""
 
     listing: Listing
     server: str  # Its address as written, which may be relative.
@@ -106,7 +106,7 @@ def _filtered(operations: list[Operation], source: Source) -> list[Operation]:
 
 
 def _matches_filter(operation: Operation, config: dict[str, Any]) -> bool:
-    """Whether it matches one entry of each filter that has any."""
+    """Return whether an operation passes the source's tag, path and method filters."""
     tags, paths, methods = (config.get(name) or [] for name in FILTERS)
     own_tags = {tag.casefold() for tag in operation.tags}
     return (
@@ -121,7 +121,7 @@ def _describe_filter(config: dict[str, Any]) -> str:
 
 
 def _is_under(path: str, pattern: str) -> bool:
-    """`/repos` takes `/repos` and `/repos/{id}`, but not `/repositories`."""
+    """Return whether a URL path matches a glob pattern, or lies below a path that does."""
     return fnmatchcase(f"{path}/", f"{pattern.rstrip('/')}/*")
 
 
@@ -148,7 +148,7 @@ def _listing(
 
 
 def _operations(translator: Translator, skipped: dict[str, str]) -> Iterator[Operation]:
-    """Every operation, named before any filter applies, so that filters never change names."""
+    """Yield every operation with a unique name. Filters apply later, so they change no name."""
     names: set[str] = set()
     for path, method, item, own in _entries(translator, skipped):
         try:
@@ -167,7 +167,7 @@ def _operations(translator: Translator, skipped: dict[str, str]) -> Iterator[Ope
 def _entries(
     translator: Translator, skipped: dict[str, str]
 ) -> Iterator[tuple[str, str, dict[str, Any], Any]]:
-    """Each operation's path, method, path item and own definition."""
+    """Yield the path, method, path item and raw definition of each operation in the document."""
     try:
         paths = translator.resolve(translator.document["paths"])
     except (Unsupported, *_MALFORMED) as error:
@@ -190,6 +190,7 @@ def _reason(error: Exception) -> str:
 
 
 def _main_server(document: Document, operations: list[Operation]) -> str:
+    """Return the base URL that most of the document's operations use."""
     data = document.data
     if "swagger" in data:
         schemes = data.get("schemes") or [urlsplit(document.url).scheme or "https"]

@@ -1,4 +1,4 @@
-"""What an admin chooses about an OpenAPI source: its filter, and the headers open to arguments."""
+"""Admin forms for an OpenAPI source: which operations to import, and which headers are open."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ FILTERS = ("tags", "paths", "methods")  # Keys of `Source.config`.
 
 
 class LinesField(forms.CharField):
-    """One entry on each line, as a list."""
+    """A textarea with one entry on each line, cleaned to a list."""
 
     widget = forms.Textarea({"rows": 2, "spellcheck": "false"})
 
@@ -43,7 +43,7 @@ def validate_open_headers(names: list[str]) -> None:
 
 
 class OpenAPIFields(forms.Form):
-    """Shared by the form that imports a document and the source's own page."""
+    """The filter and open-header fields, shared by the import form and the source's form."""
 
     tags = LinesField(label="Only these tags", help_text="For OpenAPI. One a line.")
     paths = LinesField(
@@ -67,7 +67,7 @@ class OpenAPISettingsForm(OpenAPIFields, DocumentSettingsForm):
 
 
 def chosen_config(given: dict[str, Any], *, clear_filter: bool = False) -> dict[str, list[str]]:
-    """What an import changes in the config. What it leaves empty stays as it is stored."""
+    """Return the `Source.config` entries that an import sets. Empty choices change nothing."""
     validate_open_headers(given["open_headers"])
     names = ["open_headers"] if given["open_headers"] else []
     if clear_filter or any(given[name] for name in FILTERS):

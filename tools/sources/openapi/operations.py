@@ -1,4 +1,4 @@
-"""One operation as a tool: its arguments' schema, and the binding that places them in a request."""
+"""Converting one OpenAPI operation to a tool: its argument schema and its request binding."""
 
 import re
 from collections import defaultdict
@@ -53,7 +53,7 @@ class Operation(NamedTuple):
 
 
 class ParameterPolicy(NamedTuple):
-    """What the source decides about a document's parameters."""
+    """The parameters that a source fills in itself, and the headers that arguments may set."""
 
     supplied: set[tuple[str, str]]  # By place and name. These are no arguments.
     open_headers: set[str]
@@ -67,7 +67,7 @@ class ParameterPolicy(NamedTuple):
 def describe(
     operation: Operation, translator: Translator, policy: ParameterPolicy
 ) -> tuple[ListedTool, list[str]]:
-    """The tool, and the required headers that it has no value for."""
+    """Convert an operation to a tool. Also return the required headers that nothing supplies."""
     if operation.method == "TRACE":
         raise Unsupported("TRACE would echo the source's credential.")
     if operation.method == "CONNECT" or not re.fullmatch(r"[A-Z-]+", operation.method):
@@ -102,7 +102,7 @@ def _description(operation: Operation) -> str:
 
 
 class _Arguments:
-    """Parameters and the body's fields, side by side at the top level."""
+    """Builds a tool's schema and binding. Parameters and body fields become its arguments."""
 
     def __init__(
         self, operation: Operation, translator: Translator, policy: ParameterPolicy
@@ -160,6 +160,7 @@ class _Arguments:
         return sorted({str(name).lower() for name in names} - _OUR_HEADERS)
 
     def _add(self, name: str, schema: Any, *, required: bool, rule: dict[str, Any]) -> str:
+        """Add an argument to the schema and binding, renamed on a clash. Return its name."""
         taken, argument = self.schema["properties"], name
         if name in taken:
             argument = free_name(f"{rule['in']}_{name}", taken=taken, salt=name)
@@ -171,14 +172,14 @@ class _Arguments:
         return argument
 
     def _add_parameter(self, name: str, place: str, parameter: dict[str, Any]) -> None:
-        schema = _described(_schema_of(parameter), parameter)
+        schema = _with_description(_schema_of(parameter), parameter)
         rule = {"in": place} | _style_of(parameter)
         if rule.get("style") != "json":
             schema = _without_null(schema)
         self._add(name, schema, required=_is_required(parameter), rule=rule)
 
     def _query_fields(self, parameter: dict[str, Any]) -> dict[str, Any]:
-        """OpenAPI 3.2's whole query as one parameter for each of its fields."""
+        """Split an OpenAPI 3.2 `querystring` parameter into one query parameter for each field."""
         if FORM not in parameter["content"]:
             raise Unsupported(f"Its whole query is {', '.join(parameter['content'])}, not a form.")
         content = self._translator.resolve(parameter["content"][FORM])
@@ -199,7 +200,7 @@ class _Arguments:
         return fields
 
     def _fix_header(self, name: str, parameter: dict[str, Any]) -> None:
-        """A header that is not open to arguments is sent only if the document gives its value."""
+        """Bind a required header to the document's constant or default, or note it as missing."""
         if not _is_required(parameter) or name.lower() in _OUR_HEADERS:
             return
         schema = self._translator.resolve(_schema_of(parameter))
@@ -240,7 +241,7 @@ class _Arguments:
         if _is_flat(branches) and not is_text:
             self._add_fields(branches, content.get("encoding") or {})
         else:
-            schema = _described({"type": "string"} if is_text else schema, body)
+            schema = _with_description({"type": "string"} if is_text else schema, body)
             if media_type != JSON:  # Such as a merge patch, which replaces each list that it names.
                 schema["description"] = (
                     f"{schema.get('description', '')} Sent as {media_type}.".strip()
@@ -303,18 +304,18 @@ class _Arguments:
             or branch.get("format") == "binary"
             or branch.get("contentEncoding") == "binary"
             or ("contentMediaType" in branch and "contentEncoding" not in branch)
-            for start in (schema, *_inner(schema))
+            for start in (schema, *_items_and_alternatives(schema))
             for branch in self._translator.branches(start)
         )
 
 
 def _is_flat(branches: list[Schema]) -> bool:
-    """Whether an object's fields can each be an argument."""
+    """Return whether an object schema's properties can each become a separate argument."""
     return any(map(properties_of, branches)) and not any(_ENTANGLING & b.keys() for b in branches)
 
 
 def _is_base64(schema: Schema) -> bool:
-    """Whether a field holds any bytes as base64. Many documents say so only in its description."""
+    """Return whether a string field holds base64, going by its format or its description."""
     if schema.get("type") != "string" or schema.keys() & {"enum", "const", "pattern"}:
         return False
     said = f"{schema.get('contentEncoding')} {schema.get('format')} {schema.get('description')}"
@@ -335,7 +336,7 @@ def _fields_of(branches: list[Schema]) -> dict[str, Any]:
 
 
 def _without_null(schema: Schema) -> Schema:
-    """A parameter's schema without null, which no path, query or header can carry."""
+    """Remove null from a parameter's schema, since no path, query or header can carry it."""
     schema = {key: value for key, value in schema.items() if not key.endswith("nullable")}
     for keyword, null in (("type", "null"), ("enum", None), ("anyOf", {"type": "null"})):
         if isinstance(schema.get(keyword), list):
@@ -343,8 +344,8 @@ def _without_null(schema: Schema) -> Schema:
     return schema
 
 
-def _inner(schema: Any) -> list[Any]:
-    """The items of a list of files, and the branches of an optional one."""
+def _items_and_alternatives(schema: Any) -> list[Any]:
+    """Return a schema's `items` subschema and its `anyOf` alternatives."""
     return [schema.get("items"), *(schema.get("anyOf") or [])] if isinstance(schema, dict) else []
 
 
@@ -359,7 +360,7 @@ def _schema_of(parameter: dict[str, Any]) -> Schema:
     return schema if isinstance(schema, dict) else {}
 
 
-def _described(schema: Any, holder: dict[str, Any]) -> Schema:
+def _with_description(schema: Any, holder: dict[str, Any]) -> Schema:
     about = {key: holder[key] for key in ("description", "deprecated") if holder.get(key)}
     return (schema if isinstance(schema, dict) else {}) | about
 
@@ -374,7 +375,7 @@ def _style_of(parameter: dict[str, Any]) -> dict[str, Any]:
 
 
 def _swagger_body(places: dict[str, dict[str, Any]], consumes: list[str]) -> dict[str, Any]:
-    """Swagger 2's body or form parameters, as OpenAPI 3's request body."""
+    """Convert Swagger 2's body or form parameters to an OpenAPI 3 request body."""
     for body in places["body"].values():
         offered = [kind for kind in consumes if kind not in (FORM, MULTIPART)] or [JSON]
         return {**body, "content": {kind: {"schema": body.get("schema")} for kind in offered}}
@@ -390,6 +391,7 @@ def _swagger_body(places: dict[str, dict[str, Any]], consumes: list[str]) -> dic
 
 
 def _choose_media_type(offered: dict[str, Any]) -> str | None:
+    """Pick the best of a body's media types that can be sent, or None if none can."""
     for wanted in _PREFERRED_MEDIA_TYPES:
         for media_type in offered:
             if re.fullmatch(wanted, _essence(media_type)):
@@ -399,7 +401,10 @@ def _choose_media_type(offered: dict[str, Any]) -> str | None:
 
 
 def _content_type(media_type: str, content: Any) -> str:
-    """The Content-Type to send. A JSON type's parameters stay, as one can choose a version."""
+    """Return the Content-Type to send for a declared media type, which may be a wildcard.
+
+    A JSON type keeps its parameters, since one can select an API version.
+    """
     if "*" in media_type:
         is_text = media_type.startswith("text/") or _is_string(content)
         return "text/plain" if is_text and not is_json(media_type) else JSON

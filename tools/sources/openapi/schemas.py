@@ -1,4 +1,4 @@
-"""A document's schemas as JSON Schema 2020-12, with the slips that real documents make mended."""
+"""Translating an OpenAPI document's schemas to JSON Schema 2020-12, fixing common mistakes."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -40,7 +40,7 @@ _TYPES: dict[str, Any] = {
 
 
 class Unsupported(Exception):
-    """Why an operation is skipped."""
+    """Raised when an operation can't become a tool. The message is the reason for skipping it."""
 
 
 class _Definition(NamedTuple):
@@ -49,7 +49,7 @@ class _Definition(NamedTuple):
 
 
 class Translator:
-    """Translates each of a document's shared schemas once, however many operations use it."""
+    """Resolves an OpenAPI document's `$ref`s and translates its schemas, each shared one once."""
 
     def __init__(self, document: dict[str, Any], files: Mapping[str, Any]) -> None:
         self.document, self._files = document, files
@@ -58,7 +58,7 @@ class Translator:
         self._definitions: dict[str, _Definition] = {}
 
     def resolve(self, node: Any) -> Any:
-        """Follow references to a path, parameter or body."""
+        """Follow a node's chain of `$ref`s, and return the object at the end."""
         seen = set()
         while "$ref" in node:
             if (reference := node["$ref"]) in seen:
@@ -68,7 +68,7 @@ class Translator:
         return node
 
     def branches(self, node: Any) -> list[Schema]:
-        """A schema of the document, and all that it takes in through $ref and allOf."""
+        """Return a schema together with every schema that it includes by `$ref` or `allOf`."""
         found = list(islice(all_branches(node, ALWAYS, self.lookup), MAX_BRANCHES + 1))
         if len(found) > MAX_BRANCHES:
             raise Unsupported(f"A schema takes in over {MAX_BRANCHES} others by allOf.")
@@ -78,7 +78,7 @@ class Translator:
         return any(branch.get("readOnly") is True for branch in self.branches(node))
 
     def standalone(self, node: Schema) -> Schema:
-        """A tool's arguments translated, with every definition that they need under $defs."""
+        """Translate a tool's argument schema, with the definitions that it uses under `$defs`."""
         queue: list[str] = []
         # The root is ours: a parameter stays even if its schema is read-only in responses.
         schema = map_subschemas(node, lambda sub, _: self._translate(sub, queue))
@@ -90,6 +90,7 @@ class Translator:
         return schema | {"$defs": definitions} if definitions else schema
 
     def lookup(self, reference: str) -> Any:
+        """Return what one `$ref` points at, or raise `Unsupported`."""
         file, _, pointer = reference.partition("#")
         if file and file not in self._files:
             raise Unsupported(
@@ -128,7 +129,7 @@ class Translator:
     def _translate(self, node: Any, uses: list[str], unwritable: Iterable[str] = ()) -> Any:
         if not isinstance(node, dict):
             return node is not False
-        schema = _mended(node)
+        schema = _fix_common_mistakes(node)
         if "oneOf" in schema and "anyOf" not in schema and self._may_overlap(node):
             schema["anyOf"] = schema.pop("oneOf")
         # The server fills in read-only properties, even where a sibling in allOf requires them.
@@ -147,10 +148,10 @@ class Translator:
         return or_null(schema) if node.get("nullable") or node.get("x-nullable") else schema
 
     def _may_overlap(self, union: Schema) -> bool:
-        """Whether a right value can fit two branches of a oneOf, and so be refused.
+        """Return whether a valid value could match two branches of a `oneOf`, and so be refused.
 
         Validation reads neither a discriminator nor a format, and an object that requires nothing
-        fits the other branches' values too.
+        matches the other branches' values too.
         """
         return "discriminator" in union or any(
             any("format" in part for part in parts)
@@ -169,15 +170,15 @@ def properties_of(node: Schema) -> dict[str, Any]:
 
 
 def required_by(node: Schema) -> list[str]:
-    """The required properties, including those that say `required: true` themselves."""
+    """Return a schema's required property names, including any marked `required: true`."""
     listed = node["required"] if isinstance(node.get("required"), list) else []
     properties = properties_of(node).items()
     marked = [name for name, s in properties if isinstance(s, dict) and s.get("required") is True]
     return list(dict.fromkeys(map(str, [*listed, *marked])))
 
 
-def _mended(node: Schema) -> Schema:
-    """Leave out what would fail every call. The service still checks what it is sent."""
+def _fix_common_mistakes(node: Schema) -> Schema:
+    """Copy a schema, correcting or dropping keywords that would wrongly refuse valid calls."""
     schema = understood(node)
     schema.pop("required", None)
     if node.get("format") == "int-or-string" or node.get("x-kubernetes-int-or-string") is True:
@@ -191,7 +192,7 @@ def _mended(node: Schema) -> Schema:
         schema["description"] = f"{schema.get('description', '')} {listed}".strip()
     for union in schema.keys() & {"anyOf", "oneOf"}:  # How some 3.0 generators write "or null".
         schema[union] = [{"type": "null"} if b == {"nullable": True} else b for b in schema[union]]
-    if "pattern" in schema and not _can_match(schema["pattern"]):
+    if "pattern" in schema and not _is_usable_pattern(schema["pattern"]):
         del schema["pattern"]
     kinds = list(dict.fromkeys("null" if k is None else str(k).lower() for k in types_of(schema)))
     values = schema.get("enum", [])
@@ -209,14 +210,14 @@ def _mended(node: Schema) -> Schema:
 
 
 def _has_open_enum(node: Schema) -> bool:
-    """Whether Stripe's or Azure's extension says that values outside the enum are accepted."""
+    """Return whether a Stripe or Azure extension says that values outside the enum are allowed."""
     azure = node.get("x-ms-enum")
     is_open = isinstance(azure, dict) and azure.get("modelAsString") is True
     return is_open or node.get("x-stripeBypassValidation") is True
 
 
-def _can_match(pattern: str) -> bool:
-    """Whether the pattern compiles, and was not written between slashes as in JavaScript."""
+def _is_usable_pattern(pattern: str) -> bool:
+    """Return whether a regex compiles and is not written between slashes, as in JavaScript."""
     try:
         return bool(regex.compile(pattern)) and not pattern.startswith(("/^", r"/\A"))
     except regex.error:
@@ -224,17 +225,17 @@ def _can_match(pattern: str) -> bool:
 
 
 def check_expansion(inputs: Iterable[Any], lookup: Callable[[str], Any]) -> None:
-    """Each of `inputs` is what one operation takes. Its tool gets a copy of all that it reaches."""
+    """Raise `SourceError` if the operations' inputs would be too large with `$ref`s expanded."""
 
     @cache
     def weigh(reference: str) -> tuple[int, set[str]]:
         try:
-            return _weigh(lookup(reference))
+            return _size_and_references(lookup(reference))
         except Unsupported:  # Its operations will be skipped, with this reason.
             return 0, set()
 
     total, limit = 0, settings.TOOLCRIB_MAX_EXPANDED_CHARACTERS
-    for own, seen in map(_weigh, inputs):
+    for own, seen in map(_size_and_references, inputs):
         total += own
         queue = list(seen)
         for characters, references in map(weigh, queue):
@@ -246,7 +247,7 @@ def check_expansion(inputs: Iterable[Any], lookup: Callable[[str], Any]) -> None
             raise SourceError(f"Its $refs expand past the limit of {limit:,} ({setting}).")
 
 
-def _weigh(node: Any) -> tuple[int, set[str]]:
+def _size_and_references(node: Any) -> tuple[int, set[str]]:
     try:
         text = compact(node)
     except (TypeError, RecursionError):  # Not JSON, which translating reports.

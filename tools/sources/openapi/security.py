@@ -1,4 +1,4 @@
-"""What a document's security schemes say about the credential that its calls need."""
+"""Suggesting a source's credential from an OpenAPI document's security schemes."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -20,14 +20,14 @@ def schemes_of(translator: Translator) -> dict[str, dict[str, Any]]:
 
 
 def key_parameters(schemes: dict[str, dict[str, Any]]) -> set[tuple[str, str]]:
-    """The place and name of each API key. Documents often declare it as a parameter too."""
+    """Return the location and name of each API key in the security schemes."""
     return {(s["in"], s["name"]) for s in schemes.values() if s.get("type") == "apiKey"}
 
 
 def suggested_credential(
     schemes: dict[str, dict[str, Any]], operations: Iterable[Operation], *, default: Any, url: str
 ) -> dict[str, str]:
-    """The credential form's values, but for the secret, from the scheme that is used most."""
+    """Return initial values for the credential form, from the most used security scheme."""
     uses = Counter(
         name
         for operation in operations
@@ -45,7 +45,7 @@ def suggested_credential(
 
 
 def advice_on(credential: dict[str, str], schemes: dict[str, dict[str, Any]]) -> list[str]:
-    """What the document says of the suggested key. Many want a word such as "Token" before it."""
+    """Return the document's description of the suggested API key, as notes for the admin."""
     place = (credential.get("kind"), credential.get("name"))
     return [
         f"About the credential, the document says: {str(scheme['description']).strip():.300}"

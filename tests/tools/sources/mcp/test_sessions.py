@@ -22,6 +22,7 @@ from tests.tools.sources.mcp.helpers import (
 from tools.errors import SourceError
 from tools.models import Tool
 from tools.sources import Invocation, mcp
+from tools.sources.mcp import sessions
 
 
 @pytest.fixture
@@ -98,7 +99,8 @@ def test_a_server_that_crashed_is_started_again_and_no_write_is_repeated(worker,
     first = answer(call(source, "whoami"))["pid"]
     os.kill(first, signal.SIGKILL)
     assert eventually(lambda: not is_running(first))
-    worker.call(asyncio.sleep, 0.05)
+    [session] = worker.call(sessions._on_this_loop)
+    assert eventually(lambda: not session.transport.alive)
 
     assert call(source, "crash", {"note": str(note)}).state == "unknown"
     last = answer(call(source, "whoami"))["pid"]
