@@ -9,10 +9,10 @@ from collections import Counter, defaultdict
 from benchmarks import replay  # Sets Django up.
 
 # isort: split
+from tools.hidden_fields import field_usage
 from tools.models import Call, Source, Tool
 from tools.sources import listing_from_mcp, openapi
 from tools.sources.http.documents import open_document
-from tools.warming.analysis.usage import field_usage
 
 FEWEST_CALLS = 20
 

@@ -24,7 +24,7 @@ from django.conf import settings
 from selection.embedding import Embedder, Floats
 from selection.evaluation.cases import Case, read_cases
 from selection.json_lines import read_lines
-from selection.profiles.store import ProfileData
+from selection.profiles import ProfileData
 from selection.ranking.entries import Described, make_entry, tool_vectors
 from selection.ranking.index import Index
 from tools.models import Source, Tool

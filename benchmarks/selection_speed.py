@@ -62,7 +62,7 @@ def main() -> None:
         megabytes = tracemalloc.get_traced_memory()[0] / 1e6
         tracemalloc.stop()
         started = time.thread_time()
-        index = Index([entries[0]._replace(), *entries[1:]], last=index)
+        index = Index(entries)
         rows.append([f"{size:,}", megabytes, 1000 * (time.thread_time() - started)])
         for cases in (workplace, public):
             twentieths = quantiles(milliseconds(ranker, index, cases), n=20)

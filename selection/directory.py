@@ -41,7 +41,7 @@ class Directory:
         self._texts: dict[int, str] = {}
 
     def text(self, tokens: int = MAX_TOKENS) -> str:
-        """A line of names for each group, folded if that would take more than `tokens`."""
+        """Write a line of tools' names for each group. Past `tokens`, large sources show counts."""
         if tokens not in self._texts:
             self._texts[tokens] = self._write(tokens * CHARACTERS_PER_TOKEN)
         return self._texts[tokens]
@@ -71,7 +71,7 @@ class Directory:
         return {key: tools for key, tools in found.items() if key}
 
     def _write(self, characters: int) -> str:
-        """Fold the largest sources to their groups, and then to their names, until the rest fit."""
+        """Write the directory, reducing the largest sources to counts until it fits."""
         parts = {source: _names(groups) for source, groups in self._sources.items()}
         excess = sum(len(part) + 1 for part in parts.values()) - characters
         for fold in (_group_counts, _source_count):
@@ -112,7 +112,7 @@ def _source_count(source: str, groups: dict[str, list[Tool]]) -> str:
 
 
 def _first_that_fit(items: list[str], characters: int) -> list[str]:
-    """The leading items, and then how many were left out, if any were."""
+    """Keep the leading items that fit in `characters`, and add a note of how many did not."""
     kept = sum(size <= characters for size in accumulate(len(item) + 1 for item in items))
     rest = [f"(and {len(items) - kept} more: find them with a query)"] if items[kept:] else []
     return items[:kept] + rest

@@ -98,7 +98,7 @@ def _tokenizer(model: str, architecture: str) -> _Tokenizer:
 
 
 def _onnx_file(model: str) -> tuple[Path, str]:
-    """The model in ONNX form, and its architecture if it was exported here."""
+    """Return a model's ONNX file, exported if need be, and the architecture of an exported one."""
     weights = _fetch(model, WEIGHTS)
     if weights.suffix == ".onnx":
         return weights, ""
@@ -129,7 +129,7 @@ def _exported(weights: Path, config: dict[str, Any], *, first_token: bool) -> Pa
 
 
 def _fetch(model: str, names: Sequence[str]) -> Path:
-    """The first of these files that the model has. A file on disk never costs a request."""
+    """Return the path of the first of these files that the model has, downloading if need be."""
     folder = Path(model).expanduser()
     for name in names:
         if (folder / name).is_file():

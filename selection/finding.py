@@ -87,7 +87,7 @@ async def _by_query(
     offered: Collection[str],
     user_id: int | None,
 ) -> list[Tool]:
-    """The tools that the query names, and then its best matches, down to the fifth new one."""
+    """Find the tools that a query names or best matches, until five are not yet offered."""
     words = (word.strip("`'\",.;:()") for word in query.split()[:MAX_QUERY_WORDS])
     alike = (tool.name for tool in directory_of(permitted).named(query) if tool.name in among)
     found = dict.fromkeys(word for word in words if word in permitted.tools)

@@ -9,11 +9,11 @@ Line = TypeVar("Line", bound=BaseModel)
 
 
 class BadFile(Exception):
-    """The message names the line and what is wrong with it."""
+    """A file can't be used. The message names the line and what is wrong with it."""
 
 
 def read_lines(path: Path, shape: type[Line]) -> list[tuple[str, Line]]:
-    """Each line that isn't blank, validated, after the words that say where it stands."""
+    """Validate each non-blank line of a file. Returns pairs of its location and its value."""
     try:
         text = path.read_text(encoding="utf-8-sig")
     except OSError as error:

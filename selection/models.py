@@ -11,7 +11,7 @@ MAX_EXAMPLE_CHARACTERS = 2000
 
 
 class Embedding(models.Model):
-    """Derived from a tool, its profile and its examples. The digests tell when it is stale."""
+    """The vectors of a tool, its profile and its examples. The digests tell when they are stale."""
 
     # Without a constraint, a tool can be deleted while it is being embedded.
     tool = models.OneToOneField(Tool, models.CASCADE, primary_key=True, db_constraint=False)
@@ -86,7 +86,7 @@ class Profile(models.Model):
 
 
 class ProfileWriting(models.Model):
-    """How the writing of one source's profiles stands. A source without a row gets them."""
+    """The progress, cost and errors of writing one source's profiles."""
 
     source = models.OneToOneField(
         Source, models.CASCADE, primary_key=True, related_name="profile_writing"
@@ -126,7 +126,7 @@ class ProfileLanguages(models.Model):
 
 
 class Lesson(models.Model):
-    """A message that led to a successful call. Its vector is kept, and counts for its user."""
+    """The vector of a message that led to a successful call. It helps rank for that user only."""
 
     call = models.UUIDField(primary_key=True)
     tool = models.ForeignKey(Tool, models.CASCADE, related_name="lessons")
@@ -141,7 +141,7 @@ class Lesson(models.Model):
 
 
 class Playground(Embedding):
-    """Gives the admin page a place in the index, and a permission."""
+    """A proxy model that gives the playground page an admin entry and a permission."""
 
     class Meta:
         proxy = True
@@ -150,7 +150,7 @@ class Playground(Embedding):
 
 
 class SelectionReport(Embedding):
-    """Gives the admin page a place in the index, and a permission."""
+    """A proxy model that gives the selection report an admin entry and a permission."""
 
     class Meta:
         proxy = True

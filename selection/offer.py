@@ -29,7 +29,7 @@ class Limits(NamedTuple):
 
     @classmethod
     def for_model(cls, *, max_tools: int, context_tokens: int, is_local: bool = False) -> "Limits":
-        """Over half of the context is left for the conversation and the reply.
+        """Work out a model's limits, leaving over half its context for the conversation.
 
         A local model starts with few schemas: it reads slowly, and after many it stops calling.
         """
@@ -45,11 +45,11 @@ class Offer:
     ranking: Ranking | None = None
 
     def ranks(self, names: Iterable[str]) -> list[Ranked]:
-        """The best of these tools, best first."""
+        """The ranks of the best 25 of the named tools, best first."""
         return self.ranking.among(names)[:RANKS_SHOWN] if self.ranking else []
 
     def rank_of(self, name: str) -> int | None:
-        """Its place among all permitted tools, offered or not."""
+        """A tool's rank among all permitted tools, whether or not it was offered."""
         ranked = self.ranking.get(name) if self.ranking else None
         return ranked.rank if ranked else None
 
@@ -59,7 +59,7 @@ async def warm_up() -> None:
 
 
 def read_ahead(message: str, user: User) -> None:
-    """Start embedding a message while it is being stored. For any thread."""
+    """Start embedding a message while it is being stored. Safe to call from any thread."""
     if message and settings.TOOLCRIB_SELECTION != "off" and user.tools_enabled is not False:
         selector.read_ahead(message, user_id=user.pk)
 
@@ -72,7 +72,10 @@ async def select_tools(
     limits: Limits,
     user_id: int | None = None,
 ) -> Offer:
-    """`dialogue` ends in the new message. `previous` is what the conversation was last sent."""
+    """Choose the tools to send with the last message of `dialogue`.
+
+    `previous` names those that the conversation was last sent.
+    """
     mode = settings.TOOLCRIB_SELECTION
     if not permitted.tools:
         return Offer([])
@@ -111,7 +114,7 @@ def fit(permitted: Permitted, wanted: Iterable[str], limits: Limits) -> set[str]
 
 
 def _as_many_as_fit(permitted: Permitted, wanted: Iterable[str], limits: Limits) -> list[str]:
-    """In name order, so that the same tools always make the same cached prefix."""
+    """Take as many tools as the limits allow, sorted by name so that the prompt stays cached."""
     tokens = min(limits.schema_tokens, settings.TOOLCRIB_TOOL_TOKEN_BUDGET)
     if len(permitted.tools) <= limits.tools and permitted.tokens <= tokens:
         return list(permitted.tools)

@@ -38,7 +38,7 @@ def export(weights: Path, config: dict[str, Any], *, first_token: bool, to: Path
 
 
 class _Graph:
-    """Each method adds nodes, and returns the name of their output."""
+    """Builds an ONNX graph. Each method adds nodes, and returns the name of their output."""
 
     def __init__(self, tensors: dict[str, NDArray[Any]], config: dict[str, Any]) -> None:
         self._tensors, self._config = tensors, config
@@ -110,7 +110,7 @@ class _Graph:
 
 
 def _quantize(matrix: NDArray[Any], *, limit: int) -> tuple[NDArray[np.int8], NDArray[np.float32]]:
-    """Each row as whole numbers from -limit to limit, and the scale that restores it."""
+    """Scale each row to whole numbers from -limit to limit. Returns them and the rows' scales."""
     floats = matrix.astype(np.float32)
     scales = np.abs(floats).max(axis=1, keepdims=True) / limit + np.float32(1e-12)
     return np.round(floats / scales).astype(np.int8), scales

@@ -25,13 +25,13 @@ _LOCK = 0x656D626564  # Any number that no other advisory lock uses.
 
 
 def text_digest() -> MD5:
-    """A hash of a tool's text and the embedding model. A vector counts only while this matches."""
+    """SQL for a hash of a tool's text and the embedding model, which tells if a vector is stale."""
     model = Value(f"{LAYOUT} {settings.TOOLCRIB_EMBEDDING_MODEL}")
     return MD5(Concat(model, "name", "description", "input_schema", output_field=TextField()))
 
 
 def with_embedding_state(tools: QuerySet[Tool]) -> QuerySet[Any]:
-    """Adds `embedding_state`: current, stale or missing."""
+    """Annotate tools with `embedding_state`: current, stale or missing."""
     examples = Example.objects.filter(tool=OuterRef("pk")).order_by("pk").values("text")
     parts = ArraySubquery(examples), F("profile__requests"), F("profile__use"), F("profile__needs")
     requests = [Cast(part, TextField()) for part in parts]

@@ -1,4 +1,4 @@
-"""Ranks off the event loop and against the clock. Each process has one selector."""
+"""Runs ranking in a thread, with a timeout. Each process has one selector."""
 
 import asyncio
 import logging
@@ -44,18 +44,18 @@ class Selector:
         self._lessons = lru_cache(maxsize=REMEMBERED_USERS)(self._start_loading_lessons)
 
     async def prepare(self) -> None:
-        """Load the model and the index, which go on loading if they take too long."""
+        """Load the embedding model and the index. After a timeout, they go on in the background."""
         model, index = self._model(), self._loading.submit(self._load)
         await _finishes(model, DOWNLOAD_SECONDS)
         await _finishes(index, LOADING_SECONDS)
 
     async def refresh(self, version: UUID | None) -> None:
-        """Catch up with the registry. If that fails, the last index goes on serving."""
+        """Reload the index if the registry's version has changed. On failure, keep the old one."""
         if self.snapshot.version != version:
             await _finishes(self._loading.submit(self._load), LOADING_SECONDS)
 
     def read_ahead(self, message: str, *, user_id: int) -> None:
-        """Only when ranking is idle, since the message may yet be refused."""
+        """Start embedding a message before its turn begins, if the ranking thread is idle."""
         model = self._ranker
         is_idle = not self._queue and (self._reading is None or self._reading.done())
         if is_idle and model and model.done() and not model.exception():
@@ -64,7 +64,7 @@ class Selector:
     async def rank(
         self, permitted: Permitted, dialogue: Sequence[Utterance], *, user_id: int | None = None
     ) -> tuple[Ranking, str]:
-        """The ranking, and the reason if it had to be made from keywords alone.
+        """Rank the permitted tools. Also returns the reason, if it fell back to keywords.
 
         Give `user_id`, whose lessons then count, only if nobody else will see the ranking.
         """
@@ -117,7 +117,7 @@ class Selector:
         return "overload" if crowded else "timeout"
 
     def _model(self) -> Future[Ranker]:
-        """The ranker, once its model has loaded. A failure is tried again now and then."""
+        """Return the future of the ranker, starting to load it if need be. Retries each minute."""
         model = self._ranker
         due = time.monotonic() - self._model_asked > MODEL_RETRY_SECONDS
         if model is None or (due and model.done() and model.exception()):
@@ -148,7 +148,7 @@ def _load_ranker() -> Ranker:
 
 
 async def _finishes(job: Future[Any], seconds: float) -> bool:
-    """Whether the job ended in time. Its error, if it has one, is logged."""
+    """Wait up to `seconds` for a job, and return whether it ended. Log its error, if any."""
     awaited = asyncio.wrap_future(job)
     awaited.add_done_callback(_log_failure)
     await asyncio.wait([awaited], timeout=seconds)

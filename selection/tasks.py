@@ -15,7 +15,7 @@ _running, _next = threading.Lock(), threading.Lock()
 
 @shared_task
 def embed() -> None:
-    """Embed pending tools. One task runs and one waits, so a long job leaves threads free."""
+    """Embed the tools that need it. At most one task runs and one waits; the others return."""
     if not _next.acquire(blocking=False):
         return  # The one that waits will see this edit too.
     with _running:

@@ -1,4 +1,4 @@
-"""`@tool`. This module imports nothing heavy, so any code can use it."""
+"""The `@tool` decorator and the types that tools use. It imports nothing heavy."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar, overload
@@ -11,7 +11,7 @@ class ToolError(Exception):
 
 
 class File(NamedTuple):
-    """Annotate a parameter with this to be given a file. Return one to give the user a file."""
+    """A file that a tool takes or returns. Annotate a parameter with it to be given one."""
 
     name: str
     data: bytes
@@ -19,7 +19,7 @@ class File(NamedTuple):
 
 
 class Progress:
-    """Annotate a parameter with this to report on long work, which puts off the call's timeout."""
+    """Lets a tool report progress, which restarts its timeout. Annotate a parameter with it."""
 
     def __init__(
         self, on_report: Callable[[float | None, float | None, str], None] | None = None

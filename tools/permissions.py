@@ -24,6 +24,8 @@ _RIGHTS = """
 
 @dataclass(frozen=True, eq=False)
 class Permitted:
+    """The tools that one user may use, at one version of the registry."""
+
     tools: Mapping[str, Tool] = field(default_factory=dict)  # By name, in name order.
     version: UUID | None = None
     tools_on: bool = False
@@ -31,7 +33,7 @@ class Permitted:
 
     @cached_property
     def tokens(self) -> int:
-        """What sending every one of them would cost."""
+        """The estimated tokens of all these tools' schemas."""
         return sum(tool.tokens for tool in self.tools.values())
 
 
@@ -57,7 +59,7 @@ class Rights:
         return next((one for one in self.assistants if one.name == name), None)
 
     def tools(self, assistant_id: int | None = None) -> Permitted:
-        """The tools, each carrying the rules that the user is under.
+        """The tools that the user may use, each carrying the rules that apply to them.
 
         A superuser has no implicit grants. An assistant narrows the tools, and one that is
         disabled, deleted or not the user's leaves none.
@@ -67,13 +69,13 @@ class Rights:
         return Permitted(assistant=self.assistant(assistant_id))
 
     def tool(self, name: str, assistant_id: int | None = None) -> Tool | None:
-        """One of `tools`, without the cost of working out the others."""
+        """The named tool if the user may use it, found without listing all their tools."""
         scope = self._scope(assistant_id)
         tool = scope.registry.tools.get(name) if scope else None
         return scope.narrow([tool], Tool.under).get(name) if scope and tool else None
 
     def _scope(self, assistant_id: int | None) -> "_Scope | None":
-        """None if the user may use no tool at all."""
+        """Gather the user's grants, rules and assistant. None if they may use no tool at all."""
         if not self.is_active or self.preference is False:
             return None
         registry = catalogue(self.version)  # Only once: a second look may find a later one.
@@ -90,7 +92,7 @@ class Rights:
 
 
 def rights_of_each(user_ids: Collection[int]) -> dict[int, Rights]:
-    """Postgres is asked every time, never a `User` object, so a revocation holds at once."""
+    """Read these users' accounts and groups from Postgres, so that a revocation holds at once."""
     if not user_ids:
         return {}
     with connection.cursor() as cursor:
@@ -109,7 +111,7 @@ def permitted_tools(user: User, assistant_id: int | None = None) -> Permitted:
 
 
 class _Scope(NamedTuple):
-    """All that decides which tools a user has, and under which rules."""
+    """The grants, rules and assistant that decide a user's tools. Equal scopes share a result."""
 
     registry: Catalogue
     groups: frozenset[int]  # Only those that have grants.
@@ -120,7 +122,7 @@ class _Scope(NamedTuple):
     def narrow(
         self, tools: Collection[Tool], under: Callable[[Tool, tuple[Rule, ...]], Tool]
     ) -> dict[str, Tool]:
-        """Those of the tools that are permitted, by name. `under` gives one its rules."""
+        """Keep the permitted tools, by name. `under` copies a tool to attach its rules."""
         registry, groups, user, rules, assistant = self
         grants = [registry.by_group[group] for group in groups]
         grants += [] if user is None else [registry.by_user[user]]
@@ -141,7 +143,7 @@ class _Scope(NamedTuple):
 
 @lru_cache(maxsize=1)
 def _views(registry: Catalogue) -> Callable[[_Scope], Permitted]:
-    """Users with the same scope share one answer, which dies with this copy of the registry."""
+    """Return a cached function from a scope to its tools, for this copy of the registry."""
     under = cache(Tool.under)
 
     @lru_cache(maxsize=256)

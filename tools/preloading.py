@@ -7,7 +7,7 @@ _loaded: set[str] = set()
 
 
 async def preload(name: str) -> None:
-    """After this, an `import` of the module returns at once."""
+    """Import a module in a thread, so that a later `import` doesn't block the event loop."""
     if name not in _loaded:
         await asyncio.to_thread(import_module, name)
         _loaded.add(name)

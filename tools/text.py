@@ -13,7 +13,7 @@ class Decoded(NamedTuple):
 
 
 def decode(data: bytes) -> Decoded:
-    """Read bytes whose encoding nobody stated. It is a guess, so say which one was taken."""
+    """Decode bytes of unknown encoding. Returns the text and the encoding that was guessed."""
     import chardet  # Here, so that commands which read no text start without it.
 
     era = chardet.EncodingEra.MODERN_WEB
@@ -22,16 +22,16 @@ def decode(data: bytes) -> Decoded:
 
 
 def compact(value: Any, *, ascii_only: bool = False, allow_nan: bool = True) -> str:
-    """JSON without spaces."""
+    """Write a value as JSON without spaces."""
     return json.dumps(value, ensure_ascii=ascii_only, allow_nan=allow_nan, separators=(",", ":"))
 
 
 class InexactNumber(ValueError):
-    """A float would round this number."""
+    """A JSON number has more digits than a float can hold."""
 
 
 def parse_json(data: bytes) -> Any:
-    """JSON exactly as written. Repeated keys, NaN and rounded numbers raise `ValueError`."""
+    """Parse JSON strictly: repeated keys, NaN and numbers that would round raise `ValueError`."""
     value = jiter.from_json(data, allow_inf_nan=False, catch_duplicate_keys=True)
     decimals: set[str] = set()
     json.loads(data, parse_float=decimals.add)  # Much quicker than walking the value.
@@ -45,7 +45,7 @@ def parse_json(data: bytes) -> Any:
 
 
 def _is_exact(number: str) -> bool:
-    """Whether the nearest float is written back as the same number."""
+    """Whether a decimal number survives conversion to a float and back."""
     try:
         return Decimal(repr(float(number))) == Decimal(number)
     except InvalidOperation:  # An exponent past even a decimal's range.

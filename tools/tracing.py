@@ -27,7 +27,10 @@ def use(tracer: Tracer | None) -> None:
 
 @contextmanager
 def span(name: str, *, is_client: bool = False) -> Iterator[Span | None]:
-    """A child of the current span, or None without tracing. It records an exception's type only."""
+    """Open a child of the current span, or yield None without tracing.
+
+    Of an exception, only the type is recorded.
+    """
     if _tracer is None:
         yield None
         return
@@ -50,7 +53,7 @@ def span(name: str, *, is_client: bool = False) -> Iterator[Span | None]:
 
 
 def describe(span: Span, attributes: Attributes) -> None:
-    """Set the attributes that have a value."""
+    """Set a span's attributes, skipping those that are None or empty."""
     span.set_attributes({k: v for k, v in attributes.items() if v is not None and v != ""})
 
 
@@ -71,7 +74,7 @@ def mark_failed(span: Span, error_type: str) -> None:
 
 @contextmanager
 def continuing(headers: Iterable[tuple[bytes, bytes]]) -> Iterator[None]:
-    """Put the block's spans in the trace that a request's headers name. Baggage is dropped."""
+    """Make spans in the block part of the trace in a request's headers. Baggage is dropped."""
     if _tracer is None:
         yield
         return
@@ -94,7 +97,7 @@ def fresh_context() -> Context:
 
 
 def add_headers(headers: MutableMapping[str, str]) -> None:
-    """Name the current span in a request's case-insensitive headers, unless they name a trace."""
+    """Add the current span's trace headers to an outgoing request, unless it has its own."""
     if _tracer is None:
         return
     from opentelemetry import propagate

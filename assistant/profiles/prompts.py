@@ -16,7 +16,7 @@ from assistant.providers.context import BYTES_PER_TOKEN, tokens_in
 from assistant.providers.model import ChatModel
 from assistant.providers.prompt import Prompt, UserMessage
 from selection.directory import MAX_TOKENS, Directory
-from selection.profiles.store import ProfileData
+from selection.profiles import ProfileData
 from tools.models import Tool
 
 MAX_BATCH = 25

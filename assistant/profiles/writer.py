@@ -25,7 +25,7 @@ from assistant.providers.environment import environment_model, naming_problem
 from assistant.providers.model import ChatModel
 from assistant.providers.reply import ProviderError, Reply, Usage
 from selection.models import Profile, ProfileLanguages, ProfileWriting
-from selection.profiles.store import save_profiles, with_profile_state
+from selection.profiles import save_profiles, with_profile_state
 from tools.db import storable
 from tools.models import Source, Tool
 

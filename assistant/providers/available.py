@@ -6,6 +6,7 @@ on any write to them.
 
 from dataclasses import replace
 from decimal import Decimal
+from functools import lru_cache
 from typing import NamedTuple
 from uuid import UUID
 
@@ -28,9 +29,6 @@ class _Row(NamedTuple):
     model: ChatModel
     is_default: bool
     groups: frozenset[int] | None  # None means everyone.
-
-
-_cached: tuple[UUID | None, list[_Row]] | None = None
 
 
 def permitted_models(user: User) -> list[ChatModel]:
@@ -91,10 +89,15 @@ def _in_order(rows: list[_Row]) -> list[ChatModel]:
 
 
 def _rows(version: UUID | None) -> list[_Row]:
-    global _cached
-    if (cached := _cached) and cached[0] == version:
-        return cached[1]
-    rows = [
+    rows = _rows_at(version)
+    if any(row.model.problem for row in rows):
+        _rows_at.cache_clear()  # Putting back a lost encryption key changes no row.
+    return rows
+
+
+@lru_cache(maxsize=1)
+def _rows_at(_version: UUID | None) -> list[_Row]:
+    return [
         _Row(
             resolve(row),
             row.is_default,
@@ -102,6 +105,3 @@ def _rows(version: UUID | None) -> list[_Row]:
         )
         for row in ConnectedModel.objects.filter(enabled=True).prefetch_related("groups")
     ]
-    # Putting back a lost encryption key changes no row, so such a failure is not remembered.
-    _cached = None if any(row.model.problem for row in rows) else (version, rows)
-    return rows

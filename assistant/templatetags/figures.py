@@ -5,8 +5,8 @@ from django import template
 
 from assistant.admin.dashboard import plots
 from tools.models import Call
-from tools.warming.analysis.prefixes import Audit, tool_of
-from tools.warming.analysis.recordings import Recording
+from tools.warming.audit import Audit, tool_of
+from tools.warming.recordings import Recording
 
 register = template.Library()
 

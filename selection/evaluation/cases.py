@@ -19,7 +19,7 @@ class Case(NamedTuple):
 
     @property
     def choices(self) -> list[list[str]]:
-        """For each expected tool, every tool that would do."""
+        """For each expected tool, its name and the names of its accepted alternatives."""
         return [[name, *self.also.get(name, ())] for name in self.expected]
 
 
@@ -50,7 +50,7 @@ def _case(parsed: _Line, where: str) -> Case:
 def of_known_tools(
     cases: list[Case], names: Collection[str], *, warn: Callable[[str], object]
 ) -> list[Case]:
-    """Leaves out, with a warning, each case that expects a tool which is not among these."""
+    """Drop, with a warning, each case that expects a tool which is not in `names`."""
     known = [case for case in cases if all(name in names for name in case.expected)]
     if unknown := sorted({name for case in cases for name in case.expected if name not in names}):
         listed = ", ".join(unknown[:10]) + (", …" if len(unknown) > 10 else "")

@@ -40,7 +40,7 @@ def score(outcomes: Sequence[CaseResult]) -> Scores:
 
 
 def turns(dialogue: Sequence[Utterance]) -> list[Sequence[Utterance]]:
-    """The dialogue up to each of the user's messages."""
+    """Each prefix of a dialogue that ends in a user's message."""
     return [dialogue[:end] for end, said in enumerate(dialogue, start=1) if said.role == "user"]
 
 
@@ -58,7 +58,7 @@ def by_selection(
     size: int = SIZE,
     pinned: Sequence[str] = (),
 ) -> Iterator[CaseResult]:
-    """Each conversation is replayed from its start, since an earlier offer may be kept."""
+    """Run selection on each case, replaying its conversation from the start."""
     allowed = np.ones(len(index.names), dtype=bool)
     for case in cases:
         sent: list[str] = []
@@ -72,7 +72,7 @@ def by_selection(
 def by_plain_cosine(
     embedder: Embedder, descriptions: Mapping[str, str], cases: Sequence[Case], *, size: int = SIZE
 ) -> Iterator[CaseResult]:
-    """The last message against "name: description"."""
+    """Rank each case by the cosine of its last message with each tool's name and description."""
     names = list(descriptions)
     vectors = np.array([embedder.embed(f"{name}: {descriptions[name]}") for name in names])
     for case in cases:

@@ -1,4 +1,4 @@
-"""Which of the ranked tools are sent."""
+"""Chooses which of the ranked tools are sent."""
 
 from collections.abc import Container, Sequence
 from heapq import nlargest
@@ -17,7 +17,7 @@ RESERVES = 30  # How far below the cut a smaller tool is looked for.
 def pinned_and_called(
     pinned: Sequence[str], dialogue: Sequence[Utterance], *, available: Container[str]
 ) -> list[str]:
-    """The pinned tools and those called last, which are sent whatever their rank.
+    """List the pinned tools and those called last, which are sent whatever their rank.
 
     A follow-up such as "same for Globex" says nothing of the tool that it needs.
     """
@@ -29,7 +29,7 @@ def pinned_and_called(
 def cut(
     ranking: Ranking, *, pinned: Sequence[str] = (), previous: Sequence[str] = (), size: int = SIZE
 ) -> list[str]:
-    """The pinned tools and then the best, unless the previous offer holds every likely tool.
+    """Choose the pinned and the best tools, or keep `previous` if it has every likely one.
 
     Tools come first in a provider's cached prefix, so any change bills the whole history again.
     """
@@ -42,7 +42,7 @@ def cut(
 
 
 def _best_value(ranking: Ranking, count: int, *, without: Container[str]) -> list[Ranked]:
-    """The best tools in rank order. Among unlikely ones, a small tool may replace a large one."""
+    """Take the `count` best tools. Among unlikely ones, prefer those with small schemas."""
 
     def worth(tool: Ranked) -> float:
         if tool.score >= UNLIKELY or _is_likely(tool):

@@ -26,7 +26,7 @@ class Described(NamedTuple):
 
 
 class IndexEntry(NamedTuple):
-    """One tool's share of the work, which the next index reuses if the tool hasn't changed."""
+    """One tool's terms and vectors. They are kept between indexes until the tool changes."""
 
     name: str
     source: int
@@ -41,7 +41,7 @@ class IndexEntry(NamedTuple):
 
 
 def tool_vectors(embed: Callable[[str], Floats], tool: Described) -> Floats:
-    """Rows for the tool's purpose, its whole text, each noun of its name, and each request."""
+    """Embed a tool: a row for its purpose, its whole text, each noun of its name, each request."""
     name = " ".join(text.words(tool.name))
     whole = embed(text.summary(tool.name, tool.description, tool.schema))
     purpose = (embed(name) + embed(text.first_sentence(tool.description) or name) + whole) / 3

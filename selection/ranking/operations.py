@@ -1,4 +1,4 @@
-"""What a tool's name, method and path say of it. Nothing here knows a particular API."""
+"""Infers a tool's action, subject and identifiers from its name, method and path."""
 
 import re
 from collections.abc import Mapping
@@ -59,12 +59,12 @@ class ToolOperation(NamedTuple):
 
     @property
     def identifiers(self) -> int:
-        """How many it has to be given."""
+        """How many identifiers a call of the tool must be given."""
         return max(self.path.count("{"), len(self.identifies))
 
     @property
     def parents(self) -> list[str]:
-        """The paths above its own, shortest first."""
+        """The prefixes of the operation's path, shortest first."""
         return [self.path[: slash.start()] for slash in re.finditer("(?<=.)/", self.path)]
 
 
@@ -92,7 +92,10 @@ def _action(words: list[str], method: str, path: str) -> Action:
 
 
 def _identified(schema: Mapping[str, Any], nouns: list[str]) -> tuple[str, ...]:
-    """A required `film_id` identifies a film, and a bare `id` what the tool is named for."""
+    """List the things whose identifiers a tool requires: "film" for `film_id`.
+
+    A bare `id` is taken to identify the first noun of the tool's name.
+    """
     things = []
     for parameter in text.parameters(schema):
         *thing, last = text.terms(parameter) or [""]

@@ -25,7 +25,7 @@ class Lookups:
                     self._by_thing[thing].append((row, operation))
 
     def needed_by(self, operation: ToolOperation) -> list[list[int]]:
-        """For each identifier that it takes, the rows of the lookups that could give it."""
+        """For each identifier that an operation takes, list the rows of tools that can find it."""
         # The last in a path is the one that people don't know, and the list above it gives it.
         above, placeholder, _ = operation.path.rpartition("/{}")
         if placeholder and above in self._by_path:

@@ -1,4 +1,4 @@
-"""A dialogue in, each tool's chance of being needed out.
+"""Scores each tool's chance of being needed for a dialogue.
 
 Each passage of the dialogue shares one vote among the tools, by a softmax over their signals. The
 likeliest tools then pass part of their chance to those that they need. `benchmarks.selection_fit`
@@ -91,7 +91,7 @@ class Ranker:
 
 
 def vote(reading: Reading, found: Signals, allowed: Mask, weights: Weights) -> Floats:
-    """Each tool's chance of being the one that the dialogue asks for."""
+    """Combine the passages' votes into each tool's probability of being the one asked for."""
     scores = np.zeros((len(reading.passages), len(allowed)), dtype=np.float32)
     for name, signal in found.items():
         scores += weights[name] * signal
@@ -102,14 +102,17 @@ def vote(reading: Reading, found: Signals, allowed: Mask, weights: Weights) -> F
 
 
 def traits_of(reading: Reading, found: Signals, allowed: Mask) -> list[dict[str, float]]:
-    """The traits that weight each passage's vote. One that matches no tool well counts less."""
+    """List each passage's traits, such as being a clause, which set the weight of its vote."""
     match = text_match(found) + found.get("mean request", 0)
     best = match.max(axis=1, where=allowed, initial=0).tolist()
     return [p.traits | {"best match": b} for p, b in zip(reading.passages, best, strict=True)]
 
 
 def passed_to_needs(index: Index, reading: Reading, chances: Floats) -> Signals:
-    """For each tool, the chances of the leading tools that need it, by how that is known."""
+    """Credit the prerequisites of the best tools with those tools' chances.
+
+    There is one array for each kind of prerequisite, since each kind has its own weight.
+    """
     whole = (passage for passage in reading.passages if "clause" not in passage.traits)
     given = sum(text.count_identifiers(passage.text) for passage in whole)
     passed: Signals = {}
@@ -125,7 +128,7 @@ def passed_to_needs(index: Index, reading: Reading, chances: Floats) -> Signals:
 
 
 def rank_by_keywords(index: Index, allowed: Mask, dialogue: Sequence[Utterance]) -> Ranking:
-    """The ranking of last resort: it needs no model, and is quick enough for the event loop."""
+    """Rank by keywords alone. This needs no model, and is quick enough for the event loop."""
     terms = [text.terms(text.abridge(dialogue[-1].text))]
     scores = (index.text_keywords.match(terms) + index.request_keywords.match(terms))[0]
     scores /= scores.max(initial=0) + 1

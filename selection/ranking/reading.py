@@ -80,7 +80,7 @@ class DialogueReader:
         return Reading(passages, vectors, actions, self._neutral, bool(reply), called, just_called)
 
     def read_ahead(self, message: str, user_id: int) -> None:
-        """Embed now the message that this user's next dialogue will end in."""
+        """Embed a user's new message early, for their next `read` to reuse."""
         self._ahead[user_id] = self._message(text.abridge(message))
 
     def vector(self, message: str) -> Floats:
@@ -89,7 +89,7 @@ class DialogueReader:
         return self._remembered[hash(message)]
 
     def _message(self, message: str) -> list[Passage]:
-        """The whole message and then its clauses, if it has several."""
+        """Embed a message as passages: the whole of it, and then its clauses if it has several."""
         clauses = text.clauses(message)
         plain = [text.without_identifiers(clause) for clause in clauses]
         vectors = self._embedder.embed_parts(plain, budget=MESSAGE_TOKENS)

@@ -98,7 +98,10 @@ def _of_operations(index: Index, reading: Reading) -> Signals:
 
 
 def _of_context(index: Index, reading: Reading, found: Signals) -> Signals:
-    """Signals from the rest of the dialogue. They count more for a short passage."""
+    """Score tools by their likeness to the last reply and to the tools already called.
+
+    These signals count more for a short passage.
+    """
     brevity = _column([4 / (4 + len(passage.terms)) for passage in reading.passages])
     match = text_match(found)
     clauses = _column(["clause" in passage.traits for passage in reading.passages])
@@ -116,9 +119,9 @@ def _of_context(index: Index, reading: Reading, found: Signals) -> Signals:
 
 
 def _of_requests(index: Index, reading: Reading, found: Signals) -> Signals:
-    """Signals from tools' example requests.
+    """Score tools by their example requests.
 
-    They replace a tool's own text, so that tools with and without requests rank together.
+    Requests replace a tool's own text, so that tools with and without them rank together.
     """
     rows = np.flatnonzero(index.request_counts)
     if not len(rows):

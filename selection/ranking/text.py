@@ -43,24 +43,24 @@ def _stem(word: str) -> str:
 
 
 def abridge(message: str) -> str:
-    """A long message's start and end, since the request stands around whatever was pasted."""
+    """Cut a long message to its start and end, where the request stands around pasted text."""
     half = MAX_MESSAGE_CHARACTERS // 2
     return message if len(message) <= 2 * half else f"{message[:half]}\n{message[-half:]}"
 
 
 def without_identifiers(message: str) -> str:
-    """Leaves out the likes of acme/web#3 and 9f3c2ab, which say nothing of the tool to use."""
+    """Remove identifiers such as acme/web#3 and 9f3c2ab, which say nothing of the tool to use."""
     return _TOKEN.sub(lambda token: "" if _IDENTIFIER.search(token[0]) else token[0], message)
 
 
 def count_identifiers(message: str) -> int:
-    """acme/web#3 counts as three: an owner, a repository and an issue."""
+    """Count a message's identifiers. acme/web#3 has three: owner, repository and issue."""
     found = filter(_IDENTIFIER.search, _TOKEN.findall(message))
     return sum(1 + token.count("/") + token.lstrip("#").count("#") for token in found)
 
 
 def is_question(message: str) -> bool:
-    """Whether it asks to be told something. "Could you close it?" does not."""
+    """Whether a message asks for information. A polite order, "Could you close it?", does not."""
     if polite := _POLITE.match(message):
         message = message[polite.end() :].rstrip("?？ ")
     return message.rstrip().endswith(("?", "？")) or not _ASKING_WORDS.isdisjoint(
@@ -73,7 +73,7 @@ def first_sentence(description: str) -> str:
 
 
 def clauses(message: str) -> list[str]:
-    """The parts of a message that may each ask for a different tool. There is at least one."""
+    """Split a message into one to six clauses, which may each ask for a different tool."""
     parts = [part.strip() for part in _CLAUSE_END.split(message, maxsplit=32) if part.strip()]
     while len(parts) > 1:
         sizes = [len(part) for part in parts]
@@ -86,13 +86,13 @@ def clauses(message: str) -> list[str]:
 
 
 def parameters(schema: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
-    """Top-level parameters. A schema may also be just `true` or `false`."""
+    """A schema's top-level parameters, with {} for one whose schema is just true or false."""
     declared = schema.get("properties", {})
     return {name: about if isinstance(about, dict) else {} for name, about in declared.items()}
 
 
 def choices(parameter: Mapping[str, Any]) -> str:
-    """The values that a parameter, or each item of it, is limited to."""
+    """The enum values of a parameter or of its items, joined by spaces."""
     items = parameter.get("items")
     values = (items if isinstance(items, dict) else parameter).get("enum", [])
     return " ".join(map(str, values))
@@ -108,13 +108,13 @@ def parameter_text(schema: Mapping[str, Any], *, depth: int = 3) -> str:
 
 
 def summary(name: str, description: str, schema: Mapping[str, Any]) -> str:
-    """What is embedded. Parameters' descriptions would drown the tool's purpose."""
+    """A tool's name, description and parameter names, as one text to embed."""
     names = " ".join(words(" ".join(parameters(schema))))
     return f"{' '.join(words(name))}: {description} {names}"[:MAX_TOOL_CHARACTERS]
 
 
 def full_text(name: str, description: str, schema: Mapping[str, Any]) -> str:
-    """What is searched by keyword. The name counts twice."""
+    """A tool's name (twice), description and parameters, as one text for keyword search."""
     details = (
         f"{key} {about.get('description', '')} {choices(about)}"
         for key, about in parameters(schema).items()

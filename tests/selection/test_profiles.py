@@ -5,7 +5,7 @@ import pytest
 from django.core.management import CommandError, call_command
 
 from selection.models import Profile
-from selection.profiles.store import ProfileData, save_profiles, with_profile_state
+from selection.profiles import ProfileData, save_profiles, with_profile_state
 from selection.refresh import embed_pending
 from tools.models import Tool
 

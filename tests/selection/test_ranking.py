@@ -12,7 +12,7 @@ from selection.ranking import text
 from selection.ranking.cut import cut
 from selection.ranking.entries import Described, make_entry, tool_vectors
 from selection.ranking.index import Index
-from selection.ranking.keywords import Bags, Keywords, bag
+from selection.ranking.keywords import Keywords, bag
 from selection.ranking.operations import Action, operation_of
 from selection.ranking.ranker import Ranker, Ranking, Utterance
 
@@ -97,24 +97,6 @@ def test_a_query_in_the_tools_own_words_finds_it_whatever_its_profile_says(embed
     assert ranking.get("createLoan").rank <= 3
 
 
-def test_an_index_that_reuses_blocks_ranks_like_a_new_one(embedder, monkeypatch):
-    monkeypatch.setattr("selection.ranking.index.BLOCK", 3)
-    tools = list(map(described, ROUTES))
-    tools[7] = tools[7]._replace(requests=["attach the letter"], use=1)
-    entries = [make_entry(tool, tool_vectors(embedder.embed, tool)) for tool in tools]
-    last = Index(entries)
-    entries[3:6] = [make_entry(tool, None) for tool in tools[3:6]]  # A block with no vectors.
-    patched, ranker = Index(entries[:-1], last=last), Ranker(embedder)
-
-    ours, fresh = (
-        ranker.rank(index, np.ones(12, dtype=bool), [Utterance("user", "delete loan 4")])
-        for index in (patched, Index(entries[:-1]))
-    )
-
-    assert patched._blocks[0] is last._blocks[0]
-    assert ours.among(ROUTES) == fresh.among(ROUTES) and ours.get("deleteLoan").rank == 1
-
-
 @hypothesis_settings(derandomize=True, max_examples=40, deadline=None)
 @given(st.lists(st.text(max_size=60), min_size=1, max_size=3))
 def test_any_dialogue_gives_every_tool_a_chance(rank, said):
@@ -170,7 +152,7 @@ def test_a_polite_command_is_no_question():
 
 
 def test_keywords_score_each_query_apart_and_rare_words_higher():
-    keywords = Keywords([Bags([bag(["loan", "fine"])]), Bags([bag(["loan", "due"]), bag([])])])
+    keywords = Keywords([bag(["loan", "fine"]), bag(["loan", "due"]), bag([])])
 
     common, rare, unknown, empty = keywords.match([["loan"], ["fine"], ["shelf"], []])
 

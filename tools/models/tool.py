@@ -1,3 +1,4 @@
+import copy
 import hashlib
 import json
 from functools import cached_property
@@ -149,8 +150,8 @@ class Tool(models.Model):
 
     def under(self, rules: tuple[Rule, ...]) -> "Tool":
         """This tool as a user who is under these rules has it."""
-        bound = Tool.__new__(Tool)  # Much quicker than `copy`, and a rule may cover thousands.
-        vars(bound).update(vars(self), rules=rules, _specs=self._specs)
+        bound = copy.copy(self)
+        bound.rules, bound._specs = rules, self._specs
         return bound
 
     @property

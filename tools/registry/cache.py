@@ -11,14 +11,11 @@ from django.contrib.postgres.aggregates import ArrayAgg
 from django.db.models.expressions import RawSQL
 
 from tools.models import Assistant, Credential, RegistryVersion, Rule, Source, Tool
-from tools.signals import tools_changed
-
-__all__ = ["Catalogue", "bump_version", "catalogue", "current_version", "tools_changed"]
 
 
 @dataclass(frozen=True, eq=False)
 class Catalogue:
-    """Shared between threads: never change a tool that came from here."""
+    """The enabled tools, grants, rules and assistants at one version. Shared, so read-only."""
 
     version: UUID | None = None
     tools: Mapping[str, Tool] = field(default_factory=dict)  # By name, in name order.
@@ -42,12 +39,12 @@ def current_version() -> UUID | None:
 
 
 def bump_version() -> None:
-    """Tell every worker that something derived from the registry has changed."""
+    """Give the registry a new version, so that every worker reloads its caches."""
     RegistryVersion(pk=1, version=uuid4()).save()
 
 
 def catalogue(version: UUID | None) -> Catalogue:
-    """The registry as of `version`, or later."""
+    """Return this process's copy of the registry, reloaded first if it is not at `version`."""
     global _latest
     if _latest.version != version:
         with _loading:
@@ -59,7 +56,10 @@ def catalogue(version: UUID | None) -> Catalogue:
 
 
 def _load(version: UUID | None, *, last: Catalogue) -> Catalogue:
-    """Fetch and touch only the tools that changed, since a turn is waiting."""
+    """Load the registry, reusing from `last` the tools and sources whose rows are unchanged.
+
+    Loading them all takes 0.1 s for each 1,000 tools, and a turn is waiting.
+    """
     enabled = Tool.objects.filter(enabled=True).order_by()
     tool_stamps = dict(enabled.values_list("name", _STAMP))
     changed = {name for name, _ in tool_stamps.items() ^ last.tool_stamps.items()}

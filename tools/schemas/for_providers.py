@@ -1,4 +1,4 @@
-"""A tool's schema in a form that every provider accepts, and the way back for its arguments.
+"""Rewrites a tool's schema into a form that every provider accepts.
 
 Providers want a plain object with simple keys at the root, and one bad schema fails a whole
 request. What is sent may therefore allow more than the tool does: the full schema judges the call.
@@ -28,18 +28,20 @@ MAX_CHOICES_SPELLED_OUT = 12
 
 @dataclass(frozen=True)
 class Portable:
+    """A schema as it is sent to providers, and the arguments that had to be renamed in it."""
+
     schema: Schema
     renamed: Mapping[str, str] = field(default_factory=dict)  # The model's key to the tool's.
 
     def restore(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        """The model's arguments under the names that the full schema uses."""
+        """Rename a model's arguments back to the names in the tool's own schema."""
         # Given under both names, an argument keeps both: neither value may be dropped unseen.
         back = {key: name for key, name in self.renamed.items() if name not in arguments}
         return {back.get(key, key): value for key, value in arguments.items()}
 
 
 class _Shape(NamedTuple):
-    """What a schema and its branches say about the top-level object."""
+    """The top-level properties that a schema declares, gathered from all its branches."""
 
     properties: dict[str, list[Any]]  # Each branch's version of each.
     required: list[str]
@@ -68,7 +70,7 @@ def make_portable(schema: Schema, *, hidden: Collection[str] = ()) -> Portable:
 
 
 def optional_fields(schema: Schema) -> dict[str, Any]:
-    """The arguments that can be hidden, each with what the model reads of it."""
+    """A schema's optional top-level arguments, each with its schema as the model is sent it."""
     shape = _shape(schema, schema, {})
     optional = _optional(shape)
     return {n: lean(shape.schema_of(n), within=schema) for n in shape.properties if n in optional}

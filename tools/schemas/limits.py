@@ -32,7 +32,7 @@ def validate_limits(limits: Any) -> None:
 
 
 def _refuse_unknown_keywords(schema: Any, argument: str) -> Any:
-    """JSON Schema ignores a misspelled keyword, which here would let every value through."""
+    """Raise for a keyword that JSON Schema would ignore: a misspelled limit allows anything."""
     if isinstance(schema, dict):
         if unknown := sorted(set(schema) - _KEYWORDS):
             raise ValidationError(f"For {argument}, “{unknown[0]}” would check nothing.")
@@ -45,7 +45,7 @@ def declared_arguments(schema: dict[str, Any]) -> set[str]:
 
 
 def problems_with(arguments: dict[str, Any], limits: Limits, schema: dict[str, Any]) -> list[str]:
-    """How the arguments break the limits. Leaving one out does too, as it would drop a filter."""
+    """List how the arguments break a rule's limits. Omitting a limited argument breaks them too."""
     needed = declared_arguments(schema).intersection(limits)
     missing = [f"{name!r} must be given." for name in sorted(needed) if arguments.get(name) is None]
     # Many services read `Repo` as `repo`, so a limit holds for every spelling that is given.
@@ -60,7 +60,7 @@ def problems_with(arguments: dict[str, Any], limits: Limits, schema: dict[str, A
 
 
 def _with_implied_type(schema: Any, keyword: str = "") -> Any:
-    """Require the type that a limit's keywords are about.
+    """Add to a schema the `type` that its keywords imply, such as string for `pattern`.
 
     JSON Schema lets any list pass a `pattern`, and any text pass a `maximum`. Under `not`, `if` and
     `oneOf`, a stricter schema could let more through, so those are left as written.
@@ -72,7 +72,7 @@ def _with_implied_type(schema: Any, keyword: str = "") -> Any:
 
 
 def describe(limits: Limits, schema: dict[str, Any]) -> list[str]:
-    """A sentence for the model about each limit that a tool with this schema is under."""
+    """Write a sentence for the model about each limit on an argument that the schema declares."""
     declared = declared_arguments(schema)
     return [
         f"Always give {name}. For this user it must fit {compact(limit)}."

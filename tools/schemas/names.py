@@ -9,7 +9,7 @@ MAX_LENGTH = 64
 
 
 def portable_name(name: str, *, also: str = "") -> str:
-    """`name` itself if it has at most 64 letters, digits, _, - and characters of `also`."""
+    """Make a name of at most 64 ASCII letters, digits, _, - and the characters in `also`."""
     refused = rf"[^a-zA-Z0-9_{re.escape(also)}-]+"
     if 0 < len(name) <= MAX_LENGTH and not re.search(refused, name):
         return name
@@ -23,7 +23,7 @@ def portable_name(name: str, *, also: str = "") -> str:
 
 
 def free_name(name: str, *, taken: Container[str], salt: str) -> str:
-    """`name`, with an ending made from `salt` if that is needed to tell it from those `taken`."""
+    """Make a name unique among those `taken`, if need be by appending a hash of `salt`."""
     while name in taken:
         salt = _digest(salt)
         name = f"{name[: MAX_LENGTH - 9]}_{salt}"

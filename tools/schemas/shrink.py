@@ -1,4 +1,4 @@
-"""A schema without what a model doesn't need, as JSON Schema 2020-12."""
+"""Shortens a schema for the model, by dropping needless keywords and, if need be, deep detail."""
 
 import re
 from collections import Counter
@@ -35,7 +35,7 @@ INLINED_CHARACTERS = 100  # Shorter than this, a definition is clearer repeated 
 
 
 def lean(schema: Any, *, within: Schema) -> Schema:
-    """The most detailed lean form that fits the token limit. References are read in `within`."""
+    """Shorten a schema until it fits the token limit. Its `$ref`s are resolved in `within`."""
     for structure, descriptions in _DETAIL:
         result = _Rewrite(within, structure=structure, descriptions=descriptions).of(schema)
         if estimate_tokens(compact(result)) <= settings.TOOLCRIB_SCHEMA_TOKENS:
@@ -52,7 +52,7 @@ def lookup(reference: str, root: Schema) -> Any:
 
 
 class _Rewrite:
-    """First strips the schema and what it refers to; then inlines what is short or used once."""
+    """Shortens a schema to a given depth, and inlines definitions that are short or used once."""
 
     def __init__(self, root: Schema, *, structure: int, descriptions: int) -> None:
         self._root, self._structure, self._descriptions = root, structure, descriptions
@@ -143,7 +143,7 @@ def _is_needed(keyword: str, value: Any) -> bool:
 
 
 def _titles_of_constants(node: Schema) -> list[tuple[Any, str]]:
-    """An enum that is written as a union, so that each value can have a title."""
+    """The values and titles of a union of constants, or nothing if the schema is not one."""
     branches = node.get("oneOf") or node.get("anyOf") or []
     if not all(isinstance(branch, dict) and "const" in branch for branch in branches):
         return []
@@ -157,7 +157,7 @@ def _meaning(branch: Schema) -> str:
 
 
 def _joined(schema: Schema, other: Schema) -> Schema:
-    """Both schemas as one. The first one's description is the more specific."""
+    """Merge two schemas into one that requires both. The first one's description wins."""
     shared = (schema.keys() & other.keys()) - {"description", "default"}
     if any(schema[key] != other[key] for key in shared):
         return schema | {"allOf": [*schema.get("allOf", []), other]}

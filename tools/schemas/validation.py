@@ -54,10 +54,11 @@ def _dialect(schema: dict[str, Any]) -> type[Validator]:
 
 
 @cache
-def _mended(dialect: Any) -> Any:
-    """The dialect, with a deadline on every keyword and two keywords mended.
+def _validator_class(dialect: Any) -> Any:
+    """A validator class for the dialect, which checks a deadline at every keyword.
 
-    Comparing all pairs can take for ever, and in floating point 19.99 is no multiple of 0.01.
+    It replaces `uniqueItems`, which took quadratic time, and `multipleOf`, since in floating
+    point 19.99 is no multiple of 0.01.
     """
 
     def timed(keyword: Any) -> Any:
@@ -92,7 +93,7 @@ def _resource(schema: dict[str, Any]) -> Resource[Any]:
 
 
 def validate_schema(schema: Any) -> None:
-    """Refuse what is not a JSON Schema for an object of arguments."""
+    """Raise `ValidationError` unless this is a valid JSON Schema for an object of arguments."""
     if not isinstance(schema, dict) or not isinstance(schema.get("$schema", ""), str):
         raise ValidationError("The schema must be a JSON Schema object.")
     kind = schema.get("type", "object")
@@ -127,14 +128,14 @@ def root_branches(schema: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 
 class Checker:
-    """Says what is wrong with arguments, in words that let a model correct them."""
+    """Validates arguments against a schema, and words each problem so that a model can fix it."""
 
     def __init__(self, schema: dict[str, Any]) -> None:
         self._schema = schema
         # With an empty registry, a remote $ref is an error and never a request.
         # Without $schema, a $ref to the root doesn't switch back to the plain dialect.
         rules = {keyword: value for keyword, value in schema.items() if keyword != "$schema"}
-        self._validator = _mended(_dialect(schema))(rules, registry=Registry())
+        self._validator = _validator_class(_dialect(schema))(rules, registry=Registry())
 
     def problems(self, arguments: dict[str, Any]) -> list[str]:
         _check.deadline = time.thread_time() + CHECK_SECONDS

@@ -30,7 +30,7 @@ _VALUE_TYPES: dict[str, Any] = {
 
 
 def map_subschemas(schema: Schema, change: Callable[[Any, str], Any]) -> Schema:
-    """A copy with `change(subschema, keyword)` in place of each direct subschema."""
+    """Copy a schema, with `change(subschema, keyword)` in place of each direct subschema."""
     copy = dict(schema)
     for keyword, value in schema.items():
         if keyword in ONE:
@@ -61,7 +61,7 @@ def direct_branches(
 def all_branches(
     schema: Any, keywords: Collection[str], lookup: Callable[[str], Any]
 ) -> Iterator[Schema]:
-    """The schema, and each one that it reaches through these keywords, once."""
+    """Yield a schema and every subschema reachable through these keywords, each once."""
     queue, seen = [schema], set()
     for branch in queue:
         if isinstance(branch, dict) and id(branch) not in seen:
@@ -71,7 +71,7 @@ def all_branches(
 
 
 def understood(schema: Schema) -> Schema:
-    """The well-formed keywords that describe a value, as 2020-12 writes them."""
+    """Copy a schema with only its known, well-formed keywords, in their 2020-12 form."""
     schema = dict(schema)
     if isinstance(schema.get("items"), list):
         schema["prefixItems"] = schema.pop("items")
@@ -92,7 +92,7 @@ def types_of(schema: Schema) -> list[Any]:
 
 
 def or_null(schema: Schema) -> Schema:
-    """A schema that also accepts null."""
+    """Widen a schema so that it also accepts null."""
     if schema.keys() & {"$ref", "allOf", "anyOf", "oneOf", "const", "not"}:
         about: Schema = {key: schema[key] for key in ("description", "default") if key in schema}
         rest = {key: value for key, value in schema.items() if key not in about}
@@ -106,6 +106,6 @@ def or_null(schema: Schema) -> Schema:
 
 
 def combined(keyword: str, schemas: list[Any]) -> Any:
-    """`allOf` or `anyOf` the schemas, or the schema itself if they are all the same."""
+    """Join schemas under `allOf` or `anyOf`. If they are all the same, return just one."""
     distinct = list({compact(schema): schema for schema in schemas}.values())
     return distinct[0] if len(distinct) == 1 else {keyword: distinct}

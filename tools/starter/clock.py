@@ -67,7 +67,7 @@ def _zone(place: str) -> tzinfo:
 
 @cache
 def _zones() -> dict[str, list[str]]:
-    """Zones by country, city and full name."""
+    """Map each country, city and zone name to its IANA time zones."""
     countries = {row[0]: _plain(row[1]) for row in _table("iso3166.tab")}
     zones: dict[str, list[str]] = {}
     for code, _, zone, *_ in _table("zone.tab"):

@@ -1,4 +1,4 @@
-"""Following a draft's top-level fields as they are written, reading each character once."""
+"""Finds where the top-level fields of streamed JSON end, reading each character once."""
 
 import json
 import re
@@ -23,7 +23,7 @@ class Place(Enum):
 
 
 class Scanner:
-    """Knows which values are closed. Whether they are good JSON is the strict parser's business."""
+    """Tracks which top-level values of a streamed JSON object are complete. It validates none."""
 
     def __init__(self) -> None:
         self.fields: list[Field] = []

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from assistant.admin.dashboard.queries import TIMES, Sums
 from assistant.models import Turn
-from tools.warming.analysis.prefixes import Audit, Verdict
+from tools.warming.audit import Audit, Verdict
 
 TIME_LABELS = ("Selection", "First token", "Writing arguments", "Tools", "Text and the rest")
 MOST_FIELDS = 20

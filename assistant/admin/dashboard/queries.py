@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from assistant.models import Turn
 from tools.models import Call, Tool, WarmingCount
-from tools.warming.analysis.usage import Timing, sample_of, timing_of
+from tools.warming.recordings import Timing, sample_of, timing_of
 
 MOST_TURNS = 100_000
 MOST_CALLS = 2_000

@@ -8,8 +8,9 @@ from django.urls import URLPattern, path
 from assistant.admin.dashboard import plots, queries
 from assistant.models import Dashboard
 from tools.admin.base import BaseAdmin, require
+from tools.hidden_fields import CannotHide, field_usage, set_hidden
 from tools.models import Tool
-from tools.warming.analysis.usage import CannotHide, field_usage, sample_of, set_hidden, timing_of
+from tools.warming.recordings import sample_of, timing_of
 from tools.warming.warmer import why_not_warmed
 
 PERIODS = {"7": 7, "30": 30, "90": 90}

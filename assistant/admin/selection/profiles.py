@@ -16,7 +16,13 @@ from assistant.profiles import writer
 from assistant.profiles.status import status_of
 from assistant.profiles.tasks import write_soon
 from selection.models import Profile, ProfileLanguages
-from selection.profiles import store
+from selection.profiles import (
+    MAX_NEEDS,
+    MAX_REQUEST_CHARACTERS,
+    MAX_REQUESTS,
+    ProfileData,
+    save_profiles,
+)
 from tools.admin.base import BaseAdmin, require
 from tools.models import Source, Tool
 
@@ -48,13 +54,13 @@ class ShortLinesField(forms.CharField):
 
 class ProfileForm(forms.ModelForm[Profile]):
     requests = ShortLinesField(
-        most=store.MAX_REQUESTS,
-        characters=store.MAX_REQUEST_CHARACTERS,
+        most=MAX_REQUESTS,
+        characters=MAX_REQUEST_CHARACTERS,
         rows=10,
         help_text="What people say when they need this tool, one a line.",
     )
     needs = ShortLinesField(
-        most=store.MAX_NEEDS,
+        most=MAX_NEEDS,
         characters=64,
         rows=3,
         required=False,
@@ -116,8 +122,8 @@ class ProfileAdmin(BaseAdmin[Profile]):
 
     def save_model(self, request: HttpRequest, profile: Profile, form: Any, change: bool) -> None:
         if form.has_changed():
-            edit = store.ProfileData(tool=profile.tool.name, edited=True, **form.cleaned_data)
-            store.save_profiles([edit])
+            edit = ProfileData(tool=profile.tool.name, edited=True, **form.cleaned_data)
+            save_profiles([edit])
 
     @admin.display(description="requests")
     def some_requests(self, profile: Profile) -> str:

@@ -3,7 +3,7 @@ from typing import Any
 from django.core.management.base import BaseCommand
 
 from selection.models import Profile
-from selection.profiles.store import ProfileData
+from selection.profiles import ProfileData
 
 
 class Command(BaseCommand):

@@ -6,7 +6,7 @@ from django.core.management.base import BaseCommand, CommandError
 
 from selection.embedding import ModelUnavailable
 from selection.json_lines import BadFile, read_lines
-from selection.profiles.store import ProfileData, save_profiles
+from selection.profiles import ProfileData, save_profiles
 from selection.refresh import embed_pending
 
 

@@ -11,7 +11,7 @@ from django.utils import timezone
 from assistant.profiles import writer
 from assistant.profiles.tasks import write_due
 from selection.models import Profile, ProfileLanguages, ProfileWriting
-from selection.profiles.store import ProfileData, save_profiles
+from selection.profiles import ProfileData, save_profiles
 from tests.assistant.profiles.helpers import answer, asked_in, profile
 from tests.support.desk import DESK, fillers
 from tests.support.model import Script

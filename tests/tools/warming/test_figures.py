@@ -63,7 +63,7 @@ def test_the_dashboard_adds_up_its_period(admin_client, tool, user):
 
 def test_bounded_figures_say_what_they_cover(admin_client, tool, user, monkeypatch):
     monkeypatch.setattr("assistant.admin.dashboard.queries.MOST_TURNS", 2)
-    monkeypatch.setattr("tools.warming.analysis.usage.SAMPLE_BYTES", 100)
+    monkeypatch.setattr("tools.warming.recordings.SAMPLE_BYTES", 100)
     for _ in range(5):
         turn(user, input_tokens=100)
         stored(user, LATE_FILTER)

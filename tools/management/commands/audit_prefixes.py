@@ -12,8 +12,8 @@ from tools.calls.arguments import Rejected
 from tools.db import storable
 from tools.models import Call, Tool
 from tools.schemas.validation import validate_schema
-from tools.warming.analysis.prefixes import Audit, tool_of
-from tools.warming.analysis.recordings import Recording
+from tools.warming.audit import Audit, tool_of
+from tools.warming.recordings import Recording
 
 BUDGET = 20_000_000  # Enough for every prefix of a call of 3,000 tokens.
 SECONDS = 30

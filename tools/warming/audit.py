@@ -1,4 +1,4 @@
-"""What would have happened had a call been dispatched before it was finished. Nothing is run."""
+"""Shows what would have happened had a call been sent before it was finished. Runs nothing."""
 
 import json
 import time
@@ -11,7 +11,7 @@ import jiter
 
 from tools.calls.arguments import FinishedCall, Rejected, check, parse_strictly
 from tools.models import Call, Tool
-from tools.warming.analysis.recordings import Recording
+from tools.warming.recordings import Recording
 from tools.warming.warmer import GuessTrigger
 
 Parsed = dict[str, Any] | Rejected
@@ -25,7 +25,7 @@ class Verdict(IntEnum):
 
 
 class Firing(NamedTuple):
-    """The moment at which a rule would have sent the call."""
+    """The point in a call's stream at which one rule for sending early would have sent it."""
 
     rule: str
     fragment: int  # Counted from one.
@@ -46,7 +46,7 @@ class Tally(NamedTuple):
 
 
 def parse_tolerantly(text: str) -> Parsed:
-    """Close whatever is open, strings included, as streaming clients commonly do."""
+    """Parse unfinished JSON by closing whatever is open, as streaming clients commonly do."""
     try:
         value = jiter.from_json(text.encode(), allow_inf_nan=False, partial_mode="trailing-strings")
     except ValueError as error:
@@ -58,16 +58,15 @@ PARSERS = {"Strict": parse_strictly, "Tolerant": parse_tolerantly}
 
 
 def tool_of(call: Call) -> Tool | None:
-    """The call's tool. One from a reply that was cut off has only a name to go by."""
+    """The call's tool, looked up by name if the reply was cut off before it was linked."""
     return call.tool or Tool.objects.filter(name=call.name).first()
 
 
 class Audit:
-    """Judges the prefix that ends at each fragment.
+    """Parses and validates a streamed call's text as it stood after each fragment.
 
-    Each is parsed from its start, so a long call is sampled evenly to stay within `budget`
-    characters. A schema can be slow to check, so prefixes are skipped after `seconds` of CPU.
-    The last is always judged.
+    A long call is sampled evenly, to parse at most `budget` characters. A schema can be slow to
+    check, so prefixes are skipped after `seconds` of CPU. The whole text is always checked.
     """
 
     def __init__(self, recording: Recording, tool: Tool, *, budget: int, seconds: float) -> None:

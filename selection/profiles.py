@@ -37,7 +37,7 @@ class ProfileData(BaseModel):
 
 
 class Saved(NamedTuple):
-    """Tools' names, by what became of their profiles."""
+    """The names of the tools whose profiles were stored, left alone, or had no such tool."""
 
     stored: list[str]
     kept: list[str]  # An admin had edited the stored one.
@@ -88,7 +88,7 @@ def save_profiles(profiles: Iterable[ProfileData], *, written_for: Iterable[Tool
 
 
 def with_profile_state(tools: QuerySet[Tool]) -> QuerySet[Any]:
-    """Adds `profile_state`: missing, edited, current or stale. A stale profile still counts."""
+    """Annotate tools with `profile_state`: missing, edited, current or stale."""
     digest = MD5(Concat("name", "description", "input_schema", output_field=TextField()))
     return tools.annotate(
         profile_state=Case(
@@ -101,6 +101,6 @@ def with_profile_state(tools: QuerySet[Tool]) -> QuerySet[Any]:
 
 
 def _digest(tool: Tool) -> str:
-    """What `with_profile_state` has Postgres work out, for a tool in memory."""
+    """Hash a tool's text in Python, exactly as `with_profile_state` does in SQL."""
     text = tool.name + tool.description + compact(tool.input_schema, ascii_only=True)
     return hashlib.md5(text.encode(), usedforsecurity=False).hexdigest()

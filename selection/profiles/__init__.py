@@ -1,1 +1,0 @@
-"""Profiles: how people ask for each tool, how often, and what must be called first."""

@@ -1,1 +1,0 @@
-"""Reports on how past calls were written. No turn uses them."""

@@ -1,0 +1,107 @@
+"""How a call was written: its fragments, their times, and when each field closed."""
+
+import math
+import zlib
+from array import array
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple, Self
+
+from django.db.models import Func, IntegerField, QuerySet
+
+from tools.models import Call, Tool
+from tools.warming.scanning import Field, Scanner
+
+SAMPLE_BYTES = 1_000_000  # Bounds a page's work, however many or long the calls are.
+
+
+@dataclass(frozen=True)
+class Recording:
+    """A call's arguments as they were streamed: the text, and when each fragment arrived."""
+
+    text: str
+    ends: list[int]  # The length of the text after each fragment.
+    times: list[float]  # Milliseconds from the call's start to each fragment.
+
+    @classmethod
+    def of_call(cls, call: Call) -> Self:
+        """Unpack the fragments' lengths and times that were stored with a call."""
+        numbers = array("I", zlib.decompress(call.timeline) if call.timeline else b"")
+        half = len(numbers) // 2
+        return cls(call.written, [*accumulate(numbers[:half])], [*accumulate(numbers[half:])])
+
+    @classmethod
+    def of_fragments(cls, fragments: list[str], *, per_second: float) -> Self:
+        times = [number * 1000 / per_second for number in range(1, len(fragments) + 1)]
+        return cls("".join(fragments), [*accumulate(map(len, fragments))], times)
+
+    @property
+    def fragments(self) -> Iterator[str]:
+        return (self.text[start:end] for start, end in pairwise([0, *self.ends]))
+
+    @cached_property
+    def fields(self) -> list[Field]:
+        scanner = Scanner()
+        scanner.feed(self.text)
+        return scanner.fields
+
+    def fragment_with(self, length: int) -> int:
+        """The index of the fragment in which the text reached this many characters."""
+        return bisect_left(self.ends, length)
+
+    def time_at(self, length: int) -> float:
+        return self.times[self.fragment_with(length)]
+
+    def required_end(self, schema: dict[str, Any]) -> int | None:
+        """How many characters were written when the last required value ended, if all did."""
+        ends = {field.name: field.end for field in self.fields}
+        required = schema.get("required", ())
+        if not self.ends or not ends.keys() >= set(required):
+            return None
+        return max((ends[name] for name in required), default=self.text.find("{") + 1)
+
+    def spans(self) -> Iterator[tuple[str, int, int]]:
+        """Each top-level field's name, and where it starts and ends, its key included."""
+        starts = [0, *(field.end for field in self.fields)]
+        return ((f.name, start, f.end) for f, start in zip(self.fields, starts, strict=False))
+
+
+class Timing(NamedTuple):
+    """Percentiles of a tool's calls, in ms: how long they ran, and the window for warming.
+
+    The window runs from a call's last required value to its last fragment.
+    """
+
+    calls: int
+    window_p50: float | None
+    window_p90: float | None
+    run_p50: float | None
+
+
+def sample_of(calls: QuerySet[Call], *, limit: int) -> list[Call]:
+    """The latest valid calls that a model wrote, up to `limit` calls or about a megabyte."""
+    size = Func("written", function="octet_length", output_field=IntegerField())
+    valid = calls.filter(tool__isnull=False, reply__isnull=False, arguments__isnull=False)
+    latest = list(valid.order_by("-created").values_list("pk", size)[:limit])
+    read_before = accumulate((size for _, size in latest), initial=0)
+    ids = [pk for (pk, _), read in zip(latest, read_before, strict=False) if read < SAMPLE_BYTES]
+    return list(Call.objects.filter(pk__in=ids).only("tool", "written", "timeline", "milliseconds"))
+
+
+def timing_of(tool: Tool, calls: Sequence[Call]) -> Timing:
+    windows = [
+        recording.times[-1] - recording.time_at(end)
+        for recording in map(Recording.of_call, calls)
+        if (end := recording.required_end(tool.portable.schema)) is not None
+    ]
+    runs = [call.milliseconds for call in calls if call.milliseconds is not None]
+    return Timing(
+        len(calls), _percentile(windows, 0.5), _percentile(windows, 0.9), _percentile(runs, 0.5)
+    )
+
+
+def _percentile(values: list[float], share: float) -> float | None:
+    return sorted(values)[math.ceil(len(values) * share) - 1] if values else None
