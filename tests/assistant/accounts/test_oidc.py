@@ -26,7 +26,7 @@ from assistant.accounts.links import create_link
 from assistant.accounts.tokens import create_token
 from assistant.accounts.users import add_user, group_named
 from assistant.embedded.errors import SetupError
-from assistant.site.settings import accounts
+from assistant.site import settings as site_settings
 from tests.assistant.admin.helpers import act, browser_of, submit
 from tools.models import Source, Tool, User
 from tools.permissions import permitted_tools
@@ -95,7 +95,7 @@ class Provider(HTTPServer):
 def provider(settings):
     with Provider() as server:
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        app = accounts._provider | {"client_id": "toolcrib", "secret": "hush"}
+        app = site_settings._provider | {"client_id": "toolcrib", "secret": "hush"}
         app["settings"] = app["settings"] | {"server_url": server.url}
         settings.SOCIALACCOUNT_PROVIDERS = {"openid_connect": {"APPS": [app]}}
         settings.TOOLCRIB_OIDC_ISSUER = server.url
@@ -221,11 +221,11 @@ def test_with_google_the_workspaces_domain_stands_in_for_groups(provider, settin
     monkeypatch.setenv("TOOLCRIB_OIDC_ISSUER", "https://accounts.google.com")
     monkeypatch.setenv("TOOLCRIB_OIDC_CLIENT_ID", "toolcrib")
     with pytest.raises(SetupError, match="Workspace's domain") as refusal:
-        runpy.run_path(accounts.__file__)
+        runpy.run_path(site_settings.__file__)
     assert "ADMIT_ALL" not in str(refusal.value)
     monkeypatch.setenv("TOOLCRIB_OIDC_GROUPS", "example.com=starter")
     for name in ("TOOLCRIB_OIDC_GROUPS", "TOOLCRIB_OIDC_GROUPS_CLAIM"):
-        setattr(settings, name, runpy.run_path(accounts.__file__)[name])
+        setattr(settings, name, runpy.run_path(site_settings.__file__)[name])
 
     assert provider.sign_in(email="ada@example.com").is_anonymous  # A personal account.
     assert groups_of(provider.sign_in(hd="example.com")) == ["starter"]

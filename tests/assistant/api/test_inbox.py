@@ -11,7 +11,7 @@ from django.core.exceptions import ImproperlyConfigured
 from django.utils import timezone
 
 from assistant.accounts.users import add_user
-from assistant.site.settings import approvals as webhook_settings
+from assistant.site.settings import options as webhook_settings
 from tests.support.fixtures import person
 from tests.support.model import Script
 from tools.calls.inbox import count_to_decide, prospects_of, waiting_for

@@ -7,8 +7,8 @@ from django.core.management import call_command
 from django.core.management.base import SystemCheckError
 
 from assistant.embedded.home import Home
+from assistant.site import settings as site_settings
 from assistant.site.environment import env
-from assistant.site.settings import accounts, base, operations
 from tests.assistant.embedded.installation import Installation
 
 
@@ -34,19 +34,19 @@ def test_values_are_read_as_people_write_them(monkeypatch, kind, text, value):
 
 
 @pytest.mark.parametrize(
-    ("module", "name", "text"),
+    ("name", "text"),
     [
-        (base, "REDIS_URL", "localhost:6379"),
-        (base, "TOOLCRIB_TIME_ZONE", "Paris"),
-        (accounts, "TOOLCRIB_OIDC_ISSUER", "id.example.org"),
-        (operations, "TOOLCRIB_URL", "https://example.org/chat"),
+        ("REDIS_URL", "localhost:6379"),
+        ("TOOLCRIB_TIME_ZONE", "Paris"),
+        ("TOOLCRIB_OIDC_ISSUER", "id.example.org"),
+        ("TOOLCRIB_URL", "https://example.org/chat"),
     ],
 )
-def test_a_bad_address_or_time_zone_is_refused_by_name(monkeypatch, module, name, text):
+def test_a_bad_address_or_time_zone_is_refused_by_name(monkeypatch, name, text):
     monkeypatch.setenv(name, text)
 
     with pytest.raises(ImproperlyConfigured, match=name):
-        runpy.run_path(module.__file__)
+        runpy.run_path(site_settings.__file__)
 
 
 def test_a_bad_setting_stops_a_command_in_one_line_that_quotes_no_password(tmp_path):
@@ -88,7 +88,7 @@ def test_the_deployment_checks_are_clean_behind_https(tmp_path):
 
 def test_https_binds_no_subdomain_and_asks_for_no_preloading(monkeypatch, settings, client):
     monkeypatch.setenv("TOOLCRIB_URL", "https://example.org")
-    for name, value in runpy.run_path(operations.__file__).items():
+    for name, value in runpy.run_path(site_settings.__file__).items():
         if name.startswith("SECURE_HSTS"):
             setattr(settings, name, value)
 
@@ -99,9 +99,9 @@ def test_opened_to_a_network_it_answers_only_to_its_own_names(
     tmp_path, monkeypatch, settings, client
 ):
     monkeypatch.setattr(socket, "gethostname", lambda: "crib")
-    monkeypatch.setattr(base, "TOOLCRIB_HOME", Home(tmp_path))
+    monkeypatch.setattr("TOOLCRIB_HOME", Home(tmp_path))
     Home(tmp_path).remember_address(host="0.0.0.0", port=8000)
-    settings.ALLOWED_HOSTS = runpy.run_path(operations.__file__)["ALLOWED_HOSTS"]
+    settings.ALLOWED_HOSTS = runpy.run_path(site_settings.__file__)["ALLOWED_HOSTS"]
 
     assert client.get("/livez", headers={"Host": "crib:8000"}).status_code == 200
     refused = client.get("/livez", headers={"Host": "elsewhere.example"})
