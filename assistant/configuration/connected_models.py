@@ -3,28 +3,32 @@
 from contextlib import suppress
 from typing import Any
 
-from assistant.configuration.inline_secrets import fill_headers, hide_headers
 from assistant.configuration.mistakes import Mistake, at
 from assistant.configuration.people import People, names_of
 from assistant.configuration.rows import assign, set_members
 from assistant.configuration.schema import ModelEntry, written
-from assistant.configuration.variables import Slot, Variables
-from assistant.models.connected_model import ConnectedModel, save_model
-from tools.credentials.vault import UnusableSecret
+from assistant.configuration.variables import VARIABLE, Variables, map_json, map_url
+from assistant.models.connected_model import KEY_PLACEHOLDER, ConnectedModel, save_model
+from tools.encryption import UnusableSecret
 
 
 def export_models(variables: Variables) -> list[dict[str, Any]]:
-    """In the order in which they were added, which is the order in which people see them."""
-    return [
-        written(
-            ModelEntry,
-            row,
-            api_key_env=variables.name_for(_slot(row).part("key")) if row.sealed else None,
-            headers=hide_headers(row.headers, _slot(row), variables),
-            groups=None if row.everyone else names_of(row.groups.all()),
-        )
-        for row in ConnectedModel.objects.order_by("pk").prefetch_related("groups")
-    ]
+    """The connected models' entries, oldest first, which is the order that people see."""
+    rows = ConnectedModel.objects.order_by("pk").prefetch_related("groups")
+    return [_export(row, variables) for row in rows]
+
+
+def _export(row: ConnectedModel, variables: Variables) -> dict[str, Any]:
+    own = variables.of(row, f"model {row}")
+    return written(
+        ModelEntry,
+        row,
+        base_url=own.part("url").hide(row.base_url, map_url),
+        api_key_env=own.part("key").name_for(_usable_key(row)) if row.sealed else None,
+        headers=own.hide(row.headers, map_json),
+        options=own.part("option").hide(row.options, map_json),
+        groups=None if row.everyone else names_of(row.groups.all()),
+    )
 
 
 def apply_models(entries: list[ModelEntry], people: People, variables: Variables) -> None:
@@ -38,22 +42,31 @@ def apply_models(entries: list[ModelEntry], people: People, variables: Variables
 def _apply(entry: ModelEntry, people: People, variables: Variables) -> None:
     row = ConnectedModel.objects.filter(name=entry.name).first() or ConnectedModel()
     values = entry.values(without={"api_key_env", "groups"})
-    slot, headers = _slot(entry), row.headers if row.base_url == entry.base_url else {}
+    own, earlier_names = variables.of(row, f"model {entry.name}"), dict(row.variable_names)
+    with at("base_url"):
+        values["base_url"] = own.part("url").fill_url(entry.base_url, stored=row.base_url)
+    kept = row if row.base_url == values["base_url"] else ConnectedModel()
     with at("headers"):
-        values["headers"] = fill_headers(entry.headers, slot, variables, stored=headers)
+        values["headers"] = own.fill(entry.headers, map_json, stored=kept.headers)
+        for name, value in values["headers"].items():
+            if VARIABLE.search(value.replace(KEY_PLACEHOLDER, "")):
+                raise Mistake("A variable can only be the whole value.", name)
+    with at("options"):
+        values["options"] = own.part("option").fill(entry.options, map_json, stored=kept.options)
     changed = assign(row, values | {"everyone": entry.groups is None})
-    stored = ""
-    with suppress(UnusableSecret):
-        stored = row.key()
+    stored = _usable_key(row)
     with at("api_key_env"):
-        key = variables.read(entry.api_key_env, slot.part("key"), stored=stored)
+        key = own.part("key").read(entry.api_key_env, stored=stored)
         if key != stored or (entry.api_key_env == "" and row.sealed):
             row.set_key(key)
             changed = True
-    if changed:
+    if changed or row.variable_names != earlier_names:
         save_model(row)
     set_members(row.groups, people.groups(entry.groups, create=True))
 
 
-def _slot(model: ConnectedModel | ModelEntry) -> Slot:
-    return Slot(f"model {model.name}", model.base_url)
+def _usable_key(row: ConnectedModel) -> str:
+    """The model's key, or nothing if it can't be sent to the model's present address."""
+    with suppress(UnusableSecret):
+        return row.key()
+    return ""

@@ -20,7 +20,7 @@ class Mistake(Exception):
 
 @contextmanager
 def at(*place: str | int) -> Iterator[None]:
-    """Turn what the block refuses into a Mistake under this place. Blocks can be nested."""
+    """Report errors raised in the block as Mistakes at this place in the file. It nests."""
     try:
         yield
     except Mistake as mistake:
@@ -36,5 +36,5 @@ def at(*place: str | int) -> Iterator[None]:
 
 
 def suggestion(name: str, known: Collection[str]) -> str:
-    """A sentence to append, or nothing."""
+    """ " Did you mean X?" for the closest known name, or "" if none is close."""
     return "".join(f" Did you mean {close}?" for close in get_close_matches(name, known, n=1))

@@ -35,7 +35,7 @@ class People:
         return self._groups[name]
 
     def groups(self, names: Iterable[str] | None, *, create: bool) -> set[Group]:
-        """The groups under an entry's key `groups`."""
+        """Look up the groups that an entry lists, creating missing ones if `create` is set."""
         groups = set()
         for position, name in enumerate(names or ()):
             with at("groups", position):

@@ -71,7 +71,7 @@ def apply_budget(entry: BudgetEntry, people: People) -> None:
 
 
 def apply_system_prompt(text: str) -> None:
-    """An empty text brings the default back."""
+    """Store the site's system prompt. An empty text restores the default."""
     if text.strip():
         save_changes(SystemPrompt.objects.first() or SystemPrompt(), {"text": text})
     else:

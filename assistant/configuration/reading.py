@@ -26,7 +26,7 @@ _MESSAGES = {
 
 
 class InvalidFile(Exception):
-    """Its text has a line for each mistake."""
+    """A configuration file that can't be applied. The message has a line for each mistake."""
 
 
 class ConfigurationFile:
@@ -90,7 +90,7 @@ def _joined_surrogates(text: str) -> str:
 
 
 def _children(node: yaml.Node | None) -> list[tuple[str | int, int, yaml.Node]]:
-    """Each child's key or position, its line, and the child."""
+    """The key or index, line number and node of each child of a YAML node."""
     if isinstance(node, yaml.MappingNode):
         return [(key.value, key.start_mark.line, value) for key, value in node.value]
     if isinstance(node, yaml.SequenceNode):

@@ -8,7 +8,7 @@ from tools.text import compact
 
 
 def same(a: Any, b: Any) -> bool:
-    """Equality that tells 1 from true inside JSON, and minds the order of keys as models do."""
+    """Whether two values are equal. Inside JSON, key order counts and 1 is not true."""
     if isinstance(a, dict | list) and isinstance(b, dict | list):
         return compact(a) == compact(b)
     return bool(a == b)

@@ -27,7 +27,7 @@ class Entry(BaseModel):
     @field_validator("*", mode="before")
     @classmethod
     def _not_null(cls, value: Any) -> Any:
-        """An emptied `groups:` must not pass for an absent one, which means everyone."""
+        """Refuse null, so that an emptied `groups:` can't be taken to mean everyone."""
         if value is None:
             raise ValueError("Give a value, or leave the key out.")
         return value
@@ -200,7 +200,7 @@ def named_once(entries: list[Any]) -> list[Any]:
 
 
 def written(kind: type[Entry], row: object = None, **given: Any) -> dict[str, Any]:
-    """An entry as it is exported: each field from `given` or else the row, unless the default."""
+    """Build an entry for export from `given` and the row, leaving out default values."""
     entry = {}
     for name, field in kind.model_fields.items():
         value = given[name] if name in given else getattr(row, name, field.default)

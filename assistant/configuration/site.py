@@ -17,6 +17,7 @@ from assistant.configuration.variables import Variables
 from assistant.configuration.writing import differences, entry_name, some_of
 from assistant.profiles.status import estimate_due
 from tools.db import advisory_lock
+from tools.encryption import check_keys
 from tools.models import Source
 from tools.registry.editing import lock_registry
 from tools.sources import traits_of
@@ -30,7 +31,7 @@ class Outcome(NamedTuple):
 
 
 def export_site(variables: Variables, *, only_sources: list[str] | None = None) -> dict[str, Any]:
-    """Every section but `listings`."""
+    """The site's configuration as a file has it, without the section `listings`."""
     rows = Source.objects.all()
     if only_sources is not None:
         rows = rows.filter(name__in=only_sources)
@@ -52,10 +53,12 @@ def export_site(variables: Variables, *, only_sources: list[str] | None = None) 
 
 @advisory_lock(_ONE_AT_A_TIME)  # Sources are read long before they are written.
 def apply_file(file: ConfigurationFile, *, dry_run: bool) -> Outcome:
-    """A dry run does the same work and rolls it back, so it finds the same mistakes."""
+    """Make the site as the file says, or raise InvalidFile. A dry run is rolled back at its end."""
     content, variables = file.content, Variables()
     named = [source.name for source in content.sources]
     try:
+        with at():
+            check_keys()
         updates = prepare_sources(content, file.path.parent, variables)  # Slow, so before the lock.
         with transaction.atomic():
             lock_registry()
@@ -78,7 +81,7 @@ def apply_file(file: ConfigurationFile, *, dry_run: bool) -> Outcome:
 
 
 def _left_alone(content: Configuration, site: dict[str, Any]) -> Iterator[str]:
-    """Name what the file's sections leave out, or a removed or renamed entry would seem gone."""
+    """A note for each section of the file on the site's entries that it omits, and that stay."""
     sources = [{"name": s.name} for s in Source.objects.all() if not traits_of(s).installed]
     for section in ("models", "sources", "assistants", "rules", "budgets"):
         stored = map(entry_name, sources if section == "sources" else site.get(section, []))
@@ -90,7 +93,7 @@ def _left_alone(content: Configuration, site: dict[str, Any]) -> Iterator[str]:
 def _write(
     content: Configuration, updates: list[SourceUpdate], people: People, variables: Variables
 ) -> None:
-    """Each section comes after those that it can refer to."""
+    """Store the file's sections, each after those that it can refer to."""
     people.groups(content.groups, create=True)
     people.add_users(content.users)
     if content.system_prompt is not None:
@@ -110,4 +113,3 @@ def _write(
     for position, budget in enumerate(content.budgets):
         with at("budgets", position):
             policies.apply_budget(budget, people)
-    variables.remember()

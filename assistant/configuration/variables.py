@@ -1,100 +1,182 @@
-"""The environment variables that secrets come from. A secret's value is never shown."""
+"""Secrets in a configuration file, which names an environment variable in place of each.
 
+Credentials always go by a variable. A part of an address, a header, an option or a command's
+argument does if it came from one, or looks like a secret.
+"""
+
+import hashlib
 import os
 import re
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 from assistant.configuration.mistakes import Mistake, at
-from assistant.models import SecretVariable
+from assistant.models import ConnectedModel
 from tools.credentials.auth import Auth
+from tools.credentials.recognition import is_secret
+from tools.models import Source
 from tools.schemas.names import free_name
 
+VARIABLE = re.compile(r"\$\{([^}]*)\}")
 _SHORTEST_SECRET = 6  # Shorter values are settings, which would be found in any text.
+_URL = re.compile(r"((?:\w+://[^/?]*)?)([^?]*)(\??)(.*)", re.DOTALL)  # The origin may be absent.
+_PLACEHOLDER = re.compile(r"\{[\w.-]+\}")  # For an argument, or for a model's key.
 
 
-class Slot(NamedTuple):
-    """Where a secret is kept."""
+class Part(NamedTuple):
+    """One text within an address or a JSON value, or one argument of a command."""
 
-    label: str  # Such as "model fast key".
-    address: str  # Where it is sent. A variable is remembered for this address only.
+    text: str
+    label: str  # Where it is, such as "part 2".
+    looks_secret: bool
 
-    def part(self, name: str) -> "Slot":
-        return Slot(f"{self.label} {name}", self.address)
 
-    def __str__(self) -> str:
-        return f"{self.label} for {self.address}"
+# Copies a value, with each of its parts replaced by what the function returns for it.
+Mapper = Callable[[Any, Callable[[Part], str]], Any]
+
+
+def map_url(url: str, replace: Callable[[Part], str]) -> str:
+    """Copy a URL, replacing each segment of its path and each value in its query."""
+    _, origin, path, mark, query, *_ = _URL.split(url, maxsplit=1)
+    segments = [replace(_part(text, f"part {n}")) for n, text in enumerate(path.split("/"))]
+    pairs = [
+        name + equals + replace(_part(text, name, name=name))
+        for name, equals, text in (pair.partition("=") for pair in query.split("&"))
+    ]
+    return f"{origin}{'/'.join(segments)}{mark}{'&'.join(pairs)}"
+
+
+def map_json(value: Any, replace: Callable[[Part], str], label: str = "", name: str = "") -> Any:
+    """Copy a JSON value, replacing each string in it."""
+    if isinstance(value, dict):
+        return {key: map_json(v, replace, f"{label} {key}", key) for key, v in value.items()}
+    if isinstance(value, list):
+        return [map_json(v, replace, f"{label} {n + 1}", name) for n, v in enumerate(value)]
+    return replace(_part(value, label.strip(), name=name)) if isinstance(value, str) else value
+
+
+def _part(text: str, label: str, *, name: str = "") -> Part:
+    rest = _PLACEHOLDER.sub("", text)
+    return Part(text, label, bool(rest) and is_secret(name if rest == text else "", rest))
 
 
 class Variables:
+    """The variables of one export or one application of a file. No value is ever shown."""
+
     def __init__(self) -> None:
         self.notes: list[str] = []
-        self.changes: list[str] = []
-        self.exported: set[str] = set()
-        self._names = dict(SecretVariable.objects.values_list("slot", "name"))
-        self._newly_named: dict[str, str] = {}
-        self._forgotten: set[str] = set()
-        self._secrets: set[str] = set()
+        self.changes: list[str] = []  # Those that a diff of two exports can't show.
+        self.exported: dict[str, str] = {}  # Each name that was given out, and its value.
+        self.secrets: set[str] = set()
 
-    def knows(self, slot: Slot) -> bool:
-        return str(slot) in self._names
+    def of(self, row: Source | ConnectedModel, label: str) -> "RowVariables":
+        return RowVariables(self, row.variable_names, label)
 
-    def name_for(self, slot: Slot) -> str:
-        """The variable that the secret was last applied from, or else one that no other has."""
-        if str(slot) not in self._names:
-            wish = re.sub(r"[^A-Z0-9]+", "_", slot.label.upper())
-            name = free_name(wish, taken=set(self._names.values()), salt=slot.label)
-            self._names[str(slot)] = name.upper()
-        self.exported.add(self._names[str(slot)])
-        return self._names[str(slot)]
+    def redact(self, text: str) -> str:
+        """Hide the secrets in what a source says, which can quote its address or arguments."""
+        secrets = tuple(secret for secret in self.secrets if len(secret) >= _SHORTEST_SECRET)
+        return Auth(secrets=secrets).redact(text)
 
-    def read(self, name: str | None, slot: Slot, *, stored: str) -> str:
-        """The secret as it will be. `stored` must be empty unless it is for the slot's address.
 
-        No name keeps the stored secret, as does a variable that is not set. "" removes it.
+class RowVariables(NamedTuple):
+    """The variables of one source or model."""
+
+    site: Variables
+    names: dict[str, str]  # The row's `variable_names`, changed in place. The caller saves it.
+    label: str  # What the secret is, such as "model fast key".
+
+    def part(self, label: str) -> "RowVariables":
+        return self._replace(label=f"{self.label} {label}".strip())
+
+    def name_for(self, secret: str) -> str:
+        """The variable that the secret was applied from, or else a name made from the label."""
+        name = self.names.get(digest(secret)) or re.sub(r"[^A-Z0-9]+", "_", self.label.upper())
+        if self.site.exported.get(name, secret) != secret:
+            name = free_name(name, taken=self.site.exported, salt=self.label).upper()
+        self.site.exported[name] = secret
+        return name
+
+    def read(self, name: str | None, *, stored: str) -> str:
+        """The secret as it will be: the variable's value, or `stored` if there is none.
+
+        The name "" removes the secret. Pass `stored` only if its address has not changed.
         """
-        self._secrets.add(stored)
+        self.site.secrets.add(stored)
         if name is None:
             return stored
         # Anything else may be the secret itself, written in place of its variable.
         shown = name if re.fullmatch(r"[A-Z][A-Z0-9_]*", name) else "This variable"
         value = name and os.environ.get(name, "").strip()
-        self._secrets.add(value)
+        self.site.secrets.add(value)
         if name and not value:
             if not stored:
                 raise Mistake(f"{shown} is not set, and no secret is stored for this address.")
-            self.notes.append(f"{shown} is not set, so the stored {slot.label} is kept.")
+            self.site.notes.append(f"{shown} is not set, so the stored {self.label} is kept.")
             return stored
         if value != stored:
-            self.changes.append(f"The {slot.label} is {'set' if value else 'removed'}.")
-        if name and name != self._names.get(str(slot)):
-            self._newly_named[str(slot)] = name
+            self.site.changes.append(f"The {self.label} is {'set' if value else 'removed'}.")
+        if name:
+            self.names[digest(value)] = name
         return value
 
-    def written_out(self, slot: Slot, *, is_new_secret: bool = False) -> None:
-        """The file has the value itself. One that looks secret is hidden, so no diff shows it."""
-        if self.knows(slot):
-            self._forgotten.add(str(slot))
-        if is_new_secret:
-            self.changes.append(f"The {slot.label} is set.")
-
-    def read_each(
-        self, names: dict[str, str], slot: Slot, *, stored: Mapping[str, str]
-    ) -> dict[str, str]:
-        """Several named secrets, such as headers. A stored one that is not named is dropped."""
+    def read_each(self, names: dict[str, str], *, stored: Mapping[str, str]) -> dict[str, str]:
+        """Read several named secrets, such as headers. A stored one that is not named is lost."""
         secrets = {}
         for key, name in names.items():
             with at(key):
-                secrets[key] = self.read(name, slot.part(key), stored=stored.get(key, ""))
+                secrets[key] = self.part(key).read(name, stored=stored.get(key, ""))
         return {key: secret for key, secret in secrets.items() if secret}
 
-    def redact(self, text: str) -> str:
-        """For what a source says, which can quote its address or its command's arguments."""
-        secrets = tuple(secret for secret in self._secrets if len(secret) >= _SHORTEST_SECRET)
-        return Auth(secrets=secrets).redact(text)
+    def hides(self, part: Part) -> bool:
+        """Whether an export must name a variable in place of this part."""
+        return part.looks_secret or digest(part.text) in self.names
 
-    def remember(self) -> None:
-        """Store the variables' names, so that an export uses them too."""
-        SecretVariable.objects.filter(slot__in=self._forgotten).delete()
-        for slot, name in self._newly_named.items():
-            SecretVariable.objects.update_or_create(slot=slot, defaults={"name": name})
+    def hide(self, value: Any, mapper: Mapper) -> Any:
+        """The value for an export, with `${NAME}` in place of each secret."""
+
+        def hidden(part: Part) -> str:
+            if self.hides(part):
+                return f"${{{self.part(part.label).name_for(part.text)}}}"
+            return part.text
+
+        return mapper(value, hidden)
+
+    def fill(self, value: Any, mapper: Mapper, *, stored: Any) -> Any:
+        """The value from a file, with each `${NAME}` read. An unset one keeps its stored part."""
+        earlier = _texts(stored, mapper)
+
+        def filled(part: Part) -> str:
+            own, kept = self.part(part.label), earlier.get(part.label, "")
+            if variable := VARIABLE.fullmatch(part.text):
+                return own.read(variable[1], stored=kept)
+            if self.hides(part) and part.text != kept:
+                self.site.changes.append(f"The {own.label} is set.")
+            return part.text
+
+        return mapper(value, filled)
+
+    def fill_url(self, url: str, *, stored: str) -> str:
+        """`fill` for a URL. A stored secret is kept only if the rest of the URL is the same."""
+        earlier = _texts(stored, map_url)
+        unchanged = map_url(
+            url, lambda p: earlier.get(p.label, "") if VARIABLE.fullmatch(p.text) else p.text
+        )
+        filled: str = self.fill(url, map_url, stored=stored if unchanged == stored else "")
+        is_same_shape = _texts(filled, map_url).keys() == _texts(url, map_url).keys()
+        if not is_same_shape or filled.count("#") != url.count("#"):
+            raise Mistake("A variable's value can't hold /, ? or #. Use one for each part.")
+        if VARIABLE.search(filled):
+            raise Mistake("A variable can only be a whole part of the path, as in /hooks/${KEY}/x.")
+        return filled
+
+
+def digest(secret: str) -> str:
+    """What a row's `variable_names` knows a secret by."""
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+def _texts(value: Any, mapper: Mapper) -> dict[str, str]:
+    """The text of each part of the value, by its label."""
+    texts: dict[str, str] = {}
+    mapper(value, lambda part: texts.setdefault(part.label, part.text))
+    return texts

@@ -5,7 +5,6 @@ from assistant.models.conversation import Conversation, Message, Turn
 from assistant.models.dashboard import Dashboard
 from assistant.models.feedback import SelectionFeedback
 from assistant.models.policy import Budget, Spend, SystemPrompt
-from assistant.models.secret_variable import SecretVariable
 
 __all__ = [
     "Attachment",
@@ -15,7 +14,6 @@ __all__ = [
     "Conversation",
     "Dashboard",
     "Message",
-    "SecretVariable",
     "SelectionFeedback",
     "SignInLink",
     "Spend",

@@ -13,14 +13,13 @@ from django.db import models, transaction
 from yarl import URL
 
 from assistant.models.conversation import Conversation
-from tools.credentials.vault import UnusableSecret, seal, unseal
-from tools.db import ExactJSONField
+from tools.credentials.vault import seal, unseal
+from tools.encryption import EncryptedCharField, EncryptedJSONField, UnusableSecret, validate_keys
 from tools.models import Assistant
 
 KEY_PLACEHOLDER = "{key}"
 SMALLEST_CONTEXT = 2048
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
-_SECRET_NAME = re.compile(r"authorization|key$|token$|secret|password|cookie|^sig$", re.IGNORECASE)
 _OWN_HEADERS = {"host", "content-length", "content-type", "transfer-encoding", "connection"}
 _OWN_FIELDS = {"model", "messages", "input", "system", "instructions", "tools", "stream", "n"}
 
@@ -32,8 +31,8 @@ def validate_base_url(text: str) -> None:
         url = URL()
     if url.scheme not in ("http", "https") or not url.host or re.search(r"[\s<>{}#]", text):
         raise ValidationError("Enter an address such as https://HOST/v1.")
-    if url.user or url.password or any(_SECRET_NAME.search(name) for name in url.query):
-        raise ValidationError("The address is stored in clear, so it can't hold a key or password.")
+    if url.user or url.password:
+        raise ValidationError("Keep the password out of the address: enter it as the key.")
     if ending := re.search(r"/(chat/completions|responses|v1/messages)/?$", url.path):
         raise ValidationError(f"Leave out {ending[0]}, which is added to the address.")
 
@@ -46,11 +45,6 @@ def validate_headers(headers: Any) -> None:
             raise ValidationError(f"{name!r} is not a header that can be set.")
         if not isinstance(value, str) or not (value.isascii() and value.isprintable()):
             raise ValidationError(f"The value of {name} must be one line of ASCII text, in quotes.")
-        if _SECRET_NAME.search(str(name)) and KEY_PLACEHOLDER not in value:
-            raise ValidationError(
-                f"Headers are stored in clear. Enter the secret as the key, and write "
-                f"{KEY_PLACEHOLDER} in {name} where it goes."
-            )
 
 
 def validate_options(options: Any) -> None:
@@ -85,20 +79,22 @@ class ConnectedModel(models.Model):
     name = models.CharField(max_length=200, unique=True, help_text="What people pick.")
     wire = models.CharField(max_length=20, choices=Wire, help_text="The format that it speaks.")
     model = models.CharField(max_length=200, help_text="What the provider calls it.")
-    base_url = models.CharField("address", max_length=500, validators=[validate_base_url])
+    base_url = EncryptedCharField("address", max_length=500, validators=[validate_base_url])
     sealed = models.TextField(blank=True, editable=False, help_text="The key, encrypted.")
-    headers = ExactJSONField(
+    headers = EncryptedJSONField(
         default=dict,
         blank=True,
         validators=[validate_headers],
         help_text=f"Sent with each request. {KEY_PLACEHOLDER} in a value stands for the key.",
     )
-    options = ExactJSONField(
+    options = EncryptedJSONField(
         default=dict,
         blank=True,
         validators=[validate_options],
         help_text='Merged into each request, such as {"reasoning_effort": "low"}.',
     )
+    # The variables that `toolcrib apply` read secrets from, by each secret's hash.
+    variable_names = EncryptedJSONField(default=dict, blank=True, editable=False)
     context_tokens = models.PositiveIntegerField(
         "context size",
         null=True,
@@ -127,7 +123,7 @@ class ConnectedModel(models.Model):
         return self.name
 
     def key(self) -> str:
-        """The key, if it was entered for the present address. Raises UnusableSecret otherwise."""
+        """The decrypted API key. Raises UnusableSecret if it was entered for another address."""
         return str(unseal(self.sealed, audience=self._audience)) if self.sealed else ""
 
     def set_key(self, key: str) -> None:
@@ -145,6 +141,7 @@ class ConnectedModel(models.Model):
         return f"model at {self.base_url.rstrip('/')}"
 
     def clean(self) -> None:
+        validate_keys()
         problems = {}
         if self.name in settings.TOOLCRIB_MODELS:
             problems["name"] = "A model in TOOLCRIB_MODELS has this name."

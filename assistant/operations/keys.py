@@ -7,7 +7,8 @@ from django.conf import settings
 from filelock import FileLock
 
 from assistant.embedded.home import write_private
-from tools.credentials import rotation, vault
+from tools.credentials import vault
+from tools.encryption import UnusableSecret, check_keys
 
 logger = logging.getLogger(__name__)
 
@@ -15,11 +16,12 @@ logger = logging.getLogger(__name__)
 def prepare_keys() -> None:
     """At each start: make the first key, or say that the database's key is missing."""
     from_file = not settings.TOOLCRIB_ENCRYPTION_KEYS
-    if from_file and not settings.ENCRYPTION_KEY_FILE.exists() and not rotation.has_had_a_key():
+    if from_file and not settings.ENCRYPTION_KEY_FILE.exists() and not vault.has_had_a_key():
         add_key()
+        vault.encrypt_all()  # What an upgrade without a key had to leave in clear.
     try:
-        vault.check_keys()
-    except vault.UnusableSecret as error:
+        check_keys()
+    except UnusableSecret as error:
         logger.error("%s", error)
 
 

@@ -17,7 +17,7 @@ from assistant.models.connected_model import KEY_PLACEHOLDER, ConnectedModel
 from assistant.providers.environment import environment_models
 from assistant.providers.model import UNKNOWN_CONTEXT_TOKENS, ChatModel, is_text_only, key_headers
 from assistant.providers.prices import price_list_entry, stated_price
-from tools.credentials.vault import UnusableSecret
+from tools.encryption import UnusableSecret, require_decrypted
 from tools.models import User
 from tools.permissions import Rights, rights_of
 from tools.registry.cache import current_version
@@ -65,6 +65,7 @@ def resolve(row: ConnectedModel) -> ChatModel:
         price=price,
     )
     try:
+        require_decrypted(row.base_url, row.headers, row.options)
         key = row.key()
     except UnusableSecret as error:
         return replace(model, problem=str(error))

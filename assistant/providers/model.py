@@ -10,6 +10,8 @@ from yarl import URL
 
 from assistant.providers.prices import Price
 from assistant.providers.reply import Usage
+from tools.credentials.auth import secrets_among
+from tools.credentials.recognition import split_keys
 
 UNKNOWN_CONTEXT_TOKENS = 128_000
 OPENAI_MAX_TOOLS = 128
@@ -49,8 +51,9 @@ class ChatModel:
 
     @property
     def secrets(self) -> list[str]:
-        """The API key and the URL's password, for redacting error messages."""
-        return [secret for secret in (self.key, URL(self.base_url).password) if secret]
+        """The keys in the model's settings, for redacting error messages."""
+        others = secrets_among({**self.headers, **split_keys(self.base_url)[1]})
+        return [secret for secret in (self.key, URL(self.base_url).password, *others) if secret]
 
     @property
     def needs_all_reasoning(self) -> bool:

@@ -57,7 +57,7 @@ class Site(admin.AdminSite):
         return response
 
     def autocomplete_view(self, request: HttpRequest) -> Any:
-        from tools.admin.pickers import PickerView
+        from tools.admin.base import PickerView
 
         return PickerView.as_view(admin_site=self)(request)
 

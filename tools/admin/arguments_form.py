@@ -1,4 +1,4 @@
-"""A form for a tool's arguments, built from its schema. Judging them is left to dispatch."""
+"""The "Try it" form for a tool's arguments, built from its schema."""
 
 import json
 from typing import Any
@@ -14,7 +14,7 @@ class ArgumentsForm(forms.Form):
     as_json = ProseField(required=False, label="All arguments as one JSON object")
 
     def __init__(self, data: Any, *, tool: Tool, last: str = "") -> None:
-        """`last` is the text of the previous try, to start from."""
+        """Build a field for each argument, filled from `last`, the previous try's JSON."""
         super().__init__(data)
         before = parse_strictly(last)
         schema = tool.spec.schema  # Under the names that the model uses, as dispatch expects.
@@ -34,7 +34,7 @@ class ArgumentsForm(forms.Form):
         return [self[key] for key in self.names]
 
     def arguments(self) -> str:
-        """As JSON text. An empty field is left out."""
+        """The entered arguments as JSON text, without the empty fields."""
         given = {name: self.cleaned_data[key] for key, name in self.names.items() if self[key].data}
         return self.cleaned_data["as_json"].strip() or json.dumps(given, ensure_ascii=False)
 

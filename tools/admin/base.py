@@ -1,4 +1,4 @@
-"""What the admin's pages share."""
+"""The base class and helpers of the admin's pages."""
 
 import json
 from collections import Counter
@@ -8,21 +8,73 @@ from typing import Any, TypeVar, cast
 from django import forms
 from django.contrib import admin
 from django.contrib.admin.helpers import ACTION_CHECKBOX_NAME
+from django.contrib.admin.views.autocomplete import AutocompleteJsonView
 from django.contrib.admin.widgets import RelatedFieldWidgetWrapper
-from django.core.exceptions import PermissionDenied
+from django.core.exceptions import PermissionDenied, ValidationError
 from django.db.models import Model, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path, reverse
+from django.utils.crypto import salted_hmac
 from django.utils.html import format_html
 from django.utils.http import urlencode
 from django.utils.text import capfirst
 
-from tools.admin.stale_forms import StaleCheck
 from tools.models import User
 
 M = TypeVar("M", bound=Model)
+
+
+class StaleCheck(forms.BaseModelForm[Any]):
+    """A model form mixin that refuses to save a row that changed after the page was opened.
+
+    A form sends all its fields, so it would undo that change. The page sends `version_shown` back
+    as `version_name`.
+    """
+
+    @property
+    def version_name(self) -> str:
+        return self.add_prefix("_version")
+
+    @property
+    def version_shown(self) -> str:
+        return self.data.get(self.version_name) or self._stored_version()
+
+    def clean(self) -> dict[str, Any] | None:
+        is_stale = not self.instance._state.adding and self.version_shown != self._stored_version()
+        # The second of two clicks on Save is stale too, but it changes nothing.
+        if is_stale and self.has_changed():
+            raise ValidationError(
+                "This was changed after you opened the page, so nothing was saved. "
+                "Open it again, and repeat your edit."
+            )
+        return super().clean()
+
+    def _stored_version(self) -> str:
+        values = {name: _comparable(value) for name, value in self.initial.items()}
+        return salted_hmac("stale form", ascii(values), algorithm="sha256").hexdigest()
+
+
+def _comparable(value: Any) -> Any:
+    """The value, with related rows as sorted ids, since they come in no fixed order."""
+    if isinstance(value, list) and all(isinstance(row, Model) for row in value):
+        return sorted(row.pk for row in value)
+    return value
+
+
+class PickerView(AutocompleteJsonView):
+    """Answers the searches of forms' autocomplete fields."""
+
+    def has_perm(self, request: HttpRequest, obj: object = None) -> bool:
+        """Let whoever may fill in a form search its picker, without the right to view all."""
+        owner = self.source_field.model
+        if self.admin_site and self.admin_site.is_registered(owner):
+            pages = self.admin_site.get_model_admin(owner)
+            may_edit = pages.has_change_permission(request) or pages.has_add_permission(request)
+            if may_edit and self.source_field.name in pages.get_autocomplete_fields(request):
+                return True
+        return super().has_perm(request)
 
 
 class BaseAdmin(admin.ModelAdmin[M]):
@@ -33,7 +85,7 @@ class BaseAdmin(admin.ModelAdmin[M]):
     deleted_with: tuple[str, ...] = ()
 
     def route(self, pattern: str, view: Callable[..., Any]) -> URLPattern:
-        """A page for staff, named after its view, which must check the model's permission."""
+        """A staff-only URL named after its view. The view must check its own permission."""
         name = f"{self.opts.app_label}_{self.opts.model_name}_{view.__name__}"
         return path(pattern, self.admin_site.admin_view(view), name=name)
 
@@ -48,7 +100,7 @@ class BaseAdmin(admin.ModelAdmin[M]):
     def ask(
         self, request: HttpRequest, rows: QuerySet[M], form: forms.Form, title: str
     ) -> HttpResponse:
-        """The page on which an action asks for more. Its answer runs the action again."""
+        """Render a bulk action's follow-up form. Submitting it runs the action again."""
         kept = ("action", "select_across", ACTION_CHECKBOX_NAME)
         hidden = [(name, value) for name in kept for value in request.POST.getlist(name)]
         context = {"form": form, "hidden": hidden, "count": rows.count(), "sample": rows[:10]}
@@ -59,7 +111,7 @@ class BaseAdmin(admin.ModelAdmin[M]):
 
     def lookup_allowed(self, lookup: str, value: str, request: Any = None) -> bool:
         """Refuse to filter a list by a secret column, which would reveal it letter by letter."""
-        hidden = lookup.startswith(("password", "digest", "config"))
+        hidden = lookup.startswith(("password", "digest", "sealed"))
         return not hidden and super().lookup_allowed(lookup, value, request)
 
     def get_form(self, *args: Any, **kwargs: Any) -> Any:
@@ -72,14 +124,14 @@ class BaseAdmin(admin.ModelAdmin[M]):
             yield formset, inline
 
     def formfield_for_dbfield(self, *args: Any, **kwargs: Any) -> Any:
-        """No pop-ups beside a relation: adding a user or a source takes pages of its own."""
+        """Build a form field without Django's add and edit pop-ups beside relations."""
         field = super().formfield_for_dbfield(*args, **kwargs)
         if field and isinstance(field.widget, RelatedFieldWidgetWrapper):
             field.widget = field.widget.widget
         return field
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
-        """Count what goes along. Django's page would list it all, be it a million calls."""
+        """Count the rows that a deletion takes along, where Django would list each one."""
         counts = Counter({str(self.opts.verbose_name_plural): len(objs)})
         for name in self.deleted_with:
             relation: Any = self.opts.get_field(name)
@@ -106,7 +158,7 @@ def actor(request: HttpRequest) -> User:
 
 
 def answers(request: HttpRequest) -> Any:
-    """The data for the form of `ask`: none until that page has been submitted."""
+    """The submitted data of a bulk action's follow-up form, or None before it is submitted."""
     return request.POST if "answered" in request.POST else None
 
 
@@ -120,7 +172,7 @@ def badge(label: str, tone: str = "") -> str:
 
 
 def indented(value: object) -> str:
-    """JSON for people. A lone surrogate is shown escaped, since no page can hold one."""
+    """Format a value as indented JSON, escaping the lone surrogates that no page can hold."""
     return (
         json.dumps(value, indent=2, ensure_ascii=False).encode(errors="backslashreplace").decode()
     )

@@ -1,4 +1,4 @@
-"""A source's credential in the admin. Secrets go in, and never come back out."""
+"""The admin form for a source's credential. It never shows a stored secret."""
 
 import re
 from collections.abc import Iterator
@@ -35,7 +35,7 @@ class ValueCheckbox(forms.CheckboxInput):
 
 
 class CredentialForm(forms.ModelForm[Credential]):
-    """Outside an inline, set `instance.source` before validating; it need not be saved yet."""
+    """Edits a credential. Outside an inline, set `instance.source` (saved or not) first."""
 
     secret = forms.CharField(
         required=False,
@@ -118,7 +118,7 @@ class CredentialForm(forms.ModelForm[Credential]):
 
     @sensitive_variables()
     def _keep_typed(self) -> None:
-        """Carry typed secrets, encrypted, over a page that comes back with an error."""
+        """Keep typed secrets, encrypted in a hidden field, when the page returns with an error."""
         data = cast(dict[str, Any], copy(self.data))
         carrier = self.add_prefix("typed")
         typed = {key: data[key] for key in map(self.add_prefix, WRITE_ONLY) if data.get(key)}
@@ -138,7 +138,7 @@ class CredentialForm(forms.ModelForm[Credential]):
 def credential_problems(
     credential: Credential, secrets: shared.Secrets
 ) -> Iterator[tuple[str, str]]:
-    """Each field that is wrong for this kind of credential, and why."""
+    """Yield the name of each field that is invalid for this kind of credential, and why."""
     kind, source, name = credential.kind, credential.source, credential.name
     if not source.url and kind not in (Kind.NONE, Kind.USER_TOKEN):
         yield "kind", "This needs a source with a URL. A command takes environment variables."

@@ -1,4 +1,4 @@
-"""A change to a tool, line by line."""
+"""Line-by-line diffs of a tool's fields, for its history and for import previews."""
 
 import difflib
 from collections.abc import Iterator
@@ -28,7 +28,7 @@ def label_of(field: str) -> str:
 
 
 def _as_text(value: Any) -> str:
-    """JSON's own types as JSON, and any other, such as a price, as it prints."""
+    """Format a field's value for a diff: indented JSON, or `str` for text and numbers."""
     return indented(value) if isinstance(value, dict | list | bool | None) else str(value)
 
 

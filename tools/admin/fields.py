@@ -1,4 +1,4 @@
-"""Form fields that give back what was typed, and leave alone what wasn't."""
+"""Form fields for text and JSON that don't count a browser's reformatting as an edit."""
 
 from typing import Any
 
@@ -28,7 +28,7 @@ class ProseField(forms.CharField):
 
 
 class JSONTextField(forms.JSONField):
-    """Indented JSON. What doesn't parse stays as typed, under an error that says where."""
+    """A text area for JSON. Text that doesn't parse is shown again as typed, with the error."""
 
     def __init__(self, *, rows: int = 18, **options: Any) -> None:
         options["widget"] = forms.Textarea({"rows": rows, "class": "code", "spellcheck": "false"})

@@ -1,4 +1,4 @@
-"""What the pages of rules and of assistants share: which tools, and for whom."""
+"""The form and admin base classes shared by rules and assistants."""
 
 from typing import Any, TypeVar
 
@@ -73,7 +73,7 @@ class PolicyForm(forms.ModelForm[P]):
 
 
 class PolicyAdmin(BaseAdmin[P]):
-    """Its `form` is a `PolicyForm`, and its `fieldsets` hold TOOL_FIELDS and PEOPLE_FIELDS."""
+    """Base admin for rules and assistants. Use it with a `PolicyForm`."""
 
     search_fields = ["name"]
     autocomplete_fields = ["groups"]
@@ -91,6 +91,6 @@ class PolicyAdmin(BaseAdmin[P]):
         return "Everyone" if policy.everyone else groups or "Nobody"
 
     def sources(self, policy: P) -> str:
-        """Stands in for the form's field, for someone who may only look."""
+        """The policy's sources as text, shown to viewers who may not edit it."""
         names = (name for name in policy.tools if name.startswith(SOURCE_PREFIX))
         return ", ".join(name.removeprefix(SOURCE_PREFIX) for name in names)

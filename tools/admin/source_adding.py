@@ -27,7 +27,7 @@ class SourceAdding(BaseAdmin[Source]):
         return [self.route("add/<slug:way>/", self.connect), *super().get_urls()]
 
     def has_add_permission(self, request: HttpRequest) -> bool:
-        """Adding takes three rights, since an import can also update a source and grant tools."""
+        """Require the rights to change sources and tools too, since an import does both."""
         return request.user.has_perms(
             ["tools.add_source", "tools.change_source", "tools.change_tool"]
         )

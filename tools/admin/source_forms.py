@@ -1,4 +1,4 @@
-"""The ways of adding a source. Each form can say what it would import before it does."""
+"""The forms that add a source, and preview what they would import."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -51,7 +51,7 @@ class AddForm(forms.Form):
         self.order_fields([name for name in self.fields if name not in ListingForm.base_fields])
 
     def attach_credential(self, source: Source) -> Callable[[Source], None]:
-        """Let the source use what was entered. Returns what stores that, once it is saved."""
+        """Put the entered credential on the source. Returns a function that saves it."""
         form = self.credential = self._credential_form(source)
         if not form.has_changed():
             return lambda saved: None
@@ -63,7 +63,7 @@ class AddForm(forms.Form):
         return lambda saved: form.instance.save()
 
     def _credential_form(self, source: Source | None = None) -> CredentialForm:
-        """Until the admin chooses a kind, the one that the source's document names is filled in."""
+        """Build the credential form, prefilled from the document's security scheme."""
         data = dict(self.data.items())
         is_open = source and not (source.pk or split_keys(source.url)[1])
         suggested = source.suggested_credential if source and is_open else {}
@@ -76,7 +76,7 @@ class AddForm(forms.Form):
 
 
 class ListingForm(AddForm):
-    """For a source that lists its tools."""
+    """Base form for adding a source that lists its tools, with a preview."""
 
     trust_hints = forms.BooleanField(
         required=False,
@@ -101,7 +101,7 @@ class ListingForm(AddForm):
 
 
 class KindForm(ListingForm):
-    """For a source that is asked for its tools. Its kind's own form takes the settings."""
+    """Adds a source that is asked for its tools, such as an MCP server."""
 
     def __init__(self, request: HttpRequest, *, kind: str, settings: type[SettingsForm]) -> None:
         super().__init__(request)
@@ -236,7 +236,7 @@ class Way(NamedTuple):
 
 
 def ways_to_add(user: User) -> dict[str, Way]:
-    """The ways that are open to the user, by the last part of their address."""
+    """The ways of adding a source that this user may use, by URL slug."""
     ways = {
         form.slug or kind: Way(
             form.title or traits.label, form.about, partial(KindForm, kind=kind, settings=form)

@@ -1,4 +1,4 @@
-"""The sources that are connected: their settings, their last sync, and "Sync now"."""
+"""The admin pages of sources: their list, their settings, and syncing one."""
 
 from typing import Any
 
@@ -29,7 +29,7 @@ GRANTING = ["trust_hints", "warm", "groups"]  # These grant and un-gate what the
 
 class SourceAdmin(SourceAdding):
     list_display = ["name", "kind_name", "address", "tool_count", "last_sync"]
-    search_fields = ["name", "url"]
+    search_fields = ["name"]
     autocomplete_fields = ["groups"]
     deleted_with = ("tools",)
 
@@ -43,6 +43,12 @@ class SourceAdmin(SourceAdding):
     def get_queryset(self, request: HttpRequest) -> QuerySet[Source]:
         sources = super().get_queryset(request).select_related("sync_state")
         return sources.annotate(tool_count=Count("tools")).order_by("name")
+
+    def get_search_results(self, request: HttpRequest, sources: Any, term: str) -> Any:
+        """Match names and addresses in Python, since Postgres holds the addresses encrypted."""
+        words, rows = term.lower().split(), Source.objects.values_list("pk", "name", "url")
+        found = [pk for pk, *texts in rows if all(w in " ".join(texts).lower() for w in words)]
+        return sources.filter(pk__in=found), False
 
     def has_change_permission(self, request: HttpRequest, source: Source | None = None) -> bool:
         if source and settings_form_of(source).superusers_only:
@@ -79,7 +85,7 @@ class SourceAdmin(SourceAdding):
         super().save_model(request, source, form, change)
 
     def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
-        """The keys of the URL's query join the credential after its own form has been saved."""
+        """Save the credential's form, then add the keys from the URL's query to it."""
         super().save_related(request, form, formsets, change)
         store_keys(form.instance, form.query_keys)
 
@@ -107,7 +113,7 @@ class SourceAdmin(SourceAdding):
 
     @method_decorator(require_POST)
     def restore(self, request: HttpRequest, pk: int) -> HttpResponse:
-        """Let deleted tools come back. They arrive as new ones do, so this grants them."""
+        """Let the next sync or import add the chosen deleted tools again, as new ones."""
         source = self.access(request, pk, change=True)
         require(request.user.has_perm("tools.change_tool"))
         names = [storable(name) for name in request.POST.getlist("name")]

@@ -32,7 +32,7 @@ class ToolForm(forms.ModelForm[Tool]):
         endpoints.check_path_arguments(self.instance.binding, schema, field="input_schema")
 
     def _valid_schema(self) -> dict[str, Any] | None:
-        """None for an invalid one, which the model's own validation reports."""
+        """The entered schema, or None if it is invalid, which model validation reports."""
         try:
             validate_schema(schema := self.cleaned_data.get("input_schema"))
         except ValidationError:

@@ -128,7 +128,7 @@ class ToolList(BaseAdmin[Tool]):
         return listed
 
     def describe(self, tools: list[Tool]) -> None:
-        """Give one page's tools what the columns show, with a query for all of them."""
+        """Attach call counts, error rates and latencies to a page of tools, in one query."""
         rows = _recent_calls().filter(tool__in=tools).annotate(**FIGURES)
         by_tool = {row["tool"]: row for row in rows}
         for tool in tools:

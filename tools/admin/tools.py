@@ -1,4 +1,4 @@
-"""One tool: its page, its history and "Try it"."""
+"""The admin pages of one tool: editing it, its history and "Try it"."""
 
 from contextlib import suppress
 from typing import Any
@@ -87,7 +87,7 @@ class ToolAdmin(ToolList):
         editing.delete(tools)
 
     def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
-        """Grants go through `editing`, which writes them into the history."""
+        """Save changed grants through `editing`, which records them in the history."""
         this = Tool.objects.filter(pk=form.instance.pk)
         for name in ("groups", "users"):
             before, after = set(getattr(form.instance, name).all()), set(form.cleaned_data[name])
@@ -154,6 +154,6 @@ class ToolAdmin(ToolList):
 
 
 def _may_move(request: HttpRequest, tool: Tool | None) -> bool:
-    """Whether the viewer may edit its URL, which takes the same rights as adding it."""
+    """Whether the tool is hand-made and the viewer may edit its URL and method."""
     rights = ["tools.add_source", "tools.change_source", "tools.change_tool"]
     return tool is not None and endpoints.is_hand_made(tool) and request.user.has_perms(rights)

@@ -35,7 +35,7 @@ def connections_of(user: User) -> list[Connection]:
 
 
 def access_credential(*, user: User, source_id: int) -> Credential:
-    """A credential that the user may connect to. A forbidden one is a 404, like a missing one."""
+    """Fetch a credential that the user may connect to. Forbidden and missing are both 404."""
     return get_object_or_404(_open_to(user), source_id=source_id)
 
 
@@ -57,7 +57,7 @@ def changing(credential: Credential, user: User) -> Iterator[None]:
 
 
 def disconnect(*, credential: Credential, user: User) -> bool:
-    """Forget the user's secrets. True if the service also confirmed that it revoked them."""
+    """Delete the user's tokens for a source. Returns whether the service revoked them too."""
     try:
         if credential.kind != Credential.Kind.USER_OAUTH:
             return False

@@ -94,7 +94,7 @@ def disconnect(request: HttpRequest, source_id: int) -> HttpResponse:
 
 @require_GET
 def client_document(request: HttpRequest, source_id: int) -> HttpResponse:
-    """Describe Toolcrib to an authorization server. It is public, so it looks nothing up."""
+    """Serve the public OAuth client-id metadata document for a source."""
     if not (url := client_document_url(source_id)):
         raise Http404
     about = {
@@ -109,7 +109,7 @@ def client_document(request: HttpRequest, source_id: int) -> HttpResponse:
 
 
 def _start_sign_in(request: HttpRequest, credential: Credential) -> HttpResponse:
-    """Show a link, not a redirect: the server chose the address, so the user should see it."""
+    """Start an OAuth sign-in, and show its link so that the user sees the host first."""
     from tools.credentials import oauth
 
     base = request.build_absolute_uri(reverse("connections"))

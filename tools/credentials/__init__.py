@@ -21,7 +21,10 @@ Kind = Credential.Kind
 
 
 async def auth_for(source: Source, user: User | None) -> Auth:
-    """What to send to the origin of `source.url`, and nowhere else. No user means a listing."""
+    """The headers, query keys or variables that authenticate a request to the source.
+
+    Send them only to the origin of `source.url`. Pass no user to list the source's tools.
+    """
     credential = await _credential_of(source)
     in_url = tuple(split_keys(source.url)[1].values())  # Until a new source is saved.
     if credential is None:
@@ -48,14 +51,14 @@ async def auth_for(source: Source, user: User | None) -> Auth:
 
 
 async def _credential_of(source: Source) -> Credential | None:
-    """The source's credential. Django caches it on the source, which any edit replaces."""
+    """The source's credential, from Django's cache on the source or else the database."""
     if source.pk is None or "credential" in source._state.fields_cache:
         return getattr(source, "credential", None)
     return await db.run(lambda: getattr(source, "credential", None))
 
 
 def _prefix(credential: Credential) -> str:
-    """What goes before the token."""
+    """The scheme that precedes the token in its header, such as "Bearer "."""
     if credential.kind in Credential.NAMED and credential.name:
         return ""
     return "Basic " if credential.kind == Kind.BASIC else "Bearer "
@@ -91,7 +94,7 @@ async def _own_token(credential: Credential, user: User) -> AccessToken | None:
 
 
 async def _an_admins_token(credential: Credential) -> AccessToken:
-    """For listing tools, and nothing else. Many servers list theirs without any token."""
+    """The personal token of the oldest connected admin, or an empty one. Only for listing."""
     for admin in await db.run(personal.connected_admins, credential):
         if token := await _own_token(credential, admin):
             return token

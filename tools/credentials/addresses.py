@@ -16,9 +16,9 @@ Kind = Credential.Kind
 
 
 def take_keys(source: Source) -> dict[str, str]:
-    """Take the keys out of a source's addresses, before it is saved.
+    """Remove the keys from the queries of a source's URLs, before it is saved.
 
-    The document's are sealed on the source. Those of its calls are returned, for `store_keys`.
+    The document URL's keys are encrypted on the source. The others are returned, for `store_keys`.
     """
     source.document_url, keys = split_keys(source.document_url)
     stored = document_keys(source, source.document_url)
@@ -47,7 +47,7 @@ def store_keys(source: Source, keys: Mapping[str, str]) -> None:
 
 
 def stored_keys(source: Source) -> dict[str, str]:
-    """The query keys that the source's credential sends for everyone."""
+    """The keys that the source's shared credential adds to each request's query."""
     if (credential := getattr(source, "credential", None)) is None:
         return {}
     secrets = usable_secrets(credential)
@@ -64,7 +64,7 @@ def document_keys(source: Source, url: str) -> dict[str, str]:
 
 
 def supplied_parameters(source: Source) -> set[tuple[str, str]]:
-    """The place and name of each parameter that the source itself gives every call."""
+    """The location and name of each parameter that the source adds to every request."""
     query = [name for name, _ in parse_qsl(urlsplit(source.url).query, keep_blank_values=True)]
     names = [*source.config.get("headers", {}), *(f"?{name}" for name in query)]
     if credential := getattr(source, "credential", None):

@@ -1,4 +1,4 @@
-"""What one call sends to prove who it is, and what must be kept out of the answer."""
+"""The credentials that one request sends, and redacting them from its answer."""
 
 import base64
 import json
@@ -42,7 +42,7 @@ class Auth:
 
     @cached_property
     def _patterns(self) -> list[tuple[str, str]]:
-        """Each spelling of each secret, the longest first, and what finds it."""
+        """Each encoded form of each secret with its regex, the longest first."""
         forms = {form for secret in self.secrets for form in _spellings(secret)}
         return [(form, _pattern(form)) for form in sorted(forms, key=len, reverse=True)]
 
@@ -54,12 +54,12 @@ class Auth:
         return text
 
     def is_in(self, data: bytes) -> bool:
-        """Whether a file holds the credential. A file can't be redacted without damaging it."""
+        """Whether the bytes contain a secret. For files, which redacting would damage."""
         text = data.decode("latin-1") if self.secrets else ""
         return self.redact(text) != text
 
     def redact_within(self, value: Any) -> Any:
-        """The same for every string in a JSON value."""
+        """Redact every string in a JSON value."""
         if not self.secrets:
             return value
         if isinstance(value, dict):
@@ -69,13 +69,13 @@ class Auth:
         return self.redact(value) if isinstance(value, str) else value
 
     def forget(self) -> bool:
-        """Call after a 401. True if the next `auth_for` will try for a new token."""
+        """Discard the access token after a 401. Returns whether a new one can be fetched."""
         if self.discard_token:
             self.discard_token()
         return self.discard_token is not None
 
     def refusal(self) -> SourceError:
-        """What to raise for a 401 that a new token can't cure."""
+        """The error to raise for a 401 that a new token can't cure."""
         if self.connect_url and self.account is None:
             return NotConnected(
                 "The service lists its tools only to someone who is signed in. An admin must "

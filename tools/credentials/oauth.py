@@ -1,4 +1,4 @@
-"""MCP's OAuth sign-in. The SDK speaks the protocol; its state lives in the user's secrets."""
+"""Users' OAuth sign-in to MCP servers, through the SDK, with its state stored encrypted."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -39,7 +39,7 @@ class _Store:
 
 
 async def access_token(credential: Credential, user: User) -> AccessToken | None:
-    """Refreshed if need be. None means that the user has to sign in."""
+    """The user's access token, refreshed if it has expired. None if they must sign in."""
     key = (credential.pk, user.pk)
     # Kept until it is replaced, or a call beside this one would be handed the same token again.
     rejected = _rejected.get(key)
@@ -60,7 +60,10 @@ async def is_signed_in(credential: Credential, user: User) -> bool:
 
 
 async def start(credential: Credential, user: User, *, callback: str, browser: str) -> str:
-    """Where to send the user. `callback` holds "{issuer_hash}"; only `browser` may return."""
+    """Begin a sign-in, and return the authorization URL to send the user to.
+
+    `callback` holds "{issuer_hash}". Only the session `browser` can finish the sign-in.
+    """
     with _explained():
         if not settings.TOOLCRIB_MCP_CLIENT_DOCUMENT:
             # The service has to fetch our document, which it can't from a private network.

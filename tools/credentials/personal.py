@@ -18,7 +18,7 @@ logger = logging.getLogger(__name__)
 
 
 class PersonalSecrets:
-    """One user's values for one source. Those sealed for another address count as absent."""
+    """One user's encrypted values for one source. Those for an earlier address are ignored."""
 
     def __init__(self, credential: Credential, user: User) -> None:
         self._owner = {"credential_id": credential.pk, "user_id": user.pk}

@@ -29,13 +29,15 @@ _IDENTIFIER = re.compile(
 )
 _SWITCHES = {"true", "false", "none", "null", "auto", "basic", "bearer", "oauth", "token"}
 _LONG_RUN = re.compile(r"[A-Za-z0-9_+=-]{20,}")
-_PLAIN_WORDS = re.compile(r"[a-z]+([_-][a-z]+)+")
+_PLAIN_WORDS = re.compile(r"[a-z]+([_-]\d?[a-z]+)+(-20\d\d-\d\d-\d\d)?")  # Perhaps with a date.
+_MIXED_RUN = re.compile(r"(?=[a-z]*\d)(?=\d*[a-z])[a-z\d]{16,}", re.IGNORECASE)
 
 
 def is_secret(name: str, value: str) -> bool:
+    """Whether a value looks like a secret. One without a name is judged more strictly."""
     words = " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)).lower()
     names_a_secret = re.search(rf"\b{_SECRET_WORD}s?\b", words)
-    if PASSWORD_IN_URL.search(value):
+    if PASSWORD_IN_URL.search(value) or (not name and _MIXED_RUN.search(value)):
         return True
     if any(not _PLAIN_WORDS.fullmatch(run) for run in _LONG_RUN.findall(value)):
         return bool(names_a_secret or not _IDENTIFIER.search(words))
@@ -60,7 +62,7 @@ def split_keys(url: str, *, declared: Collection[str] = ()) -> tuple[str, dict[s
 
 
 def with_keys(url: str, keys: Mapping[str, str]) -> str:
-    """The reverse of `split_keys`. A name that the address already has is left as it is."""
+    """The address with `{"?name": value}` keys added to its query, unless it has those names."""
     if not keys:
         return url
     parts = urlsplit(url)

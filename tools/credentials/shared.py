@@ -28,7 +28,7 @@ def origin(url: str) -> str:
 
 
 def audience(credential: Credential) -> str:
-    """Everywhere that the secrets can go. Editing an address must not carry them along."""
+    """The addresses that a credential's secrets are tied to: its source's and its OAuth URL."""
     return f"{origin(credential.source.url)} {credential.oauth_url}"
 
 
@@ -47,7 +47,7 @@ def usable_secrets(credential: Credential) -> Secrets:
 
 
 def set_secrets(credential: Credential, secrets: Secrets) -> None:
-    """Seal them for the source's present address. The caller saves."""
+    """Encrypt the secrets on the credential, for its present address. The caller saves."""
     value = {"secret": secrets.secret, "extras": dict(secrets.extras)}
     sealed = seal(value, audience=audience(credential))  # Refuses while the key is missing.
     credential.revision += secrets != usable_secrets(credential)
@@ -55,7 +55,10 @@ def set_secrets(credential: Credential, secrets: Secrets) -> None:
 
 
 def check_move(source: Source, url: str, *, given: Iterable[str] = ()) -> None:
-    """Refuse an import that would move a source away from secrets that it doesn't bring anew."""
+    """Raise SourceError if moving the source to `url` would leave stored secrets unusable.
+
+    `given` names the headers or variables that the import supplies anew.
+    """
     credential = Credential.objects.filter(source__pk=source.pk).first()
     if credential is None or origin(url) == origin(source.url):
         return
@@ -76,7 +79,7 @@ def attach_extras(source: Source, extras: Mapping[str, str]) -> Credential:
 
 
 def validate_pair(name: str, value: str, *, as_header: bool) -> None:
-    """Refuse what can't be sent. The message quotes neither, since either may be a secret."""
+    """Raise ValidationError for an invalid header or variable, without quoting it."""
     as_header = as_header and not re.fullmatch(r"\?.+", name)  # A query can carry any text.
     if as_header and not _HEADER_NAME.fullmatch(name):
         raise ValidationError("A header's name has only letters, digits and dashes.")

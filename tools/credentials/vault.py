@@ -1,39 +1,43 @@
-"""Encryption at rest. Each secret is sealed together with the place that it may be sent to."""
+"""Encrypting a secret together with the place that it may be sent to, and changing the key."""
 
-import base64
-import hashlib
 import json
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
-from cryptography.fernet import Fernet, InvalidToken, MultiFernet
-from django.conf import settings
+from django.apps import apps as installed_apps
+from django.db.models import QuerySet, TextField
+from django.db.models.functions import Cast
 
-from tools.errors import SourceError
+from tools.encryption import (
+    EncryptedCharField,
+    EncryptedJSONField,
+    Undecryptable,
+    UnusableSecret,
+    check_keys,
+    decrypt,
+    encrypt,
+)
 from tools.models import KeyFingerprint
 
-_LOST_KEY = (
-    "The encryption key for stored credentials is missing. An admin must restore the key file or "
-    "TOOLCRIB_ENCRYPTION_KEYS, or run `toolcrib rotate_keys` and enter the credentials again."
-)
+__all__ = ["UnusableSecret", "encrypt_all", "has_had_a_key", "seal", "unseal"]
 
 
-class UnusableSecret(SourceError):
-    """A stored secret can't be opened, or not for this address."""
+class Encrypted(NamedTuple):
+    """How many stored values are now under the newest key, and how many no key decrypts."""
+
+    moved: int
+    unreadable: int
 
 
 def seal(value: Any, *, audience: str) -> str:
+    """Encrypt a JSON value so that only `unseal` with the same audience returns it."""
     check_keys()
-    return _cipher().encrypt(json.dumps([audience, value]).encode()).decode()
+    return encrypt(json.dumps([audience, value]))
 
 
 def unseal(sealed: str, *, audience: str) -> Any:
-    try:
-        sealed_for, value = json.loads(_cipher().decrypt(sealed))
-    except InvalidToken:
-        raise UnusableSecret(
-            "The stored credential can't be decrypted with the present keys. "
-            "An admin must restore its key or enter it again."
-        ) from None
+    """The value that was sealed. Raises UnusableSecret for another audience or a missing key."""
+    sealed_for, value = json.loads(decrypt(sealed))
     if sealed_for != audience:
         raise UnusableSecret(
             "The stored credential was entered for another address, so it was not sent. "
@@ -42,37 +46,39 @@ def unseal(sealed: str, *, audience: str) -> Any:
     return value
 
 
-def reseal(sealed: str) -> str:
-    """The same secret under the newest key."""
-    return _cipher().rotate(sealed).decode()
+def has_had_a_key() -> bool:
+    """Whether this database has recorded a key, or holds a secret from before keys were."""
+    sealed = (rows for rows, name in _columns(installed_apps) if name.startswith("sealed"))
+    return KeyFingerprint.objects.exists() or any(rows.exists() for rows in sealed)
 
 
-def check_keys() -> None:
-    """Refuse keys that lack the database's own. The first key that a database meets becomes it."""
-    held = [_fingerprint(key) for key in _keys()]
-    known, _ = KeyFingerprint.objects.get_or_create(pk=1, defaults={"digest": held[0]})
-    if known.digest not in held:
-        raise UnusableSecret(_LOST_KEY)
+def encrypt_all(apps: Any = installed_apps) -> Encrypted:
+    """Encrypt every secret and encrypted field anew, with the newest key.
+
+    Safe while serving, and to repeat. A value that no key decrypts is left as it is.
+    """
+    moved = unreadable = 0
+    for rows, name in _columns(apps):
+        for pk, stored, value in rows.values_list("pk", "stored", name).iterator():
+            try:
+                value = encrypt(decrypt(value)) if name.startswith("sealed") else value
+            except UnusableSecret:
+                value = Undecryptable()
+            parts = value.values() if isinstance(value, dict) else ()
+            if any(isinstance(each, Undecryptable) for each in (value, *parts)):
+                unreadable += not hasattr(rows.model, "history_id")  # Nobody can enter it again.
+            else:  # A row that a worker has written meanwhile has the newest key already.
+                moved += rows.filter(pk=pk, stored=stored).update(**{name: value})
+    return Encrypted(moved, unreadable)
 
 
-def adopt_newest_key() -> None:
-    KeyFingerprint(pk=1, digest=_fingerprint(_keys()[0])).save()
-
-
-def _keys() -> list[bytes]:
-    """Newest first. The file is read each time, so that running workers follow a rotation."""
-    try:
-        keys = settings.TOOLCRIB_ENCRYPTION_KEYS or settings.ENCRYPTION_KEY_FILE.read_text().split()
-    except OSError:
-        keys = []
-    if not keys:
-        raise UnusableSecret(_LOST_KEY)
-    return [hashlib.sha256(key.strip().encode()).digest() for key in keys]
-
-
-def _fingerprint(key: bytes) -> str:
-    return hashlib.sha256(key).hexdigest()
-
-
-def _cipher() -> MultiFernet:
-    return MultiFernet([Fernet(base64.urlsafe_b64encode(key)) for key in _keys()])
+def _columns(apps: Any) -> Iterator[tuple[QuerySet[Any], str]]:
+    """Each encrypted field and each named `sealed…`, with the rows in which it holds anything."""
+    for model in apps.get_models():
+        for field in model._meta.fields:
+            is_encrypted = isinstance(field, EncryptedCharField | EncryptedJSONField)
+            if is_encrypted or field.name.startswith("sealed"):
+                rows = model.objects.annotate(stored=Cast(field.name, TextField())).order_by()
+                if only := getattr(field, "only", None):
+                    rows = rows.filter(stored__contains=f'"{only}":')
+                yield rows.exclude(stored__in=["", "{}"]), field.name

@@ -45,7 +45,7 @@ class Report(NamedTuple):
 
     @property
     def unstated_reads(self) -> list[Tool]:
-        """The reads of which neither the source nor an admin says whether they send data out."""
+        """The read-only tools for which neither source nor admin says if they send data out."""
         return [
             tool
             for tool, *_ in self.changes
@@ -134,7 +134,7 @@ def _update(tool: Tool, said: dict[str, Any], *, ungate: bool) -> Change:
 
 
 def _why_it_may_write(before: dict[str, Any], said: dict[str, Any]) -> str:
-    """Why an earlier judgement that the tool only reads no longer holds. Empty if it does."""
+    """Why a tool that was read-only needs approval after this sync, or "" if it doesn't."""
     if before.get("read_only_hint") and not said["read_only_hint"]:
         return "the source no longer says that it only reads"
     old, new = (_request(listed.get("binding", {})) for listed in (before, said))
@@ -166,7 +166,7 @@ def _assign(tool: Tool, wanted: dict[str, Any]) -> dict[str, tuple[Any, Any]]:
 
 
 def _names_for(listed: list[str], source: Source) -> dict[str, str]:
-    """A tool keeps its name unless that is taken or not portable. Those that can, choose first."""
+    """Choose a unique, valid name for each new tool: its source's own name where possible."""
     if not listed:
         return {}
     taken = {*RESERVED_NAMES, *Tool.objects.values_list("name", flat=True)}

@@ -37,7 +37,10 @@ def add_endpoint(
     by: User | None = None,
     save_secrets: Callable[[Source], None] | None = None,
 ) -> Tool:
-    """`{id}` in the path is filled from that argument. The others go in the body or the query."""
+    """Create a tool that calls one URL, in the source for its host.
+
+    `{id}` in the path is filled from that argument. The others go in the body or the query.
+    """
     for field, value, validate in (
         ("url", url, validate_url),
         ("input_schema", input_schema, validate_schema),
@@ -68,7 +71,7 @@ def is_hand_made(tool: Tool) -> bool:
 
 
 def url_of(tool: Tool) -> str:
-    """A hand-made tool's address, as the form takes it."""
+    """The full URL of a hand-made tool: its source's address and its own path."""
     return f"{tool.source.url.partition('?')[0].rstrip('/')}{tool.binding['path']}"
 
 
@@ -88,7 +91,7 @@ def move_endpoint(tool: Tool, *, method: str, url: str, by: User | None) -> None
 
 
 def binding_for(method: str, url: str, *, schema: Schema) -> dict[str, Any]:
-    """How to call the URL from its bare host, without the keys in its query."""
+    """Build the binding that calls the URL from its host, without the keys in its query."""
     if method not in METHODS:
         raise ValidationError({"method": f"Use one of {', '.join(METHODS)}."})
     if PLACEHOLDER.search(urlsplit(url).query):
@@ -104,7 +107,7 @@ def binding_for(method: str, url: str, *, schema: Schema) -> dict[str, Any]:
 
 
 def check_path_arguments(binding: dict[str, Any], schema: Schema, *, field: str) -> None:
-    """Refuse a schema under which a call could lack a part of its path."""
+    """Raise ValidationError unless the schema requires every {argument} in the path."""
     for name in PLACEHOLDER.findall(binding.get("path", "")):
         if name not in schema.get("required", []):
             why = f"{{{name}}} is in the URL, so it must be a required argument in the schema."
@@ -112,9 +115,11 @@ def check_path_arguments(binding: dict[str, Any], schema: Schema, *, field: str)
 
 
 def _source_for(url: str) -> Source:
-    """Hand-made endpoints on one host share a source, whatever its name, and so its credential."""
+    """Find or create the source that holds hand-made tools for the URL's host."""
     host = origin(url)
-    for source in Source.objects.filter(kind="http", url=host, document_url="").order_by("pk"):
+    for source in Source.objects.filter(kind="http").order_by("pk"):
+        if source.url != host or source.document_url:
+            continue
         if _can_share(source, url) and not any(source.tools.values_list("as_listed", flat=True)):
             return source
     taken = set(Source.objects.values_list("name", flat=True))

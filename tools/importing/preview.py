@@ -1,4 +1,4 @@
-"""What importing a document would do. `sync.apply` does it."""
+"""Working out what importing a document would change, without writing anything."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -52,7 +52,7 @@ class Plan:
 
 
 def preview(document: Document, options: Options) -> list[Plan]:
-    """One plan for each source in the document."""
+    """Plan the import of each source in the document. Raises SourceError if it is unusable."""
     try:
         return _plans(document, options)
     except SourceError as error:
@@ -94,7 +94,7 @@ def _openapi_plan(document: Document, options: Options) -> Plan:
 
 
 def _under_base_path(base_url: str, server: str) -> str:
-    """A bare host with the path of the document's server. Empty if there is nothing to add."""
+    """Add the path of the document's server to a base URL that has none, or return ""."""
     try:
         given, path = urlsplit(base_url), urlsplit(server).path.rstrip("/")
     except ValueError:

@@ -15,7 +15,7 @@ logger = logging.getLogger(__name__)
 
 
 def register_python_tools() -> None:
-    """Call at each start. The starter tools are granted as they arrive, so revocations last."""
+    """Create the sources for starter and installed Python tools if needed, and sync them."""
     with transaction.atomic():
         starter, is_new = Source.objects.get_or_create(name=STARTER, defaults=_new_source())
         if is_new:

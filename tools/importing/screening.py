@@ -1,4 +1,4 @@
-"""What a source lists is checked before any of it reaches the registry."""
+"""Fetching a source's listing within a time limit, and validating its tools."""
 
 import asyncio
 import json

@@ -12,6 +12,7 @@ from simple_history.utils import bulk_create_with_history
 
 from tools.credentials.addresses import store_keys, take_keys
 from tools.db import storable
+from tools.encryption import check_keys
 from tools.errors import SourceError
 from tools.importing.changes import Report, compare
 from tools.importing.preview import Plan
@@ -25,7 +26,8 @@ from tools.sources import kind_of, traits_of
 
 @transaction.atomic
 def apply(plan: Plan, *, by: User | None = None, flag_unstated_reads: bool = False) -> Report:
-    """Carry out an import. Repeating one changes nothing, and undoes no revocation."""
+    """Store a planned import. Repeating one changes nothing, and undoes no revocation."""
+    check_keys()
     lock_registry()
     source = plan.source
     stored = Source.objects.filter(name=source.name).first()
@@ -61,12 +63,13 @@ def _grant_source(source: Source, group_name: str) -> list[str]:
 
 
 def sync_source(source: Source, *, by: User | None = None) -> Report:
-    """Ask the source for its tools. A failure is recorded, and changes no tool."""
+    """Fetch the source's tools and store the changes. A failure is recorded, then raised."""
     if not can_sync(source):
         raise SourceError(f"{source.name} has no document URL to sync from. Import it again.")
     _record(source, started=timezone.now(), finished=None)
     release_connection()
     try:
+        check_keys()  # Or its tools would seem to have changed.
         listing = screen(ask(lambda: kind_of(source).list_tools(source)), source=source)
     except Exception as error:
         # An unforeseen message could hold a credential.
@@ -82,12 +85,12 @@ def sync_source(source: Source, *, by: User | None = None) -> Report:
 
 
 def can_sync(source: Source) -> bool:
-    """Whether there is anything to ask. An uploaded file or a hand-made endpoint leaves nothing."""
+    """Whether the source can be asked for its tools, unlike an uploaded or hand-made one."""
     return bool(source.document_url) or not traits_of(source).from_document
 
 
 def sources_due() -> list[Source]:
-    """The sources to sync now. Installed tools change with the code, so a start syncs them."""
+    """The sources whose periodic sync is due. Python tools are synced at each start instead."""
     if not settings.TOOLCRIB_SYNC_MINUTES:
         return []
     recently = timezone.now() - timedelta(minutes=settings.TOOLCRIB_SYNC_MINUTES)

@@ -4,7 +4,7 @@ from django.utils import timezone
 
 
 class Credential(models.Model):
-    """How calls to a source prove who they are. `tools.credentials` reads and writes secrets."""
+    """How requests to a source are authenticated. `tools.credentials` handles its secrets."""
 
     class Kind(models.TextChoices):
         NONE = "none"
@@ -56,12 +56,12 @@ class Credential(models.Model):
 
     @property
     def identity(self) -> list[object]:
-        """All that decides whose account a call uses. A change here voids waiting approvals."""
+        """The values that decide whose account a call uses. A change voids waiting approvals."""
         return [self.pk, self.kind, self.name, self.oauth_url, self.scopes, self.revision]
 
 
 class KeyFingerprint(models.Model):
-    """One row: a hash of the key that secrets are stored under, so that no other passes for it."""
+    """A single row with the hash of the encryption key, to detect a missing or wrong key."""
 
     digest = models.CharField(max_length=64)
 

@@ -22,7 +22,7 @@ def validate_texts(texts: Any) -> None:
 
 
 class Policy(models.Model):
-    """Some tools, for some people.
+    """The base of rules and assistants: a set of tools, and the people it applies to.
 
     Tools are kept by name, so a tool that is deleted and imported again is still covered.
     """
@@ -112,7 +112,7 @@ class Assistant(Policy):
 @receiver(pre_save, sender="tools.Tool")
 @receiver(pre_save, sender="tools.Source")
 def follow_rename(sender: Any, instance: Any, **kwargs: Any) -> None:
-    """Keep a renamed tool or source under its rules. A signal, so that no rename escapes it."""
+    """Update the rules and assistants that name a tool or source when it is renamed."""
     if "name" not in (kwargs.get("update_fields") or ["name"]):  # Its name may be out of date.
         return
     old = instance.pk and sender.objects.filter(pk=instance.pk).values_list("name").first()

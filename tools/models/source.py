@@ -6,6 +6,8 @@ from django.core.exceptions import ValidationError
 from django.db import models
 from django.utils import timezone
 
+from tools.encryption import EncryptedCharField, EncryptedJSONField, validate_keys
+
 
 def validate_url(url: str) -> None:
     """Require a full HTTP address. Django's validator would refuse intranet hosts without a dot."""
@@ -21,18 +23,18 @@ def validate_url(url: str) -> None:
 
 
 class Source(models.Model):
-    """Where tools come from, and where their calls go."""
+    """An MCP server, HTTP API or Python package that provides tools and runs their calls."""
 
     name = models.SlugField(max_length=64, unique=True)
     kind = models.CharField(max_length=20, help_text="The name of a module in tools.sources.")
-    url = models.CharField(
+    url = EncryptedCharField(
         "URL",
         max_length=2000,
         blank=True,
         validators=[validate_url],
         help_text="Where calls are sent. No sync changes it.",
     )
-    document_url = models.CharField(
+    document_url = EncryptedCharField(
         "document URL",
         max_length=2000,
         blank=True,
@@ -42,7 +44,9 @@ class Source(models.Model):
     sealed_document_keys = models.TextField(blank=True, editable=False)
     # The credential form's values, but for the secret, from the document's security schemes.
     suggested_credential = models.JSONField(default=dict, blank=True, editable=False)
-    config = models.JSONField(default=dict, blank=True)
+    config = EncryptedJSONField(default=dict, blank=True)
+    # The variables that `toolcrib apply` read secrets from, by each secret's hash.
+    variable_names = EncryptedJSONField(default=dict, blank=True, editable=False)
     trust_hints = models.BooleanField(
         default=False,
         help_text="New tools that the source calls read-only then run without approval. "
@@ -62,14 +66,17 @@ class Source(models.Model):
     def __str__(self) -> str:
         return self.name
 
+    def clean(self) -> None:
+        validate_keys()
+
     @property
     def destination(self) -> object:
-        """All that decides where a call ends up. A change here voids waiting approvals."""
+        """The values that decide where calls are sent. A change voids waiting approvals."""
         return [self.kind, self.url, self.config]
 
 
 class SyncState(models.Model):
-    """A source's latest import or sync. Kept apart, as a write to a source reloads every worker."""
+    """The outcome of a source's latest import or sync. Writing it reloads no worker."""
 
     source = models.OneToOneField(Source, models.CASCADE, related_name="sync_state")
     started = models.DateTimeField(default=timezone.now)

@@ -11,6 +11,7 @@ from django.db import models
 from simple_history.models import HistoricalRecords
 
 from tools.db import ExactJSONField
+from tools.encryption import EncryptedJSONField
 from tools.models.policy import Rule
 from tools.schemas import limits
 from tools.schemas.for_providers import Portable, make_portable
@@ -45,14 +46,16 @@ class Tool(models.Model):
     )
     description = models.TextField(blank=True, help_text="Read by selection and by the model.")
     input_schema = ExactJSONField(default=no_arguments, validators=[validate_schema])
-    binding = ExactJSONField(default=dict, blank=True, help_text="How the source runs it.")
-    as_listed = ExactJSONField(
+    binding = EncryptedJSONField(default=dict, blank=True, help_text="How the source runs it.")
+    as_listed = EncryptedJSONField(
+        only="binding",
         default=dict,
         blank=True,
         editable=False,
         help_text="What the source last said. Empty for a tool that was made by hand.",
     )
-    overrides = ExactJSONField(
+    overrides = EncryptedJSONField(
+        only="binding",
         default=dict,
         blank=True,
         editable=False,
@@ -145,7 +148,7 @@ class Tool(models.Model):
 
     @cached_property
     def _specs(self) -> dict[tuple[str, ...], ToolSpec]:
-        """By the rules' limits. Its copies share them, so they outlast an edit of another tool."""
+        """A cache of `spec` for each set of rules, shared with the copies that `under` makes."""
         return {}
 
     def under(self, rules: tuple[Rule, ...]) -> "Tool":
@@ -156,7 +159,7 @@ class Tool(models.Model):
 
     @property
     def approvers(self) -> set[Group]:
-        """The groups that a second approver must be in, by its rules. Usually none."""
+        """The groups whose approval the tool's rules require. Usually none."""
         return {rule.approvers for rule in self.rules if rule.approvers}
 
     @cached_property
@@ -174,7 +177,7 @@ class Tool(models.Model):
 
     @property
     def fingerprint(self) -> str:
-        """Differs once the tool or its credential is not the one that a user was asked about."""
+        """A hash of the tool's definition, address and credential, to detect stale approvals."""
         identity = [self.name_at_source, self.description, self.input_schema, self.binding]
         text = json.dumps([self.source.destination, *identity], sort_keys=True)
         digest = hashlib.sha256(text.encode()).hexdigest()
@@ -201,7 +204,7 @@ class DeletedTool(models.Model):
 
 
 class RegistryVersion(models.Model):
-    """One row. Triggers give it a new value on any write to tools, sources or grants."""
+    """A single row that triggers change on any write to tools, sources or grants."""
 
     version = models.UUIDField()
 

@@ -42,5 +42,5 @@ class User(AbstractUser):
         return self.access_until is not None and self.access_until <= timezone.now()
 
     def get_session_auth_hash(self) -> str:
-        """Change the hash once access has lapsed, so that Django ends the user's sessions."""
+        """The hash that validates sessions. It changes when single sign-on access lapses."""
         return "lapsed" if self.access_has_lapsed else super().get_session_auth_hash()

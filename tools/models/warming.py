@@ -19,7 +19,7 @@ _ADD = """
 
 
 class WarmingCount(models.Model):
-    """One tool's guesses on one day. Nothing else about a guess is kept."""
+    """How many of one tool's warmed reads were used and wasted on one day."""
 
     day = models.DateField()
     tool = models.ForeignKey("Tool", models.CASCADE, related_name="warming_counts")
@@ -37,7 +37,7 @@ class WarmingCount(models.Model):
 
     @staticmethod
     def add(counts: Iterable["WarmingCount"]) -> None:
-        """Add to today's totals, in one statement since the turn is waiting."""
+        """Add the counts to today's totals, in one SQL statement."""
         rows = [(c.tool_id, c.hits, float(c.saved_ms), c.wasted, c.wasted_price) for c in counts]
         today = timezone.localdate(timezone=timezone.get_default_timezone())
         with connection.cursor() as cursor:

@@ -9,6 +9,7 @@ from pkgutil import iter_modules
 from typing import Any, NamedTuple, Protocol
 
 from tools.decorator import File, Progress
+from tools.encryption import require_decrypted
 from tools.errors import SourceError
 from tools.models import Source, Tool, User
 from tools.results.parts import ReturnedFile, Spool
@@ -113,6 +114,7 @@ def _listed_tool(entry: dict[str, Any]) -> ListedTool:
 
 def kind_of(source: Source) -> Kind:
     """Return the module that lists and runs the source's tools, or raise `SourceError`."""
+    require_decrypted(source.url, source.config)
     if (module := _module(source.kind)) is None:
         raise SourceError(f"No kind of source called {source.kind} is installed.")
     kind: Kind = module

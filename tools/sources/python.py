@@ -15,6 +15,7 @@ from pydantic_core import to_json
 
 from tools import db
 from tools.decorator import Declared, File, Progress, ToolError, declared
+from tools.encryption import require_decrypted
 from tools.errors import SourceError
 from tools.models import Source, User
 from tools.results.parts import ReturnedFile, Spool
@@ -54,6 +55,7 @@ async def list_tools(source: Source) -> Listing:
 
 async def run(invocation: Invocation) -> Output:
     tool = invocation.tool
+    require_decrypted(tool.binding)
     # Only decorated functions are looked up, so editing a binding can't reach other code.
     path = tool.binding.get("function")
     entry = declared.get(path) or (await asyncio.to_thread(_load, tool.source.name)).get(path)

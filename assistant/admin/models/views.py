@@ -19,6 +19,7 @@ from assistant.providers.presets import PRESETS
 from assistant.providers.probe import Finding, list_models, try_model
 from assistant.providers.reply import ProviderError
 from tools.admin.base import BaseAdmin, badge, require
+from tools.credentials import origin
 from tools.models import Source
 
 PRICES = ["input_price", "cached_price", "output_price"]
@@ -28,7 +29,7 @@ NEEDED_TO_LIST = {"wire", "base_url", "key", "headers"}
 @admin.register(ConnectedModel)
 class ConnectedModelAdmin(BaseAdmin[ConnectedModel]):
     form = ConnectedModelForm
-    list_display = ["name", "state", "model", "base_url", "people"]
+    list_display = ["name", "state", "model", "address", "people"]
     search_fields = ["name", "model"]
     autocomplete_fields = ["groups"]
     fieldsets = [
@@ -52,10 +53,12 @@ class ConnectedModelAdmin(BaseAdmin[ConnectedModel]):
     def get_fieldsets(self, request: HttpRequest, obj: ConnectedModel | None = None) -> Any:
         if obj is None or self.has_change_permission(request, obj):
             return self.fieldsets
-        return [(None, {"fields": ["base_url", "wire", "model", "name"]}), *self.fieldsets[1:]]
+        shown = ["address", "wire", "model", "name", "context_tokens", "takes_images", *PRICES]
+        return [(None, {"fields": shown}), self.fieldsets[1]]  # Headers and options can hold keys.
 
-    def lookup_allowed(self, lookup: str, value: str, request: Any = None) -> bool:
-        return not lookup.startswith("sealed") and super().lookup_allowed(lookup, value, request)
+    def address(self, row: ConnectedModel) -> str:
+        """The host alone, since a path can hold a key."""
+        return origin(row.base_url)
 
     def state(self, row: ConnectedModel) -> str:
         model = resolve(row)

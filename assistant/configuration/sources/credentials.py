@@ -1,40 +1,46 @@
-"""A source's `credential` and `document_keys_env`. A stored secret never follows an address."""
+"""Exporting and applying a source's `credential` and `document_keys_env`."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from assistant.configuration.mistakes import Mistake, at
 from assistant.configuration.rows import assign
 from assistant.configuration.schema import CredentialEntry, written
-from assistant.configuration.variables import Slot, Variables
+from assistant.configuration.variables import RowVariables
 from tools.admin.credentials import credential_problems
 from tools.credentials.addresses import document_keys
-from tools.credentials.shared import Secrets, audience, origin, set_secrets, usable_secrets
+from tools.credentials.shared import Secrets, origin, set_secrets, usable_secrets
 from tools.credentials.vault import seal
 from tools.models import Credential, Source
 
 _KEYS = {"secret": "secret_env", "extras": "extras_env"}  # The form's fields, as the file has them.
 
 
-def export_credential(source: Source, variables: Variables) -> dict[str, Any] | None:
+def export_credential(source: Source, variables: RowVariables) -> dict[str, Any] | None:
     if (credential := getattr(source, "credential", None)) is None:
         return None
-    secrets, slot = usable_secrets(credential), _slot(credential)
-    secret = variables.name_for(slot.part("secret")) if secrets.secret else None
-    extras = {key: variables.name_for(slot.part(key)) for key in secrets.extras}
-    return (
-        written(CredentialEntry, credential, secret_env=secret, extras_env=extras or None) or None
-    )
+    secrets = usable_secrets(credential)
+    secret = variables.part("secret").name_for(secrets.secret) if secrets.secret else None
+    extras = _names_for(secrets.extras, variables)
+    return written(CredentialEntry, credential, secret_env=secret, extras_env=extras) or None
 
 
-def export_document_keys(source: Source, variables: Variables) -> dict[str, str] | None:
-    keys, slot = document_keys(source, source.document_url), _document_slot(source)
-    return {key: variables.name_for(slot.part(key)) for key in keys} or None
+def export_document_keys(source: Source, variables: RowVariables) -> dict[str, str] | None:
+    return _names_for(document_keys(source, source.document_url), variables.part("document"))
+
+
+def _names_for(secrets: Mapping[str, str], variables: RowVariables) -> dict[str, str] | None:
+    return {key: variables.part(key).name_for(secret) for key, secret in secrets.items()} or None
 
 
 def change_credential(
-    source: Source, entry: CredentialEntry | None, variables: Variables, *, is_other_command: bool
+    source: Source,
+    entry: CredentialEntry | None,
+    variables: RowVariables,
+    *,
+    is_other_command: bool,
 ) -> Credential | None:
-    """Attach the credential as it will be to the source as it will be. Returns it if it changed."""
+    """Give the unsaved source the credential that the entry describes. Returns it if it changed."""
     stored = Credential.objects.filter(source__name=source.name).select_related("source").first()
     if stored is None and entry in (None, CredentialEntry()):
         return None
@@ -46,12 +52,12 @@ def change_credential(
     if credential.kind != earlier_kind:  # A password must not turn into a bearer token.
         kept = Secrets(extras=kept.extras)
 
-    entry, slot, extras = entry or CredentialEntry(), _slot(credential), kept.extras
+    entry, extras = entry or CredentialEntry(), kept.extras
     with at("secret_env"):
-        secret = variables.read(entry.secret_env, slot.part("secret"), stored=kept.secret)
+        secret = variables.part("secret").read(entry.secret_env, stored=kept.secret)
     with at("extras_env"):
         if entry.extras_env is not None:
-            extras = variables.read_each(entry.extras_env, slot, stored=kept.extras)
+            extras = variables.read_each(entry.extras_env, stored=kept.extras)
         elif lost := ", ".join(before.extras.keys() - kept.extras.keys()):
             raise Mistake(f"The address has changed. Name variables for {lost}, or give {{}}.")
     secrets = Secrets(secret, extras)
@@ -64,22 +70,16 @@ def change_credential(
     return credential
 
 
-def sealed_document_keys(source: Source, names: dict[str, str] | None, variables: Variables) -> str:
+def sealed_document_keys(
+    source: Source, names: dict[str, str] | None, variables: RowVariables
+) -> str:
+    """The keys that `document_keys_env` names, encrypted for the host of the document's URL."""
     stored = document_keys(source, source.document_url)
     if names is None:
         return source.sealed_document_keys
     if not source.document_url or not all(key.startswith("?") for key in names):
         raise Mistake('These go in the query of document_url. Write each as "?NAME": VARIABLE.')
-    keys = variables.read_each(names, _document_slot(source), stored=stored)
+    keys = variables.part("document").read_each(names, stored=stored)
     if keys == stored:
         return source.sealed_document_keys
     return seal(keys, audience=origin(source.document_url)) if keys else ""
-
-
-def _slot(credential: Credential) -> Slot:
-    source = credential.source
-    return Slot(f"source {source.name}", source.config.get("command") or audience(credential))
-
-
-def _document_slot(source: Source) -> Slot:
-    return Slot(f"source {source.name} document", origin(source.document_url))

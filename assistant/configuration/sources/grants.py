@@ -32,7 +32,7 @@ def export_grants(source: Source, tools: SourceTools) -> list[dict[str, Any]]:
 def apply_grants(
     entries: list[GrantEntry], source: Source, tools: SourceTools, people: People
 ) -> list[str]:
-    """A grant that no entry makes is revoked. Returns who gains and loses which tools."""
+    """Make the source's grants match the entries. Returns a line for each gain and loss."""
     current = {tool.pk for tool in tools.current}
     wanted: dict[Holder, set[int]] = defaultdict(set)
     whole: set[Group] = set()

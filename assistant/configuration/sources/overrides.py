@@ -6,7 +6,13 @@ from typing import Any
 from assistant.configuration.mistakes import Mistake, at
 from assistant.configuration.rows import same, save_changes
 from assistant.configuration.schema import OverrideEntry, written
-from assistant.configuration.sources.source_tools import SourceTools, key_of
+from assistant.configuration.sources.source_tools import (
+    SourceTools,
+    fill_binding,
+    hide_binding,
+    key_of,
+)
+from assistant.configuration.variables import RowVariables
 from tools.importing.endpoints import check_path_arguments
 from tools.models import Tool
 from tools.registry import editing
@@ -16,8 +22,8 @@ from tools.schemas.names import portable_name
 _DEFAULTS = {field: getattr(Tool(), field) for field in (*editing.SWITCHES, *editing.SETTINGS)}
 
 
-def export_overrides(tools: SourceTools) -> list[dict[str, Any]]:
-    """Tools with the same choices share an entry, so a bulk action takes a few lines."""
+def export_overrides(tools: SourceTools, variables: RowVariables) -> list[dict[str, Any]]:
+    """What admins chose for the tools, with one entry for all that have the same choices."""
     entries: dict[str, dict[str, Any]] = {}
     for tool in tools.current:
         chosen = _choices(tool)
@@ -25,14 +31,18 @@ def export_overrides(tools: SourceTools) -> list[dict[str, Any]]:
             # A second copy of one service has this prefix on every tool.
             prefix = f"{tool.source}_"
             chosen["name"] = f"{prefix}*" if tool.name == prefix + plain else tool.name
+        if "binding" in chosen:
+            chosen["binding"] = hide_binding(tool, chosen["binding"], variables)
         if chosen:
             entry = entries.setdefault(repr(chosen), written(OverrideEntry, tools=[], **chosen))
             entry["tools"].append(key_of(tool))
     return list(entries.values())
 
 
-def apply_overrides(entries: list[OverrideEntry], tools: SourceTools) -> None:
-    """A choice that no entry makes is dropped, but for a name."""
+def apply_overrides(
+    entries: list[OverrideEntry], tools: SourceTools, variables: RowVariables
+) -> None:
+    """Set what the entries choose, and undo admins' other choices. A tool keeps its name."""
     wanted: dict[Tool, dict[str, Any]] = defaultdict(dict)
     names: dict[Tool, tuple[int, str]] = {}
     for position, entry in enumerate(entries):
@@ -41,6 +51,9 @@ def apply_overrides(entries: list[OverrideEntry], tools: SourceTools) -> None:
             for tool in tools.find(entry.tools, key="tools"):
                 if entry.name:
                     values["name"] = entry.name.replace("*", portable_name(tool.name_at_source))
+                if entry.binding is not None:
+                    with at("binding"):
+                        values["binding"] = fill_binding(tool, entry.binding, variables)
                 _check(tool, values, earlier=wanted[tool])
                 wanted[tool] |= values
                 if name := wanted[tool].pop("name", None):
@@ -68,7 +81,7 @@ def _as_imported(tool: Tool) -> dict[str, Any]:
 
 
 def _choices(tool: Tool) -> dict[str, Any]:
-    """Each value that a new import would not give, or that an admin has fixed against syncs."""
+    """The tool's fields that differ from a fresh import's, or that an admin has fixed."""
     return {
         field: getattr(tool, field)
         for field, usual in _as_imported(tool).items()

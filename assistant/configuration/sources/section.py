@@ -5,7 +5,6 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from assistant.configuration.inline_secrets import fill_path, hide_in_path
 from assistant.configuration.mistakes import Mistake, at, suggestion
 from assistant.configuration.people import People
 from assistant.configuration.reading import read_text
@@ -20,7 +19,7 @@ from assistant.configuration.sources.source_tools import (
     apply_endpoint,
     export_endpoints,
 )
-from assistant.configuration.variables import Variables
+from assistant.configuration.variables import Variables, map_url
 from assistant.configuration.writing import some_of
 from tools.credentials.recognition import split_keys
 from tools.credentials.shared import origin
@@ -39,21 +38,18 @@ def export_sources(sources: QuerySet[Source], variables: Variables) -> list[dict
     return [_export(source, variables) for source in sources.select_related("credential")]
 
 
-def _export(source: Source, variables: Variables) -> dict[str, Any]:
-    tools = SourceTools(source)
+def _export(source: Source, site_variables: Variables) -> dict[str, Any]:
+    tools, variables = SourceTools(source), site_variables.of(source, f"source {source}")
     entry = written(
         SourceEntry,
         source,
-        **{
-            key: hide_in_path(getattr(source, key), f"source {source} {key}", variables)
-            for key in _URLS
-        },
+        **{key: variables.part(key).hide(getattr(source, key), map_url) for key in _URLS},
         document_keys_env=credentials.export_document_keys(source, variables),
         settings=export_settings(source, variables),
         credential=credentials.export_credential(source, variables),
         endpoints=export_endpoints(tools, variables),
         deleted=sorted(_deleted_from(source)),
-        overrides=export_overrides(tools),
+        overrides=export_overrides(tools, variables),
         grants=export_grants(source, tools),
     )
     is_installed = traits_of(source).installed
@@ -77,13 +73,15 @@ def prepare_sources(
 
 
 class SourceUpdate:
-    """A source as it will be. Nothing is stored before `write`."""
+    """The update of one source from its entry. Nothing is stored before `write`."""
 
     def __init__(self, entry: SourceEntry, variables: Variables) -> None:
-        self.entry, self.variables = entry, variables
+        self.entry = entry
         self.changes: list[str] = []  # Those that a diff of two exports can't show.
         self.notes: list[str] = []
         self.source = Source.objects.filter(name=entry.name).first() or Source(kind=entry.kind)
+        self.variables = variables.of(self.source, f"source {entry.name}")
+        self.earlier_names = dict(self.source.variable_names)
         self.is_new = self.source.pk is None
         self.listing: Listing | None = None
         self.credential: Credential | None = None  # Set if it needs saving.
@@ -114,7 +112,8 @@ class SourceUpdate:
         entry, source, variables = self.entry, self.source, self.variables
         source.name, command = entry.name, _command(source)
         with at("settings"):
-            config = config_for(source, entry.settings, variables)
+            is_other_host = origin(entry.url) != self.earlier_origin
+            config = config_for(source, entry.settings, variables, is_other_host=is_other_host)
         if "command" in config and entry.url:
             raise Mistake("Give either a url or a command.", "url")
         if "command" not in config and not entry.url and (source.url or entry.kind == "mcp"):
@@ -122,8 +121,8 @@ class SourceUpdate:
         values: dict[str, Any] = {"trust_hints": entry.trust_hints, "warm": entry.warm}
         for key in _URLS:
             with at(key):
-                label, stored = f"source {source} {key}", getattr(source, key)
-                values[key] = fill_path(getattr(entry, key), label, variables, stored=stored)
+                stored = getattr(source, key)
+                values[key] = variables.part(key).fill_url(getattr(entry, key), stored=stored)
         if assign(source, values | {"config": config}):
             self.is_changed = True
             source.clean_fields()
@@ -141,7 +140,7 @@ class SourceUpdate:
             )
 
     def get_tools(self, folder: Path, exported: str | None) -> None:
-        """A source whose entry has not changed is not asked, so it need not be up."""
+        """Read the source's tools. One whose entry has not changed is not asked, so may be down."""
         entry, source = self.entry, self.source
         restores = entry.deleted is not None and _deleted_from(source) - set(entry.deleted)
         is_stale = self.is_changed or self.credential or restores
@@ -183,7 +182,9 @@ class SourceUpdate:
                 apply_endpoint(source, endpoint, self.variables, is_other_host=is_other_host)
         tools = SourceTools(source)
         if entry.overrides is not None:
-            apply_overrides(entry.overrides, tools)
+            apply_overrides(entry.overrides, tools, self.variables)
+        if source.variable_names != self.earlier_names:
+            source.save(update_fields=["variable_names"])
         if entry.grants is not None:
             self.changes += apply_grants(entry.grants, source, tools, people)
 

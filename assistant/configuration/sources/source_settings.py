@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from assistant.configuration.mistakes import Mistake, at, suggestion
-from assistant.configuration.variables import Slot, Variables
+from assistant.configuration.variables import Part, RowVariables, map_json
 from tools.credentials.recognition import is_secret
 from tools.models import Source
 from tools.sources import settings_form_of
@@ -16,27 +16,31 @@ _SHAPES = {
 }
 
 
-def export_settings(source: Source, variables: Variables) -> dict[str, Any]:
-    """A command's argument that looks like a secret, or came from a variable, is left out."""
+def export_settings(source: Source, variables: RowVariables) -> dict[str, Any]:
+    """The source's config for an export, with a variable in place of each secret."""
     settings = _stated(source.config)
+    settings |= variables.hide(_free_text(source.kind, settings), map_json)
     if args := settings.get("args"):
-        slots = [_slot(source.name, settings, position) for position in range(len(args))]
         settings["args"] = [
-            {"env": variables.name_for(slot)}
-            if variables.knows(slot) or _holds_secret(argument, after=before)
-            else argument
-            for slot, before, argument in zip(slots, ["", *args], args, strict=False)
+            {"env": variables.part(part.label).name_for(part.text)}
+            if variables.hides(part)
+            else part.text
+            for part in map(_argument, range(len(args)), args, ["", *args])
         ]
     return settings
 
 
-def config_for(source: Source, settings: dict[str, Any], variables: Variables) -> dict[str, Any]:
-    """The source's config as it will be, checked by the form that the admin uses."""
-    config = dict(settings)
+def config_for(
+    source: Source, settings: dict[str, Any], variables: RowVariables, *, is_other_host: bool
+) -> dict[str, Any]:
+    """The config that the settings give the source, checked by the form that the admin uses."""
+    free_text = _free_text(source.kind, settings)
+    stored = {} if is_other_host else source.config
+    config = settings | variables.fill(free_text, map_json, stored=stored)
     if "args" in config:
         with at("args"):
             config["args"] = _arguments(source, settings, variables)
-    fields = settings_form_of(Source(kind=source.kind, config=config)).declared_fields
+    fields = _fields(source.kind, config)
     known = [*fields, *(("args", "cwd") if "command" in fields else ())]
     edited = {key: value for key, value in config.items() if value != source.config.get(key, ...)}
     for key, value in edited.items() if known else ():  # A kind without a form takes any.
@@ -50,6 +54,16 @@ def config_for(source: Source, settings: dict[str, Any], variables: Variables) -
     return dict(source.config) if _stated(config) == _stated(source.config) else config
 
 
+def _fields(kind: str, config: dict[str, Any]) -> dict[str, Any]:
+    return settings_form_of(Source(kind=kind, config=config)).declared_fields
+
+
+def _free_text(kind: str, config: dict[str, Any]) -> dict[str, Any]:
+    """The settings in which a secret could be: the headers, or all for a kind without a form."""
+    keys = ["headers"] if _fields(kind, config) else config.keys() - {"args"}
+    return {key: value for key, value in config.items() if key in keys}
+
+
 def _is_clean(field: Any, value: Any) -> bool:
     """Whether the field accepts the value as it is, without converting it from text."""
     try:
@@ -60,11 +74,13 @@ def _is_clean(field: Any, value: Any) -> bool:
 
 
 def _stated(config: dict[str, Any]) -> dict[str, Any]:
+    """The config without its empty values, in the order of an export."""
     stated = {key: config[key] for key in sorted(config, key=lambda key: (key != "command", key))}
     return {key: value for key, value in stated.items() if value not in ([], {}, "", None)}
 
 
-def _arguments(source: Source, settings: dict[str, Any], variables: Variables) -> list[str]:
+def _arguments(source: Source, settings: dict[str, Any], variables: RowVariables) -> list[str]:
+    """The command's arguments, with each `{env: NAME}` read."""
     given, stored = settings["args"], source.config.get("args", [])
     if not isinstance(given, list):
         raise Mistake("Give a list, such as [a, b].")
@@ -75,30 +91,26 @@ def _arguments(source: Source, settings: dict[str, Any], variables: Variables) -
     )
     args = []
     for position, argument in enumerate(given):
-        slot = _slot(source.name, settings, position)
+        own = variables.part(f"argument {position + 1}")
+        kept = stored[position] if is_same_command else ""
         with at(position):
             match argument:
                 case str():
-                    variables.written_out(slot)
                     args.append(argument)
                 case {"env": str(name)} if len(argument) == 1:
-                    kept = stored[position] if is_same_command else ""
-                    args.append(variables.read(name, slot, stored=kept))
+                    args.append(own.read(name, stored=kept))
                 case _:
                     raise Mistake("Give text, in quotes if it is a number, or {env: VARIABLE}.")
     return args
 
 
-def _slot(source: str, settings: dict[str, Any], position: int) -> Slot:
-    return Slot(f"source {source} argument {position + 1}", str(settings.get("command")))
-
-
-def _holds_secret(argument: str, *, after: str) -> bool:
-    if "${" in argument:  # The program fills it in from its environment.
-        return False
+def _argument(position: int, text: str, previous: str) -> Part:
+    """One argument of a command. It is judged alone, after its option, and as NAME=value."""
     # Long words in a path or a package's name are no sign of a key.
-    pairs = [("path" if "/" in argument and "://" not in argument else "", argument)]
-    if after.startswith("--") and not argument.startswith("-"):
-        pairs.append((f"{after} path" if argument.startswith("/") else after, argument))
-    pairs += re.findall(r"([\w-]+)(?:=|: )([^&]+)", argument)
-    return any(is_secret(name, value) for name, value in pairs)
+    pairs = [("path" if "/" in text and "://" not in text else "", text)]
+    if previous.startswith("--") and not text.startswith("-"):
+        pairs.append((f"{previous} path" if text.startswith("/") else previous, text))
+    pairs += re.findall(r"([\w-]+)(?:=|: )([^&]+)", text)
+    is_filled_in = "${" in text  # By the program, from its environment.
+    looks_secret = not is_filled_in and any(is_secret(name, value) for name, value in pairs)
+    return Part(text, f"argument {position + 1}", looks_secret)

@@ -2,11 +2,10 @@
 
 from typing import Any
 
-from assistant.configuration.inline_secrets import fill_path, hide_in_path
 from assistant.configuration.mistakes import Mistake, at, suggestion
 from assistant.configuration.rows import same, save_changes
 from assistant.configuration.schema import EndpointEntry, written
-from assistant.configuration.variables import Variables
+from assistant.configuration.variables import Mapper, RowVariables, map_json, map_url
 from tools.credentials.recognition import split_keys
 from tools.importing.endpoints import binding_for, is_hand_made
 from tools.models import Source, Tool
@@ -16,11 +15,13 @@ from tools.schemas.validation import validate_schema
 
 
 def key_of(tool: Tool) -> str:
-    """The tool's name in a file: its source's name for it, which no rename or clash changes."""
+    """The name that a file gives the tool: its source's, or its own if it is hand-made."""
     return tool.name_at_source if tool.as_listed else tool.name
 
 
 class SourceTools:
+    """A source's tools, by the names that a file may give them."""
+
     def __init__(self, source: Source) -> None:
         self.all = sorted(source.tools.all(), key=key_of)
         self.current = [t for t in self.all if (t.as_listed and not t.is_gone) or is_hand_made(t)]
@@ -35,13 +36,13 @@ class SourceTools:
         return [self.by_name[name] for name in names if not self.by_name[name].is_gone]
 
 
-def export_endpoints(tools: SourceTools, variables: Variables) -> list[dict[str, Any]]:
+def export_endpoints(tools: SourceTools, variables: RowVariables) -> list[dict[str, Any]]:
     return [
         written(
             EndpointEntry,
             tool,
             method=tool.binding["method"],
-            path=hide_in_path(tool.binding["path"], f"tool {tool} path", variables),
+            path=_of_path(tool.name, variables).hide(tool.binding["path"], map_url),
         )
         for tool in tools.current
         if is_hand_made(tool)
@@ -49,7 +50,7 @@ def export_endpoints(tools: SourceTools, variables: Variables) -> list[dict[str,
 
 
 def apply_endpoint(
-    source: Source, entry: EndpointEntry, variables: Variables, *, is_other_host: bool
+    source: Source, entry: EndpointEntry, variables: RowVariables, *, is_other_host: bool
 ) -> None:
     if source.kind != "http":
         raise Mistake("Only a source of the kind http has endpoints.")
@@ -62,7 +63,7 @@ def apply_endpoint(
         raise Mistake("The source lists a tool of this name. Change it under overrides.", "name")
     with at("path"):
         stored = "" if is_other_host else tool.binding.get("path", "")
-        path = fill_path(entry.path, f"tool {entry.name} path", variables, stored=stored)
+        path = _of_path(entry.name, variables).fill_url(entry.path, stored=stored)
     entry = entry.model_copy(update={"path": path})
     values = entry.values(without={"method", "path"})
     is_moved = (entry.method, entry.path) != (tool.binding.get("method"), tool.binding.get("path"))
@@ -72,6 +73,29 @@ def apply_endpoint(
     if is_moved:  # It makes another request now, so only an override can say that it only reads.
         values |= {"read_only": False, "warm": False}
     save_changes(tool, values)
+
+
+def hide_binding(tool: Tool, binding: dict[str, Any], variables: RowVariables) -> dict[str, Any]:
+    """The binding for an export, with a variable for each secret in its path or headers."""
+    own = _of_path(key_of(tool), variables)
+    mappers: dict[str, Mapper] = {"path": map_url, "headers": map_json}
+    return {k: own.hide(v, mappers[k]) if k in mappers else v for k, v in binding.items()}
+
+
+def fill_binding(tool: Tool, binding: dict[str, Any], variables: RowVariables) -> dict[str, Any]:
+    """The binding from a file, with the variables in its path and headers read."""
+    own, filled = _of_path(key_of(tool), variables), dict(binding)
+    if isinstance(path := binding.get("path"), str):
+        filled["path"] = own.fill_url(path, stored=tool.binding.get("path", ""))
+    if "headers" in binding:
+        filled["headers"] = own.fill(
+            binding["headers"], map_json, stored=tool.binding.get("headers")
+        )
+    return filled
+
+
+def _of_path(tool: str, variables: RowVariables) -> RowVariables:
+    return variables._replace(label=f"tool {tool} path")
 
 
 def _binding(entry: EndpointEntry) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from assistant.configuration.site import export_site
 from assistant.configuration.sources.listings import export_listings
 from assistant.configuration.variables import Variables
 from assistant.configuration.writing import to_yaml
-from tools.credentials.vault import UnusableSecret, check_keys
+from tools.encryption import UnusableSecret, check_keys
 from tools.registry.editing import lock_registry
 
 
@@ -23,7 +23,7 @@ class Command(BaseCommand):
 
     def handle(self, *, file: Path | None, **options: Any) -> None:
         try:
-            check_keys()  # Credentials' variables would silently be left out.
+            check_keys()  # Addresses and credentials would silently be left out.
         except UnusableSecret as error:
             raise CommandError(error) from None
         with transaction.atomic():

@@ -4,12 +4,13 @@ from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError
 
 from assistant.operations.keys import add_key
-from tools.credentials.rotation import reseal_all
+from tools.credentials.vault import encrypt_all
+from tools.encryption import adopt_newest_key
 
 
 class Command(BaseCommand):
     help = (
-        "Encrypt every stored credential with a new key, or with the first of "
+        "Encrypt every credential and address with a new key, or with the first of "
         "TOOLCRIB_ENCRYPTION_KEYS if that is set. Safe while serving."
     )
 
@@ -18,7 +19,8 @@ class Command(BaseCommand):
         if not settings.TOOLCRIB_ENCRYPTION_KEYS:
             where = str(settings.ENCRYPTION_KEY_FILE)
             add_key()
-        moved, unreadable = reseal_all()
+        adopt_newest_key()
+        moved, unreadable = encrypt_all()
         self.stdout.write(f"Secrets now under the first key in {where}: {moved}.")
         if unreadable:
             raise CommandError(

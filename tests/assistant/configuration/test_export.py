@@ -14,7 +14,7 @@ from django.forms.models import model_to_dict
 
 from assistant.accounts.first_run import set_up
 from assistant.accounts.users import add_user
-from assistant.models import Budget, ConnectedModel, SecretVariable, SystemPrompt
+from assistant.models import Budget, ConnectedModel, SystemPrompt
 from assistant.models.connected_model import save_model
 from tests.assistant.configuration.helpers import apply, run, state, tool
 from tests.support.desk import DESK, fillers, listed, schema_with
@@ -113,7 +113,6 @@ def empty_the_site():
         Assistant,
         ConnectedModel,
         SystemPrompt,
-        SecretVariable,
         Source,
         User,
         Group,
@@ -197,3 +196,34 @@ def test_an_export_names_the_variable_that_was_applied_for_that_address_only(mon
     save_model(row, key="another-secret")
 
     assert "OUR_KEY" not in run("export")
+
+
+def test_no_key_in_a_models_address_headers_or_options_is_printed(monkeypatch):
+    key = "sk0123456789abcdef"
+    model = {"name": "fast", "wire": "openai-chat", "model": "f"}
+    model["base_url"] = f"http://127.0.0.1:9/k/{key}/v1?api-version=2024-10-21&sig=hunter2"
+    model["headers"] = {"X-Config": json.dumps({"k": f"{key}0123"}), "api-key": "{key}"}
+    model["options"] = {"servers": [{"token": "hunter3"}], "effort": "low", "max_tokens": 9}
+    shown, stored = apply(models=[model]), model_to_dict(ConnectedModel.objects.get(), ["options"])
+
+    exported = run("export")
+
+    assert not re.search(f"{key}|hunter", shown + exported)
+    assert all(text in exported for text in ("/v1?api-version=2024-10-21&", "low", "{key}"))
+    assert "Nothing to change" in apply(exported)
+    ConnectedModel.objects.all().delete()
+    for name in re.findall(r"(?m)^#   (\w+)$", exported):
+        monkeypatch.setenv(name, "hunter3")
+    apply(exported)
+    assert model_to_dict(ConnectedModel.objects.get(), ["options"]) == stored
+
+
+def test_no_key_in_an_overridden_binding_is_printed():
+    imported({"tools": DESK}, base_url="http://127.0.0.1:9")
+    binding = {"method": "POST", "path": f"/{'a1' * 8}/send", "headers": {"X-Key": "hunter2"}}
+    choose("send_mail", binding=binding)
+
+    exported = run("export")
+
+    assert "a1a1" not in exported and "hunter2" not in exported
+    assert "Nothing to change" in apply(exported) and tool("send_mail").binding == binding

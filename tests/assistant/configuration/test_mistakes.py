@@ -44,7 +44,6 @@ SECRET = "sk-live-0123456789abcdefghij"
         (MODEL % "api_key_env: UNSET_KEY", ":3: models[0].api_key_env: UNSET_KEY is not set"),
         (MODEL % f"api_key_env: {SECRET}", "models[0].api_key_env: This variable is not set"),
         (MODEL % f"api_key: {SECRET}", "Did you mean api_key_env?"),
-        (MODEL % f"headers: {{Authorization: {SECRET}}}", "models[0].headers: Headers are"),
         (SOURCE % f"document_url: http://127.0.0.1:9?key={SECRET}", ":6: sources[0].document_url"),
         (SOURCE % f"settings: {{headers: {{X-Key: {SECRET}}}}}", "X-Key looks like a secret"),
         (SOURCE % "settings: {header: {}}", "settings.header: Unknown key. Did you mean headers?"),

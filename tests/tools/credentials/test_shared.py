@@ -161,10 +161,10 @@ def test_a_failing_token_endpoint_is_named_but_not_quoted(backend, issuer, statu
     assert backend.hits == []
 
 
-def test_after_a_rotation_the_new_key_alone_opens_everything(source, backend, settings, tmp_path):
+def test_after_a_rotation_the_new_key_alone_opens_everything(backend, settings, tmp_path):
     settings.ENCRYPTION_KEY_FILE = keys = tmp_path / "keys"
     keys.write_text("old" * 11)
-    enter(source, kind="bearer", secret=SECRET)
+    enter(desk(backend), kind="bearer", secret=SECRET)
     user = User.objects.create(username="alice")
     mail = enter(Source.objects.create(name="mail", url=backend.url), kind="user_token")
     save_token(credential=mail, user=user, token="hers")
@@ -188,8 +188,9 @@ def test_a_lost_key_file_is_named_and_never_replaced_unasked(
 
     assert not keys.exists() and "key for stored credentials is missing" in caplog.text
     assert call("find").state == "failed" and "rotate_keys" in call("find").text
-    with pytest.raises(CommandError, match="no key there opens: 1"):
+    with pytest.raises(CommandError, match="no key there opens: 2"):
         call_command("rotate_keys", stdout=StringIO())
+    source.save()  # Its address is entered again too.
     enter(source, kind="bearer", secret="entered-anew")
     assert sent(backend) == "Bearer entered-anew"
 
@@ -202,12 +203,13 @@ def test_a_machine_with_a_key_of_its_own_stores_nothing(source, settings):
         attach_extras(source, {"X-Key": SECRET})
 
 
-def test_only_a_real_change_of_credential_voids_approvals(source, settings, tmp_path):
+def test_only_a_real_change_of_credential_voids_approvals(backend, settings, tmp_path):
     def fingerprint():
         return Tool.objects.get(name="find").fingerprint
 
     settings.ENCRYPTION_KEY_FILE = tmp_path / "keys"
     prepare_keys()
+    source = desk(backend)
     without = fingerprint()
     enter(source, kind="bearer", secret="sandbox")
     sandbox = fingerprint()
@@ -220,13 +222,14 @@ def test_only_a_real_change_of_credential_voids_approvals(source, settings, tmp_
     assert fingerprint() != sandbox
 
 
-def test_a_missing_key_is_named_and_loses_nothing(source, backend, settings):
+def test_a_missing_key_is_named_and_loses_nothing(backend, settings):
     settings.TOOLCRIB_ENCRYPTION_KEYS = ["old" * 11]
-    enter(source, kind="bearer", secret=SECRET)
+    call_command("rotate_keys", stdout=StringIO())
+    enter(desk(backend), kind="bearer", secret=SECRET)
     settings.TOOLCRIB_ENCRYPTION_KEYS = ["new" * 11]
 
     assert "can't be decrypted" in call("find").text
-    with pytest.raises(CommandError, match="no key there opens: 1"):
+    with pytest.raises(CommandError, match="no key there opens: 2"):
         call_command("rotate_keys", stdout=StringIO())
 
     settings.TOOLCRIB_ENCRYPTION_KEYS = ["new" * 11, "old" * 11]

@@ -27,6 +27,7 @@ from yarl import URL
 
 from tools.credentials.shared import usable_secrets
 from tools.decorator import File
+from tools.encryption import require_decrypted
 from tools.errors import SourceError
 from tools.models import Source, Tool
 from tools.sources.http import styles
@@ -83,6 +84,7 @@ _Fields = dict[str, _Field]  # By the name that the service knows.
 
 
 def build_request(tool: Tool, arguments: dict[str, Any], files: Mapping[str, File] = {}) -> Request:
+    require_decrypted(tool.binding)
     if not tool.source.url:
         raise SourceError(f"Not run: an admin has yet to give {tool.source.name} its URL.")
     binding = tool.binding or {"path": "/" + quote(tool.name_at_source), "body": JSON}
