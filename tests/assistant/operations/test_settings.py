@@ -99,7 +99,7 @@ def test_opened_to_a_network_it_answers_only_to_its_own_names(
     tmp_path, monkeypatch, settings, client
 ):
     monkeypatch.setattr(socket, "gethostname", lambda: "crib")
-    monkeypatch.setattr("TOOLCRIB_HOME", Home(tmp_path))
+    monkeypatch.setenv("TOOLCRIB_HOME", str(tmp_path))
     Home(tmp_path).remember_address(host="0.0.0.0", port=8000)
     settings.ALLOWED_HOSTS = runpy.run_path(site_settings.__file__)["ALLOWED_HOSTS"]
 
