@@ -19,7 +19,7 @@ ABOUT_CODE = (AttributeError, ImportError, ModuleNotFoundError, NameError, Impro
 
 
 def causes(error: BaseException | None) -> list[BaseException]:
-    """An error and those that led to it, outermost first."""
+    """List an exception and the chain of exceptions that led to it, outermost first."""
     chain: list[BaseException] = []
     while error is not None and error not in chain:
         chain.append(error)
@@ -28,7 +28,7 @@ def causes(error: BaseException | None) -> list[BaseException]:
 
 
 def summary(error: BaseException) -> str:
-    """An exception's type. Its text can quote users' data, so only errors about code keep it."""
+    """Describe an exception for the log: its type, and its text only if that can't quote users."""
     name = type(error).__qualname__
     return f"{name}: {error}" if type(error) in ABOUT_CODE else name
 

@@ -40,7 +40,7 @@ def pytest_configure(config):
     os.environ["TOOLCRIB_TURNS_PER_MINUTE"] = "1000000"
     os.environ["DJANGO_SETTINGS_MODULE"] = "assistant.site.settings"
     django.setup()
-    from assistant.operations.keys import add_key
+    from assistant.operations.preparation import add_key
 
     add_key()
     config.pluginmanager.import_plugin("tests.support.fixtures")

@@ -9,7 +9,7 @@ from tools.models import User
 
 class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
     def pre_login(self, request: HttpRequest, user: User, **details: Any) -> Any:
-        """Return a refusal if the user may not sign in this way.
+        """Return a 403 page for a deactivated user, or for one who must use single sign-on.
 
         Every way of signing in passes here.
         """

@@ -16,7 +16,7 @@ GRAPH_GROUPS_PER_REQUEST = 20
 
 
 def group_mapping() -> list[tuple[str, str]]:
-    """Each mapped group's name at the provider, with its name here."""
+    """Parse TOOLCRIB_OIDC_GROUPS into pairs of the provider's group name and ours."""
     pairs = (entry.rpartition("=") for entry in settings.TOOLCRIB_OIDC_GROUPS)
     return [((theirs or ours).strip(), ours.strip()) for theirs, _, ours in pairs]
 
@@ -27,7 +27,10 @@ def mapped_names() -> set[str]:
 
 
 def claimed_groups(request: HttpRequest, login: SocialLogin) -> set[str]:
-    """Our names for the mapped groups that this person is in. OSError if that can't be told."""
+    """Return our names for the mapped groups that the sign-in provider says a person is in.
+
+    Raises OSError if they had to be looked up, and that failed.
+    """
     said, name = login.account.extra_data, settings.TOOLCRIB_OIDC_GROUPS_CLAIM
     claims = said.get("id_token", {}) | said.get("userinfo", {})
     value = _claim(claims, name)
@@ -40,7 +43,7 @@ def claimed_groups(request: HttpRequest, login: SocialLogin) -> set[str]:
 
 
 def _claim(claims: dict[str, Any], name: str) -> Any:
-    """A claim by its name, or by a path such as realm_access.roles. Names may hold dots too."""
+    """Look up a claim by its name, which may hold dots, or by a path like realm_access.roles."""
     if name in claims:
         return claims[name]
     for key, inner in claims.items():
@@ -50,7 +53,7 @@ def _claim(claims: dict[str, Any], name: str) -> Any:
 
 
 def _ask_microsoft_graph(request: HttpRequest, login: SocialLogin) -> list[str]:
-    """Check the mapped groups' ids, for a person with more groups than Entra puts in a token.
+    """Ask Microsoft Graph which mapped groups a person is in, when too many to fit a token.
 
     Graph is also Entra's userinfo endpoint, so the access token goes nowhere new.
     """

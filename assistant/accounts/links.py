@@ -18,7 +18,7 @@ REPEAT_TIME = timedelta(minutes=1)
 
 
 def why_no_link(user: User) -> str:
-    """Why a link would be of no use to this user, or "" if it would work."""
+    """Return why this user can't sign in by link, or "" if they can."""
     if not user.is_active:
         return "This account is deactivated."
     return SINGLE_SIGN_ON_ONLY if belongs_to_provider(user) else ""
@@ -38,7 +38,7 @@ def address_of(secret: str, *, site: str = "") -> str:
 
 
 def invite(*, user: User) -> str:
-    """A fresh link, with the words to print beside it."""
+    """Create a one-time sign-in link for the user, and return it in a message to print."""
     life = f"once, within {settings.TOOLCRIB_SIGN_IN_LINK_HOURS:g} hours"
     return f"Sign in as {user} (the link works {life}):\n  {create_link(user=user)}"
 

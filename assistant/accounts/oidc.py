@@ -70,7 +70,7 @@ class ProviderAdapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
 
 
 def explaining_outages(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
-    """Wrap a view of allauth's, which lets an error escape when the provider is unreachable."""
+    """Wrap a single sign-on view so that an unreachable provider gives an error page, not a 500."""
 
     def guarded(request: HttpRequest, **kwargs: str) -> HttpResponse:
         try:

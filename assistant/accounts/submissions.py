@@ -1,4 +1,4 @@
-"""Recognises a form that is sent again, so that a reload shows its secret and makes no other."""
+"""Detects a form that is posted again, so a reload shows the same secret and makes no new one."""
 
 import secrets
 from dataclasses import dataclass, field
@@ -15,14 +15,15 @@ class Submission:
     _seed: str = field(repr=False)
 
     def secret(self, label: str = "") -> str:
-        """A secret that is the same for each repeat, and can't be derived from what is stored."""
+        """Derive a secret that is the same for each repeat of this post, and is never stored."""
         return _sign(f"secret {label}", self._seed)
 
 
 def record_submission(request: HttpRequest) -> Submission:
-    """Note that this form was sent. Call it in the transaction that acts on the form.
+    """Record a form's POST, and return whether it repeats an earlier one, as after a reload.
 
-    A reload sends the same CSRF token again, while each newly opened page has another.
+    Call it in the transaction that acts on the form. A reload sends the same CSRF token again,
+    while each newly opened page has another.
     """
     salt = secrets.token_hex(32)
     if "csrfmiddlewaretoken" not in request.POST:

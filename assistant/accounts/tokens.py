@@ -22,11 +22,11 @@ _WRONG_SCOPE = {
 
 
 class TokenRefused(Exception):
-    """The message is for whoever sent the token."""
+    """An API token was not accepted. The message is safe to show to whoever sent it."""
 
 
 def authenticate(secret: str, *, scope: Token.Scope) -> Token:
-    """The token with this secret, and its user, if it may be used here and now."""
+    """Return the valid token with this secret and scope, or raise TokenRefused."""
     token = Token.objects.select_related("user").filter(digest=Token.digest_of(secret)).first()
     if token is None or token.expired or not token.user.is_active:
         raise TokenRefused("The token is unknown, revoked or expired.")
@@ -40,7 +40,7 @@ def authenticate(secret: str, *, scope: Token.Scope) -> Token:
 
 
 def assistant_id_for(user: User, *, name: str, scope: str) -> int | None:
-    """The id of the assistant to which a new token is to be limited, if one is named."""
+    """Validate the assistant named for a new token, and return its id, or None if none is named."""
     if not name:
         return None
     if scope != Token.Scope.TOOLS:
@@ -59,7 +59,7 @@ def create_token(
     scope: str = "",
     assistant_id: int | None = None,
 ) -> tuple[Token, str]:
-    """The token and its secret, which can't be read again."""
+    """Create an API token, and return it with its secret, which is stored only as a hash."""
     secret = secret or PREFIX + secrets.token_urlsafe(32)
     expires = timezone.now() + timedelta(days=days or settings.TOOLCRIB_TOKEN_DAYS)
     token = user.tokens.create(

@@ -9,7 +9,7 @@ from tools.models import User
 
 @transaction.atomic
 def add_user(*, name: str, groups: Iterable[str] = (), admin: bool = False) -> User:
-    """A user without a password, in these groups only. Missing groups are created."""
+    """Create a user without a password, in these groups. Missing groups are created."""
     check_name_is_free(name)
     user = User(username=name, is_staff=admin, is_superuser=admin)
     user.set_unusable_password()

@@ -33,7 +33,10 @@ from tools.permissions import rights_of
 @never_cache
 @sensitive_post_parameters()
 def sign_in_by_link(request: HttpRequest, secret: str) -> HttpResponse:
-    """Show a link's page. Only its POST uses the link up, since mail programs fetch previews."""
+    """Show a one-time link's page, and on POST sign its user in and set any new password.
+
+    A GET never uses the link up, since mail programs fetch previews.
+    """
     browser = request.COOKIES.get(settings.CSRF_COOKIE_NAME, "")
     user = links.holder_of(secret, browser=browser)
     if user is None:

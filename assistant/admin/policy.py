@@ -36,7 +36,7 @@ class BudgetForm(forms.ModelForm[Budget]):
 
 @admin.register(SystemPrompt)
 class SystemPromptAdmin(BaseAdmin[SystemPrompt]):
-    """There is one prompt, so its list is its form. Deleting it brings the default back."""
+    """The admin page of the one system prompt. Deleting the prompt restores the default."""
 
     form = SystemPromptForm
 

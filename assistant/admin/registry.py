@@ -1,4 +1,4 @@
-"""The registry's pages, with what selection knows of each tool."""
+"""The admin pages of tools and sources, extended with examples, embeddings and profiles."""
 
 from functools import partial
 from typing import Any
@@ -47,7 +47,7 @@ class ExampleForm(forms.ModelForm[Example]):
 
 
 class ExampleInline(admin.TabularInline[Example, Tool]):
-    """Examples are part of their tool, so they have no permissions of their own."""
+    """Edits a tool's example requests on the tool's page, under the tool's permissions."""
 
     model = Example
     form = ExampleForm
@@ -96,7 +96,7 @@ class SourceAdminWithSelection(sources.SourceAdmin):
     def render_change_form(
         self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any
     ) -> HttpResponse:
-        """Adds how far embedding and profiles have come, which are the last steps of an import."""
+        """Render a source's page with the progress of its tools' embeddings and profiles."""
         enabled = context["original"].tools.filter(enabled=True)
         embedded = with_embedding_state(enabled).filter(embedding_state="current").count()
         context |= {"enabled": enabled.count(), "embedded": embedded}
@@ -104,7 +104,7 @@ class SourceAdminWithSelection(sources.SourceAdmin):
         return super().render_change_form(request, context, *args, **kwargs)
 
     def preview_context(self, request: HttpRequest, plans: list[Plan]) -> dict[str, Any]:
-        """Adds what profiles would cost. A source that waits for an admin starts out ticked."""
+        """Add the estimated cost of writing profiles to an import's preview page."""
         estimates = [estimate_import(plan.source, plan.report) for plan in plans]
         waits = any(writer.is_paused(plan.source) for plan in plans)
         return super().preview_context(request, plans) | {

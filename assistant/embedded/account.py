@@ -1,4 +1,4 @@
-"""Whom the embedded servers run as when Toolcrib runs as root, which Postgres refuses to."""
+"""The Unix accounts for the embedded servers when Toolcrib runs as root, as Postgres can't."""
 
 import grp
 import os
@@ -20,7 +20,7 @@ class Account(NamedTuple):
 
 @cache
 def server_account() -> Account | None:
-    """Under root, an id that no account or group has. Otherwise None.
+    """Return the unused user id that the embedded servers run as under root, or else None.
 
     Any process with the servers' id can open their sockets and files, so it must not be `nobody`,
     which many programs share.
@@ -35,16 +35,11 @@ def server_account() -> Account | None:
 
 
 def setup_account() -> Account | None:
-    """Under root, `nobody`, since `initdb` needs an account with a name. Otherwise None."""
+    """Return the account that runs `initdb` under root, or else None. It must have a name."""
     if os.geteuid() != 0:
         return None
     nobody = pwd.getpwnam("nobody")
     return Account(nobody.pw_uid, nobody.pw_gid)
-
-
-def trusted_owners() -> set[int]:
-    """Who may own the folder of sockets. A server of release 0.1 leaves it to `nobody`."""
-    return {os.geteuid(), *(each.uid for each in (server_account(), setup_account()) if each)}
 
 
 def make_folder(path: Path, account: Account | None) -> None:

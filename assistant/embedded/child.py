@@ -99,7 +99,7 @@ class Child:
             ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, self.stop_signal)
 
     def _take_over(self, lock: IO[str]) -> None:
-        """Take the lock, ending any old process that a killed supervisor left holding it."""
+        """Lock the pid file, first ending any orphaned process that still holds the lock."""
 
         def acquire() -> bool:
             with suppress(BlockingIOError):
@@ -118,7 +118,7 @@ class Child:
 
 
 class Service(Child):
-    """A child whose `start` returns once it answers. It logs to the home's `logs` folder."""
+    """A child process with a log file, whose `start` waits until it is ready to serve."""
 
     @property
     def log(self) -> Path:

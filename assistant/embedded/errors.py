@@ -1,2 +1,2 @@
 class SetupError(Exception):
-    """Something the operator can fix. The message is one line and names the fix."""
+    """An error that the operator can fix. The message is one line and names the fix."""

@@ -12,14 +12,14 @@ from pathlib import Path
 
 import platformdirs
 
-from assistant.embedded.account import trusted_owners
+from assistant.embedded.account import server_account
 from assistant.embedded.errors import SetupError
 
 DATABASE_NAME = "toolcrib"
 
 
 def write_private(path: Path, text: str, *, replace: bool = True) -> None:
-    """Write a file that only its owner can read, and that nobody sees half written."""
+    """Write a file atomically, readable only by its owner."""
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         draft = Path(folder, path.name)
         draft.touch(mode=0o600)
@@ -36,7 +36,7 @@ class Home:
         return cls(os.environ.get("TOOLCRIB_HOME") or platformdirs.user_data_dir("toolcrib"))
 
     def folder(self, name: str = "") -> Path:
-        """The home, or a folder in it, created if it is missing."""
+        """Return the data folder, or a subfolder of it, after creating it if it is missing."""
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             (self.path / name).mkdir(mode=0o700, exist_ok=True)
@@ -48,7 +48,7 @@ class Home:
         return self.path / name
 
     def secret_key(self) -> str:
-        """Generated on first use. If two processes race, both get the winner's."""
+        """Return Django's secret key from the data folder, generating it on first use."""
         file = self.folder() / "secret_key"
         if not file.exists():
             with suppress(FileExistsError):
@@ -56,7 +56,7 @@ class Home:
         return file.read_text().strip()
 
     def remember_address(self, *, host: str, port: int) -> None:
-        """Note where `up` listens, so that other commands print links that work."""
+        """Save the URL where `up` listens, so that other commands print links that work."""
         name = socket.gethostname() if host in ("0.0.0.0", "::") else host
         name = f"[{name}]" if ":" in name else name
         write_private(self.folder("run") / "url", f"http://{name}:{port}")
@@ -69,11 +69,12 @@ class Home:
 
     @property
     def sockets(self) -> Path:
-        """The folder of the sockets. It is in /tmp, since a socket's path must fit in 100 bytes."""
+        """The folder of the servers' Unix sockets. It is in /tmp, to fit their 100-byte limit."""
         digest = hashlib.sha256(os.fsencode(self.path)).hexdigest()[:16]
         folder = Path(f"/tmp/toolcrib-{os.geteuid()}-{digest}")
+        servers = server_account()
         with suppress(FileNotFoundError):
-            if folder.lstat().st_uid not in trusted_owners():
+            if folder.lstat().st_uid not in (os.geteuid(), servers and servers.uid):
                 raise SetupError(f"{folder} belongs to another user. Have it removed.")
         return folder
 
@@ -95,7 +96,7 @@ class Home:
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
-        """Be the only supervisor of this home. The claim ends with the process, however it ends."""
+        """Lock the data folder for this process, or raise if another Toolcrib is running on it."""
         with (self.folder("run") / "up.lock").open("w") as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)

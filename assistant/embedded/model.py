@@ -21,14 +21,14 @@ WHAT_TO_SET = (
 
 
 class LocalEndpoint(NamedTuple):
-    """A llama.cpp server. It speaks OpenAI's Chat Completions at `base_url`, which ends in /v1."""
+    """The address (ending in /v1) and key of a llama.cpp server's Chat Completions API."""
 
     base_url: str
     api_key: str
 
 
 class Unavailable(NamedTuple):
-    """Why a model isn't served, and won't be until someone acts."""
+    """The status of a local model that won't be served until someone acts, with the reason."""
 
     message: str
 
@@ -45,7 +45,10 @@ def named_models() -> list[str]:
 
 
 def configured_models() -> list[str]:
-    """The names of the environment's models. "none" leaves only those that admins connect."""
+    """Return the model names from TOOLCRIB_MODELS, or else the defaults for the API keys set.
+
+    "none" gives no names, which leaves only the models that admins connect.
+    """
     named = named_models()
     if named == ["none"]:
         return []
@@ -54,7 +57,7 @@ def configured_models() -> list[str]:
 
 
 def local_status(home: Home, name: str) -> Status:
-    """Where the model named after `local:` is served, or why it isn't. It reads one small file."""
+    """Read a local model's status file: its endpoint, its progress or why it is unavailable."""
     try:
         status = json.loads(status_file(home, name).read_text())
     except FileNotFoundError:
@@ -65,7 +68,7 @@ def local_status(home: Home, name: str) -> Status:
 
 
 def publish(home: Home, name: str, status: Status) -> None:
-    """Tell the web workers where the model is, or why it isn't there."""
+    """Write a local model's status to the file that the web workers read."""
     write_private(status_file(home, name), json.dumps(status))
 
 

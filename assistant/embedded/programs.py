@@ -16,6 +16,8 @@ POSTGRES_MAJOR = "17"
 
 
 class Bundle(NamedTuple):
+    """A set of conda-forge packages that are installed together."""
+
     name: str
     title: str
     specs: tuple[str, ...]
@@ -23,7 +25,7 @@ class Bundle(NamedTuple):
 
     @property
     def lock(self) -> Path:
-        """Exact packages with their hashes. A platform without this file solves `specs`."""
+        """The file that pins this platform's packages. Without it, `specs` are solved afresh."""
         system = f"{sys.platform}-{platform.machine()}"
         return Path(__file__).parent / "locks" / f"{self.name}-{system}.txt"
 
@@ -55,7 +57,7 @@ def cache_folder() -> Path:
 
 
 def installed(bundle: Bundle) -> Path:
-    """The folder of the bundle's programs, after installing them if need be."""
+    """Install the bundle if it is missing, and return its `bin` folder."""
     if not (bundle.prefix / "complete").exists():
         print(f"Installing {bundle.title} into {bundle.prefix}", file=sys.stderr, flush=True)
         # In a process of its own, so that a supervisor does not keep the installer's memory.

@@ -47,7 +47,7 @@ def server_options(folder: Path, account: Account | None) -> dict[str, Any]:
 
 
 def as_seen_from_inside(folder: Path) -> str:
-    """How a server started in `folder` names it, even if it may not enter the folders above."""
+    """Return a path to `folder` for a server started in it, which may not enter its parents."""
     return "/proc/self/cwd" if server_account() and sys.platform == "linux" else str(folder)
 
 

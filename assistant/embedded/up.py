@@ -73,7 +73,7 @@ def say(message: str) -> None:
 
 
 def share_metrics(home: Home) -> None:
-    """Have every child count into one folder, so that any web worker can report for all."""
+    """Point all child processes at one empty Prometheus folder, so any can report for all."""
     shutil.rmtree(home.folder("run/metrics"))
     os.environ["PROMETHEUS_MULTIPROC_DIR"] = str(home.folder("run/metrics"))
 

@@ -14,11 +14,11 @@ from assistant.embedded.errors import SetupError
 from assistant.embedded.home import Home
 from assistant.embedded.model import NOT_NEEDED, named_models, publish
 
-LOOK_SECONDS = 3.0  # Between looks at whether an admin has connected a model.
+POLL_SECONDS = 3.0  # Between checks of whether an admin has connected a model.
 
 
 def fetch(home: Home, name: str) -> Path:
-    """The weights: a file on this machine, or OWNER/REPOSITORY/FILE on Hugging Face."""
+    """Return a model's weights file: a local path, or a download from Hugging Face."""
     path = Path(name).expanduser()
     if path.is_file():
         return path
@@ -36,19 +36,19 @@ def _download_while_needed(home: Home, name: str) -> Path:
             publish(home, name, NOT_NEEDED)
             print(NOT_NEEDED.message, flush=True)
             while _everyone_has_a_model(home):
-                time.sleep(10 * LOOK_SECONDS)
+                time.sleep(10 * POLL_SECONDS)
         publish(home, name, "The local model is starting. Try again in a moment.")
         # In a process that can be ended, since the hub's client can't cancel a download.
         with multiprocessing.get_context("spawn").Pool(1) as pool:
             download = pool.apply_async(_download, (home, name))
             while not _everyone_has_a_model(home):
-                download.wait(LOOK_SECONDS)
+                download.wait(POLL_SECONDS)
                 if download.ready():
                     return download.get()
 
 
 def _everyone_has_a_model(home: Home) -> bool:
-    """Ask Postgres directly, since this process doesn't load Django."""
+    """Whether an admin has connected a model for all users. It uses SQL, as Django isn't loaded."""
     try:
         with psycopg.connect(os.environ.get("DATABASE_URL") or home.database_url) as database:
             query = "SELECT FROM assistant_connectedmodel WHERE enabled AND everyone"

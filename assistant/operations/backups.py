@@ -76,7 +76,7 @@ def dump_with_its_files(dump: Path, archive: ZipFile) -> set[str]:
 
 
 def files_named_by_rows() -> Iterator[str]:
-    """The values of every model's file fields. The database may not have been migrated yet."""
+    """Yield the name of every stored file that a row refers to, even before migrating."""
     with connection.cursor() as cursor:
         cursor.execute("SELECT table_name, column_name FROM information_schema.columns")
         columns = set(cursor.fetchall())
@@ -89,7 +89,7 @@ def files_named_by_rows() -> Iterator[str]:
 
 
 def add_files(archive: ZipFile, names: Iterable[str]) -> set[str]:
-    """Copy from storage those that the archive lacks. Returns the ones that were not there."""
+    """Copy the named files from storage into the archive, and return the names not found."""
     missing = set()
     for name in set(names) - {entry.removeprefix(FILES) for entry in archive.namelist()}:
         try:
@@ -104,7 +104,7 @@ def add_files(archive: ZipFile, names: Iterable[str]) -> set[str]:
 
 
 def restore(*, backup: Path) -> None:
-    """Fill an empty installation.
+    """Restore a backup's keys, files and database into an empty installation, and migrate.
 
     The database goes last, in one transaction. An interrupted restore can be run again until then,
     and after that the next start finishes it.
@@ -173,7 +173,7 @@ def is_embedded() -> bool:
 
 @contextmanager
 def database() -> Iterator[None]:
-    """Run the embedded Postgres for the duration, unless `up` already does."""
+    """Keep Postgres running during the block, by starting the embedded one if it is stopped."""
     home = settings.TOOLCRIB_HOME
     if not is_embedded() or answers(home.postgres_socket):
         yield
@@ -183,7 +183,7 @@ def database() -> Iterator[None]:
 
 
 def client(program: str) -> str:
-    """One of Postgres's tools: the system's if it matches the server, or else the embedded one."""
+    """Return the path of a Postgres client such as pg_dump, in the server's major version."""
     if not is_embedded() and (path := shutil.which(program)):
         with connection.cursor():
             major = connection.connection.info.server_version // 10000

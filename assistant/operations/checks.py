@@ -1,4 +1,4 @@
-"""Settings that would otherwise fail later, and less clearly."""
+"""Start-up checks that refuse settings which would fail later, and less clearly."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -27,6 +27,7 @@ ABOVE_ZERO = (
 
 
 def problems() -> Iterator[str]:
+    """Yield a sentence, naming the fix, for each setting that can't be used."""
     generate = "`openssl rand -hex 32` prints one."
     if len(settings.SECRET_KEY) < SHORTEST_KEY:
         yield f"Set TOOLCRIB_SECRET_KEY to at least {SHORTEST_KEY} characters. {generate}"

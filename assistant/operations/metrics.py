@@ -36,7 +36,7 @@ def gauge(name: str, meaning: str, value: float) -> Metric:
 
 
 def gauges(name: str, meaning: str, labels: list[str], groups: Groups) -> Metric:
-    """A gauge with two labels: the first names a figure of a group, and the second the group."""
+    """Build a gauge with one sample for each figure of each group, labelled with both names."""
     family = GaugeMetricFamily(f"toolcrib_{name}", meaning, labels=labels)
     for group, figures in groups.items():
         for key, value in figures.items():
@@ -45,9 +45,10 @@ def gauges(name: str, meaning: str, labels: list[str], groups: Groups) -> Metric
 
 
 def totals(rows: QuerySet[Any], by: str, figures: Mapping[str, Aggregate]) -> Groups:
-    """Counts or sums for each value of the field `by`. There is always a group for the empty one.
+    """Group rows by the field `by`, and compute the aggregates in `figures` for each group.
 
-    Past the busiest `MAX_GROUPS`, the values are added up as one, which bounds a gauge's series.
+    The group "" always exists. Groups past the busiest `MAX_GROUPS` are added up as one, which
+    bounds a gauge's series.
     """
     groups = {"": dict.fromkeys(figures, 0.0)}
     found = rows.values_list(by).annotate(rows=Count("pk"), **figures).order_by("-rows", by)
@@ -64,7 +65,7 @@ def counts_of(states: list[str]) -> dict[str, Aggregate]:
 
 
 def stage_seconds(turns: QuerySet[Turn], models: list[str]) -> Groups:
-    """By model, and under no model for all turns together, since percentiles can't be added."""
+    """Return the 95th percentile of each stage's time, for each model and under "" for all."""
     times = {stage: Percentile95(f"{stage}_ms") / 1000 for stage in STAGES}
     found = turns.filter(model__in=models).values_list("model").annotate(**times)
     by_model = {model: dict(zip(STAGES, values, strict=True)) for model, *values in found}

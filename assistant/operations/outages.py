@@ -1,4 +1,4 @@
-"""What a client or an operator is told while Postgres cannot be reached, or a disk is full."""
+"""Recognises an unreachable Postgres or a full disk, and words the error for people."""
 
 import errno
 import logging
@@ -52,7 +52,7 @@ def has_disk_space() -> bool:
 
 
 def explain(error: BaseException) -> str:
-    """One line for a command's user."""
+    """Return one line that tells a command's user why Postgres is unreachable, and the fix."""
     if os.environ.get("DATABASE_URL"):
         cause = str(error).strip().partition("\n")[0]
         return f"Cannot reach Postgres ({cause}). Check DATABASE_URL and that the server is up."

@@ -11,14 +11,17 @@ from assistant.operations.outages import disk_full, has_disk_space
 @require_safe
 @never_cache
 def livez(request: HttpRequest) -> HttpResponse:
-    """The process answers. Restarting it would not cure anything that `healthz` reports."""
+    """Liveness probe: answer 200 without checking anything, as a restart cures no outage."""
     return JsonResponse({"status": "alive"})
 
 
 @require_safe
 @never_cache
 def healthz(request: HttpRequest) -> HttpResponse:
-    """A turn can be served. That takes Postgres and disk space, but neither Redis nor Celery."""
+    """Readiness probe: answer 200 if Postgres answers and there is disk space, or else 503.
+
+    A turn needs neither Redis nor Celery, so they are not checked.
+    """
     with connection.cursor() as cursor:
         cursor.execute("SELECT 1")
     return JsonResponse({"status": "ready"}) if has_disk_space() else disk_full()

@@ -7,8 +7,6 @@ from django.contrib.admin import apps
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
-from assistant.site.admin_links import without_closed_links
-
 # Each section's pages, by model name, with a line for the index and for an empty list.
 SECTIONS = {
     "Tools": {
@@ -42,12 +40,9 @@ class Site(admin.AdminSite):
     index_title = "Administration"
 
     def get_urls(self) -> list[Any]:
-        """Load the pages only now. They import most of the program, which no command needs."""
+        """Register the admin's pages and return their URLs. Commands thus never import them."""
         admin.autodiscover()
         return super().get_urls()
-
-    def admin_view(self, view: Any, cacheable: bool = False) -> Any:
-        return super().admin_view(without_closed_links(view), cacheable)
 
     def login(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         """Send people to allauth's sign-in page, since the admin's own form has no throttling."""

@@ -72,7 +72,7 @@ def _capped(scope: dict[str, Any], receive: Receive) -> Receive:
 
 
 async def _lifespan(receive: Receive, send: Send) -> None:
-    """Start up, and once the server says so, shut down."""
+    """Run the ASGI lifespan: load what turns need, wait for the shutdown, and close it all."""
     from assistant.providers import http
     from assistant.providers.prices import load_price_list
     from assistant.turns.runner import runner

@@ -1,4 +1,4 @@
-"""The Celery app as `toolcrib up` runs it. As a thread of the worker, beat costs 100 MB less."""
+"""The Celery app for `toolcrib up`, with beat as a thread of the worker to save 100 MB."""
 
 import logging
 import os

@@ -18,7 +18,10 @@ def refusal(name: str, wanted: str) -> ImproperlyConfigured:
 
 
 class Environment(environ.Env):  # type: ignore[misc]
-    """Stricter than django-environ, which reads "ture" as false and "1e3" as 13."""
+    """Reads typed environment variables, and refuses malformed ones.
+
+    django-environ alone reads "ture" as false and "1e3" as 13.
+    """
 
     def get_value(self, var: str, cast: Any = None, default: Any = None, **options: Any) -> Any:
         text = os.environ.get(var, "").strip()
@@ -42,7 +45,7 @@ class Environment(environ.Env):  # type: ignore[misc]
         return value
 
     def address(self, var: str, *schemes: str) -> str:
-        """A URL, or "" if unset. A refusal does not quote it, since it may hold a password."""
+        """Read a URL with one of these schemes, or "" if unset. Errors never quote its password."""
         url: str = self.str(var, "")
         with suppress(ValueError):
             parts = urlsplit(url)

@@ -1,4 +1,4 @@
-"""What a request that can't be served is told: a page for people, and JSON for programs."""
+"""Error responses: an HTML page for browsers, and JSON for programs."""
 
 from collections.abc import Callable
 

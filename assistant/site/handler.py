@@ -20,7 +20,7 @@ THREADS_PER_CLIENT = 4  # For one token or session. Its other requests wait, hol
 
 
 class Handler(ASGIHandler):
-    """The middleware and the view run in one visit to a shared pool of threads.
+    """An ASGI handler that runs each request's middleware and view on one pooled thread.
 
     Left alone, Django starts a thread for each request, crosses to it for every middleware, and
     keeps it, with its database connection, for as long as the response streams.
@@ -34,7 +34,7 @@ class Handler(ASGIHandler):
         threads = ThreadPoolExecutor(REQUEST_THREADS, "request")
         self._clients = Share(THREADS_PER_CLIENT)
         self._in_a_thread = sync_to_async(self._respond, thread_sensitive=False, executor=threads)
-        self._static_or_view = ServeStaticMiddleware(self._in_turn)
+        self._static_or_view = ServeStaticMiddleware(self._respond_when_free)
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         await self.handle(scope, receive, send)
@@ -54,7 +54,7 @@ class Handler(ASGIHandler):
         with unread.sending(response):
             await super().send_response(response, send)
 
-    async def _in_turn(self, request: HttpRequest) -> HttpResponseBase:
+    async def _respond_when_free(self, request: HttpRequest) -> HttpResponseBase:
         session = request.COOKIES.get(settings.SESSION_COOKIE_NAME)
         async with self._clients.of(request.META.get("HTTP_AUTHORIZATION") or session or request):
             return await self._in_a_thread(request)

@@ -1,4 +1,4 @@
-"""uvicorn, set up to run the application and to drain its turns."""
+"""The uvicorn server, which lets running turns finish before it stops."""
 
 import gc
 import math

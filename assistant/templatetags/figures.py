@@ -16,7 +16,7 @@ PAGE_SECONDS = 1
 
 @register.filter
 def figure(value: float | Decimal | str | None, unit: str = "") -> str:
-    """A dash for what was not measured, which is not the same as zero."""
+    """Format a number with its unit for the dashboard, or give a dash if it is missing."""
     return "–" if value is None or value == "" else plots.number(float(value), unit)
 
 

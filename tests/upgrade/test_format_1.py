@@ -111,6 +111,15 @@ def test_profiles_of_existing_tools_wait_for_an_admin(old):
     assert set(states) == {(False,)}
 
 
+def test_the_selection_report_counts_old_turns(old):
+    since = "datetime.datetime(2000, 1, 1, tzinfo=datetime.UTC)"
+    script = "import datetime; from assistant.admin.selection.queries import offers; "
+
+    turns = old.must_run("shell", "--command", f"{script}print(offers(since={since}).turns)")
+
+    assert int(turns.split()[-1]) >= 2 * len(WIRES)
+
+
 def test_a_password_still_signs_in(old):
     with old.signed_in("alice", PASSWORD) as browser:
         assert browser.get("/api/me/").is_success

@@ -37,7 +37,7 @@ class Plot(NamedTuple):
 
 
 def number(value: float, unit: str = "") -> str:
-    """Three significant digits, as 12.3k, 450 ms or $0.02."""
+    """Format a number to three significant digits with its unit, as 12.3k, 450 ms or $0.02."""
     if unit == "ms":
         return f"{number(value / 1000)} s" if value >= 999.5 else f"{number(value)} ms"
     for size, suffix in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
@@ -108,7 +108,7 @@ def _plot(
 
 
 def _levels(highest: float, *, smallest_step: float) -> list[float]:
-    """Round values from zero to `highest` or just past it."""
+    """Choose round values for an axis's grid lines, from zero to `highest` or just past it."""
     power = 10.0 ** math.floor(math.log10(highest / 4))
     step = max(smallest_step, next(power * m for m in (1, 2, 5, 10) if power * m * 4 >= highest))
     return [step * index for index in range(math.ceil(highest / step) + 1)]
@@ -125,7 +125,7 @@ def _stack(
 
 
 class Timeline:
-    """A call from left to right: by the clock, or by its length if it came all at once."""
+    """The layout of a plot of how one call's arguments streamed in, by time or by length."""
 
     def __init__(self, audit: Audit) -> None:
         self._audit, self._recording = audit, audit.recording
@@ -158,7 +158,7 @@ class Timeline:
         ]
 
     def _runs(self, verdicts: list[Verdict]) -> Iterator[Box]:
-        """One box for each run of prefixes that have the same verdict."""
+        """Merge consecutive argument prefixes with the same audit verdict into one box."""
         judged = zip(self._audit.judged, verdicts, strict=True)
         firsts = [next(run) for _, run in groupby(judged, key=lambda pair: pair[1])]
         rights = [*(self._at(index) for index, _ in firsts[1:]), 100]

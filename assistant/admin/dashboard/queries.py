@@ -1,4 +1,4 @@
-"""The dashboard's reads. Each is bounded, and nothing is scaled up from what was read."""
+"""The dashboard's database queries. Each reads a bounded number of rows."""
 
 from collections import defaultdict
 from datetime import date, datetime, time, timedelta
@@ -47,7 +47,7 @@ def latest_turns(period: Period) -> QuerySet[Turn]:
 
 
 def turns_cut_at(period: Period) -> datetime | None:
-    """If the period holds too many turns to add up quickly, the time of the last one left out."""
+    """Return the time up to which a period's turns are left out, if it has too many to sum."""
     times = Turn.objects.filter(created__gte=period.start).values_list("created", flat=True)
     return next(iter(times.order_by("-created")[MOST_TURNS : MOST_TURNS + 1]), None)
 
@@ -63,7 +63,7 @@ def turns_by_day(period: Period, *, after: datetime | None) -> dict[date, Sums]:
 
 
 def costs_outside_turns(period: Period) -> dict[date, Sums]:
-    """The prices of calls that no turn ran, such as those of "Try it"."""
+    """Sum the prices of calls made outside any turn, such as with "Try it"."""
     calls = Call.objects.filter(created__gte=period.start, run_by=None, price__gt=0)
     return _sums(calls, _day(), ("price",))
 
@@ -87,7 +87,7 @@ def total(groups: dict[Any, Sums]) -> Sums:
 
 
 def busiest_tools(period: Period) -> tuple[list[ToolFigures], int]:
-    """The tools most called or warmed, and how many calls their timings come from."""
+    """Return figures for the most used tools, and the number of calls sampled for timings."""
     sample = sample_of(Call.objects.filter(created__gte=period.start), limit=MOST_CALLS)
     calls = defaultdict[Any, list[Call]](list)
     for call in sample:

@@ -106,7 +106,7 @@ class ConnectedModelAdmin(BaseAdmin[ConnectedModel]):
         save_model(obj)
 
     def response_add(self, request: HttpRequest, obj: ConnectedModel, *args: Any) -> HttpResponse:
-        """With no source of tools yet but the built-in one, go on to adding one."""
+        """After adding a model, redirect to adding tools if the site has only the built-in ones."""
         is_next = "_save" in request.POST and request.user.has_perm("tools.add_source")
         if not is_next or Source.objects.exclude(kind="python").exists():
             return super().response_add(request, obj, *args)

@@ -25,7 +25,7 @@ for _model in list(admin.site._registry):
 
 
 def page_permissions() -> QuerySet[Permission]:
-    """Those of the models that have a page. No other is ever checked."""
+    """Return the permissions worth offering: those of models that have an admin page."""
     types = ContentType.objects.get_for_models(*admin.site._registry, for_concrete_models=False)
     return Permission.objects.filter(content_type__in=types.values()).select_related("content_type")
 
@@ -60,7 +60,7 @@ class GroupAdmin(BaseAdmin[Group]):
         return ["members", "granted", *(["name"] if is_mapped else [])]
 
     def get_deleted_objects(self, groups: Any, request: HttpRequest) -> Any:
-        """Also count the members, and the tools, rules and others that name the groups."""
+        """List what deleting the groups affects, with counts of their members, grants and rules."""
         names, counts, forbidden, protected = super().get_deleted_objects(groups, request)
         for relation in Group._meta.related_objects:
             if relation.many_to_many and relation.field.editable:

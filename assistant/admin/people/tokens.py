@@ -9,7 +9,7 @@ from tools.admin.base import BaseAdmin
 
 @admin.register(Token)
 class TokenAdmin(BaseAdmin[Token]):
-    """Deleting a token revokes it. Making one here would be a way to act as its user."""
+    """Lists and revokes everyone's API tokens. It makes none, as that would impersonate a user."""
 
     list_display = ["name", "user", "scope", "created", "expires"]
     fields = ["name", "user", "scope", "assistant", "created", "expires"]

@@ -1,4 +1,4 @@
-"""Users. Whatever would let staff gain rights, or act as someone else, is for superusers."""
+"""The admin pages of users. Only superusers may give rights or act as someone else."""
 
 import html
 from collections import defaultdict
@@ -159,7 +159,7 @@ class UserAdmin(BaseAdmin[User]):
     def _show_links(
         self, request: HttpRequest, users: Iterable[User], submission: Submission
     ) -> HttpResponse:
-        """Make a link for each user who can use one. A reload shows the same links again."""
+        """Create sign-in links for the users, and show them. A reload shows the same ones."""
         site, shown = request.build_absolute_uri("/").rstrip("/"), []
         for user in users:
             secret, why_not = submission.secret(str(user.pk)), links.why_no_link(user)
@@ -242,7 +242,7 @@ def _within_reach(request: HttpRequest, user: User | None) -> bool:
 
 
 def _last_superusers(users: Iterable[User]) -> list[User]:
-    """All the superusers who can open the admin, if none of them is outside `users`."""
+    """Return the active superusers if `users` includes them all, so that none would remain."""
     superusers = list(User.objects.filter(**ADMIN_FLAGS))
     return superusers if set(superusers) <= set(users) else []
 
@@ -254,7 +254,7 @@ def _demands(rule: Rule) -> str:
 
 
 def _explanation(user: User) -> dict[str, Any]:
-    """The user's permitted tools, grouped by the grants that give them."""
+    """List the tools that a user may use, grouped by the grants that give them."""
     permitted = permitted_tools(user)
     grants = {f"group {group}": group.tools for group in user.groups.all()}
     granted = {
@@ -274,6 +274,6 @@ def _explanation(user: User) -> dict[str, Any]:
 
 
 def _links(listed: str, tools: list[Tool]) -> str:
-    """Links to the tools, as HTML. A template's loop would take most of a second for 10,000."""
+    """Render links to the tools' admin pages. A template would take most of a second for 10,000."""
     anchors = (f'<a href="{listed}{tool.pk}/">{html.escape(tool.name)}</a>' for tool in tools)
     return mark_safe(", ".join(anchors))

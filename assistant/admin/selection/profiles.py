@@ -30,7 +30,7 @@ MAX_LANGUAGES = 6
 
 
 class ShortLinesField(forms.CharField):
-    """A list of short texts, one a line."""
+    """A form field for a list of short texts, typed one to a line."""
 
     def __init__(self, *, most: int, characters: int, rows: int, **options: Any) -> None:
         super().__init__(widget=forms.Textarea(attrs={"rows": rows, "cols": 70}), **options)
@@ -81,7 +81,7 @@ class LanguagesForm(forms.Form):
 
 @admin.register(Profile)
 class ProfileAdmin(BaseAdmin[Profile]):
-    """A profile is part of its tool, so it has no permissions of its own."""
+    """The admin pages of tools' profiles, which follow the permissions on tools."""
 
     form = ProfileForm
     fields = ["tool", "use", "requests", "needs", "written_by"]
@@ -114,7 +114,7 @@ class ProfileAdmin(BaseAdmin[Profile]):
         return False
 
     def get_object(self, request: HttpRequest, object_id: str, *args: Any) -> Profile | None:
-        """A tool that has no profile yet gets a blank one to fill in."""
+        """Return the tool's profile, or a blank unsaved one if it has none yet."""
         tool = Tool.objects.filter(pk=object_id).first() if object_id.isdecimal() else None
         if tool is None:
             return None
@@ -135,7 +135,7 @@ class ProfileAdmin(BaseAdmin[Profile]):
         return "A model" if profile.requests else "Nobody yet"
 
     def writing(self, request: HttpRequest) -> HttpResponse:
-        """Each source's progress and spend, and the team's languages."""
+        """Show the page with each source's progress and spend on profiles, and the languages."""
         require(self.has_view_permission(request))
         initial = {"languages": ProfileLanguages.current()}
         form = LanguagesForm(request.POST or None, initial=initial)

@@ -1,4 +1,4 @@
-"""What selection did on real traffic. Each read covers only the latest rows, to stay quick."""
+"""Queries for the report on tool selection. Each covers only the latest rows, to stay quick."""
 
 from collections import Counter
 from datetime import datetime
@@ -51,9 +51,8 @@ class CallCounts(NamedTuple):
 
 def offers(*, since: datetime) -> Offers:
     turns = Turn.objects.filter(created__gte=since, selection__isnull=False).order_by("-created")
-    # Cards stored by release 0.1.0 have no figures for the directory.
     cards = [
-        {"rounds": rounds, "loading_rounds": 0, "tokens_directory": 0} | card
+        {"rounds": rounds} | card
         for card, rounds in turns.values_list("selection", "rounds")[:TURNS]
         if card and card["permitted"]
     ]
@@ -90,9 +89,9 @@ def calls(*, since: datetime) -> CallCounts:
 
 
 def reports() -> QuerySet[Any]:
-    """The messages whose authors reported wrong tools, and that no admin has dealt with yet.
+    """Return users' "wrong tools" reports that no admin has handled yet, newest first.
 
-    Each comes with its `request`, and the tool that its turn called from beyond the cut, if any.
+    Each has the user's `request`, and `missed`: a tool that was called though not in the top ten.
     """
     beyond = Call.objects.filter(
         conversation_id=OuterRef("conversation"), turn=OuterRef("turn"), rank__gt=SIZE

@@ -36,7 +36,7 @@ TO_SEE_REPORTS = ["assistant.view_message", "selection.add_example"]
 
 
 class Page(admin.ModelAdmin[Any]):
-    """One page in the place of a model's list."""
+    """An admin entry that shows one custom page instead of a model's list of rows."""
 
     def get_urls(self) -> list[URLPattern]:
         name = f"{self.opts.app_label}_{self.opts.model_name}_changelist"

@@ -3,7 +3,7 @@ from typing import Any
 from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError
 
-from assistant.operations.keys import add_key
+from assistant.operations.preparation import add_key
 from tools.credentials.vault import encrypt_all
 from tools.encryption import adopt_newest_key
 

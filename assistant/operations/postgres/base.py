@@ -1,3 +1,5 @@
+"""Django's Postgres back end, with a pool that fails fast while the server is down."""
+
 import select
 import time
 from typing import Any
@@ -18,7 +20,7 @@ def _is_quiet(connection: psycopg.Connection[Any]) -> bool:
 
 class DatabaseWrapper(base.DatabaseWrapper):
     def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
-        """Wait for a busy pool, but not for a server that is down: the pool can't tell which."""
+        """Take a live pooled connection. Wait if all are busy, but fail if Postgres is down."""
         deadline = time.monotonic() + LONGEST_WAIT_SECONDS
         while time.monotonic() < deadline:
             try:

@@ -1,4 +1,4 @@
-"""OpenTelemetry's own variables. Its SDK reads them, but passes over a bad one, so we check."""
+"""Validates the `OTEL_*` variables, since OpenTelemetry's SDK silently ignores a bad one."""
 
 import os
 import re
@@ -13,7 +13,7 @@ _HEADER = re.compile(r"\s*([\w.-]+\s*=[ !#-+\--:<-\[\]-~]*)?")
 
 
 def _otlp(name: str) -> str:
-    """The variable that counts: the one for traces, or else the one for all signals."""
+    """Return the name of the OTLP variable in force: the traces one if set, else the general."""
     own = f"OTEL_EXPORTER_OTLP_TRACES_{name}"
     return own if env.str(own, "") else f"OTEL_EXPORTER_OTLP_{name}"
 

@@ -6,8 +6,8 @@ from django.core.management import CommandError, call_command
 from django.test import Client
 from django.utils import timezone
 
-from assistant.accounts.first_run import set_up
 from assistant.models import SignInLink, Token
+from assistant.operations.preparation import set_up
 from tools.models import User
 
 pytestmark = pytest.mark.django_db

@@ -12,10 +12,10 @@ from django.contrib.auth.models import Group
 from django.core.management import CommandError
 from django.forms.models import model_to_dict
 
-from assistant.accounts.first_run import set_up
 from assistant.accounts.users import add_user
 from assistant.models import Budget, ConnectedModel, SystemPrompt
 from assistant.models.connected_model import save_model
+from assistant.operations.preparation import set_up
 from tests.assistant.configuration.helpers import apply, run, state, tool
 from tests.support.desk import DESK, fillers, listed, schema_with
 from tests.tools.sources.helpers import import_command, imported

@@ -120,7 +120,7 @@ def test_the_default_is_downloaded_only_while_someone_has_no_other_model(
     address = Home.from_environment().database_url.replace("@/toolcrib", f"@/{database}")
     monkeypatch.setenv("DATABASE_URL", address)
     monkeypatch.delenv("TOOLCRIB_MODELS")
-    monkeypatch.setattr(weights, "LOOK_SECONDS", 0.05)
+    monkeypatch.setattr(weights, "POLL_SECONDS", 0.05)
     monkeypatch.setattr(Hub, "stalls", True)
 
     with ThreadPoolExecutor() as thread:

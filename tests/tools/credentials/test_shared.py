@@ -8,7 +8,7 @@ import pytest
 from asgiref.sync import async_to_sync
 from django.core.management import CommandError, call_command
 
-from assistant.operations.keys import prepare_keys
+from assistant.operations.preparation import prepare_keys
 from tests.tools.credentials.helpers import SECRET, desk, enter, form_for, sent
 from tests.tools.sources.helpers import call
 from tools.credentials import auth_for
