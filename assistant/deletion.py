@@ -11,22 +11,22 @@ from django.utils import timezone
 
 from assistant.models import Conversation, Turn
 from assistant.turns import store
-from assistant.turns.lock import exclusively
 from selection.examples import forget_conversation
-from tools.calls import dispatch
-from tools.models import Call
+from tools import db
+from tools.calls import outcomes
+from tools.models import Call, Channel
 from tools.results import storage
 
 
 def delete(conversation: Conversation) -> None:
-    """Remove its text and files. Turns and calls stay as bare figures, for budgets and the log."""
-    with exclusively(conversation.user):
-        for turn in conversation.turns.filter(state=Turn.State.RUNNING).select_for_update():
+    """Delete a conversation's text and files. Its turns and calls stay, as figures for the log."""
+    with db.user_lock(conversation.user_id):
+        running = list(conversation.turns.filter(state=Turn.State.RUNNING).select_for_update())
+        outcomes.close_workspace(conversation.pk, why="The conversation was deleted.")
+        for turn in running:
             store.close(turn, Turn.State.CANCELLED)
-        calls = Call.objects.filter(conversation_id=conversation.pk)
-        dispatch.withdraw(calls, why="The conversation was deleted.")
-        _erase_text(calls)
-        storage.delete_owned_by(conversation.pk)
+        _erase_text(Call.objects.filter(workspace=conversation.pk))
+        storage.items_in(conversation.pk).delete()
         conversation.turns.update(error="", notices=[])
         forget_conversation(conversation.pk)
         conversation.delete()
@@ -36,11 +36,11 @@ def delete_past_retention() -> None:
     if days := settings.TOOLCRIB_RETENTION_DAYS:
         cutoff = timezone.now() - timedelta(days=days)
         old = Conversation.objects.filter(updated__lt=cutoff)
-        for conversation in old.select_related("user").iterator():
-            with exclusively(conversation.user):
+        for conversation in old.iterator():
+            with db.user_lock(conversation.user_id):
                 if old.filter(pk=conversation.pk).exists():  # It may just have had a message.
                     delete(conversation)
-        alone = Call.objects.filter(conversation_id=None, created__lt=cutoff)
+        alone = Call.objects.filter(created__lt=cutoff).exclude(workspace__channel=Channel.CHAT)
         ended = alone.exclude(state__in=Call.OPEN).exclude(decided_at__gte=cutoff)
         _erase_text(ended.exclude(result=""))
 

@@ -5,7 +5,7 @@ from django.core.management import call_command
 
 from assistant import deletion
 from assistant.turns import recovery
-from tools.calls import approvals, dispatch
+from tools.calls import approvals, outcomes
 from tools.models import Call
 from tools.results import storage
 
@@ -14,7 +14,7 @@ from tools.results import storage
 def reclaim_turns() -> None:
     for turn in recovery.orphans():
         recovery.reclaim(turn)
-    dispatch.abandon_overdue(Call.objects.all())
+    outcomes.abandon_overdue(Call.objects.all())
 
 
 @shared_task

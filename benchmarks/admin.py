@@ -24,10 +24,10 @@ from assistant.embedded.servers import running_servers
 
 CALLS = """
     INSERT INTO tools_call ({others}, id, created, user_id, tool_id, name, source_name,
-                            conversation_id, written, arguments, result, state, milliseconds)
+                            workspace_id, written, arguments, result, state, milliseconds)
     SELECT {defaults}, gen_random_uuid(), now() - (%(calls)s - n) * interval '29 days' / %(calls)s,
            1 + floor(%(users)s * random() ^ 2), tool, 'tool_' || lpad((tool - 1)::text, 5, '0'),
-           'source-' || (tool - 1) / 250, gen_random_uuid(), written, written,
+           'source-' || (tool - 1) / 250, %(workspace)s, written, written,
            repeat(md5(n::text) || ' some Result ', 10),
            CASE WHEN random() < 0.03 THEN 'failed' ELSE 'done' END, random() * 400
     FROM (SELECT n, 1 + floor(%(tools)s * random() ^ 4)::int AS tool,
@@ -90,9 +90,10 @@ def fill(catalogue: Path, sizes: dict[str, int]) -> None:
         group = Group.objects.create(name=f"group-{n}")
         group.tools.add(*(tools[n::50] if n else tools))
         group.user_set.add(*(users[n::50] if n else users))
+    sizes = sizes | {"workspace": users[0].workspaces.create().pk}
     given = CALLS.partition(")")[0]
     others = {
-        field.column: field.get_default()
+        field.column: field.get_db_prep_value(field.get_default(), connection)
         for field in Call._meta.concrete_fields
         if not field.null and f" {field.column}," not in given
     } | {"indexed": True}  # As Celery would have.

@@ -59,7 +59,7 @@ def fill(cluster, model, backend, catalogue, size):
         long = people[0].says(question(), to=long).conversation
     new = "'id', n + 100, 'username', 'user-' || n"
     cluster.rows(COPIES.format(table="tools_user", count=size["users"], new=new))
-    new = "'id', gen_random_uuid(), 'conversation_id', gen_random_uuid(), 'user_id', 101 + n % 1000"
+    new = "'id', gen_random_uuid(), 'user_id', 101 + n % 1000"
     cluster.rows(COPIES.format(table="tools_call", count=size["calls"], new=new))
     with psycopg.connect(cluster.home.database_url) as connection:
         connection.execute("ANALYZE")  # As Postgres would have done, had the rows come over time.

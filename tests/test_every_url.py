@@ -12,9 +12,10 @@ from django.test import Client
 from django.urls import URLResolver, get_resolver
 
 from assistant.accounts.users import add_user
-from assistant.models import Attachment, Budget, ConnectedModel, SystemPrompt
+from assistant.models import Attachment, ConnectedModel, SystemPrompt
 from tests.assistant.admin.helpers import browser_of, staff_with
-from tools.models import Assistant, Call, Credential, Rule, Tool
+from tests.support.rows import logged_call
+from tools.models import Assistant, Budget, Credential, Rule, Tool
 
 PRIVATE = "zebra-crossing"
 PUBLIC = {
@@ -78,7 +79,7 @@ def urls(alice, model):
     tool = Tool.objects.get(name="send_mail")
     Credential.objects.create(source=tool.source, kind="user_token", instructions=PRIVATE)
     alice.http.put(f"/api/turns/{turn.id}/wrong-tools/").raise_for_status()
-    tried = Call.objects.create(
+    tried = logged_call(
         user=alice.user, name=tool.name, state="waiting", written=PRIVATE, channel="admin"
     )
     ids = {  # By the word before the parameter, or else by its name.

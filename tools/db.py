@@ -8,11 +8,12 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from datetime import datetime
 from typing import Any, ParamSpec, TypeVar
 
-from django.db import InterfaceError, OperationalError, connection, models
+from django.db import InterfaceError, OperationalError, connection, models, transaction
 
-from tools.shares import Share, current_user
+from tools.fairness import PerUserSemaphore, current_user
 from tools.text import compact
 
 P = ParamSpec("P")
@@ -35,7 +36,7 @@ class Threads:
 
     def __init__(self, name: str, size: int, *, per_user: int, pooled: bool = True) -> None:
         self._executor = ThreadPoolExecutor(size, name, None if pooled else _leave_pool)
-        self._share = Share(per_user)
+        self._share = PerUserSemaphore(per_user)
 
     async def run(self, job: Callable[[], T]) -> T:
         loop, share = asyncio.get_running_loop(), self._share.of(current_user.get())
@@ -73,6 +74,19 @@ def advisory_lock(number: int) -> Iterator[None]:
             cursor.execute("SELECT pg_advisory_unlock(%s)", [number])
 
 
+@contextmanager
+def user_lock(user_id: int) -> Iterator[datetime]:
+    """Open a transaction that holds the user's lock, and give the time by Postgres's clock.
+
+    Starting a turn takes it, so one user's changes to their conversations happen one at a time.
+    """
+    with transaction.atomic():
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT now(), pg_advisory_xact_lock(1, %s::int)", [user_id])
+            now, _ = cursor.fetchone()
+        yield now
+
+
 async def run(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
     """Run ORM code off the event loop, then release its connection.
 
@@ -89,7 +103,7 @@ async def run(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
 
 
 async def run_with_retries(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-    """Run a step of a turn, outlasting a restart of Postgres. It must be safe to repeat."""
+    """Like `run`, but try again while Postgres restarts. The function must be safe to repeat."""
 
     def step() -> T:
         prepare_statements()

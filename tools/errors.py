@@ -1,4 +1,28 @@
-"""How reaching a source can fail. Every message here is safe to show."""
+"""Why a request is refused, or a source can't be reached. Every message here is safe to show."""
+
+
+class Refusal(Exception):
+    """A request is refused before anything is done. `status` is the HTTP status that says so."""
+
+    status = 400
+
+
+class NotFound(Refusal):
+    """The object doesn't exist, or is someone else's."""
+
+    status = 404
+
+
+class Conflict(Refusal):
+    """The object is not in a state that allows the request."""
+
+    status = 409
+
+
+class OverLimit(Refusal):
+    """The user has reached a limit, or used up a budget."""
+
+    status = 429
 
 
 class SourceError(Exception):

@@ -9,9 +9,10 @@ from django.db.models import QuerySet
 from django.shortcuts import get_object_or_404
 from django.utils import timezone
 
-from assistant.models import Token
-from tools.calls.dispatch import withdraw
-from tools.models import Call, User
+from assistant.models import Token, Turn
+from assistant.turns.store import request_stop
+from tools.calls.outcomes import close_workspace
+from tools.models import Channel, User
 from tools.permissions import rights_of
 
 PREFIX = "tc_"
@@ -27,7 +28,11 @@ class TokenRefused(Exception):
 
 def authenticate(secret: str, *, scope: Token.Scope) -> Token:
     """Return the valid token with this secret and scope, or raise TokenRefused."""
-    token = Token.objects.select_related("user").filter(digest=Token.digest_of(secret)).first()
+    token = (
+        Token.objects.select_related("user", "workspace")
+        .filter(digest=Token.digest_of(secret))
+        .first()
+    )
     if token is None or token.expired or not token.user.is_active:
         raise TokenRefused("The token is unknown, revoked or expired.")
     if token.scope != scope:
@@ -50,6 +55,7 @@ def assistant_id_for(user: User, *, name: str, scope: str) -> int | None:
     raise ValidationError({"assistant": "You have no such assistant."})
 
 
+@transaction.atomic
 def create_token(
     *,
     user: User,
@@ -62,18 +68,23 @@ def create_token(
     """Create an API token, and return it with its secret, which is stored only as a hash."""
     secret = secret or PREFIX + secrets.token_urlsafe(32)
     expires = timezone.now() + timedelta(days=days or settings.TOOLCRIB_TOKEN_DAYS)
+    workspace = None
+    if scope == Token.Scope.TOOLS:
+        workspace = user.workspaces.create(
+            channel=Channel.MCP, name=name, assistant_id=assistant_id, expires=expires
+        )
     token = user.tokens.create(
         name=name,
         digest=Token.digest_of(secret),
         expires=expires,
         scope=scope or Token.Scope.API,
-        assistant_id=assistant_id,
+        workspace=workspace,
     )
     return token, secret
 
 
 def tokens_of(user: User) -> QuerySet[Token]:
-    return user.tokens.order_by("-created")
+    return user.tokens.select_related("workspace").order_by("-created")
 
 
 def revoke_token(*, user: User, token_id: int) -> None:
@@ -83,7 +94,9 @@ def revoke_token(*, user: User, token_id: int) -> None:
 
 @transaction.atomic
 def revoke(tokens: Iterable[Token]) -> None:
-    """Delete the tokens, and withdraw what their clients asked for: they may have leaked."""
-    ids = [token.pk for token in tokens]
-    Token.objects.filter(pk__in=ids).delete()
-    withdraw(Call.objects.filter(token_id__in=ids), why="The client's token was revoked.")
+    """Delete the tokens, stop their turns and withdraw their calls: they may have leaked."""
+    for token in list(tokens):
+        if token.workspace_id:
+            close_workspace(token.workspace_id, why="The client's token was revoked.")
+        request_stop(Turn.objects.filter(user=token.user_id, token_id=token.pk))
+        Token.objects.filter(pk=token.pk).delete()

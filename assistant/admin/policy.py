@@ -9,11 +9,12 @@ from django.core.exceptions import ValidationError
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
-from assistant.models import Budget, SystemPrompt
+from assistant.models import SystemPrompt
 from assistant.providers.available import all_models
-from assistant.turns.quotas import spent_against
 from tools.admin.base import BaseAdmin, require
 from tools.admin.fields import ProseField
+from tools.budgets import spent_against
+from tools.models import Budget
 
 
 class SystemPromptForm(forms.ModelForm[SystemPrompt]):

@@ -11,7 +11,6 @@ from django.http import HttpRequest, HttpResponse
 
 from assistant.profiles import writer
 from assistant.profiles.status import estimate_import, status_of
-from assistant.turns.quotas import charge_cost, why_over_budget
 from selection.models import Example
 from selection.refresh import with_embedding_state
 from tools.admin import sources, tools
@@ -20,7 +19,7 @@ from tools.admin.calls import CallAdmin
 from tools.admin.fields import ProseField
 from tools.admin.rules import RuleAdmin
 from tools.importing.preview import Plan
-from tools.models import Call, Rule, Source, Tool, User
+from tools.models import Call, Rule, Source, Tool
 
 STATES = {"current": "good", "stale": "warn", "missing": "warn"}
 
@@ -71,12 +70,6 @@ class ToolAdminWithSelection(tools.ToolAdmin):
     list_display = [*tools.ToolAdmin.list_display, "embedded"]
     list_filter = [*tools.ToolAdmin.list_filter, EmbeddingFilter]
     inlines = [ExampleInline]
-
-    def charge(self, call: Call) -> None:
-        charge_cost(call.user, call.price)
-
-    def why_over_budget(self, user: User) -> str:
-        return why_over_budget(user)
 
     def describe(self, shown: list[Tool]) -> None:
         super().describe(shown)

@@ -13,7 +13,7 @@ from assistant.api.base import StreamView, streams, valid
 from assistant.api.serializers import DecisionSerializer, Input, MessageSerializer
 from assistant.api.turns import IDEMPOTENCY_KEY, once
 from assistant.turns import start
-from assistant.turns.accepted import AcceptedTurn
+from assistant.turns.accepting import AcceptedTurn, Via
 from assistant.turns.decisions import Decision, decide
 from tools.models import User
 
@@ -22,7 +22,9 @@ class ResumeSerializer(Input):
     interruptId = serializers.UUIDField()
     status = serializers.ChoiceField(["resolved", "cancelled"])
     payload = serializers.DictField(
-        default=dict, allow_null=True, help_text="`approved`; optional `editedArgs` and `reason`."
+        default=dict,
+        allow_null=True,
+        help_text="`approved`; optional `editedArgs`, `reason` and `onFailure`.",
     )
 
 
@@ -47,15 +49,15 @@ class Run(StreamView):
         return once(request, _begin, run=valid(RunSerializer, request.data))
 
 
-def _begin(*, user: User, run: dict[str, Any], digest: str) -> AcceptedTurn:
+def _begin(*, user: User, run: dict[str, Any], via: Via) -> AcceptedTurn:
     decisions, thread = [_decision(answer) for answer in run["resume"] or ()], run["threadId"]
     if decisions and not _spoke_since(decisions[0], run["messages"]):
-        accepted = decide(user=user, decisions=decisions, digest=digest)
+        accepted = decide(user=user, decisions=decisions, via=via)
     elif any(decision.approve for decision in decisions):
         raise ValidationError({"resume": ["Approve first, then send the new message."]})
     else:  # A new message withdraws whatever is waiting.
         message = _message(run)
-        accepted = start.send_message(user=user, client_thread=thread, digest=digest, **message)
+        accepted = start.send_message(user=user, client_thread=thread, via=via, **message)
     return replace(accepted, client_thread=thread)
 
 
@@ -80,6 +82,7 @@ def _decision(answer: dict[str, Any]) -> Decision:
     if not isinstance(approved, bool):
         raise ValidationError({"payload": ['Say "approved": true or false.']})
     fields = {"arguments": payload.get("editedArgs"), "reason": payload.get("reason") or ""}
+    fields["on_failure"] = payload.get("onFailure") or "wait"
     decision = valid(DecisionSerializer, {"approve": approved, **fields})
     return Decision(answer["interruptId"], **decision)
 

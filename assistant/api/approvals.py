@@ -14,7 +14,7 @@ from rest_framework.response import Response
 
 from assistant.api.base import StreamView, streams, user_of, valid
 from assistant.api.limits import LimitedView
-from assistant.api.serializers import DecisionSerializer, Input
+from assistant.api.serializers import DecisionSerializer, Input, VerdictSerializer
 from assistant.api.turns import IDEMPOTENCY_KEY, once
 from assistant.conversations.access import access_approvals
 from assistant.conversations.representation import PublicApproval, public_approval
@@ -43,15 +43,20 @@ class OpenCall(TypedDict):
     problem: str
 
 
-class DecisionsSerializer(Input):
+class RunningCall(TypedDict):
+    id: UUID
+    name: str
+    queued: bool
+    turn: UUID | None
+
+
+class DecisionsSerializer(VerdictSerializer):
     ids = serializers.ListField(
         child=serializers.UUIDField(),
         allow_empty=False,
         max_length=settings.TOOLCRIB_MAX_REPLY_CALLS,
         help_text="Of one conversation, or one person's calls that belong to none.",
     )
-    approve = serializers.BooleanField()
-    reason = serializers.CharField(default="", allow_blank=True, max_length=2000)
 
     def validate(self, data: dict[str, Any]) -> dict[str, Any]:
         if self.initial_data.get("arguments") is not None:  # Ignored, it would run them unedited.
@@ -66,9 +71,16 @@ class OffsetSerializer(Input):
 class InboxSerializer(serializers.Serializer[Any]):
     count = serializers.IntegerField(help_text="Of all pages.")
     results = serializers.SerializerMethodField()
+    running = serializers.SerializerMethodField(help_text="Approved calls that have yet to end.")
 
     def get_results(self, page: dict[str, Any]) -> list[ListedApproval]:
         return list(page["results"])
+
+    def get_running(self, page: dict[str, Any]) -> list[RunningCall]:
+        return [
+            {"id": call.pk, "name": call.name, "queued": call.is_queued, "turn": call.run_by}
+            for call in page["running"]
+        ]
 
 
 class WatchedSerializer(Input):
@@ -80,14 +92,14 @@ class SummarySerializer(serializers.Serializer[Any]):
     open = serializers.SerializerMethodField(help_text="The conversation's unfinished calls.")
 
     def get_open(self, summary: dict[str, Any]) -> list[OpenCall]:
-        prospects = inbox.prospects_of(summary["open"])
+        statuses = inbox.statuses_of(summary["open"])
         return [
             {
                 "id": call.pk,
                 "state": call.state,
                 "confirmed": call.confirmed_at is not None,
-                "approvers": prospects[call.pk].approvers,
-                "problem": prospects[call.pk].problem,
+                "approvers": statuses[call.pk].approvers,
+                "problem": statuses[call.pk].problem,
             }
             for call in summary["open"]
         ]
@@ -102,7 +114,8 @@ class Approvals(StreamView):
         user, offset = user_of(request), valid(OffsetSerializer, request.query_params)["offset"]
         waiting = inbox.waiting_for(user)
         page = _page(waiting[offset : offset + PAGE_CALLS], user)
-        return Response(InboxSerializer({"count": len(waiting), "results": page}).data)
+        listed = {"count": len(waiting), "results": page, "running": inbox.under_way_for(user)}
+        return Response(InboxSerializer(listed).data)
 
     @streams(DecisionsSerializer, parameters=[IDEMPOTENCY_KEY], operation_id="approvals_decide")
     def post(self, request: Request) -> StreamingHttpResponse:
@@ -123,7 +136,7 @@ class Approval(StreamView):
         if call.state == Call.State.WAITING and call.created < approvals.oldest_valid():
             approvals.expire(Call.objects.filter(pk=id))
             call.refresh_from_db()
-        return Response(_listed(call, inbox.prospects_of([call])[id], user))
+        return Response(_listed(call, inbox.statuses_of([call])[id], user))
 
     @streams(DecisionSerializer, parameters=[IDEMPOTENCY_KEY])
     def post(self, request: Request, id: UUID) -> StreamingHttpResponse:
@@ -139,36 +152,40 @@ class Summary(LimitedView):
         user, watched = user_of(request), valid(WatchedSerializer, request.query_params)
         calls = []
         if conversation := watched["conversation"]:
-            own = Call.objects.filter(user=user, conversation_id=conversation)
+            own = Call.objects.filter(user=user, workspace=conversation)
             calls = inbox.brief(own.filter(state__in=Call.OPEN))
         summary = {"count": inbox.count_to_decide(user), "open": calls}
         return Response(SummarySerializer(summary).data)
 
 
 def _page(calls: list[Call], viewer: User) -> Iterator[ListedApproval]:
-    """Reads the calls' arguments a few at a time, and stops once the page is long enough."""
-    prospects, size, step = inbox.prospects_of(calls), 0, 20
-    rows = Call.objects.filter(state=Call.State.WAITING).select_related("user").defer("timeline")
+    """Yield the calls with their arguments, read a few at a time, until a page is full."""
+    statuses, size, step = inbox.statuses_of(calls), 0, 20
+    rows = (
+        Call.objects.filter(state=Call.State.WAITING)
+        .select_related("user", "workspace")
+        .defer("timeline")
+    )
     for at in range(0, len(calls), step):
         ids = [call.pk for call in calls[at : at + step]]
         for call in filter(None, map(rows.in_bulk(ids).get, ids)):
-            yield (listed := _listed(call, prospects[call.pk], viewer))
+            yield (listed := _listed(call, statuses[call.pk], viewer))
             size += len(listed["arguments_text"] or "")
             if size >= PAGE_CHARACTERS:
                 return
 
 
-def _listed(call: Call, prospect: inbox.Prospect, viewer: User) -> ListedApproval:
+def _listed(call: Call, status: inbox.ApprovalStatus, viewer: User) -> ListedApproval:
     public = public_approval(call, viewer=viewer)
     if call.state == Call.State.WAITING:
-        public["approvers"] = prospect.approvers
+        public["approvers"] = status.approvers
     elif not public["is_own"] and call.approver != viewer.username:
         # An approver learns only how a call ended that they did not decide.
         public |= {"arguments_text": None, "given_files": []}
     return {
         **public,
-        "description": prospect.description[:DESCRIPTION_CHARACTERS],
-        "problem": prospect.problem,
+        "description": status.description[:DESCRIPTION_CHARACTERS],
+        "problem": status.problem,
         "read_only": call.read_only,
         "approver": call.approver,
         "result": call.result[:RESULT_CHARACTERS] if public["is_own"] else "",

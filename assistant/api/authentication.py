@@ -14,11 +14,12 @@ from tools.models import User
 class BearerAuthentication(TokenAuthentication):
     keyword = "Bearer"
 
-    def authenticate_credentials(self, key: str) -> tuple[User, None]:
+    def authenticate_credentials(self, key: str) -> tuple[User, Token]:
         try:
-            return authenticate(key, scope=Token.Scope.API).user, None
+            token = authenticate(key, scope=Token.Scope.API)
         except TokenRefused as error:
             raise AuthenticationFailed(str(error)) from None
+        return token.user, token
 
 
 class BearerScheme(OpenApiAuthenticationExtension):  # type: ignore[no-untyped-call]

@@ -1,10 +1,8 @@
-"""How requests are parsed and responses and streams are written."""
+"""How requests are parsed and responses are written."""
 
-from collections.abc import AsyncIterator
 from typing import Any
 
 import orjson
-from django.http import StreamingHttpResponse
 from rest_framework.exceptions import ParseError
 from rest_framework.parsers import BaseParser
 from rest_framework.renderers import BaseRenderer
@@ -42,16 +40,3 @@ class EventStreamRenderer(FastJSONRenderer):
     """Lets a client accept only streams. What this renders is a refusal, so it is still JSON."""
 
     media_type, format = "text/event-stream", "sse"
-
-
-class EventStream(StreamingHttpResponse):
-    is_async = True
-    streaming_content: Any = None  # Frames are bytes already, so they skip Django's conversion.
-
-    def __init__(self, frames: AsyncIterator[bytes]) -> None:
-        headers = {"Cache-Control": "no-store, no-transform", "X-Accel-Buffering": "no"}
-        super().__init__(frames, content_type="text/event-stream", headers=headers)
-
-    def __aiter__(self) -> AsyncIterator[bytes]:
-        frames: AsyncIterator[bytes] = self.streaming_content
-        return frames

@@ -9,11 +9,17 @@ from rest_framework.exceptions import ValidationError
 from rest_framework.response import Response
 from rest_framework.views import exception_handler
 
+from tools.errors import Refusal
+
 
 def explain(error: Exception, context: dict[str, Any]) -> Response | None:
-    """Every refusal has a `detail` sentence. A 400 also has `errors`, by field."""
+    """Answer an exception with a `detail` sentence and, for a 400, the `errors` by field."""
     if isinstance(error, RequestDataTooBig):
         return Response({"detail": "The request is too large. Send less text."}, status=413)
+    if isinstance(error, Refusal):
+        return Response({"detail": str(error)}, status=error.status)
+    if isinstance(error, Unusable) and hasattr(error, "error_dict"):
+        error = ValidationError(error.message_dict)
     if isinstance(error, Unusable):
         return Response({"detail": " ".join(error.messages)}, status=400)
     if isinstance(error, ValidationError):

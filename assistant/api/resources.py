@@ -16,10 +16,10 @@ from assistant.api.base import Pages, user_of, valid
 from assistant.api.limits import LimitedView
 from assistant.api.turns import Send
 from assistant.conversations import actions
-from assistant.conversations.access import access_conversation
+from assistant.conversations.access import conversation_to_change, conversation_to_read
 from assistant.models import Conversation
 from assistant.turns import start
-from assistant.turns.choices import choose_assistant
+from assistant.turns.accepting import choose_assistant
 from tools.models import Tool, User
 from tools.permissions import rights_of
 
@@ -44,7 +44,8 @@ class OneConversation(LimitedView, generics.RetrieveUpdateDestroyAPIView[Convers
     serializer_class = serializers.WholeConversationSerializer
 
     def get_object(self) -> Conversation:
-        return access_conversation(user_of(self.request), self.kwargs["id"])
+        fetch = conversation_to_read if self.request.method == "GET" else conversation_to_change
+        return fetch(user_of(self.request), self.kwargs["id"])
 
     def perform_update(self, serializer: BaseSerializer[Conversation]) -> None:
         if title := serializer.validated_data.get("title"):
@@ -58,7 +59,7 @@ class Branches(LimitedView):
     @extend_schema(responses=serializers.AllBranchesSerializer)
     def get(self, request: Request, id: UUID) -> Response:
         """A conversation with the messages of its other branches too."""
-        conversation = access_conversation(user_of(request), id)
+        conversation = conversation_to_read(user_of(request), id)
         return Response(serializers.AllBranchesSerializer(conversation).data)
 
     @extend_schema(
@@ -66,7 +67,7 @@ class Branches(LimitedView):
     )
     def put(self, request: Request, id: UUID) -> Response:
         """Make current the branch through a message. 409 while a turn runs."""
-        conversation = access_conversation(user_of(request), id)
+        conversation = conversation_to_change(user_of(request), id)
         fields = valid(serializers.BranchSerializer, request.data)
         start.switch_branch(user=user_of(request), conversation=conversation, **fields)
         return Response(serializers.WholeConversationSerializer(conversation).data)

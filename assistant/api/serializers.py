@@ -14,6 +14,7 @@ from assistant.conversations.representation import (
 )
 from assistant.models import Conversation
 from assistant.providers.available import permitted_models
+from tools.calls.gate import approvers_of
 from tools.models import Assistant, Tool, User
 from tools.permissions import rights_of
 
@@ -92,16 +93,24 @@ class MessageWithFilesSerializer(MessageSerializer, FilesSerializer):
 
 @extend_schema_field({"oneOf": [{"type": "object"}, {"type": "string"}]})
 class EditField(serializers.Field[str, Any, str, None]):
-    """Arguments as an object or as its JSON text. Dispatch judges them as it does a model's."""
+    """Arguments as an object or as its JSON text. The gate checks them as it does a model's."""
 
     def to_internal_value(self, data: Any) -> str:
         return data if isinstance(data, str) else json.dumps(data)
 
 
-class DecisionSerializer(Input):
+class VerdictSerializer(Input):
     approve = serializers.BooleanField()
-    arguments = EditField(source="edit", default=None, allow_null=True)
     reason = serializers.CharField(default="", allow_blank=True, max_length=2000)
+    on_failure = serializers.ChoiceField(
+        ["wait", "continue"],
+        default="wait",
+        help_text="Whether the writes after one that fails wait for approval again, or are sent.",
+    )
+
+
+class DecisionSerializer(VerdictSerializer):
+    arguments = EditField(source="edit", default=None, allow_null=True)
 
 
 class SearchSerializer(Input):
@@ -113,13 +122,14 @@ class ToolSearchSerializer(SearchSerializer):
 
 
 class ConversationSerializer(serializers.ModelSerializer[Conversation]):
+    id = serializers.UUIDField(source="pk", read_only=True)
     assistant = serializers.SerializerMethodField()
     assistant_title = serializers.SerializerMethodField()
 
     class Meta:
         model = Conversation
         fields = ["id", "title", "model", "assistant", "assistant_title", "created", "updated"]
-        read_only_fields = ["id", "model", "created", "updated"]
+        read_only_fields = ["model", "created", "updated"]
 
     def get_assistant(self, conversation: Conversation) -> str:
         return self._names(conversation)[0]
@@ -225,4 +235,4 @@ class ToolSerializer(serializers.ModelSerializer[Tool]):
         fields = ["name", "description", "read_only", "approvers"]
 
     def get_approvers(self, tool: Tool) -> list[str]:
-        return sorted(group.name for group in tool.approvers)
+        return approvers_of(tool)

@@ -16,13 +16,12 @@ from rest_framework.views import APIView
 
 from assistant.api import serializers
 from assistant.api.base import StreamView, streams, user_of, valid
-from assistant.api.formats import EventStream
-from assistant.api.limits import check_streams, counted
-from assistant.conversations.access import access_conversation, access_turn
+from assistant.api.event_stream import EventStream
+from assistant.api.limits import open_streams
+from assistant.conversations.access import access_turn, conversation_to_change, turn_to_stop
 from assistant.models import Turn
 from assistant.turns import start, store
-from assistant.turns.accepted import AcceptedTurn
-from assistant.turns.accepting import Repeated
+from assistant.turns.accepting import AcceptedTurn, Repeated, Via
 from assistant.turns.follow import follow, outcomes_only
 from assistant.turns.runner import runner
 from tools.models import User
@@ -37,15 +36,15 @@ IDEMPOTENCY_KEY = OpenApiParameter(
 
 def launch(accepted: AcceptedTurn, viewer: User) -> StreamingHttpResponse:
     """Start the turn and stream it. A second approver hears only what became of the calls."""
-    frames = runner.launch(accepted).follow()
-    if viewer != accepted.origin.user:
-        frames = outcomes_only(frames, accepted, viewer)
-    return EventStream(counted(frames, viewer))
+    batches = runner.launch(accepted).follow()
+    if viewer.pk != accepted.turn.user_id:
+        batches = outcomes_only(batches, accepted, viewer)
+    return EventStream(batches, user_id=viewer.pk)
 
 
 def replay(turn: Turn, user: User, *, after: int = 0) -> StreamingHttpResponse:
-    check_streams(user)
-    return EventStream(counted(follow(turn, after=after), user))
+    open_streams.check(user.pk)
+    return EventStream(follow(turn, after=after), user_id=user.pk)
 
 
 def once(
@@ -57,8 +56,9 @@ def once(
     if key:  # Files count by their names. Another request under the same key is not a repeat.
         whole = json.dumps([key, request.path, fields | {"seen": None}], default=str)
         digest = hashlib.sha256(whole.encode()).hexdigest()
+    via = Via(digest, token_id=getattr(request.auth, "pk", None))
     try:
-        return launch(begin(user=user, digest=digest, **fields), user)
+        return launch(begin(user=user, via=via, **fields), user)
     except Repeated as repeat:
         return replay(repeat.turn, user)
 
@@ -69,7 +69,7 @@ def _post(
     begin: Callable[..., AcceptedTurn],
     shape: type[serializers.Input],
 ) -> StreamingHttpResponse:
-    conversation = access_conversation(user_of(request), id) if id else None
+    conversation = conversation_to_change(user_of(request), id) if id else None
     return once(request, begin, conversation=conversation, **valid(shape, request.data))
 
 
@@ -126,7 +126,7 @@ class Events(StreamView):
 class Cancel(APIView):
     @extend_schema(request=None, responses={202: None})
     def post(self, request: Request, id: UUID) -> Response:
-        """Stop a turn. A write that is under way is left to finish."""
-        store.request_cancel(access_turn(user_of(request), id))
+        """Stop a turn. A write that is under way is left to finish, and no other is sent."""
+        store.request_stop(Turn.objects.filter(pk=turn_to_stop(user_of(request), id).pk))
         runner.cancel(id)
         return Response(status=202)

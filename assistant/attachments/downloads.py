@@ -10,7 +10,6 @@ from django.http import StreamingHttpResponse
 from django.utils.http import content_disposition_header
 from django.utils.text import get_valid_filename
 
-from assistant import unread
 from tools.models import StoredItem
 
 CHUNK_BYTES = 256 * 1024
@@ -19,7 +18,7 @@ CHUNK_BYTES = 256 * 1024
 def as_download(
     chunks: Iterator[bytes], *, name: str, media_type: str, in_memory: int = 0
 ) -> StreamingHttpResponse:
-    """`in_memory` is how many bytes of what `chunks` will give are already held."""
+    """A response that streams the chunks as a file. `in_memory` bytes of it are held already."""
 
     async def each_in_a_thread() -> AsyncIterator[bytes]:
         while (chunk := await asyncio.to_thread(next, chunks, None)) is not None:
@@ -30,7 +29,7 @@ def as_download(
         "Cache-Control": "private, no-store",
     }
     response = StreamingHttpResponse(each_in_a_thread(), content_type=media_type, headers=headers)
-    unread.set_held_bytes(response, in_memory + 2 * CHUNK_BYTES)
+    vars(response)["held_bytes"] = in_memory + 2 * CHUNK_BYTES  # For `api.limits.sending`.
     return response
 
 

@@ -12,6 +12,7 @@ from django.db.models import Case, F, When
 from assistant.attachments.uploads import Upload
 from assistant.models import Attachment, Message
 from assistant.providers.prompt import PromptFile
+from tools.calls.gate import ATTACHMENTS, note_read
 from tools.models import StoredItem, User
 from tools.results import storage
 from tools.results.parts import Part, Spool, media_type_of
@@ -42,7 +43,10 @@ def attach(
         return
     if after + len(uploads) > (limit := settings.TOOLCRIB_MAX_ATTACHMENTS):
         raise ValidationError(f"A message may have {limit} files at most.")
-    storage.assign(items, owner_id=message.conversation_id)
+    workspace = message.conversation.workspace
+    storage.assign(items, workspace=workspace, sources=[ATTACHMENTS])
+    note_read(workspace.pk, [ATTACHMENTS])
+    workspace.refresh_from_db(fields=["sources_read"])
     Attachment.objects.bulk_create(
         Attachment(
             id=item.id,

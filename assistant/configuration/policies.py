@@ -8,9 +8,9 @@ from assistant.configuration.mistakes import Mistake, at, suggestion
 from assistant.configuration.people import People, names_of
 from assistant.configuration.rows import save_changes, set_members
 from assistant.configuration.schema import AssistantEntry, BudgetEntry, RuleEntry, written
-from assistant.models import Budget, ConnectedModel, SystemPrompt
+from assistant.models import ConnectedModel, SystemPrompt
 from assistant.providers.environment import environment_models
-from tools.models import Assistant, DeletedTool, Rule
+from tools.models import Assistant, Budget, DeletedTool, Rule
 from tools.registry.policies import check_tool_names, missing_names
 
 

@@ -1,24 +1,36 @@
-"""Fetching an object and checking who owns it are one step. Forbidden and missing look alike."""
+"""Fetching an object and checking access to it, in one step. Forbidden and missing look alike."""
 
 from collections.abc import Collection
 from contextlib import suppress
 from uuid import UUID
 
-from django.db.models import QuerySet
-from rest_framework.exceptions import NotFound
+from django.db.models import Exists, Q, QuerySet
 
 from assistant.models import Conversation, Turn
 from tools.calls.approvals import approvable_by
+from tools.errors import NotFound
 from tools.models import Call, User
 
 
 def conversations_of(user: User) -> QuerySet[Conversation]:
-    return Conversation.objects.filter(user=user)
+    return Conversation.objects.filter(user=user).select_related("workspace")
 
 
-def access_conversation(user: User, id: UUID) -> Conversation:
+def conversation_to_read(user: User, id: UUID) -> Conversation:
+    """A conversation that the user may see and export."""
+    return _one(conversations_of(user), id)
+
+
+def conversation_to_change(user: User, id: UUID) -> Conversation:
+    """A conversation that the user may add to, rename or delete, which only its owner may."""
+    conversation = _one(conversations_of(user), id)
+    conversation.user = conversation.workspace.user = user
+    return conversation
+
+
+def _one(conversations: QuerySet[Conversation], id: UUID) -> Conversation:
     try:
-        return conversations_of(user).get(pk=id)
+        return conversations.get(pk=id)
     except Conversation.DoesNotExist:
         raise NotFound("There is no such conversation.") from None
 
@@ -26,20 +38,32 @@ def access_conversation(user: User, id: UUID) -> Conversation:
 def find_by_client_thread(user: User, thread: str) -> Conversation | None:
     """The conversation that an AG-UI client means: by our id, or by one that the client chose."""
     with suppress(ValueError, NotFound):
-        return access_conversation(user, UUID(thread))
+        return conversation_to_change(user, UUID(thread))
     return conversations_of(user).filter(client_thread=thread).first()
 
 
 def access_turn(user: User, id: UUID) -> Turn:
+    """A turn in one of the user's conversations."""
+    return _turn(id, Q(conversation__user=user))
+
+
+def turn_to_stop(user: User, id: UUID) -> Turn:
+    """Any turn of the user's, or one that is running calls which they approved for someone else."""
+    approved = Call.objects.filter(run_by=id, state=Call.State.RUNNING, approver=user.username)
+    return _turn(id, Q(user=user) | Q(Exists(approved)))
+
+
+def _turn(id: UUID, allowed: Q) -> Turn:
     try:
-        return Turn.objects.get(pk=id, conversation__user=user)
+        return Turn.objects.get(allowed, pk=id)
     except Turn.DoesNotExist:
         raise NotFound("There is no such turn.") from None
 
 
 def access_approvals(user: User, ids: Collection[UUID]) -> list[Call]:
-    """Calls that are the user's own, or that they are a second approver of."""
-    calls = list(Call.objects.filter(pk__in=ids).select_related("user").order_by("position"))
+    """Calls that are the user's own or that they are a second approver of, in the order shown."""
+    found = Call.objects.filter(pk__in=ids).select_related("user", "workspace")
+    calls = list(found.order_by("created", "position"))
     others = [c for c in calls if c.user_id != user.pk]
     if len(calls) < len(set(ids)) or len(approvable_by(user, others)) < len(others):
         raise NotFound("There is no such approval.")

@@ -24,7 +24,7 @@ from django.utils import timezone
 from assistant.conversations.branches import OUTLINE, question_behind
 from assistant.models import Conversation, Message
 from selection import examples, lessons
-from tools.models import Call
+from tools.models import Call, Channel
 
 BATCH = 1000  # The newest. A busier site learns from a sample.
 LOOK_BACK = timedelta(days=7)  # As long as an approval waits by default.
@@ -39,7 +39,7 @@ def learn() -> None:
 
 
 def requests_behind(replies: Mapping[UUID, UUID]) -> dict[UUID, str]:
-    """For replies, each with its conversation: the user's last message before it on its branch."""
+    """The text of the user's message behind each reply. `replies` maps them to conversations."""
     outlines = defaultdict(list)
     messages = Message.objects.filter(conversation__in=set(replies.values()))
     for row in messages.values_list(*OUTLINE, "conversation", named=True):
@@ -53,9 +53,7 @@ def requests_behind(replies: Mapping[UUID, UUID]) -> dict[UUID, str]:
 def new_successes() -> list[lessons.Success]:
     oldest = timezone.now() - LOOK_BACK
     since = max(lessons.last_learned() or oldest, oldest)
-    done = Call.objects.filter(
-        state=Call.State.DONE, tool__isnull=False, conversation_id__isnull=False, parent=None
-    )
+    done = Call.objects.filter(state=Call.State.DONE, tool__isnull=False, channel=Channel.CHAT)
     # By when they ended: a slow call may still be running when a later one is learned from.
     took = Coalesce("milliseconds", 0.0) * Value(timedelta(milliseconds=1))
     started = Coalesce("decided_at", "created")
@@ -68,7 +66,7 @@ def new_successes() -> list[lessons.Success]:
         .order_by("-created")
     )
     batch = done.filter(pk__in=list(newest.values_list("pk", flat=True)[:BATCH]))
-    fields = ("pk", "tool", "user", "conversation_id", "ended", "reply")
+    fields = ("pk", "tool", "user", "workspace", "ended", "reply")
     rows: list[tuple[Any, Any, Any, Any, Any, Any]] = list(batch.values_list(*fields))
     texts = requests_behind({row[5]: row[3] for row in rows})
     return [lessons.Success(*row[:5], text) for row in rows if (text := texts.get(row[5]))]

@@ -47,6 +47,8 @@ class PublicCall(TypedDict):
     connect_url: str
     approvers: list[str]
     confirmed: bool
+    queued: bool
+    paused: bool
     approver: str
     files: list[PublicFile]
     given_files: list[PublicFile]
@@ -69,6 +71,8 @@ class PublicApproval(TypedDict):
     reply: UUID | None
     approvers: list[str]
     confirmed: bool
+    queued: bool
+    paused: bool
     is_own: bool
 
 
@@ -120,6 +124,8 @@ def public_call(call: Call) -> PublicCall:
         "connect_url": call.connect_url,
         "approvers": call.approvers,
         "confirmed": call.confirmed_at is not None,
+        "queued": call.is_queued,
+        "paused": call.paused,
         "approver": call.approver,
         "files": _returned_files(call),
         "given_files": [_public_file(entry) for entry in call.stored if entry["role"] == "given"],
@@ -157,11 +163,13 @@ def public_approval(call: Call, *, viewer: User) -> PublicApproval:
         "requester": call.user.username,
         "created": call.created.isoformat(),
         "channel": call.channel,
-        "token_name": call.token_name,
-        "conversation": call.conversation_id if is_own else None,
+        "token_name": call.workspace.name,
+        "conversation": call.workspace.conversation_id if is_own else None,
         "reply": call.reply,
         "approvers": call.approvers,
         "confirmed": public["confirmed"],
+        "queued": call.is_queued,
+        "paused": call.paused,
         "is_own": is_own,
     }
 
@@ -200,7 +208,7 @@ def public_turns(conversation: Conversation) -> list[PublicTurn]:
 
 def _calls_of(conversation: Conversation) -> list[Call]:
     """The model's own calls, each with those that its code made."""
-    every = Call.objects.filter(conversation_id=conversation.pk).order_by("position")
+    every = Call.objects.filter(workspace=conversation.pk).order_by("position")
     calls = list(every.filter(parent=None).defer("timeline"))
     if any(call.name == RUN_CODE.name for call in calls):
         made = defaultdict(list)
@@ -246,7 +254,7 @@ def public_messages(conversation: Conversation, *, others: bool = False) -> list
 
 
 def _shown(conversation: Conversation, rows: list[Any]) -> set[UUID]:
-    """The current branch, up to where a retry that has yet to store a reply goes on from."""
+    """The ids of the current branch's messages, less an answer that is being asked for again."""
     if shown := current_branch(rows):
         retrying = conversation.turns.filter(state=Turn.State.RUNNING, replaces=shown[-1].id)
         if after := retrying.values_list("after", flat=True).first():

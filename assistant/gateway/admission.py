@@ -9,14 +9,13 @@ from django.db.models import Q
 from django.db.models.functions import Length
 from django.utils import timezone
 
-from assistant.errors import OverLimit
-from assistant.gateway.callers import Caller
+from assistant.gateway.clients import Client
 from assistant.gateway.listing import CALL_TOOL, built_in
-from assistant.turns import quotas
-from assistant.turns.lock import exclusively
-from tools.calls import approvals, dispatch
+from tools import budgets, db
+from tools.calls import approvals, gate
 from tools.calls.arguments import Draft, Rejected, check
-from tools.models import Call, Tool
+from tools.errors import OverLimit
+from tools.models import Call, Channel, Tool
 from tools.text import compact, parse_json
 
 # For this long after its decision, a call whose outcome was never collected answers its repeat.
@@ -35,20 +34,21 @@ class BadArguments(Exception):
 
 class Admission(NamedTuple):
     call: Call
-    ticket: dispatch.Ticket | None = None
+    ticket: gate.Ticket | None = None
     is_repeat: bool = False
 
 
-def admit(request: ToolRequest, caller: Caller) -> Admission:
+def admit(request: ToolRequest, client: Client) -> Admission:
     """Judge and store the call. If the same one awaits approval or collection, give that one."""
-    origin = caller.origin
-    quotas.check_client_call(origin.user)
-    [call], tickets = dispatch.judge([_draft(request, caller)], origin=origin, built_in=built_in())
+    origin = client.origin
+    budgets.check_client_rate(origin.user)
+    budgets.check(origin.user.pk)
+    [call], tickets = gate.judge([_draft(request, client)], origin=origin, built_in=built_in())
     if call.state != Call.State.WAITING:
         call.save(force_insert=True)
         return Admission(call, tickets[0] if tickets else None)
-    with exclusively(origin.user):
-        own = Call.objects.filter(user=origin.user, channel=Call.Channel.MCP)
+    with db.user_lock(origin.user.pk):
+        own = Call.objects.filter(user=origin.user, channel=Channel.MCP)
         approvals.expire(own)
         if earlier := _same_as(call):
             return Admission(earlier, is_repeat=True)
@@ -68,11 +68,11 @@ def checked(tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
     return arguments
 
 
-def _draft(request: ToolRequest, caller: Caller) -> Draft:
+def _draft(request: ToolRequest, client: Client) -> Draft:
     name, arguments = request.name, request.arguments
     # Where the tools themselves are listed, one of them may have this name.
     if name == CALL_TOOL.name and not (
-        caller.lists_all and name in caller.origin.permitted().tools
+        client.lists_all and name in client.origin.permitted().tools
     ):
         name, arguments = checked(CALL_TOOL, arguments)["name"], arguments.get("arguments", {})
     draft = Draft(name)
@@ -85,14 +85,13 @@ def _draft(request: ToolRequest, caller: Caller) -> Draft:
 
 
 def _same_as(call: Call) -> Call | None:
-    """The token's call with the same tool and arguments, whose outcome it has yet to be told."""
+    """The client's call with the same tool and arguments, whose outcome it has yet to be told."""
     recent = timezone.now() - REPEAT_WINDOW
     oldest = recent - timedelta(hours=settings.TOOLCRIB_APPROVAL_HOURS)
     alike = Call.objects.alias(length=Length("written")).filter(
         Q(state__in=Call.OPEN) | Q(decided_at__gt=recent, collected_at=None),
         created__gt=oldest,
-        user_id=call.user_id,
-        token_id=call.token_id,
+        workspace=call.workspace_id,
         assistant_id=call.assistant_id,
         name=call.name,
         tool_fingerprint=call.tool_fingerprint,

@@ -15,9 +15,9 @@ from mcp.types import CallToolResult, ContentBlock, ImageContent, TextContent
 from assistant.gateway import listing
 from tools import db
 from tools.calls import approvals
-from tools.calls.dispatch import Origin
 from tools.calls.files import ItemRecord
-from tools.calls.inbox import prospects_of
+from tools.calls.gate import Origin
+from tools.calls.inbox import statuses_of
 from tools.models import Call, StoredItem
 from tools.results.parts import in_thread
 from tools.text import compact
@@ -38,12 +38,12 @@ def running(call: Call) -> CallToolResult:
 
 def _waiting(call: Call) -> CallToolResult:
     fields = {"state": "waiting", "id": str(call.pk), "url": approvals.link_to(call)}
-    prospect = prospects_of([call])[call.pk]
-    if prospect.problem:
-        fields["note"] = prospect.problem
-    elif prospect.approvers:
+    status = statuses_of([call])[call.pk]
+    if status.problem:
+        fields["note"] = status.problem
+    elif status.approvers:
         user = "The user has confirmed it" if call.confirmed_at else "The user must confirm it"
-        fields["note"] = f"{user}. Then someone in {' and '.join(prospect.approvers)} decides."
+        fields["note"] = f"{user}. Then someone in {' and '.join(status.approvers)} decides."
     return _pending(fields, "It has not run. Show the user the url, where it waits for approval.")
 
 
@@ -53,7 +53,7 @@ def _pending(fields: dict[str, str], advice: str) -> CallToolResult:
 
 
 def of_invalid(call: Call, origin: Origin) -> CallToolResult:
-    """Say why, and give the schema, which the model may never have read."""
+    """Answer an invalid call with the reason and the schema, which the model may not have read."""
     if call.tool_id and (tool := origin.permitted().tools.get(call.name)):
         return error(f"{call.result}\nThe tool is: {listing.describe(tool)}")
     return error(listing.why_no_tools(origin) or call.result)

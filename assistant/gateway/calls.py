@@ -5,48 +5,64 @@ Nothing that needs approval runs here. Its approval starts a turn, which runs it
 
 import asyncio
 import time
-from collections.abc import Awaitable
+from datetime import timedelta
 from functools import partial
 from uuid import UUID
 
-from django.db import transaction
+from django.conf import settings
 from django.utils import timezone
 from mcp.types import CallToolResult
 
-from assistant.errors import OverLimit
 from assistant.gateway import answers, listing
 from assistant.gateway.admission import BadArguments, ToolRequest, admit, checked
-from assistant.gateway.callers import Caller
-from assistant.turns import quotas, recovery
+from assistant.gateway.clients import Client
+from assistant.turns import recovery
 from tools import db
-from tools.calls import approvals, dispatch
-from tools.calls.dispatch import Origin, Ticket
-from tools.calls.execution import Result
-from tools.code.calls import Payer
+from tools.calls import approvals, outcomes
+from tools.calls.gate import Origin, Ticket, note_read
+from tools.calls.run import Answer, Caller, run_call
 from tools.code.run import run_code
 from tools.code.spec import CODE_TOOL
+from tools.errors import OverLimit
+from tools.fairness import PerUserLimit
 from tools.models import Call
+from tools.models.workspace import CLIENT_MEMORY
 
 # Both are under the minute after which clients and proxies give up.
 RUN_SECONDS = 45
 WAIT_SECONDS = 20
 LONGEST_PAUSE_SECONDS = 0.5
-RUNNING_AT_ONCE = 64  # For one user in one worker. A slow call outlasts its request.
 NO_SUCH_CALL = "This token has no call with that id, or the call is too old."
 REPEATED = "[Nothing new was run. This is the outcome of the same call, which you made before.]"
 
-_running: dict[asyncio.Task[None], int] = {}  # With the id of each one's user.
+# A slow call outlasts its request, so the limit on requests doesn't bound these.
+running_calls = PerUserLimit(64, "Too many of the user's calls are running. Wait for one to end.")
+_running: set[asyncio.Task[None]] = set()
 
 
-async def answer(request: ToolRequest, caller: Caller) -> CallToolResult:
-    origin = caller.origin
+class _Gateway(Caller):
+    """Runs a client's calls, answering those to the built-in tools itself."""
+
+    def __init__(self, origin: Origin) -> None:
+        super().__init__()
+        self._origin = origin
+
+    def answer_for(self, ticket: Ticket) -> Answer | None:
+        if ticket.finished.tool is listing.FINDER:
+            return partial(listing.find, ticket.finished.arguments, self._origin)
+        if ticket.finished.tool is CODE_TOOL:
+            return partial(run_code, ticket, origin=self._origin, caller=self)
+        return None
+
+
+async def answer(request: ToolRequest, client: Client) -> CallToolResult:
+    origin = client.origin
     try:
         if request.name == listing.CALL_RESULT.name:
             id = (await db.run(checked, listing.CALL_RESULT, request.arguments))["id"]
             return await _outcome(id, origin)
-        if list(_running.values()).count(origin.user.pk) >= RUNNING_AT_ONCE:
-            raise OverLimit("Too many of the user's calls are running. Wait for one to end.")
-        call, ticket, is_repeat = await db.run(admit, request, caller)
+        running_calls.check(origin.user.pk)
+        call, ticket, is_repeat = await db.run(admit, request, client)
     except (BadArguments, OverLimit) as error:
         return answers.error(f"Not run. {error}")
     if call.state == Call.State.INVALID:
@@ -56,8 +72,8 @@ async def answer(request: ToolRequest, caller: Caller) -> CallToolResult:
     if ticket:
         # In a task, so that it is logged and paid for whether or not the client stays.
         task = asyncio.create_task(_run(ticket, origin))
-        _running[task] = origin.user.pk
-        task.add_done_callback(_running.pop)
+        _running.add(task)
+        task.add_done_callback(_running.discard)
         await asyncio.wait([task], timeout=RUN_SECONDS)
         if not task.done():
             return answers.running(call)
@@ -74,34 +90,8 @@ async def stop() -> None:
 
 
 async def _run(ticket: Ticket, origin: Origin) -> None:
-    try:
-        result = await dispatch.run(ticket, answer=_built_in_answer(ticket, origin))
-    except BaseException:
-        unfinished = Call.objects.filter(pk=ticket.call.pk)
-        await db.run(dispatch.abandon, unfinished, why="The server stopped during the call.")
-        raise
-    await db.run_with_retries(_record, ticket, result)
-
-
-def _built_in_answer(ticket: Ticket, origin: Origin) -> Awaitable[Result] | None:
-    if ticket.finished.tool is listing.FINDER:
-        return listing.find(ticket.finished.arguments, origin)
-    if ticket.finished.tool is CODE_TOOL:
-        user = origin.user
-        charge = partial(quotas.charge_cost, user)
-        payer = Payer(partial(quotas.why_over_budget, user), lambda cost: db.run(charge, cost))
-        return run_code(ticket, origin=origin, payer=payer)
-    return None
-
-
-def _record(ticket: Ticket, result: Result) -> None:
-    """Store the result and charge its price. Repeating this charges nothing more."""
-    if not result.price:
-        return dispatch.record(ticket.call, result)
-    with transaction.atomic():
-        if Call.objects.select_for_update().filter(pk=ticket.call.pk, state="running").exists():
-            quotas.charge_cost(ticket.user, result.price)
-        dispatch.record(ticket.call, result)
+    with running_calls.holding(origin.user.pk, check=False):
+        await run_call(ticket, _Gateway(origin))
 
 
 async def _outcome(id: str, origin: Origin, *, preface: str = "") -> CallToolResult:
@@ -115,9 +105,10 @@ async def _outcome(id: str, origin: Origin, *, preface: str = "") -> CallToolRes
 
 
 def _collect(id: str, origin: Origin) -> Call | None:
-    """The call as it is now. If it has ended, note that the token has read it."""
+    """Fetch one of the client's recent calls. If it has ended, note that it has been read."""
+    oldest = timezone.now() - timedelta(hours=settings.TOOLCRIB_APPROVAL_HOURS) - CLIENT_MEMORY
     try:
-        own = dispatch.collectable_calls(origin).filter(pk=UUID(id))
+        own = origin.workspace.calls.filter(pk=UUID(id), created__gt=oldest)
     except ValueError:
         return None
     call = own.defer("written", "timeline").first()
@@ -125,10 +116,11 @@ def _collect(id: str, origin: Origin) -> Call | None:
         return None
     if call.state not in Call.OPEN:
         own.update(collected_at=timezone.now())
+        note_read(call.workspace_id, call.sources)
     elif call.state == Call.State.WAITING:
         approvals.expire(own)
     elif call.run_by is None:
-        dispatch.abandon_overdue(own)
+        outcomes.abandon_overdue(own)
     elif orphan := recovery.orphans().filter(pk=call.run_by).first():
         recovery.reclaim(orphan)
     return call

@@ -6,7 +6,6 @@ It keeps no sessions, so any worker can serve any request.
 import asyncio
 import contextvars
 import io
-from collections import Counter
 from importlib.metadata import version
 from typing import Any
 
@@ -19,16 +18,18 @@ from starlette.responses import JSONResponse
 
 from assistant.gateway import answers, calls, listing
 from assistant.gateway.admission import ToolRequest
-from assistant.gateway.callers import Caller, HttpRefusal, check_address, identify
+from assistant.gateway.clients import Client, HttpRefusal, check_address, identify
 from tools import db
-from tools.shares import current_user
+from tools.errors import OverLimit
+from tools.fairness import PerUserLimit, current_user
 
-REQUESTS_AT_ONCE = 64  # For one user in one worker.
 NO_DATABASE = "The database cannot be reached right now. Try again in a moment."
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "2"}}
 _HEADERS[503] = _HEADERS[429]
 
 Context = ServerRequestContext[Any, Any]
+
+requests = PerUserLimit(64, "You have too many requests under way. Wait for one to end.")
 
 
 class Endpoint:
@@ -50,37 +51,34 @@ class Endpoint:
         )
         self._started, self._stopping = asyncio.Event(), asyncio.Event()
         self._task = asyncio.create_task(self._run_sdk(), context=contextvars.Context())
-        self._requests = Counter[int]()
 
     async def __call__(self, scope: dict[str, Any], receive: Any, send: Any) -> None:
         try:
-            caller = await self._accept(ASGIRequest(scope, io.BytesIO()))
+            client = await self._accept(ASGIRequest(scope, io.BytesIO()))
         except HttpRefusal as refusal:
             body = {"detail": refusal.detail}
             response = JSONResponse(body, refusal.status, _HEADERS.get(refusal.status))
             return await response(scope, receive, send)
-        self._requests[caller.origin.user.pk] += 1
-        try:
+        with requests.holding(client.origin.user.pk, check=False):
             await self._started.wait()
-            await self._sdk.handle_request(scope | {"caller": caller}, receive, send)
-        finally:
-            self._requests[caller.origin.user.pk] -= 1
+            await self._sdk.handle_request(scope | {"client": client}, receive, send)
 
     async def close(self) -> None:
         await calls.stop()
         self._stopping.set()
         await self._task
 
-    async def _accept(self, request: ASGIRequest) -> Caller:
+    async def _accept(self, request: ASGIRequest) -> Client:
         """Refuse what can be refused before the body is read."""
         check_address(request)
         try:
-            caller = await db.run(identify, request)
+            client = await db.run(identify, request)
+            requests.check(client.origin.user.pk)
         except db.UNREACHABLE:
             raise HttpRefusal(503, NO_DATABASE) from None
-        if self._requests[caller.origin.user.pk] >= REQUESTS_AT_ONCE:
-            raise HttpRefusal(429, "You have too many requests under way. Wait for one to end.")
-        return caller
+        except OverLimit as error:
+            raise HttpRefusal(error.status, str(error)) from None
+        return client
 
     async def _run_sdk(self) -> None:
         """Keep the SDK running. It must enter and leave its context in one task."""
@@ -89,11 +87,11 @@ class Endpoint:
             await self._stopping.wait()
 
 
-def _caller_of(context: Context) -> Caller:
+def _client_of(context: Context) -> Client:
     assert context.request
-    caller: Caller = context.request.scope["caller"]
-    current_user.set(caller.origin.user.pk)
-    return caller
+    client: Client = context.request.scope["client"]
+    current_user.set(client.origin.user.pk)
+    return client
 
 
 async def _list_tools(
@@ -101,7 +99,7 @@ async def _list_tools(
 ) -> types.ListToolsResult:
     cursor = params.cursor if params else None
     try:
-        return await db.run(listing.page, _caller_of(context), after=cursor)
+        return await db.run(listing.page, _client_of(context), after=cursor)
     except db.UNREACHABLE:
         raise MCPError(types.INTERNAL_ERROR, NO_DATABASE) from None
 
@@ -110,6 +108,6 @@ async def _call_tool(context: Context, params: types.CallToolRequestParams) -> t
     assert context.request
     request = ToolRequest(params.name, params.arguments or {}, await context.request.body())
     try:
-        return await calls.answer(request, _caller_of(context))
+        return await calls.answer(request, _client_of(context))
     except db.UNREACHABLE:
         return answers.error(NO_DATABASE)

@@ -5,12 +5,12 @@ from typing import Any
 
 from mcp import types
 
-from assistant.gateway.callers import Caller
+from assistant.gateway.clients import Client
 from selection.directory import directory_of
 from selection.finding import FIND_TOOLS, find_tools
 from tools import db
-from tools.calls.dispatch import Origin
 from tools.calls.execution import Result
+from tools.calls.gate import Origin
 from tools.code.spec import CODE_TOOL, RUN_CODE, code_tools
 from tools.models import Call, Tool
 from tools.permissions import Permitted
@@ -62,12 +62,12 @@ def built_in() -> dict[str, Tool]:
     return {FINDER.name: FINDER, **code_tools()}
 
 
-def page(caller: Caller, *, after: str | None) -> types.ListToolsResult:
-    permitted = caller.origin.permitted()
+def page(client: Client, *, after: str | None) -> types.ListToolsResult:
+    permitted = client.origin.permitted()
     if not permitted.tools:
-        explained = _listed(FINDER, description=why_no_tools(caller.origin))
-        return types.ListToolsResult(tools=[] if caller.lists_all else [explained])
-    if not caller.lists_all:
+        explained = _listed(FINDER, description=why_no_tools(client.origin))
+        return types.ListToolsResult(tools=[] if client.lists_all else [explained])
+    if not client.lists_all:
         ours = map(_listed, (CALL_TOOL, CALL_RESULT, *code_tools().values()))
         return types.ListToolsResult(tools=[_finder(permitted), *ours])
     tools = {**code_tools(), **permitted.tools, CALL_RESULT.name: CALL_RESULT}

@@ -4,11 +4,10 @@ from assistant.models.connected_model import ConnectedModel
 from assistant.models.conversation import Conversation, Message, Turn
 from assistant.models.dashboard import Dashboard
 from assistant.models.feedback import SelectionFeedback
-from assistant.models.policy import Budget, Spend, SystemPrompt
+from assistant.models.policy import SystemPrompt
 
 __all__ = [
     "Attachment",
-    "Budget",
     "CacheEntry",
     "ConnectedModel",
     "Conversation",
@@ -16,7 +15,6 @@ __all__ = [
     "Message",
     "SelectionFeedback",
     "SignInLink",
-    "Spend",
     "SystemPrompt",
     "Token",
     "Turn",

@@ -4,7 +4,7 @@ from django.conf import settings
 from django.db import models
 from django.utils import timezone
 
-from tools.models import Assistant
+from tools.models import Assistant, Workspace
 
 
 class Secret(models.Model):
@@ -27,7 +27,7 @@ class Secret(models.Model):
 
 
 class Token(Secret):
-    """A token for the API or for /mcp. None opens both, or a client could approve its own calls."""
+    """A token for the API or for /mcp. No scope opens both, or a client could approve itself."""
 
     class Scope(models.TextChoices):
         API = "api", "The API"
@@ -36,8 +36,8 @@ class Token(Secret):
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="tokens")
     name = models.CharField(max_length=100)
     scope = models.CharField(max_length=10, choices=Scope, default=Scope.API, db_default="api")
-    # No foreign key: deleting the assistant must not give the token all of its user's tools.
-    assistant_id = models.BigIntegerField(null=True, editable=False)
+    # An MCP client's grant. It holds the client's results and waiting calls, and outlives a token.
+    workspace = models.ForeignKey(Workspace, models.CASCADE, null=True, editable=False)
     created = models.DateTimeField(default=timezone.now, editable=False)
 
     class Meta:
@@ -49,9 +49,9 @@ class Token(Secret):
     @property
     def assistant(self) -> str:
         """The name of the assistant to whose tools it is limited, if any."""
-        if self.assistant_id is None:
+        if self.workspace is None or self.workspace.assistant_id is None:
             return ""
-        return str(Assistant.objects.filter(pk=self.assistant_id).first() or "(deleted)")
+        return str(Assistant.objects.filter(pk=self.workspace.assistant_id).first() or "(deleted)")
 
 
 class SignInLink(Secret):

@@ -7,19 +7,19 @@ from django.db.models.functions import Now
 from django.utils import timezone
 
 from tools.db import ExactJSONField
+from tools.models import Workspace
 
 
 class Conversation(models.Model):
-    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    """A chat. Its workspace, which has the same id, owns its calls and files."""
+
+    workspace = models.OneToOneField(Workspace, models.CASCADE, primary_key=True, db_column="id")
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, db_index=False)
     title = models.CharField(max_length=200)
     model = models.TextField()
-    # No foreign key: deleting the assistant must not turn this into a conversation without one.
-    assistant_id = models.BigIntegerField(null=True)
     assistant_name = models.TextField(blank=True)
     client_thread = models.TextField(blank=True, help_text="An AG-UI client's own id for it.")
     offered = models.JSONField(default=list, help_text="The tools last sent, in their order.")
-    has_attachments = models.BooleanField(default=False)
     created = models.DateTimeField(default=timezone.now)
     updated = models.DateTimeField(default=timezone.now)
 
@@ -34,7 +34,11 @@ class Conversation(models.Model):
         ]
 
     def __str__(self) -> str:
-        return str(self.id)
+        return str(self.pk)
+
+    @property
+    def assistant_id(self) -> int | None:
+        return self.workspace.assistant_id
 
 
 class Turn(models.Model):
@@ -59,6 +63,10 @@ class Turn(models.Model):
     error = models.TextField(blank=True)
     lease_until = models.DateTimeField(help_text="Past this, its worker is taken for dead.")
     cancel_requested = models.BooleanField(default=False)
+    queued = models.BooleanField(
+        default=False, db_default=False, help_text="It waits for any worker to take it."
+    )
+    token_id = models.BigIntegerField(null=True, help_text="The API token that started it.")
     request_digest = models.CharField(
         max_length=64, blank=True, help_text="Of a request that came with an idempotency key."
     )
@@ -85,7 +93,7 @@ class Turn(models.Model):
         help_text="Null if the model has no known price.",
     )
     tool_cost = models.DecimalField(max_digits=16, decimal_places=8, default=0)
-    # What has been added to budgets so far.
+    # How much of the model's use has been added to budgets. Calls pay for themselves.
     charged_tokens = models.PositiveBigIntegerField(default=0)
     charged_cost = models.DecimalField(max_digits=16, decimal_places=8, default=0)
 
@@ -99,6 +107,7 @@ class Turn(models.Model):
         indexes = [
             models.Index(fields=["user", "created"], name="turns_by_user"),
             models.Index(fields=["user"], condition=models.Q(state="running"), name="running"),
+            models.Index(fields=["created"], condition=models.Q(queued=True), name="queued_turns"),
         ]
         constraints = [
             models.UniqueConstraint(
@@ -133,7 +142,7 @@ class Message(models.Model):
     visited = models.DateTimeField(db_default=Now(), help_text="When a branch last ended here.")
     role = models.CharField(max_length=10, choices=Role)
     text = models.TextField(blank=True)
-    context = models.TextField(blank=True, help_text="The date and time zone, for the model.")
+    time_zone = models.TextField(blank=True, help_text="Its user's, when they sent it.")
     reasoning = models.TextField(blank=True)
     native = ExactJSONField(default=dict, help_text="What only its own provider needs back.")
     continued_by = models.UUIDField(

@@ -7,7 +7,7 @@ migrating, so the mark is made before the rows arrive, and outlasts any interrup
 from django.db import connection, transaction
 
 from assistant.models import SignInLink
-from tools.calls import dispatch
+from tools.calls import outcomes
 from tools.models import Call
 
 TABLE = "unfinished_restore"
@@ -23,7 +23,7 @@ def put() -> None:
 def clear() -> None:
     """If the mark is there, void what may have been used since the backup, and remove the mark."""
     if TABLE in connection.introspection.table_names():
-        dispatch.withdraw(Call.objects.all(), why=WHY)
+        outcomes.withdraw(Call.objects.all(), why=WHY)
         SignInLink.objects.all().delete()
         with connection.cursor() as cursor:
             cursor.execute(f"DROP TABLE {TABLE}")

@@ -17,13 +17,13 @@ from assistant.api.formats import FastJSONRenderer
 from assistant.api.limits import LimitedView
 from assistant.api.serializers import AllBranchesSerializer
 from assistant.attachments.downloads import as_download, zipped
-from assistant.conversations.access import access_conversation
+from assistant.conversations.access import conversation_to_read
 from assistant.conversations.export import as_markdown
 from assistant.providers.available import all_models, permitted_models
 from tools.calls.inbox import count_to_decide
 from tools.models import User
 from tools.permissions import permitted_tools
-from tools.results.storage import owned_by
+from tools.results.storage import items_in
 
 _SCRIPTS = (Path(__file__).parents[1] / "static/toolcrib").glob("*.js")
 MODULES = [script.name for script in sorted(_SCRIPTS) if script.stem not in ("theme", "inbox")]
@@ -74,10 +74,10 @@ class ExportView(LimitedView):
     schema = None
 
     def get(self, request: Request, conversation_id: UUID) -> HttpResponseBase:
-        conversation = access_conversation(user_of(request), conversation_id)
+        conversation = conversation_to_read(user_of(request), conversation_id)
         name = slugify(conversation.title[:60], allow_unicode=True) or "conversation"
         if "files" in request.query_params:
-            items = list(owned_by(conversation.pk).order_by("kind", "number"))
+            items = list(items_in(conversation.pk).order_by("kind", "number"))
             whole = AllBranchesSerializer(conversation).data
             texts = {
                 "conversation.md": as_markdown(conversation),

@@ -12,8 +12,7 @@ from django.db import close_old_connections, connection, reset_queries
 from django.http import HttpRequest, HttpResponseBase
 from servestatic.middleware import ServeStaticMiddleware
 
-from assistant import unread
-from tools.shares import Share
+from tools.fairness import PerUserSemaphore
 
 REQUEST_THREADS = 64
 THREADS_PER_CLIENT = 4  # For one token or session. Its other requests wait, holding nothing.
@@ -32,7 +31,7 @@ class Handler(ASGIHandler):
         request_started.disconnect(reset_queries)
         request_started.disconnect(close_old_connections)
         threads = ThreadPoolExecutor(REQUEST_THREADS, "request")
-        self._clients = Share(THREADS_PER_CLIENT)
+        self._clients = PerUserSemaphore(THREADS_PER_CLIENT)
         self._in_a_thread = sync_to_async(self._respond, thread_sensitive=False, executor=threads)
         self._static_or_view = ServeStaticMiddleware(self._respond_when_free)
 
@@ -51,7 +50,9 @@ class Handler(ASGIHandler):
         return await self._static_or_view(request)
 
     async def send_response(self, response: HttpResponseBase, send: Any) -> None:
-        with unread.sending(response):
+        from assistant.api.limits import sending  # It needs Django to be set up.
+
+        with sending(response):
             await super().send_response(response, send)
 
     async def _respond_when_free(self, request: HttpRequest) -> HttpResponseBase:

@@ -1,27 +1,60 @@
-"""The transaction that accepts a turn, whatever starts it, before any model or tool is called."""
+"""Accepting a turn: choosing its model, checking quotas and storing it, before anything is run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
 from functools import lru_cache
-from typing import cast
+from typing import NamedTuple
 from uuid import UUID
 
+from django.conf import settings
+from django.core.exceptions import ValidationError
 from django.db import IntegrityError
+from django.db.models import Count, Q
+from django.db.models.functions import Now
 from django.utils import timezone
-from rest_framework.exceptions import APIException
 
 from assistant.models import Conversation, SystemPrompt, Turn
 from assistant.models.policy import DEFAULT_SYSTEM_PROMPT
+from assistant.providers.available import NO_MODEL, models_for
+from assistant.providers.model import ChatModel
 from assistant.turns import store
-from assistant.turns.accepted import ChatTurn
-from assistant.turns.choices import Choice
-from assistant.turns.lock import exclusively
-from tools import db
-from tools.calls.dispatch import Origin
-from tools.models import User
+from tools import budgets, db
+from tools.calls.gate import Ticket
+from tools.errors import Conflict, OverLimit, Refusal
+from tools.models import Assistant, Call, User
 from tools.permissions import Rights, rights_of
+
+
+@dataclass(frozen=True, kw_only=True)
+class AcceptedTurn:
+    """A stored turn that has yet to run. Unless it is a `ChatTurn`, it only runs approved calls."""
+
+    turn: Turn
+    decided: Sequence[Call] = ()
+    tickets: Sequence[Ticket] = ()
+    go_on: bool = False  # Whether writes are sent even after one has failed.
+    client_thread: str = ""  # What an AG-UI client calls the conversation.
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChatTurn(AcceptedTurn):
+    """A turn in which a model answers, with the conversation, model and system prompt for it."""
+
+    conversation: Conversation
+    model: ChatModel
+    system_prompt: str
+
+
+class Via(NamedTuple):
+    """What a turn keeps of the request that started it, if one did."""
+
+    digest: str = ""  # Of a request that came with an idempotency key.
+    token_id: int | None = None  # Revoking this token stops the turn.
+
+
+NO_REQUEST = Via()
 
 
 class Repeated(Exception):
@@ -31,12 +64,21 @@ class Repeated(Exception):
         self.turn = turn
 
 
+class Choice(NamedTuple):
+    """The model and assistant that a turn is to have."""
+
+    model: ChatModel
+    assistant: Assistant | None
+
+
 @dataclass(frozen=True)
 class Acceptance:
+    """The open transaction in which one user's turn is accepted."""
+
     user: User
     rights: Rights
     now: datetime  # By Postgres's clock.
-    digest: str  # Of a request that came with an idempotency key.
+    via: Via
 
     def new_turn(self, conversation: Conversation | None, **fields: object) -> Turn:
         return Turn.objects.create(
@@ -44,57 +86,107 @@ class Acceptance:
             conversation=conversation,
             model=conversation.model if conversation else "",
             lease_until=self.now + store.lease(),
-            request_digest=self.digest,
+            request_digest=self.via.digest,
+            token_id=self.via.token_id,
             **fields,
-        )
-
-    def chat_turn(self, turn: Turn, conversation: Conversation, choice: Choice) -> ChatTurn:
-        origin = Origin(
-            self.user,
-            conversation.pk,
-            turn=turn.pk,
-            has_attachments=conversation.has_attachments,
-            assistant_id=conversation.assistant_id,
-        )
-        prompt = _site_prompt(self.rights.version)
-        if choice.assistant and choice.assistant.prompt:
-            prompt += f"\n\n{choice.assistant.prompt}"
-        return ChatTurn(
-            turn=turn,
-            origin=origin,
-            conversation=conversation,
-            model=choice.model,
-            system_prompt=prompt,
-            after=cast(UUID, turn.after),
         )
 
 
 @contextmanager
-def accepting(user: User, digest: str) -> Iterator[Acceptance]:
+def accepting(user: User, via: Via) -> Iterator[Acceptance]:
     """Store all of a turn or nothing, under the user's lock. Raises `Repeated` for a repeat.
 
     A repeat is either refused or breaks a unique constraint, so only then is it looked for.
     """
     db.prepare_statements()
     try:
-        with exclusively(user) as now:
-            yield Acceptance(user, rights_of(user), now, digest)
-    except (APIException, IntegrityError):
-        refuse_repeat(user, digest)
+        with db.user_lock(user.pk) as now:
+            yield Acceptance(user, rights_of(user), now, via)
+    except (Refusal, ValidationError, IntegrityError):
+        refuse_repeat(user, via)
         raise
 
 
-def refuse_repeat(user: User, digest: str) -> None:
-    if digest and (turn := Turn.objects.filter(user=user, request_digest=digest).first()):
+def refuse_repeat(user: User, via: Via) -> None:
+    """Raise `Repeated` if the same request has already started a turn."""
+    if via.digest and (turn := Turn.objects.filter(user=user, request_digest=via.digest).first()):
         raise Repeated(turn)
 
 
+def chat_turn(turn: Turn, conversation: Conversation, choice: Choice, rights: Rights) -> ChatTurn:
+    """Put together what a stored turn needs in order to ask its model."""
+    prompt = _site_prompt(rights.version)
+    if choice.assistant and choice.assistant.prompt:
+        prompt += f"\n\n{choice.assistant.prompt}"
+    return ChatTurn(turn=turn, conversation=conversation, model=choice.model, system_prompt=prompt)
+
+
 def touch(conversation: Conversation, choice: Choice) -> None:
+    """Store that the conversation was used just now, and with which model."""
     conversation.model, conversation.updated = choice.model.name, timezone.now()
-    conversation.save(update_fields=["model", "updated", "has_attachments"])
+    conversation.save(update_fields=["model", "updated"])
+
+
+def check_quotas(user: User, model: ChatModel) -> None:
+    """Raise `OverLimit` if the user may not start a turn with this model now."""
+    is_recent = Q(created__gt=Now() - timedelta(minutes=1))
+    is_running = Q(state=Turn.State.RUNNING, lease_until__gt=Now())
+    turns = Turn.objects.filter(is_recent | is_running, user=user)
+    counts = turns.aggregate(recent=Count("pk", is_recent), running=Count("pk", is_running))
+    if counts["recent"] >= (limit := settings.TOOLCRIB_TURNS_PER_MINUTE):
+        raise OverLimit(f"You may start {limit} turns a minute. Wait a moment, then try again.")
+    if counts["running"] >= (limit := settings.TOOLCRIB_TURNS_AT_ONCE):
+        raise OverLimit(f"You may run {limit} turns at once. Wait for one to end, or stop it.")
+    in_dollars = any(budget.cost is not None for budget in budgets.check(user.pk))
+    if in_dollars and model.has_unknown_cost:
+        raise OverLimit(
+            f"You have a budget in dollars, and {model.name} has no known price. Choose another "
+            "model, or have an admin enter its prices."
+        )
+
+
+def choose(
+    rights: Rights, conversation: Conversation | None, model: str, assistant: str = ""
+) -> Choice:
+    """Look up the named model and assistant. An empty name leaves it to the conversation."""
+    chosen = choose_assistant(rights, assistant, conversation)
+    return Choice(choose_model(rights, model, conversation, chosen), chosen)
+
+
+def choose_model(rights: Rights, asked: str, *usual: Conversation | Assistant | None) -> ChatModel:
+    """The model that was asked for, or the first usual one that the user has, or their default."""
+    models = models_for(rights)
+    by_name = {model.name: model for model in models}
+    if asked and asked not in by_name:
+        choices = f"You have no such model. Choose one of: {', '.join(by_name)}."
+        raise ValidationError({"model": [choices if models else NO_MODEL.problem]})
+    names = [asked, *(one.model for one in usual if one)]
+    default = models[0] if models else replace(NO_MODEL, name=next(filter(None, names), ""))
+    return next((by_name[name] for name in names if name in by_name), default)
+
+
+def choose_assistant(
+    rights: Rights, asked: str, conversation: Conversation | None
+) -> Assistant | None:
+    """The conversation's assistant, or for a new conversation the one that was asked for."""
+    if conversation is None:
+        named = rights.assistant_named(asked) if asked else None
+        if asked and not named:
+            names = ", ".join(one.name for one in rights.assistants)
+            choices = f" Choose one of: {names}." if names else ""
+            raise ValidationError({"assistant": [f"You have no such assistant.{choices}"]})
+        return named
+    assistant = rights.assistant(conversation.assistant_id)
+    if conversation.assistant_id and not assistant:
+        raise Conflict(
+            "This conversation's assistant is no longer available to you. Start a new conversation."
+        )
+    if asked and not (assistant and asked in (assistant.name, conversation.assistant_name)):
+        raise ValidationError({"assistant": ["It is chosen when a conversation starts."]})
+    return assistant
 
 
 @lru_cache(maxsize=1)
 def _site_prompt(_version: UUID | None) -> str:
-    """A trigger changes the registry version when the prompt is edited."""
+    """The admins' system prompt, cached until a trigger changes the registry's version."""
     return SystemPrompt.objects.values_list("text", flat=True).first() or DEFAULT_SYSTEM_PROMPT

@@ -5,16 +5,26 @@ from dataclasses import replace
 from typing import NamedTuple, cast
 from uuid import UUID
 
-from rest_framework.exceptions import ValidationError
+from django.core.exceptions import ValidationError
 
 from assistant.conversations import access, branches
-from assistant.errors import Conflict
 from assistant.models import Turn
-from assistant.turns.accepted import AcceptedTurn
-from assistant.turns.accepting import accepting, touch
-from assistant.turns.choices import Choice, choose_model
-from assistant.turns.quotas import check_budgets, check_quotas
-from tools.calls import approvals, dispatch
+from assistant.turns import recovery
+from assistant.turns.accepting import (
+    NO_REQUEST,
+    AcceptedTurn,
+    Choice,
+    Via,
+    accepting,
+    chat_turn,
+    check_quotas,
+    choose_model,
+    touch,
+)
+from tools import budgets
+from tools.calls import approvals
+from tools.calls.gate import Ticket
+from tools.errors import Conflict
 from tools.models import Call, User
 
 
@@ -23,43 +33,50 @@ class Decision(NamedTuple):
     approve: bool
     edit: str | None = None  # Other arguments, as JSON text.
     reason: str = ""
+    on_failure: str = "wait"  # With "continue", it is sent even after an earlier write has failed.
 
 
-def decide(*, user: User, decisions: Sequence[Decision], digest: str = "") -> AcceptedTurn:
+def decide(*, user: User, decisions: Sequence[Decision], via: Via = NO_REQUEST) -> AcceptedTurn:
     """Approve or decline waiting calls: all of these decisions, or none.
 
     The turn is that of whoever asked for the calls, even if a second approver decides them.
     """
-    calls = access.access_approvals(user, [decision.approval for decision in decisions])
-    if len({(call.user_id, call.conversation_id) for call in calls}) > 1:
+    by_id = {decision.approval: decision for decision in decisions}
+    calls = access.access_approvals(user, by_id)
+    if len({(call.user_id, call.workspace.conversation_id) for call in calls}) > 1:
         raise ValidationError({"ids": ["Decide the calls of one conversation at a time."]})
-    asker, conversation_id = calls[0].user, calls[0].conversation_id
-    digest = digest if user == asker and conversation_id else ""  # A replay shows the conversation.
-    with accepting(asker, digest) as acceptance:
+    if len(by_id) < len(decisions):
+        raise Conflict("A call can be decided only once.")
+    asker, conversation_id = calls[0].user, calls[0].workspace.conversation_id
+    if user != asker or not conversation_id:
+        via = via._replace(digest="")  # A replay shows the conversation.
+    approving = [decision for decision in decisions if decision.approve]
+    for orphan in recovery.orphans().filter(user=asker):  # These writes would queue behind its own.
+        recovery.reclaim(orphan)
+    with accepting(asker, via) as acceptance:
+        rights = acceptance.rights
         conversation = (
-            access.access_conversation(asker, conversation_id) if conversation_id else None
+            access.conversation_to_change(asker, conversation_id) if conversation_id else None
         )
-        assistant = acceptance.rights.assistant(conversation.assistant_id) if conversation else None
-        choice = Choice(choose_model(acceptance.rights, "", conversation, assistant), assistant)
+        assistant = rights.assistant(conversation.assistant_id) if conversation else None
+        choice = Choice(choose_model(rights, "", conversation, assistant), assistant)
         # Saying no is always allowed, and an approver is not held to the asker's limits.
-        if user == asker and any(decision.approve for decision in decisions):
-            check_quotas(user, choice.model) if conversation else check_budgets(user)
+        if user == asker and approving:
+            check_quotas(user, choice.model) if conversation else budgets.check(user.pk)
         if conversation:
             touch(conversation, choice)
         turn = acceptance.new_turn(conversation, after=calls[0].reply)
-        by_id = {call.pk: call for call in calls}
-        tickets = list(filter(None, [_apply(d, by_id[d.approval], user, turn) for d in decisions]))
-        if not conversation:
-            origin = dispatch.Origin(asker, turn=turn.pk)
-            return AcceptedTurn(turn=turn, origin=origin, decided=calls, tickets=tickets)
-        branches.make_current(cast(UUID, turn.after))
-        accepted: AcceptedTurn = acceptance.chat_turn(turn, conversation, choice)
-        if conversation.assistant_id and not assistant:  # No model goes on without its prompt.
-            accepted = AcceptedTurn(turn=turn, origin=accepted.origin)
-    return replace(accepted, decided=calls, tickets=tickets)
+        tickets = list(filter(None, [_apply(by_id[call.pk], call, user, turn) for call in calls]))
+        accepted = AcceptedTurn(turn=turn)
+        if conversation:
+            branches.make_current(cast(UUID, turn.after))
+            if assistant or not conversation.assistant_id:  # No model goes on without its prompt.
+                accepted = chat_turn(turn, conversation, choice, rights)
+    go_on = all(decision.on_failure == "continue" for decision in approving)
+    return replace(accepted, decided=calls, tickets=tickets, go_on=go_on)
 
 
-def _apply(decision: Decision, call: Call, by: User, turn: Turn) -> dispatch.Ticket | None:
+def _apply(decision: Decision, call: Call, by: User, turn: Turn) -> Ticket | None:
     try:
         if decision.approve:
             return approvals.approve(call, by=by, turn=turn.pk, edit=decision.edit)

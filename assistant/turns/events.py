@@ -1,123 +1,156 @@
-"""A turn told as AG-UI events."""
+"""The events of a turn. Each API encodes them for its own clients, and Redis gets them as JSON."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, Literal, NamedTuple, get_args
 from uuid import UUID
 
-from assistant.conversations.representation import PublicCall, public_call, public_messages
+import orjson
+
+from assistant.conversations.representation import PublicMessage, public_call
 from assistant.models import Conversation, Turn
 from assistant.providers.reply import Listener
 from tools.calls.arguments import Draft
 from tools.models import Call
 
-Event = dict[str, Any]
-
 NO_DATABASE = "The database is unreachable. Your message is kept; retry in a minute."
-_DECISION = {
-    "type": "object",
-    "properties": {
-        "approved": {"type": "boolean"},
-        "editedArgs": {"type": "object"},
-        "reason": {"type": "string"},
-    },
-    "required": ["approved"],
-}
+
+# The parts of a reply. "thinking" is the stretch that holds the "reasoning" text.
+Part = Literal["thinking", "reasoning", "text", "call"]
 
 
-def run_started(thread_id: UUID | str, turn: Turn, conversation: Conversation | None) -> Event:
-    event: Event = {"type": "RUN_STARTED", "threadId": thread_id, "runId": turn.pk}
-    if conversation:
-        event["metadata"] = {"title": conversation.title, "updated": conversation.updated}
-    return event
+class Started(NamedTuple):
+    thread: str
+    turn: str
+    about: dict[str, Any] | None = None  # The conversation's title, and when it was updated.
 
 
-def run_failed(message: str) -> Event:
-    return {"type": "RUN_ERROR", "message": message}
+class PartOpened(NamedTuple):
+    part: Part
+    id: str  # The reply's, or for a call its own.
+    tool: str = ""
+    reply: str = ""
 
 
-def run_ended(thread_id: UUID | str, turn: Turn, waiting: Sequence[Call]) -> Event:
+class Delta(NamedTuple):
+    part: Part
+    id: str
+    text: str
+
+
+class PartClosed(NamedTuple):
+    part: Part
+    id: str
+
+
+class CallEnded(NamedTuple):
+    id: str
+    result: str
+
+
+class Report(NamedTuple):
+    """News for the page, such as a call's state or the selection card. docs/api.md lists them."""
+
+    name: str
+    value: Any
+
+
+class Snapshot(NamedTuple):
+    """The stored conversation, for a client whose live events are gone."""
+
+    messages: list[PublicMessage]
+
+
+class Finished(NamedTuple):
+    thread: str
+    turn: str
+    was_stopped: bool = False
+    questions: dict[str, str] = {}  # What each call that waits asks of the user, by its id.
+
+
+class Failed(NamedTuple):
+    message: str
+
+
+Event = (
+    Started | PartOpened | Delta | PartClosed | CallEnded | Report | Snapshot | Finished | Failed
+)
+_TYPES: dict[str, Callable[..., Event]] = {kind.__name__: kind for kind in get_args(Event)}
+
+
+def to_json(event: Event) -> bytes:
+    return orjson.dumps((type(event).__name__, *event))
+
+
+def from_json(data: bytes) -> Event:
+    kind, *fields = orjson.loads(data)
+    return _TYPES[kind](*fields)
+
+
+def started(thread: UUID | str, turn: Turn, conversation: Conversation | None) -> Started:
+    about = {"title": conversation.title, "updated": conversation.updated} if conversation else None
+    return Started(str(thread), str(turn.pk), about)
+
+
+def ended(thread: UUID | str, turn: Turn, waiting: Sequence[Call]) -> Finished | Failed:
+    """The last event of a turn that has been closed."""
     if turn.state == Turn.State.FAILED:
-        return run_failed(turn.error)
-    outcome: Event = {"type": "cancelled" if turn.state == Turn.State.CANCELLED else "success"}
-    if waiting:
-        outcome = {"type": "interrupt", "interrupts": [_interrupt(call) for call in waiting]}
-    return run_finished(thread_id, turn, outcome)
-
-
-def run_finished(thread_id: UUID | str, turn: Turn, outcome: Event) -> Event:
-    return {"type": "RUN_FINISHED", "threadId": thread_id, "runId": turn.pk, "outcome": outcome}
-
-
-def custom(name: str, value: object) -> Event:
-    return {"type": "CUSTOM", "name": f"toolcrib.{name}", "value": value}
+        return Failed(turn.error)
+    questions = {str(call.id): _question(call) for call in waiting}
+    return Finished(str(thread), str(turn.pk), turn.state == Turn.State.CANCELLED, questions)
 
 
 def call_changed(call: Call) -> Iterator[Event]:
-    public = public_call(call)
-    yield custom("call", public)
+    """The events that tell of a call's new state, and of its result if it has one."""
+    yield Report("call", public_call(call))
     if call.state not in Call.OPEN:
-        result = _result(public)
-        yield {"type": "TOOL_CALL_RESULT", "messageId": result.pop("id"), **result}
-
-
-def snapshot(conversation: Conversation) -> Event:
-    """The stored conversation, for a client whose live events are gone."""
-    messages: list[Event] = []
-    for message in public_messages(conversation):
-        messages.append({"id": message["id"], "role": message["role"], "content": message["text"]})
-        if calls := message["calls"]:
-            messages[-1]["toolCalls"] = [_request(call) for call in calls]
-            messages += [_result(call) for call in calls if call["state"] not in Call.OPEN]
-    return {"type": "MESSAGES_SNAPSHOT", "messages": messages}
+        yield CallEnded(str(call.id), call.result)
 
 
 class ReplyEvents(Listener):
-    """Tells one reply as it is written, and closes whatever it opened."""
+    """Emits the events of one reply as the model writes it."""
 
     def __init__(
         self, id: UUID, *, emit: Callable[[Event], None], watch: Callable[[Draft], None]
     ) -> None:
-        self._id, self._reasoning_id = str(id), f"{id}-reasoning"
-        self._publish, self._watch = emit, watch
+        self._id, self._publish, self._watch = str(id), emit, watch
         self.first_output_at = 0.0
         self._speaking = self._thinking = False
-        self._calls: list[UUID] = []
+        self._calls: list[str] = []
 
     def on_reading(self, read: int, total: int) -> None:
-        self._publish(custom("reading", {"read": read, "total": total}))
+        self._publish(Report("reading", {"read": read, "total": total}))
 
     def on_reasoning(self, delta: str) -> None:
-        about = {"messageId": self._reasoning_id}
         if not self._thinking:
             self._thinking = True
-            self._emit({"type": "REASONING_START", **about})
-            self._emit({"type": "REASONING_MESSAGE_START", **about, "role": "reasoning"})
-        self._emit({"type": "REASONING_MESSAGE_CONTENT", **about, "delta": delta})
+            self._emit(PartOpened("thinking", self._id))
+            self._emit(PartOpened("reasoning", self._id))
+        self._emit(Delta("reasoning", self._id, delta))
 
     def on_text(self, delta: str) -> None:
         self._stop_thinking()
         if not self._speaking:
             self._speaking = True
-            self._emit({"type": "TEXT_MESSAGE_START", "messageId": self._id, "role": "assistant"})
-        self._emit({"type": "TEXT_MESSAGE_CONTENT", "messageId": self._id, "delta": delta})
+            self._emit(PartOpened("text", self._id))
+        self._emit(Delta("text", self._id, delta))
 
     def on_call(self, draft: Draft) -> None:
         self._stop_thinking()
-        self._calls.append(draft.id)
-        call = {"toolCallId": draft.id, "toolCallName": draft.name, "parentMessageId": self._id}
-        self._emit({"type": "TOOL_CALL_START", **call})
+        self._calls.append(str(draft.id))
+        self._emit(PartOpened("call", str(draft.id), draft.name, self._id))
 
     def on_arguments(self, draft: Draft, fragment: str) -> None:
-        self._emit({"type": "TOOL_CALL_ARGS", "toolCallId": draft.id, "delta": fragment})
+        self._emit(Delta("call", str(draft.id), fragment))
         self._watch(draft)
 
     def close(self) -> None:
+        """Emit the end of each part that is still open."""
         self._stop_thinking()
         if self._speaking:
-            self._emit({"type": "TEXT_MESSAGE_END", "messageId": self._id})
+            self._emit(PartClosed("text", self._id))
         for call in self._calls:
-            self._emit({"type": "TOOL_CALL_END", "toolCallId": call})
+            self._emit(PartClosed("call", call))
 
     def _emit(self, event: Event) -> None:
         self.first_output_at = self.first_output_at or time.monotonic()
@@ -126,18 +159,8 @@ class ReplyEvents(Listener):
     def _stop_thinking(self) -> None:
         if self._thinking:
             self._thinking = False
-            self._emit({"type": "REASONING_MESSAGE_END", "messageId": self._reasoning_id})
-            self._emit({"type": "REASONING_END", "messageId": self._reasoning_id})
-
-
-def _interrupt(call: Call) -> Event:
-    return {
-        "id": call.id,
-        "toolCallId": call.id,
-        "reason": "tool_call",
-        "message": _question(call),
-        "responseSchema": _DECISION,
-    }
+            self._emit(PartClosed("reasoning", self._id))
+            self._emit(PartClosed("thinking", self._id))
 
 
 def _question(call: Call) -> str:
@@ -146,14 +169,6 @@ def _question(call: Call) -> str:
         return f"The call to {call.name} waits for {approvers}. You can still withdraw it."
     if approvers:
         return f"Ask {approvers} to approve the call to {call.name}?"
+    if call.paused:
+        return f"An earlier call did not succeed. Go on with the call to {call.name}?"
     return f"Approve the call to {call.name}?"
-
-
-def _request(call: PublicCall) -> Event:
-    function = {"name": call["name"], "arguments": call["written"]}
-    return {"id": call["id"], "type": "function", "function": function}
-
-
-def _result(call: PublicCall) -> Event:
-    id = call["id"]
-    return {"id": f"{id}-result", "role": "tool", "toolCallId": id, "content": call["result"]}

@@ -8,87 +8,88 @@ from contextlib import aclosing
 
 from redis import RedisError
 
-from assistant.conversations.representation import public_approval
+from assistant.conversations.representation import public_approval, public_messages
 from assistant.models import Conversation, Turn
 from assistant.turns import events, recovery, store
-from assistant.turns.accepted import AcceptedTurn
+from assistant.turns.accepting import AcceptedTurn
+from assistant.turns.feed import Batch
+from assistant.turns.relay import Heard
 from assistant.turns.runner import RELAY_SECONDS, runner
-from assistant.turns.stream.feed import HEARTBEAT, frame
-from assistant.turns.stream.relay import Heard
 from tools import db
+from tools.fairness import current_user
 from tools.models import Call, User
-from tools.shares import current_user
 
 logger = logging.getLogger(__name__)
 
 POLL_SECONDS = 1.0
 
 
-async def follow(turn: Turn, *, after: int) -> AsyncGenerator[bytes, None]:
+async def follow(turn: Turn, *, after: int) -> AsyncGenerator[Batch, None]:
+    """Yield the turn's events after the first `after`, until it has ended."""
     current_user.set(turn.user_id)
     here = runner.turns.get(turn.pk)
     try:
-        async for frames in here.feed.follow(after) if here else _from_elsewhere(turn, after):
-            yield frames
+        async for batch in here.feed.follow(after) if here else _from_elsewhere(turn, after):
+            yield batch
     except db.UNREACHABLE:
-        yield frame(events.run_failed(events.NO_DATABASE))
+        yield Batch([events.Failed(events.NO_DATABASE)])
 
 
 async def outcomes_only(
-    frames: AsyncGenerator[bytes, None], accepted: AcceptedTurn, approver: User
-) -> AsyncGenerator[bytes, None]:
+    batches: AsyncGenerator[Batch, None], accepted: AcceptedTurn, approver: User
+) -> AsyncGenerator[Batch, None]:
     """A turn as its second approver sees it: the states of the decided calls, until each has ended.
 
-    Nothing of the turn's own frames is passed on, since they hold results and the conversation.
+    None of the turn's own events is passed on, since they hold results and the conversation.
     """
-    turn = accepted.turn
+    turn = str(accepted.turn.pk)
     shown = {call.pk: "" for call in accepted.decided}
-    yield frame(events.run_started(turn.pk, turn, None))
-    async with aclosing(frames):
-        async for _ in frames:  # The turn changes these same call objects, and then emits.
+    yield Batch([events.Started(turn, turn)])
+    async with aclosing(batches):
+        async for _ in batches:  # The turn changes these same call objects, and then emits.
             changed = [call for call in accepted.decided if call.state != shown[call.pk]]
             shown |= {call.pk: call.state for call in changed}
             states = [public_approval(call, viewer=approver) for call in changed]
-            yield b"".join(frame(events.custom("call", one)) for one in states) or HEARTBEAT
+            yield Batch([events.Report("call", state) for state in states])
             if Call.State.RUNNING not in shown.values():
                 break
-    yield frame(events.run_finished(turn.pk, turn, {"type": "success"}))
+    yield Batch([events.Finished(turn, turn)])
 
 
-async def _from_elsewhere(turn: Turn, after: int) -> AsyncIterator[bytes]:
+async def _from_elsewhere(turn: Turn, after: int) -> AsyncIterator[Batch]:
     running = turn.state == Turn.State.RUNNING
     while True:
-        # The last frames reach Redis a moment after the turn has ended in Postgres.
+        # The last events reach Redis a moment after the turn has ended in Postgres.
         heard = await _listen(turn, after, seconds=POLL_SECONDS if running else 2 * RELAY_SECONDS)
-        after += len(heard.frames)
-        yield b"".join(heard.frames) or HEARTBEAT
+        yield Batch(heard.events, after)
+        after += len(heard.events)
         if heard.ended:
             return
-        if not heard.frames:
+        if not heard.events:
             if not running:
                 break
             running = not await db.run_with_retries(recovery.reclaim, turn)
     logger.info("The live events of turn %s are gone; sending what is stored", turn.pk)
-    yield await db.run_with_retries(_stored_ending, turn, from_start=after == 0)
+    yield Batch(await db.run_with_retries(_stored_ending, turn, from_start=after == 0))
 
 
 async def _listen(turn: Turn, after: int, *, seconds: float) -> Heard:
-    """The turn's new frames from Redis. If there are none, or Redis is down, it takes `seconds`."""
+    """The turn's new events from Redis. If there are none, or Redis is down, it takes `seconds`."""
     deadline = time.monotonic() + seconds
     try:
         heard = await runner.relay.listen(turn.pk, after=after, seconds=seconds)
     except RedisError:
         heard = Heard([], ended=False)
-    if not heard.frames and not heard.ended:
+    if not heard.events and not heard.ended:
         await asyncio.sleep(deadline - time.monotonic())
     return heard
 
 
-def _stored_ending(turn: Turn, *, from_start: bool) -> bytes:
+def _stored_ending(turn: Turn, *, from_start: bool) -> list[events.Event]:
     conversation = Conversation.objects.filter(turns=turn).first()
     if conversation is None:
-        return frame(events.run_failed("The conversation was deleted."))
+        return [events.Failed("The conversation was deleted.")]
     turn.refresh_from_db()
-    start = [events.run_started(conversation.pk, turn, conversation)] if from_start else []
-    ending = events.run_ended(conversation.pk, turn, store.waiting_calls(conversation.pk))
-    return b"".join(map(frame, [*start, events.snapshot(conversation), ending]))
+    start = [events.started(conversation.pk, turn, conversation)] if from_start else []
+    ending = events.ended(conversation.pk, turn, store.waiting_calls(conversation.pk))
+    return [*start, events.Snapshot(public_messages(conversation)), ending]

@@ -3,8 +3,9 @@
 import json
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
+from zoneinfo import ZoneInfo
 
 from assistant.attachments.storage import files_of
 from assistant.conversations.branches import branch
@@ -12,6 +13,7 @@ from assistant.models import Conversation, Message
 from assistant.providers.prompt import AssistantMessage, PastCall, PromptFile, UserMessage
 from assistant.turns.other_branches import handles_elsewhere, notes_on_writes
 from selection.offer import Utterance
+from tools.calls.gate import ATTACHMENTS
 from tools.models import Call
 
 History = list[UserMessage | AssistantMessage]
@@ -19,15 +21,32 @@ History = list[UserMessage | AssistantMessage]
 UTTERANCES_FOR_SELECTION = 12
 
 
-def load_history(conversation: Conversation, *, end: UUID) -> tuple[History, frozenset[str]]:
-    """The branch up to the message `end`, and the handles that belong only to other branches.
+class Loaded(NamedTuple):
+    messages: History
+    hidden_handles: frozenset[str]  # Those that belong only to other branches.
+    today: str  # A line for the system prompt, if the messages are not dated.
 
-    Call this only when each of the branch's calls has a result.
+
+def load_history(conversation: Conversation, *, end: UUID, dated: bool) -> Loaded:
+    """Read the branch up to the message `end`, once each of its calls has a result.
+
+    If `dated`, each of the user's messages says when it was sent. Otherwise `today` gives the last
+    one's day: a small model takes a dated message for a record, and is less likely to act on it.
     """
-    columns = ("number", "id", "parent", "role", "text", "context", "reasoning", "native")
+    columns = (
+        "number",
+        "id",
+        "parent",
+        "role",
+        "text",
+        "reasoning",
+        "native",
+        "created",
+        "time_zone",
+    )
     messages = list(conversation.messages.values_list(*columns, named=True))
     rows, notes, hidden = branch(messages, end=end), {}, frozenset[str]()
-    files = files_of(conversation.pk) if conversation.has_attachments else {}
+    files = files_of(conversation.pk) if ATTACHMENTS in conversation.workspace.sources_read else {}
     calls: dict[UUID, list[PastCall]] = defaultdict(list)
     if len(messages) > 1:
         fields = (
@@ -43,24 +62,32 @@ def load_history(conversation: Conversation, *, end: UUID) -> tuple[History, fro
             "stored",
             "read_only",
         )
-        stored = Call.objects.filter(conversation_id=conversation.pk, parent=None)
+        stored = Call.objects.filter(workspace=conversation.pk, parent=None)
         made = list(stored.order_by("position").values_list(*fields, named=True))
         for call in made:
             calls[call.reply].append(past_call(call))
         if len(rows) < len(messages):
             notes = notes_on_writes(rows, messages, made)
             hidden = handles_elsewhere(rows, files, made)
-    history: History = [
-        UserMessage(text, context + notes.get(number, ""), files.get(number, ()))
-        if role == Message.Role.USER
-        else AssistantMessage(text, reasoning, calls[id], native)
-        for number, id, _, role, text, context, reasoning, native in rows
-    ]
-    return history, hidden
+    history: History = []
+    today = ""
+    for row in rows:
+        if row.role == Message.Role.ASSISTANT:
+            history.append(AssistantMessage(row.text, row.reasoning, calls[row.id], row.native))
+            continue
+        sent, line = row.created.astimezone(ZoneInfo(row.time_zone or "UTC")), ""
+        zone = f"in the user's time zone, {sent.tzinfo}"
+        if dated:
+            line = f"[Sent on {sent:%A %Y-%m-%d at %H:%M}, {zone}.]"
+        else:  # Without the time of day, which would empty the cache every minute.
+            today = f"\n\nToday is {sent:%A %Y-%m-%d}, {zone}."
+        context = (line + notes.get(row.number, "")).strip()
+        history.append(UserMessage(row.text, context, files.get(row.number, ())))
+    return Loaded(history, hidden, today)
 
 
 def past_call(call: Any) -> PastCall:
-    """From a `Call`, or a row with its fields."""
+    """A `Call`, or a row with its fields, as the model reads it."""
     edit = ""
     if call.edited:
         ran = json.dumps(call.arguments, ensure_ascii=False)
@@ -83,7 +110,7 @@ def past_call(call: Any) -> PastCall:
 
 
 def dialogue_of(history: Sequence[UserMessage | AssistantMessage]) -> list[Utterance]:
-    """The latest messages, ending in the user's."""
+    """The latest messages up to the user's last one, as selection reads them."""
     end = len(history)
     while not isinstance(history[end - 1], UserMessage):
         end -= 1

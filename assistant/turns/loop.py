@@ -1,10 +1,9 @@
 """One turn: select, stream, finish, gate, run, and round again until the model has answered."""
 
 import time
-from collections.abc import Awaitable
 from dataclasses import replace
-from decimal import Decimal
 from functools import partial
+from typing import cast
 from uuid import UUID, uuid4
 
 from django.conf import settings
@@ -14,19 +13,16 @@ from assistant.providers.client import stream_reply
 from assistant.providers.context import fit
 from assistant.providers.prompt import AssistantMessage, Prompt
 from assistant.providers.reply import Reply, Stop
-from assistant.turns import events, quotas, spans, store
-from assistant.turns.accepted import ChatTurn
-from assistant.turns.cancellation import Cancellation
-from assistant.turns.dates import with_date_in_system
+from assistant.turns import events, spans, store
+from assistant.turns.accepting import ChatTurn
+from assistant.turns.feed import Feed
 from assistant.turns.history import History, dialogue_of, load_history, past_call
 from assistant.turns.offered_tools import FINDER, OfferedTools
-from assistant.turns.run import TurnRun
-from assistant.turns.stream.feed import Feed
-from assistant.turns.usage import count_round
-from tools import db
-from tools.calls import dispatch
-from tools.calls.execution import Result
-from tools.code.calls import Payer
+from assistant.turns.run import TurnRun, milliseconds
+from tools import budgets, db
+from tools.calls.gate import Judged, Origin, Ticket
+from tools.calls.run import Answer
+from tools.cancellation import Cancellation
 from tools.code.run import run_code
 from tools.code.spec import CODE_TOOL
 from tools.models import Call
@@ -39,15 +35,27 @@ _NOTICES = {
 
 
 class TurnLoop(TurnRun):
+    """Runs a turn in a conversation, asking the model again after each reply that has calls."""
+
     accepted: ChatTurn
     last_message: UUID
 
     def __init__(self, accepted: ChatTurn, *, feed: Feed, cancellation: Cancellation) -> None:
         super().__init__(accepted, feed=feed, cancellation=cancellation)
-        self.conversation, self.last_message = accepted.conversation, accepted.after
+        self.conversation, self.last_message = accepted.conversation, cast(UUID, self.turn.after)
+        self.origin = Origin(self.conversation.workspace, turn=self.turn.pk)
         self.offer = OfferedTools(self.conversation, accepted.model)
         self.media = MediaLoader()
         self.history: History = []
+        self._today = ""
+        self._warmer: Warmer | None = None  # The present round's.
+
+    def answer_for(self, ticket: Ticket) -> Answer | None:
+        if ticket.finished.tool is FINDER:
+            return partial(self.offer.find, ticket.finished.arguments)
+        if ticket.finished.tool is CODE_TOOL:
+            return partial(run_code, ticket, origin=self.origin, caller=self)
+        return self._warmer.take(ticket.finished) if self._warmer else None
 
     async def _work(self) -> None:
         if await self._begin():
@@ -58,38 +66,38 @@ class TurnLoop(TurnRun):
         """Prepare the first round. Return False if another turn continues the conversation."""
         if decided := self.accepted.decided:
             await super()._work()
-            self.cancellation.check()
             if not await db.run_with_retries(store.claim_continuation, self.turn, decided[0]):
                 return False
-            await db.run_with_retries(quotas.settle, self.turn, self.origin.user)
-        if opening := self.accepted.opening:
-            self.offer.permitted, self.history = opening.permitted, [opening.message]
-        else:
-            await db.run_with_retries(self._load)
+            await db.run_with_retries(budgets.check, self.turn.user_id)
+        await db.run_with_retries(self._load)
         with spans.selection(self.offer):
             card = await self.offer.select(dialogue_of(self.history), continued=bool(decided))
         self.turn.selection, self.turn.selection_ms = card, card["milliseconds"]
-        self.feed.emit(events.custom("selection", card))
+        self.feed.emit(events.Report("selection", dict(card)))
         return True
 
     def _load(self) -> None:
         self.offer.permitted = self.origin.permitted()
-        self.history, hidden = load_history(self.conversation, end=self.last_message)
+        dated = not (self.accepted.model.is_local and self.offer.permitted.tools)
+        self.history, hidden, self._today = load_history(
+            self.conversation, end=self.last_message, dated=dated
+        )
         self.origin = replace(self.origin, hidden_handles=hidden)
 
     def _between_rounds(self) -> None:
-        quotas.settle(self.turn, self.origin.user)
+        store.charge(self.turn)
+        budgets.check(self.turn.user_id)
         self.offer.permitted = self.origin.permitted()
 
     async def _round(self) -> bool:
-        """One reply, and the calls in it. True if the model is to go on."""
-        warmer = Warmer(origin=self.origin, permitted=self.offer.permitted)
+        """Ask for one reply and run its calls. Return whether the model is to be asked again."""
+        warmer = self._warmer = Warmer(origin=self.origin, permitted=self.offer.permitted)
         try:
             reply, (calls, tickets) = await self._ask(warmer)
             gated = any(call.state == Call.State.WAITING for call in calls)
             self.may_wait |= gated
             await self.offer.note_calls(calls)
-            await self._run_calls(calls, tickets, partial(self._answer, warmer))
+            await self._run_calls(calls, tickets)
         finally:
             wasted = await warmer.close()
             self.turn.tool_cost += wasted
@@ -113,7 +121,7 @@ class TurnLoop(TurnRun):
             self.history.append(AssistantMessage(reply.text, reply.reasoning, past, reply.native))
         return True
 
-    async def _ask(self, warmer: Warmer) -> tuple[Reply, dispatch.Admitted]:
+    async def _ask(self, warmer: Warmer) -> tuple[Reply, Judged]:
         """Stream one reply, and store it however it ends. Only then can a call get a ticket."""
         turn, id = self.turn, uuid4()
         reply_events = events.ReplyEvents(id, emit=self.feed.emit, watch=warmer.watch)
@@ -129,11 +137,10 @@ class TurnLoop(TurnRun):
         reply_events.close()
         for notice in reply.notices:
             self._notice(notice)
-        model, first_output_at = self.accepted.model, reply_events.first_output_at
-        count_round(turn, reply, model=model, asked_at=asked_at, first_output_at=first_output_at)
-        if failure and not first_output_at:
+        self._count(reply, asked_at=asked_at, first_output_at=reply_events.first_output_at)
+        if failure and not reply_events.first_output_at:
             raise failure
-        admitted = await db.run_with_retries(
+        judged = await db.run_with_retries(
             store.store_reply,
             turn,
             reply,
@@ -146,16 +153,14 @@ class TurnLoop(TurnRun):
         if turn.cancel_requested:
             self.cancellation.request()
         if failure:
-            self._tell(admitted.calls)
+            self._tell(judged.calls)
             raise failure
-        return reply, admitted
+        return reply, judged
 
     def _prompt(self) -> Prompt:
         tools, key = self.offer.specs(), str(self.conversation.pk)
-        system = self.accepted.system_prompt + self.offer.directory()
+        system = self.accepted.system_prompt + self.offer.directory() + self._today
         prompt = Prompt(self.accepted.model, system, tools, self.history, key)
-        if tools and prompt.model.is_local:
-            prompt = with_date_in_system(prompt)
         prompt, left_out = fit(prompt)
         if left_out:
             self._notice(left_out)
@@ -164,27 +169,27 @@ class TurnLoop(TurnRun):
     def _halt(self) -> str:
         """Why no call of the reply that just ended may run, if there is a reason."""
         if self.cancellation.requested:
-            return self._why_stopped()
+            return self.cancellation.reason
         if self.turn.rounds >= settings.TOOLCRIB_MAX_ROUNDS:
             return f"The turn reached its limit of {self.turn.rounds} rounds."
         return ""
 
-    def _answer(self, warmer: Warmer, ticket: dispatch.Ticket) -> Awaitable[Result] | None:
-        """A result that comes from somewhere other than a fresh call to the tool's source."""
-        if ticket.finished.tool is FINDER:
-            return self.offer.find(ticket.finished.arguments)
-        if ticket.finished.tool is CODE_TOOL:
-            payer = Payer(partial(quotas.why_over_budget, self.origin.user), self._charge)
-            on_progress = partial(self._tell_progress, ticket.call)
-            return run_code(ticket, origin=self.origin, payer=payer, on_progress=on_progress)
-        return warmer.take(ticket.finished)
-
-    async def _charge(self, price: Decimal) -> None:
-        """Charge for a call from code at once, so that the code's next call sees it."""
-        self.turn.tool_cost += price
-        await db.run_with_retries(quotas.charge_turn, self.turn)
+    def _count(self, reply: Reply, *, asked_at: float, first_output_at: float) -> None:
+        """Add one round's tokens, cost and times to the turn's."""
+        turn, usage = self.turn, reply.usage
+        turn.rounds += 1
+        turn.input_tokens += usage.input_tokens
+        turn.cached_tokens += usage.cached_tokens
+        turn.output_tokens += usage.output_tokens
+        turn.usage_is_estimate |= usage.is_estimate
+        if (cost := self.accepted.model.cost_of(usage)) is not None:
+            turn.cost = (turn.cost or 0) + cost
+        if first_output_at:
+            turn.first_token_ms += milliseconds(asked_at, first_output_at)
+        if ends := [draft.times[-1] for draft in reply.drafts if draft.times]:
+            turn.writing_ms += milliseconds(reply.drafts[0].started, max(ends))
 
     def _notice(self, text: str) -> None:
         if text not in self.turn.notices:
             self.turn.notices.append(text)
-            self.feed.emit(events.custom("notice", {"text": text}))
+            self.feed.emit(events.Report("notice", {"text": text}))

@@ -9,7 +9,6 @@ from django.db import transaction
 
 from assistant.models import Conversation
 from assistant.providers.model import ChatModel
-from assistant.turns.usage import milliseconds
 from selection.directory import directory_of
 from selection.finding import FIND_TOOLS, find_tools
 from selection.offer import Limits, Offer, Utterance, fit, select_tools
@@ -42,7 +41,7 @@ class OfferedTools:
         self._limits = limits._replace(schema_tokens=limits.schema_tokens - code_tokens)
 
     def specs(self) -> list[ToolSpec]:
-        """What to send now: the offer, less whatever has been revoked since it was made."""
+        """The tools to send now: those offered, less any that were revoked since."""
         chosen = [self.permitted.tools[name].spec for name in self._sent()]
         fixed = [*self._code(), FIND_TOOLS] if self._leaves_some_out() else self._code()
         # A local model's cache holds up to the first token that differs.
@@ -80,7 +79,7 @@ class OfferedTools:
             "mode": settings.TOOLCRIB_SELECTION,
             "fallback": "" if continued else self._chosen.fallback,
             "continued": continued,
-            "milliseconds": milliseconds(started),
+            "milliseconds": round((time.monotonic() - started) * 1000, 1),
             "loaded": [],
             "loading_rounds": 0,
         }

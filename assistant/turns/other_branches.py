@@ -33,7 +33,7 @@ _OUTCOMES = {
 def notes_on_writes(
     branch: Sequence[Any], messages: Iterable[Any], calls: Iterable[Any]
 ) -> dict[int, str]:
-    """What to add to the user's messages on the branch, by their numbers.
+    """Notes on other branches' writes, by the number of the user's message that each follows.
 
     `messages` and `calls` are all of the conversation's. Results are left out, since text from
     outside must not reach the model as the user's.
@@ -70,7 +70,7 @@ def handles_elsewhere(
 
 
 def _in_brief(arguments: Mapping[str, Any]) -> str:
-    """Long texts are cut first, so that a mail's body doesn't crowd out its recipient."""
+    """Shorten arguments, long texts first, so that a mail's body doesn't hide its recipient."""
     brief = {
         name: Truncator(value).chars(VALUE_CHARACTERS) if isinstance(value, str) else value
         for name, value in arguments.items()

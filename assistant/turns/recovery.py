@@ -9,11 +9,10 @@ from django.db.models import QuerySet
 from django.db.models.functions import Now
 
 from assistant.models import Message, Turn
-from assistant.turns import store
-from assistant.turns.stream import relay
-from tools.calls import dispatch
+from assistant.turns import events, relay, store
+from tools.calls import gate
 from tools.calls.arguments import Draft
-from tools.models import Call
+from tools.models import Call, Workspace
 
 logger = logging.getLogger(__name__)
 
@@ -21,7 +20,8 @@ ORPHANED = "The server stopped during this turn."
 
 
 def orphans() -> QuerySet[Turn]:
-    return Turn.objects.filter(state=Turn.State.RUNNING, lease_until__lt=Now())
+    """The running turns whose worker has stopped renewing their lease."""
+    return Turn.objects.filter(state=Turn.State.RUNNING, queued=False, lease_until__lt=Now())
 
 
 @transaction.atomic
@@ -43,16 +43,16 @@ def _keep_what_was_said(turn: Turn) -> None:
     reply = ""
     for event in relay.salvage(turn.pk):
         match event:
-            case {"type": "TEXT_MESSAGE_CONTENT", "messageId": reply, "delta": delta}:
+            case events.Delta("text", reply, delta):
                 said[reply].append(delta)
-            case {"type": "TOOL_CALL_START", "parentMessageId": reply, "toolCallId": call}:
-                drafts[reply][call] = Draft(event["toolCallName"], UUID(call))
-            case {"type": "TOOL_CALL_ARGS", "toolCallId": call, "delta": delta}:
+            case events.PartOpened("call", call, tool, reply):
+                drafts[reply][call] = Draft(tool, UUID(call))
+            case events.Delta("call", call, delta):
                 drafts[reply][call].write(delta)
     parent = turn.messages.values_list("id", flat=True).last() or turn.after
     if not (reply and parent and turn.conversation_id) or Message.objects.filter(id=reply).exists():
         return
-    origin = dispatch.Origin(turn.user, turn.conversation_id, UUID(reply), turn.pk)
+    origin = gate.Origin(Workspace.objects.get(pk=turn.conversation_id), turn.pk, UUID(reply))
     unfinished = list(drafts[reply].values())
-    cut = dispatch.reject_all(unfinished, origin=origin, state=Call.State.CUT_OFF, why=ORPHANED)
+    cut = gate.reject_all(unfinished, origin=origin, state=Call.State.CUT_OFF, why=ORPHANED)
     store.save_reply(store.message_of(origin, parent, "".join(said[reply]), "", {}), cut.calls)

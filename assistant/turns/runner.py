@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from contextvars import Context
 from functools import partial
 from typing import NamedTuple, TypeVar
 from uuid import UUID
@@ -14,15 +15,15 @@ from django.db import connection
 from redis import RedisError
 
 from assistant.logs import turn_id
-from assistant.turns import spans, store
-from assistant.turns.accepted import AcceptedTurn, ChatTurn
-from assistant.turns.cancellation import Cancellation
+from assistant.turns import spans, start, store
+from assistant.turns.accepting import AcceptedTurn, ChatTurn
+from assistant.turns.feed import Feed
 from assistant.turns.loop import TurnLoop
+from assistant.turns.relay import Relay
 from assistant.turns.run import TurnRun
-from assistant.turns.stream.feed import Feed
-from assistant.turns.stream.relay import Relay
 from tools import db, tracing
-from tools.shares import current_user
+from tools.cancellation import Cancellation
+from tools.fairness import current_user
 
 T = TypeVar("T")
 
@@ -31,6 +32,8 @@ logger = logging.getLogger(__name__)
 RELAY_SECONDS = 0.2
 CANCEL_SECONDS = 0.5
 HEARTBEAT_SECONDS = 10
+QUEUE_SECONDS = 1
+BUSY_TURNS = 16  # A worker that runs this many takes no queued turn, so that chat stays quick.
 RESTARTED = "The server was restarted during this turn."
 
 
@@ -41,7 +44,7 @@ class RunningTurn(NamedTuple):
 
 class TurnRunner:
     def __init__(self) -> None:
-        self.turns: dict[UUID, RunningTurn] = {}  # Until Redis has their last frame.
+        self.turns: dict[UUID, RunningTurn] = {}  # Until Redis has their last event.
         self._tasks: set[asyncio.Task[None]] = set()
         self._draining: asyncio.Task[None] | None = None
 
@@ -52,15 +55,18 @@ class TurnRunner:
         self._chores = [
             asyncio.create_task(self._every(seconds, chore))
             for seconds, chore in [
-                (RELAY_SECONDS, self._relay_frames),
+                (RELAY_SECONDS, self._relay_events),
                 (CANCEL_SECONDS, self._heed_cancels),
                 (settings.TOOLCRIB_LEASE_SECONDS / 4, self._renew_leases),
                 (HEARTBEAT_SECONDS, self._send_heartbeats),
             ]
         ]
+        self._chores.append(
+            asyncio.create_task(self._every(QUEUE_SECONDS, self._take_queued, True))
+        )
 
     def launch(self, accepted: AcceptedTurn) -> Feed:
-        """From a request's thread. The turn runs whether or not anyone reads its feed."""
+        """Start the turn on this worker, from any thread. It runs even if nobody reads its feed."""
         running = RunningTurn(Feed(), Cancellation())
         # A fresh context, so that the turn holds on to nothing of the request.
         self._loop.call_soon_threadsafe(
@@ -69,12 +75,12 @@ class TurnRunner:
         return running.feed
 
     def cancel(self, turn: UUID) -> None:
-        """From a request's thread. A turn on another worker notices its flag in Postgres."""
+        """Stop the turn if it runs here, from any thread. Another worker reads its stored flag."""
         if running := self.turns.get(turn):
             self._loop.call_soon_threadsafe(running.cancellation.request)
 
     def drain(self) -> asyncio.Task[None]:
-        """Start the countdown to stopping, unless it has been started."""
+        """Begin to let the running turns finish before a shutdown. Repeating it does nothing."""
         self._draining = self._draining or asyncio.create_task(self._finish_turns())
         return self._draining
 
@@ -84,7 +90,7 @@ class TurnRunner:
         for chore in self._chores:
             chore.cancel()
         await asyncio.wait(self._chores)
-        await _tolerate(self._relay_frames)
+        await _tolerate(self._relay_events)
         await self.relay.close()
         await self._watch.run(lambda: connection.close())
 
@@ -117,13 +123,15 @@ class TurnRunner:
     def _running(self) -> list[UUID]:
         return [turn for turn, running in self.turns.items() if not running.feed.closed]
 
-    async def _every(self, seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
+    async def _every(
+        self, seconds: float, chore: Callable[[], Awaitable[None]], when_idle: bool = False
+    ) -> None:
         while True:
             await asyncio.sleep(seconds)
-            if self.turns and not await _tolerate(chore):
+            if (self.turns or when_idle) and not await _tolerate(chore):
                 await asyncio.sleep(1)
 
-    async def _relay_frames(self) -> None:
+    async def _relay_events(self) -> None:
         feeds = {turn: running.feed for turn, running in self.turns.items()}
         ended = [turn for turn, feed in feeds.items() if feed.closed]
         try:
@@ -132,6 +140,12 @@ class TurnRunner:
         finally:
             for turn in ended:  # In an outage too: Postgres has all that they said.
                 del self.turns[turn]
+
+    async def _take_queued(self) -> None:
+        while not self._draining and len(self._tasks) < BUSY_TURNS:
+            if not (accepted := await db.run(start.take_queued)):
+                return
+            Context().run(self._spawn, accepted, RunningTurn(Feed(), Cancellation()))
 
     async def _heed_cancels(self) -> None:
         for turn in await self._on_own_connection(store.to_be_stopped):

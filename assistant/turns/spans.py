@@ -9,7 +9,7 @@ from yarl import URL
 from assistant.models import Turn
 from assistant.providers.model import ChatModel
 from assistant.providers.reply import Reply, Stop
-from assistant.turns.accepted import AcceptedTurn, ChatTurn
+from assistant.turns.accepting import AcceptedTurn, ChatTurn
 from assistant.turns.events import ReplyEvents
 from assistant.turns.offered_tools import OfferedTools
 from tools import tracing
@@ -38,7 +38,7 @@ async def traced(work: Awaitable[None], accepted: AcceptedTurn) -> None:
             attributes = {
                 "gen_ai.operation.name": "invoke_agent",
                 "gen_ai.agent.name": agent,
-                "gen_ai.conversation.id": str(accepted.origin.conversation_id or ""),
+                "gen_ai.conversation.id": str(turn.conversation_id or ""),
                 "gen_ai.request.model": chat and chat.model.id,
                 "toolcrib.model": turn.model,
                 "toolcrib.turn.id": str(turn.pk),
@@ -61,7 +61,7 @@ def selection(offer: OfferedTools) -> Iterator[None]:
 
 @contextmanager
 def model_request(chat: ChatTurn, reply: Reply, events: ReplyEvents) -> Iterator[None]:
-    """One round's request, with any retries."""
+    """The span of one round's request to the model, with any retries."""
     started = time.monotonic()
     with tracing.span(f"chat {chat.model.id}", is_client=True) as span:
         try:

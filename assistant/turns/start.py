@@ -1,38 +1,48 @@
 """Starting a turn with a message, an edit or a retry, and choosing the branch to go on from."""
 
 import textwrap
+import threading
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from typing import Any
 from uuid import UUID, uuid4
+from weakref import WeakValueDictionary
 
+from django.conf import settings
+from django.core.exceptions import ValidationError
 from django.core.files.uploadedfile import UploadedFile
-from django.db import connection
-from rest_framework.exceptions import NotFound, ValidationError
+from django.db import connection, transaction
+from django.db.models.functions import Now
 
 from assistant.attachments.storage import attach, copy_attachments, saved
 from assistant.attachments.uploads import Upload, read_uploads
 from assistant.conversations import access, branches
-from assistant.errors import Conflict
 from assistant.models import Conversation, Message, Turn
-from assistant.providers.prompt import UserMessage
-from assistant.turns import recovery
-from assistant.turns.accepted import ChatTurn, Opening
-from assistant.turns.accepting import Acceptance, accepting, refuse_repeat, touch
-from assistant.turns.choices import Choice, choose
-from assistant.turns.dates import date_line
-from assistant.turns.lock import exclusively
-from assistant.turns.quotas import check_quotas
+from assistant.turns import recovery, store
+from assistant.turns.accepting import (
+    NO_REQUEST,
+    Acceptance,
+    ChatTurn,
+    Choice,
+    Via,
+    accepting,
+    chat_turn,
+    check_quotas,
+    choose,
+    refuse_repeat,
+    touch,
+)
 from selection.offer import read_ahead
-from tools.calls import dispatch
+from tools import db
+from tools.calls import outcomes
+from tools.errors import Conflict, NotFound
 from tools.models import Call, User
 from tools.permissions import rights_of
-from tools.shares import ThreadShare
 
 TITLE_CHARACTERS = 60
 MOVED_ON = "The conversation has moved on since you last saw it, so nothing was sent."
 
-_reading_uploads = ThreadShare(1)  # All users' files share a few reader processes.
+# All users' files share a few reader processes, so each user's uploads are read one at a time.
+_reading_uploads = WeakValueDictionary[int, threading.Semaphore]()
 
 
 def send_message(
@@ -45,41 +55,64 @@ def send_message(
     assistant: str = "",
     files: Sequence["UploadedFile[bytes]"] = (),
     seen: UUID | None = None,
-    digest: str = "",
+    via: Via = NO_REQUEST,
 ) -> ChatTurn:
     """Add a message to the conversation, or start a conversation with it.
 
     `seen` is the last message that the client shows, which keeps a stale tab from acting.
     """
     read_ahead(text, user)
-    uploads = _read_files(files, user, conversation, model, assistant, digest)
-    with saved(uploads, user=user) as items, accepting(user, digest) as acceptance:
+    uploads = _read_files(files, user, conversation, model, assistant, via)
+    with saved(uploads, user=user) as items, accepting(user, via) as acceptance:
         if client_thread:
             conversation = access.find_by_client_thread(user, client_thread)
         choice, parent = choose(acceptance.rights, conversation, model, assistant), None
         if conversation is None:
             check_quotas(user, choice.model)
+            assistant_id = choice.assistant.pk if choice.assistant else None
             conversation = Conversation.objects.create(
+                workspace=user.workspaces.create(assistant_id=assistant_id),
                 user=user,
                 title=_title(text, files),
                 model=choice.model.name,
-                assistant_id=choice.assistant_id,
                 assistant_name=assistant,
                 client_thread=client_thread,
-                has_attachments=bool(uploads),
             )
         else:
-            conversation = _take_over(user, conversation, choice, attaches=bool(uploads))
+            conversation = _make_way(user, conversation, choice)
             parent = branches.last_message(conversation).id
             if seen and seen != parent:
                 raise Conflict(MOVED_ON)
         message = _new_question(acceptance, conversation, text=text, parent=parent)
         attach(uploads, items, message=message)
-        accepted = acceptance.chat_turn(message.turn, conversation, choice)
-        if parent or uploads:
-            return accepted
-        permitted = acceptance.rights.tools(choice.assistant_id)
-        return replace(accepted, opening=Opening(permitted, UserMessage(text, message.context)))
+        return chat_turn(message.turn, conversation, choice, acceptance.rights)
+
+
+@transaction.atomic
+def queue_message(*, user: User, text: str, model: str = "", assistant: str = "") -> Turn:
+    """Start a conversation from any process, leaving its turn for a web worker to take."""
+    turn = send_message(user=user, text=text, model=model, assistant=assistant).turn
+    Turn.objects.filter(pk=turn.pk).update(queued=True)
+    return turn
+
+
+@transaction.atomic
+def take_queued() -> ChatTurn | None:
+    """Take the oldest queued turn for this worker to run. None if there is none that can run."""
+    queued = Turn.objects.filter(queued=True, state=Turn.State.RUNNING).order_by("created")
+    turn = queued.select_for_update(skip_locked=True, no_key=True).first()
+    if turn is None or turn.conversation_id is None:
+        return None
+    Turn.objects.filter(pk=turn.pk).update(queued=False, lease_until=Now() + store.lease())
+    turn.conversation = access.conversation_to_change(turn.user, turn.conversation_id)
+    rights = rights_of(turn.user)
+    try:
+        if not rights.is_active:
+            raise Conflict("The account can no longer be used.")
+        return chat_turn(turn, turn.conversation, choose(rights, turn.conversation, ""), rights)
+    except Conflict as error:
+        store.close(turn, Turn.State.FAILED, str(error))
+        return None
 
 
 def edit_message(
@@ -92,17 +125,17 @@ def edit_message(
     files: Sequence["UploadedFile[bytes]"] = (),
     model: str = "",
     seen: UUID | None = None,
-    digest: str = "",
+    via: Via = NO_REQUEST,
 ) -> ChatTurn:
     """Start a branch with a new version of one of the user's messages.
 
     It has the old version's files, less those to `remove`, and then the new `files`.
     """
     read_ahead(text, user)
-    uploads = _read_files(files, user, conversation, model, "", digest)
-    with saved(uploads, user=user) as items, accepting(user, digest) as acceptance:
+    uploads = _read_files(files, user, conversation, model, "", via)
+    with saved(uploads, user=user) as items, accepting(user, via) as acceptance:
         choice = choose(acceptance.rights, conversation, model)
-        conversation = _take_over(user, conversation, choice, attaches=bool(uploads))
+        conversation = _make_way(user, conversation, choice)
         old, _ = _locate(conversation, edits, seen=seen)
         if old.role != Message.Role.USER:
             raise ValidationError({"edits": ["Only your own messages can be edited."]})
@@ -111,7 +144,7 @@ def edit_message(
         if not (kept or uploads or text.strip()):
             raise ValidationError({"text": ["The message is empty."]})
         attach(uploads, items, message=new, after=kept)
-        return acceptance.chat_turn(new.turn, conversation, choice)
+        return chat_turn(new.turn, conversation, choice, acceptance.rights)
 
 
 def retry(
@@ -121,27 +154,27 @@ def retry(
     answer: UUID | None = None,
     model: str = "",
     seen: UUID | None = None,
-    digest: str = "",
+    via: Via = NO_REQUEST,
 ) -> ChatTurn:
     """Ask again for an answer, by default the last. It is kept, and no call runs a second time.
 
     A reply without calls gets a new version. After any other message, the model goes on from it.
     """
-    with accepting(user, digest) as acceptance:
+    with accepting(user, via) as acceptance:
         choice = choose(acceptance.rights, conversation, model)
-        conversation = _take_over(user, conversation, choice)
+        conversation = _make_way(user, conversation, choice)
         old, end = _locate(conversation, answer, seen=seen)
-        its_calls = Call.objects.filter(conversation_id=conversation.pk, reply=old.id)
+        its_calls = Call.objects.filter(workspace=conversation.pk, reply=old.id)
         is_answer = old.role == Message.Role.ASSISTANT and not its_calls.exists()
         after = old.parent if is_answer else old.id
         replaces = None if after == end else end
         turn = acceptance.new_turn(conversation, after=after, replaces=replaces)
-        return acceptance.chat_turn(turn, conversation, choice)
+        return chat_turn(turn, conversation, choice, acceptance.rights)
 
 
 def switch_branch(*, user: User, conversation: Conversation, through: UUID) -> None:
     """Make current the branch through this message. Calls that wait on another go on waiting."""
-    with exclusively(user):
+    with db.user_lock(user.pk):
         _refuse_while_running(conversation)
         end = branches.end_below(branches.outline(conversation), through)
         if end is None:
@@ -161,18 +194,18 @@ def _read_files(
     conversation: Conversation | None,
     model: str,
     assistant: str,
-    digest: str,
+    via: Via,
 ) -> list[Upload]:
-    """Read a message's files. That can be slow, so first find out whether it is worth it."""
+    """Read a message's files. That can be slow, so first check that it would be accepted."""
     if not files:
         return []
-    refuse_repeat(user, digest)
+    refuse_repeat(user, via)
     rights = rights_of(user)
     choice = choose(rights, conversation, model, assistant)
     check_quotas(user, choice.model)
-    tools = rights.tools(choice.assistant_id).tools
+    tools = rights.tools(choice.assistant.pk if choice.assistant else None).tools
     connection.close()  # Other turns need the pool.
-    with _reading_uploads.of(user.pk):
+    with _reading_uploads.setdefault(user.pk, threading.Semaphore()):
         return read_uploads(files, model=choice.model, tools=tools.values())
 
 
@@ -194,17 +227,12 @@ def _locate(
     return found, end
 
 
-def _take_over(
-    user: User, conversation: Conversation, choice: Choice, *, attaches: bool = False
-) -> Conversation:
-    """Leave the conversation with no running turn and no open call, or refuse."""
-    conversation = access.access_conversation(user, conversation.pk)  # As it is under the lock.
+def _make_way(user: User, conversation: Conversation, choice: Choice) -> Conversation:
+    """Prepare a conversation for a new turn: withdraw its waiting calls, or refuse if one runs."""
+    conversation = access.conversation_to_change(user, conversation.pk)  # As it is under the lock.
     _refuse_while_running(conversation)
     check_quotas(user, choice.model)
-    dispatch.withdraw(
-        Call.objects.filter(conversation_id=conversation.pk), why="The user moved on."
-    )
-    conversation.has_attachments |= attaches
+    outcomes.withdraw(Call.objects.filter(workspace=conversation.pk), why="The user moved on.")
     touch(conversation, choice)
     return conversation
 
@@ -221,7 +249,7 @@ def _new_question(
         parent=parent,
         role=Message.Role.USER,
         text=text,
-        context=date_line(turn.user),
+        time_zone=turn.user.time_zone or settings.TIME_ZONE,
     )
 
 

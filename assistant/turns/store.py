@@ -6,7 +6,8 @@ still thinks it is running it can change nothing. Each is also safe to repeat.
 
 from collections.abc import Collection, Sequence
 from datetime import timedelta
-from typing import Any
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
 from django.conf import settings
@@ -17,13 +18,15 @@ from django.db.models.functions import Now
 from assistant.conversations.branches import make_current
 from assistant.models import Message, Turn
 from assistant.providers.reply import Reply, Stop
-from assistant.turns.offered_tools import OfferedTools
-from assistant.turns.quotas import charge_turn
-from tools.calls import dispatch
+from tools import budgets
+from tools.calls import gate, outcomes
+from tools.cancellation import STOPPED
 from tools.db import storable
 from tools.models import Call
 
-STOPPED = "The user stopped the turn."
+if TYPE_CHECKING:  # It loads selection, which a command that only stops turns has no use for.
+    from assistant.turns.offered_tools import OfferedTools
+
 _NOT_RUN = {
     Stop.CUT_OFF: "The reply was cut off at the output limit. Try again with less.",
     Stop.REFUSED: "The reply ended in a refusal.",
@@ -42,7 +45,7 @@ _TIMES = ["selection_ms", "first_token_ms", "writing_ms", "tools_ms", "total_ms"
 _PROGRESS = ["selection", "notices", "rounds", *_USAGE, *_TIMES]
 
 
-class Lost(Exception):
+class TurnAlreadyEnded(Exception):
     """The turn was ended by someone else."""
 
 
@@ -58,11 +61,16 @@ def renew_leases(turns: Collection[UUID]) -> None:
         Turn.objects.filter(pk__in=free.values("pk")).update(lease_until=Now() + lease())
 
 
-def request_cancel(turn: Turn) -> None:
-    _running(pk=turn.pk).update(cancel_requested=True)
+@transaction.atomic
+def request_stop(turns: QuerySet[Turn]) -> None:
+    """Ask the running turns to stop, and close their unsent calls at once."""
+    ids = list(turns.filter(state=Turn.State.RUNNING).values_list("pk", flat=True))
+    _running(pk__in=ids).update(cancel_requested=True)
+    outcomes.cancel_unsent(Call.objects.filter(run_by__in=ids), why=STOPPED)
 
 
 def to_be_stopped(turns: Collection[UUID]) -> set[UUID]:
+    """Those of a worker's turns that were asked to stop, or that someone else has ended."""
     wanted = _running(pk__in=turns, cancel_requested=False).values_list("pk", flat=True)
     return set(turns) - set(wanted)
 
@@ -71,17 +79,20 @@ def store_reply(
     turn: Turn,
     reply: Reply,
     *,
-    origin: dispatch.Origin,
+    origin: gate.Origin,
     parent: UUID,
-    offer: OfferedTools,
+    offer: "OfferedTools",
     halt: str,
-) -> dispatch.Admitted:
-    """Store one round. If there is a reason to `halt`, or the reply is not whole, nothing runs."""
+) -> gate.Judged:
+    """Put a reply's calls through the gate, and store them with it.
+
+    None may run if the reply is not whole, or if `halt` gives a reason.
+    """
     judged = _judge(reply, origin, offer, halt)  # It can be slow, so no lock is held yet.
     with transaction.atomic():
         if not _save(turn, cancel_requested=False):
             if not _save(turn):
-                raise Lost
+                raise TurnAlreadyEnded
             turn.cancel_requested, judged = True, _judge(reply, origin, offer, STOPPED)
         message = message_of(origin, parent, reply.text, reply.reasoning, reply.native)
         save_reply(message, judged.calls)
@@ -89,18 +100,16 @@ def store_reply(
     return judged
 
 
-def _judge(
-    reply: Reply, origin: dispatch.Origin, offer: OfferedTools, halt: str
-) -> dispatch.Admitted:
+def _judge(reply: Reply, origin: gate.Origin, offer: "OfferedTools", halt: str) -> gate.Judged:
     if not reply.drafts:
-        return dispatch.Admitted([], [])
+        return gate.Judged([], [])
     if reply.stop is Stop.COMPLETE and not halt:
-        return dispatch.judge(
+        return gate.judge(
             reply.drafts, origin=origin, built_in=offer.built_in, rank_of=offer.rank_of
         )
     state = Call.State.CANCELLED if halt else Call.State.CUT_OFF
     why = halt or _NOT_RUN[reply.stop]
-    return dispatch.reject_all(reply.drafts, origin=origin, state=state, why=why)
+    return gate.reject_all(reply.drafts, origin=origin, state=state, why=why)
 
 
 def save_reply(message: Message, calls: Sequence[Call]) -> None:
@@ -111,9 +120,9 @@ def save_reply(message: Message, calls: Sequence[Call]) -> None:
 
 
 def message_of(
-    origin: dispatch.Origin, parent: UUID, text: str, reasoning: str, native: dict[str, Any]
+    origin: gate.Origin, parent: UUID, text: str, reasoning: str, native: dict[str, Any]
 ) -> Message:
-    ids = {"id": origin.reply, "conversation_id": origin.conversation_id, "turn_id": origin.turn}
+    ids = {"id": origin.reply, "conversation_id": origin.workspace.pk, "turn_id": origin.turn}
     said = {"text": storable(text), "reasoning": storable(reasoning), "native": native}
     return Message(role=Message.Role.ASSISTANT, parent=parent, **ids, **said)
 
@@ -125,7 +134,7 @@ def claim_continuation(turn: Turn, call: Call) -> bool:
     do, the swap lets one through.
     """
     if Call.objects.filter(
-        conversation_id=call.conversation_id, reply=call.reply, state__in=Call.OPEN
+        workspace=call.workspace_id, reply=call.reply, state__in=Call.OPEN
     ).exists():
         return False
     free = Message.objects.filter(
@@ -135,12 +144,12 @@ def claim_continuation(turn: Turn, call: Call) -> bool:
 
 
 def closed_among(calls: Collection[UUID]) -> list[Call]:
-    return list(Call.objects.filter(pk__in=calls).exclude(state__in=Call.OPEN))
+    return list(Call.objects.filter(pk__in=calls).exclude(state__in=Call.OPEN).order_by("position"))
 
 
 def waiting_calls(conversation: UUID) -> list[Call]:
     return list(
-        Call.objects.filter(conversation_id=conversation, state="waiting").order_by("position")
+        Call.objects.filter(workspace=conversation, state="waiting").order_by("created", "position")
     )
 
 
@@ -158,20 +167,30 @@ def close(turn: Turn, state: Turn.State, error: str = "") -> None:
         stored.update(**{name: getattr(turn, name) for name in _USAGE})
         ended = stored.values_list("state", "error").first()
         turn.state, turn.error = ended or (Turn.State.CANCELLED, "")
-    charge_turn(turn)
+    charge(turn)
+
+
+@transaction.atomic(savepoint=False)
+def charge(turn: Turn) -> None:
+    """Add to the budgets what the model has used since the last charge. A repeat adds nothing."""
+    tokens, cost = turn.input_tokens + turn.output_tokens, turn.cost or Decimal(0)
+    row = Turn.objects.filter(pk=turn.pk, charged_tokens__lt=tokens)
+    if paid := row.select_for_update(no_key=True).values_list("charged_tokens", "charged_cost")[:1]:
+        row.update(charged_tokens=tokens, charged_cost=cost)
+        budgets.charge(turn.user_id, tokens=tokens - paid[0][0], cost=cost - paid[0][1])
 
 
 def _close_calls(turn: Turn) -> None:
     """Close the calls of a turn that failed or was stopped."""
-    calls = Call.objects.filter(conversation_id=turn.conversation_id)
-    dispatch.abandon(Call.objects.filter(run_by=turn.pk), why=turn.error or STOPPED)
+    calls = Call.objects.filter(workspace=turn.conversation_id)
+    outcomes.abandon(Call.objects.filter(run_by=turn.pk), why=turn.error or STOPPED)
     if turn.state == Turn.State.CANCELLED and turn.conversation_id:
-        dispatch.withdraw(calls, why=STOPPED)
+        outcomes.withdraw(calls, why=STOPPED)
 
 
 def _choose_answer(turn: Turn, *, earlier: UUID) -> None:
     """Go back to the earlier branch, unless the retry gave an answer or made a real call."""
-    calls = Call.objects.filter(conversation_id=turn.conversation_id, turn=turn.pk)
+    calls = Call.objects.filter(workspace=turn.conversation_id, turn=turn.pk)
     unused = [Call.State.CUT_OFF, Call.State.CANCELLED, Call.State.INVALID]
     said = "".join(turn.messages.values_list("text", flat=True)).strip()
     if (said and turn.state == Turn.State.FINISHED) or calls.exclude(state__in=unused).exists():

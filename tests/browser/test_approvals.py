@@ -110,3 +110,47 @@ def test_a_link_to_a_call_says_what_became_of_it_though_the_answer_is_lost(kim, 
     assert len(backend.ran) == 1
     inbox.goto("/approvals/?call=nonsense")
     expect(inbox.locator("#summary")).to_contain_text("no such call")
+
+
+def test_a_batch_shows_its_progress_and_goes_on_with_one_click_after_a_failure(kim, model, backend):
+    will_close(model, [1, 2, 3])
+    kim.says("Close three")
+    backend.status = 422
+
+    with backend.held():
+        kim.button("Approve all 3").click()
+        expect(kim.page.locator(".batch")).to_have_text("Running 1 of 3: close_issue")
+        expect(kim.page.locator(".call .badge")).to_have_text(["Running", "Queued", "Queued"])
+    expect(kim.page.locator(".waiting")).to_contain_text("An earlier call did not succeed")
+    kim.page.get_by_label("Go on even if one fails").check()
+    kim.button("Go on with all 2").click()
+
+    expect(kim.answer).to_have_text("Done.")
+    assert [call["issue"] for _, call in backend.ran] == [1, 2, 3]
+
+
+def test_calls_of_alternating_tools_are_shown_in_their_order(kim, model):
+    close = ("close_issue", [json.dumps({"repo": "a", "issue": 1, "comment": ""})])
+    model.will(Script(calls=[close, ("wipe_repo", ['{"repo": "a"}']), close]))
+
+    kim.says("Close, wipe, close")
+
+    names = kim.page.locator(".waiting tbody .name")
+    expect(names).to_have_text(["close_issue", "wipe_repo", "close_issue"])
+    kim.says("Never mind")
+
+
+def test_a_batch_is_stopped_from_the_inbox_even_after_a_reload(kim, model, backend):
+    will_close(model, [1, 2, 3])
+    kim.says("Close three")
+    kim.page.goto("/approvals/")
+
+    with backend.held():
+        kim.button("Approve all 3").click()
+        expect(kim.page.locator(".call .badge")).to_have_text(["Running", "Queued", "Queued"])
+        kim.page.reload()
+        kim.button("Stop").click()
+        expect(kim.page.locator(".batch")).to_contain_text("3 of 3")
+
+    expect(kim.page.locator(".batch")).to_have_count(0)
+    assert len(backend.ran) == 1

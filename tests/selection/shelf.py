@@ -5,9 +5,9 @@ import asyncio
 from django.contrib.auth.models import Group
 from django.utils import timezone
 
-from assistant.models import Conversation
 from selection.offer import Limits, Utterance, select_tools, warm_up
 from selection.refresh import embed_pending
+from tests.support.rows import new_conversation
 from tools.models import Call, Source, Tool, User
 from tools.permissions import permitted_tools
 
@@ -88,7 +88,7 @@ class Shelf:
     def called(self, name, *, after, user=None, **fields):
         """Store a conversation in which a message led to a call."""
         user = user or self.user
-        conversation = Conversation.objects.create(user=user)
+        conversation = new_conversation(user)
         turn = conversation.turns.create(user=user, lease_until=timezone.now())
         asked = conversation.messages.create(turn=turn, role="user", text=after)
         reply = conversation.messages.create(turn=turn, role="assistant", parent=asked.id)
@@ -96,7 +96,7 @@ class Shelf:
             user=user,
             tool=Tool.objects.filter(name=name).first(),
             name=name,
-            conversation_id=conversation.pk,
+            workspace=conversation.workspace,
             turn=turn.pk,
             reply=reply.id,
             **{"state": Call.State.DONE} | fields,

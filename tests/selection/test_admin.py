@@ -52,7 +52,7 @@ def test_a_reported_message_is_quoted_until_it_is_made_an_example(shelf, admin_c
 
     assert Example.objects.get(tool__name="zorp").text == "Feed <b>the cat</b>"
     assert "the cat" not in page.text
-    forget_conversation(miss.conversation_id)
+    forget_conversation(miss.workspace_id)
     assert not Example.objects.exists()
 
 

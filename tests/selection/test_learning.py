@@ -26,7 +26,7 @@ def test_a_call_teaches_its_user_without_keeping_words_and_is_forgotten(shelf):
     assert Lesson.objects.count() == 1
     assert "Biscuit" not in str([list(m.objects.values()) for m in (Lesson, Example, Embedding)])
 
-    forget_conversation(call.conversation_id)
+    forget_conversation(call.workspace_id)
     assert shelf.offer(HUNGRY).ranks(CATALOGUE) == before.ranks(CATALOGUE)
 
 
@@ -77,7 +77,7 @@ def test_learning_can_be_switched_off(shelf, settings):
 
 def test_a_disabled_tool_forgets_too(shelf):
     call = shelf.called("zorp", after=HUNGRY)
-    add_examples(requests=[(call.tool_id, HUNGRY)], conversation_id=call.conversation_id)
+    add_examples(requests=[(call.tool_id, HUNGRY)], conversation_id=call.workspace_id)
     catch_up()
     Tool.objects.update(enabled=False)
 

@@ -4,7 +4,7 @@ import json
 import sys
 import threading
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -54,6 +54,20 @@ class Backend(ThreadingHTTPServer):
     def reset(self):
         self.hits = []
         self.delay, self.status, self.headers, self.body = 0.0, 200, {}, None
+        self.released = threading.Event()
+        self.release()
+
+    @contextmanager
+    def held(self):
+        """Answer nothing until `release` is called, or the block ends."""
+        self.released.clear()
+        try:
+            yield
+        finally:
+            self.release()
+
+    def release(self):
+        self.released.set()
 
     @property
     def ran(self):
@@ -74,6 +88,7 @@ class _Handler(BaseHTTPRequestHandler):
         backend.hits.append(Hit(self.command, self.path, self.headers, sent, time.monotonic()))
         body = {"receipt": f"receipt-{len(backend.hits)}"} if backend.body is None else backend.body
         time.sleep(backend.delay)
+        backend.released.wait(60)
         if backend.status is None:
             self.close_connection = True
             return

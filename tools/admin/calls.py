@@ -60,7 +60,7 @@ class CallAdmin(BaseAdmin[Call]):
         ("What ran", {"fields": ["ran_with", "as_written", "answer", "latency", "cost"]}),
         (
             "Where",
-            {"fields": ["id", "through", "token_id", "conversation_id", "turn", "parent", "rank"]},
+            {"fields": ["id", "through", "conversation", "turn", "parent", "rank"]},
         ),
     ]
 
@@ -74,7 +74,9 @@ class CallAdmin(BaseAdmin[Call]):
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Call]:
         calls = super().get_queryset(request).defer("written", "arguments", "result", "timeline")
-        return calls.prefetch_related("user").annotate(opening=Left("written", SHOWN + 1))
+        return calls.prefetch_related("user", "workspace").annotate(
+            opening=Left("written", SHOWN + 1)
+        )
 
     def get_list_select_related(self, request: HttpRequest) -> list[str]:
         return []  # A join would be made for every row that a late page skips.
@@ -122,7 +124,10 @@ class CallAdmin(BaseAdmin[Call]):
 
     def through(self, call: Call) -> str:
         channel = call.get_channel_display()
-        return f"{channel}: {call.token_name}" if call.token_name else channel
+        return f"{channel}: {call.workspace.name}" if call.workspace.name else channel
+
+    def conversation(self, call: Call) -> str:
+        return str(call.workspace.conversation_id or NOTHING)
 
     def outcome(self, call: Call) -> str:
         return badge(call.get_state_display(), TONES.get(call.state, ""))
@@ -149,7 +154,8 @@ class CallAdmin(BaseAdmin[Call]):
     def answer(self, call: Call) -> str:
         if call.result or call.state in Call.OPEN:
             return _verbatim(call.result)
-        return "Erased, past retention." if call.token_id else "Erased with its conversation."
+        is_chat = call.workspace.conversation_id
+        return "Erased with its conversation." if is_chat else "Erased, past retention."
 
 
 def _verbatim(text: str) -> str:

@@ -1,6 +1,7 @@
 """The admin pages of one tool: editing it, its history and "Try it"."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 from uuid import UUID
 
@@ -19,9 +20,10 @@ from tools.admin.tool_forms import HandMadeToolForm, ToolForm
 from tools.admin.tool_list import ToolList
 from tools.calls import manual
 from tools.calls.approvals import AlreadyDecided, InvalidEdit
-from tools.calls.inbox import prospects_of
+from tools.calls.inbox import statuses_of
+from tools.errors import OverLimit
 from tools.importing import endpoints
-from tools.models import Call, Tool, User
+from tools.models import Tool
 from tools.permissions import permitted_tools
 from tools.registry import editing
 
@@ -114,39 +116,32 @@ class ToolAdmin(ToolList):
             editing.grant(Tool.objects.filter(pk=pk), holder=user, by=user)
             return redirect(request.path)
         form = ArgumentsForm(request.POST or None, tool=tool)
-        if form.is_valid() and self._can_pay(request):
-            call = manual.try_tool(tool=tool, user=user, arguments=form.arguments())
-            self.charge(call)
-            return redirect("admin:tools_tool_tried", pk, call.pk)
+        if form.is_valid():
+            with self._within_budget(request):
+                call = manual.try_tool(tool=tool, user=user, arguments=form.arguments())
+                return redirect("admin:tools_tool_tried", pk, call.pk)
         return self._try_page(request, tool, form=form)
 
     def tried(self, request: HttpRequest, pk: int, call_id: UUID) -> HttpResponse:
         tool = self.access(request, pk)
         call = get_object_or_404(manual.tries_of(tool=tool, user=actor(request)), pk=call_id)
         if request.method == "POST":
-            approve = "approve" in request.POST
-            if call.state == Call.State.WAITING and (not approve or self._can_pay(request)):
-                # Either way, the page then shows what became of the call.
-                with suppress(AlreadyDecided, InvalidEdit):
-                    manual.decide(call=call, approve=approve)
-                    self.charge(call)
+            # Either way, the page then shows what became of the call.
+            with self._within_budget(request), suppress(AlreadyDecided, InvalidEdit):
+                manual.decide(call=call, approve="approve" in request.POST)
             return redirect(request.path)
         form = ArgumentsForm(None, tool=tool, last=call.written)
         shown = call.written if call.arguments is None else indented(call.arguments)
-        context = {"call": call, "arguments": shown, "prospect": prospects_of([call])[call.pk]}
+        context = {"call": call, "arguments": shown, "status": statuses_of([call])[call.pk]}
         return self._try_page(request, tool, form=form, **context)
 
-    def charge(self, call: Call) -> None:
-        """Count a tried call's price. Budgets belong to a higher package, which overrides this."""
-
-    def why_over_budget(self, user: User) -> str:
-        """Empty while the user has budget left. The same package overrides this."""
-        return ""
-
-    def _can_pay(self, request: HttpRequest) -> bool:
-        if why := self.why_over_budget(actor(request)):
-            self.message_user(request, f"Not run. {why}", "error")
-        return not why
+    @contextmanager
+    def _within_budget(self, request: HttpRequest) -> Iterator[None]:
+        """Tell the admin if the block is refused because a budget is used up."""
+        try:
+            yield
+        except OverLimit as error:
+            self.message_user(request, f"Not run. {error}", "error")
 
     def _try_page(self, request: HttpRequest, tool: Tool, **context: Any) -> HttpResponse:
         context["permitted"] = permitted_tools(actor(request)).tools.get(tool.name)

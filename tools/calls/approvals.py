@@ -15,8 +15,9 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from tools.calls.arguments import FinishedCall, Rejected, check, parse_strictly
-from tools.calls.dispatch import Ticket, checking_time, withdraw
 from tools.calls.files import with_files
+from tools.calls.gate import Ticket, approvers_of, checking_time, why_void
+from tools.calls.outcomes import withdraw
 from tools.db import storable
 from tools.models import Call, Tool, User
 from tools.permissions import permitted_tools, rights_of_each
@@ -38,7 +39,7 @@ def link_to(call: Call) -> str:
 
 
 def current_tools(calls: Collection[Call]) -> dict[UUID, Tool | None]:
-    """By each call's id, the tool of that name as its user has it now, with their rules."""
+    """Each call's tool as its user has it now, with their rules, by the call's id."""
     rights = rights_of_each({call.user_id for call in calls})
     tool_of = cache(lambda user_id, name, assistant_id: rights[user_id].tool(name, assistant_id))
     return {call.pk: tool_of(call.user_id, call.name, call.assistant_id) for call in calls}
@@ -59,9 +60,9 @@ def approvable_by(user: User, calls: list[Call]) -> list[Call]:
 def approve(
     call: Call, *, by: User, turn: UUID | None = None, edit: str | None = None
 ) -> Ticket | None:
-    """Take a yes, with the user's `edit` of the arguments as JSON text if they made one.
+    """Approve a waiting call, and return the ticket to run it. `edit` is new arguments, as JSON.
 
-    Without a ticket, the call now waits for its approvers, or was withdrawn and says why.
+    There is no ticket if the call now waits for its approvers, or can't run and was withdrawn.
     """
     approver = _approver(call, by)
     if approver and edit is not None:
@@ -70,7 +71,7 @@ def approve(
         raise InvalidEdit("Your earlier arguments took long to check. Wait a moment, then edit.")
     tool = permitted_tools(call.user, call.assistant_id).tools.get(call.name)
     with checking_time.counting(call.user_id):
-        finished = _as_it_stands(call, tool, edit)
+        finished = _checked_again(call, tool, edit)
     if isinstance(finished, Rejected):
         _decide(call, state=State.WITHDRAWN, result=storable(f"Not run. {finished.reason}"))
         return None
@@ -78,7 +79,7 @@ def approve(
         "arguments": finished.arguments,
         "stored": call.stored,
         "edited": call.edited or finished.arguments != call.arguments,
-        "approvers": sorted(group.name for group in finished.tool.approvers),
+        "approvers": approvers_of(finished.tool),
     }
     if finished.tool.approvers and not approver:
         if call.confirmed_at:
@@ -88,7 +89,7 @@ def approve(
         return None
     decision = {"approver": approver, "decided_at": timezone.now(), "run_by": turn}
     _decide(call, state=State.RUNNING, read_only=finished.tool.read_only, **agreed, **decision)
-    return Ticket(call, finished, call.user)
+    return Ticket(call, finished)
 
 
 def decline(call: Call, *, by: User, reason: str = "") -> None:
@@ -100,16 +101,9 @@ def decline(call: Call, *, by: User, reason: str = "") -> None:
 
 
 def expire(calls: QuerySet[Call]) -> None:
-    withdraw(calls.filter(created__lt=oldest_valid()), why="The request for approval expired.")
-
-
-def why_void(call: Call, tool: Tool | None) -> str:
-    """Why the call can't run, if its user's `tool` is no longer the one that they asked for."""
-    if tool is None or tool.pk != call.tool_id:
-        return "The user may no longer use the tool."
-    if tool.fingerprint != call.tool_fingerprint:
-        return "The tool changed while this waited."
-    return ""
+    """Withdraw those of the calls that have waited too long for approval."""
+    old = calls.filter(state=State.WAITING, created__lt=oldest_valid())
+    withdraw(old, why="The request for approval expired.")
 
 
 def _approver(call: Call, by: User) -> str:
@@ -119,7 +113,7 @@ def _approver(call: Call, by: User) -> str:
     return "" if by.pk == call.user_id else by.username
 
 
-def _as_it_stands(call: Call, tool: Tool | None, edit: str | None) -> FinishedCall | Rejected:
+def _checked_again(call: Call, tool: Tool | None, edit: str | None) -> FinishedCall | Rejected:
     """Check the call again, since grants, rules and the tool may have changed while it waited."""
     if (why := why_void(call, tool)) or tool is None:
         return Rejected(why)
@@ -132,11 +126,12 @@ def _as_it_stands(call: Call, tool: Tool | None, edit: str | None) -> FinishedCa
 
 
 def oldest_valid() -> datetime:
+    """The time before which a request for approval has expired."""
     return timezone.now() - timedelta(hours=settings.TOOLCRIB_APPROVAL_HOURS)
 
 
 def _decide(call: Call, **fields: Any) -> None:
-    """Compare and swap: of any number of people who decide the call at once, one succeeds."""
+    """Store a decision by compare and swap: of any number made at once, one succeeds."""
     same = Call.objects.filter(pk=call.pk, confirmed_at=call.confirmed_at)
     expire(same)
     if not same.filter(state=State.WAITING).update(**fields):

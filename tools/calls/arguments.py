@@ -35,7 +35,7 @@ class Draft:
         return "".join(self.fragments)
 
     def timeline(self) -> bytes:
-        """Each fragment's length, then each one's milliseconds since the one before."""
+        """Pack the fragments' lengths, and the milliseconds between them, for the prefix audit."""
         at = [round((moment - self.started) * 1000) for moment in self.times]
         gaps = [later - earlier for earlier, later in zip([0, *at], at, strict=False)]
         return zlib.compress(array("I", [*map(len, self.fragments), *gaps]).tobytes(), 1)
@@ -52,7 +52,7 @@ class Rejected(NamedTuple):
 
 
 def finish(draft: Draft, tool: Tool) -> FinishedCall | Rejected:
-    """Judge the whole buffer of a reply that ended cleanly."""
+    """Parse and check a draft's whole text. Use it only once its reply has ended cleanly."""
     arguments = parse_strictly(draft.text)
     if isinstance(arguments, Rejected):
         return arguments
@@ -60,6 +60,7 @@ def finish(draft: Draft, tool: Tool) -> FinishedCall | Rejected:
 
 
 def check(tool: Tool, arguments: dict[str, Any]) -> FinishedCall | Rejected:
+    """Check arguments against the tool's schema, what its source can send, and its rules."""
     if problems := tool.checker.problems(arguments):
         return Rejected("The arguments do not fit the schema. " + " ".join(problems))
     # Now, so that nobody is asked to approve a call that would then be refused.
@@ -72,7 +73,7 @@ def check(tool: Tool, arguments: dict[str, Any]) -> FinishedCall | Rejected:
 
 
 def parse_strictly(text: str) -> dict[str, Any] | Rejected:
-    """One JSON object: no repair, repeated keys, NaN, rounded numbers or trailing bytes."""
+    """Parse one JSON object: no repair, repeated keys, NaN, rounded numbers or trailing bytes."""
     if len(text) > settings.TOOLCRIB_MAX_ARGUMENT_CHARACTERS:
         limit = settings.TOOLCRIB_MAX_ARGUMENT_CHARACTERS
         return Rejected(f"The arguments are longer than {limit:,} characters.")

@@ -1,25 +1,25 @@
-"""Running a finished call against its source, within the tool's limits."""
+"""Sending a finished call to its source, within the tool's limits."""
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 from django.conf import settings
+from redis import RedisError
 
-from tools.calls import rate_limits
 from tools.calls.arguments import FinishedCall
 from tools.calls.files import read_given
 from tools.calls.progress import CallTimer, Listener
 from tools.db import storable
 from tools.errors import NotConnected, SourceError, Unanswered
+from tools.fairness import PerUserSemaphore
 from tools.models import Call, StoredItem, Tool, User
 from tools.preloading import preload
 from tools.results import contents
 from tools.results.parts import IN_MEMORY_BYTES, Part, in_thread
-from tools.shares import Share
 from tools.sources import Invocation, Output, kind_of
 
 logger = logging.getLogger(__name__)
@@ -29,20 +29,19 @@ UNKNOWN_OUTCOME = (
     "Check before making the call again."
 )
 
-NOTHING = "(The tool returned nothing.)"
-
-_running = Share(32)  # Calls of one user at once.
+slots = PerUserSemaphore(32)  # Held around `execute`, until the answer is out of memory.
 
 
 class Result(NamedTuple):
-    """A model reads its `text`, then its `parts`, then its `note`. A long text is a part."""
+    """The outcome of a call. A model reads its `text`, then its `parts`, then its `note`."""
 
     state: Call.State
     text: str
     price: Decimal = Decimal(0)
     connect_url: str = ""  # Where the user can give the credential that the call lacked.
     note: str = ""  # About the answer and not of it, such as its paging headers.
-    parts: Sequence[Part] = ()
+    headers: Mapping[str, str] = {}  # Those that the note shows, as data for code.
+    parts: Sequence[Part] = ()  # Its files, and its text if that is long.
     items: Sequence[StoredItem] = ()  # One for each part, once they have been saved.
     is_json: bool = False  # Its source says so of its text.
 
@@ -50,19 +49,14 @@ class Result(NamedTuple):
 async def execute(
     call: FinishedCall, *, user: User, idempotency_key: str, on_progress: Listener | None = None
 ) -> Result:
-    """Send the call, once. Whatever goes wrong becomes a result. Nothing is stored yet."""
-    async with _running.of(user.pk):  # Held until the answer is out of memory.
-        return await _send(call, user, idempotency_key, on_progress)
-
-
-async def _send(call: FinishedCall, user: User, key: str, on_progress: Listener | None) -> Result:
+    """Send the call to its source, once. Whatever goes wrong becomes a result, not yet stored."""
     tool, timer = call.tool, CallTimer(call.tool.timeout_seconds, on_progress)
     try:
-        await rate_limits.take_permit(tool)
+        await _check_rate_limit(tool)
         await preload(f"tools.sources.{tool.source.kind}")
         async with timer.running() as report:
             files = await in_thread(lambda: read_given(call), user_id=user.pk) if call.files else {}
-            invocation = Invocation(tool, call.arguments, user, key, files, report)
+            invocation = Invocation(tool, call.arguments, user, idempotency_key, files, report)
             output = await kind_of(tool.source).run(invocation)
     except NotConnected as error:
         return Result(Call.State.FAILED, _fit(str(error), tool), connect_url=error.url)
@@ -82,7 +76,7 @@ async def _send(call: FinishedCall, user: User, key: str, on_progress: Listener 
 
 
 async def result_of(output: Output, *, tool: Tool, user: User) -> Result:
-    """A short text stays a text. A long one, and each file, becomes a part to be stored."""
+    """Turn a source's answer into a result. A long text and each file become parts to store."""
     state = Call.State.FAILED if output.is_error else Call.State.DONE
     cap, text, note = _cap(tool), output.text, output.note
     size = (len(text) if isinstance(text, str) else text.size) + sum(
@@ -107,9 +101,35 @@ async def result_of(output: Output, *, tool: Tool, user: User) -> Result:
     except OSError as error:  # Such as a full disk. The call has still run.
         logger.error("Could not keep the answer of %s: %s", tool.name, error.strerror)
         return Result(state, "The call ran, but its answer could not be kept.", tool.price_per_call)
-    text = storable(text) if parts or text.strip() else NOTHING
-    note, price = storable(note.strip()), tool.price_per_call
-    return Result(state, text, price, note=note, parts=parts, is_json=output.is_json)
+    result = Result(state, storable(text), tool.price_per_call, note=storable(note.strip()))
+    return result._replace(headers=output.headers, parts=parts, is_json=output.is_json)
+
+
+async def _check_rate_limit(tool: Tool) -> None:
+    """Count the call against its tool's rate limit, or raise. Without Redis, it always raises."""
+    if tool.calls_per_minute is None:
+        return
+    try:
+        allowed = await asyncio.to_thread(lambda: _rate_limiter()(tool))
+    except RedisError:
+        logger.warning("Refused a call to %s: Redis is unreachable", tool.name)
+        raise SourceError("Not run: this tool's rate limit can't be checked right now.") from None
+    if not allowed:
+        limit = f"{tool.calls_per_minute} calls a minute"
+        raise SourceError(f"Not run: this tool is limited to {limit}. Try again shortly.")
+
+
+@cache
+def _rate_limiter() -> Callable[[Tool], bool]:
+    from limits import RateLimitItemPerMinute
+    from limits.storage import RedisStorage
+    from limits.strategies import MovingWindowRateLimiter
+
+    storage = RedisStorage(settings.REDIS_URL, socket_timeout=1, socket_connect_timeout=1)
+    limiter = MovingWindowRateLimiter(storage)
+    return lambda tool: limiter.hit(
+        RateLimitItemPerMinute(tool.calls_per_minute or 0), "tool", str(tool.pk)
+    )
 
 
 def _unanswered(tool: Tool, why: str) -> Result:
@@ -123,8 +143,8 @@ def _cap(tool: Tool) -> int:
 
 
 def _fit(text: str, tool: Tool) -> str:
-    """An error's message, which is cut and not stored."""
+    """Cut an error's message to the length that the tool's results may have."""
     cap = _cap(tool)
     if len(text) > cap:
         text = f"{text[:cap]}\n[Cut: only the first {cap:,} of {len(text):,} characters are shown.]"
-    return storable(text) if text.strip() else NOTHING
+    return storable(text)

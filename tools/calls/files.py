@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterable
 from typing import Literal, TypedDict
-from uuid import UUID
 
 from django.conf import settings
 
@@ -28,11 +27,6 @@ class ItemRecord(TypedDict):
     sent_size: int
 
 
-def owner_of(call: Call) -> UUID:
-    """Whose results and files the call reads and adds to: a conversation's, token's or user's."""
-    return call.conversation_id or UUID(int=(call.token_id or 0) << 64 | call.user_id)
-
-
 def file_arguments(tool: Tool) -> list[str]:
     """The arguments that can take a file's handle, or a list of them."""
     return [*tool.binding.get("files", ()), *tool.binding.get("base64_files", ())]
@@ -53,7 +47,7 @@ def with_files(
     values += [text for text in encoded if storage.HANDLE.fullmatch(text)]  # No base64 has a "_".
     listed = (each for value in values for each in (value if isinstance(value, list) else [value]))
     handles = [str(each) for each in listed if each is not None]
-    found = storage.find(owner_of(call), set(handles).difference(hidden))
+    found = storage.find(call.workspace_id, set(handles).difference(hidden))
     if missing := [handle for handle in handles if handle not in found]:
         return Rejected(
             f"There is no file called {missing[0][:100]!r} here. Give a name that you were told, "
@@ -70,6 +64,7 @@ def with_files(
 
 
 def read_given(call: FinishedCall) -> dict[str, File]:
+    """Read from storage the files that the call names, by their handles."""
     try:
         return {
             handle: File(item.name, storage.read_bytes(item), item.media_type)
@@ -81,6 +76,7 @@ def read_given(call: FinishedCall) -> dict[str, File]:
 
 
 def records(items: Iterable[StoredItem], role: Literal["given", "returned"]) -> list[ItemRecord]:
+    """The entries of `Call.stored` for these items."""
     return [
         {
             "role": role,

@@ -7,14 +7,16 @@ from uuid import UUID
 
 from django.db.models import Exists, Q, QuerySet
 
-from tools.calls.approvals import approvable_by, current_tools, oldest_valid, why_void
+from tools.calls.approvals import approvable_by, current_tools, oldest_valid
+from tools.calls.gate import approvers_of, why_void
 from tools.models import Call, Rule, User
 
-# What `approvable_by` and `prospects_of` read. Arguments can be megabytes, so they are left out.
+# What `approvable_by` and `statuses_of` read. Arguments can be megabytes, so they are left out.
 _BRIEF = ("user", "assistant_id", "name", "tool", "tool_fingerprint", "state", "confirmed_at")
+_BRIEF_TOO = ("workspace__expires", "run_by", "read_only", "sent_at")
 
 
-class Prospect(NamedTuple):
+class ApprovalStatus(NamedTuple):
     """What deciding a call would take now. Rules and groups may have changed since it was made."""
 
     description: str  # Its tool's.
@@ -36,6 +38,12 @@ def waiting_for(user: User) -> list[Call]:
     return sorted(mine, key=lambda call: (_is_passed_on(call, by=user), place[call.pk]))
 
 
+def under_way_for(user: User) -> list[Call]:
+    """The approved calls that have yet to end, and that the user asked for or approved."""
+    mine = Q(user=user) | Q(approver=user.username)
+    return brief(Call.objects.filter(mine, state=Call.State.RUNNING, decided_at__isnull=False))
+
+
 def count_to_decide(user: User) -> int:
     return sum(not _is_passed_on(call, by=user) for call in waiting_for(user))
 
@@ -45,15 +53,18 @@ def _is_passed_on(call: Call, *, by: User) -> bool:
 
 
 def brief(calls: QuerySet[Call]) -> list[Call]:
-    return list(calls.only(*_BRIEF).order_by("created", "position"))
+    """Fetch the calls in the order shown, without their arguments or results."""
+    calls = calls.select_related("workspace").only(*_BRIEF, *_BRIEF_TOO)
+    return list(calls.order_by("created", "position"))
 
 
-def prospects_of(calls: Collection[Call]) -> dict[UUID, Prospect]:
+def statuses_of(calls: Collection[Call]) -> dict[UUID, ApprovalStatus]:
+    """Who must approve each call now, and any reason why it can't be approved, by its id."""
     tools, approvers_in = current_tools(calls), cache(_two_approvers)
 
-    def prospect(call: Call) -> Prospect:
+    def status(call: Call) -> ApprovalStatus:
         tool = tools[call.pk]
-        groups = sorted(group.name for group in tool.approvers) if tool else []
+        groups = approvers_of(tool) if tool else []
         problem = why_void(call, tool)
         if problem:
             problem += " This call can no longer run."
@@ -61,9 +72,11 @@ def prospects_of(calls: Collection[Call]) -> dict[UUID, Prospect]:
             named = " and also in ".join(groups)
             problem = f"Nobody can approve this call, as nobody else is in {named}. Ask an admin."
         description = tool.description if tool and tool.pk == call.tool_id else ""
-        return Prospect(description, groups, problem if call.state == Call.State.WAITING else "")
+        return ApprovalStatus(
+            description, groups, problem if call.state == Call.State.WAITING else ""
+        )
 
-    return {call.pk: prospect(call) for call in calls}
+    return {call.pk: status(call) for call in calls}
 
 
 def is_sent_file(item: UUID, *, approver: User) -> bool:

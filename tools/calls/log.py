@@ -33,14 +33,14 @@ def search(calls: QuerySet[Call], text: str) -> QuerySet[Call]:
 
 
 def _matching(word: str) -> Q:
-    """Names and ids are looked up by index. Anything else is searched for in the text."""
+    """The condition for one search word: a user or tool by name, an id, or else text to find."""
     key, _, name = word.partition(":")
     if key == "user":
         return Q(user=User.objects.filter(username__iexact=name).first() or 0)
     if key == "tool":  # A refused call, or one of a tool since deleted, has only the name.
         return Q(tool=Tool.objects.filter(name=name).first() or 0) | _using_index(Q(name=name))
     try:
-        return Q(id=UUID(word)) | Q(conversation_id=UUID(word)) | Q(parent=UUID(word))
+        return Q(id=UUID(word)) | Q(workspace=UUID(word)) | Q(parent=UUID(word))
     except ValueError:
         return _containing(word)
 
@@ -95,15 +95,15 @@ COLUMNS: dict[str, Callable[[Call], object]] = {
     "result": lambda call: call.result,
     "milliseconds": lambda call: call.milliseconds,
     "price_usd": lambda call: call.price,
-    "conversation": lambda call: call.conversation_id,
+    "conversation": lambda call: call.workspace.conversation_id,
     "channel": lambda call: call.channel,
-    "token": lambda call: call.token_name,
+    "token": lambda call: call.workspace.name,
     "made_by": lambda call: call.parent,
 }
 
 
 async def as_csv(calls: QuerySet[Call]) -> AsyncIterator[str]:
-    """Newest first, a batch at a time, so that neither memory nor a connection is held."""
+    """Yield the calls as CSV, newest first, in batches that hold no connection between them."""
     yield "\ufeff" + _lines([list(COLUMNS)])  # Without the mark, Excel misreads UTF-8.
     calls = rest = calls.defer(None).defer("timeline").order_by("-created", "-id")
     while True:

@@ -1,38 +1,38 @@
-"""An admin's own call to a tool, by the same path as a model's: permission and gate included."""
+"""The admin's "Try it": a person's own call to a tool, through the same gate as a model's."""
 
 from asgiref.sync import async_to_sync
 from django.db.models import QuerySet
 
-from tools.calls import approvals, dispatch
+from tools import budgets
+from tools.calls import approvals, gate
 from tools.calls.arguments import Draft
-from tools.models import Call, Tool, User
+from tools.calls.run import Caller, run_call
+from tools.models import Call, Channel, Tool, User, Workspace
 
 
 def try_tool(*, tool: Tool, user: User, arguments: str) -> Call:
+    """Make the call, and run it unless it needs approval. May raise `OverLimit`."""
+    budgets.check(user.pk)
+    workspace, _ = Workspace.objects.get_or_create(user=user, channel=Channel.ADMIN)
     draft = Draft(tool.name)
     draft.write(arguments)
-    [call], tickets = dispatch.admit(
-        [draft], origin=dispatch.Origin(user, channel=Call.Channel.ADMIN)
-    )
+    [call], tickets = gate.judge([draft], origin=gate.Origin(workspace))
+    call.save(force_insert=True)
     for ticket in tickets:
-        _run(ticket)
+        async_to_sync(run_call)(ticket, Caller())
     return call
 
 
 def decide(*, call: Call, approve: bool) -> None:
+    """Approve and run, or decline, one's own waiting call. May raise `OverLimit`."""
     if not approve:
-        approvals.decline(call, by=call.user)
-    elif ticket := approvals.approve(call, by=call.user):
-        _run(ticket)
+        return approvals.decline(call, by=call.user)
+    budgets.check(call.user_id)
+    if ticket := approvals.approve(call, by=call.user):
+        async_to_sync(run_call)(ticket, Caller())
 
 
 def tries_of(*, tool: Tool, user: User) -> QuerySet[Call]:
     """The user's "Try it" calls to the tool. A chat's calls must be decided in their chat."""
-    return Call.objects.filter(name=tool.name, user=user, channel=Call.Channel.ADMIN)
-
-
-def _run(ticket: dispatch.Ticket) -> None:
-    try:
-        dispatch.record(ticket.call, async_to_sync(dispatch.run)(ticket))
-    finally:  # Closing the page cancels the run.
-        dispatch.abandon(Call.objects.filter(pk=ticket.call.pk), why="The call was interrupted.")
+    calls = Call.objects.filter(name=tool.name, user=user, channel=Channel.ADMIN)
+    return calls.select_related("user", "workspace")

@@ -24,7 +24,7 @@ Listener = Callable[[ProgressReport], None]
 
 
 class CallTimer:
-    """Times one call out once it has been silent for `seconds`."""
+    """Times out a call that neither answers nor reports progress for `seconds`."""
 
     def __init__(self, seconds: float, listener: Listener | None) -> None:
         self._loop, self._seconds, self._listener = asyncio.get_running_loop(), seconds, listener
@@ -49,7 +49,7 @@ class CallTimer:
         return f"The tool reported progress, and then nothing for {self._seconds:g} s."
 
     def _report(self, done: float | None, total: float | None, message: str) -> None:
-        """Take a report from any thread. One that comes after the call has ended is ignored."""
+        """Pass a progress report from any thread to the event loop, unless the call has ended."""
         if self._timeout:
             report = ProgressReport(_finite(done), _finite(total), storable(message[:200]))
             self._loop.call_soon_threadsafe(self._on_report, report)

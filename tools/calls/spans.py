@@ -1,6 +1,7 @@
 """What traces say of calls, in OpenTelemetry's GenAI and MCP conventions."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 
 from tools import tracing
 from tools.models import Call, Tool
@@ -8,15 +9,28 @@ from tools.models import Call, Tool
 ERROR_TYPES = {Call.State.FAILED: "tool_error", Call.State.UNKNOWN: "outcome_unknown"}
 
 
-def attributes_of(call: Call, tool: Tool) -> tracing.Attributes:
-    """For a call that runs. Its tool exists, so the name is not one that the model made up."""
+@contextmanager
+def executing(call: Call, tool: Tool) -> Iterator[Callable[[Call.State], None]]:
+    """The span of a call that is sent. Gives a function to call with the state that it ends in."""
+    with tracing.span(f"execute_tool {tool.name}") as span:
+
+        def note_state(state: Call.State) -> None:
+            if span and state in ERROR_TYPES:
+                tracing.mark_failed(span, ERROR_TYPES[state])
+
+        if span:
+            tracing.describe(span, _attributes_of(call, tool))
+        yield note_state
+
+
+def _attributes_of(call: Call, tool: Tool) -> tracing.Attributes:
     is_mcp = bool(tool.pk) and tool.source.kind == "mcp"
     return {
         "gen_ai.operation.name": "execute_tool",
         "gen_ai.tool.name": tool.name,
         "gen_ai.tool.type": "function",
         "gen_ai.tool.call.id": str(call.id),
-        "gen_ai.conversation.id": str(call.conversation_id or ""),
+        "gen_ai.conversation.id": str(call.workspace.conversation_id or ""),
         "mcp.method.name": "tools/call" if is_mcp else None,
         "toolcrib.source": call.source_name,
         "toolcrib.channel": str(call.channel),

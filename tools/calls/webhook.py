@@ -36,7 +36,7 @@ def send_due() -> None:
 
 @transaction.atomic
 def _take_due() -> list[Call]:
-    """The calls of one message. Their next attempt is booked first, in case this one fails."""
+    """Fetch the calls for the next message, and schedule a retry in case sending it fails."""
     now = timezone.now()
     due = Call.objects.filter(state=Call.State.WAITING, notify_at__lte=now)
     due = due.select_for_update(skip_locked=True, of=["self"]).select_related("user")
@@ -52,7 +52,7 @@ def _take_due() -> list[Call]:
 
 
 def _message(calls: list[Call]) -> bytes:
-    """Who asks whom to approve which tools. Never the arguments: the receiver is a third party."""
+    """The webhook's body: who asks whom to approve which tools, and never the arguments."""
     first = calls[0]
     listed = [
         {"id": str(call.pk), "tool": call.name, "source": call.source_name, "url": link_to(call)}
@@ -64,7 +64,7 @@ def _message(calls: list[Call]) -> bytes:
 
 
 def _post(body: bytes) -> str:
-    """Returns what went wrong, or nothing. It never quotes the address, which may be a secret."""
+    """Post to the webhook. Return what went wrong, if anything, without its secret address."""
     url = settings.TOOLCRIB_APPROVAL_WEBHOOK_URL
     try:
         with httpx2.stream(

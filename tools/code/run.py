@@ -3,25 +3,23 @@
 import asyncio
 import logging
 import re
-from dataclasses import replace
 
 from django.conf import settings
 
 from tools import db
-from tools.calls import dispatch
+from tools.calls import gate
 from tools.calls.execution import Result, result_of
-from tools.calls.files import owner_of
-from tools.calls.progress import Listener
-from tools.code.calls import CallsFromCode, Payer
+from tools.calls.run import Caller
+from tools.code.calls import CallsFromCode
 from tools.code.errors import CodeError
 from tools.code.spec import CODE_TOOL
 from tools.code.values import Text, text_of_item, variables_in
+from tools.fairness import PerUserSemaphore
 from tools.models import Call
 from tools.preloading import preload
 from tools.results import storage
 from tools.results.contents import MAX_FILES
 from tools.results.parts import ReturnedFile, Spool, in_thread, media_type_of
-from tools.shares import Share
 from tools.sources import Output
 
 logger = logging.getLogger(__name__)
@@ -30,21 +28,13 @@ MAX_VARIABLES = 100
 
 # Code that only computes ends within seconds, so it doesn't queue behind code that waits for tools.
 _MAY_WAIT = re.compile(r"\b(call|sleep)\b")
-_sandboxes_of_user, _waiting_sandboxes, _computing_sandboxes = Share(2), Share(8), Share(4)
+_sandboxes_of_user = PerUserSemaphore(2)
+_waiting_sandboxes, _computing_sandboxes = PerUserSemaphore(8), PerUserSemaphore(4)
 
 
-async def run_code(
-    ticket: dispatch.Ticket,
-    *,
-    origin: dispatch.Origin,
-    payer: Payer,
-    on_progress: Listener | None = None,
-) -> Result:
-    """Run the ticket's code, as the `answer` for `dispatch.run`. Cancelling it ends the code.
-
-    The calls that it makes are paid for through `payer`, and are not in the result's price.
-    """
-    calls = CallsFromCode(ticket.call, origin, payer, on_progress)
+async def run_code(ticket: gate.Ticket, *, origin: gate.Origin, caller: Caller) -> Result:
+    """Run the ticket's code in a sandbox, and return its result. Cancelling this ends the code."""
+    calls = CallsFromCode(ticket.call, origin, caller)
     output = await _CodeRun(ticket.call, calls).output(ticket.finished.arguments["code"])
     result = await result_of(output, tool=CODE_TOOL, user=origin.user)
     connect_url = next((call.connect_url for call in ticket.call.made if call.connect_url), "")
@@ -104,15 +94,13 @@ class _CodeRun:
             return {}
         if len(handles) > MAX_VARIABLES:
             raise CodeError(f"One run may read {MAX_VARIABLES} results and files.")
-        variables = await db.run(self._read, handles)
-        if variables and not self._calls.origin.conversation_id:
-            # A client's items can outlast the gate's memory of the calls that gave them.
-            self._calls.origin = replace(self._calls.origin, has_attachments=True)
-        return variables
+        return await db.run(self._read, handles)
 
     def _read(self, handles: set[str]) -> dict[str, Text]:
         visible = handles - self._calls.origin.hidden_handles
-        items, variables = storage.find(owner_of(self._call), visible), {}
+        items, variables = storage.find(self._call.workspace_id, visible), {}
+        self._call.sources = sorted({source for item in items.values() for source in item.sources})
+        gate.note_read(self._call.workspace_id, self._call.sources)
         room = settings.TOOLCRIB_CODE_MEMORY_MB * 1e6 / 2
         for handle in handles - items.keys():
             self._unbound[handle] = f"there is no {handle} here. Use a name that you were told."

@@ -21,5 +21,5 @@ CODE_TOOL = Tool(name=RUN_CODE.name, input_schema=RUN_CODE.schema, read_only=Tru
 
 
 def code_tools() -> dict[str, Tool]:
-    """For the `built_in` of `dispatch.judge`: `run_code`, unless it is turned off."""
+    """`run_code` by its name, as the gate takes built-in tools. Empty if it is turned off."""
     return {CODE_TOOL.name: CODE_TOOL} if settings.TOOLCRIB_RUN_CODE else {}

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from tools.calls.execution import NOTHING, Result
+from tools.calls.execution import Result
 from tools.code.errors import CodeError
 from tools.models import StoredItem
 from tools.results import storage
@@ -11,7 +11,6 @@ from tools.text import compact
 
 # A handle in quotes is being passed to a tool, and is not a variable.
 _VARIABLE = re.compile(rf"{storage.HANDLE.pattern}(?!['\"])")
-_HEADER = re.compile(r"^([\w-]+): (.*)$", re.MULTILINE)
 
 
 class Text(NamedTuple):
@@ -38,17 +37,8 @@ def text_of_result(result: Result) -> Text:
         whole = result.parts[0]
         return Text(whole.content.read().decode(), whole.media_type == storage.JSON)
     if result.text or not result.parts:
-        text = "" if result.text == NOTHING else result.text
-        return Text(text, result.is_json or text.lstrip().startswith(("[", "{")))
+        return Text(result.text, result.is_json or result.text.lstrip().startswith(("[", "{")))
     if not result.items:
         raise CodeError(f"The call ran, but its file could not be stored. {result.note}".strip())
     files = [item.text or item.handle for item in result.items]
     return Text(files[0]) if len(files) == 1 else Text(compact(files), may_be_json=True)
-
-
-def headers_of(result: Result) -> dict[str, str]:
-    """The response headers in the result's note, by their names in lower case."""
-    headers: dict[str, str] = {}
-    for name, value in _HEADER.findall(result.note):
-        headers[name.lower()] = ", ".join(filter(None, [headers.get(name.lower()), value]))
-    return headers

@@ -10,7 +10,7 @@ from asgiref.sync import async_to_sync
 from django.db.models import Q, QuerySet
 from django.shortcuts import get_object_or_404
 
-from tools.calls.dispatch import withdraw
+from tools.calls.outcomes import withdraw
 from tools.credentials import origin
 from tools.credentials.personal import PersonalSecrets, pasted_token
 from tools.errors import SourceError

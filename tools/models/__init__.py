@@ -1,3 +1,4 @@
+from tools.models.budget import Budget, Spend
 from tools.models.call import Call
 from tools.models.credential import Credential, KeyFingerprint, PersonalSecret
 from tools.models.note import Note
@@ -7,10 +8,13 @@ from tools.models.stored import StoredItem
 from tools.models.tool import DeletedTool, RegistryVersion, Tool
 from tools.models.user import User
 from tools.models.warming import WarmingCount
+from tools.models.workspace import Channel, Workspace
 
 __all__ = [
     "Assistant",
+    "Budget",
     "Call",
+    "Channel",
     "Credential",
     "DeletedTool",
     "KeyFingerprint",
@@ -19,9 +23,11 @@ __all__ = [
     "RegistryVersion",
     "Rule",
     "Source",
+    "Spend",
     "StoredItem",
     "SyncState",
     "Tool",
     "User",
     "WarmingCount",
+    "Workspace",
 ]

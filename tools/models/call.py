@@ -6,6 +6,7 @@ from django.db import models
 from django.utils import timezone
 
 from tools.db import ExactJSONField
+from tools.models.workspace import Channel, Workspace
 
 
 class Call(models.Model):
@@ -23,12 +24,6 @@ class Call(models.Model):
         WITHDRAWN = "withdrawn"
         CANCELLED = "cancelled"
 
-    class Channel(models.TextChoices):
-        CHAT = "chat"
-        CODE = "code"
-        MCP = "mcp", "MCP client"
-        ADMIN = "admin", "Try it"
-
     OPEN = (State.WAITING, State.RUNNING)
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
@@ -44,12 +39,10 @@ class Call(models.Model):
     tool_fingerprint = models.CharField(max_length=64, blank=True)
     read_only = models.BooleanField(default=False)
 
+    workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="calls")
     channel = models.CharField(max_length=10, choices=Channel, default=Channel.CHAT)
     # Plain ids: most belong to a higher package, and deleting an assistant must not clear its id.
     assistant_id = models.BigIntegerField(null=True)
-    token_id = models.BigIntegerField(null=True, help_text="The token of an MCP client.")
-    token_name = models.TextField("token", blank=True)
-    conversation_id = models.UUIDField("conversation", null=True, db_index=True)
     reply = models.UUIDField(null=True, help_text="The model's message that made the call.")
     parent = models.UUIDField("made by", null=True, help_text="The run_code call that made it.")
     turn = models.UUIDField(null=True, help_text="The turn that made it.")
@@ -72,16 +65,23 @@ class Call(models.Model):
     stored = models.JSONField(
         default=list, db_default=[], help_text="The stored items that it was given and returned."
     )
+    sources = models.JSONField(
+        default=list, db_default=[], help_text="Those whose data its result may hold."
+    )
     connect_url = models.TextField(blank=True, help_text="Where to give a missing credential.")
     approvers = models.JSONField(default=list, help_text="The groups that a rule asks, by name.")
     confirmed_at = models.DateTimeField(null=True, help_text="When its user passed it to them.")
     notify_at = models.DateTimeField(null=True, help_text="When the webhook is next to tell them.")
     approver = models.TextField(blank=True, help_text="Who decided it, if not its user.")
     decided_at = models.DateTimeField(null=True, help_text="When it was approved or declined.")
+    paused = models.BooleanField(
+        default=False, db_default=False, help_text="It was held back, as an earlier write failed."
+    )
+    sent_at = models.DateTimeField(null=True, help_text="Null until the moment that it is sent.")
     alive_at = models.DateTimeField(null=True, help_text="When it was last known to be running.")
     collected_at = models.DateTimeField(null=True, help_text="When its client last asked for it.")
     edited = models.BooleanField(default=False, help_text="Its user changed the arguments.")
-    milliseconds = models.FloatField(null=True, help_text="From dispatch to result.")
+    milliseconds = models.FloatField(null=True, help_text="From sending to result.")
     price = models.DecimalField(max_digits=12, decimal_places=6, default=0)
     # Once true, the row is in the partial index `calls_by_text`, which a migration makes in SQL.
     indexed = models.BooleanField(default=False, editable=False)
@@ -114,3 +114,8 @@ class Call(models.Model):
 
     def __str__(self) -> str:
         return f"{self.name} ({self.state})"
+
+    @property
+    def is_queued(self) -> bool:
+        """Whether it is an approved write that has yet to be sent."""
+        return self.state == self.State.RUNNING and not self.read_only and self.sent_at is None

@@ -15,12 +15,19 @@ class StoredItem(models.Model):
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
-    owner_id = models.UUIDField(
-        null=True, help_text="Such as a conversation's id. Null while the item is being stored."
+    workspace = models.ForeignKey(
+        "Workspace",
+        models.CASCADE,
+        null=True,
+        related_name="items",
+        db_index=False,
+        help_text="Null while the item is being stored.",
     )
     kind = models.CharField(max_length=10, choices=Kind)
-    number = models.PositiveIntegerField(default=0, help_text="Among its owner's of this kind.")
-    expires = models.DateTimeField(null=True, help_text="Null if it goes with its owner.")
+    number = models.PositiveIntegerField(default=0, help_text="Among its workspace's of this kind.")
+    expires = models.DateTimeField(null=True, help_text="Null if it goes with its conversation.")
+
+    sources = models.JSONField(default=list, help_text="Those whose data it may hold.")
 
     name = models.TextField(help_text="The file name that a download or an upload is given.")
     media_type = models.TextField()
@@ -36,7 +43,7 @@ class StoredItem(models.Model):
 
     class Meta:
         constraints = [
-            models.UniqueConstraint(fields=["owner_id", "kind", "number"], name="one_per_handle")
+            models.UniqueConstraint(fields=["workspace", "kind", "number"], name="one_per_handle")
         ]
         indexes = [
             models.Index(

@@ -10,7 +10,7 @@ from tempfile import SpooledTemporaryFile
 from typing import IO, NamedTuple, TypeVar
 
 from tools.db import storable
-from tools.shares import Share
+from tools.fairness import PerUserSemaphore
 
 T = TypeVar("T")
 
@@ -21,7 +21,7 @@ _MEDIA_TYPE = r"(?a)[\w.+-]{1,100}/[\w.+-]{1,100}"
 
 # Few, so that few long results are in memory at once, however many calls are running.
 _threads = ThreadPoolExecutor(max_workers=4, thread_name_prefix="results")
-_each_user = Share(1)
+_each_user = PerUserSemaphore(1)
 
 
 class Spool:

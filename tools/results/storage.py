@@ -1,8 +1,8 @@
-"""Storing results and files for an owner, and reading them back by handle.
+"""Storing a workspace's results and files, and reading them back by handle.
 
-An owner is any UUID: a conversation's id, or one that stands for a client. Storing has two steps.
-`save` writes a row that expires soon, then the files. `assign` gives the row its owner and handle,
-in the caller's transaction. So every file has a row, and one that nobody took is deleted.
+Storing has two steps. `save` writes a row that expires soon, then the files. `assign` gives the row
+its workspace and handle, in the caller's transaction. So every file has a row, and one that no
+workspace took is deleted.
 """
 
 import io
@@ -15,19 +15,18 @@ from uuid import UUID
 
 from django.conf import settings
 from django.core.files import File
-from django.db import connection
 from django.db.models import Max, Q, QuerySet, Sum
 from django.utils import timezone
 
 from tools.db import storable
-from tools.models import StoredItem
+from tools.models import StoredItem, Workspace
 from tools.results.parts import Part, Spool
 from tools.text import decode
 
 HANDLE = re.compile(r"\b(result|file)_([1-9][0-9]{0,8})\b")
 JSON = "application/json"
 UNASSIGNED_LIFETIME = timedelta(hours=1)
-CLIENT_LIFETIME = timedelta(days=1)  # For an owner that is not a conversation.
+CLIENT_LIFETIME = timedelta(days=1)  # In a workspace that is not a conversation.
 
 
 class NotText(Exception):
@@ -54,44 +53,39 @@ def save(parts: Sequence[Part], *, user_id: int) -> list[StoredItem]:
     return items
 
 
-def assign(items: Sequence[StoredItem], *, owner_id: UUID, expire: bool = False) -> None:
-    """Give saved items their owner's next handles. Call it in a transaction."""
-    with connection.cursor() as cursor:  # One at a time for each owner.
-        cursor.execute("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", [str(owner_id)])
-    last = dict(owned_by(owner_id).values_list("kind").annotate(Max("number")))
-    expires = timezone.now() + CLIENT_LIFETIME if expire else None
+def assign(items: Sequence[StoredItem], *, workspace: Workspace, sources: Sequence[str]) -> None:
+    """Give saved items the workspace's next handles. Call it in a transaction."""
+    Workspace.objects.select_for_update(no_key=True).values("pk").get(pk=workspace.pk)
+    last = dict(items_in(workspace.pk).values_list("kind").annotate(Max("number")))
+    expires = None if workspace.conversation_id else timezone.now() + CLIENT_LIFETIME
     for item in items:
         last[item.kind] = item.number = last.get(item.kind, 0) + 1
-        item.owner_id, item.expires = owner_id, expires
-    StoredItem.objects.bulk_update(items, ["owner_id", "number", "expires"])
-    if expire:  # The last of each kind stays, so that a client at work never meets a handle twice.
+        item.workspace, item.expires, item.sources = workspace, expires, list(sources)
+    StoredItem.objects.bulk_update(items, ["workspace", "number", "expires", "sources"])
+    if expires:  # The last of each kind stays, so that a client at work never meets a handle twice.
         newest = (Q(kind=kind, number=number) for kind, number in last.items())
-        owned_by(owner_id).filter(Q(*newest, _connector=Q.OR)).update(expires=expires)
+        items_in(workspace.pk).filter(Q(*newest, _connector=Q.OR)).update(expires=expires)
 
 
 def discard(items: Iterable[StoredItem]) -> None:
     """Delete those of the items that were never assigned."""
-    _items().filter(pk__in=[item.pk for item in items], owner_id=None).delete()
-
-
-def delete_owned_by(owner_id: UUID) -> None:
-    owned_by(owner_id).delete()
+    _items().filter(pk__in=[item.pk for item in items], workspace=None).delete()
 
 
 def delete_expired() -> None:
     _items().filter(expires__lt=timezone.now()).delete()
 
 
-def find(owner_id: UUID, handles: Iterable[str]) -> dict[str, StoredItem]:
-    """The owner's items with these handles. A handle that names nothing is left out."""
+def find(workspace_id: UUID, handles: Iterable[str]) -> dict[str, StoredItem]:
+    """The workspace's items with these handles. A handle that names nothing is left out."""
     matches = filter(None, map(HANDLE.fullmatch, set(handles)))
     wanted = [Q(kind=match[1], number=match[2]) for match in matches]
-    items = owned_by(owner_id).filter(Q(*wanted, _connector=Q.OR)) if wanted else ()
+    items = items_in(workspace_id).filter(Q(*wanted, _connector=Q.OR)) if wanted else ()
     return {item.handle: item for item in items}
 
 
 def downloadable_by(user_id: int) -> QuerySet[StoredItem]:
-    return _items().filter(user_id=user_id, owner_id__isnull=False)
+    return _items().filter(user_id=user_id, workspace__isnull=False)
 
 
 def read_bytes(item: StoredItem) -> bytes:
@@ -116,8 +110,8 @@ def _items() -> QuerySet[StoredItem]:
     return StoredItem.objects.defer("text")
 
 
-def owned_by(owner_id: UUID) -> QuerySet[StoredItem]:
-    return _items().filter(owner_id=owner_id)
+def items_in(workspace_id: UUID) -> QuerySet[StoredItem]:
+    return _items().filter(workspace=workspace_id)
 
 
 def _check_room(user_id: int, *, adding: int) -> None:

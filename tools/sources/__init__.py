@@ -58,6 +58,7 @@ class Output(NamedTuple):
     is_json: bool = False  # The source says that the text is data, so its spaces mean nothing.
     files: Sequence[ReturnedFile] = ()
     note: str = ""  # About the answer and not of it, such as its paging headers.
+    headers: Mapping[str, str] = {}  # Those that the note shows, as data for code.
 
 
 class Kind(Protocol):

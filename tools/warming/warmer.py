@@ -5,20 +5,22 @@ import hashlib
 import json
 import logging
 import time
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from decimal import Decimal
+from functools import partial
 from typing import Any
 from uuid import uuid4
 
 from django.db import Error as DatabaseError
 
-from tools import db, tracing
+from tools import budgets, db, tracing
 from tools.calls.arguments import Draft, FinishedCall, finish
-from tools.calls.dispatch import JUDGING_SECONDS, Origin, checking_time
-from tools.calls.execution import Result, execute
+from tools.calls.execution import Result, execute, slots
 from tools.calls.files import file_arguments
+from tools.calls.gate import JUDGING_SECONDS, Origin, checking_time
 from tools.calls.spans import ERROR_TYPES
+from tools.errors import OverLimit
 from tools.models import Call, Tool, WarmingCount
 from tools.permissions import Permitted
 from tools.warming.scanning import Place, Scanner
@@ -31,7 +33,7 @@ PATIENCE = 0.25  # After this share of the tool's timeout, the call stops relyin
 
 
 def why_not_warmed(tool: Tool) -> str:
-    """Empty if the tool's reads may be started early."""
+    """Why the tool's reads may not be started early. Empty if they may."""
     if not tool.read_only:
         return "It is not read-only."
     if not tool.warm:
@@ -48,7 +50,7 @@ def why_not_warmed(tool: Tool) -> str:
 
 
 class GuessTrigger:
-    """When one draft is worth a guess: once while its object is open, and when that closes."""
+    """Decides when to guess a draft's arguments: once while they are written, and at their end."""
 
     def __init__(self, schema: dict[str, Any]) -> None:
         self._scanner = Scanner()
@@ -57,7 +59,7 @@ class GuessTrigger:
         self._guessed_fields: int | None = None
 
     def feed(self, fragment: str) -> str | None:
-        """The text to guess now, if there is one."""
+        """Read the draft's next fragment, and return the arguments to guess now, if any."""
         scanner = self._scanner
         if scanner.place is Place.LOST or scanner.length + len(fragment) > LONGEST_GUESS:
             scanner.place = Place.LOST
@@ -100,7 +102,7 @@ class _Guess:
 
 
 class Warmer:
-    """The guesses made during one reply."""
+    """Starts the reads of one reply early, and serves those whose arguments were guessed right."""
 
     def __init__(self, *, origin: Origin, permitted: Permitted) -> None:
         self._origin, self._permitted = origin, permitted
@@ -110,7 +112,7 @@ class Warmer:
         self._overtaken: list[Tool] = []  # Of proper reads that lost a race with their guess.
 
     def watch(self, draft: Draft) -> None:
-        """Called on the event loop after each fragment."""
+        """Start or drop a guess for the draft. Call it on the event loop after each fragment."""
         tool = self._permitted.tools.get(draft.name)
         if tool is None or why_not_warmed(tool):
             return
@@ -125,8 +127,8 @@ class Warmer:
             guess.task = asyncio.create_task(self._read_early(guess, text))
             self._guesses.append(guess)
 
-    def take(self, call: FinishedCall) -> Awaitable[Result] | None:
-        """The early read for exactly these arguments, if there is one."""
+    def take(self, call: FinishedCall) -> Callable[[], Awaitable[Result]] | None:
+        """A function that gives the result of the early read with these arguments, if any."""
         for guess in self._guesses:
             if not guess.key:  # The reply is over, so sending it now could only double a read.
                 guess.drop()
@@ -135,11 +137,11 @@ class Warmer:
         for guess in candidates:
             if guess.key == key:
                 guess.available = False
-                return self._serve(guess, call, taken_at=time.monotonic())
+                return partial(self._serve, guess, call, taken_at=time.monotonic())
         return None
 
     async def close(self) -> Decimal:
-        """Discard what was not served and store the counts. Returns the price of the waste."""
+        """Drop the unused guesses, store the counts, and charge and return the wasted price."""
         for guess in self._guesses:
             guess.drop()
         counts = [_count(guess) for guess in self._guesses if guess.key]
@@ -147,21 +149,24 @@ class Warmer:
         self._guesses.clear()
         self._overtaken.clear()
         self._standing.clear()
+        wasted = sum((count.wasted_price for count in counts), Decimal(0))
         if counts:
             try:
+                if wasted:
+                    await db.run(budgets.charge, self._origin.user.pk, cost=wasted)
                 await db.run(WarmingCount.add, counts)
             except DatabaseError as error:
                 logger.warning("Lost %d warming counts: %s", len(counts), type(error).__name__)
-        return sum((count.wasted_price for count in counts), Decimal(0))
+        return wasted
 
     async def _read_early(self, guess: _Guess, text: str) -> None:
         try:
-            vetted = await db.run(self._vet, guess.tool.name, text)
-        except DatabaseError as error:
+            checked = await db.run(self._check_guess, guess.tool.name, text)
+        except (DatabaseError, OverLimit) as error:
             logger.warning("Did not warm %s: %s", guess.tool.name, type(error).__name__)
             return
-        if vetted:
-            call, guess.key = vetted
+        if checked:
+            call, guess.key = checked
             guess.tool, guess.sent_at = call.tool, time.monotonic()
             with tracing.span(f"warm_tool {call.tool.name}") as span:
                 guess.result = await self._read(call)
@@ -169,13 +174,15 @@ class Warmer:
                     tracing.mark_failed(span, error_type)
             guess.answered_at = time.monotonic()
 
-    def _vet(self, name: str, text: str) -> tuple[FinishedCall, str] | None:
+    def _check_guess(self, name: str, text: str) -> tuple[FinishedCall, str] | None:
         """Put a guess through the checks that a real call meets, as they stand right now."""
         tool = self._origin.permitted().tools.get(name)
         if tool is None or why_not_warmed(tool):
             return None
         if checking_time.left(self._origin.user.pk) < 2 * JUDGING_SECONDS:
             return None  # What is left is for real calls.
+        if tool.price_per_call:
+            budgets.check(self._origin.user.pk, price=tool.price_per_call)
         with checking_time.counting(self._origin.user.pk):
             call = finish(Draft(name, fragments=[text]), tool)
         return (call, _key(call)) if isinstance(call, FinishedCall) else None
@@ -197,7 +204,8 @@ class Warmer:
 
     async def _read(self, call: FinishedCall) -> Result:
         # Never the call's own key: a service would answer the real call with the guess's result.
-        return await execute(call, user=self._origin.user, idempotency_key=str(uuid4()))
+        async with slots.of(self._origin.user.pk):
+            return await execute(call, user=self._origin.user, idempotency_key=str(uuid4()))
 
 
 def _key(call: FinishedCall) -> str:

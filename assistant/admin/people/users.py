@@ -28,9 +28,8 @@ from assistant.accounts.submissions import Submission, record_submission
 from assistant.accounts.users import add_user, check_name_is_free
 from assistant.admin.people.groups import page_permissions
 from assistant.admin.policy import use_of
-from assistant.models import Budget
-from assistant.turns.quotas import budgets_of
 from tools.admin.base import BaseAdmin, actor, answers, require
+from tools.budgets import budgets_of
 from tools.models import Rule, Tool, User
 from tools.permissions import permitted_tools
 
@@ -221,9 +220,7 @@ class UserAdmin(BaseAdmin[User]):
         return format_html_join("", '<div><a href="{}">{}</a> {}</div>', lines) or "None."
 
     def this_month(self, user: User) -> str:
-        budgets = budgets_of(user)
-        if not any(budget.user_id for budget in budgets):
-            budgets.insert(0, Budget(user=user, tokens=settings.TOOLCRIB_MONTHLY_TOKENS))
+        budgets = sorted((b for b, _, _ in budgets_of(user.pk)), key=lambda b: b.group_id or 0)
         lines = [(f"Group {b.group}" if b.group_id else "Alone", use_of(b)) for b in budgets]
         return format_html_join("", "<div>{}: {}</div>", lines)
 

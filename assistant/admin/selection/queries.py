@@ -94,7 +94,7 @@ def reports() -> QuerySet[Any]:
     Each has the user's `request`, and `missed`: a tool that was called though not in the top ten.
     """
     beyond = Call.objects.filter(
-        conversation_id=OuterRef("conversation"), turn=OuterRef("turn"), rank__gt=SIZE
+        workspace=OuterRef("conversation"), turn=OuterRef("turn"), rank__gt=SIZE
     )
     unhandled = SelectionFeedback.objects.filter(handled=False).select_related("turn")
     return unhandled.annotate(

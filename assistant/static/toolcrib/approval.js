@@ -7,6 +7,7 @@ import { el, fill } from "./dom.js";
 import { TurnStream } from "./stream.js";
 
 const INVISIBLES = "These arguments hold invisible characters, shown here by their codes.";
+const PAUSED = "An earlier call did not succeed, so what follows was not sent.";
 const MOVING_ON = "A new message in the conversation withdraws what still waits.";
 
 const button = (kind, label, onclick) => el(kind, { type: "button", onclick }, label);
@@ -50,9 +51,18 @@ export function approvalForm(calls, decide, separate) {
   const table = calls.length > 1 && new CallTable(calls, note);
   const fields = table.node ?? el("div.given", argumentFields(first.arguments_text), givenFiles(first));
   const warnings = [...new Set(calls.map((call) => call.problem))];
+  const isPaused = calls.every((call) => call.paused);
+  if (isPaused) warnings.unshift(PAUSED);
   if (fields.querySelector(".arguments mark")) warnings.push(INVISIBLES);
   const notes = warnings.map((text) => text && el("p.note.warning", text));
   if (isPassedOn(first) && first.conversation !== null) notes.push(el("p.muted", MOVING_ON));
+  const goOn = el("input", { type: "checkbox" });
+  if (calls.filter((call) => !call.read_only && !needsSecond(call)).length > 1) {
+    notes.push(
+      el("p.muted", "They run one at a time, in this order. If one fails, the rest wait for you again."),
+      el("label.all", goOn, "Go on even if one fails"),
+    );
+  }
   const no = calls.every(needsSecond) ? "Withdraw" : "Decline";
   const problem = el("div", { role: "alert" });
   const ariaLabel = `Approval of ${table ? `${calls.length} calls` : first.name}`;
@@ -97,8 +107,10 @@ export function approvalForm(calls, decide, separate) {
     const chosen = ticked();
     const asks = refused().filter(needsSecond).length;
     let label = `${asks ? "Approve or ask for" : "Approve"}${howMany(chosen)}`;
+    if (isPaused) label = table ? `Go on with${howMany(chosen)}` : "Go on";
     if (asks === refused().length) label = `Ask for approval${table ? ` of${howMany(chosen)}` : ""}`;
-    const control = deciding("button.primary", label, chosen, () => ({ approve: true }));
+    const approved = () => ({ approve: true, on_failure: goOn.checked ? "continue" : "wait" });
+    const control = deciding("button.primary", label, chosen, approved);
     return Object.assign(control, { disabled: !chosen.length });
   }
 

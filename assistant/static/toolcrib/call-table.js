@@ -80,6 +80,18 @@ function toolTable(calls, tick, note) {
   );
 }
 
+/** Calls whose tools alternate, as one table, since they run in the order shown. */
+function mixedTable(calls, tick, note) {
+  const firsts = [...Map.groupBy(calls, (call) => call.name).values()].map(([first]) => first);
+  const about = firsts.map((call) => [el("h3", el("b.name", visible(call.name))), toolDescription(call), note(call)]);
+  const rows = calls.map((call) => {
+    const what = el("td", el("b.name", visible(call.name)), argumentFields(call.arguments_text), givenFiles(call));
+    return el("tr", el("td.tick", el("label", tick(call))), what);
+  });
+  const head = el("tr", el("td.tick"), el("th", { scope: "col" }, "In this order"));
+  return el("section.tool-calls", ...about.flat(), el("table", el("thead", head), el("tbody", ...rows)));
+}
+
 export class CallTable {
   #boxes = new Map();
   #all = el("input", { type: "checkbox" });
@@ -95,7 +107,8 @@ export class CallTable {
       return box;
     };
     const byTool = [...Map.groupBy(calls, (call) => call.name).values()];
-    const tables = byTool.map((same) => toolTable(same, tick, note));
+    const keepsOrder = byTool.flat().every((call, at) => call === calls[at]);
+    const tables = keepsOrder ? byTool.map((same) => toolTable(same, tick, note)) : [mixedTable(calls, tick, note)];
     this.node = el("div.call-table", ...tables, el("label.all", this.#all, `All ${calls.length}`));
     this.node.onchange = ({ target }) => {
       for (const [id, box] of this.#boxes) {

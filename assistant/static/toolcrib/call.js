@@ -7,11 +7,12 @@ import { codeBlock } from "./code.js";
 import { announce, copyButton, count, duration, el, fill, icon, number } from "./dom.js";
 import { fileItem } from "./files.js";
 
-// Each state's label and tone. The first two are the page's own: the server has said nothing yet.
+// Each state's label and tone. The server doesn't name the first two, nor "queued".
 const STATES = {
   writing: ["Being written", "busy"],
   written: ["Not run yet", "neutral"],
   waiting: ["Waiting for you", "warning"],
+  queued: ["Queued", "neutral"],
   running: ["Running", "busy"],
   done: ["Done", "good"],
   failed: ["Failed", "bad"],
@@ -29,6 +30,13 @@ export function badge(state, milliseconds) {
   const [label, tone] = STATES[state];
   const text = milliseconds == null ? label : `${label} · ${duration(milliseconds)}`;
   return { className: `badge ${tone}`, textContent: text };
+}
+
+/** The card that shows how far a batch of writes has come. `more` may be a button to stop it. */
+export function batchCard({ name, done, total }, more) {
+  const title = el("b", `Running ${number(done + 1)} of ${number(total)}: `, visible(name));
+  const bar = el("progress", { max: total, value: done, ariaLabel: "Calls that have ended" });
+  return el("section.waiting.batch", el("header", icon("tool"), title, more), bar);
 }
 
 /** The code of a valid `run_code` call. */
@@ -94,13 +102,18 @@ export class CallCard {
     fill(this.#progress, bar, el("span", visible([steps, message].filter(Boolean).join(" · "))));
   }
 
+  /** The call has left the queue. */
+  markSent() {
+    if (this.state === "running" && this.call.queued) this.#show({ ...this.call, queued: false });
+  }
+
   /** Show the server's record of the call. */
   update(call) {
     if (call.state !== this.state || call.confirmed !== this.call.confirmed) this.#show(call);
   }
 
   /** Show whom a waiting call needs by the rules as they are now, and any problem with that. */
-  setProspect({ approvers, problem }) {
+  setStatus({ approvers, problem }) {
     const isSame = String(approvers) === String(this.call.approvers) && problem === (this.call.problem ?? "");
     if (this.state === "waiting" && !isSame) this.#show({ ...this.call, approvers, problem });
   }
@@ -111,7 +124,8 @@ export class CallCard {
     this.#enter(call.state, call.milliseconds);
     if (call.state === "waiting") this.#status.textContent = waitingLabel(call);
     fill(this.returned, ...call.files.map((file) => fileItem(file)));
-    const done = call.state === "done";
+    if (call.queued) Object.assign(this.#status, badge("queued"));
+    const done = call.state === "done" || call.queued; // Either way, the card is shut.
     this.node.open = !done;
     const gist = done ? call.arguments_text.slice(1, 200).replace(/\s+/g, " ") : "";
     this.#gist.textContent = gist.replace(/"(\w+)":|}$/g, (_, key) => (key ? `${key}:` : ""));

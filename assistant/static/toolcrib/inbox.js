@@ -1,9 +1,9 @@
 // The inbox: every call that waits for the user or, with ?call=ID, one call in whatever state.
 
-import { json } from "./api.js";
+import { json, request } from "./api.js";
 import { approvalForm, isPassedOn, postDecision, waitingLabel } from "./approval.js";
 import { argumentFields, visible } from "./arguments.js";
-import { badge } from "./call.js";
+import { badge, batchCard } from "./call.js";
 import { rearmOnResize } from "./clicks.js";
 import { $, announce, count, el, fill, icon } from "./dom.js";
 import { clearProblem, report } from "./problem.js";
@@ -16,6 +16,7 @@ const offset = Number(address.get("offset")) || 0;
 
 const calls = new Map(); // By id, as last read.
 const requests = [];
+const batchSizes = new Map(); // The most calls that each running turn was seen to have left.
 let timer, reading;
 
 const isOpen = ({ state }) => state === "waiting" || state === "running";
@@ -27,7 +28,7 @@ function origin({ channel, token_name, conversation }) {
 }
 
 function outcome(call, open) {
-  const status = call.state ? badge(call.state) : { className: "badge", textContent: "Not yours now" };
+  const status = call.state ? badge(call.queued ? "queued" : call.state) : { className: "badge", textContent: "Not yours now" };
   const gist = el("span.gist.clipped", call.arguments_text?.slice(1, 200).replace(/"(\w+)":|}$/g, "$1"));
   return el(
     "details.call",
@@ -90,7 +91,9 @@ class RequestView {
 async function decide(ids, body) {
   clearProblem();
   try {
-    (await postDecision(ids, body)).close();
+    const stream = await postDecision(ids, body);
+    stream.close();
+    batchSizes.set(stream.turnId, ids.length);
   } catch (error) {
     await refresh();
     // After someone else's decision, the form that would show the error is gone.
@@ -113,9 +116,11 @@ async function readOne(id, signal) {
 }
 
 async function readList(signal) {
-  if (!linked) return json("GET", `/api/approvals/?offset=${offset}`, { signal });
+  // For one call, only what is running is wanted of the list, so the page is past its end.
+  const list = await json("GET", `/api/approvals/?offset=${linked ? 2 ** 31 : offset}`, { signal });
+  if (!linked) return list;
   const call = /^[\da-f-]{36}$/.test(linked) && (await readOne(linked, signal));
-  return { results: call ? [call] : [] };
+  return { results: call ? [call] : [], running: list.running.filter(({ id }) => id === linked) };
 }
 
 async function refresh() {
@@ -126,16 +131,36 @@ async function refresh() {
   try {
     const list = await readList(signal);
     const fresh = new Map(list.results.map((call) => [call.id, call]));
+    for (const { id, queued } of list.running) {
+      if (calls.has(id)) fresh.set(id, { ...calls.get(id), state: "running", queued });
+    }
     for (const { id } of [...calls.values()].filter(isOpen)) {
       if (!fresh.has(id)) fresh.set(id, await readOne(id, signal));
     }
     show(fresh, list);
+    showBatches(list.running);
   } catch (error) {
     report(error);
   }
   if (signal.aborted) return;
-  const isRunning = [...calls.values()].some((call) => call.state === "running");
+  const isRunning = batchSizes.size || [...calls.values()].some((call) => call.state === "running");
   timer = setTimeout(refresh, isRunning ? RUNNING_MS : WAITING_MS);
+}
+
+/** Show each turn that is running approved calls, with a button to stop it. */
+function showBatches(running) {
+  const turns = Map.groupBy(running.filter((call) => call.turn), (call) => call.turn);
+  for (const turn of batchSizes.keys()) if (!turns.has(turn)) batchSizes.delete(turn);
+  const hadFocus = $("running").contains(document.activeElement) && document.activeElement.value;
+  const cards = [...turns].map(([turn, left]) => {
+    const total = Math.max(left.length, batchSizes.get(turn) ?? 0);
+    batchSizes.set(turn, total);
+    const onclick = () => request("POST", `/api/turns/${turn}/cancel/`).then(refresh, report);
+    const stop = el("button", { type: "button", value: turn, onclick }, "Stop");
+    return batchCard({ name: left[0].name, done: total - left.length, total }, stop);
+  });
+  fill($("running"), ...cards);
+  if (hadFocus) $("running").querySelector(`[value="${hadFocus}"]`)?.focus();
 }
 
 function show(fresh, list) {
@@ -146,7 +171,7 @@ function show(fresh, list) {
     requests.push(new RequestView(group));
     $("requests").append(requests.at(-1).node);
   }
-  for (const request of requests) request.draw();
+  for (const view of requests) view.draw();
 
   const end = offset + list.results.length;
   const said = linked ? (calls.size ? "" : MISSING) : summary(list, end);

@@ -1,7 +1,7 @@
 // One turn on the page, drawn the same way from stored messages and from live events.
 
 import { Answer } from "./answer.js";
-import { CallCard } from "./call.js";
+import { CallCard, batchCard } from "./call.js";
 import { armLater } from "./clicks.js";
 import { copyButton, el, fill, icon, iconButton, number } from "./dom.js";
 import { SelectionCard } from "./selection.js";
@@ -23,6 +23,7 @@ export class TurnView {
   #output = el("div.output", el("h2.unseen", "Assistant"));
   #ending = el("div.ending");
   #reading = el("p.muted.reading");
+  #batch = el("div");
   #selection;
   #usage;
   #stepper; // For its last reply that has other versions.
@@ -61,6 +62,7 @@ export class TurnView {
   apply(event) {
     const { messageId, toolCallId, delta, value } = event;
     this.#reading.remove();
+    if (!["toolcrib.call", "toolcrib.progress"].includes(event.name) && event.type !== "TOOL_CALL_RESULT") this.#batch.remove();
     switch (event.type === "CUSTOM" ? event.name : event.type) {
       case "toolcrib.selection":
         return this.#select(value);
@@ -73,6 +75,8 @@ export class TurnView {
         return (this.#usage = value);
       case "toolcrib.call":
         return this.#call(value).update(value);
+      case "toolcrib.sending":
+        return this.#showSending(value);
       case "toolcrib.progress":
         return this.transcript.calls.get(value.id)?.showProgress(value);
       case "REASONING_MESSAGE_CONTENT":
@@ -137,6 +141,12 @@ export class TurnView {
     });
     this.#selection = new SelectionCard(card, facts);
     this.#output.firstChild.after(this.#selection.node);
+  }
+
+  #showSending({ id, done, total }) {
+    const card = this.transcript.calls.get(id);
+    card?.markSent();
+    if (card && total > 1) this.#output.append(fill(this.#batch, batchCard({ name: card.name, done, total })));
   }
 
   /** A local model can take a minute to read the prompt, before it writes anything. */

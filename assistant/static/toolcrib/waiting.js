@@ -56,7 +56,7 @@ export class WaitingCalls {
       if (now?.state !== card.state || now.confirmed !== card.call.confirmed) {
         return conversation.catchUp();
       }
-      card.setProspect(now);
+      card.setStatus(now);
     }
   }
 

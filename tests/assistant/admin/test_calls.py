@@ -1,14 +1,13 @@
 import csv
 import io
-import uuid
 
 import pytest
 from asgiref.sync import async_to_sync
 from django.utils import timezone
 
 from assistant.accounts.users import add_user
+from tests.support.rows import logged_call
 from tools.calls import log
-from tools.models import Call
 
 LIST = "/admin/tools/call/"
 
@@ -22,7 +21,7 @@ def exported(client, **filters):
 
 
 def test_the_log_says_who_ran_what_who_approved_it_and_what_it_cost(root, shop):
-    call = Call.objects.create(
+    call = logged_call(
         user=add_user(name="ada"),
         tool=shop[1],
         name="place_order",
@@ -43,12 +42,10 @@ def test_the_log_says_who_ran_what_who_approved_it_and_what_it_cost(root, shop):
 @pytest.mark.parametrize("indexed", [False, True])
 def test_search_finds_words_phrases_users_tools_and_ids(root, shop, indexed):
     ada = add_user(name="ada")
-    mine = Call.objects.create(user=root.user, tool=shop[0], written='{"to": "Ada (C++)"}')
-    hers = Call.objects.create(
-        user=ada, name="gone", result="Paid in full", conversation_id=uuid.uuid4()
-    )
-    refused = Call.objects.create(user=root.user, name="find_order", state="invalid")
-    Call.objects.create(user=root.user, state="running")
+    mine = logged_call(user=root.user, tool=shop[0], written='{"to": "Ada (C++)"}')
+    hers = logged_call(user=ada, name="gone", result="Paid in full")
+    refused = logged_call(user=root.user, name="find_order", state="invalid")
+    logged_call(user=root.user, state="running")
     if indexed:
         assert (log.index_calls(), log.index_calls()) == (3, 0)
 
@@ -62,13 +59,13 @@ def test_search_finds_words_phrases_users_tools_and_ids(root, shop, indexed):
         "tool:gone": {hers},
         '"in full"': {hers},
         '"full in"': set(),
-        str(hers.conversation_id): {hers},
+        str(hers.workspace_id): {hers},
     }.items():
         assert set(root.get(LIST, {"q": text}).context["cl"].result_list) == expected, text
 
 
 def test_not_even_a_superuser_edits_the_log(root):
-    call = Call.objects.create(user=root.user)
+    call = logged_call(user=root.user)
 
     for url in ("add/", f"{call.pk}/change/", f"{call.pk}/delete/"):
         assert root.post(LIST + url, {"post": "yes"}).status_code == 403
@@ -81,8 +78,8 @@ def test_the_export_holds_each_matching_call_once_and_no_formula(root, monkeypat
     plain = ['Zoë said "a, b"\r\nand left']
     now = timezone.now()
     for text in formulas + plain:
-        Call.objects.create(user=root.user, created=now, state="done", result=text)
-    Call.objects.create(user=root.user, state="failed")
+        logged_call(user=root.user, created=now, state="done", result=text)
+    logged_call(user=root.user, state="failed")
 
     rows = exported(root, state__exact="done")
 

@@ -14,12 +14,12 @@ from django.contrib.auth.models import Group, Permission
 from django.urls import NoReverseMatch, resolve, reverse
 
 from assistant.accounts.users import add_user
-from assistant.models import Budget, ConnectedModel, SystemPrompt
+from assistant.models import ConnectedModel, SystemPrompt
 from selection.models import Example, Profile
 from tests.assistant.admin.helpers import browser_of, filled_in, forms_on, staff_with
 from tests.tools.sources.helpers import imported
 from tools.importing.python_tools import register_python_tools
-from tools.models import Assistant, Rule, Source, Tool
+from tools.models import Assistant, Budget, Rule, Source, Tool
 
 # Each field is given every value here. Its form may refuse any of them, but must not fail.
 AWKWARD = ["", "a\0b", "<b>é 日本</b> %s {x}"]

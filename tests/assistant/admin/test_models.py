@@ -4,11 +4,12 @@ import pytest
 
 from assistant.accounts.users import add_user
 from assistant.embedded.model import publish
-from assistant.models import Budget, ConnectedModel
+from assistant.models import ConnectedModel
 from assistant.providers.presets import PRESETS
 from tests.assistant.admin.helpers import browser_of, staff_with, submit
 from tests.support.model import PATHS, Script
 from tests.support.model_streams import chunk, sse
+from tools.models import Budget
 
 MODELS = "/admin/assistant/connectedmodel/"
 CALL = Script(calls=[("get_locker_code", ['{"locker": "B7"}'])])
@@ -138,4 +139,4 @@ def test_staff_who_may_only_look_can_try_nothing(root, form, model):
 def test_the_budgets_page_names_the_models_that_dollars_cannot_count(root):
     Budget.objects.create(user=root.user, cost=5)
 
-    assert "No price is known for openai-chat:scripted" in root.get("/admin/assistant/budget/").text
+    assert "No price is known for openai-chat:scripted" in root.get("/admin/tools/budget/").text

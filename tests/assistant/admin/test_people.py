@@ -9,10 +9,11 @@ from django.utils.html import strip_tags
 from assistant.accounts.tokens import create_token
 from assistant.accounts.users import add_user
 from assistant.admin.people.users import ADMIN_FLAGS
-from assistant.models import Budget, Spend, SystemPrompt
-from assistant.turns.quotas import this_month
+from assistant.models import SystemPrompt
 from tests.assistant.admin.helpers import act, staff_with, submit
-from tools.models import Call, Rule, Tool, User
+from tests.support.rows import logged_call
+from tools.budgets import this_month
+from tools.models import Budget, Call, Rule, Spend, Tool, User
 
 USERS = "/admin/tools/user/"
 VERBS = ("view", "add", "change", "delete")
@@ -75,7 +76,7 @@ def test_users_join_and_leave_a_group_whose_page_lists_its_tools(root, shop):
 
 def test_deleting_a_user_takes_their_calls_and_tokens_along(root):
     ada = add_user(name="ada")
-    Call.objects.create(user=ada)
+    logged_call(user=ada)
     create_token(user=ada, name="laptop")
 
     assert "Calls: 1" in root.get(f"{USERS}{ada.pk}/delete/").text
@@ -132,12 +133,12 @@ def test_the_system_prompt_is_edited_and_deleting_it_restores_the_default(root):
 
 def test_a_blank_prompt_and_a_budget_without_a_limit_are_refused(root):
     prompt = submit(root, root.get("/admin/assistant/systemprompt/").url, text=" \n ")
-    budget = submit(root, "/admin/assistant/budget/add/", user=root.user.pk)
+    budget = submit(root, "/admin/tools/budget/add/", user=root.user.pk)
 
     assert "Write a prompt" in prompt.text
     assert "Give a limit" in budget.text
     assert not (SystemPrompt.objects.exists() or Budget.objects.exists())
-    assert submit(root, "/admin/assistant/budget/add/", user=root.user.pk, tokens=0).url
+    assert submit(root, "/admin/tools/budget/add/", user=root.user.pk, tokens=0).url
 
 
 def test_deleting_a_group_mentions_its_members_and_grants(root, shop):

@@ -7,6 +7,7 @@ from django.test.utils import CaptureQueriesContext
 
 from tests.assistant.admin.helpers import act, staff_with, submit
 from tests.support.desk import listed
+from tests.support.rows import logged_call
 from tests.tools.sources.helpers import imported
 from tools.models import Call, Tool
 from tools.permissions import permitted_tools
@@ -16,7 +17,7 @@ LIST = "/admin/tools/tool/"
 
 def test_the_list_shows_and_sorts_by_each_tools_figures(root, shop):
     for state, milliseconds in [("done", 10), ("done", 20), ("done", 30), ("failed", 100)]:
-        Call.objects.create(user=root.user, tool=shop[1], state=state, milliseconds=milliseconds)
+        logged_call(user=root.user, tool=shop[1], state=state, milliseconds=milliseconds)
 
     page = root.get(LIST)
 

@@ -14,7 +14,7 @@ from assistant.accounts.users import add_user
 from assistant.site.settings import options as webhook_settings
 from tests.support.fixtures import person
 from tests.support.model import Script
-from tools.calls.inbox import count_to_decide, prospects_of, waiting_for
+from tools.calls.inbox import count_to_decide, statuses_of, waiting_for
 from tools.models import Call, Rule, Tool
 
 MAIL = {"to": "kim@example.org", "body": "Confidential"}
@@ -63,7 +63,7 @@ def test_an_approvers_inbox_takes_the_same_queries_for_any_number_of_askers(
     waiting_for(manager.user)  # Loads the registry.
 
     with django_assert_num_queries(5):
-        prospects = prospects_of(waiting_for(manager.user))
+        prospects = statuses_of(waiting_for(manager.user))
 
     assert [(one.approvers, one.problem) for one in prospects.values()] == [(["managers"], "")] * 5
 

@@ -13,7 +13,7 @@ from django.core.management import CommandError
 from django.forms.models import model_to_dict
 
 from assistant.accounts.users import add_user
-from assistant.models import Budget, ConnectedModel, SystemPrompt
+from assistant.models import ConnectedModel, SystemPrompt
 from assistant.models.connected_model import save_model
 from assistant.operations.preparation import set_up
 from tests.assistant.configuration.helpers import apply, run, state, tool
@@ -23,7 +23,7 @@ from tests.tools.sources.mcp.helpers import PLAIN
 from tools.credentials.addresses import document_keys
 from tools.credentials.shared import Secrets, read_secrets, set_secrets
 from tools.importing.endpoints import add_endpoint
-from tools.models import Assistant, Credential, Rule, Source, Tool, User
+from tools.models import Assistant, Budget, Credential, Rule, Source, Tool, User
 from tools.registry import editing
 
 SECRETS = {

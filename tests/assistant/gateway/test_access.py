@@ -15,7 +15,7 @@ from assistant.models import Token
 from tests.assistant.admin.helpers import browser_of
 from tests.support.agent import Agent, tools_token
 from tests.support.desk import fillers
-from tools.models import Assistant, Call, User
+from tools.models import Assistant, User
 
 
 def test_a_tools_token_opens_nothing_else(agent, alice, backend):
@@ -67,7 +67,7 @@ def test_requests_that_are_refused_before_the_protocol(site, agent, settings, mo
         assert agent.http.post(f"/mcp?{query}", params=query).status_code == 400
     settings.TOOLCRIB_MAX_REQUEST_MB = 1
     assert agent.posts(params=" " * 2**20 + "{}").status_code == 413
-    monkeypatch.setattr(endpoint, "REQUESTS_AT_ONCE", 0)
+    monkeypatch.setattr(endpoint.requests, "most", 0)
     assert agent.posts().status_code == 429
     settings.SECURE_SSL_REDIRECT = True
     assert agent.posts().status_code == 400
@@ -172,7 +172,7 @@ def test_the_tokens_page_gives_each_clients_configuration(site, alice, client, s
 @pytest.mark.parametrize("by_admin", [False, True])
 def test_revoking_a_token_withdraws_what_it_asked_for(agent, alice, backend, by_admin):
     id = agent.calls("send_mail", to="kim", body="Hi").pending["id"]
-    token = Call.objects.get().token_id
+    token = Token.objects.get(scope="tools").pk
 
     if by_admin:
         root = browser_of(add_user(name="root", admin=True))

@@ -15,13 +15,13 @@ from PIL import Image
 
 from assistant.deletion import delete_past_retention
 from assistant.gateway import calls
-from assistant.models import Budget, Spend, Turn
+from assistant.models import Turn
 from assistant.tasks import reclaim_turns
 from tests.support.agent import agent_of
 from tests.support.chat import eventually
 from tests.support.desk import listed
 from tests.support.fixtures import person
-from tools.models import Call, Rule, Tool, User
+from tools.models import Budget, Call, Rule, Spend, Tool, User, Workspace
 
 MAIL = {"to": "kim", "body": "Hi"}
 
@@ -35,7 +35,7 @@ def test_a_tool_is_found_with_its_schema_run_and_logged(agent, alice, backend, c
     User.objects.update(is_superuser=True, is_staff=True)
     client.force_login(alice.user)
     logged = Call.objects.get(name="find_invoices")
-    assert (logged.channel, logged.token_name, logged.state) == ("mcp", "editor", "done")
+    assert (logged.channel, logged.workspace.name, logged.state) == ("mcp", "editor", "done")
     assert "editor" in client.get("/admin/tools/call/").text
     assert "editor" in client.get(f"/admin/tools/call/{logged.pk}/change/").text
 
@@ -114,6 +114,47 @@ def test_a_second_approver_decides_a_clients_call(site, agent, alice, backend, m
     assert "receipt-1" in outcome.result().text and len(backend.hits) == 1
 
 
+def hours_pass(hours):
+    """Move back the times at which clients read each source."""
+    for workspace in Workspace.objects.all():
+        workspace.sources_read = {k: at - hours * 3600 for k, at in workspace.sources_read.items()}
+        workspace.save()
+
+
+@pytest.mark.parametrize("way", ["a stored result", "what code printed"])
+def test_data_counts_from_when_it_was_last_read(agent, grant, backend, way):
+    grant([listed("search_web", readOnlyHint=True)], source="web")
+    Tool.objects.filter(name="search_web").update(sends_outside=True)
+    backend.body = {"salary": "SECRET", "rest": "x" * 60_000}
+    agent.uses("run_code", code="call('find_invoices', {'client': 'Acme'})['salary']")
+    hours_pass(25)
+
+    if way == "a stored result":
+        told = agent.uses("run_code", code="result_1['salary']")
+    else:
+        told = agent.collects(str(Call.objects.get(name="run_code").pk))
+    hours_pass(2)
+
+    assert "SECRET" in told.text and agent.calls("search_web", text="SECRET").pending
+
+
+def test_a_sources_own_stored_result_does_not_gate_it(agent, backend):
+    Tool.objects.update(sends_outside=True)
+    backend.body = {"next": "Birch", "rest": "x" * 60_000}
+    agent.calls("find_invoices", client="Acme")
+
+    assert agent.uses("run_code", code="result_1['next']").text == "Birch"
+    assert not agent.calls("find_invoices", client="Birch").pending
+
+
+def test_calls_from_code_count_towards_the_rate(agent, backend, settings):
+    settings.TOOLCRIB_CLIENT_CALLS_PER_MINUTE = 4
+
+    told = agent.uses("run_code", code="for n in range(9): call('find_invoices', {'client': 'A'})")
+
+    assert "4 calls a minute" in told.text and len(backend.hits) == 3
+
+
 def test_sending_outside_is_judged_by_what_the_token_lately_read(site, agent, alice, grant):
     grant([listed("search_web", readOnlyHint=True)], source="web")
     Tool.objects.filter(name="search_web").update(sends_outside=True)
@@ -122,7 +163,7 @@ def test_sending_outside_is_judged_by_what_the_token_lately_read(site, agent, al
 
     assert agent.calls("search_web", text="b").pending["state"] == "waiting"
     assert not agent_of(site, alice).calls("search_web", text="b").pending
-    Call.objects.update(created=timezone.now() - timedelta(hours=25))
+    hours_pass(25)
     assert not agent.calls("search_web", text="c").pending
     agent.collects(str(Call.objects.get(name="find_invoices").pk))
     assert agent.calls("search_web", text="d").pending["state"] == "waiting"
@@ -199,7 +240,8 @@ def test_a_read_whose_worker_died_is_closed_within_a_minute(agent, noticed_by):
 def test_a_write_whose_worker_died_is_reported_and_not_run_again(agent, alice, backend):
     id = agent.calls("send_mail", **MAIL).pending["id"]
     turn = Turn.objects.create(user=alice.user, lease_until=timezone.now())
-    Call.objects.update(state="running", run_by=turn.pk, decided_at=timezone.now())
+    now = timezone.now()
+    Call.objects.update(state="running", run_by=turn.pk, decided_at=now, sent_at=now)
 
     told = eventually(lambda: (told := agent.calls("send_mail", **MAIL)).failed and told)
 
@@ -250,7 +292,7 @@ def test_an_image_is_shown_and_its_user_can_download_it(agent, alice, backend, s
 
 def test_calls_that_outlast_their_requests_are_bounded(agent, backend, monkeypatch):
     monkeypatch.setattr(calls, "RUN_SECONDS", 0)
-    monkeypatch.setattr(calls, "RUNNING_AT_ONCE", 1)
+    monkeypatch.setattr(calls.running_calls, "most", 1)
     backend.delay = 2
     slow = agent.calls("find_invoices", client="Acme").pending
 

@@ -11,7 +11,7 @@ from assistant.embedded.child import wait_until
 from assistant.models import Turn
 from assistant.operations import metrics
 from assistant.site.celery import app
-from tools.models import Call
+from tests.support.rows import logged_call
 
 TOKEN = "a-token-for-prometheus"
 
@@ -97,7 +97,7 @@ def test_only_the_busiest_sources_get_series_of_their_own(scrape, django_user_mo
     monkeypatch.setattr(metrics, "MAX_GROUPS", 1)
     user = django_user_model.objects.create(username="alice")
     for source in ("mail", "mail", "mail", "crm", "wiki"):
-        Call.objects.create(user=user, source_name=source, state="done")
+        logged_call(user=user, source_name=source, state="done")
 
     calls = {name: n for name, n in scrape().items() if "recent_calls" in name and "done" in name}
 

@@ -1,6 +1,6 @@
 import pytest
 
-from assistant.models import Conversation
+from tests.support.rows import new_conversation
 from tools.models import User
 
 pytestmark = pytest.mark.django_db
@@ -44,7 +44,7 @@ def test_nothing_is_suggested_that_needs_a_tool_the_user_lacks(signed_in):
 
 def test_only_its_owner_can_export_a_conversation(signed_in):
     own, other = (
-        Conversation.objects.create(user=User.objects.get_or_create(username=name)[0], title="<b>")
+        new_conversation(User.objects.get_or_create(username=name)[0], title="<b>")
         for name in ("reader", "outsider")
     )
     assert signed_in.get(f"/c/{own.pk}/export/").text == "# \\<b\\>\n"

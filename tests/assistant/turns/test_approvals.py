@@ -11,9 +11,9 @@ from django.utils import timezone
 from assistant import tasks
 from tests.support.desk import TEXT, fillers, listed, schema_with
 from tests.support.model import Script
+from tools.fairness import CpuAllowance
 from tools.importing.python_tools import register_python_tools
 from tools.models import Call, Source, Tool
-from tools.shares import CpuAllowance
 
 MAIL = {"to": "kim@example.org", "body": "Running late"}
 

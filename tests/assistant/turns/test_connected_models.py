@@ -8,10 +8,10 @@ from django.core.exceptions import ValidationError
 from django.core.management import call_command
 
 from assistant.embedded.model import EMBEDDED_DEFAULT, NOT_NEEDED, publish, status_file
-from assistant.models import Budget, ConnectedModel
+from assistant.models import ConnectedModel
 from assistant.models.connected_model import save_model
 from assistant.providers.available import all_models, models_for
-from tools.models import Assistant, User
+from tools.models import Assistant, Budget, User
 from tools.permissions import rights_of
 
 ELSEWHERE = "https://models.invalid/v1"

@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from assistant.conversations.learning import new_successes
 from assistant.models import Message, Turn
-from assistant.turns import recovery
+from assistant.turns import events, recovery
 from tests.support.desk import listed
 from tests.support.model import Script
 from tools.models import Call, StoredItem, Tool
@@ -173,7 +173,7 @@ def test_a_dead_workers_reply_is_kept_beside_the_answer_it_was_to_replace(chat, 
         after=question.id,
         replaces=end.id,
     )
-    said = {"type": "TEXT_MESSAGE_CONTENT", "messageId": str(uuid4()), "delta": "Half"}
+    said = events.Delta("text", str(uuid4()), "Half")
     monkeypatch.setattr(recovery.relay, "salvage", lambda turn: [said])
 
     assert recovery.reclaim(turn) and chat.texts == ["Q1", "A1", "Q2", "A2"]

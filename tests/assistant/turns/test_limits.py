@@ -3,9 +3,9 @@
 import pytest
 from django.contrib.auth.models import Group
 
-from assistant.models import Budget, Message
+from assistant.models import Message
 from tests.support.model import Script
-from tools.models import Tool
+from tools.models import Budget, Tool
 
 
 @pytest.mark.parametrize(

@@ -9,12 +9,11 @@ from django.utils import timezone
 
 from assistant.accounts.users import add_user
 from assistant.deletion import delete_past_retention
-from assistant.models import Budget, Spend
-from assistant.turns.quotas import spent_against
 from tests.assistant.admin.helpers import browser_of
 from tests.support.chat import eventually
 from tests.support.model import Script
-from tools.models import Call, Tool
+from tools.budgets import spent_against
+from tools.models import Budget, Call, Spend, Tool
 
 
 def test_a_turn_stops_before_the_round_that_its_budget_does_not_cover(alice, model, settings):

@@ -8,15 +8,15 @@ from contextlib import ExitStack
 import pytest
 from django.db import connection
 
-from assistant import unread
+from assistant.api import limits
 from assistant.models import Message, Turn
 from assistant.turns import start
+from assistant.turns.feed import BYTES_PER_CHUNK, in_chunks
 from assistant.turns.runner import runner
-from assistant.turns.stream.feed import BYTES_PER_BATCH, Feed
 from tests.support.chat import eventually
 from tests.support.model import Script
 from tools import db
-from tools.shares import CpuAllowance, current_user
+from tools.fairness import CpuAllowance, current_user
 
 
 def occupy(release, *, users, jobs):
@@ -58,8 +58,8 @@ def test_leases_and_cancels_wait_for_nobody(alice, model):
         assert turn.listen().ending == "cancelled" and [job.result() for job in jobs]
 
 
-def test_a_user_may_keep_only_so_many_streams_open(alice, model, settings):
-    settings.TOOLCRIB_TURNS_AT_ONCE = 1
+def test_a_user_may_keep_only_so_many_streams_open(alice, model, monkeypatch):
+    monkeypatch.setattr(limits.open_streams, "most", 3)
     model.will(Script(text="Well", ending="stall"))
     with alice.starts("Think") as turn:
         turn.listen(until=lambda heard: heard.text)
@@ -76,12 +76,12 @@ def test_a_user_may_keep_only_so_many_streams_open(alice, model, settings):
 
 
 def test_a_reader_is_handed_little_at_a_time():
-    feed = Feed()
-    for size in [100] * 2000 + [200_000, 100]:
-        feed.emit({"delta": "x" * size})
+    events = [b"x" * size for size in [100] * 2000 + [200_000, 100]]
 
-    assert 0 < len(b"".join(feed.batch(0))) <= BYTES_PER_BATCH
-    assert feed.batch(2000) == [feed.frames[2000]]
+    chunks = list(in_chunks(events))
+
+    assert [event for chunk in chunks for event in chunk] == events
+    assert all(len(chunk) == 1 or len(b"".join(chunk)) <= BYTES_PER_CHUNK for chunk in chunks)
 
 
 def test_cpu_is_counted_for_each_user():
@@ -94,7 +94,7 @@ def test_cpu_is_counted_for_each_user():
 
 @pytest.mark.parametrize("path", ["/api/conversations/{}/", "/c/{}/export/?files"])
 def test_answers_that_are_never_read_are_bounded(alice, outsider, monkeypatch, path):
-    monkeypatch.setattr(unread, "MOST_BYTES", 10_000_000)
+    monkeypatch.setattr(limits.unread_bytes, "most", 10_000_000)
     conversation = alice.says("Hello").conversation
     Message.objects.update(text="x" * 12_000_000)  # More than the sockets hold.
 

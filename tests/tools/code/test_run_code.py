@@ -6,22 +6,16 @@ from importlib import import_module
 from pathlib import Path
 
 import pytest
-from asgiref.sync import async_to_sync
 from django.apps import apps
 from django.core.exceptions import ValidationError
 
 from assistant.conversations.learning import new_successes
-from assistant.models import Budget, Spend
+from tests.support.agent import agent_of
 from tests.support.chat import eventually
 from tests.support.desk import TEXT, listed, schema_with
 from tests.support.model import Script
-from tools.calls import dispatch
-from tools.calls.arguments import Draft
-from tools.code.calls import Payer
-from tools.code.run import run_code
-from tools.code.spec import code_tools
-from tools.models import Call, Rule, Tool
-from tools.shares import Share
+from tools.fairness import PerUserSemaphore
+from tools.models import Budget, Call, Rule, Spend, Tool, Workspace
 
 ROWS = [{"id": n, "note": "x" * 80} for n in range(2000)]
 FIND = "call('find_invoices', {'client': 'Acme'})"
@@ -124,22 +118,18 @@ def test_code_cannot_send_outside_what_it_has_just_read(runs, grant, backend):
     assert [tool for tool, _ in backend.ran] == ["web_search", "find_invoices"]
 
 
-def test_a_client_cannot_send_outside_a_file_that_its_code_has_read(alice, backend):
-    Tool.objects.update(sends_outside=True)
-    origin = dispatch.Origin(alice.user, channel=Call.Channel.MCP, token_id=7, token_name="editor")
+def test_a_client_cannot_send_outside_an_old_file_that_its_code_has_read(
+    site, alice, backend, grant
+):
+    grant([listed("web_search", schema=schema_with({"q": TEXT}), readOnlyHint=True)], source="web")
+    Tool.objects.filter(name="web_search").update(sends_outside=True)
+    agent = agent_of(site, alice)
+    agent.uses("run_code", code=f"save('a.txt', str({FIND}))")
+    Workspace.objects.update(sources_read={})  # As after a day.
 
-    def run(code):
-        draft = Draft("run_code", fragments=[json.dumps({"code": code})])
-        [call], [ticket] = dispatch.judge([draft], origin=origin, built_in=code_tools())
-        call.save()
-        answer = run_code(ticket, origin=origin, payer=Payer(lambda: "", charge=None))
-        dispatch.record(call, async_to_sync(dispatch.run)(ticket, answer=answer))
-        return call
+    told = agent.uses("run_code", code="call('web_search', {'q': file_1})")
 
-    [made] = run(f"save('a.txt', str({FIND}))").made
-
-    assert (made.state, made.channel, made.token_name) == ("done", "code", "editor")
-    assert "approval" in run("call('find_invoices', {'client': file_1})").result
+    assert "approval" in told.text
     assert len(backend.hits) == 1
 
 
@@ -179,7 +169,7 @@ def test_a_file_that_could_not_be_stored_raises(runs, backend, settings):
 
 
 def test_code_that_only_computes_does_not_wait_for_code_that_calls(runs, settings, monkeypatch):
-    monkeypatch.setattr("tools.code.run._waiting_sandboxes", Share(0))
+    monkeypatch.setattr("tools.code.run._waiting_sandboxes", PerUserSemaphore(0))
     assert runs("6 * 7")["result"] == "42"
 
     settings.TOOLCRIB_CODE_SECONDS = 0.1

@@ -3,7 +3,7 @@ from uuid import uuid4
 from tests.support.desk import listed
 from tests.tools.sources.helpers import imported
 from tools.calls.arguments import Draft
-from tools.calls.dispatch import Origin, admit
+from tools.calls.gate import Origin, judge
 from tools.models import Tool
 
 ORDERS = {
@@ -31,4 +31,6 @@ def stored(user, fragments, *, name="orders", every_ms=100):
     """A call as the gate stores it, written at a steady pace."""
     times = [(index + 1) * every_ms / 1000 for index in range(len(fragments))]
     draft = Draft(name, fragments=fragments, started=0, times=times)
-    return admit([draft], origin=Origin(user, reply=uuid4())).calls[0]
+    [call], _ = judge([draft], origin=Origin(user.workspaces.create(), reply=uuid4()))
+    call.save()
+    return call

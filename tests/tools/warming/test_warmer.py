@@ -9,9 +9,9 @@ from django.db import IntegrityError
 
 from tools import db
 from tools.calls.arguments import Draft, finish
-from tools.calls.dispatch import Origin
 from tools.calls.execution import Result, execute
-from tools.models import Call, Source, Tool, User, WarmingCount
+from tools.calls.gate import Origin
+from tools.models import Call, Source, Tool, User, WarmingCount, Workspace
 from tools.permissions import permitted_tools
 from tools.warming.warmer import GUESSES_PER_REPLY, Warmer
 
@@ -25,7 +25,7 @@ class Reply:
 
     def __init__(self, user):
         self.user = user
-        self.warmer = Warmer(origin=Origin(user), permitted=permitted_tools(user))
+        self.warmer = Warmer(origin=Origin(Workspace(user=user)), permitted=permitted_tools(user))
 
     def write(self, fragment, draft=None):
         draft = draft or Draft("orders")
@@ -43,7 +43,8 @@ class Reply:
         return (await self.answer(finish(Draft("orders", fragments=[text]), tool))).text
 
     def answer(self, call):
-        return self.warmer.take(call) or execute(call, user=self.user, idempotency_key="real")
+        early = self.warmer.take(call)
+        return early() if early else execute(call, user=self.user, idempotency_key="real")
 
     def play(self, script):
         async def round_():

@@ -43,9 +43,12 @@ def as_output(response: aiohttp.ClientResponse, body: Spool, *, tool: Tool, auth
     text, note, files = _read(response, body, auth)
     if is_error or not (files or text.strip()):
         text = f"{auth.redact(_status_line(response, wrote=not tool.read_only))}\n{text}".strip()
-    note = f"{note}\n{auth.redact(_headers(response, tool))}".strip()
+    if headers := _headers(response, tool, auth):
+        lines = [f"{name}: {value}" for name, value in headers.items()]
+        note = "\n".join([note, "[Response headers]", *lines]).strip()
     spooled = Spool(storable(text).encode()) if len(text) > IN_MEMORY_BYTES else text
-    return Output(spooled, is_error, is_json(response.content_type) and not files, files, note)
+    is_data = is_json(response.content_type) and not files
+    return Output(spooled, is_error, is_data, files, note, headers)
 
 
 def _status_line(response: aiohttp.ClientResponse, *, wrote: bool) -> str:
@@ -105,16 +108,17 @@ def _is_utf8(encoding: str) -> bool:
     return codecs.lookup(encoding).name.startswith(("ascii", "utf-8"))
 
 
-def _headers(response: aiohttp.ClientResponse, tool: Tool) -> str:
-    """Format the response headers that the model sees: declared ones, paging, ETag and Location."""
-    declared = tool.binding.get("response_headers", ())
-    lines = [
-        f"{name}: {value if len(value) <= HEADER_CHARACTERS else '(too long to show)'}"
-        for name, value in response.headers.items()
-        if (name.lower() in declared or _is_useful(name.lower(), value, response.status))
-        and not _PRIVATE.search(name.lower())
-    ]
-    return "\n".join(["[Response headers]", *lines]) if lines else ""
+def _headers(response: aiohttp.ClientResponse, tool: Tool, auth: Auth) -> dict[str, str]:
+    """The response headers that the model sees: declared ones, paging, ETag and Location."""
+    declared, shown = tool.binding.get("response_headers", ()), {}
+    for name in response.headers:
+        key, value = name.lower(), ", ".join(response.headers.getall(name))
+        if (key in declared or _is_useful(key, value, response.status)) and not _PRIVATE.search(
+            key
+        ):
+            is_short = len(value) <= HEADER_CHARACTERS
+            shown[name] = storable(auth.redact(value)) if is_short else "(too long to show)"
+    return shown
 
 
 def _is_useful(name: str, value: str, status: int) -> bool:

@@ -1,6 +1,6 @@
-"""Each turn's frames in a Redis Stream, for clients that come back through another worker.
+"""Each turn's events in a Redis Stream, for clients that come back through another worker.
 
-An entry holds a run of frames, and its id is the number of the last one.
+An entry holds a run of events, one to a line, and its id is the number of the last one.
 """
 
 import logging
@@ -12,7 +12,8 @@ import redis
 import redis.asyncio
 from django.conf import settings
 
-from assistant.turns.stream.feed import FRAME_END, Feed, event_in
+from assistant.turns.events import Event, from_json, to_json
+from assistant.turns.feed import Feed, in_chunks
 
 logger = logging.getLogger(__name__)
 
@@ -23,12 +24,12 @@ _CLIENT: dict[str, Any] = {"socket_timeout": 3, "socket_connect_timeout": 1, "pr
 
 
 class Heard(NamedTuple):
-    frames: list[bytes]
+    events: list[Event]
     ended: bool
 
 
 def _key(turn: UUID) -> str:
-    return f"toolcrib:turn:{turn}"
+    return f"toolcrib:events:{turn}"
 
 
 def _number(entry_id: bytes) -> int:
@@ -36,14 +37,14 @@ def _number(entry_id: bytes) -> int:
 
 
 def _unpack(entries: list[tuple[bytes, dict[bytes, bytes]]], *, after: int) -> Heard:
-    """The frames after `after`, each once and up to any gap. A repeated send overlaps entries."""
-    heard: list[bytes] = []
+    """Decode the events after number `after`, each once and up to any gap in the entries."""
+    heard: list[Event] = []
     ended = False
     for id, fields in entries:
-        frames, new = fields[b"frames"].split(FRAME_END)[:-1], _number(id) - after - len(heard)
-        if new > len(frames):
+        lines, new = fields[b"events"].split(b"\n"), _number(id) - after - len(heard)
+        if new > len(lines):
             break
-        heard += [frame + FRAME_END for frame in frames[-new:]]
+        heard += map(from_json, lines[-new:])
         ended = fields[b"ended"] == b"1"
     return Heard(heard, ended)
 
@@ -63,15 +64,16 @@ class Relay:
         pipeline = self._redis.pipeline(transaction=False)
         added = []
         for turn, feed in feeds.items():
-            sent, count = self._sent[turn], len(feed.frames)
+            sent, count = self._sent[turn], len(feed.events)
             if sent == count:
                 continue
             added.append((len(pipeline), turn, count))
             place = sent
-            while batch := feed.batch(place):  # Small entries, so that a reader holds little.
+            # Small entries, so that a reader holds little.
+            for batch in in_chunks(map(to_json, feed.events[sent:])):
                 is_new, place = place == 0, place + len(batch)
                 ended = b"%d" % (feed.closed and place == count)
-                fields: Any = {b"frames": b"".join(batch), b"ended": ended}
+                fields: Any = {b"events": b"\n".join(batch), b"ended": ended}
                 pipeline.xadd(_key(turn), fields, id=f"{place}-0", nomkstream=not is_new)
             if feed.closed or not sent:
                 keep = KEEP_ENDED_SECONDS if feed.closed else KEEP_RUNNING_SECONDS
@@ -82,10 +84,10 @@ class Relay:
             self._sent[turn] = 0 if answers[place] is None else count
 
     def has_sent(self, turn: UUID, feed: Feed) -> bool:
-        return self._sent.get(turn) == len(feed.frames)
+        return self._sent.get(turn) == len(feed.events)
 
     async def listen(self, turn: UUID, *, after: int, seconds: float) -> Heard:
-        """The frames after the numbered one, waiting a while if there are none yet."""
+        """The events after the numbered one, waiting a while if there are none yet."""
         streams: Any = await self._redis.xread({_key(turn): f"{after}-0"}, count=ENTRIES_PER_READ)
         if not streams:
             last: Any = await self._redis.xrevrange(_key(turn), count=1)
@@ -102,7 +104,7 @@ class Relay:
         await self._redis.aclose()
 
 
-def salvage(turn: UUID) -> list[dict[str, Any]]:
+def salvage(turn: UUID) -> list[Event]:
     """An orphaned turn's events from its start, as far as Redis has them."""
     try:
         with redis.Redis.from_url(settings.REDIS_URL, **_CLIENT) as client:
@@ -111,4 +113,4 @@ def salvage(turn: UUID) -> list[dict[str, Any]]:
     except redis.RedisError:
         logger.warning("Redis is unreachable, so the unfinished reply of turn %s is lost", turn)
         return []
-    return [event_in(frame) for frame in _unpack(entries, after=0).frames]
+    return _unpack(entries, after=0).events

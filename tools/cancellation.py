@@ -1,19 +1,30 @@
+"""Stopping async work, but only at the points where that is safe."""
+
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager
+from typing import TypeVar
+
+T = TypeVar("T")
+
+STOPPED = "The user stopped the turn."
 
 
 class Stopped(Exception):
-    """The turn was cancelled."""
+    """The work was asked to stop."""
 
 
 class Cancellation:
-    """Stops a turn, but only where that is safe: never halfway through storing something."""
+    """A request to stop. Work heeds it only at `check` and inside `interruptible`."""
 
     def __init__(self) -> None:
         self.requested = False
-        self.error = ""  # Empty when it is the user who stops the turn.
+        self.error = ""  # Empty when it is the user who stops the work.
         self._scopes: set[asyncio.Timeout] = set()
+
+    @property
+    def reason(self) -> str:
+        return self.error or STOPPED
 
     def request(self, error: str = "") -> None:
         if not self.requested:
@@ -27,7 +38,7 @@ class Cancellation:
 
     @asynccontextmanager
     async def interruptible(self, when: bool = True) -> AsyncIterator[None]:
-        """Inside this block, a request cancels what is awaited and raises `Stopped`."""
+        """Inside this block, a request to stop cancels what is awaited and raises `Stopped`."""
         try:
             async with asyncio.timeout(None) as scope:
                 if when:
@@ -39,3 +50,13 @@ class Cancellation:
             raise
         finally:
             self._scopes.discard(scope)
+
+
+async def uninterrupted(work: Awaitable[T]) -> T:
+    """Await the work to its end even if this task is cancelled, and only then be cancelled."""
+    task = asyncio.ensure_future(work)
+    try:
+        return await asyncio.shield(task)
+    except asyncio.CancelledError:
+        await asyncio.wait([task])
+        raise

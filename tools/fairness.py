@@ -3,37 +3,53 @@
 import asyncio
 import threading
 import time
+from collections import Counter
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from weakref import WeakValueDictionary
 
+from tools.errors import OverLimit
+
 current_user: ContextVar[int | None] = ContextVar("current_user", default=None)  # Their id.
 
 
-class Share:
-    """Lets each holder do `size` things at once. The rest of theirs wait in line."""
+class PerUserSemaphore:
+    """Lets each user do `size` things at once. The rest of theirs wait in line."""
 
     def __init__(self, size: int) -> None:
         self._size = size
         self._semaphores = WeakValueDictionary[Hashable, asyncio.Semaphore]()
 
-    def of(self, holder: Hashable) -> asyncio.Semaphore:
-        key = (asyncio.get_running_loop(), holder)
+    def of(self, user: Hashable) -> asyncio.Semaphore:
+        key = (asyncio.get_running_loop(), user)
         return self._semaphores.setdefault(key, asyncio.Semaphore(self._size))
 
 
-class ThreadShare:
-    """Like `Share`, for code that runs in threads."""
+class PerUserLimit:
+    """Counts what each user holds, such as streams or bytes, and refuses more at `most`."""
 
-    def __init__(self, size: int) -> None:
-        self._size = size
-        self._semaphores = WeakValueDictionary[Hashable, threading.Semaphore]()
-        self._lock = threading.Lock()
+    def __init__(self, most: int, refusal: str) -> None:
+        self.most, self._refusal = most, refusal
+        self._held, self._lock = Counter[int | None](), threading.RLock()
 
-    def of(self, holder: Hashable) -> threading.Semaphore:
+    def check(self, user: int | None) -> None:
+        """Raise `OverLimit` if the user holds the most that they may."""
+        if self._held[user] >= self.most:
+            raise OverLimit(self._refusal)
+
+    @contextmanager
+    def holding(self, user: int | None, amount: int = 1, *, check: bool = True) -> Iterator[None]:
+        """Count `amount` against the user during the block, after a `check` unless that is off."""
         with self._lock:
-            return self._semaphores.setdefault(holder, threading.Semaphore(self._size))
+            if check:
+                self.check(user)
+            self._held[user] += amount
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._held[user] -= amount
 
 
 class CpuAllowance:
@@ -49,7 +65,7 @@ class CpuAllowance:
 
     @contextmanager
     def counting(self, user: int) -> Iterator[None]:
-        """Spend what this thread uses within the block."""
+        """Take the CPU time that this thread uses within the block from the user's allowance."""
         started = time.thread_time()
         try:
             yield

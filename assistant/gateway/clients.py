@@ -1,6 +1,6 @@
 """Who is behind a request to /mcp, and what its address asks for."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from django.conf import settings
 from django.core.exceptions import DisallowedHost
@@ -8,14 +8,14 @@ from django.http import HttpRequest
 
 from assistant.accounts.tokens import TokenRefused, authenticate
 from assistant.models import Token
-from tools.calls.dispatch import Origin
-from tools.models import Call
+from tools.calls.gate import Origin
+from tools.models import Workspace
 from tools.permissions import rights_of
 
 NO_ASSISTANT = 0  # No assistant has this id, so it permits no tool.
 
 
-class Caller(NamedTuple):
+class Client(NamedTuple):
     origin: Origin
     lists_all: bool
 
@@ -41,8 +41,8 @@ def check_address(request: HttpRequest) -> None:
             raise HttpRefusal(400, "The address takes only list=all and assistant=NAME, once each.")
 
 
-def identify(request: HttpRequest) -> Caller:
-    """Only a bearer token with the tools scope counts. A session never does."""
+def identify(request: HttpRequest) -> Client:
+    """Find the client from its bearer token, which needs the tools scope. No session counts."""
     scheme, _, secret = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
     if scheme.lower() != "bearer":
         where = f"{settings.TOOLCRIB_URL}/accounts/tokens/"
@@ -51,17 +51,11 @@ def identify(request: HttpRequest) -> Caller:
         token = authenticate(secret.strip(), scope=Token.Scope.TOOLS)
     except TokenRefused as error:
         raise HttpRefusal(401, str(error)) from None
-    assistant_id = token.assistant_id
+    workspace, narrowed_to = cast(Workspace, token.workspace), None
+    workspace.user = token.user
     if (name := request.GET.get("assistant")) is not None:
         named = rights_of(token.user).assistant_named(name)
-        assistant_id = named.pk if named else NO_ASSISTANT
-        if token.assistant_id not in (None, assistant_id):
+        narrowed_to = named.pk if named else NO_ASSISTANT
+        if workspace.assistant_id not in (None, narrowed_to):
             raise HttpRefusal(403, "This token has its own assistant. Name none in the address.")
-    origin = Origin(
-        token.user,
-        assistant_id=assistant_id,
-        channel=Call.Channel.MCP,
-        token_id=token.pk,
-        token_name=token.name,
-    )
-    return Caller(origin, lists_all="list" in request.GET)
+    return Client(Origin(workspace, narrowed_to=narrowed_to), lists_all="list" in request.GET)

@@ -1,1 +1,0 @@
-"""A turn's events on their way to clients, in memory and through Redis."""

@@ -1,0 +1,241 @@
+"""Running the calls that have tickets. Every channel sends its calls through `run_call`."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import AsyncExitStack, contextmanager, suppress
+from functools import partial
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import Case, Q, When
+from django.db.models.functions import Now
+from django.utils import timezone
+
+from tools import budgets, db
+from tools.calls import gate, outcomes, spans
+from tools.calls.arguments import FinishedCall, Rejected, check
+from tools.calls.execution import Result, execute, slots
+from tools.calls.gate import Ticket
+from tools.calls.progress import ProgressReport
+from tools.cancellation import Cancellation, Stopped, uninterrupted
+from tools.errors import OverLimit
+from tools.models import Call, Workspace
+from tools.permissions import permitted_tools
+from tools.results.parts import in_thread
+
+State = Call.State
+Answer = Callable[[], Awaitable[Result]]
+
+QUEUE_SECONDS = 0.1  # How often a write looks whether another decision's writes have ended.
+
+
+class NotSent(Exception):
+    """The call failed the checks made when it was to be sent, and has been given its result."""
+
+
+class Caller:
+    """Whoever runs calls: it can stop them, hears how they go, and may answer some itself."""
+
+    def __init__(self, cancellation: Cancellation | None = None) -> None:
+        self.cancellation = cancellation or Cancellation()
+
+    def answer_for(self, ticket: Ticket) -> Answer | None:
+        """What answers the call in place of its source: a built-in tool, or a read begun early."""
+        return None
+
+    def on_send(self, call: Call) -> None:
+        """Hear that the call is being sent."""
+
+    def on_progress(self, call: Call, report: ProgressReport) -> None:
+        """Hear how far a running call has come."""
+
+    def on_change(self, call: Call) -> None:
+        """Hear that the call has its result, or waits for approval again."""
+
+
+async def run_calls(tickets: Sequence[Ticket], caller: Caller, *, go_on: bool = False) -> None:
+    """Run the reads in parallel, and the writes one at a time in the order given.
+
+    After a write that did not succeed, the later ones wait for approval again, unless `go_on`.
+    """
+    reads = [run_call(ticket, caller) for ticket in tickets if ticket.call.read_only]
+    writes = _run_in_order([t for t in tickets if not t.call.read_only], caller, go_on=go_on)
+    # One that can't be recorded must not cut the others short.
+    for outcome in await asyncio.gather(*reads, writes, return_exceptions=True):
+        if isinstance(outcome, BaseException):
+            raise outcome
+
+
+async def _run_in_order(writes: Sequence[Ticket], caller: Caller, *, go_on: bool) -> None:
+    for place, ticket in enumerate(writes, start=1):
+        await run_call(ticket, caller)
+        if ticket.call.state != State.DONE and not (go_on or caller.cancellation.requested):
+            await db.run_with_retries(_pause, writes[place:])
+            for later in writes[place:]:
+                caller.on_change(later.call)
+            return
+
+
+async def run_call(ticket: Ticket, caller: Caller) -> Result:
+    """Check the call again, pay its price, send it once, and record its result."""
+    call, result = ticket.call, Result(State.CANCELLED, "")
+    try:
+        with _renewing_lease(call):
+            result = await _send(ticket, caller)
+            if result.parts:
+                save = partial(outcomes.with_parts_saved, result, user_id=call.user_id)
+                result = await in_thread(save, user_id=call.user_id)
+        await uninterrupted(db.run_with_retries(outcomes.record, call, result))
+    except NotSent:
+        pass
+    except Stopped:
+        await db.run_with_retries(_abandon, call, why=caller.cancellation.reason)
+    except asyncio.CancelledError:
+        await uninterrupted(db.run(_abandon, call, why="The call was interrupted."))
+        raise
+    caller.on_change(call)
+    return result
+
+
+async def _send(ticket: Ticket, caller: Caller) -> Result:
+    """Wait for a slot and, for a write, for earlier writes. Then claim the call and send it."""
+    call, cancellation, answer = ticket.call, caller.cancellation, caller.answer_for(ticket)
+    while True:
+        async with AsyncExitStack() as held:
+            async with cancellation.interruptible():
+                if not answer:  # An answer makes its own calls, if any, and those take the slots.
+                    await held.enter_async_context(slots.of(call.user_id))
+            if finished := await uninterrupted(db.run_with_retries(_claim, ticket)):
+                caller.on_send(call)
+                # A write is left to finish, so that its outcome is known.
+                async with cancellation.interruptible(call.read_only):
+                    return await _timed(call, finished, answer, caller)
+        await asyncio.sleep(QUEUE_SECONDS)
+
+
+async def _timed(
+    call: Call, finished: FinishedCall, answer: Answer | None, caller: Caller
+) -> Result:
+    """Await the call's result inside its span, and note on the call how long that took."""
+    started, on_progress = time.monotonic(), partial(caller.on_progress, call)
+    with spans.executing(call, finished.tool) as note_state:
+        result = await (
+            answer()
+            if answer
+            else execute(
+                finished, user=call.user, idempotency_key=str(call.id), on_progress=on_progress
+            )
+        )
+        note_state(result.state)
+    call.milliseconds = round((time.monotonic() - started) * 1000, 1)
+    return result
+
+
+def _claim(ticket: Ticket) -> FinishedCall | None:
+    """Mark the call as sent and charge its price. None if an earlier write has yet to end.
+
+    Raises `NotSent` if the call was closed meanwhile, as by Stop, or may no longer run.
+    """
+    call = ticket.call
+    row = Call.objects.filter(pk=call.pk, state=State.RUNNING)
+    with transaction.atomic():
+        # The lock makes a workspace's claims, and its closing, happen one at a time.
+        locked = Workspace.objects.select_for_update(no_key=True)
+        call.workspace.expires = locked.values_list("expires", flat=True).get(pk=call.workspace_id)
+        sent = list(row.select_for_update().values_list("sent_at", flat=True))
+        if sent and not call.read_only and _is_behind_another_write(call):
+            return None
+        finished = _checked_again(ticket)
+        # If it is marked as sent, this is a retry after a commit that went unanswered.
+        if sent and isinstance(finished, FinishedCall) and (sent[0] or _paid(call, finished)):
+            call.sent_at, call.price = timezone.now(), finished.tool.price_per_call
+            call.sources = [gate.source_of(finished.tool)] if finished.tool.pk else []
+            row.update(sent_at=call.sent_at, price=call.price)
+            return finished
+        if isinstance(finished, Rejected):
+            row.update(state=State.WITHDRAWN, result=db.storable(f"Not run. {finished.reason}"))
+    outcomes.reload([call])
+    raise NotSent
+
+
+def _is_behind_another_write(call: Call) -> bool:
+    """Whether its workspace has a write under way, or one to send that was approved earlier."""
+    others = Call.objects.filter(workspace=call.workspace_id, state=State.RUNNING, read_only=False)
+    ahead = Q(sent_at__isnull=False) | Q(decided_at__lt=call.decided_at)
+    return others.filter(ahead).exclude(pk=call.pk).exists()
+
+
+def _checked_again(ticket: Ticket) -> FinishedCall | Rejected:
+    """The call under the grants and rules of this moment, or why it may no longer run."""
+    call, checked = ticket
+    permitted = permitted_tools(call.user, call.assistant_id).tools
+    is_built_in = checked.tool.pk is None
+    tool = checked.tool if is_built_in and permitted else permitted.get(call.name)
+    if (why := gate.why_void(call, tool)) or tool is None:
+        return Rejected(why)
+    if tool is checked.tool:
+        return checked
+    if call.decided_at:
+        lacks_approval = not set(gate.approvers_of(tool)) <= set(call.approvers)
+    else:
+        lacks_approval = gate.needs_approval(checked._replace(tool=tool), call.workspace)
+    if lacks_approval or (call.read_only and not tool.read_only):
+        return Rejected("The call now needs an approval that it was not given.")
+    again = check(tool, checked.arguments)
+    return again if isinstance(again, Rejected) else again._replace(files=checked.files)
+
+
+def _paid(call: Call, finished: FinishedCall) -> bool:
+    """Charge the call's price. If a budget doesn't allow it, close the call and return False."""
+    price = finished.tool.price_per_call
+    try:
+        if price:
+            budgets.pay(call.user_id, price)
+        elif not call.approver:  # A free call that a second person approved is not held back.
+            budgets.check(call.user_id)
+    except OverLimit as error:
+        Call.objects.filter(pk=call.pk).update(state=State.CANCELLED, result=f"Not run. {error}")
+        return False
+    return True
+
+
+@transaction.atomic
+def _pause(tickets: Sequence[Ticket]) -> None:
+    """Put approved writes that were not sent back to waiting. Withdraw any that can't run now."""
+    rows = Call.objects.filter(pk__in=[ticket.call.pk for ticket in tickets])
+    for ticket in tickets:
+        if isinstance(finished := _checked_again(ticket), Rejected):
+            outcomes.withdraw(rows.filter(pk=ticket.call.pk), why=db.storable(finished.reason))
+    rows.filter(state=State.RUNNING, sent_at=None).update(
+        state=State.WAITING,
+        paused=True,
+        approver="",
+        decided_at=None,
+        run_by=None,
+        notify_at=Case(When(confirmed_at__isnull=False, then=Now())),
+    )
+    outcomes.reload([ticket.call for ticket in tickets])
+
+
+def _abandon(call: Call, *, why: str) -> None:
+    outcomes.abandon(Call.objects.filter(pk=call.pk), why=why)
+    outcomes.reload([call])
+
+
+@contextmanager
+def _renewing_lease(call: Call) -> Iterator[None]:
+    """Note every few seconds that a call is still running, unless its turn's lease shows that."""
+
+    async def renew() -> None:
+        while True:
+            await asyncio.sleep(settings.TOOLCRIB_LEASE_SECONDS / 4)
+            with suppress(*db.UNREACHABLE):
+                await db.run(Call.objects.filter(pk=call.pk).update, alive_at=Now())
+
+    renewals = None if call.run_by else asyncio.create_task(renew())
+    try:
+        yield
+    finally:
+        if renewals:
+            renewals.cancel()

@@ -1,0 +1,63 @@
+import uuid
+from datetime import timedelta
+
+from django.conf import settings
+from django.db import models
+from django.utils import timezone
+
+CLIENT_MEMORY = timedelta(hours=24)  # How long an MCP client is taken to remember what it has read.
+
+
+class Channel(models.TextChoices):
+    """The way that a call came in."""
+
+    CHAT = "chat"
+    CODE = "code"
+    MCP = "mcp", "MCP client"
+    ADMIN = "admin", "Try it"
+
+
+class Workspace(models.Model):
+    """The owner of calls and stored items: a conversation, an MCP client's grant, or "Try it".
+
+    It outlives a deleted conversation and a revoked token, so that the log stays whole.
+    """
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="workspaces")
+    channel = models.CharField(max_length=10, choices=Channel, default=Channel.CHAT)
+    name = models.TextField(blank=True, help_text="What its user calls an MCP client.")
+    # No foreign key: deleting the assistant must not give it all of its user's tools.
+    assistant_id = models.BigIntegerField(null=True)
+    expires = models.DateTimeField(null=True, help_text="From then on, none of its calls is sent.")
+    sources_read = models.JSONField(
+        default=dict, help_text="When data from each source was last read in it, as a Unix time."
+    )
+
+    class Meta:
+        default_permissions = ()
+        constraints = [
+            models.UniqueConstraint(
+                fields=["user"], condition=models.Q(channel="admin"), name="one_for_trying"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return str(self.id)
+
+    @property
+    def is_open(self) -> bool:
+        return self.expires is None or self.expires > timezone.now()
+
+    @property
+    def conversation_id(self) -> uuid.UUID | None:
+        """Its conversation's id, which is its own. None if it doesn't belong to a conversation."""
+        return self.id if self.channel == Channel.CHAT else None
+
+    @property
+    def remembered_sources(self) -> set[str]:
+        """The sources whose data may be in the model's context. "Try it" has no model."""
+        if self.channel == Channel.ADMIN:
+            return set()
+        since = 0 if self.conversation_id else (timezone.now() - CLIENT_MEMORY).timestamp()
+        return {source for source, when in self.sources_read.items() if when > since}
