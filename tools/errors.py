@@ -33,7 +33,7 @@ class SourceError(Exception):
 
 
 class NotConnected(SourceError):
-    """The source needs this user's own credential, which they can give at `url`."""
+    """The user must first visit `url`: our page for their own credential, or a server's link."""
 
     def __init__(self, message: str, *, url: str) -> None:
         super().__init__(message)

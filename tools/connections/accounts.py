@@ -100,7 +100,8 @@ def _was_refused(credential: Credential, user: User, *, since: datetime) -> bool
     """Whether the user's latest call to the source, since they connected, asked them to connect."""
     answered = user.calls.filter(state__in=[Call.State.DONE, Call.State.FAILED], created__gte=since)
     latest = answered.filter(tool__source=credential.source).order_by("-created")
-    return bool(latest.values_list("connect_url", flat=True).first())
+    url = latest.values_list("connect_url", flat=True).first() or ""
+    return url.startswith("/")  # Any other link is the service's own.
 
 
 def _works(credential: Credential, user: User) -> bool:

@@ -160,7 +160,15 @@ export class CallCard {
       call.result && el("div.result", el("pre", { tabIndex: 0 }, call.result), copy),
       call.whole_result && el("ul.files", fileItem(call.whole_result, call.whole_result.handle)),
       call.state === "running" && this.#progress,
-      call.connect_url && el("a.button", { href: call.connect_url }, "Connect your account"),
+      call.connect_url && connectLink(call.connect_url),
     );
   }
+}
+
+/** The link that a call needs the user to follow. One from a tool's server names its real host. */
+function connectLink(href) {
+  if (href.startsWith("/")) return el("a.button", { href }, "Connect your account");
+  if (!URL.canParse(href)) return null;
+  const link = el("a.button", { href, target: "_blank", rel: "noopener noreferrer" }, `Open ${new URL(href).host}`);
+  return el("p", "This tool's server asks you to open a link. ", link);
 }

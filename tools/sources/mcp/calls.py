@@ -15,15 +15,28 @@ from prometheus_client import Counter
 from tools.credentials import Auth, auth_for
 from tools.errors import SourceError, Unanswered
 from tools.models import Source, User
+from tools.results.parts import IN_MEMORY_BYTES, in_thread
 from tools.sources import Invocation, Listing, Output, listing_from_mcp
-from tools.sources.mcp.failures import explain, never_arrived, root_cause
+from tools.sources.mcp.failures import (
+    explain,
+    links_in,
+    never_arrived,
+    quote,
+    reason_in,
+    refusal_for,
+    root_cause,
+)
+from tools.sources.mcp.messages import claim, result_in
 from tools.sources.mcp.results import as_output
 from tools.sources.mcp.sessions import NotStarted, Session, session_for
 from tools.sources.mcp.transports import HttpStatusError
+from tools.text import compact
 
 T = TypeVar("T")
 MAX_LISTED = 20_000
 PING_SECONDS = 2
+UNFINISHED = "The tool stopped unfinished to ask for input, which can't be given in a call."
+GOES_ROUND = "The server's pages of tools went round in a circle, so some tools may be missing."
 
 logger = logging.getLogger(__name__)
 reconnects = Counter(
@@ -41,6 +54,9 @@ class _Reconnect(Exception):
 class _NeedsInput(Exception):
     """Raised when the server asks the user for input instead of returning a result."""
 
+    def __init__(self, requests: list[Any]) -> None:
+        self.requests = requests
+
 
 async def run(invocation: Invocation, *, deadline: float) -> Output:
     return await _with_one_reconnect(
@@ -51,8 +67,8 @@ async def run(invocation: Invocation, *, deadline: float) -> Output:
 async def list_tools(source: Source) -> Listing:
     if not source.url and not source.config.get("command"):
         raise SourceError("An MCP source needs a URL or a command.")
-    entries = await _with_one_reconnect(source, None, lambda auth: _list(source, auth))
-    return await asyncio.to_thread(listing_from_mcp, entries)
+    entries, notes = await _with_one_reconnect(source, None, lambda auth: _list(source, auth))
+    return (await asyncio.to_thread(listing_from_mcp, entries))._replace(notes=notes)
 
 
 async def _with_one_reconnect(
@@ -72,7 +88,7 @@ async def _with_one_reconnect(
 
 async def _call(invocation: Invocation, auth: Auth, deadline: float) -> Output:
     tool = invocation.tool
-    session = session_for(tool.source, invocation.user, auth, _refuse_input_requests)
+    session = session_for(tool.source, invocation.user, auth, _intercept_call)
     patience = deadline - time.monotonic()
 
     async def on_progress(progress: float, total: float | None, message: str | None) -> None:
@@ -92,7 +108,13 @@ async def _call(invocation: Invocation, auth: Auth, deadline: float) -> Output:
             raise
         except Exception as error:
             return await _handle_failure(error, invocation, session, auth)
-    return as_output(result, auth)
+    answer = claim(result.structured_content)
+
+    def read() -> Output:
+        return as_output(result_in(answer, exact=True), auth)
+
+    is_short = answer.size <= IN_MEMORY_BYTES
+    return read() if is_short else await in_thread(read, user_id=invocation.user.pk)
 
 
 async def _wait_for_client(session: Session, deadline: float) -> Client:
@@ -107,26 +129,36 @@ async def _handle_failure(
     error: Exception, invocation: Invocation, session: Session, auth: Auth
 ) -> Output:
     """Turn a call's exception into an error result, or raise one that says whether it ran."""
+    cause = root_cause((error.__cause__ or error) if isinstance(error, Unanswered) else error)
     if isinstance(error, _NeedsInput):
-        return Output(auth.redact(str(error)), is_error=True)
+        raise refusal_for(error.requests, opening=UNFINISHED, auth=auth) from None
+    if (links := links_in(cause)) and not isinstance(error, Unanswered):
+        opening = cause.message if isinstance(cause, MCPError) else "Not run."
+        raise refusal_for(links, opening=opening, auth=auth) from None
     # The SDK also uses these two codes for an answer that it could not read.
     if type(error) is MCPError and error.code not in (PARSE_ERROR, INVALID_REQUEST):
-        return Output(auth.redact(error.message), is_error=True)
-    cause = (
-        root_cause(error.__cause__ or error) if isinstance(error, Unanswered) else root_cause(error)
-    )
-    why = auth.redact(explain(session.transport.failure or cause, invocation.tool.source))
+        return Output(auth.redact(reason_in(error)), is_error=True)
+    why = explain(session.transport.failure or cause, invocation.tool.source, auth)
     if not never_arrived(error):
         raise Unanswered(why) from None
     status = cause.code if isinstance(cause, HttpStatusError) else None
     had_session = not isinstance(error, NotStarted)
     session.suspect |= had_session and status in (400, 401, 404)
-    if status == 401:
-        raise _Reconnect(auth.refusal()) if auth.forget() or had_session else auth.refusal()
+    if refusal := _credential_refusal(cause, auth):
+        raise _Reconnect(refusal) if auth.forget() or had_session else refusal
     if had_session and (status == 404 or (status == 400 and await _session_is_lost(session))):
         raise _Reconnect(SourceError(f"Not run. {why}"))
     advice = " It may have restarted; the next call connects anew." if session.suspect else ""
     raise SourceError(f"Not run. {why}{advice}") from None
+
+
+def _credential_refusal(cause: BaseException, auth: Auth) -> SourceError | None:
+    """Return the error to raise for a 401, with the server's reason. None for any other cause."""
+    if not isinstance(cause, HttpStatusError) or cause.code != 401:
+        return None
+    refusal = auth.refusal()
+    refusal.args = (f"{refusal}{quote(cause, auth)}",)
+    return refusal
 
 
 async def _session_is_lost(session: Session) -> bool:
@@ -139,61 +171,86 @@ async def _session_is_lost(session: Session) -> bool:
     return False
 
 
-async def _refuse_input_requests(message: Any, call_next: Any) -> Any:
-    """SDK middleware that raises `_NeedsInput` when a call asks the user for input.
+async def _intercept_call(message: Any, call_next: Any) -> Any:
+    """SDK middleware that keeps a tool's result from the SDK, and refuses requests for input.
 
-    A call that only needs another round trip is left for the SDK to continue.
+    A finished call's receipt comes back as its structured content. A call that only needs another
+    round trip is left for the SDK to continue.
     """
     try:
-        result = await call_next(message)
+        receipt = await call_next(message)
     except ConnectionClosedError as error:
         if "requestState" in (message.params or {}):  # An earlier round of this call did arrive.
             raise Unanswered from error
         raise
-    if result.get("resultType") == "input_required" and result.get("inputRequests"):
-        asked = (request.get("params") or {} for request in result["inputRequests"].values())
-        questions = " ".join(str(p[key]) for p in asked for key in ("message", "url") if key in p)
-        stopped = "The tool stopped unfinished to ask for input, which can't be given in a call."
-        raise _NeedsInput(f"{stopped} It asked: {questions}" if questions else stopped)
+    if "receipt" not in receipt:  # The message was a notification.
+        return receipt
+    if message.method == "tools/call" and receipt["resultType"] in (None, "complete"):
+        return {"resultType": "complete", "content": [], "structuredContent": receipt}
+    match result := result_in(claim(receipt)):
+        case {"resultType": "input_required", "inputRequests": dict(requests)} if requests:
+            raise _NeedsInput([r.get("params") for r in requests.values() if isinstance(r, dict)])
     return result
 
 
-async def _list(source: Source, auth: Auth) -> list[Any]:
-    """Fetch the server's raw tool entries, in a new session that is closed before returning."""
-    entries: list[Any] = []
+async def _list(source: Source, auth: Auth) -> tuple[list[Any], tuple[str, ...]]:
+    """Fetch the server's raw tool entries and any notes for the admin, in a session of its own."""
+    pages: list[dict[str, Any]] = []
 
     async def collect(message: Any, call_next: Any) -> Any:
         """SDK middleware that saves each page's tools unvalidated, so a bad one spoils no other."""
-        result = await call_next(message)
-        if message.method != "tools/list" or not isinstance(result.get("tools"), list):
-            return result
-        entries.extend(result["tools"])
-        return result | {"tools": []}
+        result = await _intercept_call(message, call_next)
+        match message.method, result:
+            case "tools/list", {"tools": list() | None}:
+                pages.append(result)
+                return {"tools": [], "resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
+        return result
+
+    async def page_after(cursor: str | None) -> dict[str, Any]:
+        await (await session.client()).list_tools(cursor=cursor, cache_mode="refresh")
+        return pages.pop()
 
     session = Session(source, auth, collect)
     try:
         with session.in_use():
             async with asyncio.timeout(settings.TOOLCRIB_MCP_START_SECONDS):
-                await _request_all_pages(await session.client(), entries)
+                entries, notes = await _all_pages(page_after)
     except SourceError:
         raise
     except Exception as error:
         await session.close()  # So that its stderr is complete.
-        if isinstance(cause := root_cause(error), HttpStatusError) and cause.code == 401:
-            raise _Reconnect(auth.refusal()) if auth.forget() else auth.refusal() from None
+        if links := links_in(root_cause(error)):
+            raise refusal_for(links, opening="It listed no tools.", auth=auth) from None
+        if refusal := _credential_refusal(root_cause(error), auth):
+            raise _Reconnect(refusal) if auth.forget() else refusal from None
         wrote = session.transport.stderr_tail
-        why = auth.redact(explain(session.transport.failure or error, source))
+        why = explain(session.transport.failure or error, source, auth)
         raise SourceError(f"{why} It wrote: {wrote}" if wrote else why) from None
     finally:
         await session.close()
-    return [auth.redact_within(entry) for entry in entries]
+    return [auth.redact_within(entry) for entry in entries], notes
 
 
-async def _request_all_pages(client: Client, entries: list[Any]) -> None:
-    cursor, seen = None, set()
-    while (cursor := (await client.list_tools(cursor=cursor)).next_cursor) is not None:
-        if cursor in seen:
-            raise SourceError("The MCP server's list of tools goes round in a circle.")
-        if len(entries) > MAX_LISTED:
-            raise SourceError(f"The MCP server lists more than {MAX_LISTED:,} tools.")
-        seen.add(cursor)
+async def _all_pages(
+    page_after: Callable[[str | None], Awaitable[dict[str, Any]]],
+) -> tuple[list[Any], tuple[str, ...]]:
+    """Follow the cursors until they end or repeat. Return the distinct entries, and any note.
+
+    MCP says that "" is a cursor, but many servers end their list with it, and some then refuse it.
+    """
+    entries: dict[str, Any] = {}
+    cursor, used = None, set()
+    while len(entries) <= MAX_LISTED:
+        used.add(cursor)
+        try:
+            page = await page_after(cursor)
+        except MCPError as error:
+            if cursor != "" or type(error) is not MCPError:
+                raise
+            page = {"tools": []}
+        before = len(entries)
+        entries |= {compact(entry): entry for entry in page["tools"] or ()}
+        cursor = None if page.get("nextCursor") is None else str(page["nextCursor"])
+        if cursor is None or (cursor in used and len(entries) == before):
+            return list(entries.values()), (GOES_ROUND,) if cursor else ()
+    raise SourceError(f"The MCP server lists more than {MAX_LISTED:,} tools.")

@@ -1,19 +1,29 @@
 """Classifying and describing the errors of an MCP connection."""
 
+import re
 import socket
 import ssl
+from contextlib import suppress
+from typing import Any
 
 import httpx2
 from django.conf import settings
 from mcp import MCPError
 from mcp.shared.exceptions import ConnectionClosedError
-from mcp.types import PARSE_ERROR
+from mcp.types import PARSE_ERROR, URL_ELICITATION_REQUIRED
 from pydantic import ValidationError
+from yarl import URL
 
-from tools.credentials import origin
+from tools.credentials import Auth, origin
+from tools.errors import NotConnected, SourceError
 from tools.models import Source
+from tools.sources.mcp.messages import AnswerTooLarge
 from tools.sources.mcp.sessions import NotStarted
-from tools.sources.mcp.transports import AnswerTooLarge, HttpStatusError, OtherOrigin
+from tools.sources.mcp.transports import HttpStatusError, OtherOrigin
+from tools.text import compact
+
+QUOTED_CHARACTERS = 2000
+_MARKUP = re.compile(r"(?is)<(script|style)\b.*?(</\1>|\Z)|<[^<>]*>")
 
 
 def root_cause(error: BaseException) -> BaseException:
@@ -35,12 +45,12 @@ def never_arrived(error: BaseException) -> bool:
     return isinstance(cause, HttpStatusError) and cause.code < 500 and cause.code != 408
 
 
-def explain(error: BaseException, source: Source) -> str:
-    """Describe a connection error in a sentence. It may quote the server, so redact it."""
+def explain(error: BaseException, source: Source, auth: Auth) -> str:
+    """Describe a connection error in a sentence, with the server's own reason if it gave one."""
     server = "The MCP server" + (f" at {origin(source.url)}" if source.url else "")
     match cause := root_cause(error):
         case HttpStatusError():
-            return f"{server} answered HTTP {cause.code}."
+            return f"{server} answered HTTP {cause.code}.{quote(cause, auth)}"
         case AnswerTooLarge():
             return f"{server} sent more than {settings.TOOLCRIB_MCP_MAX_ANSWER_BYTES:,} bytes."
         case OtherOrigin():
@@ -53,12 +63,62 @@ def explain(error: BaseException, source: Source) -> str:
             return f"{server} {'closed the connection' if source.url else 'exited'}."
         case OSError() if not source.url:
             what = cause.filename or source.config["command"]
-            return f"{server} could not be started: {cause.strerror}: {what}."
-        case MCPError() if cause.code != PARSE_ERROR:
-            return f"{server} failed: {cause.message}"
+            return f"{server} could not be started: {cause.strerror}: {auth.redact(what)}."
+        case MCPError() if cause.code != PARSE_ERROR or not cause.message.startswith("Failed to p"):
+            return f"{server} failed: {auth.redact(reason_in(cause))}"
         case MCPError() | ValidationError():
             return f"{server} sent something that is not valid MCP."
     return f"{server} could not be used ({type(cause).__name__})."
+
+
+def reason_in(error: MCPError) -> str:
+    """Return a JSON-RPC error's message and any data. They may hold secrets, so redact them."""
+    if error.data in (None, "", [], {}, error.message):
+        return error.message
+    return f"{error.message}\n{error.data if isinstance(error.data, str) else compact(error.data)}"
+
+
+def quote(error: HttpStatusError, auth: Auth) -> str:
+    """Return " It said: " and an HTTP error's body, redacted and shortened, or "" without one."""
+    inner = error.rpc_error
+    said = auth.redact(reason_in(inner) if inner else error.body.decode(errors="replace")).strip()
+    if said.startswith("<"):
+        said = " ".join(_MARKUP.sub(" ", said).split())
+    return said and f" It said: {said[:QUOTED_CHARACTERS]}"
+
+
+def links_in(error: BaseException) -> list[Any]:
+    """Return the requests to open a link that an error carries, or [] if it is another error."""
+    inner = error.rpc_error if isinstance(error, HttpStatusError) else error
+    if isinstance(inner, MCPError) and inner.code == URL_ELICITATION_REQUIRED:
+        match inner.data:
+            case {"elicitations": list(requests)}:
+                return requests
+    return []
+
+
+def refusal_for(requests: list[Any], *, opening: str, auth: Auth) -> SourceError:
+    """Build the error that reports a server's questions for the user, and the links among them.
+
+    Each link is given with its real host. The first also becomes a link on the call's card.
+    """
+    lines, links = [opening], []
+    for request in filter(lambda each: isinstance(each, dict), requests):
+        if request.get("message"):
+            lines.append(f"It asked: {request['message']}")
+        if host := _host_of(request.get("url")):
+            links.append(auth.redact(request["url"]))
+            lines.append(f"Show the user this link to {host}, and don't open it: {links[-1]}")
+    text = auth.redact("\n".join(lines))
+    return NotConnected(text, url=links[0]) if links else SourceError(text)
+
+
+def _host_of(link: Any) -> str | None:
+    """Return the ASCII host of an HTTP or HTTPS link that every browser reads alike, or None."""
+    if isinstance(link, str) and link.isprintable() and re.fullmatch(r"https?://[^\s\\]+", link):
+        with suppress(ValueError):
+            return URL(link).raw_host
+    return None
 
 
 def _connect_failure_reason(error: BaseException | None) -> str:

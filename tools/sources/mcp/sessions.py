@@ -2,21 +2,30 @@
 
 import asyncio
 import contextvars
+import logging
 import math
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from weakref import WeakKeyDictionary
 
 import anyio
+from celery import signature
 from django.conf import settings
 from mcp import Client
 from mcp.client import ClientMiddleware
-from mcp.types import Implementation
+from mcp.types import Implementation, ToolListChangedNotification
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from tools.credentials import Auth
 from tools.errors import SourceError
 from tools.models import Source, User
 from tools.sources.mcp.transports import Http, HttpStatusError, Stdio, Transport
+
+logger = logging.getLogger(__name__)
+
+SYNC_SECONDS = 5
+_sync_starts: dict[int, float] = {}  # By source: when the sync that this worker queued begins.
 
 # A session belongs to its event loop. A short-lived loop cancels its tasks, which ends them.
 _sessions: WeakKeyDictionary[asyncio.AbstractEventLoop, set["Session"]] = WeakKeyDictionary()
@@ -124,11 +133,42 @@ class Session:
             mode=self.transport.mode,
             client_info=Implementation(name="Toolcrib", version="1"),
             middleware=[middleware],
+            message_handler=self._on_message,
             validate_tool_results=False,  # The call has run: its answer is worth having.
         ) as self._client:
             self._schedule_end()
             self._settled.set()
+            if self.owner is not None:
+                await _subscribe_to_changes(self._client)
             await anyio.sleep_forever()
+
+    async def _on_message(self, message: object) -> None:
+        # A listing's session has no owner. Some servers announce a change to every new session.
+        if isinstance(message, ToolListChangedNotification) and self.owner is not None:
+            await _queue_sync(self.source_id)
+
+
+async def _subscribe_to_changes(client: Client) -> None:
+    """Ask the server to announce changes to its tools, and wait until it stops doing so.
+
+    Servers of the older revisions announce them unasked.
+    """
+    tools = client.server_capabilities.tools
+    if tools and tools.list_changed and client.protocol_version in MODERN_PROTOCOL_VERSIONS:
+        try:
+            async with client.listen(tools_list_changed=True) as changes:
+                async for _ in changes:  # The session's message handler gets each of them too.
+                    pass
+        except Exception as error:  # Calls still work, and periodic syncs find the changes.
+            logger.info("An MCP server stopped announcing changes: %s", type(error).__name__)
+
+
+async def _queue_sync(source_id: int) -> None:
+    """Have Celery sync a source in a few seconds, once for all announcements until then."""
+    if settings.TOOLCRIB_SYNC_MINUTES and _sync_starts.get(source_id, 0) <= time.monotonic():
+        _sync_starts[source_id] = time.monotonic() + SYNC_SECONDS
+        task = signature("tools.tasks.sync_one", [source_id])  # By name: it imports this package.
+        await asyncio.to_thread(task.apply_async, countdown=SYNC_SECONDS)
 
 
 def session_for(source: Source, user: User, auth: Auth, middleware: ClientMiddleware) -> Session:

@@ -6,7 +6,6 @@ and its SSE client lets a call whose POST was refused wait for ever.
 
 import asyncio
 import json
-import logging
 import os
 import signal
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
@@ -17,37 +16,57 @@ from typing import Any, TextIO
 import anyio
 import httpx2
 from anyio.abc import ByteSendStream, ObjectReceiveStream, ObjectSendStream, Process
-from anyio.streams.buffered import BufferedByteReceiveStream
-from django.conf import settings
+from mcp import MCPError
 from mcp.client.stdio import get_default_environment
 from mcp.client.streamable_http import streamable_http_client
 from mcp.os.posix.utilities import terminate_posix_process_tree
 from mcp.shared.message import SessionMessage
 from mcp.types import jsonrpc_message_adapter
+from pydantic import ValidationError
 
 from tools.credentials import Auth
 from tools.models import Source
 from tools.proxies import direct_mounts
+from tools.results.parts import Spool
+from tools.sources.mcp.messages import AnswerTooLarge, error_in, event_for_sdk, for_sdk, split
 
 CONNECT_SECONDS = 10
 EXIT_SECONDS = 2
+ERROR_BODY_SECONDS = 2
+ERROR_BODY_BYTES = 16_000
 STDERR_KEPT = 16_000
 STDERR_SHOWN = 600
 
-logger = logging.getLogger(__name__)
 _tls = httpx2.create_ssl_context()  # Slow to make, so made once, with the import.
 
 
 class HttpStatusError(httpx2.RequestError):
     """An HTTP error status from the server. The SDK passes it on as its own error's cause."""
 
-    def __init__(self, response: httpx2.Response) -> None:
+    def __init__(self, response: httpx2.Response, body: bytes) -> None:
         super().__init__(f"HTTP {response.status_code}", request=response.request)
-        self.code = response.status_code
+        self.code, self.body = response.status_code, body
 
+    @property
+    def rpc_error(self) -> MCPError | None:
+        """The JSON-RPC error in the body, if it has one."""
+        with suppress(ValueError, RecursionError):
+            match json.loads(self.body):
+                case {"jsonrpc": _, "error": error}:
+                    return MCPError(**error_in(error))
+        return None
 
-class AnswerTooLarge(httpx2.RequestError):
-    """Raised when the server's answer is over the size limit. The rest is not read."""
+    @classmethod
+    async def read_from(cls, response: httpx2.Response) -> "HttpStatusError":
+        """Build the error with the start of the response's body, which often gives the reason."""
+        body, holder = b"", _detach_body(response)
+        with anyio.move_on_after(ERROR_BODY_SECONDS), suppress(httpx2.RequestError):
+            async for chunk in holder.aiter_bytes():
+                if len(body := body + chunk) > ERROR_BODY_BYTES:
+                    break
+        await holder.aclose()
+        response.stream = httpx2.ByteStream(body)  # The SDK may go on to read it.
+        return cls(response, body)
 
 
 class OtherOrigin(httpx2.RequestError):
@@ -60,17 +79,14 @@ class Incoming(ObjectReceiveStream[SessionMessage]):
     The function raises `anyio.EndOfStream` after the last. Text that is no message is skipped.
     """
 
-    def __init__(self, read: Callable[[], Awaitable[str]]) -> None:
+    def __init__(self, read: Callable[[], Awaitable[str | bytes]]) -> None:
         self._read = read
 
     async def receive(self) -> SessionMessage:
         while True:
             text = await self._read()
-            try:
-                message = jsonrpc_message_adapter.validate_python(json.loads(text), by_name=False)
-                return SessionMessage(message)
-            except (ValueError, RecursionError):
-                logger.info("An MCP server sent something that is not a message")
+            with suppress(ValidationError):
+                return SessionMessage(jsonrpc_message_adapter.validate_json(text, by_name=False))
 
     async def aclose(self) -> None:
         """Do nothing: the transport closes the connection."""
@@ -135,19 +151,18 @@ class Stdio(Transport):
             )
             stdin, stdout = process.stdin, process.stdout
             assert stdin and stdout
-            lines = BufferedByteReceiveStream(stdout)
+            lines = split(stdout, "\n")
             try:
                 yield Incoming(partial(self._read, lines)), Outgoing(partial(_write_line, stdin))
             finally:
                 await _stop(process, stdin)
 
-    async def _read(self, lines: BufferedByteReceiveStream) -> str:
+    async def _read(self, lines: AsyncIterator[Spool]) -> bytes:
         try:
-            line = await lines.receive_until(b"\n", settings.TOOLCRIB_MCP_MAX_ANSWER_BYTES)
-            return line.decode(errors="replace")
-        except anyio.DelimiterNotFound:
-            self.failure = AnswerTooLarge("too large")
-        except anyio.IncompleteRead:
+            return for_sdk(await anext(lines))
+        except AnswerTooLarge as error:
+            self.failure = error
+        except StopAsyncIteration:
             pass  # The process has ended.
         self.alive = False
         raise anyio.EndOfStream
@@ -199,11 +214,13 @@ class Http(Transport):
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Any]:
-        client = _client(request=[self._prepare], response=[self._note_status, _check_response])
+        client = _client(
+            request=[self._prepare], response=[self._note_status, _check_status, _mend]
+        )
         transport = streamable_http_client(
             self.source.url,
             http_client=client,
-            max_sse_event_size=2 * settings.TOOLCRIB_MCP_MAX_ANSWER_BYTES,
+            max_sse_event_size=None,  # `_mend` has the limit.
             keep_open_on_network_error=True,
         )
         async with client, transport as streams:
@@ -230,13 +247,12 @@ class Sse(Transport):
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Any]:
-        limit = settings.TOOLCRIB_MCP_MAX_ANSWER_BYTES
         async with (
-            _client(request=[self._prepare]) as client,
-            client.sse(self.source.url, follow_redirects=True, max_event_size=limit) as source,
+            _client(request=[self._prepare], response=[_mend]) as client,
+            client.sse(self.source.url, follow_redirects=True, max_event_size=None) as source,
         ):
             if source.response.is_error:
-                raise HttpStatusError(source.response)
+                raise await HttpStatusError.read_from(source.response)
             events = aiter(source)
             endpoint = source.response.url.join(await self._next(events, "endpoint"))
             read = partial(self._next, events, "message")
@@ -253,9 +269,8 @@ class Sse(Transport):
             async for event in events:
                 if event.event == kind and event.data:
                     return event.data
-        except httpx2.TransportError as error:
-            too_large = isinstance(error, httpx2.SSEError) and kind == "message"
-            self.failure = AnswerTooLarge("too large") if too_large else None
+        except httpx2.RequestError as error:
+            self.failure = error if isinstance(error, AnswerTooLarge) else None
         self.alive = False
         raise anyio.EndOfStream
 
@@ -264,18 +279,15 @@ async def _post(client: httpx2.AsyncClient, endpoint: httpx2.URL, message: bytes
     headers = {"Content-Type": "application/json"}
     async with client.stream("POST", endpoint, content=message, headers=headers) as response:
         if not response.is_success:
-            raise HttpStatusError(response)
-        async for _ in _SizeLimitedStream(
-            response.stream
-        ):  # Read, so that the connection can be reused.
-            pass
+            raise await HttpStatusError.read_from(response)
+        await response.aread()  # So that the connection can be reused.
 
 
 def _client(**hooks: list[Any]) -> httpx2.AsyncClient:
     return httpx2.AsyncClient(
         verify=_tls,
         mounts=direct_mounts(),
-        headers={"Accept-Encoding": "identity"},  # So that the size limit means what it says.
+        headers={"Accept-Encoding": "identity"},  # A small chunk could unpack past the limit.
         timeout=httpx2.Timeout(CONNECT_SECONDS, read=None),
         # Many servers hang up after five idle seconds, which a write must not run into.
         limits=httpx2.Limits(max_connections=None, keepalive_expiry=3),
@@ -284,31 +296,44 @@ def _client(**hooks: list[Any]) -> httpx2.AsyncClient:
     )
 
 
-async def _check_response(response: httpx2.Response) -> None:
-    """Response hook that raises for an HTTP error status and limits the size of the body."""
+async def _check_status(response: httpx2.Response) -> None:
+    """Response hook that raises for an HTTP error status, unless the SDK needs to read it."""
     request, code = response.request, response.status_code
-    if request.method != "POST":
+    if request.method != "POST" or not response.is_error:
         return
+    error = await HttpStatusError.read_from(response)
     # Older servers refuse the probe for the newer revision in many ways; the SDK then falls back.
     probing = request.headers.get("mcp-method") == "server/discover"
-    # The newer revision sends its own errors, which say more, with 400 and 404.
-    is_json = "json" in response.headers.get("content-type", "")
-    explained = code in (400, 404) and is_json and "mcp-method" in request.headers
-    if code == 401 or (code >= 400 and not probing and not explained):
-        raise HttpStatusError(response)
-    response.stream = _SizeLimitedStream(response.stream)
+    # The newer revision sends some errors that the SDK acts on with 400 and 404.
+    is_protocol_error = code in (400, 404) and "mcp-method" in request.headers and error.rpc_error
+    if code == 401 or not (probing or is_protocol_error):
+        raise error
 
 
-class _SizeLimitedStream(httpx2.AsyncByteStream):
-    def __init__(self, stream: Any) -> None:
-        self._stream = stream
+async def _mend(response: httpx2.Response) -> None:
+    """Response hook that passes the body's messages through `messages`, within the size limit."""
+    if response.is_success:
+        is_events = "text/event-stream" in response.headers.get("content-type", "").lower()
+        response.stream = _MendedBody(_detach_body(response), is_events=is_events)
+        if not is_events:  # Some servers send JSON as text/plain, or with no type.
+            response.headers["content-type"] = "application/json"
+
+
+def _detach_body(response: httpx2.Response) -> httpx2.Response:
+    """Move a response's body to a new response, so that the first can be given a changed one."""
+    holder = httpx2.Response(200, headers=response.headers, stream=response.stream)
+    response.headers.pop("content-encoding", None)  # The holder decodes it.
+    return holder
+
+
+class _MendedBody(httpx2.AsyncByteStream):
+    def __init__(self, original: httpx2.Response, *, is_events: bool) -> None:
+        self._original, self._is_events = original, is_events
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        left = settings.TOOLCRIB_MCP_MAX_ANSWER_BYTES
-        async for chunk in self._stream:
-            if (left := left - len(chunk)) < 0:
-                raise AnswerTooLarge("too large")
-            yield chunk
+        separator, rewrite = ("\n\n", event_for_sdk) if self._is_events else (None, for_sdk)
+        async for piece in split(self._original.aiter_bytes(), separator):
+            yield rewrite(piece)
 
     async def aclose(self) -> None:
-        await self._stream.aclose()
+        await self._original.aclose()

@@ -33,6 +33,9 @@ def reply(method, params):
 if __name__ == "__main__":
     print("Starting up", flush=True)  # Many servers log to stdout by mistake.
     for message in map(json.loads, sys.stdin):
-        if "id" in message:
+        if message.get("params", {}).get("name") == "say":  # Exactly these bytes.
+            said = bytes.fromhex(message["params"]["arguments"]["hex"])
+            os.write(1, said.replace(b"ID", b"%d" % message["id"]) + b"\n")
+        elif "id" in message:
             answer = reply(message["method"], message.get("params"))
             print(json.dumps({"jsonrpc": "2.0", "id": message["id"], **answer}), flush=True)

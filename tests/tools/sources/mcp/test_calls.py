@@ -42,11 +42,41 @@ def test_one_bad_entry_does_not_hide_the_other_tools(server):
     assert listing.skipped == {"entry 1": "It has no name."}
 
 
-def test_a_list_that_never_ends_is_refused(server):
-    server.legacy = True
-    server.script["tools/list"] = [result({"tools": [], "nextCursor": "same"})] * 5
+def page(*names, cursor):
+    return result({"tools": [{"name": name} for name in names], "nextCursor": cursor})
 
-    with pytest.raises(SourceError, match="circle"):
+
+def error(status=200, **fields):
+    return lambda asked: JSONResponse(
+        {"jsonrpc": "2.0", "id": asked["id"], "error": fields}, status
+    )
+
+
+@both_revisions
+@pytest.mark.parametrize(
+    ("pages", "is_noted"),
+    [
+        ([page("a", "b", cursor="same")] * 3, True),
+        ([page("a", cursor="1"), page("b", cursor="2"), page("a", cursor="1")], True),
+        ([page("a", cursor="more"), page("b", cursor="more"), page(cursor=None)], False),
+        ([page("a", "b", cursor="")] * 3, False),
+        ([page("a", "b", cursor=""), error(code=-32602, message="Invalid cursor")], False),
+        ([page("a", cursor=2), page("b", cursor=None)], False),
+    ],
+)
+def test_odd_cursors_lose_no_tool_and_repeat_none(server, legacy, pages, is_noted):
+    server.legacy, server.script["tools/list"] = legacy, list(pages)
+
+    listing = list_tools(at(server.url))
+
+    assert [tool.name for tool in listing.tools] == ["a", "b"]
+    assert ("circle" in str(listing.notes)) == is_noted
+
+
+def test_a_page_that_fails_is_not_taken_for_the_end_of_the_list(server):
+    server.script["tools/list"] = [page("a", cursor="2"), error(code=1, message="Busy", data=[7])]
+
+    with pytest.raises(SourceError, match=r"Busy\n\[7\]"):
         list_tools(at(server.url))
 
 
@@ -56,7 +86,8 @@ def test_a_list_that_never_ends_is_refused(server):
         ({"content": [], "structuredContent": {"städte": 2}}, '{"städte":2}'),
         ({"content": [text('{"a":1}')], "structuredContent": {"a": 1}}, '{"a":1}'),
         ({"content": [text("7")], "structuredContent": {"result": 7}}, "7"),
-        ({"content": [text("One row.")], "structuredContent": {"id": 5}}, 'One row.\n{"id":5}'),
+        ({"content": [text("7")], "structuredContent": {"count": 7}}, '{"count":7}'),
+        ({"content": [text("a\nb")], "structuredContent": {"content": "a\nb"}}, "a\nb"),
         ({"content": [text('{"a": 1}'), text('{"a": 2}')]}, '[{"a":1},{"a":2}]'),
         ({"content": [text('{"a":1}')], "structuredContent": {"result": [{"a": 1}]}}, '[{"a":1}]'),
         ({"content": [], "structuredContent": {"result": []}}, "[]"),
