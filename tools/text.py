@@ -1,10 +1,17 @@
 """Reading bytes as text or as JSON, and writing JSON."""
 
 import json
+import re
 from decimal import Decimal, InvalidOperation
 from typing import Any, NamedTuple
 
 import jiter
+
+# Added to chardet's confidence. A few accents or symbols fit many code pages, and most such files
+# are in this one.
+PRIOR: dict[str | None, float] = {"Windows-1252": 0.01}
+# Colours, cursor moves, titles and links in a terminal's output, which chardet takes for binary.
+TERMINAL_CODES = r"\x1b(?:\(B\x1b)?\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)|\x07|\x08"
 
 
 class Decoded(NamedTuple):
@@ -13,11 +20,17 @@ class Decoded(NamedTuple):
 
 
 def decode(data: bytes) -> Decoded:
-    """Decode bytes of unknown encoding. Returns the text and the encoding that was guessed."""
+    """Read bytes whose encoding nobody stated. It is a guess, so say which one was taken."""
     import chardet  # Here, so that commands which read no text start without it.
 
-    era = chardet.EncodingEra.MODERN_WEB
-    encoding = chardet.detect(data, encoding_era=era, max_bytes=len(data) + 1)["encoding"]
+    sample = re.sub(TERMINAL_CODES.encode(), b" ", data)
+    guesses = chardet.detect_all(
+        sample,
+        ignore_threshold=True,
+        encoding_era=chardet.EncodingEra.MODERN_WEB,
+        max_bytes=len(data) + 1,
+    )
+    encoding = max(guesses, key=lambda g: g["confidence"] + PRIOR.get(g["encoding"], 0))["encoding"]
     return Decoded(data.decode(encoding or "utf-8", "replace"), encoding)
 
 

@@ -32,15 +32,17 @@ class Upload(NamedTuple):
 def read_uploads(
     uploads: Sequence["UploadedFile[bytes]"], *, model: ChatModel, tools: Iterable[Tool] = ()
 ) -> list[Upload]:
-    """Read every file, or raise ValidationError. It blocks, so keep it off the event loop.
+    """Read every file, or raise a ValidationError that names each one that can't be used.
 
-    A file that can't be read is accepted if one of the user's `tools` takes files.
+    A file that can't be read is accepted if one of the user's `tools` takes files. This blocks,
+    so keep it off the event loop.
     """
     if len(uploads) > settings.TOOLCRIB_MAX_ATTACHMENTS:
         raise ValidationError(f"Attach at most {settings.TOOLCRIB_MAX_ATTACHMENTS} files at once.")
     room = model.prompt_tokens
     free = int(room * SHARE_OF_ROOM)
     read: list[Upload] = []
+    refusals: list[str] = []
     is_for_tools = any(map(file_arguments, tools))
     for position, upload in enumerate(uploads):
         name = storable(upload.name or "file")
@@ -55,12 +57,15 @@ def read_uploads(
             # A long text leaves room for at least a preview of each file after it.
             kept = min((len(uploads) - position - 1) * previews.CHARACTERS // 2, free // 2)
             file = whole if file_tokens(whole, room) <= free - kept else _previewed(whole, free)
-            free -= file_tokens(file, room)
-            if free < 0:
+            if file_tokens(file, room) > free:
                 raise UnreadableFile(f"With the files before it: {TOO_LONG}" if read else TOO_LONG)
         except UnreadableFile as error:
-            raise ValidationError(f"{name} can't be used. {error}") from None
+            refusals.append(f"{name} can't be used. {error}")
+            continue
+        free -= file_tokens(file, room)
         read.append(Upload(original, "" if whole.media_type == BYTES else whole.text, file))
+    if refusals:
+        raise ValidationError("\n".join(refusals))
     return read
 
 

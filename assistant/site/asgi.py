@@ -40,7 +40,8 @@ async def application(scope: dict[str, Any], receive: Receive, send: Send) -> No
             await serve(scope, _capped(scope, receive), send)
     except RequestTooLarge:
         limit = settings.TOOLCRIB_MAX_REQUEST_MB
-        detail = f"A request may have {limit} MB at most, files included."
+        each = settings.TOOLCRIB_MAX_ATTACHMENT_BYTES / 1e6
+        detail = f"A request may have {limit} MB at most, and each file in it {each:g} MB."
         await _refuse(send, 413, {"detail": detail})
     except OSError as error:  # Django writes a large body to disk before any middleware runs.
         if not is_disk_full(error):

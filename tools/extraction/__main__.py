@@ -24,8 +24,8 @@ def main(reader: str, megabytes: int, seconds: int) -> bytes:
         refusal = str(error)
     except MemoryError:
         refusal = f"Reading it needs more than {megabytes} MB of memory. Attach a part."
-    except Exception as error:  # Parsers raise all sorts on a damaged file.
-        refusal = f"It is damaged, or isn't what its name says ({type(error).__name__})."
+    except Exception:  # Parsers raise all sorts on a damaged file.
+        refusal = "It is damaged, or isn't what its name says. Save or download it again."
     return json.dumps(refusal).encode()
 
 

@@ -14,7 +14,7 @@ from django.conf import settings
 
 from tools.db import storable
 from tools.extraction import Extracted, UnreadableFile
-from tools.text import decode
+from tools.text import TERMINAL_CODES, Decoded, decode
 
 READERS_BY_START = {
     rb"%PDF-": "pdf",
@@ -39,6 +39,12 @@ OLD_OFFICE_REFUSALS = {
     ".ppt": "It is in PowerPoint's old format. Save it as PPTX or PDF.",
     **dict.fromkeys([".docx", ".xlsx", ".pptx"], "It has a password. Save a copy without one."),
 }
+# As in costs.windows-1250.csv.
+NAMED_ENCODING = re.compile(
+    r"\.(utf-(?:8|16|32)(?:-?[lb]e)?|(?:windows-125|iso-8859-1?)\d|cp(?:[4789]\d\d|125\d)"
+    r"|koi8-[ru]|shift[-_]jis|euc-(?:jp|kr)|gbk|gb18030|big5|macintosh)\.\w+\Z",
+    re.IGNORECASE,
+)
 
 logger = logging.getLogger(__name__)
 _at_once = threading.Semaphore(4)  # Bounds the memory that uploads take together.
@@ -65,20 +71,36 @@ def _reader_of(name: str, data: bytes) -> str | None:
 
 
 def _plain_text(name: str, data: bytes) -> Extracted:
-    text, encoding = decode(data)
+    named = NAMED_ENCODING.search(name)
+    text, encoding = _decode_as(named[1], data) if named else decode(data)
     if encoding is None or "\0" in text:
-        raise _unknown_format(name, data)
+        raise _unknown_format(data)
     if not text.strip():
         raise UnreadableFile("It is empty.")
-    is_guess = not encoding.lower().startswith(("utf", "ascii"))
-    note = f"Its encoding was taken to be {encoding}." if is_guess else ""
-    return Extracted("text/plain", io.StringIO(text, newline=None).read(), note=note)
+    note = ""
+    if not named and not encoding.lower().startswith(("utf", "ascii")):
+        example = f"{PurePath(name).stem}.windows-1250{PurePath(name).suffix or '.txt'}"
+        note = (
+            f"Its encoding was taken to be {encoding}. If letters look wrong, put the right one "
+            f"in the file's name, as in {example}."
+        )
+    text, codes = re.subn(TERMINAL_CODES, "", io.StringIO(text, newline=None).read())
+    return Extracted("text/plain", text, "its terminal colours and codes" if codes else "", note)
 
 
-def _unknown_format(name: str, data: bytes) -> UnreadableFile:
+def _decode_as(encoding: str, data: bytes) -> Decoded:
+    try:
+        return Decoded(data.decode(encoding).removeprefix("\ufeff"), encoding)
+    except (LookupError, UnicodeError):
+        raise UnreadableFile(
+            f"Its name says that it is in {encoding}, but it can't be read as that."
+        ) from None
+
+
+def _unknown_format(data: bytes) -> UnreadableFile:
     """Build the refusal for a binary file that no reader takes, naming its format if known."""
     try:
-        known = puremagic.magic_string(data, name)[0]
+        known = puremagic.magic_string(data)[0]
         what = f"Its format ({known.name}) isn't read."
     except (puremagic.PureError, IndexError):
         what = "It holds bytes that aren't text, such as NUL, and its format is unknown."

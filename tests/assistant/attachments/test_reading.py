@@ -82,6 +82,19 @@ def test_a_file_that_cannot_be_used_is_refused_by_name(name, data, cause):
     assert cause in refusal(name, data)
 
 
+def test_every_file_that_cannot_be_used_is_named_at_once_in_plain_words():
+    files = {"a.pdf": b"%PDF-1.7 cut", "fine.txt": b"Hi", "b.txt": b"", "c.log": b"one\0two\n"}
+    uploads = [SimpleUploadedFile(*file) for file in files.items()]
+
+    with pytest.raises(ValidationError) as caught:
+        read_uploads(uploads, model=environment_model(SEEING))
+
+    damaged, empty, binary = caught.value.message.splitlines()
+    assert damaged.startswith("a.pdf") and "damaged" in damaged and "Error" not in damaged
+    assert empty == "b.txt can't be used. It is empty."
+    assert binary.startswith("c.log") and "NUL" in binary
+
+
 def test_limits_on_size_and_number(settings):
     settings.TOOLCRIB_MAX_ATTACHMENT_BYTES, settings.TOOLCRIB_MAX_ATTACHMENTS = 1_000_000, 2
 
@@ -226,7 +239,7 @@ def test_a_document_keeps_the_formatting_that_changes_its_meaning():
         field('<w:checkBox><w:default w:val="0"/><w:checked/></w:checkBox>'): "☒",
         field('<w:checkBox><w:default w:val="0"/></w:checkBox>'): "☐",
         field(f"<w:ddList>{choices}</w:ddList>"): "Yes",
-        f"<m:rad>{power('<m:d><m:t>a+b</m:t></m:d>')}</m:rad>": "√((a+b)^(2))",
+        f"<m:rad><m:e>{power('<m:t>a+b</m:t>')}</m:e></m:rad>": "√((a+b)^(2))",
     }
     document = docx.Document()
     for xml in expected:

@@ -8,6 +8,8 @@ from email.message import EmailMessage
 import docx
 import pptx
 import pytest
+from docx.oxml import parse_xml
+from docx.oxml.ns import nsdecls
 from pptx.chart.data import CategoryChartData
 from pptx.enum.chart import XL_CHART_TYPE
 from pypdf.generic import ContentStream, NameObject
@@ -33,6 +35,88 @@ def test_a_legacy_encoding_is_read_and_named():
 
     assert found.text == table and "1252" in found.note
     assert read_file("totals.csv", table.encode()).note == ""
+
+
+@pytest.mark.parametrize("cell", ["£255", "Muñoz", "½", "¥500", "5 µm", "Nº 5", "Søren", "Città"])
+@pytest.mark.parametrize("name", ["costs.csv", "costs.html"])
+def test_a_lone_accent_or_symbol_is_read_as_western_european(name, cell):
+    table = "id,item,cost\n" + "".join(f"{n},Rope,20\n" for n in range(50)) + f"50,Ladder,{cell}\n"
+
+    assert f"Ladder,{cell}" in read_file(name, table.encode("cp1252")).text
+
+
+@pytest.mark.parametrize(
+    ("encoding", "table"),
+    [
+        ("cp1250", "imię,miasto\nŁukasz,Łódź\nMałgorzata,Gdańsk\n"),
+        ("cp1251", "имя,город\nИван,Москва\nОльга,Казань\n"),
+        ("cp932", "名前,都市\n田中,東京\n鈴木,大阪\n"),
+    ],
+)
+def test_other_legacy_encodings_are_still_recognised(encoding, table):
+    assert read_file("people.csv", table.encode(encoding)).text == table
+
+
+def test_the_user_can_name_the_encoding_in_the_files_name():
+    data = "id,grade\n7,Ł\n".encode("cp1250")
+    assert "grades.windows-1250.csv" in read_file("grades.csv", data).note
+
+    found = read_file("grades.Windows-1250.csv", data)
+
+    assert (found.text, found.note) == ("id,grade\n7,Ł\n", "")
+    with pytest.raises(UnreadableFile, match="says that it is in utf-8"):
+        read_file("grades.utf-8.csv", data)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+def test_a_terminals_output_is_read_without_its_codes(encoding):
+    log = "\x1b]0;make\x07\x1b[1;32mPASS\x1b(B\x1b[m Köln\n\x1b[2K\x1b[?25lFAIL\x07 gate 4\n"
+
+    found = read_file("build.log", log.encode(encoding))
+
+    assert found.text == "PASS Köln\nFAIL gate 4\n" and "colours" in found.left_out
+
+
+def math(tag, *children, **options):
+    """An element of a Word equation. A child that is not markup is a run of text."""
+    settings = "".join(f'<m:{name} m:val="{value}"/>' for name, value in options.items())
+    inside = "".join(c if c[:1] == "<" else f"<m:r><m:t>{c}</m:t></m:r>" for c in children)
+    return f"<m:{tag}>{settings and f'<m:{tag}Pr>{settings}</m:{tag}Pr>'}{inside}</m:{tag}>"
+
+
+def test_an_equation_keeps_the_grouping_that_its_layout_shows():
+    def power(base, exponent):
+        return math("sSup", math("e", base), math("sup", exponent))
+
+    over = [math("num", "p"), math("den", "q")]
+    fraction, two = math("f", *over), [math("e", "a"), math("e", "b")]
+    expected = {
+        (power(fraction, "3"),): "((p)/(q))^(3)",
+        (power(math("d", math("e", fraction)), "3"),): "((p)/(q))^(3)",
+        (power(power("x", "a"), "b"),): "(x^(a))^(b)",
+        (power("a+b", "2"),): "(a+b)^(2)",
+        (power("(a)+(b)", "2"),): "((a)+(b))^(2)",
+        ("y=", fraction, "+1"): "y=(p)/(q)+1",
+        (fraction, "x"): "((p)/(q))x",
+        (math("f", *over, type="noBar"),): "binomial(p, q)",
+        (math("nary", math("sub", "i"), math("sup"), math("e", "a+b"), chr="∑"), "+c"): (
+            "∑_(i) (a+b)+c"
+        ),
+        (math("func", math("fName", power("sin", "2")), math("e", "x+1")),): "sin^(2)(x+1)",
+        (math("rad", math("deg", "3"), math("e", "x")),): "root(3, x)",
+        (math("d", *two, begChr="{", endChr=""),): "{a|b",
+        (math("bar", math("e", "A+B"), pos="top"),): "overline(A+B)",
+        (math("acc", math("e", "x"), chr="\u0307"),): "x\u0307",
+        (math("m", math("mr", *two), math("mr", *two)),): "[a, b][a, b]",
+    }
+    document = docx.Document()
+    for parts in expected:
+        xml = math("oMath", *parts).replace("<m:oMath>", f"<m:oMath {nsdecls('m')}>")
+        document.add_paragraph()._p.append(parse_xml(xml))
+
+    lines = read_file("proof.docx", saved(document.save)).text.splitlines()
+
+    assert lines == [f"[equation: {text}]" for text in expected.values()]
 
 
 def test_a_deck_keeps_its_tables_charts_and_notes():

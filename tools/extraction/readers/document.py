@@ -10,6 +10,7 @@ from docx.oxml.parser import parse_xml
 from docx.package import Package
 
 from tools.extraction import PICTURE, Extracted, UnreadableFile, counted, join_within_limit
+from tools.extraction.readers.equation import STRUCTURES, structure_text
 from tools.extraction.readers.numbering import Numbering, attribute
 
 MEDIA_TYPE = "application/vnd.openxmlformats-officedocument.wordprocessingml.document"
@@ -17,17 +18,6 @@ SIDE_PARTS = ("header", "footer", "footnotes", "endnotes", "comments")
 CHARACTERS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 # Without its marks, a raised 6 after 10 would read as 106.
 MARKS = {"superscript": "^({})", "subscript": "_({})", "strike": "~~{}~~", "vanish": "[hidden: {}]"}
-EQUATION = {
-    "oMath": "[equation: {}]",
-    "num": "({})",
-    "den": "/({})",
-    "sup": "^({})",
-    "sub": "_({})",
-    "rad": "√({})",
-    "lim": "_({})",
-    "fName": "{} ",
-    "mr": "[{}]",
-}
 # Formatting, and the second copy that Word keeps of a text box or of moved text.
 SKIPPED = {"pPr", "rPr", "sdtPr", "Fallback", "moveFrom"}
 
@@ -37,7 +27,7 @@ def extract(data: bytes) -> Extracted:
     if not text.replace(PICTURE, "").strip():
         raise UnreadableFile("It has no text. If it holds pictures, save it as a PDF.")
     equations = counted(text.count("[equation: "), "equation")
-    note = equations and f"Writing {equations} as plain text may have lost accents and layout."
+    note = equations and f"Writing {equations} as plain text may have lost layout and typefaces."
     return Extracted(MEDIA_TYPE, text, counted(text.count(PICTURE), "picture"), note)
 
 
@@ -67,6 +57,8 @@ def _text(element: Any, part: Part, numbering: Numbering) -> str:
         return str(element.text or "")
     if tag in SKIPPED:
         return ""
+    if tag in STRUCTURES and "/math}" in element.tag:
+        return structure_text(element, lambda each: _children_text(each, part, numbering))
     inside = _children_text(element, part, numbering)
     match tag:
         case "p":
@@ -106,18 +98,9 @@ def _special(tag: str, element: Any, inside: str) -> str:
             return "☒" if states and _is_on(states[-1]) else "☐"
         case "ddList" if entries := element.findall("{*}listEntry"):
             return attribute(entries[int(attribute(element.find("{*}result")) or 0)])
-        case "d":
-            left, right = (attribute(element.find(f"{{*}}dPr/{{*}}{x}Chr")) for x in ("beg", "end"))
-            return f"{left or '('}{inside}{right or ')'}"
-        case "nary":
-            return (attribute(element.find("{*}naryPr/{*}chr")) or "∫") + inside
-        case "e" if element.xpath("preceding-sibling::*[local-name() = 'e']"):
-            return f", {inside}"  # The next cell of a matrix, or the next line of a system.
-        case "deg" if inside:
-            return f"degree {inside}: "
-    return (
-        EQUATION[tag].format(inside) if inside and tag in EQUATION else CHARACTERS.get(tag, inside)
-    )
+        case "oMath" if inside:
+            return f"[equation: {inside}]"
+    return CHARACTERS.get(tag, inside)
 
 
 def _with_format_marks(text: str, formatting: Any) -> str:

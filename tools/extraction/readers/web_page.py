@@ -1,6 +1,7 @@
 """A web page's text, as Markdown."""
 
 from bs4 import BeautifulSoup
+from bs4.dammit import EncodingDetector
 from markdownify import MarkdownConverter
 
 from tools.extraction import Extracted, counted, listed
@@ -10,7 +11,8 @@ NOTE = "To send its source instead, add .txt to its name."
 
 
 def extract(data: bytes) -> Extracted:
-    found = from_html(data)
+    is_declared = EncodingDetector.find_declared_encoding(data, is_html=True)
+    found = from_html(data if is_declared else decode(data).text)
     if not found.text:  # All that it has is markup or script.
         return Extracted("text/html", decode(data).text)
     return found._replace(left_out=listed("its markup", found.left_out), note=NOTE)
