@@ -1,12 +1,15 @@
 """A call's outcome as an MCP result.
 
-Given structured content, Claude Code and VS Code hide the text from the model. So only a call that
-has yet to end has any.
+Given structured content, Claude Code and VS Code hide the text from the model. So a result has any
+only if the call has yet to end, or its own MCP server gave some.
 """
 
 import base64
+import json
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
 
 from django.conf import settings
 from django.core.files.storage import default_storage
@@ -80,7 +83,21 @@ async def of(call: Call, *, preface: str = "") -> CallToolResult:
     content: list[ContentBlock] = [TextContent(text=text)]
     if images := [file for file in files if file["sent_type"].startswith("image/")]:
         content += await in_thread(lambda: _shown(images), user_id=call.user_id)
-    return CallToolResult(content=content, is_error=call.state != Call.State.DONE)
+    result = CallToolResult(content=content, is_error=call.state != Call.State.DONE)
+    if not (preface or edit) and (structured := _structured_content(call)) is not None:
+        result.structured_content = structured  # Or it would hide what those say.
+    return result
+
+
+def _structured_content(call: Call) -> dict[str, Any] | None:
+    """Return the object that the call's MCP server gave, unless it looks like a pending call."""
+    with suppress(ValueError):  # It has none, or redacting a secret spoiled it.
+        match json.loads(call.structured):
+            case {"state": "waiting" | "running"}:
+                return None
+            case dict(structured):
+                return structured
+    return None
 
 
 def _shown(images: Sequence[ItemRecord]) -> list[ContentBlock]:

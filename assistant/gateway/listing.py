@@ -1,5 +1,6 @@
 """The tools that a client is shown: four small ones, or with `?list=all` the permitted ones."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,11 +15,14 @@ from tools.calls.gate import Origin
 from tools.code.spec import CODE_TOOL, RUN_CODE, code_tools
 from tools.models import Call, Tool
 from tools.permissions import Permitted
+from tools.schemas.spec import CHARACTERS_PER_TOKEN
 from tools.text import compact
 
 PAGE = 1000
 # Claude Code cuts a tool's description at 2,048 characters.
 OVERVIEW_TOKENS = 400
+# Codex drops every description from a schema that is longer than this.
+SCHEMA_BYTES = 5000
 
 INSTRUCTIONS = (
     "Toolcrib holds the tools of the user's team. Look here before saying that something can't be "
@@ -109,14 +113,18 @@ def describe(tool: Tool) -> str:
 
 
 def _finder(permitted: Permitted) -> types.Tool:
-    """`find_tools` with the directory. One too long for its description goes in its schema."""
-    directory = directory_of(permitted)
-    overview, whole = directory.text(OVERVIEW_TOKENS), directory.text()
+    """List `find_tools`, with a short directory in its description and more in its schema."""
+    directory, schema = directory_of(permitted), FIND_TOOLS.schema
+    overview = directory.text(OVERVIEW_TOKENS)
     finder = _listed(FINDER, description=f"{FINDER.description}\nThe tools, by group:\n{overview}")
-    if whole != overview:
-        properties = FIND_TOOLS.schema["properties"]
-        names = properties["names"] | {"description": f"Any of these, by group:\n{whole}"}
-        finder.input_schema = FIND_TOOLS.schema | {"properties": properties | {"names": names}}
+    for tokens in range(SCHEMA_BYTES // CHARACTERS_PER_TOKEN, OVERVIEW_TOKENS, -100):
+        if (longer := directory.text(tokens)) == overview:
+            break
+        names = schema["properties"]["names"] | {"description": f"Any of these:\n{longer}"}
+        fuller = schema | {"properties": schema["properties"] | {"names": names}}
+        if len(json.dumps(fuller)) <= SCHEMA_BYTES:
+            finder.input_schema = fuller
+            break
     return finder
 
 
@@ -126,5 +134,15 @@ def _listed(tool: Tool, *, description: str = "") -> types.Tool:
         name=tool.name,
         description=description or spec.description,
         input_schema=spec.schema if tool.pk else tool.input_schema,
-        annotations=types.ToolAnnotations(read_only_hint=tool.read_only),
+        annotations=_annotations(tool),
     )
+
+
+def _annotations(tool: Tool) -> types.ToolAnnotations:
+    """Return the hints that the tool's source gave, corrected by what the site has decided."""
+    hints = dict(tool.as_listed.get("annotations", {}))
+    if tool.as_listed.get("read_only_hint") and not tool.read_only:  # They describe a read.
+        hints = {"title": hints.get("title")}
+    hints["readOnlyHint"] = tool.read_only
+    hints["openWorldHint"] = tool.sends_outside or tool.as_listed.get("open_world_hint")
+    return types.ToolAnnotations.model_validate(hints)

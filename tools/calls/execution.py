@@ -33,7 +33,7 @@ slots = PerUserSemaphore(32)  # Held around `execute`, until the answer is out o
 
 
 class Result(NamedTuple):
-    """The outcome of a call. A model reads its `text`, then its `parts`, then its `note`."""
+    """The outcome of a call. A model reads its `summary`, `text`, `parts` and `note`, in order."""
 
     state: Call.State
     text: str
@@ -44,6 +44,8 @@ class Result(NamedTuple):
     parts: Sequence[Part] = ()  # Its files, and its text if that is long.
     items: Sequence[StoredItem] = ()  # One for each part, once they have been saved.
     is_json: bool = False  # Its source says so of its text.
+    summary: str = ""  # What its source said besides the data. Code doesn't get it.
+    structured: str = ""  # MCP's `structuredContent` as JSON, if it is short enough to pass on.
 
 
 async def execute(
@@ -102,6 +104,8 @@ async def result_of(output: Output, *, tool: Tool, user: User) -> Result:
         logger.error("Could not keep the answer of %s: %s", tool.name, error.strerror)
         return Result(state, "The call ran, but its answer could not be kept.", tool.price_per_call)
     result = Result(state, storable(text), tool.price_per_call, note=storable(note.strip()))
+    structured = output.structured if len(output.structured) <= cap else ""
+    result = result._replace(summary=storable(output.summary), structured=storable(structured))
     return result._replace(headers=output.headers, parts=parts, is_json=output.is_json)
 
 

@@ -16,6 +16,8 @@ from tools import db
 from tools.models import Call, Tool, User
 
 BATCH = 500
+# Exports take turns in these, so that they hold none of the threads that requests need.
+_export_threads = db.Threads("exports", 2, per_user=2)
 SEARCHED = ("name", "written", "result")  # The columns of the index `calls_by_text`.
 
 _TERM = re.compile(r'["“]([^"”]+)["”]|(\S+)')
@@ -106,6 +108,7 @@ async def as_csv(calls: QuerySet[Call]) -> AsyncIterator[str]:
     """Yield the calls as CSV, newest first, in batches that hold no connection between them."""
     yield "\ufeff" + _lines([list(COLUMNS)])  # Without the mark, Excel misreads UTF-8.
     calls = rest = calls.defer(None).defer("timeline").order_by("-created", "-id")
+    db.threads.set(_export_threads)
     while True:
         text, last = await db.run(_batch, rest)
         if last is None:

@@ -18,7 +18,7 @@ from tools import budgets, db
 from tools.calls.execution import UNKNOWN_OUTCOME, Result
 from tools.calls.files import records
 from tools.calls.gate import note_read
-from tools.models import Call, Workspace
+from tools.models import Call, Channel, Workspace
 from tools.results import contents, storage
 
 logger = logging.getLogger(__name__)
@@ -51,6 +51,7 @@ def record(call: Call, result: Result) -> None:
     fields = {
         "state": result.state,
         "result": _text_of(result, contents.as_unstored_text(result.parts)),
+        "structured": result.structured if call.channel == Channel.MCP else "",
         "price": result.price,
         "connect_url": result.connect_url,
         "milliseconds": call.milliseconds,
@@ -98,7 +99,7 @@ def _give_items(call: Call, result: Result) -> Mapping[str, Any]:
 
 def _text_of(result: Result, parts: str) -> str:
     text = result.text if result.parts or result.text.strip() else NOTHING
-    return "\n".join(filter(None, [text, db.storable(parts), result.note]))
+    return "\n".join(filter(None, [result.summary, text, db.storable(parts), result.note]))
 
 
 def withdraw(calls: QuerySet[Call], *, why: str) -> None:

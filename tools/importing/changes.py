@@ -89,6 +89,7 @@ def _said(listed: ListedTool, source: Source) -> dict[str, Any]:
         "warm": read_only and source.warm,
         "open_world_hint": is_open,
         "sends_outside": takes_address(listed.input_schema) if is_open is None else is_open,
+        **({"annotations": dict(listed.annotations)} if listed.annotations else {}),
     }
 
 

@@ -62,6 +62,9 @@ class Call(models.Model):
         default="",
         help_text="Stands for a long result once room is short.",
     )
+    structured = models.TextField(
+        blank=True, db_default="", default="", help_text="MCP's structured content, for a client."
+    )
     stored = models.JSONField(
         default=list, db_default=[], help_text="The stored items that it was given and returned."
     )

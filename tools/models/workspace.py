@@ -33,6 +33,9 @@ class Workspace(models.Model):
     sources_read = models.JSONField(
         default=dict, help_text="When data from each source was last read in it, as a Unix time."
     )
+    last_numbers = models.JSONField(
+        default=dict, db_default={}, help_text="The last handle that it gave each kind of item."
+    )
 
     class Meta:
         default_permissions = ()

@@ -40,7 +40,7 @@ class NoRoom(Exception):
 def save(parts: Sequence[Part], *, user_id: int) -> list[StoredItem]:
     """Write the parts to storage, all or none. Call it outside a transaction, then `assign`."""
     if parts:
-        _check_room(user_id, adding=sum(part.content.size for part in parts))
+        _make_room(user_id, adding=sum(part.content.size for part in parts))
     items = StoredItem.objects.bulk_create(_new_item(part, user_id) for part in parts)
     try:
         for item, part in zip(items, parts, strict=True):
@@ -55,16 +55,16 @@ def save(parts: Sequence[Part], *, user_id: int) -> list[StoredItem]:
 
 def assign(items: Sequence[StoredItem], *, workspace: Workspace, sources: Sequence[str]) -> None:
     """Give saved items the workspace's next handles. Call it in a transaction."""
-    Workspace.objects.select_for_update(no_key=True).values("pk").get(pk=workspace.pk)
-    last = dict(items_in(workspace.pk).values_list("kind").annotate(Max("number")))
+    row = Workspace.objects.filter(pk=workspace.pk)
+    # A client's items may all have gone, and it must still never meet a handle twice.
+    last = row.select_for_update(no_key=True).values_list("last_numbers", flat=True).get()
+    last = dict(items_in(workspace.pk).values_list("kind").annotate(Max("number"))) | last
     expires = None if workspace.conversation_id else timezone.now() + CLIENT_LIFETIME
     for item in items:
         last[item.kind] = item.number = last.get(item.kind, 0) + 1
         item.workspace, item.expires, item.sources = workspace, expires, list(sources)
     StoredItem.objects.bulk_update(items, ["workspace", "number", "expires", "sources"])
-    if expires:  # The last of each kind stays, so that a client at work never meets a handle twice.
-        newest = (Q(kind=kind, number=number) for kind, number in last.items())
-        items_in(workspace.pk).filter(Q(*newest, _connector=Q.OR)).update(expires=expires)
+    row.update(last_numbers=last)
 
 
 def discard(items: Iterable[StoredItem]) -> None:
@@ -114,12 +114,24 @@ def items_in(workspace_id: UUID) -> QuerySet[StoredItem]:
     return _items().filter(workspace=workspace_id)
 
 
-def _check_room(user_id: int, *, adding: int) -> None:
-    used = _items().filter(user_id=user_id).aggregate(size=Sum("size", default=0))["size"]
-    if used + adding > (limit := settings.TOOLCRIB_MAX_STORED_MB) * 1e6:
-        raise NoRoom(
-            f"One user's files and results may take {limit:,} MB. Delete conversations first."
-        )
+def _make_room(user_id: int, *, adding: int) -> None:
+    """Make room in the user's quota by deleting the oldest items that would expire anyway.
+
+    Those belong to MCP clients and "Try it", where the user can't delete them. If they are not
+    enough, none is deleted, and this raises `NoRoom`.
+    """
+    limit, own = settings.TOOLCRIB_MAX_STORED_MB, _items().filter(user_id=user_id)
+    excess = own.aggregate(size=Sum("size", default=0))["size"] + adding - limit * 1e6
+    if excess <= 0:
+        return
+    expiring = own.filter(expires__isnull=False, workspace__isnull=False).order_by("expires")
+    oldest = []
+    for id, size in expiring.values_list("id", "size"):
+        oldest.append(id)
+        if (excess := excess - size) <= 0:
+            own.filter(pk__in=oldest).delete()
+            return
+    raise NoRoom(f"One user's files and results may take {limit:,} MB. Delete conversations first.")
 
 
 def _new_item(part: Part, user_id: int) -> StoredItem:

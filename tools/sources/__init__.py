@@ -29,6 +29,7 @@ class ListedTool(NamedTuple):
     read_only_hint: bool = False
     open_world_hint: bool | None = None  # Whether it can reach any host. None if it doesn't say.
     tag: str = ""  # The part of its source that it belongs to, such as an OpenAPI tag.
+    annotations: Mapping[str, str | bool] = {}  # MCP's other hints, which only clients read.
 
 
 class Listing(NamedTuple):
@@ -59,6 +60,8 @@ class Output(NamedTuple):
     files: Sequence[ReturnedFile] = ()
     note: str = ""  # About the answer and not of it, such as its paging headers.
     headers: Mapping[str, str] = {}  # Those that the note shows, as data for code.
+    summary: str = ""  # What the service said besides its data. Code doesn't get it.
+    structured: str = ""  # An MCP result's `structuredContent` as JSON, unless that is long.
 
 
 class Kind(Protocol):
@@ -103,6 +106,8 @@ def _listed_tool(entry: dict[str, Any]) -> ListedTool:
     # Lists written for a provider's API use the other two. Ignoring them would skip validation.
     schemas = (entry.get(key) for key in ("inputSchema", "input_schema", "parameters"))
     is_open = hints.get("openWorldHint")
+    stated = hints | {"title": entry.get("title") or hints.get("title")}
+    kinds = {"title": str, "destructiveHint": bool, "idempotentHint": bool}
     return ListedTool(
         name=entry["name"],
         description=str(entry.get("description") or entry.get("title") or hints.get("title") or ""),
@@ -110,6 +115,7 @@ def _listed_tool(entry: dict[str, Any]) -> ListedTool:
         binding={},
         read_only_hint=hints.get("readOnlyHint") is True,
         open_world_hint=is_open if isinstance(is_open, bool) else None,
+        annotations={key: stated[key] for key in kinds if isinstance(stated.get(key), kinds[key])},
     )
 
 

@@ -4,9 +4,14 @@ import html
 import json
 import re
 import shlex
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
+import httpx
 import pytest
 from django.contrib.auth.models import Group
+from django.test import Client
 from django.utils import timezone
 
 from assistant.accounts.users import add_user
@@ -15,6 +20,7 @@ from assistant.models import Token
 from tests.assistant.admin.helpers import browser_of
 from tests.support.agent import Agent, tools_token
 from tests.support.desk import fillers
+from tools.calls import log
 from tools.models import Assistant, User
 
 
@@ -149,6 +155,32 @@ def test_a_long_directory_is_whole_and_no_description_would_be_cut(site, agent, 
     last = everything.asks("tools/list", json.dumps({"cursor": first["nextCursor"]}))
     assert len({tool["name"] for tool in first["tools"] + last["tools"]}) == 204
     assert "nextCursor" not in last and "receipt" in everything.uses("gauge_7").text
+
+
+def test_a_directory_of_any_size_leaves_the_schemas_small_enough_for_codex(agent, grant):
+    grant(fillers(900))
+
+    listed = agent.lists()
+
+    assert all(len(json.dumps(tool["inputSchema"])) <= 5000 for tool in listed.values())
+    assert "find_invoices send_mail" in str(listed) and "(900 tools)" in str(listed)
+    assert "gauge_899" in agent.uses("find_tools").text
+
+
+def test_exports_of_the_log_do_not_hold_up_a_client(site, agent, alice, monkeypatch):
+    begun, release = threading.Semaphore(0), threading.Event()
+    monkeypatch.setattr(log, "_batch", lambda _: (begun.release(), release.wait(30)) and ("", None))
+    admin = add_user(name="root", admin=True)
+    (browser := Client()).force_login(admin)
+    cookies = {name: cookie.value for name, cookie in browser.cookies.items()}
+    export = partial(httpx.get, cookies=cookies, trust_env=False, timeout=30)
+
+    with ThreadPoolExecutor() as pool:
+        exports = [pool.submit(export, f"{site}/admin/tools/call/export/") for _ in range(2)]
+        assert begun.acquire(timeout=30) and begun.acquire(timeout=30)
+
+        assert agent.posts().status_code == 200 and not any(each.done() for each in exports)
+        release.set()
 
 
 def test_the_tokens_page_gives_each_clients_configuration(site, alice, client, settings):

@@ -190,6 +190,21 @@ def test_what_try_it_stores_expires(alice, backend, media):
     assert media() == []
 
 
+def test_results_that_the_user_cannot_delete_make_way_for_newer_ones(
+    alice, model, backend, settings, media
+):
+    settings.TOOLCRIB_MAX_STORED_MB, backend.body = 0.3, ROWS
+    tool = Tool.objects.get(name="find_invoices")
+
+    def tries():
+        return try_tool(tool=tool, user=alice.user, arguments='{"client": "A"}').result
+
+    assert "result_1" in tries() and "result_2" in tries()
+    assert looks_up(alice, model).custom("call")[-1]["whole_result"]
+    assert "Delete conversations" in tries()
+    assert (StoredItem.objects.get().expires, len(media())) == (None, 1)
+
+
 def test_a_client_that_keeps_working_loses_old_items_and_is_given_no_handle_twice(alice, backend):
     tool = Tool.objects.get(name="find_invoices")
 
@@ -204,7 +219,7 @@ def test_a_client_that_keeps_working_loses_old_items_and_is_given_no_handle_twic
     storage.delete_expired()
     stores(b"\0\1", "application/zip")
 
-    assert {item.handle for item in StoredItem.objects.all()} == {"file_2", "file_3", "result_1"}
+    assert {item.handle for item in StoredItem.objects.all()} == {"file_3", "result_1"}
 
 
 def test_a_tool_is_not_given_a_file_that_an_edit_removed(alice, model, uploads):

@@ -13,7 +13,7 @@ from tools.db import storable
 from tools.results.parts import IN_MEMORY_BYTES, WITHHELD, ReturnedFile, Spool
 from tools.sources import Output
 
-NOTE_CHARACTERS = 2000  # A longer text beside structured content becomes a file.
+SUMMARY_CHARACTERS = 2000  # A longer text beside structured content becomes a file.
 _NOT_CONTENT = ("content", "structuredContent", "isError", "resultType", "_meta")
 
 
@@ -21,7 +21,7 @@ def as_output(result: Any, auth: Auth) -> Output:
     """Convert a parsed `tools/call` result, with secrets redacted.
 
     Structured content becomes the output's text, so that code gets it as data. Whatever the text
-    blocks say besides goes in the note.
+    blocks say besides is its summary.
     """
     result = result if isinstance(result, dict) else {"content": result}
     structured, is_error = result.get("structuredContent"), result.get("isError") in (True, "true")
@@ -31,12 +31,14 @@ def as_output(result: Any, auth: Auth) -> Output:
     text, is_json, besides = _main_text(structured, texts)
     if is_error:  # Its reason comes first.
         text, is_json, besides = "\n".join([*besides, text]), is_json and not besides, []
-    text, note = (storable(auth.redact(each)) for each in (text, "\n".join(besides)))
-    if len(note) > NOTE_CHARACTERS:
-        files.insert(0, ReturnedFile("text.txt", "text/plain", Spool(note.encode())))
-        note = ""
-    spooled = Spool(text.encode()) if len(text) > IN_MEMORY_BYTES else text
-    return Output(spooled, is_error, is_json, files, note)
+    text, summary = (storable(auth.redact(each)) for each in (text, "\n".join(besides)))
+    if len(summary) > SUMMARY_CHARACTERS:
+        files.insert(0, ReturnedFile("text.txt", "text/plain", Spool(summary.encode())))
+        summary = ""
+    if len(text) > IN_MEMORY_BYTES:
+        return Output(Spool(text.encode()), is_error, is_json, files, summary=summary)
+    data = "" if structured is None else auth.redact(_as_json(structured))
+    return Output(text, is_error, is_json, files, summary=summary, structured=data)
 
 
 def _blocks_in(result: dict[str, Any]) -> list[Any]:

@@ -28,7 +28,7 @@ def test_structured_content_is_the_data_and_a_summary_goes_beside_it(server, cal
 
     outcome = call(at(server.url), "echo")
 
-    assert (outcome.text, outcome.note) == ('{"kg":[8.9999999999999999,1.50]}', "Two.")
+    assert (outcome.text, outcome.summary) == ('{"kg":[8.9999999999999999,1.50]}', "Two.")
     assert outcome.is_json
 
 
@@ -116,7 +116,7 @@ def test_a_flawed_block_spoils_no_other(server, call, legacy):
         ({"content": "12 crates"}, "12 crates"),
         ({"content": text("12 crates"), "isError": None}, "12 crates"),
         ({"toolResult": 12}, '{"toolResult":12}'),
-        ({"content": None}, "(The tool returned nothing.)"),
+        ({"content": None}, ""),
         ("12 crates", "12 crates"),
     ],
 )
