@@ -10,7 +10,12 @@ from rest_framework.exceptions import ValidationError
 from rest_framework.request import Request
 
 from assistant.api.base import StreamView, streams, valid
-from assistant.api.serializers import DecisionSerializer, Input, MessageSerializer
+from assistant.api.serializers import (
+    DecisionSerializer,
+    Input,
+    MessageSerializer,
+    ModelChoiceSerializer,
+)
 from assistant.api.turns import IDEMPOTENCY_KEY, once
 from assistant.turns import start
 from assistant.turns.accepting import AcceptedTurn, Via
@@ -52,7 +57,8 @@ class Run(StreamView):
 def _begin(*, user: User, run: dict[str, Any], via: Via) -> AcceptedTurn:
     decisions, thread = [_decision(answer) for answer in run["resume"] or ()], run["threadId"]
     if decisions and not _spoke_since(decisions[0], run["messages"]):
-        accepted = decide(user=user, decisions=decisions, via=via)
+        model = valid(ModelChoiceSerializer, _choices(run))["model"]
+        accepted = decide(user=user, decisions=decisions, model=model, via=via)
     elif any(decision.approve for decision in decisions):
         raise ValidationError({"resume": ["Approve first, then send the new message."]})
     else:  # A new message withdraws whatever is waiting.
@@ -62,9 +68,13 @@ def _begin(*, user: User, run: dict[str, Any], via: Via) -> AcceptedTurn:
 
 
 def _message(run: dict[str, Any]) -> dict[str, Any]:
+    return valid(MessageSerializer, {"text": _last_user_text(run["messages"]), **_choices(run)})
+
+
+def _choices(run: dict[str, Any]) -> dict[str, Any]:
+    """The model and assistant that the client names, if it does."""
     props = run["forwardedProps"]
-    chosen = {k: props[k] for k in ("model", "assistant") if isinstance(props, dict) and k in props}
-    return valid(MessageSerializer, {"text": _last_user_text(run["messages"]), **chosen})
+    return {k: props[k] for k in ("model", "assistant") if isinstance(props, dict) and k in props}
 
 
 def _spoke_since(decision: Decision, messages: list[Any]) -> bool:
@@ -84,6 +94,7 @@ def _decision(answer: dict[str, Any]) -> Decision:
     fields = {"arguments": payload.get("editedArgs"), "reason": payload.get("reason") or ""}
     fields["on_failure"] = payload.get("onFailure") or "wait"
     decision = valid(DecisionSerializer, {"approve": approved, **fields})
+    del decision["model"]
     return Decision(answer["interruptId"], **decision)
 
 

@@ -121,8 +121,9 @@ class Approvals(StreamView):
     def post(self, request: Request) -> StreamingHttpResponse:
         """Run or decline several waiting calls: all of them, or none."""
         fields = valid(DecisionsSerializer, request.data)
-        decisions = [Decision(id, **fields) for id in dict.fromkeys(fields.pop("ids"))]
-        return once(request, decide, decisions=decisions)
+        ids, model = fields.pop("ids"), fields.pop("model")
+        decisions = [Decision(id, **fields) for id in dict.fromkeys(ids)]
+        return once(request, decide, decisions=decisions, model=model)
 
 
 class Approval(StreamView):
@@ -141,8 +142,9 @@ class Approval(StreamView):
     @streams(DecisionSerializer, parameters=[IDEMPOTENCY_KEY])
     def post(self, request: Request, id: UUID) -> StreamingHttpResponse:
         """Run or decline a waiting call. 409 if it was already decided or withdrawn."""
-        decision = Decision(id, **valid(DecisionSerializer, request.data))
-        return once(request, decide, decisions=[decision])
+        fields = valid(DecisionSerializer, request.data)
+        model = fields.pop("model")
+        return once(request, decide, decisions=[Decision(id, **fields)], model=model)
 
 
 class Summary(LimitedView):

@@ -99,7 +99,7 @@ class EditField(serializers.Field[str, Any, str, None]):
         return data if isinstance(data, str) else json.dumps(data)
 
 
-class VerdictSerializer(Input):
+class VerdictSerializer(ModelChoiceSerializer):
     approve = serializers.BooleanField()
     reason = serializers.CharField(default="", allow_blank=True, max_length=2000)
     on_failure = serializers.ChoiceField(
@@ -111,6 +111,17 @@ class VerdictSerializer(Input):
 
 class DecisionSerializer(VerdictSerializer):
     arguments = EditField(source="edit", default=None, allow_null=True)
+
+
+class KeySerializer(Input):
+    key = serializers.CharField(help_text="An `Idempotency-Key` that you sent.")
+
+
+class StartedTurnSerializer(Input):
+    id = serializers.UUIDField()
+    conversation = serializers.UUIDField(
+        source="conversation_id", allow_null=True, help_text="Null if it was deleted."
+    )
 
 
 class SearchSerializer(Input):

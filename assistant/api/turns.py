@@ -6,8 +6,10 @@ from collections.abc import Callable
 from typing import Any
 from uuid import UUID
 
+from django.db.models import QuerySet
 from django.http import StreamingHttpResponse
-from drf_spectacular.utils import OpenApiParameter, extend_schema
+from drf_spectacular.utils import OpenApiParameter, extend_schema, extend_schema_view
+from rest_framework import generics
 from rest_framework.exceptions import ParseError
 from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
@@ -15,9 +17,9 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from assistant.api import serializers
-from assistant.api.base import StreamView, streams, user_of, valid
+from assistant.api.base import Pages, StreamView, streams, user_of, valid
 from assistant.api.event_stream import EventStream
-from assistant.api.limits import open_streams
+from assistant.api.limits import LimitedView, open_streams
 from assistant.conversations.access import access_turn, conversation_to_change, turn_to_stop
 from assistant.models import Turn
 from assistant.turns import start, store
@@ -52,15 +54,18 @@ def once(
 ) -> StreamingHttpResponse:
     """Start a turn, or replay the one that the same request started under the same key."""
     user, key = user_of(request), request.headers.get(IDEMPOTENCY_KEY.name)
-    digest = ""
+    via = Via(token_id=getattr(request.auth, "pk", None))
     if key:  # Files count by their names. Another request under the same key is not a repeat.
         whole = json.dumps([key, request.path, fields | {"seen": None}], default=str)
-        digest = hashlib.sha256(whole.encode()).hexdigest()
-    via = Via(digest, token_id=getattr(request.auth, "pk", None))
+        via = via._replace(digest=_digest(whole), key_digest=_digest(key))
     try:
         return launch(begin(user=user, via=via, **fields), user)
     except Repeated as repeat:
         return replay(repeat.turn, user)
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def _post(
@@ -110,6 +115,20 @@ class EditWithFiles(StreamView):
     def post(self, request: Request, id: UUID) -> StreamingHttpResponse:
         """Send a new version of an earlier message, with more files."""
         return _post(request, id, start.edit_message, serializers.EditWithFilesSerializer)
+
+
+@extend_schema_view(get=extend_schema(parameters=[serializers.KeySerializer]))
+class Started(LimitedView, generics.ListAPIView[Turn]):
+    """The turns that you started with an idempotency key, to learn if a lost request arrived."""
+
+    queryset = Turn.objects.none()
+    serializer_class = serializers.StartedTurnSerializer  # type: ignore[assignment]
+    pagination_class = Pages
+
+    def get_queryset(self) -> QuerySet[Turn]:
+        key = valid(serializers.KeySerializer, self.request.query_params)["key"]
+        started = Turn.objects.filter(user=user_of(self.request), key_digest=_digest(key))
+        return started.order_by("created")
 
 
 class Events(StreamView):

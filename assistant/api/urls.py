@@ -16,6 +16,7 @@ urlpatterns = [
     path("approvals/", approvals.Approvals.as_view()),
     path("approvals/summary/", approvals.Summary.as_view()),
     path("approvals/<uuid:id>/", approvals.Approval.as_view()),
+    path("turns/", turns.Started.as_view()),
     path("turns/<uuid:id>/events/", turns.Events.as_view()),
     path("turns/<uuid:id>/cancel/", turns.Cancel.as_view()),
     path("turns/<uuid:id>/wrong-tools/", feedback.WrongTools.as_view()),

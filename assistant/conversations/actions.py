@@ -4,8 +4,8 @@ from django.db.models import Case, Exists, OuterRef, Q, QuerySet, Subquery, Text
 from django.db.models.functions import Coalesce, Concat, StrIndex, Substr, Upper
 
 from assistant.conversations import access
-from assistant.models import Attachment, Conversation, Message
-from tools.models import User
+from assistant.models import Conversation, Message
+from tools.models import StoredItem, User
 
 MOST_WORDS = 8
 EXCERPT_CHARACTERS, EXCERPT_LEAD = 120, 24
@@ -14,7 +14,8 @@ EXCERPT_CHARACTERS, EXCERPT_LEAD = 120, 24
 def search(user: User, query: str) -> QuerySet[Conversation]:
     """The user's conversations that have each word in their title, a message or a file's name.
 
-    The most recent come first. Each has a `match`, which shows where a word was found.
+    Files count whether they were attached, returned by a tool or saved by code. The most recent
+    come first. Each has a `match`, which shows where a word was found.
     """
     found = access.conversations_of(user).order_by("-updated")
     words = sorted(dict.fromkeys(query.split()), key=len, reverse=True)[:MOST_WORDS]
@@ -23,8 +24,8 @@ def search(user: User, query: str) -> QuerySet[Conversation]:
     matches = []
     for word in words:
         messages = Message.objects.filter(conversation=OuterRef("pk"), text__icontains=word)
-        files = Attachment.objects.filter(
-            message__conversation=OuterRef("pk"), name__icontains=word
+        files = StoredItem.objects.filter(
+            workspace=OuterRef("pk"), kind=StoredItem.Kind.FILE, name__icontains=word
         )
         found = found.filter(Q(title__icontains=word) | Exists(messages) | Exists(files))
         matches += [_excerpt(messages, word), Subquery(files.values("name")[:1])]

@@ -1,15 +1,22 @@
-"""A conversation as a Markdown document."""
+"""A conversation as a Markdown document, which marks the answers that are not complete."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
+from uuid import UUID
 
 from assistant.conversations.representation import PublicMessage, public_messages
-from assistant.models import Conversation
+from assistant.models import Conversation, Turn
 
 ONE_BRANCH = (
     "*This is the branch that was shown at the time of export. The other versions are in the JSON "
     "export, and in the export with files.*"
 )
+ENDINGS: dict[str, str] = {
+    Turn.State.RUNNING: "The answer was still being written at the time of export.",
+    Turn.State.CANCELLED: "The answer was stopped before it ended.",
+    Turn.State.FAILED: "The answer failed before it ended.",
+}
 
 
 def as_markdown(conversation: Conversation) -> str:
@@ -17,12 +24,31 @@ def as_markdown(conversation: Conversation) -> str:
     messages = public_messages(conversation)
     if any(message["versions"] for message in messages):
         blocks.append(ONE_BRANCH)
+    remarks = _remarks(conversation, messages)
     for message in messages:
         if message["role"] != speaker:
             speaker = message["role"]
             blocks.append(f"## {speaker.capitalize()}")
         blocks += filter(None, _blocks(message))
+        blocks += [f"> **{_span(remark)}**" for remark in remarks[message["id"]]]
     return "\n\n".join(blocks) + "\n"
+
+
+def _remarks(conversation: Conversation, branch: list[PublicMessage]) -> dict[UUID, list[str]]:
+    """Each turn's notices, and how it ended if not well, by the message that they follow.
+
+    A turn is left out if its answer was replaced, or if it added nothing and is not the latest.
+    """
+    last_of = dict(conversation.messages.values_list("turn", "id"))
+    answered = {message["parent"] for message in branch if message["role"] == "assistant"}
+    turns = list(conversation.turns.order_by("created"))
+    remarks = defaultdict(list)
+    for turn in turns:
+        if end := last_of.get(turn.pk, turn.after if turn == turns[-1] else None):
+            remarks[end] += turn.notices
+            if turn.state in ENDINGS and end not in answered:
+                remarks[end].append(f"{ENDINGS[turn.state]} {turn.error}")
+    return remarks
 
 
 def _blocks(message: PublicMessage) -> Iterator[str]:

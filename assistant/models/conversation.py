@@ -70,6 +70,9 @@ class Turn(models.Model):
     request_digest = models.CharField(
         max_length=64, blank=True, help_text="Of a request that came with an idempotency key."
     )
+    key_digest = models.CharField(
+        max_length=64, blank=True, db_default="", help_text="Of that key alone."
+    )
     after = models.UUIDField(null=True, help_text="The message that it goes on from.")
     replaces = models.UUIDField(
         null=True, help_text="For a retry: where the branch ended, until a new answer displaces it."
@@ -108,6 +111,9 @@ class Turn(models.Model):
             models.Index(fields=["user", "created"], name="turns_by_user"),
             models.Index(fields=["user"], condition=models.Q(state="running"), name="running"),
             models.Index(fields=["created"], condition=models.Q(queued=True), name="queued_turns"),
+            models.Index(
+                fields=["key_digest"], condition=~models.Q(key_digest=""), name="turns_by_key"
+            ),
         ]
         constraints = [
             models.UniqueConstraint(

@@ -52,6 +52,7 @@ class Via(NamedTuple):
 
     digest: str = ""  # Of a request that came with an idempotency key.
     token_id: int | None = None  # Revoking this token stops the turn.
+    key_digest: str = ""  # Of the idempotency key alone, by which a client can find the turn.
 
 
 NO_REQUEST = Via()
@@ -87,6 +88,7 @@ class Acceptance:
             model=conversation.model if conversation else "",
             lease_until=self.now + store.lease(),
             request_digest=self.via.digest,
+            key_digest=self.via.key_digest,
             token_id=self.via.token_id,
             **fields,
         )

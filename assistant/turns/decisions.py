@@ -36,10 +36,13 @@ class Decision(NamedTuple):
     on_failure: str = "wait"  # With "continue", it is sent even after an earlier write has failed.
 
 
-def decide(*, user: User, decisions: Sequence[Decision], via: Via = NO_REQUEST) -> AcceptedTurn:
+def decide(
+    *, user: User, decisions: Sequence[Decision], model: str = "", via: Via = NO_REQUEST
+) -> AcceptedTurn:
     """Approve or decline waiting calls: all of these decisions, or none.
 
     The turn is that of whoever asked for the calls, even if a second approver decides them.
+    Only the asker can choose the `model` that goes on.
     """
     by_id = {decision.approval: decision for decision in decisions}
     calls = access.access_approvals(user, by_id)
@@ -49,7 +52,7 @@ def decide(*, user: User, decisions: Sequence[Decision], via: Via = NO_REQUEST) 
         raise Conflict("A call can be decided only once.")
     asker, conversation_id = calls[0].user, calls[0].workspace.conversation_id
     if user != asker or not conversation_id:
-        via = via._replace(digest="")  # A replay shows the conversation.
+        via = via._replace(digest="", key_digest="")  # A replay shows the conversation.
     approving = [decision for decision in decisions if decision.approve]
     for orphan in recovery.orphans().filter(user=asker):  # These writes would queue behind its own.
         recovery.reclaim(orphan)
@@ -59,7 +62,8 @@ def decide(*, user: User, decisions: Sequence[Decision], via: Via = NO_REQUEST) 
             access.conversation_to_change(asker, conversation_id) if conversation_id else None
         )
         assistant = rights.assistant(conversation.assistant_id) if conversation else None
-        choice = Choice(choose_model(rights, "", conversation, assistant), assistant)
+        asked = model if user == asker else ""
+        choice = Choice(choose_model(rights, asked, conversation, assistant), assistant)
         # Saying no is always allowed, and an approver is not held to the asker's limits.
         if user == asker and approving:
             check_quotas(user, choice.model) if conversation else budgets.check(user.pk)

@@ -116,3 +116,65 @@ def test_a_block_left_open_does_not_swallow_the_rest_of_an_export(alice, model, 
     assert stopped in exported
     tokens = MarkdownIt().parse(exported)
     assert [token.tag for token in tokens if token.type == "heading_open"] == ["h1"] + ["h2"] * 4
+
+
+def test_search_finds_a_file_that_code_saved(alice, outsider, model):
+    model.will_call("run_code", code="save('walrus' + '-count.csv', 'a,b')")
+    alice.says("Count them")
+
+    assert titles(alice, q="walrus-count") == ["Count them"]
+    assert titles(outsider, q="walrus-count") == []
+
+
+@pytest.mark.parametrize(
+    ("ending", "remark"),
+    [("stall", "was stopped"), ("drop", "failed before it ended"), ("cut_off", "was cut off")],
+)
+def test_an_export_marks_an_answer_that_is_not_whole_until_it_is_replaced(
+    alice, model, ending, remark
+):
+    model.will(Script(text="The total is 1", ending=ending))
+    with alice.starts("Total?") as turn:
+        turn.listen(until=lambda heard: heard.text)
+        export = f"/c/{turn.conversation}/export/"
+        if ending == "stall":
+            assert "still being written" in alice.http.get(export).text
+            alice.cancels(turn.id)
+        turn.listen()
+    alice.says("Thanks", to=turn.conversation)
+
+    exported = alice.http.get(export).text
+    assert exported.index("The total") < exported.index(remark) < exported.index("Thanks")
+    assert exported.count("> **") == 1
+
+    alice.retries(turn.conversation, answer=alice.reads(turn.conversation)["messages"][1]["id"])
+    assert "> **" not in alice.http.get(export).text
+
+
+def test_an_export_says_why_a_message_has_no_answer(alice, model):
+    model.will(Script(status=401))
+    assert "API key" in alice.http.get(f"/c/{alice.says('Hello').conversation}/export/").text
+
+
+def test_a_turn_is_found_by_its_idempotency_key_and_only_by_its_user(alice, outsider):
+    body, key = {"text": "Hello"}, {"Idempotency-Key": "k1"}
+    turn = alice.hears("POST", "/api/conversations/", json=body, headers=key)
+
+    def found(person, key):
+        return person.http.get("/api/turns/", params={"key": key}).json()["results"]
+
+    assert found(alice, "k1") == [{"id": turn.id, "conversation": turn.conversation}]
+    assert found(alice, "k2") == found(outsider, "k1") == []
+
+
+def test_a_refusal_says_what_it_is_about(alice):
+    path = f"/api/conversations/{alice.says('Hello').conversation}/"
+
+    def said(method, path, **options):
+        [[sentence]] = alice.http.request(method, path, **options).json()["errors"].values()
+        return sentence
+
+    assert said("PATCH", path, json={"title": " "}) == "The title is empty."
+    assert said("POST", f"{path}messages/", json={"text": "a\0b"}).startswith("The message has an")
+    too_long = said("GET", "/api/conversations/", params={"q": "w" * 201})
+    assert too_long == "The search is too long. The limit is 200."
