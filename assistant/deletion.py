@@ -47,4 +47,6 @@ def delete_past_retention() -> None:
 
 def _erase_text(calls: QuerySet[Call]) -> None:
     calls.filter(approver="").update(arguments=None)  # What a second person decided is kept.
-    calls.update(written="", timeline=b"", result="", preview="", structured="", stored=[])
+    calls.update(
+        written="", timeline=b"", result="", preview="", structured="", shown="", stored=[]
+    )

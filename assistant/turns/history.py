@@ -13,6 +13,7 @@ from assistant.models import Conversation, Message
 from assistant.providers.prompt import AssistantMessage, PastCall, PromptFile, UserMessage
 from assistant.turns.other_branches import handles_elsewhere, notes_on_writes
 from selection.offer import Utterance
+from tools.calls import shown
 from tools.calls.gate import ATTACHMENTS
 from tools.models import Call
 
@@ -47,7 +48,7 @@ def load_history(conversation: Conversation, *, end: UUID, dated: bool) -> Loade
     messages = list(conversation.messages.values_list(*columns, named=True))
     rows, notes, hidden = branch(messages, end=end), {}, frozenset[str]()
     files = files_of(conversation.pk) if ATTACHMENTS in conversation.workspace.sources_read else {}
-    calls: dict[UUID, list[PastCall]] = defaultdict(list)
+    calls: dict[UUID, list[Any]] = defaultdict(list)
     if len(messages) > 1:
         fields = (
             "reply",
@@ -59,13 +60,14 @@ def load_history(conversation: Conversation, *, end: UUID, dated: bool) -> Loade
             "edited",
             "arguments",
             "preview",
+            "shown",
             "stored",
             "read_only",
         )
         stored = Call.objects.filter(workspace=conversation.pk, parent=None)
         made = list(stored.order_by("position").values_list(*fields, named=True))
         for call in made:
-            calls[call.reply].append(past_call(call))
+            calls[call.reply].append(call)
         if len(rows) < len(messages):
             notes = notes_on_writes(rows, messages, made)
             hidden = handles_elsewhere(rows, files, made)
@@ -73,7 +75,8 @@ def load_history(conversation: Conversation, *, end: UUID, dated: bool) -> Loade
     today = ""
     for row in rows:
         if row.role == Message.Role.ASSISTANT:
-            history.append(AssistantMessage(row.text, row.reasoning, calls[row.id], row.native))
+            past = past_calls(calls[row.id])
+            history.append(AssistantMessage(row.text, row.reasoning, past, row.native))
             continue
         sent, line = row.created.astimezone(ZoneInfo(row.time_zone or "UTC")), ""
         zone = f"in the user's time zone, {sent.tzinfo}"
@@ -86,8 +89,12 @@ def load_history(conversation: Conversation, *, end: UUID, dated: bool) -> Loade
     return Loaded(history, hidden, today)
 
 
-def past_call(call: Any) -> PastCall:
-    """A `Call`, or a row with its fields, as the model reads it."""
+def past_calls(calls: Sequence[Any]) -> list[PastCall]:
+    """One reply's `Call`s, or rows with their fields, as the model reads them. It may query."""
+    return [*map(_past_call, calls, shown.texts_of(calls))]
+
+
+def _past_call(call: Any, text: str) -> PastCall:
     edit = ""
     if call.edited:
         ran = json.dumps(call.arguments, ensure_ascii=False)
@@ -104,7 +111,7 @@ def past_call(call: Any) -> PastCall:
         for entry in call.stored
         if entry["role"] == "returned" and entry["sent"]
     ]
-    result, preview = edit + call.result, call.preview and edit + call.preview
+    result, preview = edit + text, edit + call.preview if 0 < len(call.preview) < len(text) else ""
     is_error = call.state != Call.State.DONE
     return PastCall(call.id, call.name, call.written, result, is_error, preview, images or ())
 

@@ -16,7 +16,7 @@ from assistant.providers.reply import Reply, Stop
 from assistant.turns import events, spans, store
 from assistant.turns.accepting import ChatTurn
 from assistant.turns.feed import Feed
-from assistant.turns.history import History, dialogue_of, load_history, past_call
+from assistant.turns.history import History, dialogue_of, load_history, past_calls
 from assistant.turns.offered_tools import FINDER, OfferedTools
 from assistant.turns.run import TurnRun, milliseconds
 from tools import budgets, db
@@ -117,7 +117,7 @@ class TurnLoop(TurnRun):
                 return False
             await db.run_with_retries(self._load)  # Other turns gave some of the results.
         else:
-            past = [past_call(call) for call in calls]
+            past = await db.run_with_retries(past_calls, calls)
             self.history.append(AssistantMessage(reply.text, reply.reasoning, past, reply.native))
         return True
 

@@ -63,7 +63,7 @@ def handles_elsewhere(
     stored = [call.stored for call in elsewhere]
     if code := [call.id for call in elsewhere if call.name == RUN_CODE.name]:
         stored += Call.objects.filter(parent__in=code).values_list("stored", flat=True)
-    returned = {item["handle"] for items in stored for item in items if item["role"] == "returned"}
+    returned = {item["handle"] for items in stored for item in items if item["role"] != "given"}
     attached = {file.handle for listed in files.values() for file in listed}
     shown = {file.handle for message in branch for file in files.get(message.number, ())}
     return frozenset(returned | (attached - shown))

@@ -11,11 +11,13 @@ from tools.errors import SourceError
 from tools.models import Call, StoredItem, Tool
 from tools.results import storage
 
+Role = Literal["given", "returned", "reply"]  # The last holds all the results of the call's reply.
+
 
 class ItemRecord(TypedDict):
     """An entry of `Call.stored`. It repeats the item's row, so showing a call takes no query."""
 
-    role: Literal["given", "returned"]
+    role: Role
     id: str
     kind: str
     handle: str
@@ -75,7 +77,7 @@ def read_given(call: FinishedCall) -> dict[str, File]:
         raise SourceError(f"Not run: a file could not be read from storage ({cause}).") from None
 
 
-def records(items: Iterable[StoredItem], role: Literal["given", "returned"]) -> list[ItemRecord]:
+def records(items: Iterable[StoredItem], role: Role) -> list[ItemRecord]:
     """The entries of `Call.stored` for these items."""
     return [
         {

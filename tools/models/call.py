@@ -65,6 +65,9 @@ class Call(models.Model):
     structured = models.TextField(
         blank=True, db_default="", default="", help_text="MCP's structured content, for a client."
     )
+    shown = models.TextField(  # noqa: DJ001
+        null=True, help_text="What a model reads, if not the result. Null until that is decided."
+    )
     stored = models.JSONField(
         default=list, db_default=[], help_text="The stored items that it was given and returned."
     )

@@ -104,4 +104,4 @@ def _described(part: Part, item: StoredItem, brief: bool) -> str:
 
 def _compact_token(match: re.Match[str]) -> str:
     string = match[1] or ""
-    return compact(json.loads(string)) if "\\u" in string else string
+    return compact(json.loads(string)) if "\\" in string else string

@@ -1,15 +1,19 @@
 """Builds short previews of long text and JSON, marking every place where something was cut."""
 
-import json
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import IO, Any
 
 import ijson
 
+from tools.results import differences
+from tools.results.differences import Path
+from tools.text import compact
+
 CHARACTERS = 4000
 KEPT_ITEMS, KEPT_KEYS, KEPT_CHARACTERS, KEPT_DEPTH = 10, 100, 1000, 8
+KEPT_ROWS = 100  # Of a list that is inside no other list.
+ROW_CHARACTERS, CELL_CHARACTERS = 150, 60
 # From the most detail to the least: items of a list, keys of an object, characters, depth.
 _DETAIL = [
     (KEPT_ITEMS, KEPT_KEYS, KEPT_CHARACTERS, KEPT_DEPTH),
@@ -23,16 +27,20 @@ _DETAIL = [
 ]
 
 
-@dataclass
-class _Container:
-    """The first members of a JSON list or object, and how many it has in all."""
+class _List(list[Any]):
+    """The first items of a JSON list."""
 
-    is_list: bool
-    members: list[tuple[str, Any]] = field(default_factory=list)
-    count: int = 0
+    total = 0
+
+
+class _Object(dict[str, Any]):
+    """The first keys of a JSON object."""
+
+    total = 0
 
 
 def of_text(text: str, *, characters: int = CHARACTERS) -> str:
+    """Preview a text: its size and its first lines."""
     lines = text.count("\n") + (not text.endswith("\n"))
     about = f"Text of {len(text):,} characters, in {_counted(lines, 'line')}."
     if len(text) <= characters:
@@ -47,39 +55,118 @@ def of_text(text: str, *, characters: int = CHARACTERS) -> str:
 
 
 def of_json(file: IO[bytes], *, characters: int = CHARACTERS) -> str | None:
-    """Preview a JSON file: its size, shape and start. None unless it is one list or object."""
+    """Preview a JSON file: its size, shape and start, then a table of what differs among its rows.
+
+    Returns None unless the file is one list or object.
+    """
     events = ijson.basic_parse(file)
     try:
-        sample = _sample(next(events), events, KEPT_DEPTH)
-        if not isinstance(sample, _Container) or next(events, None):
+        sample = _sample(next(events), events, KEPT_DEPTH, KEPT_ROWS)
+        if not isinstance(sample, list | dict) or next(events, None):
             return None
     except (ijson.JSONError, ValueError, ArithmeticError):
         return None
-    what = "a list of" if sample.is_list else "an object with"
+    what = "a list of" if isinstance(sample, list) else "an object with"
     about = f"JSON of {file.tell():,} bytes: {what} {_size(sample)}."
     shapes = (_shape([sample], depth) for depth in (5, 4, 3, 2, 1, 0))
-    shape = next(text for text in shapes if len(text) <= characters // 3)
-    starts = (_abridged(sample, *detail) for detail in _DETAIL)
-    start = next(text for text in starts if len(text) <= characters - len(shape))
-    return f"{about}\nShape, from its first items: {shape}\nIts start, cut at each «…»:\n{start}"
+    shape = next((text for text in shapes if len(text) <= characters // 4), "…")
+    room = characters - len(shape)
+    where, rows = max(_lists_of_objects(sample), key=lambda pair: _total(pair[1]), default=((), []))
+    table = _table(where, rows, characters=room // 2)
+    starts = (_abridged(sample, *detail, tabled=rows if table else None) for detail in _DETAIL)
+    start = next((text for text in starts if len(text) <= room - len(table)), "«…»")
+    table = table and _table(where, rows, characters=room - len(start))  # With what is left.
+    heading = f"{about}\nShape, from its first items: {shape}\nIts start, cut at each «…»:"
+    return f"{heading}\n{start}\n{table}".rstrip()
 
 
-def _sample(first: tuple[str, Any], events: Iterator[tuple[str, Any]], depth: int) -> Any:
+def what_differs(records: Sequence[Mapping[str, Any]], *, characters: int) -> list[str]:
+    """Shorten each object to the fields that set it apart from the others.
+
+    A value that few of them have comes first, such as the one `"ok":false` among a hundred.
+    """
+    rows = [_cells(record, characters=characters // 2) for record in records]
+    differing, constant = differences.ranked(rows)
+    usual, texts = differences.usual_values(rows, differing), []
+    for row in rows:
+        rare = [path for path in usual if row.get(path, "") != usual[path]]
+        paths = dict.fromkeys([*rare, *(p for p in differing if p not in usual), *usual, *constant])
+        fields = {path: f"{compact('.'.join(path))}:{row[path]}" for path in paths if path in row}
+        kept = _that_fit({path: len(text) for path, text in fields.items()}, characters - 3)
+        texts.append(f"{{{','.join([*(fields[path] for path in kept), '…'])}}}")
+    return texts
+
+
+def _lists_of_objects(value: Any, where: Path = ()) -> Iterator[tuple[Path, list[Any]]]:
+    """Yield each list of three or more objects that is inside no other list, with its path."""
+    if isinstance(value, dict):
+        for key, member in value.items():
+            yield from _lists_of_objects(member, (*where, key))
+    elif isinstance(value, list) and len(value) > 2 and all(isinstance(x, dict) for x in value):
+        yield where, value
+
+
+def _table(where: Path, records: list[Any], *, characters: int) -> str:
+    """Tabulate the most telling fields of as many objects as fit. It is "" if too few do."""
+    rows = [_cells(record, characters=CELL_CHARACTERS) for record in records]
+    widths = {
+        path: sum(len(row.get(path, "")) for row in rows) // len(rows)
+        for path in differences.ranked(rows)[0]
+    }
+    columns = _that_fit(widths, ROW_CHARACTERS)[:10]
+    name = f"of {compact('.'.join(where))}" if where else "of the list"
+    heading = f"The first items {name}, with some of the fields that differ:"
+    lines = [heading, ",".join(compact(".".join(path)) for path in columns)]
+    free = characters - sum(map(len, lines)) - len("\n\n«9,999,999 more of 9,999,999 items»")
+    for row in rows:
+        line = ",".join(row.get(path, "") for path in columns)
+        if (free := free - len(line) - 1) < 0:
+            break
+        lines.append(line)
+    if not columns or (count := len(lines) - 2) < 3:
+        return ""
+    return "\n".join(lines + _more(records, shown=count))
+
+
+def _cells(record: Mapping[str, Any], *, characters: int) -> dict[Path, str]:
+    """An object's fields by path, each as short text."""
+    return {
+        path: _abridged(value, 3, 2, min(characters, CELL_CHARACTERS), 2)
+        for path, value in differences.leaves(record)
+    }
+
+
+def _that_fit(sizes: Mapping[Path, int], room: int) -> list[Path]:
+    """Take fields in order, passing over each that no longer fits."""
+    kept = []
+    for path, size in sizes.items():
+        if size < room:
+            kept.append(path)
+            room -= size + 1
+    return kept
+
+
+def _sample(
+    first: tuple[str, Any], events: Iterator[tuple[str, Any]], depth: int, items: int
+) -> Any:
     """Read one JSON value from the parser's events, keeping only the first members of each."""
     event, value = first
     if event not in ("start_array", "start_map"):
         return value
-    sample, key = _Container(is_list=event == "start_array"), ""
-    kept = 0 if depth == 0 else KEPT_ITEMS if sample.is_list else KEPT_KEYS
+    sample, key = _List() if event == "start_array" else _Object(), ""
+    kept = 0 if depth == 0 else items if isinstance(sample, list) else KEPT_KEYS
     while (pair := next(events))[0] not in ("end_array", "end_map"):
         if pair[0] == "map_key":
             key = pair[1]
             continue
-        sample.count += 1
-        if sample.count <= kept:
-            sample.members.append((key, _sample(pair, events, depth - 1)))
-        elif pair[0] in ("start_array", "start_map"):
-            _skip(events)
+        sample.total += 1
+        if sample.total > kept:
+            if pair[0] in ("start_array", "start_map"):
+                _skip(events)
+        elif isinstance(sample, list):
+            sample.append(_sample(pair, events, depth - 1, KEPT_ITEMS))
+        else:
+            sample[key] = _sample(pair, events, depth - 1, items)
     return sample
 
 
@@ -92,37 +179,42 @@ def _skip(events: Iterator[tuple[str, Any]]) -> None:
             return
 
 
-def _abridged(value: Any, items: int, keys: int, characters: int, depth: int) -> str:
+def _abridged(
+    value: Any, items: int, keys: int, characters: int, depth: int, *, tabled: object = None
+) -> str:
+    """Write JSON within the given limits. The list `tabled` keeps only its first item."""
+
+    def inner(member: Any) -> str:
+        return _abridged(member, items, keys, characters, depth - 1, tabled=tabled)
+
+    if isinstance(value, list):
+        kept = 0 if depth == 0 else min(items, 1) if value is tabled else items
+        shown = [inner(member) for member in value[:kept]]
+        return f"[{','.join(shown + _more(value, shown=len(shown)))}]"
+    if isinstance(value, dict):
+        shown = [f"{compact(key)}:{inner(value[key])}" for key in islice(value, depth and keys)]
+        return f"{{{','.join(shown + _more(value, shown=len(shown)))}}}"
+    if _type(value) == "number":
+        return str(value)
     if isinstance(value, str) and len(value) > characters:
         rest = _counted(len(value) - characters, "more character")
-        return f"{_quoted(value[:characters])}«{rest}»"
-    if not isinstance(value, _Container):
-        return _quoted(value) if value is None or isinstance(value, str | bool) else str(value)
-    members = value.members[: 0 if depth == 0 else items if value.is_list else keys]
-    shown = [
-        ("" if value.is_list else f"{_quoted(key)}:")
-        + _abridged(member, items, keys, characters, depth - 1)
-        for key, member in members
-    ]
-    if value.count > len(members):
-        shown.append(f"«{value.count - len(members):,} more of {_size(value)}»")
-    return ("[{}]" if value.is_list else "{{{}}}").format(",".join(shown))
+        return f"{compact(value[:characters])}«{rest}»"
+    return compact(value)
 
 
 def _shape(values: list[Any], depth: int) -> str:
     """Describe the types of sampled JSON values, as in `[{id:number,owner:string|null}]`."""
-    containers = [value for value in values if isinstance(value, _Container)]
-    types = dict.fromkeys(_type(value) for value in values if not isinstance(value, _Container))
-    if lists := [container for container in containers if container.is_list]:
-        items = [member for each in lists for _, member in each.members]
+    types = dict.fromkeys(_type(value) for value in values if not isinstance(value, list | dict))
+    if lists := [value for value in values if isinstance(value, list)]:
+        items = [member for each in lists for member in each]
         types[f"[{_shape(items, depth - 1)}]" if depth and items else "list"] = None
-    if objects := [container for container in containers if not container.is_list]:
+    if objects := [value for value in values if isinstance(value, dict)]:
         by_key: dict[str, list[Any]] = {}
-        for key, member in (pair for each in objects for pair in each.members):
+        for key, member in (pair for each in objects for pair in each.items()):
             by_key.setdefault(key, []).append(member)
         kept = islice(by_key.items(), KEPT_KEYS if depth else 0)
         fields = [f"{key}:{_shape(members, depth - 1)}" for key, members in kept]
-        more = ",…" if max(len(by_key), *(each.count for each in objects)) > len(fields) else ""
+        more = ",…" if max(len(by_key), *map(_total, objects)) > len(fields) else ""
         types[f"{{{','.join(fields)}{more}}}" if fields else "object"] = None
     return "|".join(types)
 
@@ -131,12 +223,19 @@ def _type(value: Any) -> str:
     return {str: "string", bool: "boolean", type(None): "null"}.get(type(value), "number")
 
 
-def _quoted(value: str | bool | None) -> str:
-    return json.dumps(value, ensure_ascii=False)
+def _total(container: list[Any] | dict[str, Any]) -> int:
+    """How many members a list or object has, with those that sampling left out."""
+    return container.total if isinstance(container, _List | _Object) else len(container)
 
 
-def _size(container: _Container) -> str:
-    return _counted(container.count, "item" if container.is_list else "key")
+def _more(container: list[Any] | dict[str, Any], *, shown: int) -> list[str]:
+    """The mark for a list's or object's members that are not shown, if there are any."""
+    left = _total(container) - shown
+    return [f"«{left:,} more of {_size(container)}»"] if left else []
+
+
+def _size(container: list[Any] | dict[str, Any]) -> str:
+    return _counted(_total(container), "item" if isinstance(container, list) else "key")
 
 
 def _counted(count: int, thing: str) -> str:

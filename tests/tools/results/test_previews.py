@@ -33,7 +33,22 @@ def test_a_list_is_counted_and_its_shape_and_first_items_are_shown():
     assert "a list of 5,000 items" in preview
     assert "[{id:number,owner:string|null,tags:[string]}]" in preview
     assert '[{"id":0,"owner":"kim","tags":["a"]},' in preview
-    assert preview.endswith("«4,990 more of 5,000 items»]")
+    assert '"id","owner"\n0,"kim"\n1,null\n' in preview
+    assert preview.endswith("99,null\n«4,900 more of 5,000 items»")
+
+
+def test_the_room_goes_to_names_that_differ_before_addresses_and_what_repeats():
+    people = [{"id": n, "login": f"user{n}", "bio": f"{n} " * 99} for n in range(3)]
+    rows = [
+        {"url": f"https://example.org/{'a/' * 70}{n}", "licence": "x" * 500, "by": people[n % 3]}
+        | {"title": f"Crate {n}", "number": n}
+        for n in range(500)
+    ]
+
+    preview = previewed({"total": 500, "items": rows})
+
+    assert '"number","title","by.login"' in preview and '\n20,"Crate 20","user2"' in preview
+    assert preview.count("x" * 50) <= 10 and len(preview) < 4200
 
 
 def test_what_follows_a_long_list_is_still_shown():
@@ -65,7 +80,7 @@ def test_a_preview_keeps_to_its_size_and_is_whole_unless_it_marks_a_cut(value, c
     preview = previewed(value, characters=characters)
 
     assert len(preview) < characters + 150
-    start = preview.partition("«…»:\n")[2]
+    start = preview.partition("«…»:\n")[2].split("\n")[0]
     assert "«" in start or json.loads(start) == value
 
 

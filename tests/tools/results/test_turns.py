@@ -118,14 +118,14 @@ def test_old_results_give_way_to_previews_before_any_message_is_dropped(
     alice, model, backend, settings
 ):
     settings.TOOLCRIB_CONTEXT_TOKENS = 24_000
-    backend.body = ROWS[:300]
+    backend.body = [{"id": n, "note": f"note {n} " * 11} for n in range(300)]
     first = looks_up(alice, model)
-    assert '"id":299' in model.requests[-1].results[0]
+    assert "note 299" in model.requests[-1].results[0]
 
     second = looks_up(alice, model, to=first.conversation)
 
     old, new = model.requests[-1].results
-    assert "result_1" in old and '"id":299' not in old and '"id":299' in new
+    assert "result_1" in old and "note 299" not in old and "note 299" in new
     assert "previews" in second.custom("notice")[0]["text"]
 
 
