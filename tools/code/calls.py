@@ -12,10 +12,11 @@ from tools.calls.progress import ProgressReport
 from tools.calls.run import Caller, run_call
 from tools.cancellation import uninterrupted
 from tools.code.errors import CodeError
-from tools.code.values import text_of_result
+from tools.code.sandbox import Value
+from tools.code.values import value_of_result
 from tools.errors import OverLimit
 from tools.models import Call, Channel
-from tools.results.parts import in_thread
+from tools.results.parts import Spool
 
 
 class CallsFromCode:
@@ -30,16 +31,14 @@ class CallsFromCode:
         self._parent, self._caller = parent, caller
         self._made: list[Call] = []
         self._last_note = ""
+        self._room = settings.TOOLCRIB_MAX_ARGUMENT_CHARACTERS  # For all calls' arguments.
         parent.made = self._made
 
-    async def call(self, name: object, arguments: object) -> tuple[str, bool, dict[str, str]]:
-        """Call a tool, and return the result's text, whether it may be JSON, and its headers."""
-        if not isinstance(name, str) or not isinstance(arguments, str):
-            raise CodeError("Write call(name, arguments), with the tool's name in quotes.")
+    async def call(self, name: str, arguments: Spool) -> Value:
+        """Call a tool with arguments in JSON, and return its whole result with its headers."""
         if len(self._made) >= (limit := settings.TOOLCRIB_CODE_CALLS):
             raise CodeError(f"One run may make {limit} calls. Ask for larger pages, or for less.")
-        draft = Draft(name[:200])
-        draft.write(arguments)
+        draft = self._draft(name, arguments)
         [call], tickets = await uninterrupted(db.run(self._admit, draft))
         if not tickets:
             raise CodeError(f"{call.name}: {call.result}")
@@ -50,8 +49,8 @@ class CallsFromCode:
         if call.state != Call.State.DONE:
             raise CodeError(f"{call.name}: {call.preview or call.result}")
         self._last_note = result.note and f"[About the last call, {call.name}:]\n{result.note}"
-        text = await in_thread(lambda: text_of_result(result), user_id=call.user_id)
-        return (*text, {name.lower(): value for name, value in result.headers.items()})
+        value = await value_of_result(result, user_id=call.user_id)
+        return value._replace(headers={key.lower(): text for key, text in result.headers.items()})
 
     async def close(self) -> None:
         """Give a result to a call that was stored just as the code was stopped, if there is one."""
@@ -65,6 +64,20 @@ class CallsFromCode:
         failed = sum(call.state != Call.State.DONE for call in self._made)
         count = f"[{failed} of the code's {len(self._made)} calls failed.]" if failed else ""
         return f"{count}\n{self._last_note}".strip()
+
+    def _draft(self, name: str, arguments: Spool) -> Draft:
+        """Make a call's draft, if its arguments fit in what is left of the run's allowance.
+
+        Every call is kept in the worker and in the log, so a run gets as much as one model call.
+        """
+        text = arguments.rewound().read(4 * self._room + 1).decode(errors="replace")
+        if len(text) > self._room:
+            limit = settings.TOOLCRIB_MAX_ARGUMENT_CHARACTERS
+            raise CodeError(f"One run's calls may have {limit:,} characters of arguments in all.")
+        self._room -= len(text)
+        draft = Draft(name[:200])
+        draft.write(text)
+        return draft
 
     def _admit(self, draft: Draft) -> gate.Judged:
         """Put the call through the gate and store it, unless the code's own call has ended."""

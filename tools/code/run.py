@@ -2,24 +2,26 @@
 
 import asyncio
 import logging
-import re
+from contextlib import AsyncExitStack
+from functools import partial
 
 from django.conf import settings
 
 from tools import db
 from tools.calls import gate
 from tools.calls.execution import Result, result_of
+from tools.calls.progress import ProgressReport
 from tools.calls.run import Caller
 from tools.code.calls import CallsFromCode
 from tools.code.errors import CodeError
+from tools.code.sandbox import HostFunction, Sandbox, Value
 from tools.code.spec import CODE_TOOL
-from tools.code.values import Text, text_of_item, variables_in
+from tools.code.values import value_of_item
 from tools.fairness import PerUserSemaphore
-from tools.models import Call
-from tools.preloading import preload
+from tools.models import Call, StoredItem
 from tools.results import storage
 from tools.results.contents import MAX_FILES
-from tools.results.parts import ReturnedFile, Spool, in_thread, media_type_of
+from tools.results.parts import ReturnedFile, Spool, media_type_of
 from tools.sources import Output
 
 logger = logging.getLogger(__name__)
@@ -27,7 +29,6 @@ logger = logging.getLogger(__name__)
 MAX_VARIABLES = 100
 
 # Code that only computes ends within seconds, so it doesn't queue behind code that waits for tools.
-_MAY_WAIT = re.compile(r"\b(call|sleep)\b")
 _sandboxes_of_user = PerUserSemaphore(2)
 _waiting_sandboxes, _computing_sandboxes = PerUserSemaphore(8), PerUserSemaphore(4)
 
@@ -35,103 +36,131 @@ _waiting_sandboxes, _computing_sandboxes = PerUserSemaphore(8), PerUserSemaphore
 async def run_code(ticket: gate.Ticket, *, origin: gate.Origin, caller: Caller) -> Result:
     """Run the ticket's code in a sandbox, and return its result. Cancelling this ends the code."""
     calls = CallsFromCode(ticket.call, origin, caller)
-    output = await _CodeRun(ticket.call, calls).output(ticket.finished.arguments["code"])
+    output = await _CodeRun(ticket.call, calls, caller).output(ticket.finished.arguments["code"])
     result = await result_of(output, tool=CODE_TOOL, user=origin.user)
     connect_url = next((call.connect_url for call in ticket.call.made if call.connect_url), "")
     return result._replace(connect_url=connect_url)
 
 
+class _NoPlaceToWait(Exception):
+    """The code is about to call a tool or sleep, and too many runs are waiting already."""
+
+
 class _CodeRun:
-    def __init__(self, call: Call, calls: CallsFromCode) -> None:
-        self._call, self._calls = call, calls
+    """Runs code within the worker's limits, and gives it stored items, tools and saved files."""
+
+    def __init__(self, call: Call, calls: CallsFromCode, caller: Caller) -> None:
+        self._call, self._calls, self._caller = call, calls, caller
         self._files: dict[str, ReturnedFile] = {}
-        self._unbound: dict[str, str] = {}  # Why each handle is not a variable.
+        self._place = AsyncExitStack()  # Among the computing runs, or else the waiting ones.
+        self._may_wait, self._reads = False, 0
+        self._sandbox: Sandbox | None = None  # None while the run is queued.
 
     async def output(self, code: str) -> Output:
-        await preload("tools.code.sandbox")
-        from tools.code.sandbox import Sandbox
-
-        sandbox = Sandbox({"_call": self._calls.call, "_save": self._save})
-        of_worker = _waiting_sandboxes if _MAY_WAIT.search(code) else _computing_sandboxes
-        why_late = "Not run: no sandbox came free within {:g} s. Try again later."
         try:
             async with (
                 asyncio.timeout(seconds := settings.TOOLCRIB_CODE_SECONDS),
                 _sandboxes_of_user.of(self._call.user_id),
-                of_worker.of(None),
             ):
-                why_late = "The code was stopped after {:g} s in all. Do less in one run."
-                value = await sandbox.run(code, await self._variables(code))
+                value = await self._run(code)
         except CodeError as error:
-            return self._failure(sandbox.printed, str(error))
+            return self._failure(str(error))
         except TimeoutError:
-            return self._failure(sandbox.printed, why_late.format(seconds))
+            stopped = f"The code was stopped after {seconds:g} s in all. Do less in one run."
+            not_run = f"Not run: no sandbox came free within {seconds:g} s. Try again later."
+            return self._failure(stopped if self._sandbox else not_run)
         except db.UNREACHABLE:
             raise
         except Exception as error:  # Such as a process that can't start, or storage that is down.
-            logger.error("Could not run code: %s", type(error).__name__)
-            return self._failure(sandbox.printed, f"The run broke off with {type(error).__name__}.")
+            logger.exception("Could not run code")
+            return self._failure(f"The run broke off with {type(error).__name__}.")
         finally:
             await self._calls.close()
-        text = "\n".join(filter(None, [sandbox.printed.removesuffix("\n"), value]))
+        text = "\n".join(filter(None, [self._printed(), value]))
         if not text.strip() and not self._files:
             text = "The code printed nothing. Print the answer, or end with an expression."
         return Output(text, files=list(self._files.values()), note=self._calls.note())
 
-    def _failure(self, printed: str, why: str) -> Output:
-        for handle, reason in self._unbound.items():
-            if (undefined := f"NameError: name '{handle}' is not defined") in why:
-                why = why[: why.index(undefined)] + f"NameError: {reason}"
-        if self._files:
-            why += "\nNo file was saved."
-        if not printed.strip():
-            return Output(why, is_error=True)
-        # As the note, the error is read even if only a preview of the printed text is.
-        return Output(printed.removesuffix("\n"), is_error=True, note=why)
+    async def _run(self, code: str) -> str:
+        """Run the code in a computing place. If it must queue to wait, end it and run it again.
 
-    async def _variables(self, code: str) -> dict[str, Text]:
-        if not (handles := await asyncio.to_thread(variables_in, code)):
-            return {}
-        if len(handles) > MAX_VARIABLES:
+        That repeats nothing that anyone has seen, since it had not yet made a call.
+        """
+        try:
+            return await self._run_in(_computing_sandboxes.of(None), code)
+        except _NoPlaceToWait:
+            self._sandbox, self._files, self._may_wait, self._reads = None, {}, True, 0
+            return await self._run_in(_waiting_sandboxes.of(None), code)
+
+    async def _run_in(self, places: asyncio.Semaphore, code: str) -> str:
+        functions: dict[str, HostFunction] = {
+            "call": self._call_tool,
+            "read": self._read,
+            "save_text": partial(self._save, default_type="text/plain"),
+            "save_bytes": partial(self._save, default_type="application/octet-stream"),
+            "wait": self._begin_waiting,
+        }
+        report = ProgressReport(None, None, "Setting up Python. This happens only once.")
+        async with self._place:
+            await self._place.enter_async_context(places)
+            self._sandbox = Sandbox(
+                functions, partial(self._caller.on_progress, self._call, report)
+            )
+            return await self._sandbox.run(code)
+
+    async def _begin_waiting(self, *_: object) -> Value:
+        """Trade the run's computing place for a waiting one, before its first call or sleep."""
+        if not self._may_wait:
+            if (places := _waiting_sandboxes.of(None)).locked():
+                raise _NoPlaceToWait
+            await self._place.aclose()
+            await self._place.enter_async_context(places)
+            self._may_wait = True
+        return Value()
+
+    async def _call_tool(self, name: str, arguments: Spool) -> Value:
+        await self._begin_waiting()
+        return await self._calls.call(name, arguments)
+
+    async def _read(self, handle: str, _: Spool) -> Value:
+        """Return a stored result or file of the run's workspace."""
+        self._reads += 1
+        if self._reads > MAX_VARIABLES:
             raise CodeError(f"One run may read {MAX_VARIABLES} results and files.")
-        return await db.run(self._read, handles)
+        item = await db.run(self._find, handle)
+        if item.size > settings.TOOLCRIB_CODE_MEMORY_MB * 1e6 / 2:
+            raise CodeError(f"{handle} is too large for the memory that code may hold.")
+        return await value_of_item(item)
 
-    def _read(self, handles: set[str]) -> dict[str, Text]:
-        visible = handles - self._calls.origin.hidden_handles
-        items, variables = storage.find(self._call.workspace_id, visible), {}
-        self._call.sources = sorted({source for item in items.values() for source in item.sources})
-        gate.note_read(self._call.workspace_id, self._call.sources)
-        room = settings.TOOLCRIB_CODE_MEMORY_MB * 1e6 / 2
-        for handle in handles - items.keys():
-            self._unbound[handle] = f"there is no {handle} here. Use a name that you were told."
-        for handle, item in items.items():
-            try:
-                variables[handle] = text_of_item(item)
-            except storage.NotText as error:
-                self._unbound[handle] = f'{error} To give it to a tool, write "{handle}" in quotes.'
-                continue
-            if (room := room - len(variables[handle].text)) < 0:
-                raise CodeError("These results and files are too large together. Read fewer.")
-        return variables
+    def _find(self, handle: str) -> StoredItem:
+        """Look up a stored item, and tell the gate that its sources have been read."""
+        visible = {handle} - self._calls.origin.hidden_handles
+        if not (item := storage.find(self._call.workspace_id, visible).get(handle)):
+            raise CodeError(f"there is no {handle} here. Use a name that you were told.")
+        self._call.sources = sorted({*self._call.sources, *item.sources})
+        gate.note_read(self._call.workspace_id, item.sources)
+        return item
 
-    async def _save(self, name: object, content: object) -> None:
+    async def _save(self, name: str, content: Spool, *, default_type: str) -> Value:
         """Keep a file for the user. Saving under the same name again replaces it."""
-        if not isinstance(name, str) or not isinstance(content, str | bytes):
-            raise CodeError("Write save(name, text), with a file name and text or bytes.")
         others = [file for key, file in self._files.items() if key != name]
         if len(others) >= MAX_FILES:
             raise CodeError(f"One run may save {MAX_FILES} files.")
-        room = settings.TOOLCRIB_MAX_RESPONSE_BYTES - sum(file.content.size for file in others)
-        self._files[name] = await in_thread(
-            lambda: _file(name, content, room=room), user_id=self._call.user_id
-        )
+        limit = settings.TOOLCRIB_MAX_RESPONSE_BYTES
+        if content.size + sum(file.content.size for file in others) > limit:
+            raise CodeError(f"One run may save {limit:,} bytes.")
+        file = ReturnedFile.named(name, media_type_of(name, default=default_type), content)
+        # The model wrote it, and need not read it back.
+        self._files[name] = file._replace(is_in_text=True)
+        return Value()
 
+    def _printed(self) -> str:
+        return self._sandbox.printed.removesuffix("\n") if self._sandbox else ""
 
-def _file(name: str, content: str | bytes, *, room: int) -> ReturnedFile:
-    data = content.encode() if isinstance(content, str) else content
-    if len(data) > room:
-        raise CodeError(f"One run may save {settings.TOOLCRIB_MAX_RESPONSE_BYTES:,} bytes.")
-    name = name[-200:]
-    usual = "text/plain" if isinstance(content, str) else "application/octet-stream"
-    file = ReturnedFile.named(name, media_type_of(name, default=usual), Spool(data))
-    return file._replace(is_in_text=True)  # The model wrote it, and need not read it back.
+    def _failure(self, why: str) -> Output:
+        if self._files:
+            why += "\nNo file was saved."
+        if not (printed := self._printed()).strip():
+            return Output(why, is_error=True)
+        # As the note, the error is read even if only a preview of the printed text is.
+        return Output(printed, is_error=True, note=why)

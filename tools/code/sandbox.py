@@ -1,136 +1,176 @@
-"""Running Python in a Monty process, which has no files, network or environment.
+"""Runs Python in WebAssembly, in a new process, and answers what the code asks of the worker.
 
-Each run gets a new process, which takes a few milliseconds, so runs share nothing and none is kept
-idle. Results cross as text and are parsed inside, where the limits on CPU and memory apply.
+A message is a line of JSON that ends with a size, and then that many bytes. The sandbox sends
+`[function, name, size]`, and the worker `[kind, headers, size]`. The worker's first message is the
+code, and the sandbox's last is `done` or `failed`. Results cross as text and are parsed inside,
+where the limits on CPU and memory apply.
 """
 
 import asyncio
+import json
+import os
+import socket
+import struct
+import subprocess
+import sys
+import threading
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any
+from contextlib import ExitStack, closing
+from itertools import chain
+from typing import Literal, NamedTuple
 
-import pydantic_monty as monty
 from django.conf import settings
 
-from tools.code.errors import MAX_OUTPUT_BYTES, CodeError, explain
-from tools.code.values import Text
+from tools.code.errors import MAX_OUTPUT_BYTES, CodeError, with_advice
+from tools.results.parts import Spool
 
-HostFunction = Callable[..., Awaitable[Any]]
+CHUNK_BYTES = 1 << 18
+BROKE_OFF = "The sandbox broke off. Try simpler code, or less data at once."
 
-# JSON numbers that a float would round: 18 significant digits, or 14 before the point. If a result
-# has one, all its fractions become Decimal, since Decimal and float can't be added together.
-_LONG_FRACTIONS = [
-    r"0\.0*[1-9][0-9]{17}",
-    *(rf"[1-9][0-9]{{{before - 1}}}\.[0-9]{{{18 - before}}}" for before in range(1, 14)),
-    r"[0-9]{14,}\.[0-9]",
-]
-_PATTERNS = {
-    "_long_fraction": rf"(?:^|[:,\[])\s*-?(?:{'|'.join(_LONG_FRACTIONS)})",
-    # Half an emoji, as a service leaves when it cuts a text. It is dropped, or no JSON would parse.
-    "_half_emoji": r"(?i)(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..",
-}
-_PRELUDE = """
-import decimal as _decimal
-import json as _json
-import re as _re
 
-_headers = [{}]
+class Value(NamedTuple):
+    """An answer to the code. `json` that doesn't parse arrives as text, and `rows` are a pickle."""
 
-def _loads(text):
-    if _re.search(_long_fraction, text):
-        return _json.loads(text, parse_float=_decimal.Decimal)
-    return _json.loads(text)
+    kind: Literal["text", "json", "rows", "error"] = "text"
+    data: bytes = b""
+    headers: Mapping[str, str] = {}
 
-def _parsed(text, may_be_json):
-    if not may_be_json:
-        return text
-    try:
-        return _loads(text)
-    except ValueError:
-        pass
-    try:
-        return _loads(_re.sub(_half_emoji, r"\\1", text))
-    except ValueError:
-        return text
 
-def call(name, arguments=None):
-    _headers[0] = {}
-    written = _json.dumps({} if arguments is None else arguments, ensure_ascii=False)
-    text, may_be_json, _headers[0] = _call(name, written)
-    return _parsed(text, may_be_json)
+# Takes a name and bytes, both untrusted. A `CodeError` is raised in the code, as RuntimeError.
+HostFunction = Callable[[str, Spool], Awaitable[Value]]
 
-def headers():
-    return _headers[0]
 
-def save(name, text):
-    _save(name, text)
-"""
-_OTHER_PAUSES = 1000  # Monty also pauses for imports, sleeps and unknown names.
+class _ForkServer:
+    """This worker's `fork_server` process, which is started on first use and after it has died."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._process: subprocess.Popen[bytes] | None = None
+        self._requests: socket.socket | None = None
+
+    def request_run(self, sockets: list[socket.socket]) -> "subprocess.Popen[bytes]":
+        memory = settings.TOOLCRIB_CODE_MEMORY_MB * 1_000_000
+        limits = struct.pack("dQ", settings.TOOLCRIB_CODE_CPU_SECONDS, memory)
+        with self._lock:
+            if self._process is None or self._process.poll() is not None:
+                self._start()
+            assert self._process and self._requests
+            socket.send_fds(self._requests, [limits], [each.fileno() for each in sockets])
+            return self._process
+
+    def _start(self) -> None:
+        if self._requests:
+            self._requests.close()
+        self._requests, theirs = socket.socketpair()
+        self._requests.setblocking(False)
+        # No secrets: only where to find the packages and the cache.
+        env = {name: os.environ[name] for name in ("HOME", "XDG_CACHE_HOME") if name in os.environ}
+        env["PYTHONPATH"] = os.pathsep.join(sys.path)
+        command = [sys.executable, "-P", "-m", "tools.code.fork_server"]
+        with theirs:
+            self._process = subprocess.Popen(
+                command, stdin=theirs.fileno(), env=env, start_new_session=True
+            )
+
+
+_fork_server = _ForkServer()
 
 
 class Sandbox:
-    """One run. The host's `functions` take only text and bytes, and refuse with `CodeError`."""
+    """One run of code. `on_delay` is called each second while the sandbox is still being built."""
 
-    def __init__(self, functions: Mapping[str, HostFunction]) -> None:
-        self._functions = functions
-        self._printed = monty.CollectString(MAX_OUTPUT_BYTES)
+    def __init__(self, functions: Mapping[str, HostFunction], on_delay: Callable[[], None]) -> None:
+        self._functions, self._on_delay = functions, on_delay
+        self._printed = bytearray()
 
     @property
     def printed(self) -> str:
-        return self._printed.output
+        return self._printed[:MAX_OUTPUT_BYTES].decode(errors="replace")
 
-    async def run(self, code: str, variables: Mapping[str, Text]) -> str:
-        """The last expression's value as text, or `CodeError`. Cancelling kills the process."""
-        limits: monty.ResourceLimits = {
-            "max_feed_duration_secs": settings.TOOLCRIB_CODE_CPU_SECONDS,
-            "max_memory": settings.TOOLCRIB_CODE_MEMORY_MB * 1_000_000,
-            "max_suspensions": settings.TOOLCRIB_CODE_CALLS + _OTHER_PAUSES,
-        }
-        pool = monty.AsyncMonty(
-            min_processes=0,
-            max_processes=1,
-            execution_clock="cpu",
-            request_timeout=settings.TOOLCRIB_CODE_SECONDS,
-        )
+    async def run(self, code: str) -> str:
+        """Return the last expression's value as text, or raise `CodeError`. Cancel to end it."""
+        with ExitStack() as stack:
+            ours, theirs = zip(socket.socketpair(), socket.socketpair(), strict=True)
+            for each in theirs:
+                stack.enter_context(each)
+            self._reader, self._writer = await asyncio.open_unix_connection(sock=ours[0])
+            stack.callback(self._writer.transport.abort)
+            output, lifeline = await asyncio.open_unix_connection(sock=ours[1])
+            stack.enter_context(closing(lifeline))  # Closing it ends the process.
+            await self._wait_for_start(_fork_server.request_run(list(theirs)))
+            for each in theirs:  # No sooner, since macOS drops a socket that is closed in transit.
+                each.close()
+            printing = asyncio.create_task(self._collect(output, lifeline))
+            stack.callback(printing.cancel)
+            try:
+                has_failed, text = await self._converse(code)
+            except (asyncio.IncompleteReadError, ConnectionError):
+                has_failed, text = True, BROKE_OFF
+            self._writer.transport.abort()
+            await printing
+        if len(self._printed) > MAX_OUTPUT_BYTES:
+            raise CodeError(f"Code may print {MAX_OUTPUT_BYTES:,} bytes, so print a summary.")
+        if has_failed:
+            raise CodeError(with_advice(text))
+        return text
+
+    async def _wait_for_start(self, server: "subprocess.Popen[bytes]") -> None:
+        while True:
+            try:
+                async with asyncio.timeout(1):
+                    await self._reader.readline()
+                return
+            except TimeoutError:
+                if server.poll() is not None:
+                    raise ChildProcessError from None  # It has logged why.
+                self._on_delay()
+
+    async def _collect(self, output: asyncio.StreamReader, lifeline: asyncio.StreamWriter) -> None:
+        """Keep what the code prints, and end its process if that is too much."""
+        while len(self._printed) <= MAX_OUTPUT_BYTES and (chunk := await output.read(CHUNK_BYTES)):
+            self._printed += chunk
+        lifeline.close()
+
+    async def _converse(self, code: str) -> tuple[bool, str]:
+        """Send the code and serve its requests. Returns whether it failed, and its last text."""
+        await self._send(Value("text", code.encode(errors="replace")))
+        while True:
+            function, name, data = await self._receive()
+            if function in ("done", "failed"):
+                if data.size > MAX_OUTPUT_BYTES:
+                    return True, (
+                        f"The last expression is over {MAX_OUTPUT_BYTES:,} bytes long. "
+                        "End with a summary, or give it to the user with save(name, text)."
+                    )
+                return function == "failed", data.read().decode(errors="replace")
+            if function not in self._functions:
+                return True, BROKE_OFF
+            try:
+                answer = await self._functions[function](name, data)
+            except CodeError as error:
+                answer = Value("error", str(error).encode(errors="replace"))
+            await self._send(answer)
+
+    async def _receive(self) -> tuple[str, str, Spool]:
         try:
-            async with pool, pool.checkout(limits=limits) as session:
-                await session.feed_run(_PRELUDE, inputs=_PATTERNS)
-                for name, value in variables.items():
-                    binding = f"{name} = _parsed(*_given)\n_given = None"
-                    await session.feed_run(binding, inputs={"_given": tuple(value)})
-                return await _shown(await self._evaluate(session, code), session)
-        except monty.MontyError as error:
-            raise CodeError(explain(error, code)) from None
+            head = json.loads(await self._reader.readline())
+        except (ValueError, RecursionError):
+            head = None
+        match head:
+            case [str(function), str(name), int(size)]:
+                if size > (limit := max(settings.TOOLCRIB_MAX_RESPONSE_BYTES, MAX_OUTPUT_BYTES)):
+                    raise CodeError(f"Code may save, send or end with {limit:,} bytes at most.")
+                data = Spool()
+                while data.size < size:
+                    data.write(await self._reader.readexactly(min(size - data.size, CHUNK_BYTES)))
+                return function, name, data
+        return "", "", Spool()
 
-    async def _evaluate(self, session: monty.AsyncMontySession, code: str) -> Any:
-        step = await session.feed_start(code, print_callback=self._printed)
-        while not isinstance(step, monty.MontyComplete):
-            if (
-                isinstance(step, monty.AsyncFunctionSnapshot)
-                and step.function_name in self._functions
-            ):
-                function = self._functions[step.function_name]
-                step = await step.resume(await _answer(function, step.args))
-            else:  # With no mount or handler given, Monty refuses files and the environment.
-                step = await step.resume_auto()
-        return await asyncio.to_thread(getattr, step, "output")
-
-
-async def _answer(function: HostFunction, arguments: tuple[Any, ...]) -> monty.ExternalResult:
-    try:
-        return {"return_value": await function(*arguments)}
-    except CodeError as error:
-        return {"exception": RuntimeError(str(error))}
-
-
-async def _shown(value: Any, session: monty.AsyncMontySession) -> str:
-    if value is not None and not isinstance(value, str):
-        # In the sandbox, since a small value with shared parts can have an enormous repr.
-        value = await session.feed_run(
-            "f'{_value!r}'", inputs={"_value": value}, print_callback=monty.CollectString(0)
+    async def _send(self, value: Value) -> None:
+        head = json.dumps([value.kind, dict(value.headers), len(value.data)])
+        chunks = (
+            value.data[at : at + CHUNK_BYTES] for at in range(0, len(value.data), CHUNK_BYTES)
         )
-    if len(value or "") > MAX_OUTPUT_BYTES:
-        raise CodeError(
-            f"The last expression is over {MAX_OUTPUT_BYTES:,} characters long. "
-            "End with a summary, or give it to the user with save(name, text)."
-        )
-    return value or ""
+        for chunk in chain([f"{head}\n".encode()], chunks):
+            await self._writer.drain()  # First, since it raises if the process has ended.
+            self._writer.write(chunk)

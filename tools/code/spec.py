@@ -8,12 +8,12 @@ from tools.schemas.spec import ToolSpec
 # It joins every request, so each word is paid for in every round.
 RUN_CODE = ToolSpec(
     "run_code",
-    "Run Python to total, filter, join or page through data. Answers with what is printed and the "
-    "last expression. result_N (parsed JSON or text) and file_N (text) are variables. "
+    "Run Python (standard library; no files or network) to total, filter, join or page through "
+    "data. Answers with what is printed and the last expression. result_N (parsed JSON or text) "
+    "and file_N (text, or a spreadsheet's {sheet: rows}) are variables; others don't persist. "
     "call(name, arguments) runs a tool that needs no approval and returns its whole result; "
-    "headers() then has its paging headers, lower-cased. save(name, text) gives the user a file. "
-    "Has json, re, csv (give it text.splitlines(True)), math, datetime, collections, statistics, "
-    "decimal. No io, yield, files or network. Variables don't persist.",
+    "headers() then has its paging headers, lower-cased. save(name, text) gives the user a file; "
+    "for .xlsx, give rows or {sheet: rows}.",
     {"type": "object", "properties": {"code": {"type": "string"}}, "required": ["code"]},
 )
 # Read-only, since nothing that needs approval runs from code.

@@ -1,44 +1,58 @@
 """Stored items and calls' results, as code receives them."""
 
-import re
-from typing import NamedTuple
+from pathlib import PurePath
 
+from tools import db
 from tools.calls.execution import Result
 from tools.code.errors import CodeError
+from tools.code.sandbox import Value
+from tools.extraction import UnreadableFile
+from tools.extraction.reading import OLD_OFFICE_START, read_rows
 from tools.models import StoredItem
 from tools.results import storage
+from tools.results.parts import in_thread
 from tools.text import compact
 
-# A handle in quotes is being passed to a tool, and is not a variable.
-_VARIABLE = re.compile(rf"{storage.HANDLE.pattern}(?!['\"])")
+SPREADSHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
-class Text(NamedTuple):
-    """A value for the sandbox, which parses it if it `may_be_json` and turns out to be."""
-
-    text: str
-    may_be_json: bool = False
-
-
-def variables_in(code: str) -> set[str]:
-    """The handles that the code may use as variables."""
-    return {match[0] for match in _VARIABLE.finditer(code)}
-
-
-def text_of_item(item: StoredItem) -> Text:
-    """A stored result, or a file's text. It may query, and may raise `storage.NotText`."""
-    is_json = item.kind == StoredItem.Kind.RESULT and item.media_type == storage.JSON
-    return Text(storage.read_bytes(item).decode() if is_json else storage.read_value(item), is_json)
+async def value_of_item(item: StoredItem) -> Value:
+    """Return a stored result as JSON or text, a spreadsheet as rows, and another file as text."""
+    try:
+        if item.kind == StoredItem.Kind.RESULT:
+            data = await in_thread(lambda: storage.read_bytes(item), user_id=item.user_id)
+            return Value("json" if item.media_type == storage.JSON else "text", data)
+        if _is_spreadsheet(item) and (
+            rows := await in_thread(lambda: _rows(item), user_id=item.user_id)
+        ):
+            return Value("rows", rows)
+        return Value("text", await db.run(lambda: storage.read_value(item).encode()))
+    except (storage.NotText, UnreadableFile) as error:
+        raise CodeError(f'{error} To give it to a tool, write "{item.handle}" in quotes.') from None
 
 
-def text_of_result(result: Result) -> Text:
-    """A call's whole answer. One that is only files gives each file's text, or else its handle."""
+async def value_of_result(result: Result, *, user_id: int) -> Value:
+    """Return a call's whole answer. For a file, that is its rows or text, or else its handle."""
     if result.parts and result.parts[0].kind == StoredItem.Kind.RESULT:
         whole = result.parts[0]
-        return Text(whole.content.read().decode(), whole.media_type == storage.JSON)
+        data = await in_thread(whole.content.read, user_id=user_id)
+        return Value("json" if whole.media_type == storage.JSON else "text", data)
     if result.text or not result.parts:
-        return Text(result.text, result.is_json or result.text.lstrip().startswith(("[", "{")))
+        is_json = result.is_json or result.text.lstrip().startswith(("[", "{"))
+        return Value("json" if is_json else "text", result.text.encode())
     if not result.items:
         raise CodeError(f"The call ran, but its file could not be stored. {result.note}".strip())
-    files = [item.text or item.handle for item in result.items]
-    return Text(files[0]) if len(files) == 1 else Text(compact(files), may_be_json=True)
+    first, *others = result.items
+    if others:
+        return Value("json", compact([item.text or item.handle for item in result.items]).encode())
+    return await value_of_item(first) if first.text else Value("text", first.handle.encode())
+
+
+def _is_spreadsheet(item: StoredItem) -> bool:
+    return PurePath(item.name).suffix.lower() in SPREADSHEETS or "spreadsheet" in item.media_type
+
+
+def _rows(item: StoredItem) -> bytes:
+    """Return a spreadsheet's rows, or nothing for a CSV or HTML export that is named like one."""
+    data = storage.read_bytes(item)
+    return read_rows(data) if data.startswith((b"PK", OLD_OFFICE_START)) else b""

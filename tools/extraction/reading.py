@@ -58,6 +58,14 @@ def read_file(name: str, data: bytes) -> Extracted:
     return _plain_text(name, data)
 
 
+def read_rows(data: bytes) -> bytes:
+    """Return a spreadsheet's rows by sheet as a pickle, for the sandbox alone to load.
+
+    It blocks, and may raise `UnreadableFile`.
+    """
+    return _extract_in_child("rows", data).data
+
+
 def _reader_of(name: str, data: bytes) -> str | None:
     suffix = PurePath(name).suffix.lower()
     if data.startswith(OLD_OFFICE_START):

@@ -292,6 +292,21 @@ def test_a_workbook_keeps_its_sheets_formulas_dates_and_comments():
     assert lines[5].startswith("[Sheet Costs, hidden") and lines[6:] == ["1: rent"]
 
 
+def test_a_workbook_names_its_merged_and_hidden_cells():
+    book = openpyxl.Workbook()
+    sheet = book.active
+    for row in (["East", 10], [None, 20], ["West", 5]):
+        sheet.append(row)
+    sheet.merge_cells("A1:A2")
+    sheet.row_dimensions[3].hidden = sheet.column_dimensions["B"].hidden = True
+
+    assert read("book.xlsx", saved(book.save)).text.splitlines()[4:] == [
+        "[Hidden columns: B:B]",
+        "[Hidden rows: 3]",
+        "[Merged cells, each showing its first cell's value: A1:A2]",
+    ]
+
+
 def test_a_workbook_keeps_its_text_boxes_and_every_digit_of_a_long_number():
     book = openpyxl.Workbook()
     book.active["A1"], book.active["A1"].number_format = 4000123456789017, "0"

@@ -3,8 +3,8 @@
 import json
 from decimal import Decimal
 from importlib import import_module
-from pathlib import Path
 
+import psutil
 import pytest
 from django.apps import apps
 from django.core.exceptions import ValidationError
@@ -21,34 +21,13 @@ ROWS = [{"id": n, "note": "x" * 80} for n in range(2000)]
 FIND = "call('find_invoices', {'client': 'Acme'})"
 
 
-@pytest.fixture(autouse=True)
-def media(settings, tmp_path):
-    settings.MEDIA_ROOT = tmp_path
-
-
-@pytest.fixture
-def runs(alice, model):
-    """Has the model run code, and gives the call as the client last heard of it."""
-
-    def run(code, **options):
-        model.will(Script(calls=[("run_code", [json.dumps({"code": code})])]))
-        turn = alice.says("Work it out", **options)
-        assert turn.ending != "interrupt"
-        return turn.custom("call")[-1] | {"turn": turn}
-
-    return run
+def fork_servers():
+    alive = (child for child in psutil.Process().children() if child.status() != "zombie")
+    return [child for child in alive if "tools.code.fork_server" in child.cmdline()]
 
 
 def sandboxes():
-    """The Monty processes that this process has started and that still run."""
-    found = []
-    for children in Path("/proc/self/task").glob("*/children"):
-        try:
-            stats = [Path(f"/proc/{pid}/stat").read_text() for pid in children.read_text().split()]
-        except OSError:
-            continue
-        found += [stat for stat in stats if "(monty)" in stat and "(monty) Z" not in stat]
-    return found
+    return [run for server in fork_servers() for run in server.children()]
 
 
 def test_code_answers_with_what_it_printed_and_its_last_value(runs, model):
@@ -151,6 +130,9 @@ def test_numbers_and_cut_emoji_reach_code_as_the_service_wrote_them(runs, backen
     answers = {
         b"[0.5, 1.000000000000000001]": "[Decimal('0.5'), Decimal('1.000000000000000001')]",
         b"[99999999999999.99]": "[Decimal('99999999999999.99')]",
+        b"[8.999999999999999]": "[Decimal('8.999999999999999')]",
+        b"[1e400, 1e-400]": "[Decimal('1E+400'), Decimal('1E-400')]",
+        b"[1.50000000000000000000, 1E2]": "[1.5, 100.0]",
         b"[0.30000000000000004, 12345678901234567890123]": (
             "[0.30000000000000004, 12345678901234567890123]"
         ),
@@ -158,7 +140,7 @@ def test_numbers_and_cut_emoji_reach_code_as_the_service_wrote_them(runs, backen
     for backend.body, shown in answers.items():
         assert runs(FIND)["result"] == shown
     backend.body = json.dumps(["a\ud83d", "😀", "\\ud83d", "x" * 90_000]).encode()
-    assert runs(f"{FIND}[:3]")["result"] == repr(["a", "😀", "\\ud83d"])
+    assert runs(f"{FIND}[:3]")["result"] == repr(["a\ud83d", "😀", "\\ud83d"])
 
 
 def test_a_file_that_could_not_be_stored_raises(runs, backend, settings):
@@ -170,10 +152,55 @@ def test_a_file_that_could_not_be_stored_raises(runs, backend, settings):
 
 def test_code_that_only_computes_does_not_wait_for_code_that_calls(runs, settings, monkeypatch):
     monkeypatch.setattr("tools.code.run._waiting_sandboxes", PerUserSemaphore(0))
-    assert runs("6 * 7")["result"] == "42"
+    assert runs("6 * 7  # Total the call log, and sleep on it.")["result"] == "42"
 
-    settings.TOOLCRIB_CODE_SECONDS = 0.1
-    assert runs(FIND)["result"].startswith("Not run: no sandbox came free")
+    settings.TOOLCRIB_CODE_SECONDS = 2
+    for code in (FIND, "import time; time.sleep(0)"):
+        assert runs(code)["result"].startswith("Not run: no sandbox came free")
+
+
+def test_code_that_queued_for_its_first_call_prints_and_calls_once(
+    alice, model, backend, monkeypatch
+):
+    monkeypatch.setattr("tools.code.run._waiting_sandboxes", PerUserSemaphore(1))
+    code = json.dumps({"code": f"print('Before'); {FIND}; 'After'"})
+    model.will(Script(calls=[("run_code", [code])] * 2))
+
+    with alice.starts("Both") as turn:
+        with backend.held():
+            eventually(lambda: backend.hits and len(sandboxes()) == 1)
+        turn.listen()
+
+    assert model.requests[-1].results == ["Before\nAfter"] * 2 and len(backend.hits) == 2
+
+
+def test_a_runs_calls_share_one_allowance_of_arguments(runs, settings, backend):
+    settings.TOOLCRIB_MAX_ARGUMENT_CHARACTERS = 1000
+
+    call = runs("for _ in range(9): call('find_invoices', {'client': 'é' * 400})")
+
+    assert "1,000 characters of arguments in all" in call["result"]
+    assert len(backend.hits) == Call.objects.filter(parent=call["id"]).count() == 2
+
+
+def test_a_decimal_in_arguments_is_sent_as_its_number_or_refused(runs, backend):
+    code = (
+        "from decimal import Decimal\ncall('find_invoices', {'client': 'A', 'limit': Decimal(%r)})"
+    )
+
+    assert "would round" in runs(code % "0.12345678901234567890")["result"]
+    runs(code % "12345678901234567890")
+
+    assert backend.ran == [("find_invoices", {"client": "A", "limit": 12345678901234567890})]
+
+
+def test_code_runs_again_after_the_fork_server_has_died(runs):
+    assert runs("1")["result"] == "1"
+    [server] = fork_servers()
+    server.kill()
+    eventually(lambda: not fork_servers())
+
+    assert runs("2")["result"] == "2"
 
 
 def test_an_export_lists_the_calls_and_files_of_code(runs, alice):
@@ -217,22 +244,27 @@ def test_a_saved_file_is_the_users_to_download_and_is_not_read_back(runs, alice)
 
 
 def test_errors_and_limits_say_how_to_mend_the_code(runs, settings, backend):
-    settings.TOOLCRIB_CODE_CPU_SECONDS, settings.TOOLCRIB_CODE_CALLS = 0.2, 2
+    settings.TOOLCRIB_CODE_CPU_SECONDS, settings.TOOLCRIB_CODE_CALLS = 0.5, 2
     settings.TOOLCRIB_CODE_MEMORY_MB = 20
     told = {
-        "x = 1\nimport io": "Line 2: import io\nModuleNotFoundError: No module named 'io'\nRead a",
-        "import pandas": "Use plain Python",
+        "x = 1\nimport pandas": "Line 2: import pandas\nModuleNotFoundError: No module named",
+        "import numpy": "only the standard library",
         "x = (": "SyntaxError",
         "find_invoices(client='Acme')": "call(name, arguments)",
         "call('find_invoices', client='Acme')": "as one dict",
         "import json; json.loads([])": "already parsed",
         "import decimal; decimal.Decimal(1) + 0.5": "Decimal(str(x))",
-        "raise ValueError('x' * 9000)": "[Cut. Not shown: 7,012 characters.]",
-        "class Row: pass\nRow()": "Print it",
-        "import os; os.environ": "no files or environment",
-        "open('notes.txt')": "no files or environment",
+        "raise ValueError('x' * 9000)": "[Cut. Not shown: 7,000 characters.]",
+        "open('notes.txt')": "no files or network",
+        "import threading; threading.Thread().start()": "no threads",
+        "def f(): f()\nf()": "RecursionError",
+        "import sys; sys.exit('No rows')": "SystemExit: No rows",
+        "import os; os._exit(0)": "broke off",
+        "import os; os.write(2, b'[1]\\n')": "broke off",
+        "save('a.xlsx', 'a,b')": "list of dicts or of lists",
+        "save('a.xlsx', [['x' * 40_000]])": "32,767 characters",
         "save('a.json', {})": "text or bytes",
-        "while True: pass": "compute for 0.2 s",
+        "print('So far')\nwhile True: pass": "So far\nTimeoutError\nCode may compute for 0.5 s",
         "[0] * 10**9": "hold 20 MB",
         "print('x' * 2_000_000)": "print a summary",
         "'x' * 2_000_000": "End with a summary",
@@ -255,6 +287,14 @@ def test_code_is_stopped_after_its_time_in_all(runs, settings, backend):
 
     assert "stopped after 1 s" in call["result"]
     assert not Call.objects.filter(state__in=Call.OPEN).exists()
+
+
+def test_sleeping_code_is_stopped_too(runs, settings):
+    runs("1")  # The sandbox may have to be built.
+    settings.TOOLCRIB_CODE_SECONDS = 1
+
+    assert "stopped after 1 s" in runs("import time; time.sleep(600)")["result"]
+    eventually(lambda: not sandboxes())
 
 
 def test_stop_ends_the_code_and_a_user_has_two_sandboxes_at_most(alice, model, backend):

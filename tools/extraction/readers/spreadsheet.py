@@ -15,7 +15,7 @@ def extract(data: bytes) -> Extracted:
         text = join_within_limit(_lines(CalamineWorkbook.from_filelike(io.BytesIO(data))))
     except PasswordError:
         raise UnreadableFile("It has a password. Save a copy without one.") from None
-    left_out = "any formulas, number formats, comments and pictures"
+    left_out = "any formulas, formats, merged or hidden cells, comments and pictures"
     return Extracted("application/octet-stream", text, left_out)
 
 

@@ -1,21 +1,25 @@
-"""An Excel workbook as CSV: every sheet, with formulas beside their values, and the comments."""
+"""An Excel workbook as CSV: every sheet, with formulas, comments and merged or hidden cells."""
 
 import csv
 import io
 import re
 import zipfile
+from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime, time
 from typing import Any
 
+from lxml import etree
 from openpyxl.comments.comment_sheet import CommentSheet
 from openpyxl.packaging.relationship import get_dependents, get_rels_path
 from openpyxl.reader.excel import ExcelReader
+from openpyxl.utils import get_column_letter
 from openpyxl.xml.functions import fromstring
 
 from tools.extraction import Extracted, counted, join_within_limit
 
 MEDIA_TYPE = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
+MOST_LISTED = 200  # Merged ranges, or hidden rows or columns, of one sheet.
 
 
 def extract(data: bytes) -> Extracted:
@@ -43,6 +47,7 @@ def _lines(data: bytes, archive: zipfile.ZipFile) -> Iterator[str]:
         for number, rows in enumerate(zip(*(sheet.rows for sheet in copies), strict=True), 1):
             if row := csv_row([_cell(*cells) for cells in zip(*rows, strict=True)]):
                 yield f"{number}: {row}"
+        yield from _layout(archive.read(paths[copies[0].title]))
         yield from _notes(paths[copies[0].title], archive)
 
 
@@ -50,6 +55,27 @@ def sheet_heading(name: str, *, is_hidden: bool) -> str:
     return (
         f"\n[Sheet {name}{', hidden' * is_hidden}. Each line: its row number, then columns from A.]"
     )
+
+
+def _layout(sheet: bytes) -> Iterator[str]:
+    """Yield lines that name a sheet's merged ranges and its hidden rows and columns."""
+    if not re.search(rb"mergeCell|hidden=.[1t]", sheet):  # Saves parsing most sheets again.
+        return
+    found = defaultdict[str, list[str]](list)
+    tags = ("{*}col", "{*}row", "{*}mergeCell")
+    for _, element in etree.iterparse(io.BytesIO(sheet), tag=tags, resolve_entities=False):
+        kind, is_hidden = etree.QName(element).localname, element.get("hidden") in ("1", "true")
+        if kind == "mergeCell":
+            found["Merged cells, each showing its first cell's value"].append(element.get("ref"))
+        elif kind == "row" and is_hidden:
+            found["Hidden rows"].append(element.get("r", "?"))
+        elif is_hidden:
+            ends = (get_column_letter(int(element.get(end))) for end in ("min", "max"))
+            found["Hidden columns"].append(":".join(ends))
+        element.clear()
+    for title, places in found.items():
+        rest = f" and {len(places) - MOST_LISTED:,} more" if len(places) > MOST_LISTED else ""
+        yield f"[{title}: {', '.join(places[:MOST_LISTED])}{rest}]"
 
 
 def _notes(sheet_path: str, archive: zipfile.ZipFile) -> Iterator[str]:
