@@ -8,17 +8,15 @@ import os
 import select
 import signal
 import socket
-import struct
 import threading
 import time
 
 import wasmtime
 from wasmtime.component import Component, Linker
 
-from tools.code import build
+from tools.code import RUN_LIMITS, build
 
-REQUEST = struct.Struct("dQ")  # Seconds of CPU, and bytes of memory.
-INTERPRETER_BYTES = 40_000_000  # What CPython holds before any code runs.
+INTERPRETER_BYTES = 30_000_000  # About what CPython holds before any code runs.
 
 
 def main() -> None:
@@ -28,7 +26,7 @@ def main() -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # The system then reaps the runs' processes.
     with socket.socket(fileno=0) as worker:
         while True:
-            request, sockets, _, _ = socket.recv_fds(worker, REQUEST.size, 2)
+            request, sockets, _, _ = socket.recv_fds(worker, RUN_LIMITS.size, 2)
             if not request:
                 return
             if os.fork() == 0:
@@ -36,7 +34,7 @@ def main() -> None:
                     messages, printed = sockets
                     for source, stream in ((messages, 0), (printed, 1), (messages, 2)):
                         os.dup2(source, stream)
-                    _run(linker, python, *REQUEST.unpack(request))
+                    _run(linker, python, *RUN_LIMITS.unpack(request))
                 finally:
                     os._exit(0)
             for each in sockets:

@@ -10,7 +10,6 @@ import asyncio
 import json
 import os
 import socket
-import struct
 import subprocess
 import sys
 import threading
@@ -21,10 +20,12 @@ from typing import Literal, NamedTuple
 
 from django.conf import settings
 
+from tools.code import RUN_LIMITS
 from tools.code.errors import MAX_OUTPUT_BYTES, CodeError, with_advice
 from tools.results.parts import Spool
 
 CHUNK_BYTES = 1 << 18
+NOT_SET_UP = "Not run: the sandbox could not be set up. The server's log tells an admin why."
 BROKE_OFF = "The sandbox broke off. Try simpler code, or less data at once."
 
 
@@ -50,7 +51,7 @@ class _ForkServer:
 
     def request_run(self, sockets: list[socket.socket]) -> "subprocess.Popen[bytes]":
         memory = settings.TOOLCRIB_CODE_MEMORY_MB * 1_000_000
-        limits = struct.pack("dQ", settings.TOOLCRIB_CODE_CPU_SECONDS, memory)
+        limits = RUN_LIMITS.pack(settings.TOOLCRIB_CODE_CPU_SECONDS, memory)
         with self._lock:
             if self._process is None or self._process.poll() is not None:
                 self._start()
@@ -122,7 +123,7 @@ class Sandbox:
                 return
             except TimeoutError:
                 if server.poll() is not None:
-                    raise ChildProcessError from None  # It has logged why.
+                    raise CodeError(NOT_SET_UP) from None
                 self._on_delay()
 
     async def _collect(self, output: asyncio.StreamReader, lifeline: asyncio.StreamWriter) -> None:

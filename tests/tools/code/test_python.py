@@ -57,6 +57,8 @@ def test_the_environment_is_empty(runs):
         "open({note!r}, 'w').write('changed')",
         "import os; os.listdir({folder!r})",
         "import urllib.request; urllib.request.urlopen({url!r})",
+        "import socket; socket.socket().bind(('127.0.0.1', 0))",
+        "import socket; socket.socket(type=socket.SOCK_DGRAM).sendto(b'a', ('127.0.0.1', {port}))",
         "import socket; socket.socket().connect(('127.0.0.1', {port}))",
     ],
 )

@@ -194,12 +194,17 @@ def test_a_decimal_in_arguments_is_sent_as_its_number_or_refused(runs, backend):
     assert backend.ran == [("find_invoices", {"client": "A", "limit": 12345678901234567890})]
 
 
-def test_code_runs_again_after_the_fork_server_has_died(runs):
+def test_code_runs_again_after_the_sandbox_has_failed_to_start(runs, tmp_path):
     assert runs("1")["result"] == "1"
     [server] = fork_servers()
     server.kill()
     eventually(lambda: not fork_servers())
+    (no_folder := tmp_path / "file").touch()
 
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("HOME", "XDG_CACHE_HOME"):
+            patch.setenv(name, str(no_folder))
+        assert "could not be set up" in runs("2")["result"]
     assert runs("2")["result"] == "2"
 
 
