@@ -106,7 +106,7 @@ def _listed_tool(entry: dict[str, Any]) -> ListedTool:
     # Lists written for a provider's API use the other two. Ignoring them would skip validation.
     schemas = (entry.get(key) for key in ("inputSchema", "input_schema", "parameters"))
     is_open = hints.get("openWorldHint")
-    stated = hints | {"title": entry.get("title") or hints.get("title")}
+    stated: dict[str, Any] = hints | {"title": entry.get("title") or hints.get("title")}
     kinds = {"title": str, "destructiveHint": bool, "idempotentHint": bool}
     return ListedTool(
         name=entry["name"],

@@ -190,6 +190,10 @@ async def _intercept_call(message: Any, call_next: Any) -> Any:
     match result := result_in(claim(receipt)):
         case {"resultType": "input_required", "inputRequests": dict(requests)} if requests:
             raise _NeedsInput([r.get("params") for r in requests.values() if isinstance(r, dict)])
+        case {"protocolVersion": version} if message.method == "initialize":
+            # We use nothing else in it, so no flaw there should refuse the server.
+            about = {"name": "server", "version": ""}
+            return {"protocolVersion": version, "capabilities": {}, "serverInfo": about}
     return result
 
 
@@ -239,7 +243,7 @@ async def _all_pages(
     MCP says that "" is a cursor, but many servers end their list with it, and some then refuse it.
     """
     entries: dict[str, Any] = {}
-    cursor, used = None, set()
+    cursor, used = None, set[str | None]()
     while len(entries) <= MAX_LISTED:
         used.add(cursor)
         try:

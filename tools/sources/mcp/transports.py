@@ -45,7 +45,9 @@ class HttpStatusError(httpx2.RequestError):
 
     def __init__(self, response: httpx2.Response, body: bytes) -> None:
         super().__init__(f"HTTP {response.status_code}", request=response.request)
-        self.code, self.body = response.status_code, body
+        self.code = response.status_code
+        challenge = response.headers.get("www-authenticate", "")  # It may name a missing scope.
+        self.body = body or (challenge.encode() if "error=" in challenge else b"")
 
     @property
     def rpc_error(self) -> MCPError | None:

@@ -67,6 +67,16 @@ def test_a_flaw_in_the_message_loses_none_of_its_text(server, call, message, tra
     assert outcome.state == "done" and outcome.text.startswith("12 crates")
 
 
+def test_a_flawed_handshake_does_not_refuse_the_server(server, call):
+    hello = {"protocolVersion": "2025-11-25", "capabilities": {"tools": []}, "serverInfo": {}}
+    server.legacy = True
+    server.script["initialize"] = [result(hello)]
+    server.script["notifications/initialized"] = [Response(status_code=202)]
+    server.script["tools/call"] = [raw(CRATES % b"")]
+
+    assert call(at(server.url), "echo").text == "12 crates"
+
+
 def test_a_compressed_answer_is_read(server, call):
     def respond(asked):
         body = gzip.compress((CRATES % b"").replace(b"ID", b"%d" % asked["id"]))
@@ -137,6 +147,10 @@ def test_a_result_of_the_wrong_shape_still_says_that_the_write_ran(server, call,
         (JSONResponse({"detail": "night shift open-sesame"}, 400), "failed"),
         (Response("<style>p{}</style><p>night <b>shift</b>", 429), "failed"),
         (Response("night shift", 401), "failed"),
+        (
+            Response("", 403, {"WWW-Authenticate": 'Bearer error="x", scope="night shift"'}),
+            "failed",
+        ),
         (Response("night shift", 503), "unknown"),
     ],
 )
