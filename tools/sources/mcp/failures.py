@@ -108,7 +108,9 @@ def refusal_for(requests: list[Any], *, opening: str, auth: Auth) -> SourceError
             lines.append(f"It asked: {request['message']}")
         if host := _host_of(request.get("url")):
             links.append(auth.redact(request["url"]))
-            lines.append(f"Show the user this link to {host}, and don't open it: {links[-1]}")
+            lines.append(
+                f"Only the user should open this link to {host}, if they trust it: {links[-1]}"
+            )
     text = auth.redact("\n".join(lines))
     return NotConnected(text, url=links[0]) if links else SourceError(text)
 
