@@ -17,7 +17,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from tools.text import compact
 
@@ -29,6 +29,7 @@ MAX_TYPES = 200  # Each set of keys is compared with each type.
 NUMBERED_FROM = 30  # Characters. A shorter value is easier to read where it is used.
 WORTHWHILE = 0.85  # Plain JSON is kept unless packing, with its legend, gets below this share.
 
+_WORD = re.compile(r"[A-Z]?[a-z]{2,12}")
 _PLAIN_KEY = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
@@ -60,6 +61,20 @@ class _Type:
     name: str
     positional: list[str]
     defaults: dict[str, _Value]
+
+
+class _Group(NamedTuple):
+    """Objects that may share a type."""
+
+    usual_keys: frozenset[str]
+    all_keys: set[str]
+    members: list[_Value]
+
+    def takes(self, keys: frozenset[str]) -> bool:
+        """Whether the keys are mostly the usual ones, and would not make the type too long."""
+        shared = len(self.usual_keys & keys)
+        is_similar = 2 * shared > len(self.usual_keys) + len(keys) - shared
+        return is_similar and len(self.all_keys | keys) <= 2 * len(self.usual_keys) + 10
 
 
 def pack(text: str) -> str:
@@ -101,8 +116,8 @@ def _types_of(objects: list[_Value]) -> dict[_Value, _Type]:
     types: dict[_Value, _Type] = {}
     names: Counter[str] = Counter()
     for group in _similar(objects):
-        word = Counter(each.key for each in group).most_common(1)[0][0]
-        name = re.sub("[^A-Za-z]", "", word.title())[:12] or "Item"
+        above = Counter(each.key for each in group).most_common(1)[0][0]
+        name = (_WORD.findall(above) or ["item"])[-1].title()
         kind = _Type(f"{name}{names[name] + 1}" if names[name] else name, [], {})
         saved = -len(f"type {kind.name}()\n") - len(kind.name) * len(group)
         for key in dict.fromkeys(key for each in group for key in each.fields):
@@ -118,12 +133,14 @@ def _similar(objects: list[_Value]) -> list[list[_Value]]:
     by_keys: dict[frozenset[str], list[_Value]] = {}
     for each in objects:
         by_keys.setdefault(frozenset(each.fields), []).append(each)
-    groups: dict[frozenset[str], list[_Value]] = {}
+    groups: list[_Group] = []
     for keys, members in sorted(by_keys.items(), key=lambda pair: -len(pair[1])):
-        like = (first for first in groups if 2 * len(first & keys) > len(first | keys))
-        if (first := next(like, keys)) in groups or len(groups) < MAX_TYPES:
-            groups.setdefault(first, []).extend(members)
-    return [group for group in groups.values() if len(group) > 1]
+        if group := next((group for group in groups if group.takes(keys)), None):
+            group.all_keys.update(keys)
+            group.members.extend(members)
+        elif len(groups) < MAX_TYPES:
+            groups.append(_Group(keys, set(keys), members))
+    return [group.members for group in groups if len(group.members) > 1]
 
 
 def _add_key(kind: _Type, key: str, column: list[_Value]) -> int:
