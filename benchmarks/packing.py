@@ -44,7 +44,7 @@ def sizes(*files):
         before, after = (len(tokenizer.encode(text).ids) for text in (plain, packed))
         print(
             f"{Path(file).stem}: {len(texts)} answers, {len(plain):,} characters;",
-            f"packed, {len(packed) / len(plain):.2f} of them and {after / before:.2f} of the tokens",
+            f"packed, {len(packed) / len(plain):.2f} of them and {after / before:.2f} in tokens",
         )
 
 

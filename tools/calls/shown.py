@@ -7,7 +7,7 @@ each later request repeats it exactly. `Call.result` keeps the original for peop
 import io
 import logging
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -93,17 +93,21 @@ def _answer_of(call: Call) -> _Answer:
 def _cuts(answers: list[_Answer], budget: int) -> dict[Call, str]:
     """Choose the answers to cut so that all fit the budget, and return their shortened texts.
 
-    Half of the budget is shared equally. The rest keeps answers whole: failures, then the first.
+    Half of the budget is shared equally. The rest keeps answers whole: failures, then those with
+    unusual keys, then the first. It grows to hold the longest, which its tool's cap has allowed.
     """
     sizes = [len(each.whole) for each in answers]
-    if len(answers) < 2 or sum(sizes) <= budget:  # One alone has been held to its tool's cap.
+    allowed = budget // 2 + max([budget // 2, *sizes])
+    if sum(sizes) <= allowed:
         return {}
     room = min(max(budget // (2 * len(answers)), LEAST_ROOM), previews.CHARACTERS)
     long = [each for each in answers if len(each.whole) > room + POINTER_ROOM]
     cuts = dict(_shortened(long, room))
     savings = {each.call: len(each.whole) - len(cuts[each.call]) - POINTER_ROOM for each in long}
-    spare = budget - sum(sizes) + sum(savings.values())
-    for call in sorted(savings, key=lambda call: call.state == Call.State.DONE):
+    spare = allowed - sum(sizes) + sum(savings.values())
+    keys = {each.call: (*each.value,) if isinstance(each.value, dict) else () for each in answers}
+    alike = Counter(keys.values())
+    for call in sorted(savings, key=lambda c: (c.state == Call.State.DONE, alike[keys[c]])):
         if savings[call] <= spare:
             spare -= savings[call]
             del cuts[call]

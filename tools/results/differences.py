@@ -10,7 +10,7 @@ Path = tuple[str, ...]
 DEPTH = 3
 MAX_FIELDS = 500  # Of all the objects together. Objects keyed by ids would have no end of them.
 
-_NAME = re.compile(r"(?i)(name|title|summary|subject|login|text|message|state|status)$")
+_NAME = re.compile(r"(?i)(name|title|summary|subject|^login|text|message|state|status)$")
 _IDENTIFIER = re.compile(r"(?i)_?(id|iid|uuid|key|number|sha)")
 _ADDRESS = re.compile(r'"\w+://')
 

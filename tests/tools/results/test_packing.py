@@ -115,6 +115,15 @@ def test_keys_usual_values_and_repeated_objects_are_written_once():
     )
 
 
+def test_keys_that_each_object_has_alone_do_not_make_one_endless_type():
+    text = compact([{"first": 1, "second": 2, "third": 3, f"own{n}": n} for n in range(500)])
+
+    form = packed_form(text)
+
+    assert max(line.count("=absent") for line in form.splitlines()) < 20
+    assert unpacked(form) == DECODER.decode(text)
+
+
 def test_numbers_stay_as_they_were_written():
     assert packed_form("[1.10,1e400,-0,12345678901234567890.5]") == (
         "[1.10,1e400,-0,12345678901234567890.5]"

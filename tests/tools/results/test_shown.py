@@ -85,11 +85,13 @@ def test_what_was_cut_is_read_by_code_and_later_requests_repeat_the_same_text(
 def test_many_writes_show_what_differs_and_failures_whole(reply):
     results = [edited(n) for n in range(136)]
     results[90]["ok"], results[130] = False, "HTTP 422: " + "That issue is locked. " * 20
+    results[120]["warning"] = "The assignee was ignored, as they are not a member of the project."
 
     texts = shown.texts_of(calls := reply(results, failed=[130]))
 
     assert sum(map(len, texts)) < 17_500
     assert json.loads(texts[0]) == results[0] and texts[130] == results[130]
+    assert json.loads(texts[120]) == results[120]
     assert texts[77].startswith('{"number":77,') and texts[90].startswith('{"ok":false,"number":90')
     [item] = storage.find(calls[0].workspace_id, re.findall(r"result_\d+", texts[77])).values()
     assert [each["result"] for each in storage.read_value(item)] == results
@@ -103,6 +105,12 @@ def test_reads_are_whole_while_they_fit_and_the_rest_are_previewed(reply):
 
     assert [text.startswith(LEGEND) for text in texts] == [True, True, True, False, False]
     assert "a list of 100 items" in texts[4] and sum(map(len, texts)) < 50_500
+
+
+def test_a_result_that_its_tools_own_cap_allows_is_not_cut_for_a_short_one_beside_it(reply):
+    results = ["word " * 20_000, "Done."]
+
+    assert shown.texts_of(reply(results, read_only=True)) == results
 
 
 def test_a_worker_that_decides_late_repeats_the_first_ones_text_and_stores_nothing(reply, settings):
