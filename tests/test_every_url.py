@@ -92,6 +92,7 @@ def urls(alice, model):
         **dict.fromkeys(["tool", "tools", "profile"], tool.pk),
         **dict.fromkeys(["source", "connections"], tool.source_id),
         "try": tried.pk,
+        "changes": tool.source.changes.create().pk,
         "user": alice.user.pk,
         "group": Group.objects.get(name="desk").pk,
         "connectedmodel": ConnectedModel.objects.create(name="x", base_url="http://localhost").pk,

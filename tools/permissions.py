@@ -128,17 +128,14 @@ class _Scope(NamedTuple):
         grants += [] if user is None else [registry.by_user[user]]
         ungranted = {tool.id for tool in tools}.difference(*grants)
 
-        def with_rules(tool: Tool) -> Tool:
-            source = tool.source.name
-            own = tuple(rule for rule in rules if rule.covers(tool=tool.name, source=source))
-            return under(tool, own) if own else tool
-
-        return {
-            tool.name: with_rules(tool) if rules else tool
-            for tool in tools
-            if tool.id not in ungranted
-            and (assistant is None or assistant.covers(tool=tool.name, source=tool.source.name))
-        }
+        permitted = {}
+        for tool in tools:
+            if tool.id in ungranted or (assistant and not assistant.applies_to(tool)):
+                continue
+            own = tuple(rule for rule in rules if rule.applies_to(tool))
+            if not any(rule.withholds(tool) for rule in own):
+                permitted[tool.name] = under(tool, own) if own else tool
+        return permitted
 
 
 @lru_cache(maxsize=1)

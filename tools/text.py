@@ -3,6 +3,7 @@
 import json
 import re
 from decimal import Decimal, InvalidOperation
+from textwrap import shorten
 from typing import Any, NamedTuple
 
 import jiter
@@ -63,3 +64,8 @@ def _is_exact(number: str) -> bool:
         return Decimal(repr(float(number))) == Decimal(number)
     except InvalidOperation:  # An exponent past even a decimal's range.
         return False
+
+
+def some_of(names: list[str]) -> str:
+    """The names with commas between them, cut to about 300 characters."""
+    return shorten(", ".join(names[:160]), 300, placeholder=" ...")

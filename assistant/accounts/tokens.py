@@ -56,6 +56,7 @@ def assistant_id_for(user: User, *, name: str, scope: str) -> int | None:
 
 
 @transaction.atomic
+@transaction.atomic
 def create_token(
     *,
     user: User,
@@ -64,8 +65,14 @@ def create_token(
     secret: str = "",
     scope: str = "",
     assistant_id: int | None = None,
+    made_by: Token | None = None,
 ) -> tuple[Token, str]:
-    """Create an API token, and return it with its secret, which is stored only as a hash."""
+    """Create an API token, and return it with its secret, which is stored only as a hash.
+
+    Raises TokenRefused if `made_by`, the token that asks for it, has just been revoked.
+    """
+    if made_by and not Token.objects.select_for_update().filter(pk=made_by.pk).first():
+        raise TokenRefused("The token is unknown, revoked or expired.")
     secret = secret or PREFIX + secrets.token_urlsafe(32)
     expires = timezone.now() + timedelta(days=days or settings.TOOLCRIB_TOKEN_DAYS)
     workspace = None
@@ -79,6 +86,7 @@ def create_token(
         expires=expires,
         scope=scope or Token.Scope.API,
         workspace=workspace,
+        made_by=made_by,
     )
     return token, secret
 
@@ -87,15 +95,26 @@ def tokens_of(user: User) -> QuerySet[Token]:
     return user.tokens.select_related("workspace").order_by("-created")
 
 
-def revoke_token(*, user: User, token_id: int) -> None:
+def revoke_token(*, user: User, token_id: int, asking: Token | None = None) -> None:
     """Revoke one of the user's tokens. Someone else's is a 404, like a missing one."""
-    revoke([get_object_or_404(tokens_of(user), pk=token_id)])
+    revoke([get_object_or_404(tokens_of(user), pk=token_id)], asking=asking)
 
 
 @transaction.atomic
-def revoke(tokens: Iterable[Token]) -> None:
-    """Delete the tokens, stop their turns and withdraw their calls: they may have leaked."""
-    for token in list(tokens):
+def revoke(tokens: Iterable[Token], *, asking: Token | None = None) -> None:
+    """Delete the tokens and all that they made, stop their turns and withdraw their calls.
+
+    A token that is `asking` to revoke its own maker takes that one's place, as in a rotation.
+    """
+    family, locked = [], Token.objects.select_for_update()  # So that none makes another meanwhile.
+    generation = list(locked.filter(pk__in=[token.pk for token in tokens]))
+    while generation:
+        family += generation
+        generation = list(locked.filter(made_by__in=generation))
+        if asking and asking in generation:
+            generation.remove(asking)
+            Token.objects.filter(pk=asking.pk).update(made_by=family[0].made_by_id)
+    for token in dict.fromkeys(family):
         if token.workspace_id:
             close_workspace(token.workspace_id, why="The client's token was revoked.")
         request_stop(Turn.objects.filter(user=token.user_id, token_id=token.pk))

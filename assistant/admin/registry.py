@@ -99,7 +99,8 @@ class SourceAdminWithSelection(sources.SourceAdmin):
     def preview_context(self, request: HttpRequest, plans: list[Plan]) -> dict[str, Any]:
         """Add the estimated cost of writing profiles to an import's preview page."""
         estimates = [estimate_import(plan.source, plan.report) for plan in plans]
-        waits = any(writer.is_paused(plan.source) for plan in plans)
+        is_first = "profiles_asked" not in request.POST
+        waits = is_first and any(writer.is_paused(plan.source) for plan in plans)
         return super().preview_context(request, plans) | {
             "profile_estimates": list(filter(None, estimates)),
             "skip_profiles": waits or "skip_profiles" in request.POST,

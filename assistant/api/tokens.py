@@ -3,11 +3,18 @@ from typing import Any
 from django.conf import settings
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
+from rest_framework.exceptions import AuthenticationFailed
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from assistant.accounts.tokens import assistant_id_for, create_token, revoke_token, tokens_of
+from assistant.accounts.tokens import (
+    TokenRefused,
+    assistant_id_for,
+    create_token,
+    revoke_token,
+    tokens_of,
+)
 from assistant.api.base import user_of
 from assistant.api.limits import LimitedView
 from assistant.models import Token
@@ -55,14 +62,24 @@ class TokensView(LimitedView):
     def post(self, request: Request) -> Response:
         wanted = NewTokenSerializer(data=request.data, context={"user": user_of(request)})
         wanted.is_valid(raise_exception=True)
-        token, secret = create_token(user=user_of(request), **wanted.validated_data)
+        try:
+            token, secret = create_token(
+                user=user_of(request), made_by=_token_of(request), **wanted.validated_data
+            )
+        except TokenRefused as error:
+            raise AuthenticationFailed(str(error)) from None
         return Response({**TokenSerializer(token).data, "secret": secret}, status=201)
 
 
 @extend_schema(tags=["tokens"])
 class TokenView(APIView):
     # Not limited, or a leaked token could be used to keep its owner from revoking it.
-    @extend_schema(summary="Revoke an API token", responses={204: None})
+    @extend_schema(summary="Revoke an API token, and those that it made", responses={204: None})
     def delete(self, request: Request, id: int) -> Response:
-        revoke_token(user=user_of(request), token_id=id)
+        revoke_token(user=user_of(request), token_id=id, asking=_token_of(request))
         return Response(status=204)
+
+
+def _token_of(request: Request) -> Token | None:
+    """The token that authenticated the request, or None for a session."""
+    return request.auth if isinstance(request.auth, Token) else None

@@ -10,8 +10,14 @@ from assistant.configuration.rows import save_changes, set_members
 from assistant.configuration.schema import AssistantEntry, BudgetEntry, RuleEntry, written
 from assistant.models import ConnectedModel, SystemPrompt
 from assistant.providers.environment import environment_models
-from tools.models import Assistant, Budget, DeletedTool, Rule
-from tools.registry.policies import check_tool_names, missing_names
+from tools.models import Assistant, Budget, DeletedTool, Rule, Tool
+from tools.registry.policies import (
+    check_exempt,
+    check_spelling,
+    check_tool_names,
+    missing_names,
+    warnings_about,
+)
 
 
 def export_assistants() -> list[dict[str, Any]]:
@@ -31,7 +37,9 @@ def export_missing() -> list[str]:
     assistants = Assistant.objects.all()
     tools = missing_names([row for row in (*assistants, *Rule.objects.all()) if not row.all_tools])
     models = {row.model for row in assistants} - {"", *_model_names()}
-    return sorted(models.union(*tools.values()))
+    exempt = {name for rule in Rule.objects.all() for name in rule.exempt}
+    gone = [tool.name for tool in Tool.objects.filter(name__in=exempt) if tool.is_gone]
+    return sorted(models.union(gone, *tools.values()))
 
 
 def export_budgets() -> list[dict[str, Any]]:
@@ -58,7 +66,28 @@ def apply_rule(entry: RuleEntry, people: People, *, missing: list[str]) -> None:
     groups = people.groups(entry.groups, create=False)
     with at("approvers"):
         approvers = None if entry.approvers is None else people.group(entry.approvers, create=True)
-    _save(row, entry, groups, missing, approvers=approvers)
+    given, earlier = entry.model_fields_set, list(row.arguments)
+    # A file from before exemptions existed must not undo those that the upgrade made.
+    keeps = row.exempted_by_upgrade and "exempt" not in given and entry.arguments == row.arguments
+    exempt = row.exempt if keeps else entry.exempt
+    with at("exempt"):
+        check_exempt(exempt, kept=[*_deleted_names(), *missing])
+    # An exemption for a tool that is not here would pass to whichever next takes its name.
+    here = set(Tool.objects.filter(name__in=exempt).values_list("name", flat=True))
+    exempt = [name for name in exempt if name in here]
+    values = {"exempt": exempt, "lost_arguments": entry.lost_arguments | row.lost_arguments}
+    _save(row, entry, groups, missing, approvers=approvers, exempted_by_upgrade=keeps, **values)
+    with at("arguments"):
+        check_spelling(row, kept=earlier)
+
+
+def rule_warnings() -> list[str]:
+    """A line for each thing that admins should know of the site's rules."""
+    return [note for rule in Rule.objects.all() for note in warnings_about(rule)]
+
+
+def _deleted_names() -> list[str]:
+    return list(DeletedTool.objects.values_list("name_at_source", flat=True))
 
 
 def apply_budget(entry: BudgetEntry, people: People) -> None:
@@ -100,9 +129,8 @@ def _save(
     values = entry.values(without={"tools", "groups"}) | more
     values |= {"everyone": entry.groups is None, "all_tools": entry.tools is None}
     if entry.tools is not None:
-        deleted = DeletedTool.objects.values_list("name_at_source", flat=True)
         with at("tools"):
-            check_tool_names(entry.tools, kept=[*row.tools, *deleted, *missing])
+            check_tool_names(entry.tools, kept=[*row.tools, *_deleted_names(), *missing])
         values["tools"] = entry.tools
     save_changes(row, values)
     set_members(row.groups, groups)

@@ -70,6 +70,8 @@ class RuleEntry(Entry):
     tools: list[str] | None = None
     groups: list[str] | None = None
     arguments: Json = {}
+    exempt: list[str] = []
+    lost_arguments: dict[str, list[str]] = {}  # Added to those that are stored.
     approvers: str | None = None
 
 

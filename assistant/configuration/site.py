@@ -14,13 +14,14 @@ from assistant.configuration.reading import ConfigurationFile
 from assistant.configuration.schema import Configuration
 from assistant.configuration.sources.section import SourceUpdate, export_sources, prepare_sources
 from assistant.configuration.variables import Variables
-from assistant.configuration.writing import differences, entry_name, some_of
+from assistant.configuration.writing import differences, entry_name
 from assistant.profiles.status import estimate_due
 from tools.db import advisory_lock
 from tools.encryption import check_keys
 from tools.models import Source
 from tools.registry.editing import lock_registry
 from tools.sources import traits_of
+from tools.text import some_of
 
 _ONE_AT_A_TIME = 0x6170706C79
 
@@ -71,10 +72,12 @@ def apply_file(file: ConfigurationFile, *, dry_run: bool) -> Outcome:
             estimates = estimate_due(
                 [update.entry.name for update in updates if update.is_imported]
             )
+            warnings = policies.rule_warnings()
             transaction.set_rollback(dry_run or not changes)
     except Mistake as mistake:
         raise file.refusal(Mistake(variables.redact(str(mistake)), *mistake.place)) from None
     notes = [variables.redact(note) for update in updates for note in update.notes]
+    notes = list(dict.fromkeys([*notes, *warnings]))
     if missing := after.get("missing"):
         notes.append(f"Rules or assistants name these, which are missing: {some_of(missing)}")
     return Outcome(changes, [*notes, *variables.notes, *estimates, *_left_alone(content, before)])

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from decimal import Decimal
 from difflib import unified_diff
-from textwrap import shorten
 from typing import Any
 
 import yaml
@@ -46,10 +45,6 @@ def to_yaml(data: Any) -> str:
 def entry_name(entry: dict[str, Any]) -> str:
     key = next(key for key in ("name", "group", "user") if key in entry)
     return str(entry[key]) if key == "name" else f"{key} {entry[key]}"
-
-
-def some_of(names: list[str]) -> str:
-    return shorten(", ".join(names[:160]), 300, placeholder=" ...")
 
 
 def differences(before: dict[str, Any], after: dict[str, Any]) -> Iterator[str]:

@@ -38,6 +38,10 @@ class Token(Secret):
     scope = models.CharField(max_length=10, choices=Scope, default=Scope.API, db_default="api")
     # An MCP client's grant. It holds the client's results and waiting calls, and outlives a token.
     workspace = models.ForeignKey(Workspace, models.CASCADE, null=True, editable=False)
+    # The token that created this one. Revoking that revokes this too.
+    made_by = models.ForeignKey(
+        "self", models.SET_NULL, null=True, editable=False, related_name="+"
+    )
     created = models.DateTimeField(default=timezone.now, editable=False)
 
     class Meta:

@@ -110,3 +110,21 @@ def test_a_link_that_a_server_asks_for_shows_its_real_host_and_is_not_opened(sit
             link = chat.turn.get_by_role("link", name=f"Open {backend.url.removeprefix('http://')}")
             expect(link).to_have_attribute("href", ask["url"])
             assert backend.hits == []
+
+
+def test_what_was_ticked_in_a_preview_outlasts_an_edit_and_an_error(page, backend):
+    tools = {"tools": [listed("measure", "Measure a board.", schema_with({}), readOnlyHint=True)]}
+    file = {"name": "t.json", "mimeType": "application/json", "buffer": json.dumps(tools).encode()}
+    page.get_by_role("link", name="OpenAPI").click()
+    page.locator("[name=file]").set_input_files(file)
+    page.get_by_label("Trust the source").check()
+    page.locator("[name=name]").fill("rule")
+    page.get_by_role("button", name="Preview").click()
+    page.get_by_label("Flag them all").check()
+
+    for name, outcome in (("no slug", ".errorlist"), ("ruler", "#preview")):
+        page.locator("[name=name]").fill(name)
+        page.get_by_role("button", name="Preview").click()
+        expect(page.locator(outcome)).to_be_visible()
+
+    expect(page.get_by_label("Flag them all")).to_be_checked()

@@ -1,12 +1,13 @@
 """Line-by-line diffs of a tool's fields, for its history and for import previews."""
 
 import difflib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
 from tools.admin.base import indented
-from tools.models import Tool
+from tools.credentials import origin
+from tools.models import DeletedSource, Source, Tool
 
 TONES = {"+": "added", "-": "removed", " ": "same", "@": "gap"}
 
@@ -32,9 +33,20 @@ def _as_text(value: Any) -> str:
     return indented(value) if isinstance(value, dict | list | bool | None) else str(value)
 
 
-def versions_with_diffs(versions: list[Any]) -> Iterator[tuple[Any, list[Diff]]]:
-    """Each version, newest first, with how it differs from the one before."""
+def versions_with_diffs(versions: Iterable[Any]) -> Iterator[tuple[Any, list[Diff]]]:
+    """Each version from a tool's history, with how it differs from the one before."""
     for version in versions:
         before = version.prev_record
         changes = version.diff_against(before).changes if before else []
-        yield version, [diff(change.field, change.old, change.new) for change in changes]
+        pairs = [(change.field, change.old, change.new) for change in changes]
+        yield (
+            version,
+            [diff(f, *(map(_source, pair) if f == "source" else pair)) for f, *pair in pairs],
+        )
+
+
+def _source(pk: int) -> str:
+    """A source's name and host, for its id in a tool's history."""
+    if source := Source.objects.filter(pk=pk).first():
+        return f"{source} ({origin(source.url)})" if source.url else source.name
+    return f"{DeletedSource.objects.filter(pk=pk).first() or 'A source'} (deleted)"

@@ -1,4 +1,4 @@
-"""Rules: their form, and the tools that a rule can't limit."""
+"""The admin pages of rules, which also show the tools that a rule withholds or only half limits."""
 
 from collections import defaultdict
 from functools import partial
@@ -15,23 +15,34 @@ from django.template.defaultfilters import pluralize
 from django.urls import URLPattern
 from django.utils.crypto import salted_hmac
 from django.utils.decorators import method_decorator
-from django.utils.html import format_html
+from django.utils.html import format_html, format_html_join
 from django.utils.text import Truncator
 from django.views.decorators.http import require_POST
 
 from tools.admin.base import actor, badge, require
 from tools.admin.fields import JSONTextField
-from tools.admin.policies import PEOPLE_FIELDS, TOOL_FIELDS, PolicyAdmin, PolicyForm
+from tools.admin.policies import PEOPLE_FIELDS, TOOL_FIELDS, NamesField, PolicyAdmin, PolicyForm
 from tools.models import Rule, Tool, User
 from tools.registry import editing
-from tools.registry.policies import missing_names, unbound_tools
+from tools.registry.policies import check_exempt, check_spelling, covered_tools, missing_names
 
 NAMES_SHOWN = 20
 
 
 class RuleForm(PolicyForm[Rule]):
+    exempt = NamesField(required=False, help_text=Rule._meta.get_field("exempt").help_text)
+
     class Meta:
         field_classes = {"arguments": partial(JSONTextField, rows=6)}
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.initial["exempt"] = "\n".join(self.instance.exempt)
+
+    def clean_exempt(self) -> list[str]:
+        names: list[str] = self.cleaned_data["exempt"]
+        check_exempt(names)
+        return names
 
     def clean_arguments(self) -> Any:
         limits = self.cleaned_data["arguments"]
@@ -43,6 +54,13 @@ class RuleForm(PolicyForm[Rule]):
             self.add_error("sources", "Choose sources or tools, or the rule covers nothing.")
         if "groups" in data and not data["groups"] and not data.get("everyone"):
             raise ValidationError({"groups": "Choose groups or everyone, or it binds nobody."})
+        if not self.errors and isinstance(data["arguments"], dict):
+            edited = Rule(**{name: data[name] for name in ("tools", "all_tools", "arguments")})
+            try:
+                check_spelling(edited, kept=self.instance.arguments)
+            except ValidationError as error:
+                self.add_error("arguments", error)
+        self.instance.exempted_by_upgrade = False
         return data
 
 
@@ -54,11 +72,15 @@ class RuleAdmin(PolicyAdmin[Rule]):
         (None, {"fields": ["name"]}),
         ("For calls to", {"fields": TOOL_FIELDS}),
         ("Made by", {"fields": PEOPLE_FIELDS}),
-        ("Require", {"fields": ["arguments", "approvers"]}),
+        ("Require", {"fields": ["arguments", "exempt", "approvers"]}),
     ]
 
     def get_urls(self) -> list[URLPattern]:
-        return [self.route("<int:pk>/revoke/", self.revoke), *super().get_urls()]
+        return [
+            self.route("<int:pk>/revoke/", self.revoke),
+            self.route("<int:pk>/exempt/", self.exempt),
+            *super().get_urls(),
+        ]
 
     def get_changelist_instance(self, request: HttpRequest) -> Any:
         listed = super().get_changelist_instance(request)
@@ -72,7 +94,12 @@ class RuleAdmin(PolicyAdmin[Rule]):
         return format_html("{} {}", super().which_tools(rule), warning)
 
     def limited_arguments(self, rule: Rule) -> str:
-        return ", ".join(rule.arguments)
+        withheld = sum(map(rule.withholds, covered_tools(rule))) if rule.arguments else 0
+        warnings = [f"Withholds {withheld:,} tool{pluralize(withheld)}"] if withheld else []
+        if rule.exempted_by_upgrade:
+            warnings.append(f"The upgrade exempted {len(rule.exempt):,}")
+        badges = format_html_join(" ", "{}", ([badge(text, "warn")] for text in warnings))
+        return format_html("{} {}", ", ".join(rule.arguments), badges)
 
     def render_change_form(
         self, request: HttpRequest, context: Any, *args: Any, **kwargs: Any
@@ -93,10 +120,25 @@ class RuleAdmin(PolicyAdmin[Rule]):
         return self._stay_if_incomplete(request, obj) or response
 
     def _stay_if_incomplete(self, request: HttpRequest, rule: Rule) -> HttpResponse | None:
-        """After saving, show the tools that escape the rule, which the list of rules doesn't."""
-        if "_save" in request.POST and _unbound_context(rule)["escaping"]:
+        """After saving, stay on the rule's page if it has tools or arguments to warn of."""
+        found = _unbound_context(rule)
+        if "_save" in request.POST and any(found[k] for k in ("escaping", "withheld", "unknown")):
             return redirect("admin:tools_rule_change", rule.pk)
         return None
+
+    @method_decorator(require_POST)
+    @transaction.atomic
+    def exempt(self, request: HttpRequest, pk: int) -> HttpResponse:
+        """Exempt the ticked tools, if the rule still withholds them."""
+        editing.lock_registry()
+        rule, ticked = self.access(request, pk, change=True), request.POST.getlist("tool")
+        tools = [t for t in covered_tools(rule) if str(t.pk) in ticked and rule.withholds(t)]
+        if names := [tool.name for tool in tools]:
+            rule.exempt += names
+            rule.save(update_fields=["exempt"])
+            self.log_change(request, rule, f"Exempted {', '.join(names)}")
+        self.message_user(request, f"Exempted {len(names):,} tool{pluralize(names)}.")
+        return redirect("admin:tools_rule_change", pk)
 
     @method_decorator(require_POST)
     @transaction.atomic
@@ -118,7 +160,10 @@ class RuleAdmin(PolicyAdmin[Rule]):
 
 def _unbound_context(rule: Rule) -> dict[str, Any]:
     """The tools that lack a limited argument, and how the people under the rule come by them."""
-    unbound = unbound_tools(rule)
+    covered = covered_tools(rule) if rule.arguments else []
+    lacking = {tool: names for tool in covered if (names := rule.lacked_by(tool))}
+    withheld = {tool: names for tool, names in lacking.items() if rule.withholds(tool)}
+    unbound = {t: n for t, n in lacking.items() if t not in withheld and t.name not in rule.exempt}
     ids = [tool.pk for tool in unbound]
     groups = Group.objects.all() if rule.everyone else rule.groups.all()
     grants = Tool.groups.through.objects.filter(tool__in=ids, group__in=groups)
@@ -128,7 +173,10 @@ def _unbound_context(rule: Rule) -> dict[str, Any]:
     held = revocable.union(*(tools for tools, _ in other_ways.values()))
     shown = ascii([sorted(revocable), [group.pk for group in holders]])
     return {
-        "unbound": len(unbound),
+        "withheld": list(withheld.items()),
+        "unknown": [
+            n for n in rule.arguments if covered and all(n in lacking.get(t, ()) for t in covered)
+        ],
         "escaping": [(tool, lacks) for tool, lacks in unbound.items() if tool.pk in held],
         "revocable": revocable,
         "groups": holders,

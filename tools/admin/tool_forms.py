@@ -45,8 +45,8 @@ class HandMadeToolForm(ToolForm):
     url = url_field(
         label="URL",
         widget=forms.TextInput({"class": "vLargeTextField"}),
-        help_text="{id} in the path is filled from that argument. On another host, the tool "
-        "joins that host's source, and uses its credential.",
+        help_text="{id} in the path is filled from that argument. The tool stays under its rules. "
+        "No secret follows it to another host.",
     )
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:

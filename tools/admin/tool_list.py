@@ -140,6 +140,8 @@ class ToolList(BaseAdmin[Tool]):
 
     @admin.display(description="runs", ordering="read_only")
     def gate(self, tool: Tool) -> str:
+        if tool.held_because and not tool.is_gone:
+            return badge("Held for review", "warn")
         if not tool.enabled:
             return badge("Gone from source" if tool.is_gone else "Disabled")
         return badge("Read-only", "good") if tool.read_only else badge("On approval", "warn")

@@ -26,6 +26,7 @@ from tools.importing import endpoints
 from tools.models import Tool
 from tools.permissions import permitted_tools
 from tools.registry import editing
+from tools.registry.policies import rules_withholding, withholding_note
 
 
 class ToolAdmin(ToolList):
@@ -62,6 +63,12 @@ class ToolAdmin(ToolList):
         endpoint = [("Endpoint", {"fields": ["method", "url"]})] if _may_move(request, obj) else []
         return [first, *endpoint, *rest]
 
+    def render_change_form(
+        self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any
+    ) -> HttpResponse:
+        context["withheld_by"] = rules_withholding(self.access(request, context["original"].pk))
+        return super().render_change_form(request, context, *args, **kwargs)
+
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False  # Tools come from sources.
 
@@ -78,9 +85,14 @@ class ToolAdmin(ToolList):
         edited = set(form.changed_data) - {"groups", "users", "method", "url"}
         if values := {field: getattr(tool, field) for field in edited}:
             editing.override(Tool.objects.filter(pk=tool.pk), by=actor(request), **values)
+        if "input_schema" in edited:
+            saved = self.access(request, tool.pk)
+            for rule in rules_withholding(saved):
+                self.message_user(request, withholding_note(rule, [saved]), "warning")
         if {"method", "url"} & set(form.changed_data):
             method, url = form.cleaned_data["method"], form.cleaned_data["url"]
-            endpoints.move_endpoint(tool, method=method, url=url, by=actor(request))
+            for note in endpoints.move_endpoint(tool, method=method, url=url, by=actor(request)):
+                self.message_user(request, note, "warning")
 
     def delete_model(self, request: HttpRequest, tool: Tool) -> None:
         editing.delete(Tool.objects.filter(pk=tool.pk))
@@ -145,6 +157,8 @@ class ToolAdmin(ToolList):
 
     def _try_page(self, request: HttpRequest, tool: Tool, **context: Any) -> HttpResponse:
         context["permitted"] = permitted_tools(actor(request)).tools.get(tool.name)
+        groups = list(actor(request).groups.values_list("pk", flat=True))
+        context["withheld_by"] = [rule for rule in rules_withholding(tool) if rule.is_for(groups)]
         return self.page(request, "tools/tool/try", title=f"Try {tool}", original=tool, **context)
 
 

@@ -67,7 +67,7 @@ def check(tool: Tool, arguments: dict[str, Any]) -> FinishedCall | Rejected:
     if tool.pk and (why := traits_of(tool.source).why_unsendable(tool, arguments)):
         return Rejected(f"The request can't be made: {why}")
     for rule in tool.rules:
-        if problems := problems_with(arguments, rule.arguments, tool.input_schema):
+        if problems := problems_with(arguments, rule.arguments, tool.input_schema, tool.binding):
             return Rejected(f"The rule {rule} forbids this for the user. " + " ".join(problems))
     return FinishedCall(tool, arguments)
 

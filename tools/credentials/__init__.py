@@ -12,6 +12,7 @@ from tools.credentials.auth import (
 )
 from tools.credentials.recognition import split_keys
 from tools.credentials.shared import origin, read_secrets
+from tools.errors import SourceError
 from tools.models import Credential, Source, User
 from tools.preloading import preload
 
@@ -30,6 +31,8 @@ async def auth_for(source: Source, user: User | None) -> Auth:
     if credential is None:
         return Auth(secrets=in_url)
     stored = read_secrets(credential)
+    if not stored.secret and credential.kind not in (Kind.NONE, *Credential.PERSONAL):
+        raise SourceError(f"Not run: an admin must enter the credential of {source} again.")
     pairs = dict(stored.extras)
     token = await _token(credential, stored.secret, user)
     if token.value:

@@ -5,10 +5,13 @@ An override wins, with one exception: "read-only" lapses once the tool makes ano
 """
 
 from collections import Counter, defaultdict
+from collections.abc import Collection
+from copy import copy
 from typing import Any, Literal, NamedTuple
 
-from tools.models import Source, Tool
-from tools.models.tool import RESERVED_NAMES
+from tools.importing.identity import deleted_among, listed_request, match
+from tools.models import Rule, Source, Tool
+from tools.models.tool import RESERVED_NAMES, request_key
 from tools.schemas.addresses import takes_address
 from tools.schemas.names import free_name, portable_name
 from tools.sources import ListedTool, Listing
@@ -20,6 +23,7 @@ class Change(NamedTuple):
     tool: Tool  # As it will be.
     action: Literal["added", "changed", "vanished", "returned", "unchanged"]
     fields: dict[str, tuple[Any, Any]]  # Before and after.
+    before: Tool | None = None  # As it was, unless it is added.
     notes: tuple[str, ...] = ()  # Where the tool did not simply follow the source, and why.
 
 
@@ -27,12 +31,23 @@ class Report(NamedTuple):
     changes: list[Change]
     skipped: dict[str, str]
     notes: list[str]
+    gone: list[Tool] = []  # The stored tools that are not listed, as they were.
+    deletions: dict[str, str] = {}  # The `request_key` of each listed tool that an admin deleted.
+    unlisted_deletions: list[str] = []
+    # Those of the notes that pages work out anew, since they lapse: on rules' reach, and on holds.
+    rule_notes: list[str] = []
+    hold_notes: list[str] = []
+    rules: list[Rule] = []  # Those that must be saved along with the tools.
 
     @property
     def summary(self) -> str:
         counts: Counter[str] = Counter(change.action for change in self.changes)
         counts["skipped"] = len(self.skipped)
         return ", ".join(f"{n:,} {action}" for action, n in counts.items() if n) or "No tools"
+
+    @property
+    def lasting_notes(self) -> list[str]:
+        return [note for note in self.notes if note not in (*self.rule_notes, *self.hold_notes)]
 
     @property
     def names(self) -> dict[str, list[str]]:
@@ -59,21 +74,42 @@ def compare(source: Source, listing: Listing, *, ungate: bool) -> Report:
 
     `ungate` is for the one import in which an operator starts to trust the source's hints.
     """
-    known = {tool.name_at_source: tool for tool in source.tools.all()} if source.pk else {}
-    deleted = {tool.name_at_source for tool in source.deleted_tools.all()} if source.pk else set()
-    offered = [listed for listed in listing.tools if listed.name not in deleted]
-    skipped = {t.name: "An admin deleted it." for t in listing.tools if t.name in deleted}
-    names = _names_for([listed.name for listed in offered if listed.name not in known], source)
+    stored = list(source.tools.all()) if source.pk else []
+    deleted = list(source.deleted_tools.all()) if source.pk else []
+    requests = {tool.name: request_key(tool.binding) for tool in listing.tools}
+    same = {t.name_at_source for t in stored if requests.get(t.name_at_source) == listed_request(t)}
+    refused = deleted_among(listing.tools, deleted) - same
+    offered = [listed for listed in listing.tools if listed.name not in refused]
+    matched = match(stored, offered)
+    names = _names_for([listed.name for listed in offered if listed.name not in matched], source)
     changes = [
-        _update(known.pop(listed.name), _said(listed, source), ungate=ungate)
-        if listed.name in known
+        _update(matched[listed.name], listed, ungate=ungate)
+        if listed.name in matched
         else _add(listed, source, name=names[listed.name])
         for listed in offered
     ]
+    kept, offered_names = set(matched.values()), requests.keys() - refused
     # A tool that was made by hand was never listed, so it can't vanish.
-    changes += [_retire(tool) for tool in known.values() if tool.as_listed and not tool.is_gone]
+    gone = [tool for tool in stored if tool.as_listed and tool not in kept]
+    changes += [
+        _retire(tool, listed=offered_names)
+        for tool in gone
+        if not tool.is_gone or tool.name_at_source in offered_names
+    ]
     notes = [f"{change.tool.name}: {note}" for change in changes for note in change.notes]
-    return Report(changes, listing.skipped | skipped, [*listing.notes, *notes])
+    # The name of a deleted tool doesn't account for it if another operation has taken that name.
+    vacated = set(map(listed_request, gone)) - {""}
+    known = {*requests.values(), *(name for name in refused if requests[name] not in vacated)}
+    return Report(
+        changes,
+        listing.skipped | dict.fromkeys(sorted(refused), "An admin deleted it."),
+        [*listing.notes, *notes],
+        gone=gone,
+        deletions={name: requests[name] for name in refused},
+        unlisted_deletions=[
+            t.name_at_source for t in deleted if not (known - {""}) & {t.name_at_source, t.request}
+        ],
+    )
 
 
 def _said(listed: ListedTool, source: Source) -> dict[str, Any]:
@@ -100,17 +136,22 @@ def _add(listed: ListedTool, source: Source, *, name: str) -> Change:
     return Change(tool, "added", {})
 
 
-def _update(tool: Tool, said: dict[str, Any], *, ungate: bool) -> Change:
-    before = tool.as_listed
-    if before == said and not ungate:
-        return Change(tool, "unchanged", {})
+def _update(stored: Tool, listed: ListedTool, *, ungate: bool) -> Change:
+    before, said = stored.as_listed, _said(listed, stored.source)
+    if before == said and stored.name_at_source == listed.name and not ungate:
+        return Change(stored, "unchanged", {}, stored)
+    tool = _copy(stored)
     news = {field: said[field] for field in FOLLOWED if said[field] != before.get(field)}
     notes = [
         f"kept the admin's {field}, though the source's has changed."
         for field, new in news.items()
         if tool.overrides.get(field, new) != new
     ]
-    wanted = news | _sends_outside(before, said) | ({"enabled": True} if tool.is_gone else {})
+    wanted = news | _sends_outside(before, said) | {"name_at_source": listed.name}
+    if tool.is_gone and not tool.held_because:
+        wanted["enabled"] = True
+    if tool.name_at_source != listed.name:
+        notes.append(f"its source now calls it {listed.name}. It keeps its name, rules and grants.")
 
     # A source can close the gate, and only a person opens it.
     if why := _why_it_may_write(before, said):
@@ -131,7 +172,8 @@ def _update(tool: Tool, said: dict[str, Any], *, ungate: bool) -> Change:
     action: Literal["returned", "changed"] = "returned" if tool.is_gone else "changed"
     tool.as_listed = said
     fields = _assign(tool, wanted)
-    return Change(tool, action if fields or before != said else "unchanged", fields, tuple(notes))
+    is_changed = fields or before != said
+    return Change(tool, action if is_changed else "unchanged", fields, stored, tuple(notes))
 
 
 def _why_it_may_write(before: dict[str, Any], said: dict[str, Any]) -> str:
@@ -154,9 +196,20 @@ def _sends_outside(before: dict[str, Any], said: dict[str, Any]) -> dict[str, bo
     return {"sends_outside": False} if guessed and said["open_world_hint"] is False else {}
 
 
-def _retire(tool: Tool) -> Change:
+def _retire(stored: Tool, *, listed: Collection[str]) -> Change:
+    """Disable a tool that is no longer listed, and free its source's name if another has that."""
+    tool = _copy(stored)
     tool.as_listed = tool.as_listed | {"gone": True}
-    return Change(tool, "vanished", _assign(tool, {"enabled": False}))
+    name = free_name(tool.name_at_source, taken=listed, salt=str(tool.pk))
+    return Change(
+        tool, "vanished", _assign(tool, {"enabled": False, "name_at_source": name}), stored
+    )
+
+
+def _copy(stored: Tool) -> Tool:
+    tool = copy(stored)
+    tool.overrides = copy(stored.overrides)
+    return tool
 
 
 def _assign(tool: Tool, wanted: dict[str, Any]) -> dict[str, tuple[Any, Any]]:

@@ -11,9 +11,11 @@ from django.db import transaction
 from tools.credentials import origin
 from tools.credentials.addresses import store_keys, stored_keys
 from tools.credentials.recognition import split_keys
-from tools.models import Source, Tool, User
+from tools.models import Credential, Rule, Source, Tool, User
 from tools.models.source import validate_url
+from tools.models.tool import request_key
 from tools.registry import editing
+from tools.registry.policies import deleted_tools, withholding_note
 from tools.schemas.addresses import takes_address
 from tools.schemas.names import free_name, portable_name
 from tools.schemas.validation import validate_schema
@@ -50,7 +52,7 @@ def add_endpoint(
         except ValidationError as error:
             raise ValidationError({field: error}) from None
     binding = binding_for(method, url, schema=input_schema)
-    source = _source_for(url)
+    source = _shared_source(url) or _new_source(origin(url))
     if save_secrets:
         save_secrets(source)
     store_keys(source, split_keys(url)[1])
@@ -63,6 +65,7 @@ def add_endpoint(
     vars(tool)["_history_user"] = by
     tool.save()
     tool.groups.add(*groups)
+    inherit_rules(tool)
     return tool
 
 
@@ -76,18 +79,67 @@ def url_of(tool: Tool) -> str:
 
 
 @transaction.atomic
-def move_endpoint(tool: Tool, *, method: str, url: str, by: User | None) -> None:
-    """Give a hand-made tool another method or URL. On another host it joins that host's source."""
-    base = urlsplit(tool.source.url).path.rstrip("/")
-    stays = _can_share(tool.source, url) and f"{urlsplit(url).path}/".startswith(f"{base}/")
-    source = tool.source if stays else _source_for(url)
+def move_endpoint(tool: Tool, *, method: str, url: str, by: User | None) -> list[str]:
+    """Give a hand-made tool another method or URL, under the same rules. Returns notes.
+
+    It keeps its credential on the same host. A secret never follows it to another.
+    """
+    editing.lock_registry()
+    old = Source.objects.get(pk=tool.source_id)
+    source = _source_after_move(tool, old, url)
     binding = binding_for(method, url, schema=tool.input_schema)
-    binding["path"] = binding["path"].removeprefix(base if stays else "")
+    binding["path"] = binding["path"].removeprefix(urlsplit(source.url).path.rstrip("/"))
     store_keys(source, split_keys(url)[1])
+    if source != old and old.variable_names:  # So that exports go on hiding the keys in its path.
+        source.variable_names = old.variable_names | source.variable_names
+        source.save(update_fields=["variable_names"])
     taken = set(source.tools.exclude(pk=tool.pk).values_list("name_at_source", flat=True))
     name = free_name(tool.name_at_source, taken=taken, salt=tool.name)
     this = Tool.objects.filter(pk=tool.pk)
     editing.override(this, by=by, binding=binding, source=source, name_at_source=name)
+    notes = inherit_rules(this.get())
+    if source != old:
+        notes.append(f"{tool} is now in the source {source}, and is still under its rules.")
+    if origin(url) != origin(old.url) and Credential.objects.filter(source=old).exists():
+        notes.append(f"No secret follows a tool to another host. Check the credential of {source}.")
+    return notes
+
+
+def inherit_rules(tool: Tool) -> list[str]:
+    """Put a hand-made tool under the rules of any other, even a deleted one, with its request."""
+    request, rules = request_key(tool.binding), list(Rule.objects.all())
+    others = [*tool.source.tools.exclude(pk=tool.pk), *deleted_tools(tool.source)] if rules else []
+    twins = [other for other in others if request_key(other.binding) == request]
+    following = [rule for rule in rules if [twin for twin in twins if rule.follow(twin, tool)]]
+    for rule in following:
+        rule.save()
+    notes = [f"{tool} is under the rule {rule}, which covers the same URL." for rule in following]
+    return [*notes, *filter(None, (withholding_note(rule, [tool]) for rule in rules))]
+
+
+def _source_after_move(tool: Tool, old: Source, url: str) -> Source:
+    """The source for a tool's new URL: its own, that of the new host, or else a copy of its own."""
+    is_same_host, base = origin(old.url) == origin(url), urlsplit(old.url).path.rstrip("/")
+    is_under = is_same_host and f"{urlsplit(url).path}/".startswith(f"{base}/")
+    is_alone = not (old.document_url or old.tools.exclude(pk=tool.pk).exists())
+    if is_under and (is_alone or _can_share(old, url)):
+        return old
+    if not is_same_host and (shared := _shared_source(url)):
+        return shared
+    source = Source.objects.get(pk=old.pk)
+    source.url = old.url if is_under else origin(url)
+    if is_alone:
+        source.save()
+        return source
+    source = _new_source(source.url, config=old.config)
+    if credential := Credential.objects.filter(source=old).first():
+        personal = list(credential.personal.all())
+        credential.pk, credential.source = None, source
+        credential.save()  # Its secrets are tied to their host, so they open only on the same one.
+        for secret in personal if is_same_host else ():
+            secret.pk, secret.credential = None, credential
+            secret.save()
+    return source
 
 
 def binding_for(method: str, url: str, *, schema: Schema) -> dict[str, Any]:
@@ -114,17 +166,20 @@ def check_path_arguments(binding: dict[str, Any], schema: Schema, *, field: str)
             raise ValidationError({field: why})
 
 
-def _source_for(url: str) -> Source:
-    """Find or create the source that holds hand-made tools for the URL's host."""
-    host = origin(url)
+def _shared_source(url: str) -> Source | None:
+    """The source of hand-made tools that a URL can join, and whose credential it then uses."""
     for source in Source.objects.filter(kind="http").order_by("pk"):
-        if source.url != host or source.document_url:
-            continue
-        if _can_share(source, url) and not any(source.tools.values_list("as_listed", flat=True)):
+        is_bare = source.url == origin(url) and not source.document_url
+        listed = source.tools.values_list("as_listed", flat=True)
+        if is_bare and _can_share(source, url) and not any(listed):
             return source
+    return None
+
+
+def _new_source(url: str, **fields: Any) -> Source:
     taken = set(Source.objects.values_list("name", flat=True))
-    name = free_name(portable_name(urlsplit(url).netloc.lower()), taken=taken, salt=host)
-    return Source.objects.create(name=name, kind="http", url=host)
+    name = free_name(portable_name(urlsplit(url).netloc.lower()), taken=taken, salt=origin(url))
+    return Source.objects.create(name=name, kind="http", url=url, **fields)
 
 
 def _can_share(source: Source, url: str) -> bool:

@@ -15,6 +15,7 @@ from tools.credentials.shared import check_move
 from tools.db import storable
 from tools.errors import SourceError
 from tools.importing.changes import Report, compare
+from tools.importing.safeguards import safeguard
 from tools.importing.screening import ask, screen
 from tools.models import Source
 from tools.models.source import validate_url
@@ -48,7 +49,7 @@ class Plan:
 
     @cached_property
     def report(self) -> Report:
-        return compare(self.source, self.listing, ungate=self.ungate)
+        return safeguard(self.source, compare(self.source, self.listing, ungate=self.ungate))
 
 
 def preview(document: Document, options: Options) -> list[Plan]:

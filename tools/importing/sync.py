@@ -6,7 +6,10 @@ from typing import Any
 
 from django.conf import settings
 from django.contrib.auth.models import Group
+from django.contrib.postgres.functions import RandomUUID
 from django.db import connection, transaction
+from django.db.models import CharField
+from django.db.models.functions import Cast
 from django.utils import timezone
 from simple_history.utils import bulk_create_with_history
 
@@ -16,12 +19,15 @@ from tools.encryption import check_keys
 from tools.errors import SourceError
 from tools.importing.changes import Report, compare
 from tools.importing.preview import Plan
+from tools.importing.safeguards import safeguard
 from tools.importing.screening import ask, screen
-from tools.models import Source, SyncState, Tool, User
+from tools.models import DeletedTool, Source, SourceChange, SyncState, Tool, User
 from tools.registry.editing import BATCH, lock_registry, override, save_all
-from tools.registry.policies import cover_returning_tools
 from tools.signals import announce_change
-from tools.sources import kind_of, traits_of
+from tools.sources import ListedTool, Listing, kind_of, traits_of
+from tools.sources.openapi import within_filter
+
+CHANGES_KEPT = 50  # For each source.
 
 
 @transaction.atomic
@@ -41,9 +47,10 @@ def apply(plan: Plan, *, by: User | None = None, flag_unstated_reads: bool = Fal
         plan.save_secrets(source)
     store_keys(source, keys)
     notes = [note for name in plan.groups for note in _grant_source(source, name)]
-    report = compare(source, plan.listing, ungate=plan.ungate)
+    report = safeguard(source, compare(source, plan.listing, ungate=plan.ungate))
     report.notes.extend(notes)
     _write(source, report, by=by, reason="Imported")
+    _record_success(source, report)
     if flag_unstated_reads:
         unstated = Tool.objects.filter(pk__in=[tool.pk for tool in report.unstated_reads])
         override(unstated, by=by, sends_outside=True)
@@ -79,9 +86,30 @@ def sync_source(source: Source, *, by: User | None = None) -> Report:
     with transaction.atomic():
         lock_registry()
         source.refresh_from_db()  # An admin may have withdrawn their trust while it answered.
-        report = compare(source, listing, ungate=False)
+        report = safeguard(source, compare(source, listing, ungate=False))
         _write(source, report, by=by, reason="Synced")
+        _record_success(source, report)
     return report
+
+
+@transaction.atomic
+def apply_settings(source: Source, *, filtered: bool, by: User | None = None) -> Report:
+    """Make the stored tools follow the source's trust, and its filter if asked, at once."""
+    lock_registry()
+    report = compare(source, stored_listing(source, filtered=filtered), ungate=False)
+    _write(source, report, by=by, reason="The source's settings changed")
+    return report
+
+
+def stored_listing(source: Source, *, filtered: bool = False) -> Listing:
+    """What the source last said of the tools that it still has, or those that its filter takes."""
+    rows = source.tools.values_list("name_at_source", "as_listed") if source.pk else []
+    tools = [
+        ListedTool(name, **{field: said[field] for field in ListedTool._fields if field in said})
+        for name, said in sorted(rows, key=lambda row: row[0])
+        if said and "gone" not in said
+    ]
+    return Listing(within_filter(tools, source.config) if filtered else tools, {})
 
 
 def can_sync(source: Source) -> bool:
@@ -107,17 +135,39 @@ def release_connection() -> None:
 def _write(source: Source, report: Report, *, by: User | None, reason: str) -> None:
     added = [change.tool for change in report.changes if change.action == "added"]
     updated = [change for change in report.changes if change.action not in ("added", "unchanged")]
-    history = {"batch_size": BATCH, "default_user": by, "default_change_reason": reason}
-    if added:
-        _grant(bulk_create_with_history(added, Tool, **history), source.groups.all())
-        report.notes.extend(cover_returning_tools(added, source))
+    now = timezone.now()
+    history = {"default_user": by, "default_change_reason": reason, "default_date": now}
+    # Two tools may swap their source's names, which must be unique after every row.
+    if renamed := [change.tool.pk for change in updated if "name_at_source" in change.fields]:
+        Tool.objects.filter(pk__in=renamed).update(name_at_source=Cast(RandomUUID(), CharField()))
     fields = {"as_listed", "overrides", *(field for change in updated for field in change.fields)}
     save_all([change.tool for change in updated], fields)
-    Tool.history.bulk_history_create([c.tool for c in updated if c.fields], update=True, **history)
+    edited = [change.tool for change in updated if change.fields]
+    Tool.history.bulk_history_create(edited, BATCH, update=True, **history)
+    if added:
+        _grant(bulk_create_with_history(added, Tool, BATCH, **history), source.groups.all())
+    for rule in report.rules:
+        rule.save(update_fields=["tools", "exempt", "lost_arguments"])
+    _remember_deletions(source, report.deletions)
     if added or updated:
         announce_change()
-        _record(source, changes=report.names, changed=timezone.now())
-    outcome = {"summary": report.summary, "skipped": report.skipped, "notes": report.notes}
+        source.changes.create(created=now, names=report.names, notes=report.lasting_notes)
+        SourceChange.objects.filter(pk__in=source.changes.values("pk")[CHANGES_KEPT:]).delete()
+
+
+def _remember_deletions(source: Source, requests: dict[str, str]) -> None:
+    """Store each deleted tool under its present name too, with the request that identifies it."""
+    known = dict(source.deleted_tools.values_list("name_at_source", "request"))
+    for name, request in requests.items():
+        if name not in known or (request and not known[name]):
+            values = {"request": request}
+            DeletedTool.objects.update_or_create(
+                source=source, name_at_source=name, defaults=values
+            )
+
+
+def _record_success(source: Source, report: Report) -> None:
+    outcome = {"summary": report.summary, "skipped": report.skipped, "notes": report.lasting_notes}
     _record(source, finished=timezone.now(), error="", **outcome)
 
 

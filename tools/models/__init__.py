@@ -1,9 +1,10 @@
 from tools.models.budget import Budget, Spend
 from tools.models.call import Call
 from tools.models.credential import Credential, KeyFingerprint, PersonalSecret
+from tools.models.following import follow_edits
 from tools.models.note import Note
 from tools.models.policy import Assistant, Rule
-from tools.models.source import Source, SyncState
+from tools.models.source import DeletedSource, Source, SourceChange, SyncState
 from tools.models.stored import StoredItem
 from tools.models.tool import DeletedTool, RegistryVersion, Tool
 from tools.models.user import User
@@ -16,6 +17,7 @@ __all__ = [
     "Call",
     "Channel",
     "Credential",
+    "DeletedSource",
     "DeletedTool",
     "KeyFingerprint",
     "Note",
@@ -23,6 +25,7 @@ __all__ = [
     "RegistryVersion",
     "Rule",
     "Source",
+    "SourceChange",
     "Spend",
     "StoredItem",
     "SyncState",
@@ -30,4 +33,5 @@ __all__ = [
     "User",
     "WarmingCount",
     "Workspace",
+    "follow_edits",
 ]

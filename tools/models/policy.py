@@ -2,18 +2,28 @@
 
 from collections.abc import Collection
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 from django.core.exceptions import ValidationError
 from django.db import models
-from django.db.models.signals import pre_save
-from django.dispatch import receiver
 
 from tools.db import ExactJSONField
-from tools.schemas.limits import validate_limits
+from tools.models.source import Source
+from tools.schemas.limits import plain_name, validate_limits
 from tools.text import compact
 
 SOURCE_PREFIX = "source:"
+
+
+class NamedTool(Protocol):
+    """What a policy needs to know of a tool. The model `Tool` imports this module."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def source(self) -> Source: ...
+    @property
+    def argument_names(self) -> frozenset[str]: ...
 
 
 def validate_texts(texts: Any) -> None:
@@ -50,6 +60,21 @@ class Policy(models.Model):
         names = (tool, SOURCE_PREFIX + source)
         return self.all_tools or not self._tool_names.isdisjoint(names)
 
+    @property
+    def naming(self) -> list[Any]:
+        """The values of the fields that hold tools' names, to tell whether one has changed."""
+        return [self.tools, getattr(self, "exempt", None), getattr(self, "lost_arguments", None)]
+
+    def applies_to(self, tool: NamedTool) -> bool:
+        return self.covers(tool=tool.name, source=tool.source.name)
+
+    def cover(self, earlier: NamedTool, later: NamedTool) -> bool:
+        """List the tool's later form by name if only the earlier is covered. Returns if it did."""
+        if is_needed := self.applies_to(earlier) and not self.applies_to(later):
+            self.tools.append(later.name)
+            vars(self).pop("_tool_names", None)
+        return is_needed
+
     def is_for(self, groups: Collection[int]) -> bool:
         return self.everyone or not self._group_ids.isdisjoint(groups)
 
@@ -72,6 +97,17 @@ class Rule(Policy):
         help_text='A JSON Schema for each argument, such as {"repo": {"enum": ["support"]}}. '
         "A tool that has the argument must be given it.",
     )
+    exempt = models.JSONField(
+        default=list,
+        blank=True,
+        validators=[validate_texts],
+        help_text="Names of tools that may run although they have none of these arguments. "
+        "The others are withheld from the people under this rule.",
+    )
+    # Whether an upgrade wrote `exempt`, and no admin has set it since.
+    exempted_by_upgrade = models.BooleanField(default=False, editable=False)
+    # By a tool's name, the limited arguments that it once had. It is withheld until they return.
+    lost_arguments = models.JSONField(default=dict, blank=True, editable=False)
     approvers = models.ForeignKey(
         "auth.Group",
         models.PROTECT,
@@ -88,6 +124,33 @@ class Rule(Policy):
     @cached_property
     def arguments_text(self) -> str:
         return compact(self.arguments)
+
+    def lacked_by(self, tool: NamedTool) -> list[str]:
+        """The limited arguments that the tool does not have."""
+        return [name for name in self.arguments if plain_name(name) not in tool.argument_names]
+
+    def withholds(self, tool: NamedTool) -> bool:
+        """Whether a covered tool is refused, as it has no limited argument or has lost one."""
+        if not (lacked := self.lacked_by(tool)) or tool.name in self.exempt:
+            return False
+        lost = self.lost_arguments.get(tool.name, ())
+        return len(lacked) == len(self.arguments) or any(name in lost for name in lacked)
+
+    def follow(self, earlier: NamedTool, later: NamedTool) -> bool:
+        """Keep a tool that was covered limited in its later form. Returns whether to save this."""
+        if not self.applies_to(earlier):
+            return False
+        before = list(self.tools), list(self.exempt), self.lost_arguments.get(later.name, [])
+        self.cover(earlier, later)
+        lacked, lacked_before = self.lacked_by(later), self.lacked_by(earlier)
+        if just_lost := [name for name in lacked if name not in lacked_before]:
+            self.exempt = [name for name in self.exempt if name != later.name]
+        known = {*just_lost, *self.lost_arguments.get(earlier.name, ()), *before[2]}
+        if lost := [name for name in lacked if name in known]:
+            self.lost_arguments[later.name] = lost
+        else:
+            self.lost_arguments.pop(later.name, None)
+        return before != (self.tools, self.exempt, lost)
 
 
 class Assistant(Policy):
@@ -107,24 +170,3 @@ class Assistant(Policy):
         validators=[validate_texts],
         help_text="A few opening messages to offer.",
     )
-
-
-@receiver(pre_save, sender="tools.Tool")
-@receiver(pre_save, sender="tools.Source")
-def follow_rename(sender: Any, instance: Any, **kwargs: Any) -> None:
-    """Update the rules and assistants that name a tool or source when it is renamed."""
-    if "name" not in (kwargs.get("update_fields") or ["name"]):  # Its name may be out of date.
-        return
-    old = instance.pk and sender.objects.filter(pk=instance.pk).values_list("name").first()
-    if not old or old[0] == instance.name:
-        return
-    prefix = SOURCE_PREFIX if sender._meta.model_name == "source" else ""
-    before, after = prefix + old[0], prefix + instance.name
-    # An assistant that lists the new name meant something since deleted, and must not gain this.
-    for assistant in Assistant.objects.filter(tools__contains=[after]):
-        assistant.tools = [name for name in assistant.tools if name != after]
-        assistant.save(update_fields=["tools"])
-    for model in (Rule, Assistant):
-        for policy in model.objects.filter(tools__contains=[before]):
-            policy.tools = [after if name == before else name for name in policy.tools]
-            policy.save(update_fields=["tools"])

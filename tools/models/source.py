@@ -49,8 +49,9 @@ class Source(models.Model):
     variable_names = EncryptedJSONField(default=dict, blank=True, editable=False)
     trust_hints = models.BooleanField(
         default=False,
-        help_text="New tools that the source calls read-only then run without approval. "
-        "Mark those that are already here in the list of tools.",
+        help_text="New tools that the source calls read-only then run without approval. Mark those "
+        "that are already here in the list of tools. Unticking makes all need approval at once, "
+        "except those that an admin marked.",
     )
     warm = models.BooleanField(default=False, help_text="Opt those reads in to warming.")
     groups = models.ManyToManyField(
@@ -75,6 +76,34 @@ class Source(models.Model):
         return [self.kind, self.url, self.config]
 
 
+class DeletedSource(models.Model):
+    """The id and last name of a deleted source, so that its rules can find its tools again."""
+
+    name = models.SlugField(max_length=64)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class SourceChange(models.Model):
+    """One import or sync that changed a source's tools."""
+
+    source = models.ForeignKey(Source, models.CASCADE, related_name="changes")
+    created = models.DateTimeField(default=timezone.now)  # Also that of its tools' history rows.
+    names = models.JSONField(default=dict)  # Of the tools, by what happened to them.
+    notes = models.JSONField(default=list)
+
+    class Meta:
+        ordering = ["-created"]
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return ", ".join(f"{len(names):,} {action}" for action, names in self.names.items())
+
+
 class SyncState(models.Model):
     """The outcome of a source's latest import or sync. Writing it reloads no worker."""
 
@@ -85,9 +114,6 @@ class SyncState(models.Model):
     summary = models.TextField(blank=True)
     skipped = models.JSONField(default=dict)
     notes = models.JSONField(default=list)
-    # From the latest import or sync that changed a tool: names, by what happened to them.
-    changes = models.JSONField(default=dict)
-    changed = models.DateTimeField(null=True)
 
     def __str__(self) -> str:
         return "Running" if self.running else self.error or self.summary

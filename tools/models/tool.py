@@ -1,6 +1,8 @@
 import copy
 import hashlib
 import json
+import re
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -25,6 +27,14 @@ LONGEST_TIMEOUT = 3600
 
 def no_arguments() -> dict[str, Any]:
     return {"type": "object", "properties": {}}
+
+
+def request_key(binding: Mapping[str, Any]) -> str:
+    """A hash of a binding's method and path, whatever its placeholders are called. "" if none."""
+    if "path" not in binding:
+        return ""
+    path = re.sub(r"\{[^{}/]*\}", "{}", str(binding["path"])).rstrip("/")
+    return hashlib.sha256(ascii([binding.get("method"), path]).encode()).hexdigest()
 
 
 class Tool(models.Model):
@@ -63,6 +73,8 @@ class Tool(models.Model):
     )
 
     enabled = models.BooleanField(default=True)
+    # Why an import disabled it until an admin enables it. Empty if none did.
+    held_because = models.TextField(blank=True, default="", db_default="", editable=False)
     read_only = models.BooleanField(
         default=False, help_text="Runs without approval. Any other tool waits for its user."
     )
@@ -141,7 +153,9 @@ class Tool(models.Model):
     def spec(self) -> ToolSpec:
         key = tuple(rule.arguments_text for rule in self.rules)
         if key not in self._specs:
-            told = [t for r in self.rules for t in limits.describe(r.arguments, self.input_schema)]
+            told = [
+                t for r in self.rules for t in limits.describe(r.arguments, self.argument_names)
+            ]
             description = "\n".join([self.description, *told])
             self._specs[key] = ToolSpec(self.name, description, self.portable.schema)
         return self._specs[key]
@@ -161,6 +175,11 @@ class Tool(models.Model):
     def approvers(self) -> set[Group]:
         """The groups whose approval the tool's rules require. Usually none."""
         return {rule.approvers for rule in self.rules if rule.approvers}
+
+    @cached_property
+    def argument_names(self) -> frozenset[str]:
+        """The names by which a rule can limit this tool's arguments, in their plain spelling."""
+        return limits.argument_names(self.input_schema, self.binding)
 
     @cached_property
     def checker(self) -> Checker:
@@ -191,6 +210,7 @@ class DeletedTool(models.Model):
 
     source = models.ForeignKey("Source", models.CASCADE, related_name="deleted_tools")
     name_at_source = models.CharField(max_length=500)
+    request = models.CharField(max_length=64, blank=True)  # Its `request_key`, if that is known.
 
     class Meta:
         ordering = ["name_at_source"]

@@ -3,6 +3,7 @@
 Each leaves a line in the history of every tool that it changes.
 """
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from django.contrib.auth.models import Group
@@ -10,7 +11,8 @@ from django.db import transaction
 from django.db.models import QuerySet
 
 from tools.models import DeletedTool, RegistryVersion, Source, Tool, User
-from tools.models.policy import follow_rename
+from tools.models.following import IDENTIFYING, follow_edits
+from tools.models.tool import request_key
 from tools.schemas.addresses import takes_address
 from tools.signals import announce_change
 
@@ -44,25 +46,21 @@ def lock_registry() -> None:
 def override(tools: QuerySet[Tool], *, by: User | None, **values: Any) -> int:
     """Set fields to valid values, whatever the source says. Returns how many tools changed."""
     lock_registry()
-    rows = list(_frozen(tools))
+    rows = list(_frozen(tools).prefetch_related("source"))
     changed = [tool for tool in rows if _choose(tool, values)]
-    for tool in changed if "name" in values else ():
-        follow_rename(Tool, tool)  # A bulk write sends no signal.
-    save_all(rows, {"overrides", "sends_outside", "warm", *values})
-    announce_change()
+    _save_choices(rows, values)
     return _record(changed, by=by)
 
 
 def override_each(edits: list[Edit], *, by: User | None) -> int:
     """Like `override`, with each tool's own values. Read the tools under `lock_registry`."""
-    fields, changed = {"overrides", "sends_outside", "warm"}, []
+    fields, changed = set[str](), []
     for tool, chosen, dropped in edits:
         fields |= {*chosen, *dropped}
         if _choose(tool, dropped | chosen):
             changed.append(tool)
         tool.overrides = {f: value for f, value in tool.overrides.items() if f not in dropped}
-    save_all([edit.tool for edit in edits], fields)
-    announce_change()
+    _save_choices([edit.tool for edit in edits], fields)
     return _record(changed, by=by)
 
 
@@ -73,8 +71,7 @@ def follow_source(tools: QuerySet[Tool], *, by: User | None) -> int:
     edited = [t for t in _frozen(tools) if t.as_listed and t.overrides.keys() & DEFINITION]
     for tool in edited:
         _choose(tool, {field: tool.as_listed[field] for field in DEFINITION})
-    save_all(edited, {"overrides", "sends_outside", *DEFINITION})
-    announce_change()
+    _save_choices(edited, DEFINITION)
     return _record(edited, by=by, reason="Follows its source again")
 
 
@@ -110,7 +107,14 @@ def delete(tools: QuerySet[Tool]) -> None:
     tools = _frozen(tools)
     listed = (tool for tool in tools if tool.as_listed)
     DeletedTool.objects.bulk_create(
-        (DeletedTool(source_id=t.source_id, name_at_source=t.name_at_source) for t in listed),
+        (
+            DeletedTool(
+                source_id=tool.source_id,
+                name_at_source=tool.name_at_source,
+                request=request_key(tool.as_listed.get("binding", {})),
+            )
+            for tool in listed
+        ),
         batch_size=BATCH,
         ignore_conflicts=True,
     )
@@ -124,6 +128,14 @@ def save_all(tools: list[Tool], fields: set[str]) -> None:
     )
 
 
+def _save_choices(tools: list[Tool], fields: Iterable[str]) -> None:
+    """Save these fields and those that `_choose` derives, and keep the tools under their rules."""
+    if IDENTIFYING.intersection(fields):
+        follow_edits(tools)  # A bulk write sends no signal.
+    save_all(tools, {"overrides", "sends_outside", "warm", "held_because", *fields})
+    announce_change()
+
+
 def _choose(tool: Tool, values: dict[str, Any]) -> bool:
     """Record the choice and apply what follows from it. Returns whether the tool changed."""
     for field, value in values.items():
@@ -132,6 +144,8 @@ def _choose(tool: Tool, values: dict[str, Any]) -> bool:
         elif field in (*DEFINITION, *SWITCHES):
             tool.overrides[field] = value
     wanted = dict(values)
+    if "enabled" in values:
+        wanted["held_because"] = ""
     if tool.is_gone:
         wanted["enabled"] = False
     if not wanted.get("read_only", tool.read_only):

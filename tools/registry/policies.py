@@ -4,11 +4,14 @@ from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 
 from django.core.exceptions import ValidationError
+from django.db.models import Q
+from django.template.defaultfilters import pluralize
 
-from tools.models import Rule, Source, Tool
+from tools.models import DeletedSource, Rule, Source, Tool
 from tools.models.policy import SOURCE_PREFIX, Policy
-from tools.registry.cache import catalogue, current_version
-from tools.schemas.limits import declared_arguments
+from tools.models.tool import request_key
+from tools.schemas.limits import plain_name
+from tools.text import some_of
 
 UNKNOWN_SHOWN = 5
 
@@ -23,24 +26,117 @@ def check_tool_names(names: Collection[str], *, kept: Collection[str] = ()) -> N
         raise ValidationError([_not_found(name[:100], known) for name in unknown[:UNKNOWN_SHOWN]])
 
 
-def cover_returning_tools(added: Iterable[Tool], source: Source) -> list[str]:
-    """Add imported tools to the rules that name them as they were called when they were deleted.
+def check_exempt(names: Collection[str], *, kept: Collection[str] = ()) -> None:
+    """Refuse an exemption that names no tool. A whole source can't be exempt."""
+    if any(name.startswith(SOURCE_PREFIX) for name in names):
+        raise ValidationError("Name single tools. To exempt a source, leave it out of the rule.")
+    check_tool_names(names, kept=kept)
 
-    A deleted source may return under any name, so any source can bring its tools back. At worst, a
-    rule then covers a tool too many. Returns a note for each addition.
+
+def check_spelling(rule: Rule, *, kept: Collection[str] = ()) -> None:
+    """Refuse a limited argument that no covered tool has, if it is nearly one that they do have.
+
+    The rule's other arguments would keep those tools from being withheld. Names in `kept` pass.
     """
-    names, notes = {tool.name_at_source: tool.name for tool in added}, []
-    rules = list(Rule.objects.all())
-    named = {name for rule in rules for name in rule.tools}
-    deleted = Tool.history.filter(history_type="-", name__in=named).order_by("name")
-    deleted = deleted.exclude(source__in=Source.objects.exclude(pk=source.pk))
-    for old, name_at_source in deleted.values_list("name", "name_at_source").distinct():
-        new = names.get(name_at_source)
-        for rule in rules if new else ():
-            if old in rule.tools and new not in rule.tools:
-                rule.tools.append(new)
-                rule.save(update_fields=["tools"])
-                notes.append(f"{new}: added to the rule {rule}, as it may be the deleted {old}.")
+    known = {name for tool in covered_tools(rule) for name in tool.argument_names}
+    unknown = [name for name in rule.arguments if plain_name(name) not in known]
+    others = known - set(map(plain_name, rule.arguments))
+    for name in unknown if len(unknown) < len(rule.arguments) else ():
+        if name not in kept and (near := get_close_matches(plain_name(name), others, 1, 0.7)):
+            raise ValidationError(f"No tool of this rule has {name}. Did you mean {near[0]}?")
+
+
+def covered_tools(rule: Rule) -> list[Tool]:
+    """The enabled tools that a rule covers, as stored now, even inside a transaction."""
+    tools = Tool.objects.filter(enabled=True).defer("as_listed", "overrides")
+    if not rule.all_tools:
+        sources = [name.removeprefix(SOURCE_PREFIX) for name in rule.tools if ":" in name]
+        tools = tools.filter(Q(name__in=rule.tools) | Q(source__name__in=sources))
+    return list(tools.prefetch_related("source"))
+
+
+def rules_withholding(tool: Tool) -> list[Rule]:
+    return [rule for rule in Rule.objects.all() if rule.applies_to(tool) and rule.withholds(tool)]
+
+
+def withholding_note(rule: Rule, tools: Iterable[Tool]) -> str:
+    """A sentence for admins on which of these tools the rule withholds. "" if it withholds none."""
+    withheld = [t for t in tools if t.enabled and rule.applies_to(t) and rule.withholds(t)]
+    if not withheld:
+        return ""
+    lacked = ", ".join(dict.fromkeys(name for tool in withheld for name in rule.lacked_by(tool)))
+    return (
+        f"The rule {rule} withholds {len(withheld):,} tool{pluralize(withheld)} for lack of "
+        f"{lacked}: {some_of([tool.name for tool in withheld])}. Exempt any that are safe."
+    )
+
+
+def partial_note(rule: Rule, tools: Iterable[Tool]) -> str:
+    """A sentence for admins on which of these tools run with only some of the rule's limits."""
+    names = [
+        tool.name
+        for tool in tools
+        if tool.enabled and rule.applies_to(tool) and tool.name not in rule.exempt
+        if rule.lacked_by(tool) and not rule.withholds(tool)
+    ]
+    if not names:
+        return ""
+    return f"These have only some of the arguments that the rule {rule} limits: {some_of(names)}."
+
+
+def warnings_about(rule: Rule) -> list[str]:
+    """What an admin should know of a rule: what it withholds, and arguments that no tool has."""
+    tools = covered_tools(rule) if rule.arguments else []
+    unknown = [
+        n for n in rule.arguments if not any(plain_name(n) in t.argument_names for t in tools)
+    ]
+    notes = [withholding_note(rule, tools), partial_note(rule, tools)]
+    if unknown and tools:
+        notes.append(f"The rule {rule} limits {', '.join(unknown)}, which none of its tools has.")
+    if rule.exempted_by_upgrade and rule.exempt:
+        notes.append(
+            f"The upgrade exempted these from the rule {rule}, as they have none of its arguments: "
+            f"{some_of(rule.exempt)}. Check them, and save the rule with those that are safe."
+        )
+    return list(filter(None, notes))
+
+
+def deleted_tools(source: Source) -> list[Tool]:
+    """The last form of each tool that was deleted from this source, or along with any source."""
+    rows = Tool.history.filter(history_type="-")
+    rows = rows.exclude(source__in=Source.objects.exclude(pk=source.pk or 0))
+    others = Source.objects.exclude(pk=source.pk or 0).values("name")  # Such a name means them now.
+    names = dict(DeletedSource.objects.exclude(name__in=others).values_list("pk", "name"))
+    names[source.pk] = source.name
+    fields = ("name", "name_at_source", "description", "input_schema", "binding", "held_because")
+    latest = rows.order_by("source", "name", "-history_date").distinct("source", "name")
+    return [
+        Tool(source=Source(pk=(pk := row.pop("source")), name=names.get(pk, "")), **row)
+        for row in latest.values("source", "enabled", *fields)
+    ]
+
+
+def cover_new_tools(
+    added: Collection[Tool], earlier: Iterable[Tool], rules: list[Rule]
+) -> list[str]:
+    """Put new tools under the rules of earlier ones with the same name or request.
+
+    At worst, a rule then covers a tool too many. The caller saves the rules. Returns notes.
+    """
+    by_key = {key: t for t in added for key in (t.name_at_source, request_key(t.binding)) if key}
+    pairs = [
+        (old, by_key[key])
+        for old in earlier
+        for key in (old.name_at_source, request_key(old.binding))
+        if key in by_key
+    ]
+    notes = []
+    for rule in rules:
+        listed = len(rule.tools)
+        for old, new in pairs:
+            rule.follow(old, new)
+        if covered := rule.tools[listed:]:
+            notes.append(f"{some_of(covered)}: added to the rule {rule}, which covered the same.")
     return notes
 
 
@@ -50,17 +146,6 @@ def missing_names(rules: Collection[Policy]) -> dict[Policy, list[str]]:
     known = {tool.name for tool in tools.only("name", "as_listed") if not tool.is_gone}
     known |= _source_names()
     return {rule: [name for name in rule.tools if name not in known] for rule in rules}
-
-
-def unbound_tools(rule: Rule) -> dict[Tool, list[str]]:
-    """The enabled tools under the rule that lack arguments that it limits, with those arguments."""
-    tools = catalogue(current_version()).tools.values() if rule.arguments else ()
-    lacking = {
-        tool: sorted(set(rule.arguments) - declared_arguments(tool.input_schema))
-        for tool in tools
-        if rule.covers(tool=tool.name, source=tool.source.name)
-    }
-    return {tool: names for tool, names in lacking.items() if names}
 
 
 def _source_names() -> set[str]:

@@ -1,16 +1,20 @@
 """A rule's limits on arguments: a JSON Schema for each argument's name."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from django.core.exceptions import ValidationError
 from jsonschema import Draft202012Validator
+from referencing.exceptions import Unresolvable
 
 from tools.schemas.validation import Checker, root_branches, validate_schema
-from tools.schemas.walk import BOUNDS, map_subschemas
+from tools.schemas.walk import BOUNDS, Schema, map_subschemas
 from tools.text import compact
 
 Limits = Mapping[str, Any]
+Binding = Mapping[str, Any]
 
 # `format` is left out because nothing checks it.
 _KEYWORDS = {*Draft202012Validator.VALIDATORS, "then", "else", "description"} - {"format"}
@@ -40,23 +44,109 @@ def _refuse_unknown_keywords(schema: Any, argument: str) -> Any:
     return schema
 
 
-def declared_arguments(schema: dict[str, Any]) -> set[str]:
-    return {name for branch in root_branches(schema) for name in branch.get("properties", ())}
+def plain_name(name: str) -> str:
+    """One spelling for names that services read alike, such as repoId, repo_id and Repo-Id[]."""
+    return re.sub(r"(?<=\w)[-_. ]+(?=\w)|\[\d*\]$", "", name.strip()).casefold()
 
 
-def problems_with(arguments: dict[str, Any], limits: Limits, schema: dict[str, Any]) -> list[str]:
+def argument_names(schema: Schema, binding: Binding) -> frozenset[str]:
+    """The plain names of a tool's declared arguments, as the model writes them and as sent."""
+    names = set(declared := _properties(schema))
+    names |= {_sent_name(name, binding) for name in declared}
+    return frozenset(map(plain_name, names | _body_fields(schema, binding)))
+
+
+def problems_with(
+    arguments: dict[str, Any], limits: Limits, schema: Schema, binding: Binding
+) -> list[str]:
     """List how the arguments break a rule's limits. Omitting a limited argument breaks them too."""
-    needed = declared_arguments(schema).intersection(limits)
-    missing = [f"{name!r} must be given." for name in sorted(needed) if arguments.get(name) is None]
-    # Many services read `Repo` as `repo`, so a limit holds for every spelling that is given.
-    typed = {
-        name: _with_implied_type(limit)
-        for limited, limit in limits.items()
-        for name in arguments
-        if name == limited or (name not in limits and name.casefold() == limited.casefold())
-    }
-    checker = Checker({"properties": typed, "additionalProperties": True})
-    return missing or checker.problems(arguments)
+    values, missing = list(_sent_values(arguments, binding)), []
+    given, typed = dict[str, Any](), dict[str, Any]()
+    for limited, limit in limits.items():
+        plain = plain_name(limited)
+        found = {
+            label: value
+            for label, name, value in values
+            # An argument that the rule names has its own limit, whatever it is sent as.
+            if label == limited
+            or (label not in limits and plain in (plain_name(label), plain_name(name)))
+        }
+        if _is_omitted(limited, found, arguments, schema, binding):
+            missing.append(f"{limited!r} must be given.")
+        given |= found
+        for label in found:
+            typed[label] = {"allOf": [typed.get(label, True), _with_implied_type(limit)]}
+    return missing or Checker({"properties": typed, "additionalProperties": True}).problems(given)
+
+
+def _is_omitted(
+    limited: str, found: dict[str, Any], arguments: dict[str, Any], schema: Schema, binding: Binding
+) -> bool:
+    """Whether the tool has the limited argument and the call leaves it out, even of one record."""
+    plain = plain_name(limited)
+    if limited in _properties(schema):
+        return arguments.get(limited) is None
+    if plain in map(plain_name, _body_fields(schema, binding)):
+        records = _as_list(arguments.get(binding["whole_body"]))
+        return not all(
+            isinstance(record, dict)
+            and any(plain_name(key) == plain and record[key] is not None for key in record)
+            for record in records
+        )
+    return plain in argument_names(schema, binding) and all(v is None for v in found.values())
+
+
+def _sent_values(arguments: dict[str, Any], binding: Binding) -> Iterator[tuple[str, str, Any]]:
+    """Each value that the service gets under a name of its own: a label, that name, the value."""
+    for argument, value in arguments.items():
+        name = _sent_name(argument, binding)
+        yield argument, name, value
+        style = binding.get("parameters", {}).get(argument, {})
+        in_query = style.get("in") == "query" or ("method" in binding and "body" not in binding)
+        if argument == binding.get("whole_body"):
+            for n, record in enumerate(_as_list(value)):
+                for key, item in _fields_set_by(record, binding).items():
+                    yield f"{argument}[{n}].{key}", key, item
+        elif isinstance(value, dict) and (in_query or style.keys() & {"style", "explode"}):
+            for key, item in value.items():  # A query or a form spreads an object out.
+                is_deep = style.get("style") == "deepObject"
+                yield f"{argument}.{key}", f"{name}[{key}]" if is_deep else key, item
+
+
+def _fields_set_by(record: Any, binding: Binding) -> dict[str, Any]:
+    """The top-level fields of one object in a body, or those that a JSON Patch step changes."""
+    if not isinstance(record, dict):
+        return {}
+    if "json-patch" not in binding.get("body", ""):
+        return record
+    _, *steps = str(record.get("path")).split("/")
+    value = record.get("value") if record.get("op") in ("add", "replace", "test") else None
+    if not steps:
+        return value if isinstance(value, dict) else {}
+    return {steps[0]: None if steps[1:] else value}
+
+
+def _sent_name(argument: str, binding: Binding) -> str:
+    return str(binding.get("parameters", {}).get(argument, {}).get("name", argument))
+
+
+def _properties(schema: Schema) -> dict[str, Any]:
+    return {n: s for b in root_branches(schema) for n, s in b.get("properties", {}).items()}
+
+
+def _body_fields(schema: Schema, binding: Binding) -> set[str]:
+    """The declared fields of the argument that is the whole body, or of its items."""
+    if (body := _properties(schema).get(binding.get("whole_body", ""))) is None:
+        return set()
+    shared = {key: schema[key] for key in ("$defs", "definitions") if key in schema}
+    with suppress(Unresolvable):
+        items = [b["items"] for b in root_branches(shared | {"allOf": [body]}) if "items" in b]
+        return set(_properties(shared | {"allOf": [body, *items]}))
+    return set()
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
 
 
 def _with_implied_type(schema: Any, keyword: str = "") -> Any:
@@ -71,11 +161,10 @@ def _with_implied_type(schema: Any, keyword: str = "") -> Any:
     return ({"type": implied} if implied else {}) | map_subschemas(schema, _with_implied_type)
 
 
-def describe(limits: Limits, schema: dict[str, Any]) -> list[str]:
-    """Write a sentence for the model about each limit on an argument that the schema declares."""
-    declared = declared_arguments(schema)
+def describe(limits: Limits, names: Collection[str]) -> list[str]:
+    """Write a sentence for the model about each limit on one of a tool's `argument_names`."""
     return [
         f"Always give {name}. For this user it must fit {compact(limit)}."
         for name, limit in limits.items()
-        if name in declared
+        if plain_name(name) in names
     ]

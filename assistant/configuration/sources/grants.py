@@ -10,9 +10,9 @@ from assistant.configuration.people import People
 from assistant.configuration.rows import set_members
 from assistant.configuration.schema import GrantEntry, written
 from assistant.configuration.sources.source_tools import SourceTools, key_of
-from assistant.configuration.writing import some_of
 from tools.models import Source, Tool, User
 from tools.registry import editing
+from tools.text import some_of
 
 Holder = Group | User
 

@@ -12,8 +12,8 @@ import pydantic
 from assistant.configuration.mistakes import Mistake
 from tools.credentials.addresses import supplied_parameters
 from tools.errors import SourceError
+from tools.importing import sync
 from tools.importing.screening import ask
-from tools.importing.sync import can_sync
 from tools.models import Credential, Source
 from tools.sources import ListedTool, Listing, http, kind_of, listing_from_mcp, openapi
 from tools.sources.http.documents import open_document
@@ -24,18 +24,16 @@ _LISTED_TOOL = pydantic.TypeAdapter(ListedTool)
 
 def export_listings() -> dict[str, str]:
     sources = Source.objects.select_related("credential")
-    listings = {s.name: stored_listing(s) for s in sources if not can_sync(s) or _needs_a_user(s)}
+    listings = {
+        s.name: stored_listing(s) for s in sources if not sync.can_sync(s) or _needs_a_user(s)
+    }
     return {name: text for name, text in listings.items() if text}
 
 
 def stored_listing(source: Source) -> str:
-    rows = source.tools.values_list("name_at_source", "as_listed") if source.pk else []
-    entries = (
-        {"name": name} | {field: said[field] for field in ListedTool._fields if field in said}
-        for name, said in sorted(rows, key=lambda row: row[0])
-        if said and "gone" not in said
-    )
-    return "".join(f"{compact(entry, ascii_only=True)}\n" for entry in entries)
+    """The source's stored listing, as an export writes it."""
+    tools = sync.stored_listing(source).tools
+    return "".join(f"{compact(tool._asdict(), ascii_only=True)}\n" for tool in tools)
 
 
 def parse_listing(text: str) -> Listing:

@@ -20,7 +20,6 @@ from assistant.configuration.sources.source_tools import (
     export_endpoints,
 )
 from assistant.configuration.variables import Variables, map_url
-from assistant.configuration.writing import some_of
 from tools.credentials.recognition import split_keys
 from tools.credentials.shared import origin
 from tools.importing import sync
@@ -28,7 +27,10 @@ from tools.importing.preview import Plan
 from tools.importing.screening import screen
 from tools.models import Credential, DeletedTool, Source, Tool
 from tools.registry import editing
-from tools.sources import Listing, installed_kinds, traits_of
+from tools.sources import ListedTool, Listing, installed_kinds, traits_of
+from tools.sources.openapi import within_filter
+from tools.sources.openapi.forms import FILTERS
+from tools.text import some_of
 
 _OF_INSTALLED = {"name", "kind", "deleted", "overrides", "grants"}
 _URLS = {"url": "extras_env", "document_url": "document_keys_env"}  # And where their keys go.
@@ -85,7 +87,8 @@ class SourceUpdate:
         self.is_new = self.source.pk is None
         self.listing: Listing | None = None
         self.credential: Credential | None = None  # Set if it needs saving.
-        self.is_changed = False
+        self.is_changed = self.is_other_filter = False
+        self.omits_deleted = False  # Whether the listing is an export's, without deleted tools.
         self.is_imported = False  # Whether `write` added or changed any of its tools.
         self.earlier_origin = origin(self.source.url)
         self.ungate = entry.trust_hints and not self.source.trust_hints
@@ -114,6 +117,9 @@ class SourceUpdate:
         with at("settings"):
             is_other_host = origin(entry.url) != self.earlier_origin
             config = config_for(source, entry.settings, variables, is_other_host=is_other_host)
+        self.is_other_filter = any(
+            (config.get(key) or []) != (source.config.get(key) or []) for key in FILTERS
+        )
         if "command" in config and entry.url:
             raise Mistake("Give either a url or a command.", "url")
         if "command" not in config and not entry.url and (source.url or entry.kind == "mcp"):
@@ -162,6 +168,10 @@ class SourceUpdate:
             if text == stored and not (is_stale and stored):
                 return
             listing = listings.parse_listing(text)
+            self.omits_deleted = True
+            if self.is_other_filter and text == stored:
+                listing = listing._replace(tools=within_filter(listing.tools, source.config))
+                self.notes.append(f"{source}: a wider filter adds no tool until it has a document.")
         self.listing = screen(listing, source=source)
 
     def write(self, people: People) -> None:
@@ -204,11 +214,15 @@ class SourceUpdate:
         DeletedTool.objects.bulk_create(rows, ignore_conflicts=True)
 
     def _import(self, listing: Listing) -> None:
-        report, source = sync.apply(Plan(self.source, listing, ungate=self.ungate)), self.source
+        source, listed = self.source, {tool.name for tool in listing.tools}
+        omitted = _deleted_from(source) - listed if self.omits_deleted else ()
+        tools = [*listing.tools, *(ListedTool(name, "", {}, {}) for name in omitted)]
+        report = sync.apply(Plan(source, listing._replace(tools=tools), ungate=self.ungate))
         self.is_imported = bool(report.names)
         for action, names in report.names.items():
             self.changes.append(f"Tools of {source}, {len(names):,} {action}: {some_of(names)}")
-        self.notes += [f"{source}: {note}" for note in report.notes]
+        # What rules withhold is told once the file's own rules are stored.
+        self.notes += [f"{source}: {n}" for n in report.notes if n not in report.rule_notes]
         self.notes += [f"{source}: skipped {name}: {why}" for name, why in listing.skipped.items()]
 
 

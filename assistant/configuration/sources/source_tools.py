@@ -7,7 +7,7 @@ from assistant.configuration.rows import same, save_changes
 from assistant.configuration.schema import EndpointEntry, written
 from assistant.configuration.variables import Mapper, RowVariables, map_json, map_url
 from tools.credentials.recognition import split_keys
-from tools.importing.endpoints import binding_for, is_hand_made
+from tools.importing.endpoints import binding_for, inherit_rules, is_hand_made
 from tools.models import Source, Tool
 from tools.schemas.addresses import takes_address
 from tools.schemas.names import free_name
@@ -73,6 +73,8 @@ def apply_endpoint(
     if is_moved:  # It makes another request now, so only an override can say that it only reads.
         values |= {"read_only": False, "warm": False}
     save_changes(tool, values)
+    if is_moved:
+        inherit_rules(tool)
 
 
 def hide_binding(tool: Tool, binding: dict[str, Any], variables: RowVariables) -> dict[str, Any]:

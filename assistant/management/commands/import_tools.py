@@ -105,7 +105,7 @@ class Command(BaseCommand):
 
     def _show(self, source: Source, report: Report) -> None:
         write = self.stdout.write
-        for tool, action, fields, _ in report.changes:
+        for tool, action, fields, *_ in report.changes:
             if action == "added" and tool.name != tool.name_at_source:
                 write(f"Renamed {tool.name_at_source} to {tool.name}")
             elif fields:

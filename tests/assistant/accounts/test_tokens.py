@@ -42,6 +42,24 @@ def test_a_program_rotates_its_token(ada):
     assert [token.name for token in ada.tokens.all()] == ["new"]
 
 
+def test_revoking_a_token_revokes_all_that_descend_from_it(client, ada):
+    def made_by(secret, **fields):
+        return (
+            bearer(secret).post("/api/tokens/", {"name": "x"} | fields, "application/json").json()
+        )
+
+    leaked, secret = create_token(user=ada, name="leaked")
+    create_token(user=ada, name="unrelated")
+    child = made_by(secret)
+    grandchild = made_by(child["secret"])
+    bearer(grandchild["secret"]).delete(f"/api/tokens/{child['id']}/")  # A rotation hides nothing.
+    made_by(grandchild["secret"], scope="tools")
+
+    client.post(f"/accounts/tokens/{leaked.pk}/revoke/")
+
+    assert [token.name for token in ada.tokens.all()] == ["unrelated"]
+
+
 def test_a_token_expires_and_none_lasts_for_ever(client, ada):
     _, secret = create_token(user=ada, name="old")
     Token.objects.update(expires=timezone.now())

@@ -116,9 +116,10 @@ def test_a_credential_does_not_follow_a_tool_to_another_host(root, backend):
 
     with Backend() as other:
         submit(root, page, url=f"{other.url}/orders/{{id}}")
-        call("order", {"id": "7"})
+        assert "No secret follows a tool to another host" in root.get(page).text
+        assert "An admin must enter it again" in call("order", {"id": "7"}).text
 
-    assert (other.hits[0].path, other.hits[0].headers["Authorization"]) == ("/orders/7", None)
+    assert other.hits == []
     assert root.get(page.replace("change", "history")).status_code == 200
 
 

@@ -21,8 +21,9 @@ def sales(shop):
 
 @pytest.fixture
 def rule(sales):
-    """Neither of the shop's tools has the argument."""
-    rule = Rule.objects.create(name="own", tools=["source:shop"], arguments={"repo": {}})
+    """Both of the shop's tools have one of its arguments, and neither has the other."""
+    limits = {"repo": {}, "customer": {}}
+    rule = Rule.objects.create(name="own", tools=["source:shop"], arguments=limits)
     rule.groups.add(sales)
     return rule
 
@@ -94,6 +95,37 @@ def test_tools_that_a_rule_cannot_limit_are_revoked_at_once(root, shop, sales, r
     assert "limits repo" in root.get(f"/admin/tools/user/{kim.pk}/change/").text
 
 
+def test_each_page_says_what_a_rule_withholds_and_the_rules_own_exempts_it(root, shop, sales):
+    fields = {"name": "own", "sources": ["source:shop"], "groups": [sales.pk]}
+    page = root.get(submit(root, f"{RULES}add/", **fields, arguments='{"repo": {}}', _save="1").url)
+    url, tool = page.request["PATH_INFO"], f"/admin/tools/tool/{shop[0].pk}/"
+
+    assert "withholds 2 tools" in page.text and "tools has <b>repo</b>" in page.text
+    assert "Withholds 2 tools" in root.get(RULES).text
+    assert "withholds 2 tools" in root.get(f"/admin/tools/source/{shop[0].source_id}/change/").text
+    assert all("withholds this tool" in root.get(tool + end).text for end in ("change/", "try/"))
+    exempt = url.replace("change/", "exempt/")
+    assert staff_with("view_rule").post(exempt, {"tool": shop[0].pk}).status_code == 403
+    for _ in range(2):
+        root.post(exempt, {"tool": shop[0].pk})
+
+    assert Rule.objects.get().exempt == list(permitted_tools(root.user).tools) == ["find_order"]
+    assert "Name single tools" in submit(root, url, exempt="source:shop").text
+
+
+def test_a_held_tool_is_pointed_out_until_it_is_enabled(root, shop, sales):
+    Rule.objects.create(name="four-eyes", tools=["place_order"], everyone=True, approvers=sales)
+    imported({"tools": [listed("find_order"), listed("buy")]}, "shop")
+    tool = f"/admin/tools/tool/{Tool.objects.get(name='buy').pk}/change/"
+    pages = ["/admin/tools/source/", "/admin/tools/tool/", tool]
+    assert all("eld for review" in root.get(page).text for page in pages)
+
+    submit(root, tool, enabled=True)
+
+    assert not any("eld for review" in root.get(page).text for page in pages)
+    assert "buy" in permitted_tools(root.user).tools
+
+
 def test_a_group_of_approvers_is_not_deleted(root, sales):
     Rule.objects.create(name="four-eyes", all_tools=True, approvers=sales)
 
@@ -123,5 +155,5 @@ def test_try_it_says_whom_a_read_waits_for(root, shop, sales, backend):
     ],
 )
 def test_a_value_of_another_type_does_not_pass_a_limit(limit, fits, slips):
-    assert not problems_with({"x": fits}, {"x": limit}, {})
-    assert problems_with({"x": slips}, {"x": limit}, {})
+    assert not problems_with({"x": fits}, {"x": limit}, {}, {})
+    assert problems_with({"x": slips}, {"x": limit}, {}, {})

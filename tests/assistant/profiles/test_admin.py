@@ -16,13 +16,17 @@ def test_the_preview_shows_the_cost_and_a_skipped_source_waits_for_a_click(admin
     def post(**more):
         file = SimpleUploadedFile("desk.json", json.dumps({"tools": DESK}).encode())
         url = reverse("admin:tools_source_connect", args=["document"])
-        return admin_client.post(url, {"name": "desk", "file": file} | more, follow=True)
+        return admin_client.post(
+            url, {"name": "desk", "file": file, "credential-kind": "none"} | more, follow=True
+        )
 
     preview = post()
     assert "Writing 2 profiles" in preview.text
     page = post(**{"import": preview.context["digest"], "skip_profiles": "on"})
     write_due()
     assert "Write profiles</button>" in page.text and model.requests == []
+    ticked = 'name="skip_profiles" checked'
+    assert ticked in post().text and ticked not in post(profiles_asked="1").text
 
     control = reverse("admin:selection_profile_control", args=[Source.objects.get().pk])
     assert "<progress" in admin_client.post(control, follow=True).text

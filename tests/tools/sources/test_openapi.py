@@ -1,4 +1,5 @@
 import email
+import json
 from urllib.parse import unquote
 
 import pytest
@@ -6,8 +7,10 @@ import pytest
 from tests.support.backend import Backend
 from tests.tools.sources.helpers import call, finished, imported
 from tools.calls.arguments import Rejected
+from tools.decorator import File
 from tools.errors import SourceError
 from tools.models import Source, Tool
+from tools.sources.http.request import build_request
 
 TEXT, NUMBER = {"type": "string"}, {"type": "integer"}
 LIST = {"type": "array", "items": TEXT}
@@ -249,3 +252,20 @@ def test_an_object_in_a_form_keeps_its_name_and_a_json_type_its_version(backend)
 
     assert unquote(backend.hits[0].body) == 'to=a&meta={"to":"b"}'
     assert backend.hits[1].headers["Content-Type"] == "application/json; version=2"
+
+
+def test_an_upload_that_is_also_offered_as_json_sends_the_file_and_otherwise_json(backend):
+    fields = {"label": TEXT, "tags": {"type": "array"}, "image": TEXT | {"format": "binary"}}
+    form = {"schema": {"type": "object", "properties": fields}}
+    body = {"content": {"application/json": form, "multipart/form-data": form}}
+    imported(
+        api({"/photos": {"post": {"operationId": "add", "requestBody": body}}}),
+        base_url=backend.url,
+    )
+    tool, files = Tool.objects.get(), {"file_1": File("gate.png", b"picture", "image/png")}
+
+    upload = build_request(tool, {"label": "Gate", "image": "file_1"}, files)
+    plain = build_request(tool, {"label": "Gate", "tags": []})
+
+    assert upload.headers["Content-Type"].startswith("multipart/") and b"picture" in upload.body
+    assert json.loads(plain.body) == {"label": "Gate", "tags": []}

@@ -6,6 +6,7 @@ A tool's binding says how. Every key is optional; an empty binding posts JSON to
     parameters     {argument: {"in": "path" | "query" | "header" | "body",
                                "name", "style", "explode"}}
     body           The body's media type. Unlisted arguments go there, or without it in the query.
+    body_without_files  The media type for a call that names no file, if that differs.
     body_is_optional  With no argument for it, send no body rather than an empty one.
     whole_body     The one argument that is the body, when the body is not an object of arguments.
     headers        Fixed values.
@@ -93,6 +94,8 @@ def build_request(tool: Tool, arguments: dict[str, Any], files: Mapping[str, Fil
     for name in binding.get("base64_files", ()):
         if file := files.get(str(arguments.get(name))):
             given[name] = b64encode(file.data).decode()
+    if not named and "body_without_files" in binding:
+        binding = binding | {"body": binding["body_without_files"]}
     places = _by_place(binding, arguments | given)
     headers = _headers(binding, tool.source, places["header"])
     body = None

@@ -8,12 +8,14 @@ from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
+from django.utils.text import slugify
+
 from tools import db
 from tools.credentials.addresses import supplied_parameters
 from tools.errors import SourceError
 from tools.models import Source
 from tools.schemas.names import free_name
-from tools.sources import Listing, Traits
+from tools.sources import ListedTool, Listing, Traits
 from tools.sources.http import run
 from tools.sources.http.documents import Document, download_document, is_openapi
 from tools.sources.http.request import PLACEHOLDER, open_headers, why_unsendable
@@ -103,6 +105,26 @@ def _filtered(operations: list[Operation], source: Source) -> list[Operation]:
             f"Its paths look like {operations[0].path}, and its tags are: {tags[:1000] or 'none'}."
         )
     return wanted
+
+
+def within_filter(tools: list[ListedTool], config: dict[str, Any]) -> list[ListedTool]:
+    """Return the imported tools that a filter takes. Only an operation's first tag is known."""
+    slugs = [slugify(tag.replace("/", "-"), allow_unicode=True) for tag in config.get("tags") or []]
+    return [
+        tool
+        for tool in tools
+        if "path" not in tool.binding
+        or _matches_filter(
+            Operation(
+                tool.name,
+                tool.binding["method"],
+                tool.binding["path"].partition("?")[0],
+                {"tags": [tool.tag]},
+                [],
+            ),
+            config | {"tags": [slug[:64] for slug in slugs]},
+        )
+    ]
 
 
 def _matches_filter(operation: Operation, config: dict[str, Any]) -> bool:

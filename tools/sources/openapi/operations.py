@@ -223,6 +223,10 @@ class _Arguments:
             raise Unsupported(
                 f"Its body is {offered}. Only JSON, forms, text and files can be sent."
             )
+        if upload := self._upload_type(body["content"]):
+            if self._has_same_fields(body["content"], media_type, upload) and is_json(media_type):
+                self.binding["body_without_files"] = _content_type(media_type, None)
+            media_type = upload
         content = self._translator.resolve(body["content"][media_type] or {})
         schema = content.get("schema") or {}
         branches = self._translator.branches(schema)
@@ -233,7 +237,8 @@ class _Arguments:
         ):
             return  # Stripe gives every read a body that can hold nothing.
         if self._is_file(schema) or (media_type == MULTIPART and schema.get("type") == "array"):
-            return self._add_file_body(media_type, body)
+            binary = next(filter(_BINARY_BODY.match, body["content"]), media_type)
+            return self._add_file_body(binary, body)
         self.binding["body"] = media_type = _content_type(media_type, content)
         if media_type == JSON_PATCH and schema == {"type": "object"}:  # As Jira describes one.
             schema = {"type": "array", "items": {"type": "object", "required": ["op", "path"]}}
@@ -251,6 +256,35 @@ class _Arguments:
             )
         if not _is_required(body) and (usually_bare or "whole_body" in self.binding):
             self.binding["body_is_optional"] = True
+
+    def _upload_type(self, offered: dict[str, Any]) -> str | None:
+        """Return the body's multipart media type, if that has a file field."""
+        for media_type in offered:
+            if _essence(media_type) == MULTIPART:
+                branches = self._branches_of(offered[media_type])
+                fields = _fields_of(branches).values() if _is_flat(branches) else ()
+                if any(self._is_file(s) and not self._translator.is_read_only(s) for s in fields):
+                    return media_type
+        return None
+
+    def _has_same_fields(self, offered: dict[str, Any], other: str, upload: str) -> bool:
+        """Return whether another media type takes all of an upload's fields, bar its files."""
+        own = _fields_of(self._branches_of(offered[upload]))
+        theirs = self._field_names(offered[other])
+        return all(name in theirs or self._is_file(schema) for name, schema in own.items())
+
+    def _field_names(self, content: Any) -> set[str]:
+        """Return the fields of a media type's schema, and of its alternatives."""
+        branches = self._branches_of(content)
+        options = [s for b in branches for key in ("oneOf", "anyOf") for s in b.get(key) or []]
+        return set(
+            _fields_of([*branches, *(b for s in options for b in self._translator.branches(s))])
+        )
+
+    def _branches_of(self, content: Any) -> list[Schema]:
+        return self._translator.branches(
+            self._translator.resolve(content or {}).get("schema") or {}
+        )
 
     def _add_file_body(self, media_type: str, body: dict[str, Any]) -> None:
         if media_type.startswith(("multipart/", FORM)):
@@ -319,7 +353,10 @@ def _is_base64(schema: Schema) -> bool:
     if schema.get("type") != "string" or schema.keys() & {"enum", "const", "pattern"}:
         return False
     said = f"{schema.get('contentEncoding')} {schema.get('format')} {schema.get('description')}"
-    return schema.get("format") == "byte" or bool(re.search(r"(?i)\bbase-?64\b(?![ -]url)", said))
+    # Outside a multipart form, binary data has no other way to travel.
+    return schema.get("format") in ("byte", "binary") or bool(
+        re.search(r"(?i)\bbase-?64\b(?![ -]url)", said)
+    )
 
 
 def _is_object(schema: Schema) -> bool:

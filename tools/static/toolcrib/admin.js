@@ -45,7 +45,12 @@ document.addEventListener("submit", (event) => {
 // A preview describes the form as it was. It outlasts typing the secret, which it often asks for.
 document.addEventListener("input", ({ target }) => {
   if (target.closest("#preview, [name=credential-secret]")) return;
-  document.querySelector("#preview")?.remove();
+  const preview = document.querySelector("#preview");
+  // The next preview starts from what was ticked in this one.
+  for (const box of preview?.querySelectorAll("[type=checkbox]:checked") ?? []) {
+    preview.before(Object.assign(box, { type: "hidden", value: "on" }));
+  }
+  preview?.remove();
 });
 
 addEventListener("pageshow", () => {

@@ -1,0 +1,190 @@
+"""Keeping limits across an import: rules follow their tools, and doubtful tools are held."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
+from copy import deepcopy
+
+from tools.importing.changes import Change, Report
+from tools.importing.identity import listed_request, unique
+from tools.models import Rule, Source, SyncState, Tool
+from tools.models.tool import request_key
+from tools.registry.policies import cover_new_tools, deleted_tools, partial_note, withholding_note
+from tools.text import some_of
+
+
+def safeguard(source: Source, report: Report) -> Report:
+    """Add to a comparison the edits of rules and the holds that it needs. Nothing is saved."""
+    rules = list(Rule.objects.all())
+    stored = [deepcopy(rule.naming) for rule in rules]
+    for change in report.changes:
+        if change.before and change.fields:
+            _follow(rules, change.before, change.tool)
+    added = [change.tool for change in report.changes if change.action == "added"]
+    is_changed = any(change.action != "unchanged" for change in report.changes)
+    deleted = deleted_tools(source) if is_changed else []
+    notes = cover_new_tools(added, deleted, rules)
+    holds = _hold(source, report, _deleted_from(source, added, deleted), rules)
+    tools = [change.tool for change in report.changes]
+    reach = [note for rule in rules if (note := withholding_note(rule, tools))]
+    reach += [note for rule in rules if (note := partial_note(rule, added))]
+    notes += [*holds, *reach, *_copy_notes(source, added, rules)]
+    edited = [rule for rule, before in zip(rules, stored, strict=True) if rule.naming != before]
+    return report._replace(
+        notes=[*report.notes, *notes], rule_notes=reach, hold_notes=holds, rules=edited
+    )
+
+
+def _follow(rules: list[Rule], before: Tool, tool: Tool) -> None:
+    for rule in rules:
+        rule.follow(before, tool)
+        if request_key(before.binding) != request_key(tool.binding):  # Nobody has judged this one.
+            rule.exempt = [name for name in rule.exempt if name != tool.name]
+
+
+def _deleted_from(source: Source, added: list[Tool], deleted: list[Tool]) -> list[Tool]:
+    """The deleted tools of this source, or of one with its name or half of the same tools."""
+    marks = {mark for tool in added for mark in _marks(tool)}
+    balance = Counter[int]()
+    for tool in (tool for tool in deleted if tool.enabled):
+        balance[tool.source.pk] += -1 if marks.isdisjoint(_marks(tool)) else 1
+    return [t for t in deleted if t.source.name == source.name or balance.get(t.source.pk, -1) >= 0]
+
+
+def _hold(source: Source, report: Report, deleted: list[Tool], rules: list[Rule]) -> list[str]:
+    """Disable each tool that may be a limited one under another name. Returns notes."""
+    if not (arrivals := [c for c in report.changes if c.tool.enabled and c.action != "unchanged"]):
+        return []
+    revocations = Tool.revoked_from.through.objects.filter(tool__source=source.pk or 0)
+    revoked = set(revocations.values_list("tool", flat=True))
+    is_first = not SyncState.objects.filter(source=source.pk or 0).exclude(summary="").exists()
+    suspects, held = _Suspects(report, deleted), defaultdict(list)
+    for change in arrivals:
+        tool = change.tool
+        limits = ((other, _limit_on(other, tool, rules, revoked)) for other in suspects.of(change))
+        reasons = (f"It may be {other.name}, which {limit}." for other, limit in limits if limit)
+        why = suspects.earlier_hold(change) or next(reasons, "")
+        if not why and (name := suspects.deletion_like(change)):
+            why = f"It may be {name}, which an admin deleted."
+        if not why and report.unlisted_deletions and _is_unidentified(change) and not is_first:
+            why = f"It may be {report.unlisted_deletions[0]}, which an admin deleted."
+        if why:
+            tool.enabled, tool.held_because = False, why
+            tool.overrides.pop("enabled", None)
+            held[why].append(tool.name)
+            if change.before:
+                change.fields["enabled"] = change.before.enabled, False
+                change.fields["held_because"] = "", why
+    return [
+        f"Held for review: {some_of(names)}. {why} If so, limit it likewise. Then enable it."
+        for why, names in held.items()
+    ]
+
+
+def _is_unidentified(change: Change) -> bool:
+    """Whether the tool is new, or has returned with nothing but its name to know it by."""
+    return change.before is None or (
+        change.action == "returned" and not listed_request(change.tool)
+    )
+
+
+class _Suspects:
+    """Finds the other tools, as they were before an import, that an imported tool may really be."""
+
+    def __init__(self, report: Report, deleted: list[Tool]) -> None:
+        now = [change.tool for change in report.changes if not change.tool.is_gone]
+        pairs = [(c.before, c.tool) for c in report.changes if c.before and not c.tool.is_gone]
+        earlier = [*report.gone, *(before for before, _ in pairs)]
+        redescribed = [old for old, new in pairs if _description(old) != _description(new)]
+        listed = {mark for tool in now for mark in _marks(tool)}
+        self._gone = report.gone
+        self._deleted = [tool for tool in deleted if listed.isdisjoint(_marks(tool))]
+        self._deleted_marks = {mark for tool in deleted for mark in _marks(tool)}
+        self._holds = {m: t.held_because for t in deleted if t.held_because for m in _marks(t)}
+        refused = {*report.deletions, *report.unlisted_deletions}
+        self._refused = unique(
+            {t.name: t.description for t in deleted if t.name_at_source in refused}
+        )
+        self._by_name = {tool.name_at_source: tool for tool in earlier}
+        self._by_request = unique({tool: listed_request(tool) for tool in earlier})
+        self._by_description = unique({t: _description(t) for t in [*report.gone, *redescribed]})
+
+    def earlier_hold(self, change: Change) -> str:
+        """Why a new tool was being held when it was deleted, if it was."""
+        marks = _marks(change.tool) if change.before is None else ()
+        return next((self._holds[mark] for mark in marks if mark in self._holds), "")
+
+    def deletion_like(self, change: Change) -> str | None:
+        """The name of the deleted tool whose description a stored tool has taken over, if any."""
+        now = _description(change.tool)
+        if change.before and not listed_request(change.tool) and _description(change.before) != now:
+            return self._refused.get(now)
+        return None
+
+    def of(self, change: Change) -> Iterator[Tool]:
+        tool, before, request = change.tool, change.before, listed_request(change.tool)
+        namesake = self._by_name.get(tool.name_at_source)
+        if _is_unidentified(change):
+            yield from self._gone
+        if before is None:
+            yield from filter(None, [namesake, self._by_request.get(request)])
+            if self._deleted_marks.isdisjoint(_marks(tool)):
+                yield from self._deleted
+        elif namesake in self._gone:
+            yield namesake
+        if not request and (before is None or _description(before) != _description(tool)):
+            yield from filter(None, [self._by_description.get(_description(tool))])
+
+
+def _marks(tool: Tool) -> set[str]:
+    return {tool.name_at_source, request_key(tool.binding)} - {""}
+
+
+def _description(tool: Tool) -> str:
+    return str(tool.as_listed.get("description", ""))
+
+
+def _limit_on(earlier: Tool, later: Tool, rules: list[Rule], revoked: Collection[int]) -> str:
+    """A limit on one tool that the other would escape if they were the same, or ""."""
+    for rule in (rule for rule in rules if rule.applies_to(earlier)):
+        had = set(rule.arguments) - set(rule.lacked_by(earlier))
+        had |= set(rule.lost_arguments.get(earlier.name, ()))
+        if not rule.applies_to(later) or (
+            had.intersection(rule.lacked_by(later)) and not rule.withholds(later)
+        ):
+            return f"is under the rule {rule}"
+    chosen = earlier.overrides
+    if earlier.pk in revoked:
+        return "was revoked from a group"
+    if chosen.get("enabled") is False or earlier.held_because:
+        return "was disabled"
+    is_gated = (chosen.get("read_only") is False and later.read_only) or (
+        chosen.get("sends_outside") and not later.sends_outside
+    )
+    if is_gated or "input_schema" in chosen or earlier.calls_per_minute or earlier.price_per_call:
+        return "has limits that an admin set"
+    return ""
+
+
+def _copy_notes(source: Source, added: list[Tool], rules: list[Rule]) -> Iterator[str]:
+    """A note for each rule that covers, in another source at this address, what is added here."""
+    if not (added and rules and any(_address(source))):
+        return
+    others = Source.objects.filter(kind=source.kind).exclude(pk=source.pk or 0)
+    others_here = [other for other in others if _address(other) == _address(source)]
+    copies = {request_key(tool.binding) or tool.name_at_source: tool for tool in added}
+    pairs = [
+        (original, copy)
+        for other in others_here
+        for original in other.tools.only("name", "name_at_source", "binding", "source")
+        if (copy := copies.get(request_key(original.binding) or original.name_at_source))
+    ]
+    for rule in rules:
+        if names := [b.name for a, b in pairs if rule.applies_to(a) and not rule.applies_to(b)]:
+            yield (
+                f"The rule {rule} covers the same tools in another source at this address, but "
+                f"not these: {some_of(names)}."
+            )
+
+
+def _address(source: Source) -> list[object]:
+    return [source.url.rstrip("/"), source.config.get("command"), source.config.get("args")]
