@@ -1,158 +1,174 @@
-"""Billed input under the providers' cache rules: all tools, a fresh ten, and a kept ten.
+"""Input billed for whole conversations, from the requests that a running Toolcrib sends.
 
-Usage: python -m benchmarks.caching DATA_FOLDER
-This is a simulation: no provider is called. benchmarks/README.md gives the method.
+The model is scripted and the cache is simulated: no provider is called. benchmarks/README.md gives
+the method.
 """
 
-import random
-import sys
-from collections.abc import Iterator
-from itertools import cycle, product
+import json
+import tempfile
+from argparse import ArgumentParser
+from itertools import cycle, pairwise, product
+from os.path import commonprefix
 from pathlib import Path
 from statistics import fmean
-from typing import NamedTuple
 
-from benchmarks.selection_data import Remembering, index_of, load_set, print_table
-from selection import directory
-from selection.evaluation.cases import Case
-from selection.evaluation.metrics import rankings
-from selection.ranking.cut import cut
-from selection.ranking.ranker import Ranker, Ranking, Utterance
-from tools.schemas.spec import ToolSpec, estimate_tokens
+from tests.support.backend import Backend
+from tests.support.cluster import running_cluster
+from tests.support.model import Script, ScriptedModel
 
-SETS = ("bfcl-multiturn", "apibank")
-POLICIES = ("all tools", "fresh ten", "ours")
-SYSTEM, FIND_TOOLS, CALL, ANSWER, SMALL_RESULT = 100, 85, 50, 100, 30  # Tokens.
-LONG_TURNS, LONG_CONVERSATIONS = 20, 40
-
-
-class Rules(NamedTuple):
-    """Prices as multiples of plain input. A prefix is cached in steps, from a least size."""
-
-    read: float
-    write: float
-    least: int
-    step: int
-
-
-PROVIDERS = {"Anthropic": Rules(0.1, 1.25, 1024, 1), "OpenAI": Rules(0.1, 1.0, 1024, 128)}
-
-
-class Exchange(NamedTuple):
-    ranking: Ranking
-    asked: int  # Tokens, as is the rest.
-    calls: tuple[str, ...]
-    results: int
-    answer: int
+READ, WRITE = 0.1, 1.25  # Times the plain price of input.
+ANSWER = "That is done. " * 25
+SEARCH_TOOL, FOUND_BY_A_SEARCH, CALL = 300, 5, 40  # Tokens, tools and tokens.
+WAYS = {"anthropic": "native", "openai-responses": "native", "openai-chat": "text"}
+PAUSE_EVERY = 5  # Messages.
+AGE = "UPDATE assistant_message SET created = created - interval '2 hours' RETURNING 1"
 
 
 class Bill:
-    """One conversation's. Every request comes before the cache has expired."""
+    """What one conversation's requests cost, when each repeats the start of the last."""
 
-    def __init__(self, rules: Rules, tokens: dict[str, int]) -> None:
-        self.rules, self.tokens, self.total = rules, tokens, 0.0
-        self.directory = min(estimate_tokens(" ".join(tokens)), directory.MAX_TOKENS)
-        self.cached = {tuple(tokens): sum(tokens.values()) + SYSTEM}  # Others keep this warm.
+    def __init__(self, cached=0.0):
+        self.total, self.cached = 0.0, cached
 
-    def request(self, tools: list[str], history: int) -> None:
-        read, write, least, step = self.rules
-        finder = FIND_TOOLS + self.directory if len(tools) < len(self.tokens) else 0
-        size = sum(self.tokens[name] for name in tools) + finder + SYSTEM + history
-        hit = self.cached.get(tuple(tools), 0) // step * step
-        self.total += hit * read + (size - hit) * (write if size >= least else 1)
-        if size >= least:
-            self.cached[tuple(tools)] = size
+    def request(self, size, repeated=None):
+        hit = self.cached if repeated is None else min(repeated, self.cached)
+        self.total, self.cached = self.total + READ * hit + WRITE * (size - hit), size
 
 
-def play(policy: str, exchanges: list[Exchange], bill: Bill, rescue: bool) -> Iterator[bool]:
-    """Run up the bill, and say of each turn with calls whether it was sent all their tools."""
-    sent, history = list(bill.tokens), 0
-    for ranking, asked, calls, results, answer in exchanges:
-        if policy != "all tools":
-            sent = cut(ranking, previous=sent if policy == "ours" else ())
-        history += asked
-        bill.request(sent, history)
-        missed = [name for name in calls if name not in sent]
-        if missed and rescue:  # find_tools costs a round, and the cache.
-            sent, history = sent + missed, history + CALL + SMALL_RESULT
-            bill.request(sent, history)
-        if calls:
-            history += CALL * len(calls) + results
-            bill.request(sent, history)
-            yield not missed
-        history += answer
+def tokens(text):
+    return len(text.replace('\\"', '"')) / 4
 
 
-def conversations(cases: list[Case]) -> list[list[Utterance]]:
-    """Whole conversations: a case that another continues is left out."""
-    begun = {tuple(case.dialogue[:end]) for case in cases for end in range(len(case.dialogue))}
-    return [
-        [*case.dialogue, Utterance("assistant", "", tuple(case.expected))]
-        for case in cases
-        if tuple(case.dialogue) not in begun
-    ]
+def smallest(schema):
+    """A value with only what the schema requires."""
+    if "enum" in schema:
+        return schema["enum"][0]
+    if schema.get("type") == "object" or "properties" in schema:
+        properties = schema.get("properties", {})
+        return {name: smallest(properties.get(name, {})) for name in schema.get("required", ())}
+    return {"integer": 1, "number": 1, "boolean": False, "array": []}.get(
+        str(schema.get("type")), "x"
+    )
 
 
-def lengthened(short: list[list[Utterance]]) -> Iterator[list[Utterance]]:
-    """Conversations end to end, so the subject changes every few turns."""
-    supply = cycle(short)
-    for _ in range(LONG_CONVERSATIONS):
-        long: list[Utterance] = []
-        while len(long) < 2 * LONG_TURNS:
-            long += next(supply)
-        yield long[: 2 * LONG_TURNS]
+def next_step(request, needed):
+    """Load the needed tools that are lacking, then call each in turn, and then answer."""
+    readable = {tool["name"]: tool for tool in request.tools + request.added_tools}
+    if lacking := [name for name in needed if name not in readable]:
+        return Script(calls=[("find_tools", [json.dumps({"names": lacking})])])
+    if not needed:
+        return Script(text=ANSWER)
+    tool = readable[needed.pop(0)]
+    name, arguments = tool["name"], smallest(tool.get("parameters") or tool["input_schema"])
+    if "call_tool" in readable and tool not in request.tools:
+        name, arguments = "call_tool", {"name": name, "arguments": arguments}
+    return Script(calls=[(name, [json.dumps(arguments)])])
 
 
-def exchanges_of(
-    dialogue: list[Utterance], ranked: Iterator[Ranking], dice: random.Random | None
-) -> list[Exchange]:
-    """With dice, results are log-normal: median 500 tokens, mean 820, capped as a tool's are."""
-    exchanges = []
-    for ranking, asked, reply in zip(ranked, dialogue[::2], dialogue[1::2], strict=True):
-        sizes = [
-            min(int(500 * dice.lognormvariate(0, 1)), 12_500) if dice else SMALL_RESULT
-            for _ in reply.tools
-        ]
-        answer = estimate_tokens(reply.text) or ANSWER
-        exchanges.append(
-            Exchange(ranking, estimate_tokens(asked.text), reply.tools, sum(sizes), answer)
+def converse(cluster, person, model, backend, *, wire, cases, results, pauses):
+    """Hold one conversation. Return its bill, the two rivals' bills, and its breaks."""
+    model.reset()
+    (card,) = person.says("Hello", model=wire).custom("selection")
+    everything, conversation, searched, breaks = card["tokens_unfiltered"], None, set(), 0
+    ours = Bill(tokens(model.requests[0].prompt))
+    rivals, sizes = [Bill(everything), Bill(SEARCH_TOOL)], [everything, SEARCH_TOOL]
+
+    def rivals_read(added, which=(0, 1)):
+        for n in which:
+            sizes[n] += added
+            rivals[n].request(sizes[n])
+
+    for number, case in enumerate(cases):
+        if is_paused := pauses and number and number % PAUSE_EVERY == 0:
+            cluster.rows(AGE)
+            for bill in (ours, *rivals):
+                bill.cached = 0
+        text, needed, start = (
+            case["messages"][0]["content"],
+            [*case["expected"]],
+            len(model.requests),
         )
-    return exchanges
+        served = []
+
+        def respond(request, needed=needed, served=served):
+            if served[len(backend.hits) :] == []:
+                backend.body = next(results)
+                served.append(backend.body)
+            return next_step(request, needed)
+
+        backend.reset()
+        model.respond = respond
+        turn = person.says(text, to=conversation, model=wire)
+        conversation = turn.conversation
+        while turn.approvals:
+            turn = person.approves(turn.approvals[0])
+        assert turn.ending == "success" and not model.violations, turn.events[-1]
+
+        prompts = [request.prompt for request in model.requests[start - 1 :]]
+        for step, (earlier, prompt) in enumerate(pairwise(prompts)):
+            ours.request(tokens(prompt), tokens(commonprefix([earlier, prompt])))  # noqa: RUF071
+            is_warm = step or (number and not is_paused)
+            breaks += bool(is_warm and not prompt.startswith(earlier))
+        rivals_read(tokens(text + ANSWER))
+        if new := set(case["expected"]) - searched:
+            searched |= new
+            found = len(new) * FOUND_BY_A_SEARCH * everything / card["permitted"]
+            rivals_read(CALL + found, which=[1])
+        answers = (json.dumps(body, separators=",:") for body in served[: len(backend.hits)])
+        for _ in case["expected"]:
+            rivals_read(CALL + tokens(next(answers, "")))
+    return ours.total, rivals[0].total, rivals[1].total, breaks
 
 
-def compare(label: str, played: list[list[Exchange]], tokens: dict[str, int]) -> Iterator[list]:
-    for rescue, (provider, rules) in product((False, True), PROVIDERS.items()):
-        billed, complete = [], []
-        for policy in POLICIES:
-            bills = [Bill(rules, tokens) for _ in played]
-            pairs = zip(played, bills, strict=True)
-            served = [ok for each, bill in pairs for ok in play(policy, each, bill, rescue)]
-            billed.append(f"{fmean(bill.total for bill in bills):,.0f}")
-            complete.append(100 * fmean(served))
-        yield [label, provider, "yes" if rescue else "no", *billed, *complete[1:]]
+def connect(cluster, model, backend, given):
+    for number, document in enumerate(given.catalogues):
+        options = ["--base-url", backend.url, "--grant", "desk", "--trust-hints"]
+        cluster.command("import_tools", document.resolve(), "--source", f"s{number}", *options)
+    if given.profiles:
+        cluster.command("import_profiles", given.profiles.resolve())
+    models = [
+        {"name": wire, "wire": wire, "model": "scripted", "added_tools": WAYS[wire]}
+        | {"base_url": model.url + "/v1" * (wire != "anthropic"), "context_tokens": 1_000_000}
+        for wire in given.wires
+    ]
+    (file := cluster.home.path / "site.yaml").write_text(json.dumps({"models": models}))
+    cluster.command("apply", file)
 
 
-def workloads(folder: Path) -> Iterator[tuple[str, list[list[Exchange]], dict[str, int]]]:
-    embedder = Remembering()
-    for name in SETS:
-        _, tools, cases, _ = load_set(folder / name)
-        index, ranker = index_of(embedder, tools), Ranker(embedder)
-        tokens = {
-            tool.name: ToolSpec(tool.name, tool.description, tool.schema).tokens for tool in tools
-        }
-        short = conversations(cases)
-        for label, dialogues, dice in [
-            (name, short, None),
-            (f"{name}, {LONG_TURNS} turns", lengthened(short), random.Random(0)),
-        ]:
-            played = [exchanges_of(each, rankings(ranker, index, each), dice) for each in dialogues]
-            yield label, played, tokens
+def main():
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("cases", type=Path, help="labelled requests, one JSON object a line")
+    parser.add_argument("results", type=Path, help="a JSON object whose values are tools' answers")
+    parser.add_argument("catalogues", type=Path, nargs="+", help="OpenAPI documents or tool lists")
+    parser.add_argument("--profiles", type=Path)
+    parser.add_argument("--wires", nargs="+", choices=WAYS, default=list(WAYS))
+    given = parser.parse_args()
+    cases = map(json.loads, given.cases.read_text().splitlines())
+    cases = [case for case in cases if len(case["messages"]) == 1][:40]
+    answers = list(json.loads(given.results.read_text()).values())
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        ScriptedModel() as model,
+        Backend() as backend,
+        running_cluster(Path(folder), model_url=model.url, SELECTION_TIMEOUT_MS=10_000) as cluster,
+    ):
+        connect(cluster, model, backend, given)
+        site = cluster, cluster.person("alice")[0], model, backend
+        print("| Wire | Messages | Pauses | Toolcrib | All tools | Search | Of search | Breaks |")
+        print("|---|--:|---|--:|--:|--:|--:|--:|")
+        for wire, (length, pauses) in product(given.wires, [(4, False), (20, False), (20, True)]):
+            results = cycle(answers)
+            bills = [
+                converse(
+                    *site, wire=wire, cases=cases[at:][:length], results=results, pauses=pauses
+                )
+                for at in range(0, len(cases) - length + 1, length)
+            ]
+            ours, everything, search, breaks = map(fmean, zip(*bills, strict=True))
+            thousands = " | ".join(f"{bill / 1000:,.0f}" for bill in (ours, everything, search))
+            about = f"{wire} | {length} | {'yes' if pauses else 'no'}"
+            print(f"| {about} | {thousands} | {ours / search:.2f} | {breaks:g} |", flush=True)
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2:
-        sys.exit(__doc__)
-    rows = [row for workload in workloads(Path(sys.argv[1])) for row in compare(*workload)]
-    print("Input billed for a conversation, in tokens at the plain price, and complete@10.\n")
-    complete = ["complete, fresh", "complete, ours"]
-    print_table(["Conversations", "Rules", "Rescues", *POLICIES, *complete], rows)
+    main()

@@ -1,4 +1,4 @@
-"""The chat page in Chromium: its weight, the time to open long conversations, and tokens saved.
+"""The chat page in Chromium: its weight, the time to open long conversations, and what is sent.
 
 Usage: python -m benchmarks.page [GITHUB_TOOLS_JSON]
 It starts an installation of its own, with a scripted model. benchmarks/README.md gives the method.
@@ -51,7 +51,7 @@ def ask_the_time(site: Site, chat: Chat) -> None:
     rank = chat.ranks().index("world_clock") + 1
     card = chat.turn.locator(".selection")
     print(f"Tokyo: world_clock ran, from rank {rank}. The card says:")
-    for part in (card.locator("summary"), card.locator(".figures > div").nth(1)):
+    for part in (card.locator("summary"), card.locator(".figures > div").nth(2)):
         print("  ", " ".join(part.inner_text().split()))
     print("   The model was sent:", ", ".join(site.model.requests[0].tool_names))
 

@@ -46,6 +46,11 @@ class Directory:
             self._texts[tokens] = self._write(tokens * CHARACTERS_PER_TOKEN)
         return self._texts[tokens]
 
+    @cached_property
+    def notes(self) -> str:
+        """What admins wrote about using these tools' sources."""
+        return notes_on(self._tools)
+
     def group(self, name: str) -> list[Tool]:
         """The tools of a group, which may be named by its source, its tag or both."""
         key = _key(name)
@@ -81,6 +86,12 @@ class Directory:
                     excess -= len(parts[source]) - len(folded)
                     parts[source] = folded
         return "\n".join(_first_that_fit(list(parts.values()), characters))
+
+
+def notes_on(tools: Iterable[Tool]) -> str:
+    """The admins' notes on the sources of these tools, a paragraph for each that has any."""
+    notes = {tool.source.name: tool.source.notes.strip() for tool in tools}
+    return "\n\n".join(f"Notes on {name}: {notes[name]}" for name in sorted(notes) if notes[name])
 
 
 def listing_of(tools: Sequence[Tool], *, tokens: int) -> str:

@@ -8,13 +8,23 @@ from typing import NamedTuple
 from django.conf import settings
 
 from selection import directory
-from selection.ranking.cut import SIZE, cut, pinned_and_called
+from selection.ranking.cut import SIZE, UNLIKELY, cut, pinned_and_called
 from selection.ranking.ranker import Ranked, Ranking, Utterance
 from selection.selector import selector
 from tools.models import Tool, User
 from tools.permissions import Permitted
 
-__all__ = ["Limits", "Offer", "Ranked", "Utterance", "fit", "read_ahead", "select_tools", "warm_up"]
+__all__ = [
+    "SIZE",
+    "Limits",
+    "Offer",
+    "Ranked",
+    "Utterance",
+    "fit",
+    "read_ahead",
+    "select_tools",
+    "warm_up",
+]
 
 RANKS_SHOWN = 25
 
@@ -43,6 +53,7 @@ class Offer:
     tools: list[Tool]  # In the order to send them.
     fallback: str = ""  # Or why there was no full ranking: timeout, overload, error, no_model.
     ranking: Ranking | None = None
+    to_add: Sequence[str] = ()  # Those worth adding to a conversation that has tools already.
 
     def ranks(self, names: Iterable[str]) -> list[Ranked]:
         """The ranks of the best 25 of the named tools, best first."""
@@ -74,7 +85,7 @@ async def select_tools(
 ) -> Offer:
     """Choose the tools to send with the last message of `dialogue`.
 
-    `previous` names those that the conversation was last sent.
+    `previous` names tools that the choice would replace. They are kept if they will do.
     """
     mode = settings.TOOLCRIB_SELECTION
     if not permitted.tools:
@@ -90,15 +101,17 @@ async def select_tools(
         essential = sum(permitted.tools[name].tokens for name in {*kept, *islice(ranking, 1)})
         room = min(limits.schema_tokens, max(limits.chosen_tokens, essential))
         limits, pinned = limits._replace(schema_tokens=room), kept
+    best = cut(ranking, pinned=kept, previous=previous, size=min(SIZE, limits.tools))
+    fitting = fit(permitted, chain(pinned, (r.name for r in ranking.among(best))), limits)
+    names = [name for name in best if name in fitting]
+    # An added tool is paid for in every later request, and the model can load an unlikely one.
+    unlikely = {r.name for r in ranking.among(names) if r.score < UNLIKELY and r.rank > 1}
+    to_add = [name for name in names if name in kept or name not in unlikely]
     # Sending everything would add to an overload, so then the keywords' best are sent instead.
-    if mode == "on" and fallback in ("", "overload"):
-        names = cut(ranking, pinned=kept, previous=previous, size=min(SIZE, limits.tools))
-        fitting = fit(permitted, chain(pinned, (r.name for r in ranking.among(names))), limits)
-        names = [name for name in names if name in fitting]
-    else:
+    if mode != "on" or fallback not in ("", "overload"):
         names = _as_many_as_fit(permitted, chain(kept, ranking, permitted.tools), limits)
     tools = [permitted.tools[name] for name in names]
-    return Offer(tools, fallback, None if fallback or mode == "off" else ranking)
+    return Offer(tools, fallback, None if fallback or mode == "off" else ranking, to_add)
 
 
 def fit(permitted: Permitted, wanted: Iterable[str], limits: Limits) -> set[str]:

@@ -46,6 +46,7 @@ class ModelEntry(Entry):
     options: Json = {}
     context_tokens: int | None = None
     takes_images: bool = True
+    added_tools: str = ""
     input_price: Dollars | None = None
     cached_price: Dollars | None = None
     output_price: Dollars | None = None
@@ -153,6 +154,7 @@ class SourceEntry(Entry):
     document: str = ""
     listing: str = ""
     settings: Json = {}
+    notes: str = ""
     trust_hints: bool = False
     warm: bool = False
     # Each of the rest is left as it is if the key is absent.

@@ -7,7 +7,7 @@ from typing import Any
 from mcp import types
 
 from assistant.gateway.clients import Client
-from selection.directory import directory_of
+from selection.directory import directory_of, notes_on
 from selection.finding import FIND_TOOLS, find_tools
 from tools import db
 from tools.calls.execution import Result
@@ -102,9 +102,8 @@ async def find(arguments: Mapping[str, Any], origin: Origin) -> Result:
     if not any(arguments.values()):
         return Result(Call.State.DONE, directory_of(permitted).text())
     found = await find_tools(permitted=permitted, **arguments)
-    return Result(
-        Call.State.DONE, db.storable("\n".join([*map(describe, found.tools), *found.notes]))
-    )
+    lines = [*map(describe, found.tools), *found.notes, notes_on(found.tools)]
+    return Result(Call.State.DONE, db.storable("\n".join(filter(None, lines))))
 
 
 def describe(tool: Tool) -> str:

@@ -76,6 +76,11 @@ class ConnectedModel(models.Model):
         CHAT = "openai-chat", "Chat Completions"
         RESPONSES = "openai-responses", "OpenAI Responses"
 
+    class AddedTools(models.TextChoices):
+        NATIVE = "native", "Native: the provider's own way"
+        TEXT = "text", "Text: in the conversation"
+        REPLACE = "replace", "Replace: for small models, and loses the cache"
+
     name = models.CharField(max_length=200, unique=True, help_text="What people pick.")
     wire = models.CharField(max_length=20, choices=Wire, help_text="The format that it speaks.")
     model = models.CharField(max_length=200, help_text="What the provider calls it.")
@@ -103,6 +108,14 @@ class ConnectedModel(models.Model):
         help_text="In tokens. Empty means the price list's figure, or else 128,000.",
     )
     takes_images = models.BooleanField(default=True, help_text="And scanned PDFs.")
+    added_tools = models.CharField(
+        max_length=10,
+        choices=AddedTools,
+        blank=True,
+        default="",
+        help_text="How it gets tools in mid-conversation. Empty means native where the provider "
+        "is known to take that, and text elsewhere.",
+    )
     input_price = _price_field("input price", "US dollars a million. Empty means the list price.")
     cached_price = _price_field("cached input price", "Empty means the input price.")
     output_price = _price_field("output price", "Enter 0 in both for a model that costs nothing.")
@@ -147,6 +160,8 @@ class ConnectedModel(models.Model):
             problems["name"] = "A model in TOOLCRIB_MODELS has this name."
         if self.wire == self.Wire.ANTHROPIC and self.base_url.rstrip("/").endswith("/v1"):
             problems["base_url"] = "Leave out /v1, which this wire adds to the address."
+        if self.wire == self.Wire.CHAT and self.added_tools == self.AddedTools.NATIVE:
+            problems["added_tools"] = "Chat Completions has no native way. Choose text."
         prices = (self.input_price, self.output_price)
         if None in prices and (prices != (None, None) or self.cached_price is not None):
             problems["output_price"] = "Enter both the input and the output price, or no price."

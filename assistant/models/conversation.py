@@ -19,7 +19,6 @@ class Conversation(models.Model):
     model = models.TextField()
     assistant_name = models.TextField(blank=True)
     client_thread = models.TextField(blank=True, help_text="An AG-UI client's own id for it.")
-    offered = models.JSONField(default=list, help_text="The tools last sent, in their order.")
     created = models.DateTimeField(default=timezone.now)
     updated = models.DateTimeField(default=timezone.now)
 
@@ -151,6 +150,12 @@ class Message(models.Model):
     time_zone = models.TextField(blank=True, help_text="Its user's, when they sent it.")
     reasoning = models.TextField(blank=True)
     native = ExactJSONField(default=dict, help_text="What only its own provider needs back.")
+    tools = models.JSONField(
+        default=list, db_default=[], help_text="The names of the tools added after it."
+    )
+    restarts_tools = models.BooleanField(
+        default=False, db_default=False, help_text="Those tools replace all earlier ones."
+    )
     continued_by = models.UUIDField(
         null=True, help_text="For a reply whose calls waited: the turn that went on from it."
     )

@@ -15,7 +15,13 @@ from django.conf import settings
 from assistant.embedded.model import EMBEDDED_DEFAULT, NOT_NEEDED
 from assistant.models.connected_model import KEY_PLACEHOLDER, ConnectedModel
 from assistant.providers.environment import environment_models
-from assistant.providers.model import UNKNOWN_CONTEXT_TOKENS, ChatModel, is_text_only, key_headers
+from assistant.providers.model import (
+    UNKNOWN_CONTEXT_TOKENS,
+    ChatModel,
+    default_added_tools,
+    is_text_only,
+    key_headers,
+)
 from assistant.providers.prices import price_list_entry, stated_price
 from tools.encryption import UnusableSecret, require_decrypted
 from tools.models import User
@@ -62,6 +68,7 @@ def resolve(row: ConnectedModel) -> ChatModel:
         options=row.options,
         context_tokens=row.context_tokens or listed.context_tokens or UNKNOWN_CONTEXT_TOKENS,
         takes_media=row.takes_images and not is_text_only(row.model),
+        added_tools=row.added_tools or default_added_tools(row.wire, row.model, row.base_url),
         price=price,
     )
     try:

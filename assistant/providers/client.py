@@ -5,7 +5,7 @@ import logging
 import random
 import re
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -14,10 +14,11 @@ from django.conf import settings
 from prometheus_client import Counter
 
 from assistant.providers import http, ollama
+from assistant.providers.call_tool import unwrapping
 from assistant.providers.context import estimate_usage, tokens_in
 from assistant.providers.errors import Failure
 from assistant.providers.formats import WIRES
-from assistant.providers.formats.wire import UNREADABLE, Json, Reader, dumps
+from assistant.providers.formats.wire import NATIVE_ADDITIONS, UNREADABLE, Json, Reader, dumps
 from assistant.providers.prompt import Prompt
 from assistant.providers.reply import ProviderError, Reply, Usage
 from assistant.providers.retries import Attempt
@@ -50,9 +51,23 @@ async def stream_reply(prompt: Prompt, reply: Reply) -> None:
     model = prompt.model
     if model.problem:
         raise ProviderError(model.problem)
-    served = (model.base_url, model.wire, model.id, str(model.options))
-    attempt = Attempt(prompt, *_accepted.get(served, (model.wire, WIRES[model.wire].EXTRAS)))
-    retries = 0
+    with unwrapping(reply) if prompt.may_add_tools else nullcontext():
+        await _stream_with_retries(prompt, reply)
+    if prompt.tools and not reply.drafts and (name := _called_in_text(prompt, reply.text)):
+        reply.notices.append(
+            f"The model wrote a call to {name} as text, so nothing was run. Ask again, or have an "
+            "administrator test whether its server reads tool calls."
+        )
+
+
+async def _stream_with_retries(prompt: Prompt, reply: Reply) -> None:
+    model = prompt.model
+    # The conversation remembers a refusal too, so that every worker sends it the same way.
+    refused = any("tools_as_text" in native for native in prompt.own_natives)
+    additions = (NATIVE_ADDITIONS,) if model.added_tools == "native" and not refused else ()
+    served = (model.base_url, model.wire, model.id, str(model.options), *additions)
+    untried = (model.wire, (*WIRES[model.wire].EXTRAS, *additions))
+    attempt, retries = Attempt(prompt, *_accepted.get(served, untried)), 0
     while failure := await _try(attempt, reply):
         cause, wait = "", 0.0
         if not reply.has_begun:
@@ -69,11 +84,6 @@ async def stream_reply(prompt: Prompt, reply: Reply) -> None:
         RETRIES.labels(cause, model.name).inc()
         await asyncio.sleep(wait)
     _accepted[served] = attempt.wire, attempt.extras
-    if prompt.tools and not reply.drafts and (name := _called_in_text(prompt, reply.text)):
-        reply.notices.append(
-            f"The model wrote a call to {name} as text, so nothing was run. Ask again, or have an "
-            "administrator test whether its server reads tool calls."
-        )
 
 
 async def _try(attempt: Attempt, reply: Reply) -> Failure | None:
@@ -86,7 +96,9 @@ async def _try(attempt: Attempt, reply: Reply) -> Failure | None:
     try:
         async with (
             asyncio.timeout(total),
-            http.send(model, wire.PATH, body=body, timeout=timeout) as response,
+            http.send(
+                model, wire.PATH, body=body, timeout=timeout, betas=attempt.betas
+            ) as response,
         ):
             if response.status != 200:
                 return await http.refusal(response)
@@ -164,7 +176,7 @@ async def _read(chunk: bytes, content: aiohttp.StreamReader, reader: Reader) -> 
 def _called_in_text(prompt: Prompt, text: str) -> str:
     """The offered tool that the model tried to call in plain text, or an empty string."""
     written = {first or second for first, second in CALL_AS_TEXT.findall(text)}
-    return next((tool.name for tool in prompt.tools if tool.name in written), "")
+    return next((t.name for t in (*prompt.tools, *prompt.added_tools) if t.name in written), "")
 
 
 def _retry_delay(failure: Failure, retries: int) -> float:

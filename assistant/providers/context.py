@@ -24,10 +24,8 @@ CUT = "\n(The rest was left out, to fit your context.)"
 
 def fit(prompt: Prompt, *, room: int | None = None) -> tuple[Prompt, str]:
     """Shorten the prompt to `room` tokens. Also return a notice of what was left out."""
-    natives = _own_natives(prompt)
-    # A model that refused this conversation as too long gets no more than it then accepted.
-    room = room or min([prompt.model.prompt_tokens, *(n["room"] for n in natives if "room" in n)])
-    if refused := {checksum for native in natives for checksum in native.get("refused", ())}:
+    room = room or _room(prompt)
+    if refused := {crc for native in prompt.own_natives for crc in native.get("refused", ())}:
         prompt = without_media(prompt, refused)
     # Tools that fill the room are for the provider to refuse: no cut in the messages would help.
     free = max(room - _fixed_tokens(prompt), room // 8)
@@ -43,7 +41,9 @@ def fit(prompt: Prompt, *, room: int | None = None) -> tuple[Prompt, str]:
     if start := _first_kept(messages, sizes, free=free, room=room):
         first, *rest = messages[start:]
         assert isinstance(first, UserMessage)
-        messages = [first._replace(context=f"{EARLIER}\n{first.context}".strip()), *rest]
+        added = tuple(tool for message in messages[: start + 1] for tool in message.added_tools)
+        context = f"{EARLIER}\n{first.context}".strip()
+        messages = [first._replace(context=context, added_tools=added), *rest]
         notices.append(f"The oldest {start:,} messages were left out, to fit the model's context.")
     is_over = sum(sizes[start:]) + _text_tokens(EARLIER) > free
     if is_over and (shorter := _shortened(messages, free=free, room=room)) != messages:
@@ -51,6 +51,22 @@ def fit(prompt: Prompt, *, room: int | None = None) -> tuple[Prompt, str]:
         notices.append("The longest texts of this turn were cut, to fit the model's context.")
     notices += _unseen(messages, prompt.model)
     return replace(prompt, messages=messages), " ".join(notices)
+
+
+def needs_new_cut(prompt: Prompt) -> bool:
+    """Whether `fit` must cut more from this prompt than from the conversation's last request."""
+    room = _room(prompt)
+    if (excess := tokens_in(prompt) - room) <= 0:
+        return False
+    replies = [n for n, m in enumerate(prompt.messages) if isinstance(m, AssistantMessage)]
+    last_request = replace(prompt, messages=prompt.messages[: max(replies, default=0)])
+    return _in_steps(excess, room) > _in_steps(tokens_in(last_request) - room, room)
+
+
+def _room(prompt: Prompt) -> int:
+    """The model's limit on a prompt's tokens, or less if it refused this conversation as long."""
+    learned = (native["room"] for native in prompt.own_natives if "room" in native)
+    return min([prompt.model.prompt_tokens, *learned])
 
 
 def without_media(prompt: Prompt, checksums: Collection[int]) -> Prompt:
@@ -125,12 +141,6 @@ def _unseen(messages: list[Message], model: ChatModel) -> Iterator[str]:
             yield f"{file.name}: {file.note}"
 
 
-def _own_natives(prompt: Prompt) -> list[dict[str, Any]]:
-    """The stored `Reply.native` of each earlier reply that the prompt's model wrote."""
-    natives = (m.native for m in prompt.messages if isinstance(m, AssistantMessage))
-    return [native for native in natives if native.get("model") == prompt.model.name]
-
-
 def _with_previews(
     messages: list[Message], sizes: list[int], *, free: int, room: int
 ) -> list[Message]:
@@ -203,7 +213,7 @@ def _cut(text: str, cap: int) -> str:
 
 
 def _fixed_tokens(prompt: Prompt) -> int:
-    return _text_tokens(prompt.system) + sum(tool.tokens for tool in prompt.tools)
+    return _text_tokens(prompt.system) + sum(t.tokens for t in (*prompt.tools, *prompt.added_tools))
 
 
 def _tokens(message: Message, room: int) -> int:

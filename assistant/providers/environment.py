@@ -8,7 +8,13 @@ from django.conf import settings
 from yarl import URL
 
 from assistant.embedded.model import Unavailable, local_status
-from assistant.providers.model import UNKNOWN_CONTEXT_TOKENS, ChatModel, is_text_only, key_headers
+from assistant.providers.model import (
+    UNKNOWN_CONTEXT_TOKENS,
+    ChatModel,
+    default_added_tools,
+    is_text_only,
+    key_headers,
+)
 from assistant.providers.prices import free, price_list_entry
 from assistant.providers.reply import ProviderError
 
@@ -37,6 +43,7 @@ def environment_model(name: str) -> ChatModel:
         model,
         context_tokens=context_tokens or UNKNOWN_CONTEXT_TOKENS,
         takes_media=not (is_text_only(model_id) or name in settings.TOOLCRIB_TEXT_ONLY_MODELS),
+        added_tools=default_added_tools(kind, model_id, model.base_url),
         price=listed.price,
     )
 
@@ -56,6 +63,7 @@ def _local(model: ChatModel) -> ChatModel:
         wire="openai-chat",
         context_tokens=settings.LLAMA_ARG_CTX_SIZE,
         takes_media=False,
+        added_tools="replace",
         price=free,
         is_local=True,
         options={"return_progress": True},  # It then says how much of the prompt it has read.

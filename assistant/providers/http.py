@@ -2,13 +2,14 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Mapping
+from collections.abc import Awaitable, Mapping, Sequence
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 import aiohttp
+from multidict import CIMultiDict
 from yarl import URL
 
 from assistant.providers.errors import Failure, failure_from
@@ -26,15 +27,24 @@ _sessions: WeakKeyDictionary[asyncio.AbstractEventLoop, aiohttp.ClientSession] =
 
 
 def send(
-    model: ChatModel, path: str, *, timeout: aiohttp.ClientTimeout, body: bytes | None = None
+    model: ChatModel,
+    path: str,
+    *,
+    timeout: aiohttp.ClientTimeout,
+    body: bytes | None = None,
+    betas: Sequence[str] = (),
 ) -> Any:
     """Start a request to the model's address, with its key. Use the result in `async with`."""
     url, proxy = route(model.base_url, path)
+    headers = CIMultiDict(WIRES[model.wire].HEADERS)
+    headers.update(model.headers)
+    if betas:
+        headers["anthropic-beta"] = ",".join([*headers.getall("anthropic-beta", ()), *betas])
     return _session().request(
         "GET" if body is None else "POST",
         url,
         data=body,
-        headers={**WIRES[model.wire].HEADERS, **model.headers},
+        headers=headers,
         proxy=proxy,
         allow_redirects=False,  # The key would go along.
         timeout=timeout,

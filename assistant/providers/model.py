@@ -16,6 +16,16 @@ from tools.credentials.recognition import split_keys
 UNKNOWN_CONTEXT_TOKENS = 128_000
 OPENAI_MAX_TOOLS = 128
 ANTHROPIC_MAX_TOOLS = 512  # Ours: Anthropic states no limit.
+# The Claude models that take `tool_addition` blocks, by the start of their names.
+_ADDS_TOOLS = (
+    "claude-fable-5",
+    "claude-haiku-5-5",
+    "claude-mythos-5",
+    "claude-opus-4-8",
+    "claude-opus-5",
+    "claude-sonnet-5-5",
+    "claude-sonnet-5-6",
+)
 _THIS_MACHINE = (None, "localhost", "127.0.0.1", "::1")
 
 
@@ -30,6 +40,7 @@ class ChatModel:
     options: Mapping[str, Any] = field(default_factory=dict)  # Merged into each request's body.
     context_tokens: int = UNKNOWN_CONTEXT_TOKENS
     takes_media: bool = True  # Images and PDFs.
+    added_tools: str = "text"  # How it gets tools in mid-conversation: native, text or replace.
     price: Price | None = None
     is_local: bool = False  # Served by `toolcrib up`.
     problem: str = ""  # Why it can't be asked now, and what to do about that.
@@ -71,6 +82,11 @@ class ChatModel:
         return "claude" in self.id.lower()
 
     @property
+    def cache_seconds(self) -> int:
+        """How long after its last use the provider is taken to have dropped a cached prompt."""
+        return 5 * 60 if self.wire == "anthropic" or self.caches_on_request else 30 * 60
+
+    @property
     def has_unknown_cost(self) -> bool:
         """Whether the model has no known price and is hosted on another machine."""
         return not self.price and URL(self.base_url).host not in _THIS_MACHINE
@@ -85,6 +101,17 @@ def key_headers(wire: str, key: str) -> dict[str, str]:
     if not key:
         return {}
     return {"x-api-key": key} if wire == "anthropic" else {"Authorization": f"Bearer {key}"}
+
+
+def default_added_tools(wire: str, model_id: str, base_url: str) -> str:
+    """Return "native" if the provider is known to take tools in mid-conversation, else "text".
+
+    Only the makers' own hosts count, since another server may ignore such tools in silence.
+    """
+    host = URL(base_url).host
+    is_claude = (wire, host) == ("anthropic", "api.anthropic.com")
+    is_openai = (wire, host) == ("openai-responses", "api.openai.com")
+    return "native" if is_openai or (is_claude and model_id.startswith(_ADDS_TOOLS)) else "text"
 
 
 def is_text_only(model_id: str) -> bool:

@@ -55,7 +55,8 @@ PRESETS = {
         "Ollama",
         "openai-chat",
         "http://localhost:11434/v1",
-        "Needs no key. Start it with OLLAMA_CONTEXT_LENGTH=32768: its default is too small.",
+        "Needs no key. Start it with OLLAMA_CONTEXT_LENGTH=32768: its default is too small. "
+        "For a small model, set Added tools to Replace.",
     ),
     "vllm": Preset(
         "vLLM",

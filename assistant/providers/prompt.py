@@ -55,6 +55,7 @@ class UserMessage(NamedTuple):
     text: str
     context: str = ""  # The date and time zone when it was sent.
     files: Sequence[PromptFile] = ()
+    added_tools: Sequence[ToolSpec] = ()  # Those that the model reads from this message on.
 
 
 class AssistantMessage(NamedTuple):
@@ -62,12 +63,25 @@ class AssistantMessage(NamedTuple):
     reasoning: str = ""
     calls: Sequence[PastCall] = ()
     native: dict[str, Any] = {}  # `Reply.native`, as stored.
+    added_tools: Sequence[ToolSpec] = ()  # Those that the model reads after its calls' results.
 
 
 @dataclass(frozen=True)
 class Prompt:
     model: ChatModel
     system: str
-    tools: Sequence[ToolSpec]
+    tools: Sequence[ToolSpec]  # Those declared at the start. Messages may add more.
     messages: Sequence[UserMessage | AssistantMessage]
     cache_key: str
+    shared_tools: int = 0  # How many of the first `tools` other conversations begin with too.
+    may_add_tools: bool = False  # Whether this or a later request may add tools to its messages.
+
+    @property
+    def added_tools(self) -> list[ToolSpec]:
+        return [tool for message in self.messages for tool in message.added_tools]
+
+    @property
+    def own_natives(self) -> list[dict[str, Any]]:
+        """The stored `Reply.native` of each earlier reply that this prompt's model wrote."""
+        natives = (m.native for m in self.messages if isinstance(m, AssistantMessage))
+        return [native for native in natives if native.get("model") == self.model.name]

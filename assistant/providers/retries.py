@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from assistant.providers.context import files_in, fit, tokens_in, without_media
 from assistant.providers.errors import POLICY, Failure
 from assistant.providers.formats import WIRES, chat
+from assistant.providers.formats.wire import NATIVE_ADDITIONS
 from assistant.providers.prompt import AssistantMessage, Prompt, PromptFile
 from assistant.providers.reply import Reply
 
@@ -24,6 +25,8 @@ MISSING_REASONING = re.compile(
     r"reasoning_content.*(passed back|missing)|(?i:missing).*reasoning_c"
 )
 BAD_THINKING_FIELD = re.compile(r"adaptive|thinking\.(type|display)|^thinking\b:?", re.IGNORECASE)
+BAD_ADDITION = re.compile(r"tool_addition|tool_definition|additional_tools|\brole\b.*\bsystem\b")
+BAD_BETA = re.compile(r"\bbeta\b|_beta\b", re.IGNORECASE)
 MIN_ROOM = 1000
 
 
@@ -37,9 +40,15 @@ class Attempt:
     room: int | None = None
     refused_files: list[PromptFile] = field(default_factory=list)
 
+    @property
+    def betas(self) -> list[str]:
+        return [beta for extra, beta in WIRES[self.wire].BETAS.items() if extra in self.extras]
+
     def report_to(self, reply: Reply) -> None:
         """Record on the reply what was left out of the request, for the user and later turns."""
         reply.notices = []
+        if self.prompt.model.added_tools == "native" and NATIVE_ADDITIONS not in self.extras:
+            reply.native["tools_as_text"] = True
         if self.room:
             reply.native["room"] = self.room
             reply.notices.append(
@@ -77,7 +86,11 @@ class Attempt:
         if status == 400 and BAD_REASONING.search(detail) and self._drop_native():
             return "reasoning"
         # Many refusals of a picture don't mention it.
-        return "media" if status in (400, 415, 422, POLICY) and self._drop_media() else ""
+        if status in (400, 415, 422, POLICY) and self._drop_media():
+            return "media"
+        # Nor need a server that lacks a feature name it.
+        adds_tools = status in (400, 422) and self.prompt.added_tools
+        return "extra_field" if adds_tools and self._drop({NATIVE_ADDITIONS}) else ""
 
     def fit_into(self, room: int) -> bool:
         """Shorten the prompt to `room` tokens. Return False if that leaves it nearly as long."""
@@ -111,8 +124,16 @@ class Attempt:
     def _drop_extras(self, failure: Failure) -> bool:
         # A plain word such as "include" may be in any message, so it counts only as the `param`.
         blamed = {failure.param.partition(".")[0], *re.findall(r"\w+_\w+", failure.detail)}
-        if BAD_THINKING_FIELD.search(failure.detail):
-            blamed.add("thinking")
+        if BAD_ADDITION.search(failure.detail):
+            blamed.add(NATIVE_ADDITIONS)
+        elif BAD_BETA.search(failure.detail):
+            betas = WIRES[self.wire].BETAS
+            blamed |= {extra for extra in betas if betas[extra] in failure.detail} or set(betas)
+        elif BAD_THINKING_FIELD.search(failure.detail) and "block_binding" not in blamed:
+            blamed |= {"thinking", "block_binding"}
+        return self._drop(blamed)
+
+    def _drop(self, blamed: set[str]) -> bool:
         before, self.extras = self.extras, tuple(x for x in self.extras if x not in blamed)
         return self.extras != before
 

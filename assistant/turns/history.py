@@ -3,32 +3,48 @@
 import json
 from collections import defaultdict
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any, NamedTuple
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
+from django.utils import timezone
+
 from assistant.attachments.storage import files_of
 from assistant.conversations.branches import branch
 from assistant.models import Conversation, Message
+from assistant.providers.model import ChatModel
 from assistant.providers.prompt import AssistantMessage, PastCall, PromptFile, UserMessage
 from assistant.turns.other_branches import handles_elsewhere, notes_on_writes
+from assistant.turns.tool_log import Entry, History
 from selection.offer import Utterance
 from tools.calls import shown
 from tools.calls.gate import ATTACHMENTS
 from tools.models import Call
 
-History = list[UserMessage | AssistantMessage]
-
 UTTERANCES_FOR_SELECTION = 12
 
 
-class Loaded(NamedTuple):
+class Branch(NamedTuple):
+    """One branch of a conversation, from its first message."""
+
     messages: History
+    tools: list[Entry]  # What the model was given after each message.
     hidden_handles: frozenset[str]  # Those that belong only to other branches.
     today: str  # A line for the system prompt, if the messages are not dated.
+    last_reply_at: datetime | None  # On any branch.
+
+    def has_lost_cache(self, model: ChatModel) -> bool:
+        """Whether the provider must read all of it afresh, after a pause or a change of model."""
+        replies = [m for m in self.messages if isinstance(m, AssistantMessage)]
+        if not (replies and self.last_reply_at):
+            return False
+        idle = (timezone.now() - self.last_reply_at).total_seconds()
+        has_expired = idle > model.cache_seconds and not model.is_local
+        return has_expired or replies[-1].native.get("model", model.name) != model.name
 
 
-def load_history(conversation: Conversation, *, end: UUID, dated: bool) -> Loaded:
+def load_history(conversation: Conversation, *, end: UUID, dated: bool) -> Branch:
     """Read the branch up to the message `end`, once each of its calls has a result.
 
     If `dated`, each of the user's messages says when it was sent. Otherwise `today` gives the last
@@ -44,6 +60,8 @@ def load_history(conversation: Conversation, *, end: UUID, dated: bool) -> Loade
         "native",
         "created",
         "time_zone",
+        "tools",
+        "restarts_tools",
     )
     messages = list(conversation.messages.values_list(*columns, named=True))
     rows, notes, hidden = branch(messages, end=end), {}, frozenset[str]()
@@ -86,7 +104,9 @@ def load_history(conversation: Conversation, *, end: UUID, dated: bool) -> Loade
             today = f"\n\nToday is {sent:%A %Y-%m-%d}, {zone}."
         context = (line + notes.get(row.number, "")).strip()
         history.append(UserMessage(row.text, context, files.get(row.number, ())))
-    return Loaded(history, hidden, today)
+    tools = [Entry(row.id, row.tools, row.restarts_tools) for row in rows]
+    replied = (row.created for row in messages if row.role == Message.Role.ASSISTANT)
+    return Branch(history, tools, hidden, today, max(replied, default=None))
 
 
 def past_calls(calls: Sequence[Any]) -> list[PastCall]:

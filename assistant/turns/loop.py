@@ -16,9 +16,10 @@ from assistant.providers.reply import Reply, Stop
 from assistant.turns import events, spans, store
 from assistant.turns.accepting import ChatTurn
 from assistant.turns.feed import Feed
-from assistant.turns.history import History, dialogue_of, load_history, past_calls
+from assistant.turns.history import Branch, load_history, past_calls
 from assistant.turns.offered_tools import FINDER, OfferedTools
 from assistant.turns.run import TurnRun, milliseconds
+from assistant.turns.tool_log import History
 from tools import budgets, db
 from tools.calls.gate import Judged, Origin, Ticket
 from tools.calls.run import Answer
@@ -44,7 +45,7 @@ class TurnLoop(TurnRun):
         super().__init__(accepted, feed=feed, cancellation=cancellation)
         self.conversation, self.last_message = accepted.conversation, cast(UUID, self.turn.after)
         self.origin = Origin(self.conversation.workspace, turn=self.turn.pk)
-        self.offer = OfferedTools(self.conversation, accepted.model)
+        self.offer = OfferedTools(self.origin.user, accepted.model, accepted.system_prompt)
         self.media = MediaLoader()
         self.history: History = []
         self._today = ""
@@ -69,20 +70,20 @@ class TurnLoop(TurnRun):
             if not await db.run_with_retries(store.claim_continuation, self.turn, decided[0]):
                 return False
             await db.run_with_retries(budgets.check, self.turn.user_id)
-        await db.run_with_retries(self._load)
+        branch = await db.run_with_retries(self._load)
         with spans.selection(self.offer):
-            card = await self.offer.select(dialogue_of(self.history), continued=bool(decided))
+            card = await self.offer.select(branch, continued=bool(decided))
         self.turn.selection, self.turn.selection_ms = card, card["milliseconds"]
         self.feed.emit(events.Report("selection", dict(card)))
         return True
 
-    def _load(self) -> None:
+    def _load(self) -> Branch:
         self.offer.permitted = self.origin.permitted()
         dated = not (self.accepted.model.is_local and self.offer.permitted.tools)
-        self.history, hidden, self._today = load_history(
-            self.conversation, end=self.last_message, dated=dated
-        )
-        self.origin = replace(self.origin, hidden_handles=hidden)
+        branch = load_history(self.conversation, end=self.last_message, dated=dated)
+        self.history, self._today = branch.messages, branch.today
+        self.origin = replace(self.origin, hidden_handles=branch.hidden_handles)
+        return branch
 
     def _between_rounds(self) -> None:
         store.charge(self.turn)
@@ -96,7 +97,7 @@ class TurnLoop(TurnRun):
             reply, (calls, tickets) = await self._ask(warmer)
             gated = any(call.state == Call.State.WAITING for call in calls)
             self.may_wait |= gated
-            await self.offer.note_calls(calls)
+            await self.offer.note_reply(self.last_message, calls)
             await self._run_calls(calls, tickets)
         finally:
             wasted = await warmer.close()
@@ -158,10 +159,8 @@ class TurnLoop(TurnRun):
         return reply, judged
 
     def _prompt(self) -> Prompt:
-        tools, key = self.offer.specs(), str(self.conversation.pk)
-        system = self.accepted.system_prompt + self.offer.directory() + self._today
-        prompt = Prompt(self.accepted.model, system, tools, self.history, key)
-        prompt, left_out = fit(prompt)
+        prompt = self.offer.prompt(self.history)
+        prompt, left_out = fit(replace(prompt, system=prompt.system + self._today))
         if left_out:
             self._notice(left_out)
         return prompt

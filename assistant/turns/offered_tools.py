@@ -1,160 +1,257 @@
 """The tools that the model reads during one turn, and the selection card that reports on them."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
+from uuid import UUID
 
 from django.conf import settings
-from django.db import transaction
 
-from assistant.models import Conversation
+from assistant.providers.call_tool import CALL_TOOL, UNWRAPPED_SCHEMA
+from assistant.providers.context import needs_new_cut, tokens_in
 from assistant.providers.model import ChatModel
+from assistant.providers.prompt import Prompt, UserMessage
+from assistant.turns import briefing
+from assistant.turns.history import Branch, dialogue_of
+from assistant.turns.tool_log import Entry, History, ToolLog
 from selection.directory import directory_of
 from selection.finding import FIND_TOOLS, find_tools
-from selection.offer import Limits, Offer, Utterance, fit, select_tools
+from selection.offer import SIZE, Limits, Offer, fit, select_tools
 from tools import db
 from tools.calls.execution import Result
 from tools.code.spec import RUN_CODE, code_tools
-from tools.models import Call, Tool
+from tools.models import Call, Tool, User
 from tools.permissions import Permitted
 from tools.schemas.spec import ToolSpec, estimate_tokens
 
 FINDER = Tool(name=FIND_TOOLS.name, input_schema=FIND_TOOLS.schema, read_only=True)
-DIRECTORY_HEADING = "\n\nAll your tools, by group. Load or list them with find_tools.\n"
+# Only a malformed call of `call_tool` reaches the gate under that name, to be told what is wrong.
+MALFORMED = Tool(name=CALL_TOOL.name, input_schema=UNWRAPPED_SCHEMA, read_only=True)
+DIRECTORY_HEADING = "All your tools, by group. Load or list them with find_tools.\n"
+# The tokens that a restart must shed, when the provider's cache is lost anyway and when it is not.
+# A restart also costs Claude its earlier thinking, so it waits well past the point where it pays.
+SHED_IF_UNCACHED, SHED_IF_CACHED = 2_000, 150_000
 
 
 class OfferedTools:
-    def __init__(self, conversation: Conversation, model: ChatModel) -> None:
-        self.built_in = {FINDER.name: FINDER} | code_tools()
+    def __init__(self, user: User, model: ChatModel, system_prompt: str) -> None:
+        code = code_tools()
+        self.built_in = {FINDER.name: FINDER} | code
         self.permitted = Permitted()  # The turn renews this before every round.
-        self.offered: list[str] = conversation.offered
+        self.log = ToolLog([])
         self.card: dict[str, Any] = {}  # Kept up to date as tools are loaded.
-        self._conversation, self._saved = conversation, self.offered
+        self._user, self._model, self._system_prompt = user, model, system_prompt
         self._chosen = Offer([])
+        self._loaded: list[str] = []  # By the model, since the user's last message.
         limits = Limits.for_model(
-            max_tools=model.max_tools - len(self.built_in),
+            max_tools=model.max_tools - len(self.built_in) - 1,  # One is for `call_tool`.
             context_tokens=model.context_tokens,
             is_local=model.is_local,
         )
-        self._is_local = model.is_local
-        code_tokens = RUN_CODE.tokens if RUN_CODE.name in self.built_in else 0
+        code_tokens = RUN_CODE.tokens if code else 0
         self._limits = limits._replace(schema_tokens=limits.schema_tokens - code_tokens)
 
-    def specs(self) -> list[ToolSpec]:
-        """The tools to send now: those offered, less any that were revoked since."""
-        chosen = [self.permitted.tools[name].spec for name in self._sent()]
-        fixed = [*self._code(), FIND_TOOLS] if self._leaves_some_out() else self._code()
-        # A local model's cache holds up to the first token that differs.
-        return fixed + chosen if self._is_local else chosen + fixed
-
-    def directory(self) -> str:
-        """The names of all permitted tools, to end the system prompt. Empty if all are sent."""
-        if not self._leaves_some_out():
-            return ""
-        return DIRECTORY_HEADING + directory_of(self.permitted).text(self._limits.directory_tokens)
+    @property
+    def held(self) -> list[str]:
+        """The tools that the model has been given, less any that have been revoked since."""
+        return [name for name in self.log.names if name in self.permitted.tools]
 
     def rank_of(self, name: str) -> int | None:
         return self._chosen.rank_of(name)
 
-    async def select(self, dialogue: Sequence[Utterance], *, continued: bool) -> dict[str, Any]:
-        """Rank the tools for the latest message, choose among them, and return the card.
+    async def select(self, branch: Branch, *, continued: bool) -> dict[str, Any]:
+        """Rank the tools for the latest message, add those that the model lacks, return the card.
 
-        A turn that is `continued` after an approval keeps the tools that the model had.
+        A retry, or a turn that is `continued` after an approval, keeps the tools that it had.
         """
-        started = time.monotonic()
+        started, history, self.log = time.monotonic(), branch.messages, ToolLog(branch.tools)
+        before = self.held
         self._chosen = await select_tools(
             permitted=self.permitted,
-            dialogue=dialogue,
-            previous=self.offered,
+            dialogue=dialogue_of(history),
+            previous=before if self._replaces else (),
             limits=self._limits,
-            user_id=self._conversation.user_id,
+            user_id=self._user.pk,
         )
-        if continued:
-            fitting = fit(self.permitted, self.offered, self._limits)  # The model may be another.
-            self.offered = [name for name in self.offered if name in fitting]
-        else:
-            self.offered = [tool.name for tool in self._chosen.tools]
+        asked = max(n for n, message in enumerate(history) if isinstance(message, UserMessage))
+        later = (entry for entry in self.log.entries[asked + 1 :] if not entry.is_restart)
+        self._loaded = [name for entry in later for name in entry.names]
+        is_new = asked == len(history) - 1 and not self.log.entries[-1].names
         self.card = {
             "tools_on": self.permitted.tools_on,
             "mode": settings.TOOLCRIB_SELECTION,
             "fallback": "" if continued else self._chosen.fallback,
             "continued": continued,
-            "milliseconds": round((time.monotonic() - started) * 1000, 1),
             "loaded": [],
             "loading_rounds": 0,
+            "shed": False,
+            "calls": 0,
+            "missed": [],
         }
+        self._give_chosen(is_new=is_new)
+        if is_new and branch.has_lost_cache(self._model):
+            self._shed(history, at_least=SHED_IF_UNCACHED)
+        self.card["added"] = len(set(self.held) - set(before))
         self._update_card()
+        self.card["milliseconds"] = round((time.monotonic() - started) * 1000, 1)
         return self.card
 
+    def prompt(self, history: History) -> Prompt:
+        """The next request, after shedding old tools and results if that is due."""
+        prompt = self._prompt(history, self.log)
+        is_cut = needs_new_cut(prompt)
+        at_least = SHED_IF_UNCACHED if is_cut else SHED_IF_CACHED
+        if tokens_in(prompt) > at_least and self._shed(history, at_least=at_least):
+            self._update_card()
+            prompt = self._prompt(history, self.log)
+        self.built_in = {FINDER.name: FINDER} | code_tools()
+        if prompt.may_add_tools:
+            self.built_in[MALFORMED.name] = MALFORMED
+        return prompt
+
     async def find(self, arguments: dict[str, Any]) -> Result:
-        """Run `find_tools`. What it finds is offered from the next round."""
+        """Run `find_tools`. What it finds is added after this reply's results."""
         found = await find_tools(
             permitted=self.permitted,
-            offered=self.offered,
+            offered=self.held,
             listing_tokens=2 * self._limits.directory_tokens,
-            user_id=self._conversation.user_id,
+            user_id=self._user.pk,
             **arguments,
         )
         names = [tool.name for tool in found.tools]
-        fitting = await self._load(names)
+        held = await self._load(names)
         lines = []
-        if loaded := [name for name in names if name in fitting]:
+        if loaded := [name for name in names if name in held]:
             lines.append(f"You can now call: {', '.join(loaded)}.")
-        if left_out := [name for name in names if name not in fitting]:
+        if left_out := [name for name in names if name not in held]:
             lines.append(f"There was no room in your context for: {', '.join(left_out)}.")
         return Result(Call.State.DONE, "\n".join(lines + found.notes))
 
-    async def note_calls(self, calls: Sequence[Call]) -> None:
-        """Load the tools that a reply called wrongly without their schemas.
+    async def note_reply(self, id: UUID, calls: Sequence[Call]) -> None:
+        """Count a stored reply's calls, and load the tools that it called wrongly without schemas.
 
         A round that did nothing but that, or call `find_tools`, is counted as spent on loading.
         """
-        invalid = (call.name for call in calls if call.state == Call.State.INVALID)
-        guessed = [n for n in invalid if n in self.permitted.tools and n not in self.offered]
+        self.log.entries.append(Entry(id))
+        held = set(self.held)
+        called = [call for call in calls if call.name in self.permitted.tools]
+        self.card["calls"] += len(called)
+        missed = [call.name for call in called if self._was_missed(call.name, held)]
+        self.card["missed"] = self.card["missed"] + missed
+        guessed = [c.name for c in called if c.state == Call.State.INVALID and c.name not in held]
         if calls and all(call.name in (FINDER.name, *guessed) for call in calls):
             self.card["loading_rounds"] += 1
         if guessed:
             await self._load(guessed)
 
     def save(self) -> None:
-        """Remember the offer for the conversation's next turn."""
-        conversation, offered = self._conversation, self.offered
-        if offered != self._saved:
-            conversation.offered = offered
-            Conversation.objects.filter(pk=conversation.pk).update(offered=offered)
-            transaction.on_commit(lambda: setattr(self, "_saved", offered))
+        """Store which tools were added since the last save."""
+        self.log.save()
 
-    async def _load(self, names: Sequence[str]) -> set[str]:
-        """Add tools to the offer, and return all that it then holds.
+    @property
+    def _replaces(self) -> bool:
+        """Whether all tools are declared at the start of the prompt, rather than added later."""
+        return self._model.added_tools == "replace" or CALL_TOOL.name in self.permitted.tools
 
-        If room is short, those chosen for the message make way first, from the last.
-        """
-        loaded = self.card["loaded"]
-        fitting = fit(self.permitted, [*names, *reversed(loaded), *self.offered], self._limits)
-        added = [n for n in dict.fromkeys(names) if n in fitting and n not in self.offered]
-        if added:
-            self.offered = [name for name in self.offered if name in fitting] + added
-            self.card["loaded"] = list(dict.fromkeys(loaded + added))
-            self._update_card()
-            await db.run_with_retries(self.save)  # The next round may belong to another turn.
-        return fitting
+    def _was_missed(self, name: str, held: set[str]) -> bool:
+        """Whether selection had not sent this tool or, in shadow mode, would not have."""
+        is_beyond = self.card["mode"] == "shadow" and (self.rank_of(name) or 0) > SIZE
+        return is_beyond or name not in held or name in self._loaded
 
-    def _sent(self) -> list[str]:
-        return [name for name in self.offered if name in self.permitted.tools]
+    def _give_chosen(self, *, is_new: bool) -> None:
+        chosen, held = [tool.name for tool in self._chosen.tools], self.held
+        # If everything is sent and one tool is new, the prompt would gain a directory anyway.
+        is_all = len(chosen) == len(self.permitted.tools) and not self._chosen.fallback
+        if not held or (is_new and (self._replaces or is_all)):
+            if set(chosen) != set(held):
+                self.log.restart(chosen)
+        else:
+            self._add(self._chosen.to_add if is_new else [])
+
+    def _add(self, names: Sequence[str]) -> None:
+        """Add the tools that the model lacks. If they don't fit, restart with those in use."""
+        held = self.held
+        wanted = list(dict.fromkeys([*held, *names]))
+        if len(fit(self.permitted, wanted, self._limits)) < len(wanted):
+            self._restart(self._in_use(first=names))
+        elif lacking := wanted[len(held) :]:
+            self.log.add(lacking)
+
+    def _in_use(self, *, first: Sequence[str] = ()) -> list[str]:
+        """The tools to keep at a restart: as many as fit of those loaded, then of those chosen."""
+        wanted = [*first, *reversed(self._loaded), *(tool.name for tool in self._chosen.tools)]
+        fitting = fit(self.permitted, wanted, self._limits)
+        return [name for name in dict.fromkeys([*self.held, *wanted]) if name in fitting]
+
+    def _shed(self, history: History, *, at_least: int) -> bool:
+        """Restart if that shortens the prompt by `at_least` tokens. Return whether it did."""
+        names = self._in_use()
+        now, then = (self._prompt(history, log) for log in (self.log, self.log.restarted(names)))
+        pays = tokens_in(now) - tokens_in(then) >= at_least
+        if pays:
+            self._restart(names)
+        return pays
+
+    def _restart(self, names: Sequence[str]) -> None:
+        self.log.restart(names)
+        self.card["shed"] = True
+
+    async def _load(self, names: Sequence[str]) -> list[str]:
+        """Add tools that the model asked for, and return all that it then holds."""
+        before = self.held
+        self._add(names)
+        held = self.held
+        loaded = [name for name in held if name in names and name not in before]
+        self._loaded += loaded
+        self.card["loaded"] = self.card["loaded"] + loaded
+        self._update_card()
+        await db.run_with_retries(self.save)  # The next round may belong to another turn.
+        return held
+
+    def _prompt(self, history: History, log: ToolLog) -> Prompt:
+        """Put what conversations share first, so that they share its place in the cache."""
+        declared = self._specs(log.names if self._replaces else log.entries[log.start].names)
+        messages = history if self._replaces else log.with_additions(history, self._specs)
+        fixed, directory = self._code(), self._directory(log)
+        if fixed:  # Only code can read the rest of a previewed result.
+            messages = log.with_previews(messages)
+        system = [self._system_prompt, *briefing.about_tools(self.permitted)]
+        if directory and self._model.is_local:  # Its template puts the system prompt first.
+            fixed, system = [*fixed, FIND_TOOLS], [*system, directory]
+        elif directory:
+            fixed = [*fixed, briefing.finder_spec(directory)]
+        return Prompt(
+            self._model,
+            "\n\n".join(filter(None, [*system, briefing.about_user(self._user)])),
+            [*fixed, *declared],
+            messages,
+            cache_key=f"user-{self._user.pk}",
+            shared_tools=len(fixed) if directory else 0,
+            may_add_tools=bool(directory) and not self._replaces,
+        )
+
+    def _specs(self, names: Iterable[str]) -> list[ToolSpec]:
+        tools = self.permitted.tools
+        return [briefing.marked_spec(tools[name]) for name in names if name in tools]
 
     def _code(self) -> list[ToolSpec]:
         return [RUN_CODE] if self.permitted.tools and RUN_CODE.name in self.built_in else []
 
-    def _leaves_some_out(self) -> bool:
-        return len(self._sent()) < len(self.permitted.tools)
+    def _directory(self, log: ToolLog) -> str:
+        """The names of all permitted tools. Empty if all were declared at the latest restart."""
+        if self.permitted.tools.keys() <= set(log.entries[log.start].names):
+            return ""
+        return DIRECTORY_HEADING + directory_of(self.permitted).text(self._limits.directory_tokens)
 
     def _update_card(self) -> None:
-        sent, directory = self._sent(), estimate_tokens(self.directory())
+        held, directory = self.held, estimate_tokens(self._directory(self.log))
+        code = sum(spec.tokens for spec in self._code())
+        finder = directory and directory + FIND_TOOLS.tokens
         self.card |= {
-            "sent": len(sent),
+            "sent": len(held),
             "permitted": len(self.permitted.tools),
-            "tokens_sent": sum(spec.tokens for spec in self.specs()) + directory,
+            "tokens_sent": sum(self.permitted.tools[name].tokens for name in held) + code + finder,
             "tokens_directory": directory,
-            "tokens_unfiltered": self.permitted.tokens + sum(spec.tokens for spec in self._code()),
-            "ranks": [ranked._asdict() for ranked in self._chosen.ranks(sent)],
+            "tokens_unfiltered": self.permitted.tokens + code,
+            "ranks": [ranked._asdict() for ranked in self._chosen.ranks(held)],
         }

@@ -42,4 +42,4 @@ def test_a_rewritten_tool_is_ranked_differently_and_a_revoked_one_is_gone(site, 
         expect(admin.get_by_text("Changed 1 tool.")).to_be_visible()
         boss.says(QUESTION)
         assert boss.ranks() == ["pantry"]
-        assert model.requests[-1].tool_names == ["pantry", "run_code"]
+        assert model.requests[-1].tool_names == ["run_code", "pantry"]

@@ -184,7 +184,11 @@ def test_the_selection_card_shows_what_was_sent_and_called(chat, model):
     model.will_call("find_invoices", client="Acme")
     chat.says("Find Acme's invoices")
     expect(chat.turn.locator(".selection summary")).to_contain_text("10 of 26 tools sent")
-    assert set(chat.ranks()) == set(model.requests[0].tool_names) - {"find_tools", "run_code"}
+    assert set(model.requests[0].tool_names) - set(chat.ranks()) == {
+        "call_tool",
+        "find_tools",
+        "run_code",
+    }
     expect(chat.turn.get_by_role("row").filter(has_text="called")).to_contain_text("find_invoices")
     assert chat.serious_findings() == []
 

@@ -23,24 +23,27 @@ def reported(call):
     return SelectionFeedback.objects.create(turn_id=call.turn, message=message)
 
 
-def test_the_report_counts_ranks_the_directory_and_loading_rounds(shelf, admin_client):
-    shelf.called("city_clock", after="Time?", rank=1)
-    miss = shelf.called("zorp", after="My secret plan", rank=17)
-    card = {"permitted": 30, "tokens_sent": 100, "tokens_unfiltered": 400, "fallback": "timeout"}
-    card |= {"tokens_directory": 20, "loading_rounds": 1}
-    Turn.objects.filter(pk=miss.turn).update(selection=card, rounds=3)
+def test_the_report_counts_what_was_sent_and_billed(shelf, admin_client):
+    old, new = (shelf.called("zorp", after="My secret plan", rank=rank) for rank in (1, 17))
+    card = {"permitted": 30, "fallback": "timeout"}
+    usage = {"rounds": 3, "input_tokens": 900, "cached_tokens": 600}
+    Turn.objects.filter(pk=old.turn).update(selection=card, **usage)
+    card |= {"loading_rounds": 1, "calls": 4, "missed": ["city_clock"]}
+    Turn.objects.filter(pk=new.turn).update(selection=card, **usage)
 
     page = admin_client.get(REPORT)
 
     calls, offers = page.context["calls"], page.context["offers"]
     assert [(bar.label, bar.calls) for bar in calls.bars if bar.calls] == [("1", 1), ("16–25", 1)]
-    assert (offers.tokens_saved, offers.tokens_directory) == (2 * 400 - 3 * 100, 60)
-    assert (offers.loading_rounds, offers.fallbacks) == (1, [("timeout", 1)])
-    assert calls.most_missed == [("zorp", 1)] and "secret plan" not in page.text
+    assert (offers.input_tokens, offers.cached_tokens) == (1800, 1200)
+    assert (offers.loading_rounds, offers.fallbacks) == (1, [("timeout", 2)])
+    assert "3 of 4 calls" in page.text and offers.most_missed == [("city_clock", 1)]
+    assert "secret plan" not in page.text
 
 
 def test_a_reported_message_is_quoted_until_it_is_made_an_example(shelf, admin_client):
     miss = shelf.called("zorp", after="Feed <b>the cat</b>", rank=17)
+    Turn.objects.update(selection={"permitted": 0, "missed": ["zorp"]})
     handle = reverse("admin:selection_report", args=[reported(miss).pk])
 
     page = admin_client.post(handle, {"tool": "zrop"}, follow=True)

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
+TOOLS_BLOCK = re.compile(r"^<tools>\n(.*?)\n</tools>$", re.DOTALL | re.MULTILINE)
 
 
 class Step(NamedTuple):
-    kind: str  # "user", "assistant", "system", "call", "result" or "reasoning".
+    kind: str  # "user", "assistant", "system", "call", "result", "reasoning" or "tool".
     text: str
     id: str = ""
     name: str = ""
@@ -28,8 +29,24 @@ class Request:
         return [tool.get("function") or tool for tool in self.body.get("tools", [])]
 
     @property
+    def added_tools(self):
+        """Those that arrive in mid-conversation, natively or as text."""
+        native = [json.loads(text) for text in self.texts("tool")]
+        blocks = [block for step in self.steps for block in TOOLS_BLOCK.findall(step.text)]
+        return native + [json.loads(line) for block in blocks for line in block.split("\n")]
+
+    @property
     def tool_names(self):
-        return [tool["name"] for tool in self.tools]
+        """Of all the tools that the model can read."""
+        return [tool["name"] for tool in self.tools + self.added_tools]
+
+    @property
+    def prompt(self):
+        """All that a provider caches, in its order, as one text."""
+        messages = self.body.get("messages") or self.body.get("input") or []
+        parts = [*self.tools, self.body.get("system", ""), *messages]
+        text = "".join(json.dumps(part, ensure_ascii=False, separators=",:") for part in parts)
+        return text.replace(',"cache_control":{"type":"ephemeral"}', "")
 
     @property
     def results(self):
@@ -58,7 +75,7 @@ class Request:
             yield "tools must be left out, or have different names"
         if len(names) > 128 and self.wire != "anthropic":
             yield "over 128 tools"
-        for tool in self.tools:
+        for tool in self.tools + self.added_tools:
             schema = tool.get("parameters") or tool["input_schema"]
             if not NAME.fullmatch(tool["name"]):
                 yield f"a tool is named {tool['name']!r}"
@@ -85,6 +102,10 @@ class Request:
                 waiting.discard(step.id)
             elif step.kind == "user" and last == "reasoning":
                 yield "reasoning is followed by nothing"
+            elif step.kind == "tool":
+                if waiting or last not in ("user", "result"):
+                    yield "tools are added on the model's side"
+                continue
             last = step.kind
         if waiting or last not in ("user", "result"):
             yield "the history ends on the model's side"
@@ -92,6 +113,12 @@ class Request:
     def _bad_for_anthropic(self):
         if self.wire != "anthropic":
             return
+        betas = self.headers.get("anthropic-beta", "")
+        if self.headers and self.texts("tool") and "inline-tools-2026-09-15" not in betas:
+            yield "tool_addition blocks need their beta"
+        roles = " ".join(message["role"] for message in self.body["messages"])
+        if "system user" in roles:
+            yield "a system message must precede the model's, or come last"
         if self.texts("call") and not self.tools:
             yield "calls are replayed without tools"
         if json.dumps(self.body).count('"cache_control": {') > 4:
@@ -113,6 +140,10 @@ def _steps(message):
             yield Step("call", message["arguments"], message["call_id"], message["name"])
         case "function_call_output":
             yield Step("result", _text_of(message["output"]), message["call_id"])
+        case "additional_tools":
+            yield from (Step("tool", json.dumps(tool)) for tool in message["tools"])
+        case _ if role == "developer":
+            yield Step("system", content)
         case "reasoning":
             yield Step("reasoning", message.get("encrypted_content", ""))
         case _ if role == "tool":
@@ -134,6 +165,8 @@ def _block(role, block):
         return Step("call", json.dumps(block["input"]), block["id"], block["name"])
     if block["type"] == "tool_result":
         return Step("result", _text_of(block["content"]), block["tool_use_id"])
+    if block["type"] == "tool_addition":
+        return Step("tool", json.dumps(block["tool"]["definition"]))
     if "thinking" in block["type"]:
         return Step("reasoning", block.get("thinking", ""))
     return Step(role, block.get("text", f"[{block['type']}]"))

@@ -67,13 +67,13 @@ class SourceAdmin(SourceAdding):
 
     def get_fields(self, request: HttpRequest, source: Any = None) -> Any:
         if traits_of(source).installed:
-            return ["groups"]
+            return ["notes", "groups"]
         form = settings_form_of(source)
         if self.has_change_permission(request, source):
-            return [*form.base_fields, *GRANTING]
+            return [*form.base_fields, "notes", *GRANTING]
         # The config may hold a command line, which is only for those who can change it.
         hidden = {"config", *form.declared_fields}
-        return [*(name for name in form.base_fields if name not in hidden), *GRANTING]
+        return [*(name for name in form.base_fields if name not in hidden), "notes", *GRANTING]
 
     def get_readonly_fields(self, request: HttpRequest, source: Any = None) -> Any:
         return [] if request.user.has_perm("tools.change_tool") else GRANTING

@@ -3,6 +3,7 @@ from urllib.parse import urlsplit
 
 from django.conf import settings
 from django.core.exceptions import ValidationError
+from django.core.validators import MaxLengthValidator
 from django.db import models
 from django.utils import timezone
 
@@ -47,6 +48,13 @@ class Source(models.Model):
     config = EncryptedJSONField(default=dict, blank=True)
     # The variables that `toolcrib apply` read secrets from, by each secret's hash.
     variable_names = EncryptedJSONField(default=dict, blank=True, editable=False)
+    notes = models.TextField(
+        blank=True,
+        default="",
+        validators=[MaxLengthValidator(2000)],
+        help_text="Facts that the model needs to use these tools, such as the team's repository. "
+        "It reads them in every request of everyone who has one of the tools.",
+    )
     trust_hints = models.BooleanField(
         default=False,
         help_text="New tools that the source calls read-only then run without approval. Mark those "

@@ -39,7 +39,14 @@ class ConnectedModelAdmin(BaseAdmin[ConnectedModel]):
             "Limits, prices and options",
             {
                 "classes": ["collapse"],
-                "fields": ["context_tokens", "takes_images", *PRICES, "headers", "options"],
+                "fields": [
+                    "context_tokens",
+                    "takes_images",
+                    "added_tools",
+                    *PRICES,
+                    "headers",
+                    "options",
+                ],
             },
         ),
     ]

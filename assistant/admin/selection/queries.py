@@ -4,7 +4,7 @@ from collections import Counter
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from django.db.models import F, OuterRef, QuerySet, Subquery
+from django.db.models import F, QuerySet
 from django.db.models.functions import Left
 
 from assistant.models import SelectionFeedback, Turn
@@ -17,19 +17,24 @@ BANDS = [*((rank, rank) for rank in range(1, SIZE + 1)), (11, 15), (16, 25), (26
 
 
 class Offers(NamedTuple):
-    """Totals over the tools that recent turns were sent. Tokens are summed over requests."""
+    """Totals over recent turns that had tools. Tokens are the providers' own counts."""
 
     turns: int
     rounds: int
     loading_rounds: int
-    tokens_sent: int  # The directory's included.
-    tokens_directory: int
-    tokens_unfiltered: int
+    input_tokens: int
+    cached_tokens: int
+    calls: int
+    missed: Counter[str]  # Calls of each tool that selection had not sent.
     fallbacks: list[tuple[str, int]]
 
     @property
-    def tokens_saved(self) -> int:
-        return self.tokens_unfiltered - self.tokens_sent
+    def hits(self) -> int:
+        return self.calls - self.missed.total()
+
+    @property
+    def most_missed(self) -> list[tuple[str, int]]:
+        return self.missed.most_common(MISSED_TOOLS)
 
     @property
     def fell_back(self) -> int:
@@ -39,66 +44,56 @@ class Offers(NamedTuple):
 class Bar(NamedTuple):
     label: str
     calls: int
-    missed: bool
+    is_beyond: bool  # Its ranks are past the ten.
 
 
 class CallCounts(NamedTuple):
     ranked: int
-    within: int
     bars: list[Bar]
-    most_missed: list[tuple[str, int]]  # Tools, by their calls from beyond the cut.
 
 
 def offers(*, since: datetime) -> Offers:
+    """Add up the selection cards and the usage of the latest turns."""
     turns = Turn.objects.filter(created__gte=since, selection__isnull=False).order_by("-created")
-    cards = [
-        {"rounds": rounds} | card
-        for card, rounds in turns.values_list("selection", "rounds")[:TURNS]
-        if card and card["permitted"]
-    ]
+    rows = turns.values("selection", "rounds", "input_tokens", "cached_tokens")[:TURNS]
+    cards = [{**row, **card} for row in rows if (card := row["selection"]) and card["permitted"]]
+
+    def total(figure: str) -> int:
+        return sum(card.get(figure, 0) for card in cards)  # Earlier releases stored fewer figures.
+
     return Offers(
         turns=len(cards),
-        rounds=sum(card["rounds"] for card in cards),
-        loading_rounds=sum(card["loading_rounds"] for card in cards),
-        tokens_sent=sum(card["tokens_sent"] * card["rounds"] for card in cards),
-        tokens_directory=sum(card["tokens_directory"] * card["rounds"] for card in cards),
-        tokens_unfiltered=sum(
-            card["tokens_unfiltered"] * (card["rounds"] - card["loading_rounds"]) for card in cards
-        ),
+        rounds=total("rounds"),
+        loading_rounds=total("loading_rounds"),
+        input_tokens=total("input_tokens"),
+        cached_tokens=total("cached_tokens"),
+        calls=total("calls"),
+        missed=Counter(name for card in cards for name in card.get("missed", ())),
         fallbacks=Counter(card["fallback"] for card in cards if card["fallback"]).most_common(),
     )
 
 
 def calls(*, since: datetime) -> CallCounts:
+    """Count the latest calls by the rank that their tool had."""
     latest = Call.objects.filter(created__gte=since).order_by("-created")[:CALLS]
-    ranked = [(name, rank) for name, rank in latest.values_list("name", "rank") if rank]
-    ranks = [rank for _, rank in ranked]
+    ranks = [rank for rank in latest.values_list("rank", flat=True) if rank]
     bars = [
         Bar(
             f"{low}–{high}" if low < high else str(low),
             sum(low <= rank <= high for rank in ranks),
-            missed=low > SIZE,
+            is_beyond=low > SIZE,
         )
         for low, high in BANDS
     ]
     last = BANDS[-1][1]
-    bars.append(Bar(f">{last}", sum(rank > last for rank in ranks), missed=True))
-    missed = Counter(name for name, rank in ranked if rank > SIZE)
-    within = len(ranks) - missed.total()
-    return CallCounts(len(ranks), within, bars, missed.most_common(MISSED_TOOLS))
+    bars.append(Bar(f">{last}", sum(rank > last for rank in ranks), is_beyond=True))
+    return CallCounts(len(ranks), bars)
 
 
 def reports() -> QuerySet[Any]:
-    """Return users' "wrong tools" reports that no admin has handled yet, newest first.
-
-    Each has the user's `request`, and `missed`: a tool that was called though not in the top ten.
-    """
-    beyond = Call.objects.filter(
-        workspace=OuterRef("conversation"), turn=OuterRef("turn"), rank__gt=SIZE
-    )
+    """The unhandled reports of wrong tools, newest first, each with its message as `request`."""
     unhandled = SelectionFeedback.objects.filter(handled=False).select_related("turn")
-    return unhandled.annotate(
-        request=Left("message__text", MAX_EXAMPLE_CHARACTERS),
-        conversation=F("message__conversation"),
-        missed=Subquery(beyond.order_by("-created").values("name")[:1]),
-    ).order_by("-created")
+    request = Left("message__text", MAX_EXAMPLE_CHARACTERS)
+    return unhandled.annotate(request=request, conversation=F("message__conversation")).order_by(
+        "-created"
+    )

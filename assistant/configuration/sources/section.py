@@ -32,7 +32,7 @@ from tools.sources.openapi import within_filter
 from tools.sources.openapi.forms import FILTERS
 from tools.text import some_of
 
-_OF_INSTALLED = {"name", "kind", "deleted", "overrides", "grants"}
+_OF_INSTALLED = {"name", "kind", "notes", "deleted", "overrides", "grants"}
 _URLS = {"url": "extras_env", "document_url": "document_keys_env"}  # And where their keys go.
 
 
@@ -95,6 +95,9 @@ class SourceUpdate:
         self._check_kind()
         if not traits_of(self.source).installed:
             self._configure()
+        self.has_new_notes = assign(self.source, {"notes": entry.notes})  # They need no sync.
+        with at("notes"):
+            Source._meta.get_field("notes").run_validators(entry.notes)
 
     def _check_kind(self) -> None:
         entry, source, kinds = self.entry, self.source, installed_kinds()
@@ -178,7 +181,7 @@ class SourceUpdate:
         entry, source = self.entry, self.source
         if Source.objects.filter(name=entry.name).first() != (None if self.is_new else source):
             raise Mistake("This source was added or deleted meanwhile. Try again.")
-        if self.is_changed:
+        if self.is_changed or self.has_new_notes:
             source.save()
         if self.credential:
             self.credential.save()

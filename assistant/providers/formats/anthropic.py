@@ -1,20 +1,29 @@
 """Builds requests and reads streams for Anthropic's Messages API."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from itertools import pairwise
 
 from assistant.providers.errors import Failure, failure_from
 from assistant.providers.formats.replay import Answer, Question, SentCall, base64, replay
-from assistant.providers.formats.wire import UNFINISHED, Json, Reader
+from assistant.providers.formats.wire import NATIVE_ADDITIONS, UNFINISHED, Json, Reader
 from assistant.providers.prompt import Prompt, PromptFile
 from assistant.providers.reply import Reply, Stop, Usage
 from tools.calls.arguments import Draft
+from tools.schemas.spec import ToolSpec
 
 PATH = "/v1/messages"
 MODELS_PATH = "/v1/models?limit=1000"
 HEADERS = {"anthropic-version": "2023-06-01"}
-EXTRAS: tuple[str, ...] = ("eager_input_streaming", "thinking")
+EXTRAS: tuple[str, ...] = ("eager_input_streaming", "thinking", "block_binding")
+BETAS = {
+    NATIVE_ADDITIONS: "inline-tools-2026-09-15",
+    "block_binding": "thinking-binding-controls-2026-08-01",
+}
 # Without this, current models send their thinking and their notes between calls empty.
-THINKING = {"type": "adaptive", "display": "summarized"}
+THINKING: Json = {"type": "adaptive", "display": "summarized"}
+# Thinking is sent back for the whole conversation. If Claude finds a block's prefix changed, this
+# drops that block, where a refusal would cost all of them.
+DROP_UNBOUND = {"block_binding": {"prefix_mismatch_behavior": "drop_block"}}
 STOPS = {
     "end_turn": Stop.COMPLETE,
     "stop_sequence": Stop.COMPLETE,
@@ -27,32 +36,39 @@ STOPS = {
 
 
 def request(prompt: Prompt, extras: Collection[str]) -> tuple[Json, int]:
-    history, checksum = replay(prompt)
-    messages = [message for entry in history for message in _messages(entry)]
+    declared, history, checksum = replay(prompt, native_additions=NATIVE_ADDITIONS in extras)
+    messages = [message for entry in history for message in _messages(entry, extras)]
     system = [_part(prompt.system)] if prompt.system.strip() else []
-    eager = {"eager_input_streaming": True} if "eager_input_streaming" in extras else {}
-    tools = [
-        {"name": tool.name, "description": tool.description, "input_schema": tool.schema} | eager
-        for tool in prompt.tools
-    ]
-    # Cache up to the system prompt, and up to the end. A breakpoint looks back only 20 blocks,
-    # so one more stands where the last request ended.
-    for blocks in (system or tools, *(message["content"] for message in messages[-1:-4:-2])):
+    tools = [_tool(tool, extras) for tool in declared]
+    # Cache the tools that conversations share, then up to the system prompt, and up to the end.
+    # A breakpoint looks back only 20 blocks, so one more stands where the last request ended.
+    shared = tools[: len(tools) - len(prompt.tools) + prompt.shared_tools]
+    ends = [before for before, after in pairwise(messages) if after["role"] == "assistant"]
+    for blocks in (shared, system or tools, *(m["content"] for m in (*ends[-1:], messages[-1]))):
         if blocks:
             blocks[-1]["cache_control"] = {"type": "ephemeral"}
     body: Json = {"max_tokens": prompt.model.reply_tokens, "tools": tools, "system": system}
     if "thinking" in extras:
-        body["thinking"] = dict(THINKING)
+        body["thinking"] = THINKING | (DROP_UNBOUND if "block_binding" in extras else {})
     return {key: value for key, value in body.items() if value} | {"messages": messages}, checksum
 
 
-def _messages(entry: Question | Answer) -> list[Json]:
+def _tool(tool: ToolSpec, extras: Collection[str]) -> Json:
+    eager = {"eager_input_streaming": True} if "eager_input_streaming" in extras else {}
+    return {"name": tool.name, "description": tool.description, "input_schema": tool.schema} | eager
+
+
+def _messages(entry: Question | Answer, extras: Collection[str]) -> Iterator[Json]:
     if isinstance(entry, Question):
-        return [{"role": "user", "content": [_part(part) for part in entry.parts]}]
-    messages = [{"role": "assistant", "content": _blocks(entry)}]
-    if entry.calls:
-        messages.append({"role": "user", "content": [_result(call) for call in entry.calls]})
-    return messages
+        yield {"role": "user", "content": [_part(part) for part in entry.parts]}
+    else:
+        yield {"role": "assistant", "content": _blocks(entry)}
+        if entry.calls:
+            yield {"role": "user", "content": [_result(call) for call in entry.calls]}
+    # A system message must come after the user's side, and before the model's or at the end.
+    if added := [_tool(tool, extras) for tool in entry.added_tools]:
+        defined = [{"type": "tool_definition", "definition": tool} for tool in added]
+        yield {"role": "system", "content": [{"type": "tool_addition", "tool": t} for t in defined]}
 
 
 def _part(part: str | PromptFile) -> Json:

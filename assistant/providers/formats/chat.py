@@ -15,6 +15,7 @@ from assistant.providers.reply import Reply, Stop
 PATH = "/chat/completions"
 MODELS_PATH = "/models"
 HEADERS: dict[str, str] = {}
+BETAS: dict[str, str] = {}
 EXTRAS: tuple[str, ...] = (
     "stream_options",
     "prompt_cache_key",
@@ -39,20 +40,20 @@ STOPS = {reason: stop for stop, reasons in _REASONS.items() for reason in reason
 
 
 def request(prompt: Prompt, extras: Collection[str]) -> tuple[Json, int]:
-    history, checksum = replay(prompt)
+    tools, history, checksum = replay(prompt)
     messages = [{"role": "system", "content": prompt.system}] if prompt.system.strip() else []
     messages += [message for entry in history for message in _messages(entry, prompt.model, extras)]
     values = {"stream_options": {"include_usage": True}, "prompt_cache_key": prompt.cache_key}
     if prompt.model.caches_on_request:
         values["cache_control"] = {"type": "ephemeral"}  # OpenRouter places the breakpoint.
     body: Json = {name: value for name, value in values.items() if name in extras}
-    if prompt.tools:
+    if tools:
         body["tools"] = [
             {
                 "type": "function",
                 "function": {"name": t.name, "description": t.description, "parameters": t.schema},
             }
-            for t in prompt.tools
+            for t in tools
         ]
     return body | {"messages": messages}, checksum
 

@@ -7,14 +7,16 @@ arguments. A message comes out the same whatever follows it, so the providers' c
 import hashlib
 import re
 from base64 import b64encode
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import Any, NamedTuple
 from zlib import crc32
 
+from assistant.providers.call_tool import CALL_TOOL, as_text
 from assistant.providers.formats.wire import Json, dumps
 from assistant.providers.model import ChatModel
 from assistant.providers.prompt import AssistantMessage, PastCall, Prompt, PromptFile, UserMessage
 from tools.calls.arguments import Rejected, parse_strictly
+from tools.schemas.spec import ToolSpec
 
 NO_REPLY = "(No reply.)"
 GO_ON = "Continue."
@@ -33,6 +35,7 @@ class SentCall(NamedTuple):
 
 class Question(NamedTuple):
     parts: Sequence[str | PromptFile]
+    added_tools: Sequence[ToolSpec] = ()
 
 
 class Answer(NamedTuple):
@@ -41,27 +44,58 @@ class Answer(NamedTuple):
     reasoning: str = ""
     native: Json = {}  # Empty unless this same model wrote it.
     is_bound: bool = False  # All that comes before it is as it was when it was written.
+    added_tools: Sequence[ToolSpec] = ()  # They follow its calls' results.
 
 
-def replay(prompt: Prompt) -> tuple[list[Question | Answer], int]:
-    """Convert the prompt's messages for sending. Also return a checksum of the whole prompt.
+class Replay(NamedTuple):
+    tools: Sequence[ToolSpec]  # To declare.
+    history: list[Question | Answer]
+    checksum: int
 
-    Each reply stores that checksum, since Claude refuses its own thinking once the system prompt,
-    tools or earlier messages change.
+
+def replay(prompt: Prompt, *, native_additions: bool = False) -> Replay:
+    """Convert the prompt for sending, and compute a checksum of all of it.
+
+    Without `native_additions`, added tools become text, to be called through `call_tool`. Each
+    reply stores the checksum, since Claude refuses its thinking once anything before it changes.
     """
-    tools = [(tool.name, tool.description, tool.schema) for tool in prompt.tools]
-    checksum = crc32(dumps([prompt.system, tools]))
+    tools, entries = list(prompt.tools), _entries(prompt)
+    if prompt.may_add_tools and not native_additions:
+        tools.insert(0, CALL_TOOL)
+        declared = {tool.name for tool in tools}
+        entries = (_with_tools_as_text(entry, declared) for entry in entries)
+    checksum = crc32(dumps([prompt.system, *map(_definition, tools)]))
     history: list[Question | Answer] = []
-    for entry in _alternating(_entries(prompt)):
+    for entry in _alternating(entries):
         if isinstance(entry, Question):
             sent: list[Any] = [p if isinstance(p, str) else len(p.data) for p in entry.parts]
         else:
             if entry.native.get("binding") == checksum:
                 entry = entry._replace(is_bound=True)
             sent = [entry.text, entry.is_bound, *map(_fingerprint, entry.calls)]
-        checksum = crc32(dumps(sent), checksum)
+        checksum = crc32(dumps([*sent, *map(_definition, entry.added_tools)]), checksum)
         history.append(entry)
-    return history, checksum
+    return Replay(tools, history, checksum)
+
+
+def _with_tools_as_text(entry: Question | Answer, declared: Container[str]) -> Question | Answer:
+    """Write an entry's added tools into its text, and its undeclared calls as `call_tool`."""
+    added = [as_text(entry.added_tools)] if entry.added_tools else []
+    if isinstance(entry, Question):
+        return Question([*added, *entry.parts])
+    calls = [call if call.name in declared else _through_call_tool(call) for call in entry.calls]
+    if calls:
+        calls[-1] = calls[-1]._replace(result="\n".join([calls[-1].result, *added]))
+    return entry._replace(calls=calls, added_tools=())
+
+
+def _through_call_tool(call: SentCall) -> SentCall:
+    arguments = {"name": call.name, "arguments": call.arguments}
+    return call._replace(name=CALL_TOOL.name, arguments=arguments)
+
+
+def _definition(tool: ToolSpec) -> tuple[Any, ...]:
+    return tool.name, tool.description, tool.schema
 
 
 def _fingerprint(call: SentCall) -> tuple[Any, ...]:
@@ -97,7 +131,7 @@ def _entries(prompt: Prompt) -> Iterator[Question | Answer]:
         elif message.calls and not prompt.tools:
             yield from _calls_as_text(message, prompt.model)
         else:
-            yield _answer(message, prompt.model, taken)
+            yield _answer(message, prompt.model, taken)._replace(added_tools=message.added_tools)
 
 
 def _question(message: UserMessage, model: ChatModel) -> Question:
@@ -111,7 +145,7 @@ def _question(message: UserMessage, model: ChatModel) -> Question:
             parts.append(about + _quoted("file", file.name, file.text or UNREAD))
     # The date comes last: small models tend to begin their answer as the message begins.
     parts += [text for text in (message.text, message.context) if text.strip()]
-    return Question(parts or ["(No text.)"])
+    return Question(parts or ["(No text.)"], message.added_tools)
 
 
 def _answer(message: AssistantMessage, model: ChatModel, taken: set[str]) -> Answer:

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from assistant.providers.errors import Failure, failure_from
 from assistant.providers.formats.replay import Answer, Question, SentCall, data_url, replay
 from assistant.providers.formats.wire import (
+    NATIVE_ADDITIONS,
     UNFINISHED,
     UNREADABLE,
     Json,
@@ -16,31 +17,41 @@ from assistant.providers.prompt import Prompt, PromptFile
 from assistant.providers.reply import Reply, Stop
 from tools.calls.arguments import Draft
 from tools.db import storable
+from tools.schemas.spec import ToolSpec
 
 PATH = "/responses"
 MODELS_PATH = "/models"
 HEADERS: dict[str, str] = {}
+BETAS: dict[str, str] = {}
 EXTRAS: tuple[str, ...] = ("prompt_cache_key", "include", "reasoning")
 
 
 def request(prompt: Prompt, extras: Collection[str]) -> tuple[Json, int]:
-    history, checksum = replay(prompt)
+    tools, history, checksum = replay(prompt, native_additions=NATIVE_ADDITIONS in extras)
     values = {
         "prompt_cache_key": prompt.cache_key,
         "include": ["reasoning.encrypted_content"],
         "reasoning": {"summary": "auto"},
     }
-    body: Json = {"store": False} | {name: values[name] for name in extras}
-    if prompt.system.strip():
-        body["instructions"] = prompt.system
-    if prompt.tools:
-        # Left to its default, `strict` makes models fill every optional field.
-        body["tools"] = [
-            {"type": "function", "name": t.name, "description": t.description}
-            | {"parameters": t.schema, "strict": False}
-            for t in prompt.tools
-        ]
-    return body | {"input": [item for entry in history for item in _items(entry)]}, checksum
+    body: Json = {"store": False} | {
+        name: value for name, value in values.items() if name in extras
+    }
+    if tools:
+        body["tools"] = [_tool(tool) for tool in tools]
+    # Not `instructions`, which OpenAI's models read after the input, and so bill uncached.
+    developer: Json = {"role": "developer", "content": prompt.system}
+    items = [developer] if prompt.system.strip() else []
+    for entry in history:
+        items += _items(entry)
+        if added := [_tool(tool) for tool in entry.added_tools]:
+            items.append({"type": "additional_tools", "role": "developer", "tools": added})
+    return body | {"input": items}, checksum
+
+
+def _tool(tool: ToolSpec) -> Json:
+    described = {"name": tool.name, "description": tool.description, "parameters": tool.schema}
+    # Left to its default, `strict` makes models fill every optional field.
+    return {"type": "function", **described, "strict": False}
 
 
 def _items(entry: Question | Answer) -> list[Json]:

@@ -18,6 +18,7 @@ Json = dict[str, Any]
 
 MAX_EVENT_BYTES = 32_000_000
 MAX_ERROR_BYTES = 16_000
+NATIVE_ADDITIONS = "native_additions"  # Among the extras: the wire's own way to add tools.
 KEEP_ALIVES = (b"", b"null", b"ping", b"keep-alive", b"keepalive")
 UNFINISHED = "the stream ended before the reply did"
 UNREADABLE = "it sent an event that can't be read"
@@ -164,6 +165,7 @@ class Wire(Protocol):
     MODELS_PATH: str  # Where an address lists its models.
     HEADERS: dict[str, str]
     EXTRAS: tuple[str, ...]  # Request fields that help, but that some servers refuse.
+    BETAS: dict[str, str]  # The value of the `anthropic-beta` header that an extra needs.
 
     def request(self, prompt: Prompt, extras: Collection[str]) -> tuple[Json, int]:
         """Build the request's body. Also return a checksum of the prompt as it is sent."""

@@ -1,4 +1,4 @@
-// The selection card: which tools the model was sent for a turn, and what that saved.
+// The selection card: which tools the model was sent for a turn, and what its input came to.
 
 import { json } from "./api.js";
 import { count, duration, el, fill, icon, number } from "./dom.js";
@@ -11,14 +11,13 @@ const FALLBACKS = {
 };
 const SHARES = "Shows your message, and no other, to the admins.";
 
-function headline(card) {
+function headline(card, usage) {
   if (!card.tools_on) return ["Tools off"];
   if (!card.permitted) return ["Tools on, but none is granted to you"];
-  const saved = Math.floor(100 * (1 - card.tokens_sent / card.tokens_unfiltered));
+  const cached = Math.floor((100 * usage?.cached_tokens) / usage?.input_tokens);
   return [
     el("span", `${number(card.sent)} of ${count(card.permitted, "tool")} sent`),
-    saved > 0 &&
-      el("span.badge.good", `≈${saved}% `, el("span.wordy", "of schema tokens "), "saved"),
+    cached > 0 && el("span.badge.good", `${cached}% `, el("span.wordy", "of input "), "cached"),
     card.loading_rounds > 0 &&
       el("span.badge.neutral", `${count(card.loading_rounds, "round")} loading`),
     card.fallback && el("span.badge.warning", "Fallback"),
@@ -30,28 +29,26 @@ function headline(card) {
 function figures(card, usage, rounds) {
   const figure = (label, value, aside) =>
     el("div", el("dt", label), el("dd", el("b", value), " ", aside));
-  const input = usage?.input_tokens;
-  // With every schema sent, each request would be larger, but none would be spent on loading.
-  const loading = card.loading_rounds ?? 0;
-  const spared = card.tokens_unfiltered - card.tokens_sent;
-  const unfiltered = (input / rounds + spared) * (rounds - loading);
+  const about = usage?.usage_is_estimate ? "≈" : "";
+  const added = card.added < card.sent ? `, ${number(card.added)} of them new` : "";
   return el(
     "dl.figures",
-    figure("Schemas sent", number(card.sent), `of ${number(card.permitted)} permitted`),
+    usage?.input_tokens &&
+      figure(
+        `Input tokens billed, ${count(rounds, "request")}`,
+        `${about}${number(usage.input_tokens)}`,
+        `of which ${number(usage.cached_tokens)} came from the cache`,
+      ),
+    figure("Schemas sent", number(card.sent), `of ${number(card.permitted)} permitted${added}`),
     figure(
-      "Schema tokens, estimated",
-      number(card.tokens_sent),
-      `against ${number(card.tokens_unfiltered)} unfiltered`,
+      "Their size in each request",
+      `≈${number(card.tokens_sent)}`,
+      `tokens, against ≈${number(card.tokens_unfiltered)} for all`,
     ),
     card.tokens_directory > 0 &&
-      figure("Of those, the directory", number(card.tokens_directory), "to name the rest"),
-    loading > 0 && figure("Spent on loading", number(loading), `of ${count(rounds, "request")}`),
-    input &&
-      figure(
-        `Input tokens, ${count(rounds, "request")}`,
-        `${usage.usage_is_estimate ? "≈" : ""}${number(input)}`,
-        `against ≈${number(Math.round(unfiltered))} unfiltered`,
-      ),
+      figure("Of those, the directory", `≈${number(card.tokens_directory)}`, "to name the rest"),
+    card.loading_rounds > 0 &&
+      figure("Spent on loading", number(card.loading_rounds), `of ${count(rounds, "request")}`),
   );
 }
 
@@ -120,9 +117,9 @@ export class SelectionCard {
 
   refresh() {
     const { usage, rounds, called } = this.facts();
-    if (usage?.selection && usage.selection !== this.card) {
+    if (usage?.selection) {
       this.card = usage.selection; // As the turn ended, with whatever it loaded.
-      fill(this.#summary, icon("filter"), ...headline(this.card));
+      fill(this.#summary, icon("filter"), ...headline(this.card, usage));
     }
     if (!this.node.open) return;
     const { card } = this;
@@ -140,6 +137,7 @@ export class SelectionCard {
       this.#body,
       card.fallback && el("p.note.warning", `${FALLBACKS[card.fallback]}, ${instead}`),
       card.mode === "shadow" && el("p.muted", "Tools were ranked for comparison only."),
+      card.shed && el("p.muted", "Earlier tools and long results were set aside, to save tokens."),
       figures(card, usage, rounds),
       rankTable(card, called),
       el("p.muted", `Tools on. ${chosen}.`),

@@ -71,6 +71,7 @@ def lived_in(transactional_db, backend):
     made = add_endpoint(**order, input_schema=schema_with({"id": {"type": "string"}}))
     Source.objects.filter(pk=made.source_id).update(name="shop")
 
+    Source.objects.update(notes="Ask Kim.\nOr Lee.")
     choose("send_mail", description="Ours.", timeout_seconds=5, price_per_call=Decimal("0.01"))
     choose("gauge_0", "gauge_1", enabled=False)
     choose("world_clock", name="clock", pinned=True)
@@ -79,6 +80,7 @@ def lived_in(transactional_db, backend):
     editing.grant(Tool.objects.filter(name="pets_list"), holder=kim, by=None)
     model = ConnectedModel(name="fast", wire="openai-chat", model="1.10", base_url=url)
     model.everyone, model.input_price, model.output_price = False, 1, Decimal("0.000002")
+    model.added_tools = "replace"
     model.headers = {"Proxy-Auth": "proxy-secret", "anthropic-beta": "some-feature-2025-05-14"}
     save_model(model, key="model-secret", groups=[support])
     Assistant.objects.create(name="no", model="fast", tools=["source:desk"], prompt="A\n\nB")
@@ -102,8 +104,15 @@ def contents():
     for row in Source.objects.all():
         secrets = hasattr(row, "credential") and vars(read_secrets(row.credential))
         config = {key: value for key, value in row.config.items() if value}
-        found[f"source:{row}"] = row.url, config, secrets, document_keys(row, row.document_url)
+        found[f"source:{row}"] = (
+            row.url,
+            row.notes,
+            config,
+            secrets,
+            document_keys(row, row.document_url),
+        )
     model = ConnectedModel.objects.get()
+    found["added tools"] = model.added_tools
     return {name: facts for name, facts in found.items() if facts}, model.key(), model.headers
 
 

@@ -7,7 +7,7 @@ import pytest
 from assistant.providers.context import fit, tokens_in
 from assistant.providers.formats import anthropic
 from assistant.providers.prompt import AssistantMessage, PastCall, PromptFile, UserMessage
-from tests.assistant.providers.rounds import HELLO, prompt
+from tests.assistant.providers.rounds import HELLO, MAIL, prompt
 
 IMAGE = PromptFile("a.png", "image/png", "", b"dots")
 
@@ -100,3 +100,11 @@ def test_anthropic_is_asked_for_no_more_than_the_context_has_left():
     body, _ = anthropic.request(prompt("anthropic"), ())
 
     assert prompt("anthropic").model.prompt_tokens + body["max_tokens"] == 8000
+
+
+def test_tools_that_came_with_a_dropped_message_stay():
+    first, *rest = [message for number in range(100) for message in exchange(number)]
+
+    fitted, _ = fit(prompt("anthropic", first._replace(added_tools=[MAIL]), *rest))
+
+    assert len(fitted.messages) < len(rest) and fitted.added_tools == [MAIL] and fits(fitted)

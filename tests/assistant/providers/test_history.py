@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from assistant.providers.formats import WIRES
-from assistant.providers.formats.wire import dumps
+from assistant.providers.formats.wire import NATIVE_ADDITIONS, dumps
 from assistant.providers.prompt import AssistantMessage, PastCall, PromptFile, UserMessage
 from tests.assistant.providers.rounds import CLOCK, HELLO, MAIL, ask, prompt, read, stored
 from tests.support.model import PATHS, Script
@@ -33,31 +33,42 @@ natives = st.builds(
     wires,
     st.lists(st.sampled_from(["", "0", "call_1"]), max_size=3),
 )
+files = st.lists(st.sampled_from([IMAGE, SCAN]), max_size=1)
+added = st.sampled_from([(), (MAIL,)])
 histories = st.lists(
-    st.builds(UserMessage, texts, texts, st.lists(st.sampled_from([IMAGE, SCAN]), max_size=1))
-    | st.builds(AssistantMessage, texts, texts, past_calls, natives | st.just({})),
+    st.builds(UserMessage, texts, texts, files, added)
+    | st.builds(AssistantMessage, texts, texts, past_calls, natives | st.just({}), st.just(()))
+    | st.builds(AssistantMessage, texts, texts, past_calls.filter(bool), natives, added),
     min_size=1,
     max_size=6,
 )
+ways = st.sampled_from([(), (NATIVE_ADDITIONS,)])
 
 
-def sent(prompt):
+def sent(prompt, way=()):
     kind = prompt.model.wire
-    body, _ = WIRES[kind].request(prompt, WIRES[kind].EXTRAS)
+    body, _ = WIRES[kind].request(prompt, (*WIRES[kind].EXTRAS, *way))
     return Request(kind, json.loads(dumps(body)))
 
 
-@given(wires, histories, st.sampled_from([(), (CLOCK,)]))
-def test_any_history_is_valid_on_any_wire(wire, messages, tools):
-    assert sent(prompt(wire, *messages, tools=tools)).violations() == []
+@given(wires, histories, st.sampled_from([(), (CLOCK,)]), ways)
+def test_any_history_is_valid_on_any_wire(wire, messages, tools, way):
+    messages = messages if tools else [message._replace(added_tools=()) for message in messages]
+    whole = replace(prompt(wire, *messages, tools=tools), may_add_tools=bool(tools))
+
+    request = sent(whole, way)
+
+    assert request.violations() == [] and len(request.added_tools) == len(whole.added_tools)
 
 
-@given(wires, histories)
-def test_a_request_begins_with_the_one_before(wire, messages):
-    before = sent(prompt(wire, *messages)).steps
-    after = sent(prompt(wire, *messages, AssistantMessage("Done."), HELLO)).steps
+@given(wires, histories, ways)
+def test_a_request_begins_with_the_one_before(wire, messages, way):
+    before, after = (
+        sent(replace(prompt(wire, *messages, *more), may_add_tools=True), way).prompt
+        for more in ([], [AssistantMessage("Done."), HELLO._replace(added_tools=[MAIL])])
+    )
 
-    assert after[: len(before)] == before
+    assert after.startswith(before)
 
 
 @pytest.mark.parametrize("other", PATHS)

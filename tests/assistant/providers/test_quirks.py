@@ -50,7 +50,7 @@ def test_claude_is_asked_to_show_its_thinking_unless_it_is_too_old(provider, err
 
     reply = ask(prompt("anthropic", HELLO, stored(ask(prompt("anthropic"))), HELLO))
 
-    assert provider.requests[0].body["thinking"] == {"type": "adaptive", "display": "summarized"}
+    assert provider.requests[0].body["thinking"]["display"] == "summarized"
     assert reply.text == "Done." and ("thinking" in provider.requests[2].body) == is_asked_again
 
 

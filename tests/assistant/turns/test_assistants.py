@@ -51,7 +51,7 @@ def test_every_way_of_going_on_keeps_the_assistant(alice, helpdesk, model):
     alice.says("Read", to=id, files=[("note.txt", b"Invoice 12")])
 
     assert run("thread", assistant="wider").status == 400
-    assert [request.tool_names for request in model.requests] == [["send_mail", "run_code"]] * 7
+    assert [request.tool_names for request in model.requests] == [["run_code", "send_mail"]] * 7
     helpdesk.delete()
     assert run("thread").status == run("thread", assistant="wider").status == 409
 

@@ -94,9 +94,9 @@ def test_ten_tools_are_sent_and_the_ranks_are_kept(alice, model, grant):
     turn = alice.says("Find Acme's invoices")
 
     (card,) = turn.custom("selection")
-    assert len(model.requests[0].tool_names) == 12 and "find_tools" in model.requests[0].tool_names
+    assert len(model.requests[0].tool_names) == 13 and "find_tools" in model.requests[0].tool_names
     assert (card["sent"], card["permitted"], card["ranks"][0]["name"]) == (10, 32, "find_invoices")
-    assert Turn.objects.get().selection == card and Call.objects.get().rank == 1
+    assert Turn.objects.get().selection == card | {"calls": 1} and Call.objects.get().rank == 1
 
 
 def test_a_tool_that_was_left_out_can_be_found(alice, model, backend, grant):
@@ -143,7 +143,7 @@ def test_an_edited_prompt_holds_from_the_next_turn(alice, model):
     SystemPrompt.objects.update(text="Be kind.")
     alice.says("Hello")
 
-    prompts = [request.body["messages"][0]["content"] for request in model.requests]
+    prompts = [request.texts("system")[0].split("\n")[0] for request in model.requests]
     assert prompts[1:] == ["Be brief.", "Be kind."] and prompts[0] not in prompts[1:]
 
 
@@ -154,5 +154,5 @@ def test_the_model_gets_the_admins_prompt_and_the_users_date(alice, model):
     alice.says("Hello")
 
     system, user = model.requests[0].body["messages"]
-    assert system["content"] == "Answer in rhyme."
+    assert system["content"].startswith("Answer in rhyme.\n")
     assert re.search(r"\d{4}-\d\d-\d\d.*Asia/Tokyo", str(user))

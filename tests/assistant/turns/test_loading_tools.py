@@ -1,7 +1,5 @@
 """The directory and `find_tools` in a conversation, and what the selection card says of them."""
 
-import json
-
 import pytest
 
 from assistant.admin.selection.queries import reports
@@ -22,7 +20,7 @@ def test_every_name_is_sent_and_the_card_counts_the_directory(alice, model):
 
     (request,) = model.requests
     assert "find_invoices" not in request.tool_names
-    assert "desk: find_invoices send_mail" in request.texts("system")[0]
+    assert "desk: find_invoices send_mail" in request.prompt
     assert 0 < card["tokens_directory"] < card["tokens_sent"]
 
 
@@ -35,6 +33,7 @@ def test_a_tool_that_was_loaded_and_used_stays_for_a_follow_up(alice, model):
 
     card = turn.custom("usage")[0]["selection"]
     assert (card["sent"], card["loaded"], card["loading_rounds"]) == (11, ["find_invoices"], 1)
+    assert (card["calls"], card["missed"]) == (1, ["find_invoices"])
     assert "No such tool: read_salary" in model.requests[1].results[0]
     assert "find_invoices" in model.requests[-1].tool_names
 
@@ -66,7 +65,7 @@ def test_loading_stays_within_a_small_context(alice, model, settings):
 
     alice.says(OFF_TOPIC)
 
-    assert len(json.dumps(model.requests[1].tools)) < 4 * 1500 / 2
+    assert len(model.requests[1].prompt) < 4 * 1500
     assert "no room in your context" in model.requests[1].results[0]
 
 

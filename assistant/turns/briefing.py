@@ -1,0 +1,45 @@
+"""What a model is told beyond the admins' prompts: who its user is, and how to use its tools."""
+
+from dataclasses import replace
+
+from selection.directory import directory_of
+from selection.finding import FIND_TOOLS
+from tools.models import Tool, User
+from tools.permissions import Permitted
+from tools.schemas.spec import ToolSpec
+from tools.text import compact
+
+APPROVALS = (
+    "When you call a tool marked [Needs approval], the user is shown the call to approve, so don't "
+    "ask them first. Code can't call such a tool."
+)
+
+
+def about_user(user: User) -> str:
+    """Introduce the user. Their details are written as JSON, since they may choose their name."""
+    details = {"name": user.get_full_name(), "username": user.username, "email": user.email}
+    return f"Your user: {compact({key: value for key, value in details.items() if value})}"
+
+
+def about_tools(permitted: Permitted) -> list[str]:
+    """Paragraphs on how approval works, and the admins' notes on the user's sources."""
+    return [APPROVALS, directory_of(permitted).notes] if permitted.tools else []
+
+
+def marked_spec(tool: Tool) -> ToolSpec:
+    """The tool's definition, which says so if its calls wait for approval."""
+    if not tool.read_only or tool.approvers:
+        mark = "[Needs approval]"
+    elif tool.sends_outside:
+        mark = "[May need approval]"
+    else:
+        return tool.spec
+    return replace(tool.spec, description=f"{tool.spec.description} {mark}".lstrip())
+
+
+def finder_spec(directory: str) -> ToolSpec:
+    """`find_tools`, with the directory as the description of its `names`."""
+    properties = FIND_TOOLS.schema["properties"]
+    names = properties["names"] | {"description": directory}
+    schema = FIND_TOOLS.schema | {"properties": properties | {"names": names}}
+    return replace(FIND_TOOLS, schema=schema)
