@@ -19,7 +19,6 @@ from assistant.providers.model import (
     UNKNOWN_CONTEXT_TOKENS,
     ChatModel,
     default_added_tools,
-    is_text_only,
     key_headers,
 )
 from assistant.providers.prices import price_list_entry, stated_price
@@ -67,7 +66,7 @@ def resolve(row: ConnectedModel) -> ChatModel:
         base_url=row.base_url,
         options=row.options,
         context_tokens=row.context_tokens or listed.context_tokens or UNKNOWN_CONTEXT_TOKENS,
-        takes_media=row.takes_images and not is_text_only(row.model),
+        takes_media=row.takes_images,
         added_tools=row.added_tools or default_added_tools(row.wire, row.model, row.base_url),
         price=price,
     )

@@ -12,7 +12,6 @@ from assistant.providers.model import (
     UNKNOWN_CONTEXT_TOKENS,
     ChatModel,
     default_added_tools,
-    is_text_only,
     key_headers,
 )
 from assistant.providers.prices import free, price_list_entry
@@ -42,7 +41,7 @@ def environment_model(name: str) -> ChatModel:
     return replace(
         model,
         context_tokens=context_tokens or UNKNOWN_CONTEXT_TOKENS,
-        takes_media=not (is_text_only(model_id) or name in settings.TOOLCRIB_TEXT_ONLY_MODELS),
+        takes_media=name not in settings.TOOLCRIB_TEXT_ONLY_MODELS,
         added_tools=default_added_tools(kind, model_id, model.base_url),
         price=listed.price,
     )

@@ -69,7 +69,7 @@ class ChatModel:
     @property
     def needs_all_reasoning(self) -> bool:
         """Whether every earlier reply must come with a reasoning field, even an empty one."""
-        return _is_deepseek(self.id)
+        return "deepseek" in self.id.lower()
 
     @property
     def needs_signed_calls(self) -> bool:
@@ -92,8 +92,8 @@ class ChatModel:
         return not self.price and URL(self.base_url).host not in _THIS_MACHINE
 
     def cost_of(self, usage: Usage) -> Decimal | None:
-        """The cost in US dollars, or None if the model has no known price."""
-        return self.price(usage) if self.price else None
+        """The cost in US dollars, or None if there is no price and the provider gave no cost."""
+        return self.price(usage) if self.price else usage.cost
 
 
 def key_headers(wire: str, key: str) -> dict[str, str]:
@@ -112,12 +112,3 @@ def default_added_tools(wire: str, model_id: str, base_url: str) -> str:
     is_claude = (wire, host) == ("anthropic", "api.anthropic.com")
     is_openai = (wire, host) == ("openai-responses", "api.openai.com")
     return "native" if is_openai or (is_claude and model_id.startswith(_ADDS_TOOLS)) else "text"
-
-
-def is_text_only(model_id: str) -> bool:
-    """Whether a model of this name is known to refuse images."""
-    return _is_deepseek(model_id)
-
-
-def _is_deepseek(model_id: str) -> bool:
-    return "deepseek" in model_id.lower()

@@ -8,6 +8,7 @@ class Preset(NamedTuple):
     wire: str
     base_url: str
     advice: str
+    takes_images: bool = True
 
 
 PRESETS = {
@@ -43,7 +44,11 @@ PRESETS = {
     ),
     "mistral": Preset("Mistral", "openai-chat", "https://api.mistral.ai/v1", "Mistral's models."),
     "deepseek": Preset(
-        "DeepSeek", "openai-chat", "https://api.deepseek.com", "DeepSeek's models, for text."
+        "DeepSeek",
+        "openai-chat",
+        "https://api.deepseek.com",
+        "DeepSeek's models.",
+        takes_images=False,
     ),
     "groq": Preset(
         "Groq",

@@ -1,13 +1,21 @@
 """Models' list prices and context sizes, from the installed genai-prices package."""
 
+import re
 from collections.abc import Callable
+from contextlib import suppress
 from decimal import Decimal
 from functools import lru_cache
+from ipaddress import ip_address
 from typing import NamedTuple
+
+from yarl import URL
 
 from assistant.providers.reply import Usage
 
 Price = Callable[[Usage], Decimal]  # In US dollars.
+# Models whose weights are not published, so that a server nearby can only be a gateway to them.
+_HOSTED_ONLY = re.compile(r"claude-|gpt-\d|o\d|gemini-|grok-[3-9]")
+_PRIVATE_NAME = re.compile(r"[^.]+|.+\.(localhost|local|internal|lan|svc|home\.arpa)")
 
 
 class PriceListEntry(NamedTuple):
@@ -49,8 +57,12 @@ def price_list_entry(model_id: str, base_url: str) -> PriceListEntry:
             continue
     else:
         return PriceListEntry()
+    if _is_private(base_url) and not _HOSTED_ONLY.match(found.model.id):
+        return PriceListEntry(found.model.context_window)  # Its maker charges nothing for this.
 
     def price(usage: Usage) -> Decimal:
+        if usage.cost is not None:
+            return usage.cost
         cached = usage.cached_tokens + usage.cache_write_tokens
         counts = genai_prices.Usage(
             input_tokens=max(usage.input_tokens, cached),
@@ -61,3 +73,11 @@ def price_list_entry(model_id: str, base_url: str) -> PriceListEntry:
         return found.model.calc_price(counts, found.provider).total_price
 
     return PriceListEntry(found.model.context_window, price)
+
+
+def _is_private(url: str) -> bool:
+    """Return whether a URL's host is this machine or one on a private network."""
+    host = URL(url).host or ""
+    with suppress(ValueError):
+        return not ip_address(host).is_global
+    return bool(_PRIVATE_NAME.fullmatch(host))

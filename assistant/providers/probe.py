@@ -6,6 +6,8 @@ import time
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from yarl import URL
+
 from assistant.providers import http, ollama
 from assistant.providers.client import stream_reply
 from assistant.providers.errors import Failure
@@ -16,7 +18,9 @@ from assistant.providers.reply import ProviderError, Reply, Stop
 from tools.calls.arguments import Rejected, parse_strictly
 from tools.schemas.spec import ToolSpec
 
-TEST_SECONDS = 120
+TEST_SECONDS = 120  # docker/nginx.conf must wait longer.
+# Azure's /models is its whole catalogue. Only this old version lists what a resource has deployed.
+AZURE_DEPLOYMENTS = "/openai/deployments?api-version=2023-03-15-preview"
 LOCKERS = ToolSpec(
     "get_locker_code",
     "Get the code that opens a locker.",
@@ -53,8 +57,13 @@ class Finding(NamedTuple):
 
 def list_models(model: ChatModel) -> list[ListedModel]:
     """List the models on offer at this model's base URL. Raises ProviderError."""
+    path, url = WIRES[model.wire].MODELS_PATH, URL(model.base_url)
+    if (url.host or "").endswith(".azure.com") and url.path.startswith("/openai"):
+        headers = {"api-key": model.key, **model.headers}
+        model = replace(model, base_url=str(url.origin()), headers=headers)
+        path = AZURE_DEPLOYMENTS
     try:
-        body = http.run_sync(http.get_json(model, WIRES[model.wire].MODELS_PATH))
+        body = http.run_sync(http.get_json(model, path))
     except Failure as failure:
         raise ProviderError(_what_to_change(failure, model)) from None
     entries = body.get("data") if isinstance(body, dict) else body
@@ -129,7 +138,9 @@ def _check_call(reply: Reply) -> None:
 
 
 def _listed(entry: dict[str, Any]) -> ListedModel:
-    sizes = (entry[name] for name in CONTEXT_FIELDS if isinstance(entry.get(name), int))
+    sizes = (
+        entry[name] for name in CONTEXT_FIELDS if type(entry.get(name)) is int and entry[name] > 0
+    )
     return ListedModel(str(entry["id"]).removeprefix("models/"), next(sizes, None))  # As Gemini's.
 
 

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from decimal import Decimal
 from enum import StrEnum
 from typing import Any
 
@@ -32,6 +33,7 @@ class Usage:
     cache_write_tokens: int = 0
     output_tokens: int = 0
     is_estimate: bool = False  # Some of it is ours, since the provider never said.
+    cost: Decimal | None = None  # In US dollars, if the provider said what it charged.
 
 
 class Listener:

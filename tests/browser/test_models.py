@@ -33,6 +33,22 @@ def test_a_model_is_listed_tested_saved_and_chatted_with(site, model):
         assert model.requests[-1].headers["Authorization"] == "Bearer north-key"
 
 
+def test_listing_models_keeps_a_context_size_that_was_entered(site, model):
+    model.listed = [{"id": "large", "max_model_len": 131072}, {"id": "unstated"}]
+    with site.visit(site.sign_in("lister", "--admin")) as chat:
+        page = chat.page
+        page.goto("/admin/assistant/connectedmodel/add/?preset=other")
+        page.locator("[name=base_url]").fill(f"{model.url}/v1")
+        page.get_by_text("Limits, prices and options").click()
+        page.locator("[name=context_tokens]").fill("8000")
+        page.get_by_role("button", name="List its models").click()
+
+        for name in ("unstated", "large"):
+            page.get_by_label("Models at this address").select_option(label=name)
+            expect(page.locator("[name=model]")).to_have_value(name)
+            expect(page.locator("[name=context_tokens]")).to_have_value("8000")
+
+
 def test_the_page_shows_how_much_the_model_has_read(chat, model):
     progress = {"choices": [], "prompt_progress": {"total": 1200, "processed": 384}}
     model.will(Script(raw=sse(progress), ending="stall"))

@@ -105,7 +105,12 @@ class ConnectedModelAdmin(BaseAdmin[ConnectedModel]):
     def get_changeform_initial_data(self, request: HttpRequest) -> dict[str, Any]:
         preset = PRESETS[request.GET["preset"]]
         is_first = all(model.problem for model in all_models())
-        return {"wire": preset.wire, "base_url": preset.base_url, "is_default": is_first}
+        return {
+            "wire": preset.wire,
+            "base_url": preset.base_url,
+            "takes_images": preset.takes_images,
+            "is_default": is_first,
+        }
 
     def save_model(
         self, request: HttpRequest, obj: ConnectedModel, form: Any, change: bool

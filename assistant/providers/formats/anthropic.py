@@ -5,7 +5,13 @@ from itertools import pairwise
 
 from assistant.providers.errors import Failure, failure_from
 from assistant.providers.formats.replay import Answer, Question, SentCall, base64, replay
-from assistant.providers.formats.wire import NATIVE_ADDITIONS, UNFINISHED, Json, Reader
+from assistant.providers.formats.wire import (
+    NATIVE_ADDITIONS,
+    UNFINISHED,
+    Json,
+    Reader,
+    reported_cost,
+)
 from assistant.providers.prompt import Prompt, PromptFile
 from assistant.providers.reply import Reply, Stop, Usage
 from tools.calls.arguments import Draft
@@ -199,7 +205,8 @@ class MessagesReader(Reader):
         read = self._counts.get("cache_read_input_tokens", 0)
         written = self._counts.get("cache_creation_input_tokens", 0)
         total = self._counts.get("input_tokens", 0) + read + written
-        self.reply.usage = Usage(total, read, written, self._counts.get("output_tokens", 0))
+        output, cost = self._counts.get("output_tokens", 0), reported_cost(usage or {})
+        self.reply.usage = Usage(total, read, written, output, cost=cost)
 
 
 reader = MessagesReader

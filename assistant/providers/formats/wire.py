@@ -4,6 +4,7 @@ import json
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection
+from decimal import Decimal
 from typing import Any, Protocol
 
 import orjson
@@ -56,7 +57,18 @@ def openai_usage(counts: Json, *, sent: str, written: str) -> Usage:
     # xAI and Gemini bill reasoning as output, but count it only in the total.
     output = max(int(counts.get(written) or 0), int(counts.get("total_tokens") or 0) - read)
     cached = details.get("cached_tokens") or counts.get("prompt_cache_hit_tokens")
-    return Usage(read, int(cached or 0), int(details.get("cache_write_tokens") or 0), output)
+    cache_writes = int(details.get("cache_write_tokens") or 0)
+    return Usage(read, int(cached or 0), cache_writes, output, cost=reported_cost(counts))
+
+
+def reported_cost(counts: Json) -> Decimal | None:
+    """Return the US dollars that OpenRouter's usage reports, or None from other providers."""
+    amounts = [counts.get("cost")]
+    if counts.get("is_byok"):  # With the maker's own key, `cost` is only OpenRouter's fee.
+        amounts.append((counts.get("cost_details") or {}).get("upstream_inference_cost"))
+    if all(isinstance(amount, int | float) and 0 <= amount < 1e6 for amount in amounts):
+        return sum((Decimal(str(amount)) for amount in amounts), Decimal(0))
+    return None
 
 
 class Reader(ABC):

@@ -2,8 +2,13 @@ from decimal import Decimal
 
 import pytest
 
+from assistant.models import ConnectedModel
+from assistant.providers.available import resolve
 from assistant.providers.environment import environment_model
+from assistant.providers.prices import price_list_entry
 from assistant.providers.reply import Usage
+from tests.assistant.providers.rounds import read
+from tests.support.model_streams import chunk, sse
 
 
 def test_cache_reads_and_writes_have_their_own_prices():
@@ -46,3 +51,47 @@ def test_a_model_that_cannot_be_tried_says_what_to_set(monkeypatch, model, varia
     problem = environment_model(model).problem
 
     assert told in problem and bool(problem) == bool(told)
+
+
+@pytest.mark.parametrize(
+    ("name", "host", "is_priced"),
+    [
+        ("deepseek-chat", "api.deepseek.com", True),
+        ("deepseek-chat", "gateway.example.org", True),
+        ("deepseek-chat", "localhost:11434", False),
+        ("mistral-nemo", "[::1]:8000", False),
+        ("mistral-nemo", "192.168.1.20:11434", False),
+        ("mistral-nemo", "host.docker.internal:11434", False),
+        ("mistral-nemo", "ollama:11434", False),
+        ("gpt-4o", "localhost:4000", True),  # It can only be a gateway.
+        ("claude-haiku-4-5", "litellm:4000", True),
+    ],
+)
+def test_a_model_on_ones_own_server_is_not_charged_a_hosted_price(name, host, is_priced):
+    assert bool(price_list_entry(name, f"http://{host}/v1").price) == is_priced
+
+
+@pytest.mark.parametrize(
+    ("usage", "cost"),
+    [
+        ({"cost": 0.00007159, "is_byok": False}, "0.00007159"),
+        ({"cost": 0}, "0"),
+        ({"cost": 0.01, "is_byok": True, "cost_details": {"upstream_inference_cost": 0.2}}, "0.21"),
+    ],
+)
+def test_the_cost_that_openrouter_reports_beats_the_price_list_but_not_the_admins(usage, cost):
+    counts = {"prompt_tokens": 1_000_000, "completion_tokens": 0} | usage
+    used = read("openai-chat", sse(chunk("stop", content="Hi") | {"usage": counts})).usage
+    at = {"base_url": "https://openrouter.ai/api/v1", "wire": "openai-chat"}
+
+    for name in ("openai/gpt-4o", "not-in-the-list"):
+        assert resolve(ConnectedModel(model=name, **at)).cost_of(used) == Decimal(cost)
+    stated = ConnectedModel(model="openai/gpt-4o", input_price=3, output_price=9, **at)
+    assert resolve(stated).cost_of(used) == 3
+
+
+@pytest.mark.parametrize("takes_images", [True, False])
+def test_the_admin_decides_whether_a_deepseek_model_takes_images(takes_images):
+    row = ConnectedModel(model="deepseek-vl2", wire="openai-chat", takes_images=takes_images)
+
+    assert resolve(row).takes_media == takes_images

@@ -18,11 +18,17 @@ function picker(models, { elements }) {
   const options = models.map(({ id }, index) => new Option(id, index));
   const prompt = new Option(`Choose one of ${models.length}…`, "");
   const list = element("select", { ariaLabel: "Models at this address" }, prompt, ...options);
+  // A stored or typed size gives way only to a listed one that is smaller, or is another model's.
+  const entered = { id: elements.model.value, size: elements.context_tokens.value };
+  const contextFor = ({ id, context_tokens: listed }) => {
+    const isKept = entered.size && (!listed || [id, ""].includes(entered.id));
+    return isKept ? Math.min(entered.size, listed ?? Infinity) : (listed ?? "");
+  };
   list.onchange = () => {
     const chosen = models[list.value];
     if (!chosen) return;
     elements.model.value = chosen.id;
-    elements.context_tokens.value = chosen.context_tokens ?? "";
+    elements.context_tokens.value = contextFor(chosen);
   };
   return element("p", {}, list);
 }
@@ -36,6 +42,7 @@ async function probe(button) {
   try {
     const body = new FormData(button.form);
     const response = await fetch(button.dataset.probe, { method: "POST", body });
+    if (response.status === 504) throw new Error("A proxy gave up waiting. Let it wait for 180 seconds.");
     if (!response.ok || response.redirected) throw new Error("Reload the page, and try again.");
     const { findings, models } = await response.json();
     status.replaceChildren(...findings.map(remark));
