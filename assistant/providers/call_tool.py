@@ -65,6 +65,9 @@ class _Unwrapper(Listener):
     def on_reading(self, read: int, total: int) -> None:
         self.target.on_reading(read, total)
 
+    def on_text_was_reasoning(self, text: str) -> None:
+        self.target.on_text_was_reasoning(text)
+
     def on_text(self, delta: str) -> None:
         self.target.on_text(delta)
 

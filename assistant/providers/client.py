@@ -17,7 +17,7 @@ from assistant.providers import http, ollama
 from assistant.providers.call_tool import unwrapping
 from assistant.providers.context import estimate_usage, tokens_in
 from assistant.providers.errors import Failure
-from assistant.providers.formats import WIRES
+from assistant.providers.formats import WIRES, chat, gemini
 from assistant.providers.formats.wire import NATIVE_ADDITIONS, UNREADABLE, Json, Reader, dumps
 from assistant.providers.prompt import Prompt
 from assistant.providers.reply import ProviderError, Reply, Usage
@@ -66,11 +66,12 @@ async def _stream_with_retries(prompt: Prompt, reply: Reply) -> None:
     refused = any("tools_as_text" in native for native in prompt.own_natives)
     additions = (NATIVE_ADDITIONS,) if model.added_tools == "native" and not refused else ()
     served = (model.base_url, model.wire, model.id, str(model.options), *additions)
-    untried = (model.wire, (*WIRES[model.wire].EXTRAS, *additions))
+    untried = (model.wire, (*WIRES[model.wire].EXTRAS, *chat.known_extras(model), *additions))
     attempt, retries = Attempt(prompt, *_accepted.get(served, untried)), 0
     while failure := await _try(attempt, reply):
         cause, wait = "", 0.0
-        if not reply.has_begun:
+        # Groq refuses a call after streaming the reasoning that led to it.
+        if not reply.has_begun or (failure.is_bad_call and not (reply.text or reply.drafts)):
             if reply.usage.is_estimate:
                 reply.usage = Usage()  # Providers don't bill a request that they failed to start.
             cause = "too_long" if isinstance(failure, PromptShortened) else attempt.amend(failure)
@@ -90,6 +91,8 @@ async def _try(attempt: Attempt, reply: Reply) -> Failure | None:
     model, wire = attempt.prompt.model, WIRES[attempt.wire]
     body, checksum = await asyncio.to_thread(_encode, attempt)
     reply.native = {"model": model.name, "binding": checksum, "ids": []}
+    if chat.GEMINI_TOOLS in attempt.extras:
+        reply.real_names = {v: k for k, v in gemini.aliases(attempt.prompt.tools).items()}
     stall, total = settings.TOOLCRIB_STALL_SECONDS, settings.TOOLCRIB_MAX_REPLY_SECONDS
     # The local model answers one request at a time, and is silent to those that wait.
     timeout = aiohttp.ClientTimeout(sock_connect=10, sock_read=None if model.is_local else stall)

@@ -51,6 +51,7 @@ ADVICE_BY_WORD = {
     "administrator needs to restart it with the options that it names.",
     "does not support tools": "This model can't call tools. Choose another, or turn tools off.",
 }
+BAD_CALL = "The provider refused the model's tool call. Try again, or choose another model."
 PASSING = "The provider failed to answer. Try again, or choose another model."
 LASTING = "The provider refused the request. Try another model, or a new conversation."
 # Providers quote a key whole, or with its middle starred out.
@@ -65,12 +66,14 @@ class Failure(Exception):
         self.status = status
         self.param = param  # The request field that the provider blames.
         self.codes = codes  # The provider's names for the error.
-        self.is_transient = status in (408, 409, 429) or status >= 500
+        self.is_bad_call = "tool_use_failed" in codes  # Groq refused what its model wrote.
+        self.is_transient = status in (408, 409, 429) or status >= 500 or self.is_bad_call
         self.retry_after: float | None = None
 
     def explained(self, *, secrets: Iterable[str], advice: str = "") -> str:
         """A message for the user: what to do, then the provider's error with secrets removed."""
         usual = advice or ADVICE.get(self.status, PASSING if self.status >= 500 else LASTING)
+        usual = BAD_CALL if self.is_bad_call else usual
         advice = next((text for word, text in ADVICE_BY_WORD.items() if word in self.detail), usual)
         if self.status == 401 or not self.detail:
             return advice

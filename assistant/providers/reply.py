@@ -42,6 +42,9 @@ class Listener:
     def on_reading(self, read: int, total: int) -> None:
         """Called when the server reports how many of the prompt's tokens it has processed."""
 
+    def on_text_was_reasoning(self, text: str) -> None:
+        """Called when all the text so far turns out to have been reasoning."""
+
     def on_text(self, delta: str) -> None: ...
     def on_reasoning(self, delta: str) -> None: ...
     def on_call(self, draft: Draft) -> None: ...
@@ -59,6 +62,7 @@ class Reply:
         self.native: dict[str, Any] = {}
         self.notices: list[str] = []  # What was left out because the provider refused it.
         self.is_from_ollama = False
+        self.real_names: dict[str, str] = {}  # Of tools that were sent under an alias.
         self._room = settings.TOOLCRIB_MAX_REPLY_CHARACTERS
         self._halves: dict[Draft | str, str] = {}  # First halves of surrogate pairs.
 
@@ -84,13 +88,19 @@ class Reply:
             self._reasoning.append(delta)
             self.listener.on_reasoning(delta)
 
+    def take_text_as_reasoning(self, *, without: str) -> None:
+        """Move the text so far to the reasoning, less the ending `without`."""
+        self._reasoning.append(self.text.removesuffix(without))
+        self._text.clear()
+        self.listener.on_text_was_reasoning(self._reasoning[-1])
+
     def open_call(self, name: str) -> Draft:
         if len(self.drafts) >= settings.TOOLCRIB_MAX_REPLY_CALLS:
             raise ProviderError(
                 f"The model made more than {len(self.drafts)} calls at once, so none was run. "
                 "Ask for less at a time."
             )
-        draft = Draft(storable(name))
+        draft = Draft(self.real_names.get(name) or storable(name))
         self.drafts.append(draft)
         self.listener.on_call(draft)
         return draft

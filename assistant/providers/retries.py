@@ -21,13 +21,18 @@ TOO_LONG = re.compile(
 MAYBE_TOO_LONG = re.compile(r"too (long|large)", re.IGNORECASE)  # In a 500, it may mean time.
 BAD_MEDIA = re.compile(r"image|pdf|document\b|\bfile|multi-?modal|\bvision", re.IGNORECASE)
 BAD_REASONING = re.compile(r"thinking|signature|encrypted|reasoning", re.IGNORECASE)
-MISSING_REASONING = re.compile(
-    r"reasoning_content.*(passed back|missing)|(?i:missing).*reasoning_c"
-)
+# The refusals that show a Chat Completions server to need each of these extras.
+NEEDS_EXTRA = {
+    chat.ALL_REASONING: r"reasoning_content.*(passed back|missing)|(?i:missing).*reasoning_c",
+    chat.GEMINI_TOOLS: r"Proto field is not repeating|function name. Must start with a letter",
+    chat.UNCHECKED_CALLS: r"tool_use_failed|call validation failed",
+}
+AFFORDABLE = re.compile(r"can only afford (\d{1,9})")  # OpenRouter's, in output tokens.
 BAD_THINKING_FIELD = re.compile(r"adaptive|thinking\.(type|display)|^thinking\b:?", re.IGNORECASE)
 BAD_ADDITION = re.compile(r"tool_addition|tool_definition|additional_tools|\brole\b.*\bsystem\b")
 BAD_BETA = re.compile(r"\bbeta\b|_beta\b", re.IGNORECASE)
 MIN_ROOM = 1000
+MIN_REPLY_TOKENS = 500
 
 
 @dataclass
@@ -39,6 +44,7 @@ class Attempt:
     extras: tuple[str, ...]
     room: int | None = None
     refused_files: list[PromptFile] = field(default_factory=list)
+    added_extras: set[str] = field(default_factory=set)
 
     @property
     def betas(self) -> list[str]:
@@ -64,6 +70,11 @@ class Attempt:
         """Change the request to avoid this failure. Return the cause, or "" if nothing helps."""
         status, detail = failure.status, failure.detail
         blames_media = status == 413 or BAD_MEDIA.search(f"{detail} {failure.codes}")
+        for extra, refusal in NEEDS_EXTRA.items():
+            if status in (400, 422, 500, 502) and re.search(refusal, f"{detail} {failure.codes}"):
+                return extra if self._add_extra(extra) else ""
+        if status == 402 and (affordable := AFFORDABLE.search(detail)):
+            return "output_limit" if self._limit_output(int(affordable[1])) else ""
         if status == 502:  # Also what an error inside a 200 is given, if it names no status.
             if TOO_LONG.search(detail) and self._shrink():
                 return "too_long"
@@ -73,8 +84,6 @@ class Attempt:
             return ""
         if "v1/responses" in detail:
             return "wire" if self._use_responses() else ""
-        if MISSING_REASONING.search(detail):
-            return "reasoning" if self._send_all_reasoning() else ""
         if self._drop_extras(failure):
             return "extra_field"
         # A limit in bytes says nothing of the context, and a smaller room would be remembered.
@@ -115,10 +124,25 @@ class Attempt:
         self.extras = WIRES[self.wire].EXTRAS
         return True
 
-    def _send_all_reasoning(self) -> bool:
-        if chat.ALL_REASONING in self.extras or self.wire != "openai-chat":
+    def _add_extra(self, extra: str) -> bool:
+        if extra in (*self.extras, *self.added_extras) or self.wire != "openai-chat":
             return False
-        self.extras += (chat.ALL_REASONING,)
+        self.extras += (extra,)
+        self.added_extras.add(extra)
+        return True
+
+    def _limit_output(self, affordable: int) -> bool:
+        """Limit the reply to what the account's balance covers. Return False if that is too little.
+
+        Without a limit, OpenRouter wants credit for the longest reply that the model could write.
+        """
+        model = self.prompt.model
+        name = "max_output_tokens" if self.wire == "openai-responses" else "max_tokens"
+        limit = min(model.reply_tokens, affordable * 9 // 10)
+        if limit < MIN_REPLY_TOKENS or model.options.get(name) == limit:
+            return False
+        options = {**model.options, "max_completion_tokens": None, name: limit}
+        self.prompt = replace(self.prompt, model=replace(model, options=options))
         return True
 
     def _drop_extras(self, failure: Failure) -> bool:

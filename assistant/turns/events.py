@@ -135,6 +135,9 @@ class ReplyEvents(Listener):
             self._emit(PartOpened("text", self._id))
         self._emit(Delta("text", self._id, delta))
 
+    def on_text_was_reasoning(self, text: str) -> None:
+        self._emit(Report("reasoning", {"id": self._id, "text": text}))
+
     def on_call(self, draft: Draft) -> None:
         self._stop_thinking()
         self._calls.append(str(draft.id))

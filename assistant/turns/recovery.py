@@ -45,6 +45,8 @@ def _keep_what_was_said(turn: Turn) -> None:
         match event:
             case events.Delta("text", reply, delta):
                 said[reply].append(delta)
+            case events.Report("reasoning"):
+                said.pop(reply, None)
             case events.PartOpened("call", call, tool, reply):
                 drafts[reply][call] = Draft(tool, UUID(call))
             case events.Delta("call", call, delta):

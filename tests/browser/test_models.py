@@ -59,3 +59,12 @@ def test_the_page_shows_how_much_the_model_has_read(chat, model):
     chat.page.keyboard.press("Escape")
     chat.waits()
     expect(chat.turn.locator(".reading")).to_have_count(0)
+
+
+def test_reasoning_with_only_a_closing_tag_leaves_the_answer(chat, model):
+    model.will_say("They only say hello.\n</think>\nGood morning!")
+
+    chat.says("Hello")
+
+    expect(chat.answer).to_have_text("Good morning!")
+    expect(chat.turn.locator(".reasoning")).to_contain_text("They only say hello.")

@@ -95,8 +95,10 @@ def _blocks(answer: Answer) -> list[Json]:
 
 
 def _result(call: SentCall) -> Json:
-    content = [_part(call.result), *map(_part, call.images)] if call.images else call.result
-    block: Json = {"type": "tool_result", "tool_use_id": call.id, "content": content}
+    block: Json = {"type": "tool_result", "tool_use_id": call.id, "content": call.result}
+    if call.images:  # Claude refuses an image beside `is_error`, so the text says it.
+        text = f"The call failed.\n{call.result}" if call.is_error else call.result
+        return block | {"content": [_part(text), *map(_part, call.images)]}
     return block | {"is_error": True} if call.is_error else block
 
 

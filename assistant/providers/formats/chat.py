@@ -3,7 +3,10 @@
 from collections.abc import Collection
 from typing import Any
 
+from yarl import URL
+
 from assistant.providers.errors import Failure, failure_from
+from assistant.providers.formats import gemini
 from assistant.providers.formats.chat_calls import CallMatcher
 from assistant.providers.formats.replay import Answer, Question, data_url, replay
 from assistant.providers.formats.think_tags import ThinkTags
@@ -23,7 +26,10 @@ EXTRAS: tuple[str, ...] = (
     "cache_control",
     "extra_content",
 )
-ALL_REASONING = "all_reasoning"  # Joins the extras once a server has asked for it.
+# These join the extras for a provider that is known to need them, or whose refusal shows it.
+ALL_REASONING = "all_reasoning"
+GEMINI_TOOLS = "gemini_tools"
+UNCHECKED_CALLS = "disable_tool_validation"  # Or Groq fails a reply for a call that we'd correct.
 # What Google says to send with a call that Gemini didn't make.
 NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 _REASONS = {
@@ -39,13 +45,24 @@ _REASONS = {
 STOPS = {reason: stop for stop, reasons in _REASONS.items() for reason in reasons.split()}
 
 
+def known_extras(model: ChatModel) -> tuple[str, ...]:
+    """Return the extras that this model's provider is known to need."""
+    needs = {
+        GEMINI_TOOLS: "gemini" in model.id.lower(),
+        UNCHECKED_CALLS: URL(model.base_url).host == "api.groq.com",
+    }
+    return tuple(extra for extra in needs if needs[extra])
+
+
 def request(prompt: Prompt, extras: Collection[str]) -> tuple[Json, int]:
     tools, history, checksum = replay(prompt)
     messages = [{"role": "system", "content": prompt.system}] if prompt.system.strip() else []
     messages += [message for entry in history for message in _messages(entry, prompt.model, extras)]
-    values = {"stream_options": {"include_usage": True}, "prompt_cache_key": prompt.cache_key}
+    values: Json = {"stream_options": {"include_usage": True}, "prompt_cache_key": prompt.cache_key}
     if prompt.model.caches_on_request:
         values["cache_control"] = {"type": "ephemeral"}  # OpenRouter places the breakpoint.
+    if tools:
+        values[UNCHECKED_CALLS] = True
     body: Json = {name: value for name, value in values.items() if name in extras}
     if tools:
         body["tools"] = [
@@ -55,7 +72,18 @@ def request(prompt: Prompt, extras: Collection[str]) -> tuple[Json, int]:
             }
             for t in tools
         ]
-    return body | {"messages": messages}, checksum
+    body["messages"] = messages
+    if GEMINI_TOOLS in extras:
+        _rewrite_for_gemini(body, gemini.aliases(prompt.tools))
+    return body, checksum
+
+
+def _rewrite_for_gemini(body: Json, aliases: dict[str, str]) -> None:
+    calls = [call for message in body["messages"] for call in message.get("tool_calls", ())]
+    for function in (each["function"] for each in (*body.get("tools", ()), *calls)):
+        function["name"] = aliases.get(function["name"], function["name"])
+        if "parameters" in function:
+            function["parameters"] = gemini.without_type_lists(function["parameters"])
 
 
 def _messages(entry: Question | Answer, model: ChatModel, extras: Collection[str]) -> list[Json]:
@@ -89,6 +117,9 @@ def _part(part: str | PromptFile) -> Json:
 
 def _assistant(answer: Answer, model: ChatModel, extras: Collection[str]) -> Json:
     message: Json = {"role": "assistant", "content": answer.text or None}
+    if answer.native.get("thinking_parts") and answer.reasoning:  # Mistral's.
+        thinking = {"type": "thinking", "thinking": [_part(answer.reasoning)]}
+        message["content"] = [thinking, _part(answer.text)] if answer.text else [thinking]
     if answer.calls:
         needs_signature = model.needs_signed_calls and "extra_content" in extras
         message["tool_calls"] = _calls(answer, needs_signature=needs_signature)
@@ -198,6 +229,8 @@ class ChatReader(Reader):
             return
         for part in content:
             self._text.feed(part.get("text") or "")
+            if isinstance(part.get("thinking"), list):
+                self.reply.native["thinking_parts"] = True
             thoughts = part.get("thinking") or part.get("summary") or ()
             for thought in [{"text": thoughts}] if isinstance(thoughts, str) else thoughts:
                 self.reply.think(thought.get("text") or "")

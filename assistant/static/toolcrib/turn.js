@@ -79,6 +79,10 @@ export class TurnView {
         return this.#showSending(value);
       case "toolcrib.progress":
         return this.transcript.calls.get(value.id)?.showProgress(value);
+      case "toolcrib.reasoning": // What has streamed as the answer was the model's reasoning.
+        this.answers.get(value.id)?.node.remove();
+        this.answers.delete(value.id);
+        return this.#think(value.id).append(value.text);
       case "REASONING_MESSAGE_CONTENT":
         return this.#think(messageId).append(delta);
       case "TEXT_MESSAGE_CONTENT":

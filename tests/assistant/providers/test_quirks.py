@@ -1,13 +1,19 @@
 """What particular providers want, and what their refusals really mean."""
 
+import json
+import re
+from uuid import uuid4
+
 import pytest
 
 from assistant.providers.context import fit
-from assistant.providers.prompt import AssistantMessage, PromptFile, UserMessage
+from assistant.providers.formats import chat
+from assistant.providers.prompt import AssistantMessage, PastCall, PromptFile, UserMessage
 from assistant.providers.reply import Stop
 from tests.assistant.providers.rounds import HELLO, ask, calls, prompt, read, stored
 from tests.support.model import Script
 from tests.support.model_streams import chunk, sse
+from tools.schemas.spec import ToolSpec
 
 CALL = Script(calls=[("clock", ["{}"])])
 LONG = [UserMessage("word " * 500), AssistantMessage("Yes.")] * 20
@@ -243,3 +249,131 @@ def test_instructions_that_ollama_would_cut_fail_the_turn(ollama):
     reply = ask(prompt("openai-chat", system="rule " * 4000))
 
     assert not reply.text and "OLLAMA_CONTEXT_LENGTH" in reply.error
+
+
+def groqs(message):
+    return {"message": message, "type": "invalid_request_error", "code": "tool_use_failed"}
+
+
+UNOFFERED = groqs(
+    "Tool call validation failed: tool call validation failed: attempted to call tool 'mail' "
+    "which was not in request.tools"
+)
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        Script(status=400, error=UNOFFERED),
+        Script(raw=sse(chunk(reasoning="Hm."), {"error": UNOFFERED | {"status_code": 400}})),
+    ],
+)
+def test_groq_is_told_to_leave_the_checking_of_calls_to_us(provider, refusal):
+    mail = Script(calls=[("mail", ["{}"])])
+    provider.respond = lambda sent: mail if sent.body.get("disable_tool_validation") else refusal
+
+    for _ in range(2):
+        assert calls(ask(prompt("openai-chat"))) == [("mail", "{}")]
+
+    assert len(provider.requests) == 3
+    groq = prompt("openai-chat", base_url="https://api.groq.com/openai/v1").model
+    assert "disable_tool_validation" in chat.known_extras(groq)
+
+
+def test_a_call_that_groq_cannot_parse_is_asked_for_again_but_not_for_ever(provider):
+    garbled = groqs("Failed to call a function. Please adjust your prompt.")
+    provider.will(*[Script(status=400, error=garbled)] * 2, CALL)
+    assert calls(ask(prompt("openai-chat"))) == [("clock", "{}")]
+
+    provider.respond = lambda _: Script(status=400, error=garbled)
+
+    assert "refused the model's tool call" in ask(prompt("openai-chat")).error
+
+
+@pytest.mark.parametrize(("name", "refusals"), [("gemini-3-pro", 0), ("under-another-name", 1)])
+def test_gemini_gets_no_list_of_types_and_no_name_that_starts_with_a_digit(
+    provider, name, refusals
+):
+    def respond(request):
+        tools = json.dumps(request.body["tools"])
+        if '"type": [' in tools:
+            refusal = 'Unknown name "type": Proto field is not repeating, cannot start list.'
+        elif re.search(r'"name": "\d', tools):
+            refusal = "Invalid function name. Must start with a letter or an underscore."
+        else:
+            return Script(calls=[(request.body["tools"][0]["function"]["name"], ["{}"])])
+        return Script(status=400, error={"code": 400, "message": refusal})
+
+    provider.respond = respond
+    tags = {"type": ["array", "null"], "items": {"type": ["string", "integer"]}, "title": "Tags"}
+    plain = {"type": "object"}
+    tools = [
+        ToolSpec("2fa", "", plain | {"properties": {"type": tags}}),
+        ToolSpec("_2fa", "", plain),
+    ]
+
+    first = ask(prompt("openai-chat", tools=tools, name=name))
+    ask(prompt("openai-chat", HELLO, stored(first), tools=tools, name=name))
+
+    assert calls(first) == [("2fa", "{}")] and len(provider.requests) == 2 + refusals
+    body = provider.requests[-1].body
+    sent, other = (tool["function"] for tool in body["tools"])
+    items = {"anyOf": [{"type": "string"}, {"type": "integer"}]}
+    assert sent["parameters"]["properties"]["type"] == {
+        "anyOf": [{"type": "array", "items": items}, {"type": "null"}],
+        "title": "Tags",
+    }
+    assert body["messages"][2]["tool_calls"][0]["function"]["name"] == sent["name"] != other["name"]
+
+
+def test_claude_sees_the_image_of_a_call_that_failed(provider):
+    def respond(request):
+        [result] = request.body["messages"][-1]["content"]
+        if result.get("is_error") and "image" in str(result["content"]):
+            refusal = "tool_result: all content must be type `text` if `is_error` is true"
+            return Script(status=400, error=refusal)
+        return Script(text="Done.")
+
+    provider.respond = respond
+    shot = PromptFile("shot.png", "image/png", "", b"pixels")
+    failed = PastCall(uuid4(), "clock", "{}", "No such button.", True, files=[shot])
+
+    reply = ask(prompt("anthropic", HELLO, AssistantMessage("", "", [failed])))
+
+    [request] = provider.requests
+    text, image = request.body["messages"][-1]["content"][0]["content"]
+    assert "failed" in text["text"] and image["type"] == "image" and reply.notices == []
+
+
+@pytest.mark.parametrize(("balance", "is_answered"), [(30_104, True), (3395, True), (222, False)])
+def test_openrouter_is_asked_for_no_more_than_a_small_balance_covers(
+    provider, balance, is_answered
+):
+    def respond(request):
+        if (asked := request.body.get("max_tokens", 65_536)) <= balance:
+            return Script(text="Done.")
+        refusal = (
+            "This request requires more credits, or fewer max_tokens. "
+            f"You requested up to {asked} tokens, but can only afford {balance}."
+        )
+        return Script(status=402, error={"message": refusal, "code": 402})
+
+    provider.respond = respond
+
+    reply = ask(prompt("openai-chat"))
+
+    assert reply.text == "Done." if is_answered else "out of credit" in reply.error
+
+
+def test_mistral_gets_its_thinking_back_and_no_other_model_does():
+    thinking = {"type": "thinking", "thinking": [{"type": "text", "text": "Hm"}]}
+    first = stored(read("openai-chat", sse(chunk(content=[thinking]), chunk("stop", content="4"))))
+
+    own, others = (
+        chat.request(prompt("openai-chat", HELLO, first, name=name), ())[0]["messages"][2][
+            "content"
+        ]
+        for name in ("scripted", "other")
+    )
+
+    assert (own, others) == ([thinking, {"type": "text", "text": "4"}], "4")

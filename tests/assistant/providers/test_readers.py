@@ -197,6 +197,11 @@ def test_how_a_chat_reply_with_a_call_ends(ending, stop):
         ("\n<think>a < b</think>So <think>", "a < b", "So <think>"),
         ("<thin ice>", "", "<thin ice>"),
         ("<th", "", "<th"),
+        ("Be brief.\n</think>Hello", "Be brief.\n", "Hello"),
+        ("Be brief.</think>\nHello\n</think>\n", "Be brief.", "Hello\n</think>\n"),
+        ("It ends at </think> tags.", "", "It ends at </think> tags."),
+        ("So:\n```\n</think>\n```", "", "So:\n```\n</think>\n```"),
+        ("So:\n<think>\n</think>\n", "", "So:\n<think>\n</think>\n"),
         ("<think>and </thi", "and </thi", ""),
     ],
 )
