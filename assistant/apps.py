@@ -1,5 +1,8 @@
+from typing import Any
+
 from django.apps import AppConfig
 from django.conf import settings
+from django.db.models.signals import pre_delete
 
 
 class AssistantConfig(AppConfig):
@@ -9,6 +12,14 @@ class AssistantConfig(AppConfig):
         from tools.signals import tools_changed
 
         tools_changed.connect(_write_profiles_soon)
+        pre_delete.connect(_forget_user, sender=settings.AUTH_USER_MODEL)
+
+
+def _forget_user(instance: Any, **_: object) -> None:
+    """Erase a user's calls, which outlive them. A signal hears of every way to delete one."""
+    from assistant.deletion import forget_user
+
+    forget_user(instance)
 
 
 def _write_profiles_soon(**_: object) -> None:

@@ -1,31 +1,30 @@
-"""Deleting conversations, at their user's request or past the retention period.
-
-That period also holds for the text of calls without a conversation: MCP clients' and "Try it".
-"""
+"""Deleting conversations, at their user's request or past retention, and what a user leaves."""
 
 from datetime import timedelta
 
 from django.conf import settings
-from django.db.models import QuerySet
+from django.db.models import Case, Q, Value, When
 from django.utils import timezone
 
 from assistant.models import Conversation, Turn
 from assistant.turns import store
 from selection.examples import forget_conversation
 from tools import db
-from tools.calls import outcomes
-from tools.models import Call, Channel
+from tools.calls import outcomes, retention
+from tools.models import Allowance, Call, User
 from tools.results import storage
+
+NOBODY = "(deleted user)"
 
 
 def delete(conversation: Conversation) -> None:
-    """Delete a conversation's text and files. Its turns and calls stay, as figures for the log."""
+    """Delete a conversation's text and files. Its turns stay, and the record of its writes."""
     with db.user_lock(conversation.user_id):
         running = list(conversation.turns.filter(state=Turn.State.RUNNING).select_for_update())
         outcomes.close_workspace(conversation.pk, why="The conversation was deleted.")
         for turn in running:
             store.close(turn, Turn.State.CANCELLED)
-        _erase_text(Call.objects.filter(workspace=conversation.pk))
+        retention.erase(Call.objects.filter(workspace=conversation.pk))
         storage.items_in(conversation.pk).delete()
         conversation.turns.update(error="", notices=[])
         forget_conversation(conversation.pk)
@@ -40,13 +39,16 @@ def delete_past_retention() -> None:
             with db.user_lock(conversation.user_id):
                 if old.filter(pk=conversation.pk).exists():  # It may just have had a message.
                     delete(conversation)
-        alone = Call.objects.filter(created__lt=cutoff).exclude(workspace__channel=Channel.CHAT)
-        ended = alone.exclude(state__in=Call.OPEN).exclude(decided_at__gte=cutoff)
-        _erase_text(ended.exclude(result=""))
+        retention.erase_older(cutoff)
 
 
-def _erase_text(calls: QuerySet[Call]) -> None:
-    calls.filter(approver="").update(arguments=None)  # What a second person decided is kept.
-    calls.update(
-        written="", timeline=b"", result="", preview="", structured="", shown="", stored=[]
-    )
+def forget_user(user: User) -> None:
+    """Close and erase the calls of a user who is being deleted. Only writes keep their name."""
+    why, calls = "The user was deleted.", Call.objects.filter(user=user)
+    user.workspaces.update(expires=timezone.now(), name="")
+    Allowance.objects.filter(workspace__user=user).delete()
+    outcomes.withdraw(calls, why=why)
+    outcomes.abandon(calls, why=why)
+    retention.erase(calls)
+    is_kept = Q(arguments__isnull=False)
+    calls.update(deleted_user=Case(When(is_kept, Value(user.username)), default=Value(NOBODY)))

@@ -26,6 +26,13 @@ _Request = Annotated[
 ]
 
 
+class LookUp(BaseModel):
+    """The read of the record that a write touches. See `Tool.look_up`."""
+
+    tool: str
+    overwrites: bool = False
+
+
 class ProfileData(BaseModel):
     """A valid profile, in the form of a line of `export_profiles`."""
 
@@ -33,6 +40,7 @@ class ProfileData(BaseModel):
     use: int = Field(ge=1, le=3, strict=True)
     requests: list[_Request] = Field(max_length=MAX_REQUESTS)
     needs: list[str] = Field(default=[], max_length=MAX_NEEDS)
+    look_up: LookUp | None = None
     edited: bool = False  # Set where an admin wrote it.
 
 
@@ -65,6 +73,13 @@ def save_profiles(profiles: Iterable[ProfileData], *, written_for: Iterable[Tool
             saved.kept.append(tool.name)
             continue
         saved.stored.append(tool.name)
+        if (
+            profile.look_up and profile.look_up.tool in names
+        ):  # An admin's choice, or a path, stays.
+            has_path = "path" in Tool.objects.get(pk=tool.pk).binding
+            unnamed = Tool.objects.filter(pk=tool.pk, look_up={}, read_only=False)
+            if not has_path:
+                unnamed.update(look_up=profile.look_up.model_dump())
         needs = [name for name in profile.needs if name in names and name != tool.name]
         rows.append(
             Profile(

@@ -15,7 +15,7 @@ from assistant.accounts.users import add_user
 from assistant.models import Attachment, ConnectedModel, SystemPrompt
 from tests.assistant.admin.helpers import browser_of, staff_with
 from tests.support.rows import logged_call
-from tools.models import Assistant, Budget, Credential, Rule, Tool
+from tools.models import Allowance, Assistant, Budget, Credential, Rule, Tool
 
 PRIVATE = "zebra-crossing"
 PUBLIC = {
@@ -34,7 +34,11 @@ OWN = {
     "accounts/password/set/",
     "accounts/tokens/",
     "api/ag-ui/",
+    "api/allowances/",
+    "api/allowances/preview/",
     "api/approvals/",
+    "api/bring-back/",
+    "api/undo/",
     "api/approvals/summary/",
     "api/conversations/",
     "api/conversations/attachments/",
@@ -98,6 +102,10 @@ def urls(alice, model):
         "connectedmodel": ConnectedModel.objects.create(name="x", base_url="http://localhost").pk,
         "rule": Rule.objects.create(name="only", all_tools=True, arguments={"x": {}}).pk,
         "assistant": Assistant.objects.create(name="helpdesk", prompt=PRIVATE).pk,
+        **dict.fromkeys(
+            ["allowance", "allowances"],
+            Allowance.objects.create(name="a", workspace_id=turn.conversation).pk,
+        ),
         "budget": Budget.objects.create(user=alice.user).pk,
         "systemprompt": SystemPrompt.objects.create(text=PRIVATE).pk,
         "way": "command",

@@ -117,5 +117,5 @@ def revoke(tokens: Iterable[Token], *, asking: Token | None = None) -> None:
     for token in dict.fromkeys(family):
         if token.workspace_id:
             close_workspace(token.workspace_id, why="The client's token was revoked.")
-        request_stop(Turn.objects.filter(user=token.user_id, token_id=token.pk))
+        request_stop(Turn.objects.filter(token_id=token.pk))
         Token.objects.filter(pk=token.pk).delete()

@@ -14,15 +14,17 @@ from assistant.profiles.status import estimate_import, status_of
 from selection.models import Example
 from selection.refresh import with_embedding_state
 from tools.admin import sources, tools
+from tools.admin.allowances import AllowanceAdmin
 from tools.admin.base import badge
 from tools.admin.calls import CallAdmin
 from tools.admin.fields import ProseField
 from tools.admin.rules import RuleAdmin
 from tools.importing.preview import Plan
-from tools.models import Call, Rule, Source, Tool
+from tools.models import Allowance, Call, Rule, Source, Tool
 
 STATES = {"current": "good", "stale": "warn", "missing": "warn"}
 
+admin.site.register(Allowance, AllowanceAdmin)
 admin.site.register(Call, CallAdmin)
 admin.site.register(Rule, RuleAdmin)
 

@@ -3,12 +3,12 @@
 from dataclasses import replace
 from typing import Any
 
-from django.conf import settings
 from django.http import StreamingHttpResponse
 from rest_framework import serializers
 from rest_framework.exceptions import ValidationError
 from rest_framework.request import Request
 
+from assistant.api.approvals import MOST_DECIDED
 from assistant.api.base import StreamView, streams, valid
 from assistant.api.serializers import (
     DecisionSerializer,
@@ -40,7 +40,7 @@ class RunSerializer(Input):
         child=ResumeSerializer(),
         default=list,
         allow_null=True,
-        max_length=settings.TOOLCRIB_MAX_REPLY_CALLS,
+        max_length=MOST_DECIDED,
     )
     forwardedProps = serializers.JSONField(
         default=dict, allow_null=True, help_text="`model` and `assistant`."
@@ -91,7 +91,7 @@ def _decision(answer: dict[str, Any]) -> Decision:
     approved = payload.get("approved") if answer["status"] == "resolved" else False
     if not isinstance(approved, bool):
         raise ValidationError({"payload": ['Say "approved": true or false.']})
-    fields = {"arguments": payload.get("editedArgs"), "reason": payload.get("reason") or ""}
+    fields = {"arguments": payload.get("editedArgs"), "reason": payload.get("reason") or None}
     fields["on_failure"] = payload.get("onFailure") or "wait"
     decision = valid(DecisionSerializer, {"approve": approved, **fields})
     del decision["model"]

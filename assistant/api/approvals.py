@@ -1,6 +1,7 @@
 """Listing and deciding the calls that wait."""
 
 from collections.abc import Iterator
+from datetime import datetime
 from typing import Any, TypedDict
 from uuid import UUID
 
@@ -19,17 +20,21 @@ from assistant.api.turns import IDEMPOTENCY_KEY, once
 from assistant.conversations.access import access_approvals
 from assistant.conversations.representation import PublicApproval, public_approval
 from assistant.turns.decisions import Decision, decide
-from tools.calls import approvals, inbox
+from tools.calls import approvals, inbox, plans, undo
 from tools.models import Call, User
 
 # A page ends with the call that reaches either. All of its calls fit in one decision.
-PAGE_CALLS, PAGE_CHARACTERS = settings.TOOLCRIB_MAX_REPLY_CALLS, 2_000_000
+MOST_DECIDED = settings.TOOLCRIB_MAX_REPLY_CALLS + plans.MOST_CALLS
+PAGE_CALLS, PAGE_CHARACTERS = MOST_DECIDED, 2_000_000
 DESCRIPTION_CHARACTERS = RESULT_CHARACTERS = 2000
 
 
 class ListedApproval(PublicApproval):
     description: str
     problem: str
+    connect_url: str
+    can_undo: bool
+    can_bring_back: bool
     read_only: bool
     approver: str
     result: str
@@ -41,6 +46,7 @@ class OpenCall(TypedDict):
     confirmed: bool
     approvers: list[str]
     problem: str
+    looked_up_at: datetime | None  # It changes when there is more to read of its effect.
 
 
 class RunningCall(TypedDict):
@@ -54,7 +60,7 @@ class DecisionsSerializer(VerdictSerializer):
     ids = serializers.ListField(
         child=serializers.UUIDField(),
         allow_empty=False,
-        max_length=settings.TOOLCRIB_MAX_REPLY_CALLS,
+        max_length=MOST_DECIDED,
         help_text="Of one conversation, or one person's calls that belong to none.",
     )
 
@@ -64,7 +70,14 @@ class DecisionsSerializer(VerdictSerializer):
         return data
 
 
+class CallsSerializer(Input):
+    ids = serializers.ListField(
+        child=serializers.UUIDField(), allow_empty=False, max_length=MOST_DECIDED
+    )
+
+
 class OffsetSerializer(Input):
+    conversation = serializers.UUIDField(default=None, help_text="Only this one's calls.")
     offset = serializers.IntegerField(default=0, min_value=0)
 
 
@@ -100,6 +113,7 @@ class SummarySerializer(serializers.Serializer[Any]):
                 "confirmed": call.confirmed_at is not None,
                 "approvers": statuses[call.pk].approvers,
                 "problem": statuses[call.pk].problem,
+                "looked_up_at": call.looked_up_at,
             }
             for call in summary["open"]
         ]
@@ -111,8 +125,10 @@ class Approvals(StreamView):
     )
     def get(self, request: Request) -> Response:
         """The waiting calls that you may decide, the oldest first."""
-        user, offset = user_of(request), valid(OffsetSerializer, request.query_params)["offset"]
-        waiting = inbox.waiting_for(user)
+        user, asked = user_of(request), valid(OffsetSerializer, request.query_params)
+        waiting, offset = inbox.waiting_for(user), asked["offset"]
+        if asked["conversation"]:
+            waiting = [call for call in waiting if call.workspace_id == asked["conversation"]]
         page = _page(waiting[offset : offset + PAGE_CALLS], user)
         listed = {"count": len(waiting), "results": page, "running": inbox.under_way_for(user)}
         return Response(InboxSerializer(listed).data)
@@ -160,9 +176,25 @@ class Summary(LimitedView):
         return Response(SummarySerializer(summary).data)
 
 
+class Undo(LimitedView):
+    @extend_schema(request=CallsSerializer, responses=CallsSerializer)
+    def post(self, request: Request) -> Response:
+        """Make the calls that restore what writes of yours overwrote. They wait for approval."""
+        calls = undo.undo(user_of(request), valid(CallsSerializer, request.data)["ids"])
+        return Response({"ids": [call.pk for call in calls]})
+
+
+class BringBack(LimitedView):
+    @extend_schema(request=CallsSerializer, responses=CallsSerializer)
+    def post(self, request: Request) -> Response:
+        """Make withdrawn calls of yours again, without the model. They wait for approval."""
+        calls = undo.bring_back(user_of(request), valid(CallsSerializer, request.data)["ids"])
+        return Response({"ids": [call.pk for call in calls]})
+
+
 def _page(calls: list[Call], viewer: User) -> Iterator[ListedApproval]:
     """Yield the calls with their arguments, read a few at a time, until a page is full."""
-    statuses, size, step = inbox.statuses_of(calls), 0, 20
+    statuses, size, step = inbox.statuses_of(calls), 0, 100
     rows = (
         Call.objects.filter(state=Call.State.WAITING)
         .select_related("user", "workspace")
@@ -183,12 +215,18 @@ def _listed(call: Call, status: inbox.ApprovalStatus, viewer: User) -> ListedApp
         public["approvers"] = status.approvers
     elif not public["is_own"] and call.approver != viewer.username:
         # An approver learns only how a call ended that they did not decide.
-        public |= {"arguments_text": None, "given_files": []}
+        public |= {"arguments_text": None, "given_files": [], "reason": "", "effect": None}
+    is_own = public["is_own"]
+    # An approver is told why a call that they approved was not run, and never any other result.
+    is_told = is_own or (call.approver == viewer.username and call.can_bring_back)
     return {
         **public,
         "description": status.description[:DESCRIPTION_CHARACTERS],
         "problem": status.problem,
         "read_only": call.read_only,
         "approver": call.approver,
-        "result": call.result[:RESULT_CHARACTERS] if public["is_own"] else "",
+        "result": call.result[:RESULT_CHARACTERS] if is_told else "",
+        "connect_url": status.connect_url if is_own else "",
+        "can_undo": is_own and call.can_undo,
+        "can_bring_back": is_own and call.can_bring_back,
     }

@@ -101,7 +101,13 @@ class EditField(serializers.Field[str, Any, str, None]):
 
 class VerdictSerializer(ModelChoiceSerializer):
     approve = serializers.BooleanField()
-    reason = serializers.CharField(default="", allow_blank=True, max_length=2000)
+    reason = serializers.CharField(
+        default=None,
+        allow_blank=True,
+        allow_null=True,
+        max_length=2000,
+        help_text="With a no, why. With a yes to your own call, it replaces the model's reason.",
+    )
     on_failure = serializers.ChoiceField(
         ["wait", "continue"],
         default="wait",

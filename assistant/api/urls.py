@@ -1,7 +1,16 @@
 from django.urls import path
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 
-from assistant.api import ag_ui, approvals, attachments, feedback, resources, tokens, turns
+from assistant.api import (
+    ag_ui,
+    allowances,
+    approvals,
+    attachments,
+    feedback,
+    resources,
+    tokens,
+    turns,
+)
 
 urlpatterns = [
     path("conversations/", resources.Conversations.as_view()),
@@ -17,6 +26,11 @@ urlpatterns = [
     path("approvals/summary/", approvals.Summary.as_view()),
     path("approvals/<uuid:id>/", approvals.Approval.as_view()),
     path("turns/", turns.Started.as_view()),
+    path("undo/", approvals.Undo.as_view()),
+    path("bring-back/", approvals.BringBack.as_view()),
+    path("allowances/", allowances.Allowances.as_view()),
+    path("allowances/preview/", allowances.AllowancePreview.as_view()),
+    path("allowances/<int:id>/", allowances.OneAllowance.as_view()),
     path("turns/<uuid:id>/events/", turns.Events.as_view()),
     path("turns/<uuid:id>/cancel/", turns.Cancel.as_view()),
     path("turns/<uuid:id>/wrong-tools/", feedback.WrongTools.as_view()),

@@ -1,4 +1,4 @@
-"""The sections `assistants`, `rules`, `budgets` and `system_prompt`."""
+"""The sections `assistants`, `rules`, `allowances`, `budgets` and `system_prompt`."""
 
 from typing import Any
 
@@ -7,10 +7,17 @@ from django.contrib.auth.models import Group
 from assistant.configuration.mistakes import Mistake, at, suggestion
 from assistant.configuration.people import People, names_of
 from assistant.configuration.rows import save_changes, set_members
-from assistant.configuration.schema import AssistantEntry, BudgetEntry, RuleEntry, written
+from assistant.configuration.schema import (
+    AllowanceEntry,
+    AssistantEntry,
+    BudgetEntry,
+    RuleEntry,
+    written,
+)
 from assistant.models import ConnectedModel, SystemPrompt
 from assistant.providers.environment import environment_models
-from tools.models import Assistant, Budget, DeletedTool, Rule, Tool
+from tools.calls import allowances
+from tools.models import Allowance, Assistant, Budget, Call, DeletedTool, Rule, Tool
 from tools.registry.policies import (
     check_exempt,
     check_spelling,
@@ -40,6 +47,18 @@ def export_missing() -> list[str]:
     exempt = {name for rule in Rule.objects.all() for name in rule.exempt}
     gone = [tool.name for tool in Tool.objects.filter(name__in=exempt) if tool.is_gone]
     return sorted(models.union(gone, *tools.values()))
+
+
+def export_allowances() -> list[dict[str, Any]]:
+    return [
+        written(
+            AllowanceEntry,
+            row,
+            tools=[tool.name for tool in row.tools.all()],
+            groups=None if row.everyone else names_of(row.groups.all()),
+        )
+        for row in Allowance.objects.filter(workspace=None).prefetch_related("tools", "groups")
+    ]
 
 
 def export_budgets() -> list[dict[str, Any]]:
@@ -88,6 +107,32 @@ def rule_warnings() -> list[str]:
 
 def _deleted_names() -> list[str]:
     return list(DeletedTool.objects.values_list("name_at_source", flat=True))
+
+
+def apply_allowance(entry: AllowanceEntry, people: People) -> None:
+    """Store an allowance. If it changes, report which past calls it would have let through."""
+    row = Allowance.objects.filter(name=entry.name, workspace=None).first() or Allowance()
+    before = export_allowances()
+    tools = Tool.objects.in_bulk(entry.tools, field_name="name")
+    if unknown := next((name for name in entry.tools if name not in tools), ""):
+        hint = suggestion(unknown, Tool.objects.values_list("name", flat=True))
+        raise Mistake(f"There is no tool {unknown}.{hint or ' Name each tool itself.'}", "tools")
+    groups = people.groups(entry.groups, create=True)
+    values = entry.values(without={"tools", "groups"})
+    save_changes(row, values | {"everyone": entry.groups is None})
+    allowances.check_arguments(row, tools.values())
+    set_members(row.tools, set(tools.values()))
+    set_members(row.groups, groups)
+    if export_allowances() != before:
+        theirs = Call.objects.filter(user__groups__in=groups).distinct()
+        tried = allowances.preview(
+            row, tools.values(), Call.objects.all() if row.everyone else theirs
+        )
+        people.changes.append(
+            f"The allowance {row} would have run {tried.passed} of the last {tried.tried} calls "
+            f"that had to wait, {tried.declined} of which were declined. It leaves open: "
+            f"{', '.join(tried.open_arguments) or 'nothing'}."
+        )
 
 
 def apply_budget(entry: BudgetEntry, people: People) -> None:

@@ -76,6 +76,14 @@ class RuleEntry(Entry):
     approvers: str | None = None
 
 
+class AllowanceEntry(Entry):
+    name: str
+    tools: list[str]
+    groups: list[str] | None = None
+    arguments: Json = {}
+    per_day: int = 100
+
+
 class HolderEntry(Entry):
     group: str | None = None
     user: str | None = None
@@ -126,6 +134,7 @@ class OverrideEntry(Entry):
     warm: bool | None = None
     pinned: bool | None = None
     hidden_fields: list[str] | None = None
+    look_up: Json | None = None
     timeout_seconds: float | None = None
     result_cap: int | None = None
     calls_per_minute: int | None = None
@@ -157,6 +166,7 @@ class SourceEntry(Entry):
     notes: str = ""
     trust_hints: bool = False
     warm: bool = False
+    look_ups: bool = True
     # Each of the rest is left as it is if the key is absent.
     credential: CredentialEntry | None = None
     endpoints: list[EndpointEntry] = []
@@ -185,10 +195,11 @@ class Configuration(Entry):
     sources: list[SourceEntry] = []
     assistants: list[AssistantEntry] = []
     rules: list[RuleEntry] = []
+    allowances: list[AllowanceEntry] = []
     budgets: list[BudgetEntry] = []
     listings: dict[str, str] = {}
 
-    @field_validator("models", "sources", "assistants", "rules", "budgets")
+    @field_validator("models", "sources", "assistants", "rules", "allowances", "budgets")
     @classmethod
     def _named_once(cls, entries: list[Any]) -> list[Any]:
         return named_once(entries)

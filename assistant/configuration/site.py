@@ -47,6 +47,7 @@ def export_site(variables: Variables, *, only_sources: list[str] | None = None) 
         "sources": sources,
         "assistants": policies.export_assistants(),
         "rules": policies.export_rules(),
+        "allowances": policies.export_allowances(),
         "budgets": budgets,
     }
     return {name: section for name, section in sections.items() if section}
@@ -86,7 +87,7 @@ def apply_file(file: ConfigurationFile, *, dry_run: bool) -> Outcome:
 def _left_alone(content: Configuration, site: dict[str, Any]) -> Iterator[str]:
     """A note for each section of the file on the site's entries that it omits, and that stay."""
     sources = [{"name": s.name} for s in Source.objects.all() if not traits_of(s).installed]
-    for section in ("models", "sources", "assistants", "rules", "budgets"):
+    for section in ("models", "sources", "assistants", "rules", "allowances", "budgets"):
         stored = map(entry_name, sources if section == "sources" else site.get(section, []))
         named = {entry.name for entry in getattr(content, section)}
         if section in content.model_fields_set and (left := [n for n in stored if n not in named]):
@@ -113,6 +114,9 @@ def _write(
     for position, rule in enumerate(content.rules):
         with at("rules", position):
             policies.apply_rule(rule, people, missing=content.missing)
+    for position, allowance in enumerate(content.allowances):
+        with at("allowances", position):
+            policies.apply_allowance(allowance, people)
     for position, budget in enumerate(content.budgets):
         with at("budgets", position):
             policies.apply_budget(budget, people)

@@ -7,9 +7,12 @@ from uuid import UUID
 
 from assistant.conversations.branches import branch, current_branch
 from assistant.models import Attachment, Conversation, Turn
+from tools.calls.allowances import can_allow
 from tools.calls.files import ItemRecord, records
+from tools.calls.retention import without_passages
 from tools.code.spec import RUN_CODE
-from tools.models import Call, User
+from tools.effects.describe import Effect
+from tools.models import Call, Channel, User
 
 LONGEST_INDENTED = 20_000  # Indenting is slow, and can make deep arguments sixty times as long.
 LONGEST_FROM_CODE = 1000  # Characters shown of the arguments of a call that code made.
@@ -48,8 +51,15 @@ class PublicCall(TypedDict):
     approvers: list[str]
     confirmed: bool
     queued: bool
-    paused: bool
+    paused: str
+    reason: str
+    effect: Effect | None
+    can_allow: bool
     approver: str
+    allowance: str
+    reply: UUID | None
+    can_undo: bool
+    can_bring_back: bool
     files: list[PublicFile]
     given_files: list[PublicFile]
     whole_result: PublicFile | None
@@ -72,7 +82,10 @@ class PublicApproval(TypedDict):
     approvers: list[str]
     confirmed: bool
     queued: bool
-    paused: bool
+    paused: str
+    reason: str
+    effect: Effect | None
+    can_allow: bool
     is_own: bool
 
 
@@ -127,6 +140,13 @@ def public_call(call: Call) -> PublicCall:
         "queued": call.is_queued,
         "paused": call.paused,
         "approver": call.approver,
+        "reason": call.reason,
+        "effect": call.effect,
+        "can_allow": can_allow(call),
+        "allowance": call.allowance,
+        "reply": call.reply,
+        "can_undo": call.can_undo,
+        "can_bring_back": call.can_bring_back,
         "files": _returned_files(call),
         "given_files": [_public_file(entry) for entry in call.stored if entry["role"] == "given"],
         "whole_result": next((_public_file(e) for e in returned if e["kind"] == "result"), None),
@@ -171,6 +191,9 @@ def public_approval(call: Call, *, viewer: User) -> PublicApproval:
         "queued": call.is_queued,
         "paused": call.paused,
         "is_own": is_own,
+        "can_allow": is_own and public["can_allow"],
+        "reason": call.reason,
+        "effect": call.effect if is_own else without_passages(call.effect),
     }
 
 
@@ -207,12 +230,14 @@ def public_turns(conversation: Conversation) -> list[PublicTurn]:
 
 
 def _calls_of(conversation: Conversation) -> list[Call]:
-    """The model's own calls, each with those that its code made."""
-    every = Call.objects.filter(workspace=conversation.pk).order_by("position")
-    calls = list(every.filter(parent=None).defer("timeline"))
+    """The calls that the model made or proposed, each with those that its code made."""
+    every = Call.objects.filter(workspace=conversation.pk).order_by("created", "position")
+    calls = list(every.filter(reply__isnull=False).defer("timeline"))
     if any(call.name == RUN_CODE.name for call in calls):
         made = defaultdict(list)
-        for call in every.exclude(parent=None).defer("timeline", "arguments", "result", "preview"):
+        for call in every.filter(channel=Channel.CODE).defer(
+            "timeline", "arguments", "result", "preview"
+        ):
             made[call.parent].append(call)
         for call in calls:
             call.made = made[call.id]

@@ -44,7 +44,7 @@ def admit(request: ToolRequest, client: Client) -> Admission:
     budgets.check_client_rate(origin.user)
     budgets.check(origin.user.pk)
     [call], tickets = gate.judge([_draft(request, client)], origin=origin, built_in=built_in())
-    if call.state != Call.State.WAITING:
+    if call.state != Call.State.WAITING and not call.allowance:
         call.save(force_insert=True)
         return Admission(call, tickets[0] if tickets else None)
     with db.user_lock(origin.user.pk):
@@ -53,13 +53,13 @@ def admit(request: ToolRequest, client: Client) -> Admission:
         if earlier := _same_as(call):
             return Admission(earlier, is_repeat=True)
         limit = settings.TOOLCRIB_CLIENT_WAITING_CALLS
-        if own.filter(state=Call.State.WAITING).count() >= limit:
+        if not tickets and own.filter(state=Call.State.WAITING).count() >= limit:
             raise OverLimit(
                 f"The user has {limit} calls waiting for approval already. Ask them to decide "
                 f"those at {settings.TOOLCRIB_URL}/approvals/."
             )
         call.save(force_insert=True)
-    return Admission(call)
+    return Admission(call, tickets[0] if tickets else None)
 
 
 def checked(tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:

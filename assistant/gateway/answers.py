@@ -50,6 +50,12 @@ def _waiting(call: Call) -> CallToolResult:
     return _pending(fields, "It has not run. Show the user the url, where it waits for approval.")
 
 
+def _plan_waiting(run: Call) -> CallToolResult:
+    fields = {"state": "waiting", "id": str(run.pk), "url": f"{settings.TOOLCRIB_URL}/approvals/"}
+    advice = f"The code proposed {run.proposals} calls, and none has run. Show the user the url."
+    return _pending(fields, advice)
+
+
 def _pending(fields: dict[str, str], advice: str) -> CallToolResult:
     text = f"{compact(fields)}\n{advice} Get the outcome with call_result."
     return CallToolResult(content=[TextContent(text=text)], structured_content=fields)
@@ -63,6 +69,8 @@ def of_invalid(call: Call, origin: Origin) -> CallToolResult:
 
 
 async def of(call: Call, *, preface: str = "") -> CallToolResult:
+    if call.proposed or (call.proposals and call.state == Call.State.WAITING):
+        return _plan_waiting(call)
     if call.state == Call.State.WAITING:
         return await db.run(_waiting, call)
     if call.state == Call.State.RUNNING:

@@ -1,6 +1,6 @@
 """Answering `tools/call`: running a call that needs no approval, and waiting for one that does.
 
-Nothing that needs approval runs here. Its approval starts a turn, which runs it at most once.
+A call that waits is not run here. Its approval starts a turn, which runs it at most once.
 """
 
 import asyncio
@@ -18,14 +18,15 @@ from assistant.gateway.admission import BadArguments, ToolRequest, admit, checke
 from assistant.gateway.clients import Client
 from assistant.turns import recovery
 from tools import db
-from tools.calls import approvals, outcomes
+from tools.calls import approvals, outcomes, plans
+from tools.calls.batches import run_calls
 from tools.calls.gate import Origin, Ticket, note_read
-from tools.calls.run import Answer, Caller, run_call
+from tools.calls.run import Answer, Caller
 from tools.code.run import run_code
 from tools.code.spec import CODE_TOOL
 from tools.errors import OverLimit
 from tools.fairness import PerUserLimit
-from tools.models import Call
+from tools.models import Call, Channel
 from tools.models.workspace import CLIENT_MEMORY
 
 # Both are under the minute after which clients and proxies give up.
@@ -78,6 +79,8 @@ async def answer(request: ToolRequest, client: Client) -> CallToolResult:
         if not task.done():
             return answers.running(call)
         task.result()
+    if call.allowance:  # Collecting it tells a later call with the same arguments from a repeat.
+        return await _outcome(str(call.pk), origin)
     return await answers.of(call)
 
 
@@ -91,7 +94,7 @@ async def stop() -> None:
 
 async def _run(ticket: Ticket, origin: Origin) -> None:
     with running_calls.holding(origin.user.pk, check=False):
-        await run_call(ticket, _Gateway(origin))
+        await run_calls([ticket], _Gateway(origin))
 
 
 async def _outcome(id: str, origin: Origin, *, preface: str = "") -> CallToolResult:
@@ -109,11 +112,19 @@ def _collect(id: str, origin: Origin) -> Call | None:
     oldest = timezone.now() - timedelta(hours=settings.TOOLCRIB_APPROVAL_HOURS) - CLIENT_MEMORY
     try:
         own = origin.workspace.calls.filter(pk=UUID(id), created__gt=oldest)
+        own = own.exclude(channel=Channel.LOOK_UP)
     except ValueError:
         return None
     call = own.defer("written", "timeline").first()
     if call is None:
         return None
+    if call.proposals and call.state not in Call.OPEN:
+        approvals.expire(plans.calls_of(call.pk))
+        if plans.calls_of(call.pk).filter(state__in=Call.OPEN).exists():
+            call.state = Call.State.WAITING  # For the client, the run lasts as long as its plan.
+            return call
+        call.result += f"\n{plans.summary(call.pk)}"
+        call.sources += plans.sources_of(call.pk)
     if call.state not in Call.OPEN:
         own.update(collected_at=timezone.now())
         note_read(call.workspace_id, call.sources)

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import cast
 from uuid import UUID
 
+from django.conf import settings
 from django.contrib.auth.decorators import login_required
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
@@ -54,6 +55,7 @@ def chat(request: HttpRequest, conversation_id: UUID | None = None) -> HttpRespo
         "modules": MODULES,
         "waiting": count_to_decide(user),
         "may_connect": may_connect,
+        "keeps_writes": settings.TOOLCRIB_KEEP_WRITES,
         "whom_to_ask": _admins() if is_stuck else [],
     }
     return render(request, "chat/page.html", context)

@@ -30,6 +30,7 @@ SECTIONS = {
         "Assistant": "A prompt, a model and a set of tools for a team.",
         "SystemPrompt": "What the model is told in every conversation.",
         "Rule": "Limit a group's arguments, or require a second approver.",
+        "Allowance": "Let a group make certain calls without asking.",
         "Budget": "Monthly caps for users and groups.",
     },
 }

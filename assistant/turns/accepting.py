@@ -34,6 +34,7 @@ class AcceptedTurn:
     turn: Turn
     decided: Sequence[Call] = ()
     tickets: Sequence[Ticket] = ()
+    after: Sequence[Call] = ()  # Approved calls without a ticket here, which its writes follow.
     go_on: bool = False  # Whether writes are sent even after one has failed.
     client_thread: str = ""  # What an AG-UI client calls the conversation.
 

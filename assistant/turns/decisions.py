@@ -22,7 +22,7 @@ from assistant.turns.accepting import (
     touch,
 )
 from tools import budgets
-from tools.calls import approvals
+from tools.calls import approvals, batches
 from tools.calls.gate import Ticket
 from tools.errors import Conflict
 from tools.models import Call, User
@@ -32,7 +32,7 @@ class Decision(NamedTuple):
     approval: UUID
     approve: bool
     edit: str | None = None  # Other arguments, as JSON text.
-    reason: str = ""
+    reason: str | None = None  # For a no, why. For a yes, a reason in place of the model's.
     on_failure: str = "wait"  # With "continue", it is sent even after an earlier write has failed.
 
 
@@ -46,11 +46,11 @@ def decide(
     """
     by_id = {decision.approval: decision for decision in decisions}
     calls = access.access_approvals(user, by_id)
-    if len({(call.user_id, call.workspace.conversation_id) for call in calls}) > 1:
+    if len({(call.user_id, _conversation_of(call)) for call in calls}) > 1:
         raise ValidationError({"ids": ["Decide the calls of one conversation at a time."]})
     if len(by_id) < len(decisions):
         raise Conflict("A call can be decided only once.")
-    asker, conversation_id = calls[0].user, calls[0].workspace.conversation_id
+    asker, conversation_id = calls[0].user, _conversation_of(calls[0])
     if user != asker or not conversation_id:
         via = via._replace(digest="", key_digest="")  # A replay shows the conversation.
     approving = [decision for decision in decisions if decision.approve]
@@ -70,6 +70,7 @@ def decide(
         if conversation:
             touch(conversation, choice)
         turn = acceptance.new_turn(conversation, after=calls[0].reply)
+        under_way = batches.writes_under_way(calls)
         tickets = list(filter(None, [_apply(by_id[call.pk], call, user, turn) for call in calls]))
         accepted = AcceptedTurn(turn=turn)
         if conversation:
@@ -77,14 +78,22 @@ def decide(
             if assistant or not conversation.assistant_id:  # No model goes on without its prompt.
                 accepted = chat_turn(turn, conversation, choice, rights)
     go_on = all(decision.on_failure == "continue" for decision in approving)
-    return replace(accepted, decided=calls, tickets=tickets, go_on=go_on)
+    held = [c for c in calls if by_id[c.pk].approve and c.state != Call.State.RUNNING]
+    return replace(accepted, after=under_way + held, decided=calls, tickets=tickets, go_on=go_on)
+
+
+def _conversation_of(call: Call) -> UUID | None:
+    """The conversation whose model waits for the call. No model waits for an undo."""
+    return call.workspace.conversation_id if call.reply else None
 
 
 def _apply(decision: Decision, call: Call, by: User, turn: Turn) -> Ticket | None:
     try:
         if decision.approve:
-            return approvals.approve(call, by=by, turn=turn.pk, edit=decision.edit)
-        approvals.decline(call, by=by, reason=decision.reason)
+            return approvals.approve(
+                call, by=by, turn=turn.pk, edit=decision.edit, reason=decision.reason
+            )
+        approvals.decline(call, by=by, reason=decision.reason or "")
     except approvals.AlreadyDecided:
         if call.state == Call.State.WAITING and call.confirmed_at and by == call.user:
             raise Conflict("You have confirmed this call. Only its approvers can run it.") from None

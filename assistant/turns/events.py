@@ -173,5 +173,5 @@ def _question(call: Call) -> str:
     if approvers:
         return f"Ask {approvers} to approve the call to {call.name}?"
     if call.paused:
-        return f"An earlier call did not succeed. Go on with the call to {call.name}?"
+        return f"{call.get_paused_display()}. Go on with the call to {call.name}?"
     return f"Approve the call to {call.name}?"

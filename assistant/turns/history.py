@@ -18,7 +18,7 @@ from assistant.providers.prompt import AssistantMessage, PastCall, PromptFile, U
 from assistant.turns.other_branches import handles_elsewhere, notes_on_writes
 from assistant.turns.tool_log import Entry, History
 from selection.offer import Utterance
-from tools.calls import shown
+from tools.calls import plans, shown
 from tools.calls.gate import ATTACHMENTS
 from tools.models import Call
 
@@ -81,6 +81,7 @@ def load_history(conversation: Conversation, *, end: UUID, dated: bool) -> Branc
             "shown",
             "stored",
             "read_only",
+            "proposals",
         )
         stored = Call.objects.filter(workspace=conversation.pk, parent=None)
         made = list(stored.order_by("position").values_list(*fields, named=True))
@@ -132,6 +133,9 @@ def _past_call(call: Any, text: str) -> PastCall:
         if entry["role"] == "returned" and entry["sent"]
     ]
     result, preview = edit + text, edit + call.preview if 0 < len(call.preview) < len(text) else ""
+    if call.proposals:
+        summary = f"\n{plans.summary(call.id)}"
+        result, preview = result + summary, preview and preview + summary
     is_error = call.state != Call.State.DONE
     return PastCall(call.id, call.name, call.written, result, is_error, preview, images or ())
 

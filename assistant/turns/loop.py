@@ -11,7 +11,7 @@ from django.conf import settings
 from assistant.attachments.media import MediaLoader
 from assistant.providers.client import stream_reply
 from assistant.providers.context import fit
-from assistant.providers.prompt import AssistantMessage, Prompt
+from assistant.providers.prompt import AssistantMessage, Prompt, UserMessage
 from assistant.providers.reply import Reply, Stop
 from assistant.turns import events, spans, store
 from assistant.turns.accepting import ChatTurn
@@ -82,7 +82,8 @@ class TurnLoop(TurnRun):
         dated = not (self.accepted.model.is_local and self.offer.permitted.tools)
         branch = load_history(self.conversation, end=self.last_message, dated=dated)
         self.history, self._today = branch.messages, branch.today
-        self.origin = replace(self.origin, hidden_handles=branch.hidden_handles)
+        typed = [message.text for message in self.history if isinstance(message, UserMessage)]
+        self.origin = replace(self.origin, hidden_handles=branch.hidden_handles, typed=typed)
         return branch
 
     def _between_rounds(self) -> None:
@@ -96,12 +97,13 @@ class TurnLoop(TurnRun):
         try:
             reply, (calls, tickets) = await self._ask(warmer)
             gated = any(call.state == Call.State.WAITING for call in calls)
-            self.may_wait |= gated
             await self.offer.note_reply(self.last_message, calls)
             await self._run_calls(calls, tickets)
         finally:
             wasted = await warmer.close()
             self.turn.tool_cost += wasted
+        # A plan waits, and so may writes that an allowance passed, after one has failed.
+        gated |= any(call.proposed or call.paused for call in calls)
         self.cancellation.check()
         if reply.stop in _NOTICES:
             self._notice(_NOTICES[reply.stop])

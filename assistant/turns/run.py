@@ -13,9 +13,10 @@ from assistant.turns.accepting import AcceptedTurn
 from assistant.turns.feed import Feed
 from tools import db
 from tools.calls import spans
+from tools.calls.batches import run_calls
 from tools.calls.gate import Ticket
 from tools.calls.progress import ProgressReport
-from tools.calls.run import Caller, run_calls
+from tools.calls.run import Caller
 from tools.cancellation import Cancellation, Stopped
 from tools.errors import OverLimit
 from tools.models import Call
@@ -34,7 +35,7 @@ class TurnRun(Caller):
         self.last_message = self.turn.after  # Then each reply, once it is stored.
         self.may_wait = bool(accepted.decided)  # Whether calls may be waiting when the turn ends.
         self._shown_open: set[UUID] = set()  # Calls whose result the client has yet to hear.
-        self._writes: list[Call] = []  # Those that are being run, in their order.
+        self._writes: dict[UUID, int] = {}  # The place of each of those that are being run.
 
     async def run(self) -> None:
         """Run the turn. Whatever happens, its last event is `Finished` or `Failed`."""
@@ -58,8 +59,8 @@ class TurnRun(Caller):
             self.feed.close(ending)
 
     def on_send(self, call: Call) -> None:
-        if call in self._writes:
-            place = {"done": self._writes.index(call), "total": len(self._writes)}
+        if call.pk in self._writes:
+            place = {"done": self._writes[call.pk], "total": len(self._writes)}
             self.feed.emit(events.Report("sending", {"id": call.id, **place}))
 
     def on_progress(self, call: Call, report: ProgressReport) -> None:
@@ -67,7 +68,7 @@ class TurnRun(Caller):
 
     def on_change(self, call: Call) -> None:
         self.turn.tool_cost += sum(each.price for each in (call, *call.made))
-        self._tell([call])
+        self._tell([call, *call.proposed])
 
     async def _attempt(self) -> tuple[Turn.State, str]:
         """Do the turn's work, and return the state that it ends in, with any error."""
@@ -86,20 +87,24 @@ class TurnRun(Caller):
         return Turn.State.FINISHED, ""
 
     async def _work(self) -> None:
-        await self._run_calls(self.accepted.decided, self.accepted.tickets)
+        await self._run_calls(self.accepted.decided, self.accepted.tickets, self.accepted)
         # A Stop on another worker closes the queued writes before this one has seen its flag.
         if await db.run_with_retries(store.to_be_stopped, [self.turn.pk]):
             self.cancellation.request()
         self.cancellation.check()
 
-    async def _run_calls(self, calls: Sequence[Call], tickets: Sequence[Ticket]) -> None:
+    async def _run_calls(
+        self, calls: Sequence[Call], tickets: Sequence[Ticket], decision: AcceptedTurn | None = None
+    ) -> None:
         """Tell the client of the calls, and run those that have tickets."""
         self._tell(calls)
         spans.note_unsent(calls)
-        self._writes = [ticket.call for ticket in tickets if not ticket.call.read_only]
+        writes = (ticket.call.pk for ticket in tickets if not ticket.call.read_only)
+        self._writes = {id: place for place, id in enumerate(writes)}
         if tickets:
             started = time.monotonic()
-            await run_calls(tickets, self, go_on=self.accepted.go_on)
+            go_on, after = (decision.go_on, decision.after) if decision else (False, ())
+            await run_calls(tickets, self, go_on=go_on, after=after)
             self.turn.tools_ms += milliseconds(started)
 
     def _close(self, state: Turn.State, error: str) -> tuple[list[Call], list[Call]]:
@@ -116,6 +121,7 @@ class TurnRun(Caller):
 
     def _tell(self, calls: Sequence[Call]) -> None:
         for call in calls:
+            self.may_wait |= call.state == Call.State.WAITING
             (self._shown_open.add if call.state in Call.OPEN else self._shown_open.discard)(call.id)
             for event in events.call_changed(call):
                 self.feed.emit(event)

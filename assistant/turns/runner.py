@@ -15,6 +15,7 @@ from django.db import connection
 from redis import RedisError
 
 from assistant.logs import turn_id
+from assistant.models import Message
 from assistant.turns import spans, start, store
 from assistant.turns.accepting import AcceptedTurn, ChatTurn
 from assistant.turns.feed import Feed
@@ -22,8 +23,10 @@ from assistant.turns.loop import TurnLoop
 from assistant.turns.relay import Relay
 from assistant.turns.run import TurnRun
 from tools import db, tracing
+from tools.calls import look_ups
 from tools.cancellation import Cancellation
 from tools.fairness import current_user
+from tools.models import Call
 
 T = TypeVar("T")
 
@@ -33,6 +36,7 @@ RELAY_SECONDS = 0.2
 CANCEL_SECONDS = 0.5
 HEARTBEAT_SECONDS = 10
 QUEUE_SECONDS = 1
+LOOK_UPS_AT_ONCE = 8  # Users whose waiting calls are being described.
 BUSY_TURNS = 16  # A worker that runs this many takes no queued turn, so that chat stays quick.
 RESTARTED = "The server was restarted during this turn."
 
@@ -46,6 +50,8 @@ class TurnRunner:
     def __init__(self) -> None:
         self.turns: dict[UUID, RunningTurn] = {}  # Until Redis has their last event.
         self._tasks: set[asyncio.Task[None]] = set()
+        self.look_ups: dict[int, asyncio.Task[None]] = {}  # By user.
+        self.has_work, self.taking_work = asyncio.Event(), asyncio.Lock()
         self._draining: asyncio.Task[None] | None = None
 
     def start(self) -> None:
@@ -61,9 +67,7 @@ class TurnRunner:
                 (HEARTBEAT_SECONDS, self._send_heartbeats),
             ]
         ]
-        self._chores.append(
-            asyncio.create_task(self._every(QUEUE_SECONDS, self._take_queued, True))
-        )
+        self._chores.append(asyncio.create_task(self._take_work()))
 
     def launch(self, accepted: AcceptedTurn) -> Feed:
         """Start the turn on this worker, from any thread. It runs even if nobody reads its feed."""
@@ -87,9 +91,10 @@ class TurnRunner:
     async def stop(self) -> None:
         await self.drain()
         await self._idle(seconds=3)  # Requests that were under way may have launched more.
-        for chore in self._chores:
+        chores = [*self._chores, *self.look_ups.values()]
+        for chore in chores:
             chore.cancel()
-        await asyncio.wait(self._chores)
+        await asyncio.wait(chores)
         await _tolerate(self._relay_events)
         await self.relay.close()
         await self._watch.run(lambda: connection.close())
@@ -112,23 +117,23 @@ class TurnRunner:
         turn_id.set(str(accepted.turn.pk))
         self.turns[accepted.turn.pk] = running
         feed, cancellation = running
+        run: TurnRun
         if isinstance(accepted, ChatTurn):
-            work = TurnLoop(accepted, feed=feed, cancellation=cancellation).run()
+            run = TurnLoop(accepted, feed=feed, cancellation=cancellation)
         else:
-            work = TurnRun(accepted, feed=feed, cancellation=cancellation).run()
-        task = asyncio.create_task(spans.traced(work, accepted))
+            run = TurnRun(accepted, feed=feed, cancellation=cancellation)
+        task = asyncio.create_task(spans.traced(run.run(), accepted))
+        task.add_done_callback(lambda _: self.has_work.set() if run.may_wait else None)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
     def _running(self) -> list[UUID]:
         return [turn for turn, running in self.turns.items() if not running.feed.closed]
 
-    async def _every(
-        self, seconds: float, chore: Callable[[], Awaitable[None]], when_idle: bool = False
-    ) -> None:
+    async def _every(self, seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
         while True:
             await asyncio.sleep(seconds)
-            if (self.turns or when_idle) and not await _tolerate(chore):
+            if self.turns and not await _tolerate(chore):
                 await asyncio.sleep(1)
 
     async def _relay_events(self) -> None:
@@ -140,6 +145,37 @@ class TurnRunner:
         finally:
             for turn in ended:  # In an outage too: Postgres has all that they said.
                 del self.turns[turn]
+
+    async def _take_work(self) -> None:
+        """Take what any worker may do from Postgres, every second and when calls begin to wait."""
+        while True:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.has_work.wait(), QUEUE_SECONDS)
+            self.has_work.clear()
+            async with self.taking_work:
+                if await _tolerate(self._take_queued):
+                    await _tolerate(self._take_look_ups)
+
+    async def _take_look_ups(self) -> None:
+        while not self._draining and len(self.look_ups) < LOOK_UPS_AT_ONCE:
+            calls = await db.run(look_ups.take_undescribed, except_users=list(self.look_ups))
+            if not calls:
+                return
+            work = self._describe(calls)
+            self.look_ups[calls[0].user_id] = asyncio.create_task(work, context=Context())
+
+    async def _describe(self, calls: list[Call]) -> None:
+        user, workspace = calls[0].user_id, calls[0].workspace_id
+        current_user.set(user)
+
+        async def describe_waiting_calls() -> None:
+            said = Message.objects.filter(conversation=workspace, role=Message.Role.USER)
+            typed = await db.run(lambda: list(said.values_list("text", flat=True)))
+            await look_ups.describe_all(calls, typed=typed)
+
+        await _tolerate(describe_waiting_calls)
+        del self.look_ups[user]
+        self.has_work.set()
 
     async def _take_queued(self) -> None:
         while not self._draining and len(self._tasks) < BUSY_TURNS:

@@ -232,7 +232,7 @@ def _make_way(user: User, conversation: Conversation, choice: Choice) -> Convers
     conversation = access.conversation_to_change(user, conversation.pk)  # As it is under the lock.
     _refuse_while_running(conversation)
     check_quotas(user, choice.model)
-    outcomes.withdraw(Call.objects.filter(workspace=conversation.pk), why="The user moved on.")
+    outcomes.withdraw(store.calls_of_replies(conversation.pk), why="The user moved on.")
     touch(conversation, choice)
     return conversation
 

@@ -105,7 +105,11 @@ def _judge(reply: Reply, origin: gate.Origin, offer: "OfferedTools", halt: str) 
         return gate.Judged([], [])
     if reply.stop is Stop.COMPLETE and not halt:
         return gate.judge(
-            reply.drafts, origin=origin, built_in=offer.built_in, rank_of=offer.rank_of
+            reply.drafts,
+            origin=origin,
+            built_in=offer.built_in,
+            rank_of=offer.rank_of,
+            said=reply.text,
         )
     state = Call.State.CANCELLED if halt else Call.State.CUT_OFF
     why = halt or _NOT_RUN[reply.stop]
@@ -147,10 +151,14 @@ def closed_among(calls: Collection[UUID]) -> list[Call]:
     return list(Call.objects.filter(pk__in=calls).exclude(state__in=Call.OPEN).order_by("position"))
 
 
+def calls_of_replies(conversation: UUID) -> QuerySet[Call]:
+    """The calls that the model made or proposed. An undo, say, is not among them."""
+    return Call.objects.filter(workspace=conversation, reply__isnull=False)
+
+
 def waiting_calls(conversation: UUID) -> list[Call]:
-    return list(
-        Call.objects.filter(workspace=conversation, state="waiting").order_by("created", "position")
-    )
+    waiting = calls_of_replies(conversation).filter(state=Call.State.WAITING)
+    return list(waiting.order_by("created", "position"))
 
 
 @transaction.atomic
@@ -182,10 +190,9 @@ def charge(turn: Turn) -> None:
 
 def _close_calls(turn: Turn) -> None:
     """Close the calls of a turn that failed or was stopped."""
-    calls = Call.objects.filter(workspace=turn.conversation_id)
     outcomes.abandon(Call.objects.filter(run_by=turn.pk), why=turn.error or STOPPED)
     if turn.state == Turn.State.CANCELLED and turn.conversation_id:
-        outcomes.withdraw(calls, why=STOPPED)
+        outcomes.withdraw(calls_of_replies(turn.conversation_id), why=STOPPED)
 
 
 def _choose_answer(turn: Turn, *, earlier: UUID) -> None:

@@ -116,21 +116,9 @@ def run(clients, turns, *, meanwhile=lambda: time.sleep(0.1)):
         chat.result()
 
 
-def footprint(cluster):
-    """The web workers' megabytes and open files, and the connections to Postgres."""
-    webs = [psutil.Process(web.process.pid) for web in cluster.webs]
-    ((connections,),) = cluster.rows("SELECT sum(numbackends) FROM pg_stat_database")
-    megabytes = sum(web.memory_info().rss for web in webs) // 2**20
-    return megabytes, sum(web.num_fds() for web in webs), connections
-
-
-def test_nothing_is_lost_and_no_write_is_repeated(cluster, model, backend, request):
-    turns = request.config.getoption("--fault-turns")
-    model.respond, backend.delay = respond, 0.03
-    people = cluster.alice, cluster.approver
-    editors = [McpClient(CLIENTS + n, *people) for n in range(MCP_CLIENTS)]
-    clients = [*(Client(n, *people) for n in range(CLIENTS)), *editors]
-    dice, kills, victims = random.Random(SEED), Counter(), []
+def killer(cluster, kills):
+    """A function that kills and restarts the next of the cluster's processes, and counts that."""
+    dice, victims = random.Random(SEED), []
 
     def kill_one():
         if not victims:
@@ -145,7 +133,26 @@ def test_nothing_is_lost_and_no_write_is_repeated(cluster, model, backend, reque
         if not any(victim in cluster.webs for victim in victims):
             cluster.revive()
 
-    run(clients, turns, meanwhile=kill_one)
+    return kill_one
+
+
+def footprint(cluster):
+    """The web workers' megabytes and open files, and the connections to Postgres."""
+    webs = [psutil.Process(web.process.pid) for web in cluster.webs]
+    ((connections,),) = cluster.rows("SELECT sum(numbackends) FROM pg_stat_database")
+    megabytes = sum(web.memory_info().rss for web in webs) // 2**20
+    return megabytes, sum(web.num_fds() for web in webs), connections
+
+
+def test_nothing_is_lost_and_no_write_is_repeated(cluster, model, backend, request):
+    turns = request.config.getoption("--fault-turns")
+    model.respond, backend.delay = respond, 0.03
+    people = cluster.alice, cluster.approver
+    editors = [McpClient(CLIENTS + n, *people) for n in range(MCP_CLIENTS)]
+    clients = [*(Client(n, *people) for n in range(CLIENTS)), *editors]
+    kills = Counter()
+
+    run(clients, turns, meanwhile=killer(cluster, kills))
     cluster.revive()
     run(clients, turns // 4)
     before = footprint(cluster)

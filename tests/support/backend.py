@@ -54,6 +54,7 @@ class Backend(ThreadingHTTPServer):
     def reset(self):
         self.hits = []
         self.delay, self.status, self.headers, self.body = 0.0, 200, {}, None
+        self.respond = None  # A function from a hit to a status and a body, in place of those.
         self.released = threading.Event()
         self.release()
 
@@ -85,16 +86,19 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         backend = self.server
         sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        backend.hits.append(Hit(self.command, self.path, self.headers, sent, time.monotonic()))
+        backend.hits.append(
+            hit := Hit(self.command, self.path, self.headers, sent, time.monotonic())
+        )
         body = {"receipt": f"receipt-{len(backend.hits)}"} if backend.body is None else backend.body
         time.sleep(backend.delay)
         backend.released.wait(60)
-        if backend.status is None:
+        status, body = backend.respond(hit) if backend.respond else (backend.status, body)
+        if status is None:
             self.close_connection = True
             return
         if not isinstance(body, bytes):
             body = (body if isinstance(body, str) else json.dumps(body)).encode()
-        self.send_response(backend.status)
+        self.send_response(status)
         usual = {"Content-Type": "application/json", "Content-Length": len(body)}
         for name, value in (usual | backend.headers).items():
             self.send_header(name, value)

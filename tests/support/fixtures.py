@@ -1,5 +1,6 @@
 """The cast: a live site, a scripted model, a tool backend, Alice and an outsider."""
 
+import asyncio
 import socket
 import threading
 
@@ -45,6 +46,14 @@ def backend(tool_backend):
     return tool_backend
 
 
+def hold_background_work():
+    """Keep the worker from polling the database, which is emptied between tests."""
+    from assistant.turns.runner import runner
+
+    asyncio.run_coroutine_threadsafe(runner.taking_work.acquire(), runner._loop).result(60)
+    eventually(lambda: not runner.look_ups)
+
+
 @pytest.fixture(scope="session")
 def web_server(django_db_setup, django_db_blocker):
     """The real ASGI application under uvicorn, in a thread of this process."""
@@ -55,6 +64,7 @@ def web_server(django_db_setup, django_db_blocker):
         thread.start()
         eventually(lambda: server.started or not thread.is_alive(), seconds=600)
     assert server.started
+    hold_background_work()
     yield f"http://127.0.0.1:{listener.getsockname()[1]}"
     server.should_exit = True
     with django_db_blocker.unblock():
@@ -66,7 +76,9 @@ def site(web_server, transactional_db, model):
     """The live site's address. No turn outlives the test."""
     from assistant.turns.runner import runner
 
+    runner._loop.call_soon_threadsafe(runner.taking_work.release)
     yield web_server
+    hold_background_work()
     for turn in list(runner.turns):
         runner.cancel(turn)
     eventually(lambda: all(running.feed.closed for running in list(runner.turns.values())))

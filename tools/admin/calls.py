@@ -52,12 +52,16 @@ class CallAdmin(BaseAdmin[Call]):
     actions = None
     search_fields = ["name"]  # Turns the box on. `search` does the work.
     search_help_text = (
-        "Words or “a phrase” in arguments and results, user:NAME, tool:NAME or an id. "
+        "Words or “a phrase” in arguments and results, an argument such as index=12, user:NAME, "
+        "approver:NAME, tool:NAME or an id. "
         f"The newest {MOST_FOUND:,} matches are listed, and the export has all."
     )
     fieldsets = [
-        (None, {"fields": ["when", "user", "name", "tool", "source_name", "outcome", "approval"]}),
-        ("What ran", {"fields": ["ran_with", "as_written", "answer", "latency", "cost"]}),
+        (None, {"fields": ["when", "who", "name", "tool", "source_name", "outcome", "approval"]}),
+        (
+            "What ran",
+            {"fields": ["reason", "ran_with", "before", "as_written", "answer", "latency", "cost"]},
+        ),
         (
             "Where",
             {"fields": ["id", "through", "conversation", "turn", "parent", "rank"]},
@@ -73,7 +77,11 @@ class CallAdmin(BaseAdmin[Call]):
     has_change_permission = has_delete_permission = has_add_permission
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Call]:
-        calls = super().get_queryset(request).defer("written", "arguments", "result", "timeline")
+        calls = (
+            super()
+            .get_queryset(request)
+            .defer("written", "arguments", "result", "timeline", "effect")
+        )
         return calls.prefetch_related("user", "workspace").annotate(
             opening=Left("written", SHOWN + 1)
         )
@@ -108,7 +116,7 @@ class CallAdmin(BaseAdmin[Call]):
 
     @admin.display(description="user")
     def who(self, call: Call) -> str:
-        return format_html("{}<small>{}</small>", call.user, self.through(call))
+        return format_html("{}<small>{}</small>", call.who, self.through(call))
 
     @admin.display(description="outcome")
     def ending(self, call: Call) -> str:
@@ -145,6 +153,14 @@ class CallAdmin(BaseAdmin[Call]):
     @admin.display(description="arguments")
     def ran_with(self, call: Call) -> str:
         return NOTHING if call.arguments is None else _verbatim(indented(call.arguments))
+
+    @admin.display(description="earlier values")
+    def before(self, call: Call) -> str:
+        if not (call.effect and call.effect["before"]):
+            return NOTHING
+        return _verbatim(
+            f"{call.effect['target'] or ''}\n{indented(call.effect['before'])}".strip()
+        )
 
     @admin.display(description="as written")
     def as_written(self, call: Call) -> str:

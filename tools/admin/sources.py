@@ -70,7 +70,7 @@ class SourceAdmin(SourceAdding):
             return ["notes", "groups"]
         form = settings_form_of(source)
         if self.has_change_permission(request, source):
-            return [*form.base_fields, "notes", *GRANTING]
+            return [*form.base_fields, "notes", *GRANTING, "look_ups"]
         # The config may hold a command line, which is only for those who can change it.
         hidden = {"config", *form.declared_fields}
         return [*(name for name in form.base_fields if name not in hidden), "notes", *GRANTING]

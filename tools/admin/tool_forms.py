@@ -1,5 +1,6 @@
 """The forms in which an admin edits one tool."""
 
+from functools import partial
 from typing import Any
 
 from django import forms
@@ -14,8 +15,15 @@ from tools.schemas.validation import validate_schema
 
 class ToolForm(forms.ModelForm[Tool]):
     class Meta:
-        field_classes = {"description": ProseField, "input_schema": JSONTextField}
+        field_classes = {
+            "description": ProseField,
+            "input_schema": JSONTextField,
+            "look_up": partial(JSONTextField, rows=3),
+        }
         help_texts = {"input_schema": "A JSON Schema. Every call is checked against it."}
+
+    def clean_look_up(self) -> Any:
+        return self.cleaned_data["look_up"] or {}
 
     def clean_enabled(self) -> bool:
         enabled: bool = self.cleaned_data["enabled"]

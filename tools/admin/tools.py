@@ -36,7 +36,7 @@ class ToolAdmin(ToolList):
     fieldsets = [
         (None, {"fields": ["name", "description", "enabled"]}),
         ("Who may use it", {"fields": ["groups", "users"]}),
-        ("How it runs", {"fields": ["read_only", "sends_outside", "warm", "pinned"]}),
+        ("How it runs", {"fields": ["read_only", "sends_outside", "warm", "pinned", "look_up"]}),
         ("Arguments", {"fields": ["input_schema"]}),
         (
             "Limits",

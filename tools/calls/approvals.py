@@ -18,8 +18,10 @@ from tools.calls.arguments import FinishedCall, Rejected, check, parse_strictly
 from tools.calls.files import with_files
 from tools.calls.gate import Ticket, approvers_of, checking_time, why_void
 from tools.calls.outcomes import withdraw
+from tools.credentials import personal
 from tools.db import storable
-from tools.models import Call, Tool, User
+from tools.errors import Conflict
+from tools.models import Call, Credential, PersonalSecret, Tool, User
 from tools.permissions import permitted_tools, rights_of_each
 
 State = Call.State
@@ -58,11 +60,17 @@ def approvable_by(user: User, calls: list[Call]) -> list[Call]:
 
 
 def approve(
-    call: Call, *, by: User, turn: UUID | None = None, edit: str | None = None
+    call: Call,
+    *,
+    by: User,
+    turn: UUID | None = None,
+    edit: str | None = None,
+    reason: str | None = None,
 ) -> Ticket | None:
     """Approve a waiting call, and return the ticket to run it. `edit` is new arguments, as JSON.
 
     There is no ticket if the call now waits for its approvers, or can't run and was withdrawn.
+    Its own user may give a `reason` in place of the model's.
     """
     approver = _approver(call, by)
     if approver and edit is not None:
@@ -73,14 +81,23 @@ def approve(
     with checking_time.counting(call.user_id):
         finished = _checked_again(call, tool, edit)
     if isinstance(finished, Rejected):
-        _decide(call, state=State.WITHDRAWN, result=storable(f"Not run. {finished.reason}"))
+        why = storable(f"Not run. {finished.reason}")
+        _decide(call, state=State.WITHDRAWN, result=why, approver=approver)
         return None
-    agreed = {
+    if url := unconnected(finished.tool, call.user_id):
+        raise Conflict(
+            f"{call.user} has yet to connect their account, at {settings.TOOLCRIB_URL}{url}"
+        )
+    agreed: dict[str, Any] = {
         "arguments": finished.arguments,
         "stored": call.stored,
         "edited": call.edited or finished.arguments != call.arguments,
         "approvers": approvers_of(finished.tool),
     }
+    if finished.arguments != call.arguments:  # What was looked up may be of another record.
+        agreed |= {"effect": None, "looked_up_at": None}
+    if reason is not None and not approver:
+        agreed["reason"] = storable(reason)
     if finished.tool.approvers and not approver:
         if call.confirmed_at:
             raise AlreadyDecided
@@ -104,6 +121,15 @@ def expire(calls: QuerySet[Call]) -> None:
     """Withdraw those of the calls that have waited too long for approval."""
     old = calls.filter(state=State.WAITING, created__lt=oldest_valid())
     withdraw(old, why="The request for approval expired.")
+
+
+def unconnected(tool: Tool, user_id: int) -> str:
+    """Where the user must connect their own account before the tool can run. Else nothing."""
+    credential = getattr(tool.source, "credential", None)
+    if credential is None or credential.kind not in Credential.PERSONAL:
+        return ""
+    has_secret = PersonalSecret.objects.filter(credential=credential, user=user_id)
+    return "" if has_secret.exists() else personal.connect_url(tool.source)
 
 
 def _approver(call: Call, by: User) -> str:
@@ -133,7 +159,7 @@ def oldest_valid() -> datetime:
 def _decide(call: Call, **fields: Any) -> None:
     """Store a decision by compare and swap: of any number made at once, one succeeds."""
     same = Call.objects.filter(pk=call.pk, confirmed_at=call.confirmed_at)
-    expire(same)
-    if not same.filter(state=State.WAITING).update(**fields):
+    if not same.filter(state=State.WAITING, created__gte=oldest_valid()).update(**fields):
+        expire(same)
         raise AlreadyDecided
     vars(call).update(fields)

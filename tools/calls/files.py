@@ -78,7 +78,7 @@ def read_given(call: FinishedCall) -> dict[str, File]:
 
 
 def records(items: Iterable[StoredItem], role: Role) -> list[ItemRecord]:
-    """The entries of `Call.stored` for these items."""
+    """Describe stored files and results for `Call.stored`, with the role that they had."""
     return [
         {
             "role": role,

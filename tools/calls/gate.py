@@ -1,6 +1,6 @@
 """The gate, which decides whether a call is invalid, waits for approval, or may run.
 
-Only `judge` and `approvals.approve` issue a ticket, and `run.run_call` sends nothing without one.
+Only `judge` and `approvals.approve` issue tickets, and `run.run_call` sends nothing without one.
 """
 
 import time
@@ -12,10 +12,13 @@ from uuid import UUID
 from django.conf import settings
 from django.db.models import F, Func, JSONField, Value
 from django.utils import timezone
+from django.utils.text import Truncator
 
+from tools.calls.allowances import Allowances
 from tools.calls.arguments import Draft, FinishedCall, Rejected, finish
 from tools.calls.files import with_files
 from tools.db import storable
+from tools.effects.evidence import Evidence
 from tools.fairness import CpuAllowance
 from tools.models import Call, Channel, Tool, User, Workspace
 from tools.permissions import Permitted, permitted_tools
@@ -26,7 +29,8 @@ State = Call.State
 ATTACHMENTS = "attachments"  # In `Workspace.sources_read`, the files that the user gave.
 JUDGING_SECONDS = 3  # Of CPU, for all the calls of one reply.
 _OUT_OF_TIME = Rejected("Earlier calls took too long to check. Make fewer, with less in them.")
-_NOT_FROM_CODE = "Not run. It needs the user's approval, so call it directly, not from code."
+_NOT_FROM_CODE = "Not run. It needs the user's approval, so call it directly, or propose() it."
+REASON_CHARACTERS = 300
 # For all checks of arguments: a model's, a guess's and a user's edit.
 checking_time = CpuAllowance(3 * JUDGING_SECONDS, rate=0.2)
 
@@ -38,9 +42,17 @@ class Origin:
     workspace: Workspace
     turn: UUID | None = None
     reply: UUID | None = None
-    parent: UUID | None = None  # The call of `run_code` whose code makes them.
+    parent: Call | None = None  # The call that they come from, such as one of `run_code`.
+    channel: Channel | None = None  # With a parent, how they come from it.
+    typed: Sequence[str] = ()  # What the user has written in the conversation.
     hidden_handles: frozenset[str] = frozenset()  # Results and files of other branches.
     narrowed_to: int | None = None  # The assistant in a client's address, if its token has none.
+
+    @classmethod
+    def after(cls, call: Call, channel: Channel) -> "Origin":
+        """The origin of calls that come from a stored one, with its user and its tools."""
+        call.workspace.user = call.user
+        return cls(call.workspace, parent=call, channel=channel, narrowed_to=call.assistant_id)
 
     @property
     def user(self) -> User:
@@ -74,9 +86,20 @@ def judge(
     origin: Origin,
     built_in: Mapping[str, Tool] = {},
     rank_of: Callable[[str], int | None] = lambda name: None,
+    said: str = "",
 ) -> Judged:
-    """Make an unsaved call of each whole draft: invalid, waiting, or running with a ticket."""
-    permitted = origin.permitted().tools
+    """Make an unsaved call of each whole draft: invalid, waiting, or running with a ticket.
+
+    `said` is what the model said before the calls, which approvers are shown as their reason.
+    """
+    rights = origin.permitted()
+    permitted, seen = (
+        rights.tools,
+        Evidence(origin.workspace.pk, typed=origin.typed, permitted=rights),
+    )
+    allowances = Allowances(origin.workspace, seen)
+    # Only a model's own calls can be allowed, and none that would overtake a write that waits.
+    may_allow = origin.parent is None and origin.workspace.channel != Channel.ADMIN
     judged, started = Judged([], []), time.thread_time()
     deadline = started + min(JUDGING_SECONDS, checking_time.left(origin.user.pk))
     for position, draft in enumerate(drafts):
@@ -95,13 +118,20 @@ def judge(
             call.state, call.result = State.INVALID, storable(f"Not run. {finished.reason}")
             continue
         call.arguments = finished.arguments
-        if not needs_approval(finished, origin.workspace):
+        is_gated = needs_approval(finished, origin.workspace)
+        if is_gated or not tool.pk:  # Code passes its reason on to the calls that it proposes.
+            call.reason = origin.parent.reason if origin.parent else _shortened(said)
+        if is_gated and may_allow and (allowance := allowances.covering(finished)):
+            call.allowance, call.allowance_id = allowance.name, allowance.pk
+            call.decided_at, is_gated = timezone.now(), False
+        if not is_gated:
             call.state = State.RUNNING
             judged.tickets.append(Ticket(call, finished))
-        elif origin.parent:
+        elif origin.channel == Channel.CODE:
             call.state, call.result = State.INVALID, _NOT_FROM_CODE
         else:
             call.state, call.approvers = State.WAITING, approvers_of(tool)
+            may_allow &= tool.read_only
     checking_time.spend(origin.user.pk, time.thread_time() - started)
     return judged
 
@@ -159,6 +189,14 @@ def note_read(workspace_id: UUID, sources: Collection[str]) -> None:
     Workspace.objects.filter(pk=workspace_id).update(sources_read=merged)
 
 
+def _shortened(said: str) -> str:
+    """The last paragraph of what a model said, cut to the length of a reason."""
+    last = said.strip().rpartition("\n\n")[2]
+    return storable(
+        Truncator(" ".join(last[: 4 * REASON_CHARACTERS].split())).chars(REASON_CHARACTERS)
+    )
+
+
 def _new_call(draft: Draft, position: int, origin: Origin) -> Call:
     return Call(
         id=draft.id,
@@ -168,10 +206,10 @@ def _new_call(draft: Draft, position: int, origin: Origin) -> Call:
         position=position,
         user=origin.user,
         workspace=origin.workspace,
-        channel=Channel.CODE if origin.parent else origin.workspace.channel,
+        channel=origin.channel or origin.workspace.channel,
         assistant_id=origin.assistant_id,
         reply=origin.reply,
-        parent=origin.parent,
+        parent=origin.parent.pk if origin.parent else None,
         turn=origin.turn,
         run_by=origin.turn,
     )

@@ -7,13 +7,14 @@ from uuid import UUID
 
 from django.db.models import Exists, Q, QuerySet
 
-from tools.calls.approvals import approvable_by, current_tools, oldest_valid
+from tools.calls.approvals import approvable_by, current_tools, oldest_valid, unconnected
+from tools.calls.arguments import Rejected, check
 from tools.calls.gate import approvers_of, why_void
 from tools.models import Call, Rule, User
 
 # What `approvable_by` and `statuses_of` read. Arguments can be megabytes, so they are left out.
 _BRIEF = ("user", "assistant_id", "name", "tool", "tool_fingerprint", "state", "confirmed_at")
-_BRIEF_TOO = ("workspace__expires", "run_by", "read_only", "sent_at")
+_BRIEF_TOO = ("workspace__expires", "run_by", "read_only", "sent_at", "looked_up_at")
 
 
 class ApprovalStatus(NamedTuple):
@@ -22,6 +23,7 @@ class ApprovalStatus(NamedTuple):
     description: str  # Its tool's.
     approvers: list[str]  # The groups that a second approver must be in. Usually none.
     problem: str  # Why it can't be approved, if it can't.
+    connect_url: str = ""  # Where its user can mend that by connecting their account.
 
 
 def waiting_for(user: User) -> list[Call]:
@@ -61,20 +63,28 @@ def brief(calls: QuerySet[Call]) -> list[Call]:
 def statuses_of(calls: Collection[Call]) -> dict[UUID, ApprovalStatus]:
     """Who must approve each call now, and any reason why it can't be approved, by its id."""
     tools, approvers_in = current_tools(calls), cache(_two_approvers)
+    where_to_connect = cache(unconnected)
+    limited = [id for id, tool in tools.items() if tool and any(r.arguments for r in tool.rules)]
+    arguments = dict(Call.objects.filter(pk__in=limited).values_list("pk", "arguments"))
 
     def status(call: Call) -> ApprovalStatus:
         tool = tools[call.pk]
         groups = approvers_of(tool) if tool else []
-        problem = why_void(call, tool)
+        problem, url = why_void(call, tool), ""
+        if tool and not problem and (given := arguments.get(call.pk)) is not None:
+            checked = check(tool, given)
+            problem = checked.reason if isinstance(checked, Rejected) else ""
         if problem:
             problem += " This call can no longer run."
+        elif tool and (url := where_to_connect(tool, call.user_id)):
+            problem = f"This needs its user's own account at {tool.source}, which is not connected."
         elif groups and not approvers_in(*groups) - {call.user_id}:
             named = " and also in ".join(groups)
             problem = f"Nobody can approve this call, as nobody else is in {named}. Ask an admin."
         description = tool.description if tool and tool.pk == call.tool_id else ""
-        return ApprovalStatus(
-            description, groups, problem if call.state == Call.State.WAITING else ""
-        )
+        if call.state != Call.State.WAITING:
+            problem = url = ""
+        return ApprovalStatus(description, groups, problem, url)
 
     return {call.pk: status(call) for call in calls}
 

@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import re
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
 from uuid import UUID
 
@@ -35,16 +35,34 @@ def search(calls: QuerySet[Call], text: str) -> QuerySet[Call]:
 
 
 def _matching(word: str) -> Q:
-    """The condition for one search word: a user or tool by name, an id, or else text to find."""
+    """The condition for one search word: a person, a tool, an argument, an id, or any text."""
     key, _, name = word.partition(":")
     if key == "user":
-        return Q(user=User.objects.filter(username__iexact=name).first() or 0)
+        return _by_user(name)
+    if key == "approver":  # Without a second approver, that is the call's own user.
+        by_own_user = _by_user(name) & Q(approver="", allowance="")
+        approved = Q(decided_at__isnull=False) & ~Q(state=Call.State.DECLINED)
+        return approved & (Q(approver__iexact=name) | by_own_user)
     if key == "tool":  # A refused call, or one of a tool since deleted, has only the name.
         return Q(tool=Tool.objects.filter(name=name).first() or 0) | _using_index(Q(name=name))
+    if argument := re.fullmatch(r"([\w.-]+)=(.+)", word):
+        return _with_argument(*argument.groups()) | _containing(word)
     try:
         return Q(id=UUID(word)) | Q(workspace=UUID(word)) | Q(parent=UUID(word))
     except ValueError:
         return _containing(word)
+
+
+def _by_user(name: str) -> Q:
+    user = User.objects.filter(username__iexact=name).first()
+    return Q(user=user) if user else Q(deleted_user__iexact=name)
+
+
+def _with_argument(name: str, value: str) -> Q:
+    """The condition that an argument has the value, or is a list that holds it."""
+    key, text = (re.escape(json.dumps(part)[1:-1]) for part in (name, value))
+    pattern = rf'"{key}":(\[([^]]*,)?)?"?{text}"?[],}}]'
+    return _containing(name) & Q(ran__iregex=pattern)
 
 
 def _containing(text: str) -> Q:
@@ -75,18 +93,20 @@ def index_calls() -> int:
 def approval_of(call: Call) -> str:
     if call.decided_at is None:
         return f"Asked of {' and '.join(call.approvers)}" if call.confirmed_at else ""
+    if call.allowance:
+        return f"Allowed by {call.allowance}"
     if call.state == Call.State.DECLINED:
-        return f"Declined by {call.approver or call.user}"
+        return f"Declined by {call.approver or call.who}"
     if call.approver:
-        edit = f"Edited by {call.user}, approved" if call.edited else "Approved"
+        edit = f"Edited by {call.who}, approved" if call.edited else "Approved"
         return f"{edit} by {call.approver}"
-    return f"{'Edited and approved' if call.edited else 'Approved'} by {call.user}"
+    return f"{'Edited and approved' if call.edited else 'Approved'} by {call.who}"
 
 
 COLUMNS: dict[str, Callable[[Call], object]] = {
     "id": lambda call: call.id,
     "time": lambda call: call.created,
-    "user": lambda call: call.user.username,
+    "user": lambda call: call.who,
     "tool": lambda call: call.name,
     "source": lambda call: call.source_name,
     "state": lambda call: call.state,
@@ -101,6 +121,8 @@ COLUMNS: dict[str, Callable[[Call], object]] = {
     "channel": lambda call: call.channel,
     "token": lambda call: call.workspace.name,
     "made_by": lambda call: call.parent,
+    "reason": lambda call: call.reason,
+    "before": lambda call: _json(call.effect["before"]) if call.effect else None,
 }
 
 
@@ -117,6 +139,22 @@ async def as_csv(calls: QuerySet[Call]) -> AsyncIterator[str]:
         rest = calls.filter(created__lte=last.created).exclude(
             created=last.created, id__gte=last.id
         )
+
+
+def as_json_lines(calls: QuerySet[Call]) -> Iterator[str]:
+    """Yield each call as a JSON object, the newest first."""
+    calls = calls.defer("timeline").prefetch_related("user", "workspace").order_by("-created")
+    for call in calls.iterator(BATCH):
+        effect, was_approved = call.effect or {}, call.decided_at and call.state != "declined"
+        entry = {name: read(call) for name, read in COLUMNS.items()} | {
+            "name": call.name,
+            "arguments": call.arguments,
+            "target": effect.get("target"),
+            "before": effect.get("before"),
+            "approver": call.approver or (call.who if was_approved and not call.allowance else ""),
+            "allowance": call.allowance,
+        }
+        yield json.dumps(entry, default=str)
 
 
 def _batch(calls: QuerySet[Call]) -> tuple[str, Call | None]:

@@ -6,7 +6,8 @@ from django.db.models import QuerySet
 from tools import budgets
 from tools.calls import approvals, gate
 from tools.calls.arguments import Draft
-from tools.calls.run import Caller, run_call
+from tools.calls.batches import run_calls
+from tools.calls.run import Caller
 from tools.models import Call, Channel, Tool, User, Workspace
 
 
@@ -18,8 +19,7 @@ def try_tool(*, tool: Tool, user: User, arguments: str) -> Call:
     draft.write(arguments)
     [call], tickets = gate.judge([draft], origin=gate.Origin(workspace))
     call.save(force_insert=True)
-    for ticket in tickets:
-        async_to_sync(run_call)(ticket, Caller())
+    async_to_sync(run_calls)(tickets, Caller())
     return call
 
 
@@ -29,7 +29,7 @@ def decide(*, call: Call, approve: bool) -> None:
         return approvals.decline(call, by=call.user)
     budgets.check(call.user_id)
     if ticket := approvals.approve(call, by=call.user):
-        async_to_sync(run_call)(ticket, Caller())
+        async_to_sync(run_calls)([ticket], Caller())
 
 
 def tries_of(*, tool: Tool, user: User) -> QuerySet[Call]:

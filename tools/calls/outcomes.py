@@ -18,7 +18,7 @@ from tools import budgets, db
 from tools.calls.execution import UNKNOWN_OUTCOME, Result
 from tools.calls.files import records
 from tools.calls.gate import note_read
-from tools.models import Call, Channel, Workspace
+from tools.models import Allowance, Call, Channel, Workspace
 from tools.results import contents, storage
 
 logger = logging.getLogger(__name__)
@@ -71,9 +71,9 @@ def record(call: Call, result: Result) -> None:
 
 def reload(calls: Sequence[Call]) -> None:
     """Read again how the calls stand, after someone else may have closed them."""
-    fields = ("state", "result", "preview", "stored", "paused", "approver", "decided_at", "run_by")
+    fields = ("state", "result", "preview", "stored", "paused", "decided_at", "run_by")
     by_id = {call.pk: call for call in calls}
-    for row in Call.objects.filter(pk__in=by_id).values("id", *fields):
+    for row in Call.objects.filter(pk__in=by_id).values("id", *fields, "approver", "allowance"):
         vars(by_id[row["id"]]).update(row)
 
 
@@ -131,4 +131,5 @@ def abandon_overdue(calls: QuerySet[Call]) -> None:
 def close_workspace(id: UUID, *, why: str) -> None:
     """End a workspace, so that none of its calls is sent from now on."""
     Workspace.objects.filter(pk=id).update(expires=Now())
+    Allowance.objects.filter(workspace=id).delete()
     withdraw(Call.objects.filter(workspace=id), why=why)

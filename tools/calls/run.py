@@ -2,25 +2,25 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, contextmanager, suppress
 from functools import partial
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import Case, Q, When
+from django.db.models import Q
 from django.db.models.functions import Now
 from django.utils import timezone
 
 from tools import budgets, db
-from tools.calls import gate, outcomes, spans
+from tools.calls import allowances, gate, outcomes, spans
 from tools.calls.arguments import FinishedCall, Rejected, check
 from tools.calls.execution import Result, execute, slots
 from tools.calls.gate import Ticket
 from tools.calls.progress import ProgressReport
 from tools.cancellation import Cancellation, Stopped, uninterrupted
 from tools.errors import OverLimit
-from tools.models import Call, Workspace
+from tools.models import Call, Channel, User, Workspace
 from tools.permissions import permitted_tools
 from tools.results.parts import in_thread
 
@@ -54,36 +54,13 @@ class Caller:
         """Hear that the call has its result, or waits for approval again."""
 
 
-async def run_calls(tickets: Sequence[Ticket], caller: Caller, *, go_on: bool = False) -> None:
-    """Run the reads in parallel, and the writes one at a time in the order given.
-
-    After a write that did not succeed, the later ones wait for approval again, unless `go_on`.
-    """
-    reads = [run_call(ticket, caller) for ticket in tickets if ticket.call.read_only]
-    writes = _run_in_order([t for t in tickets if not t.call.read_only], caller, go_on=go_on)
-    # One that can't be recorded must not cut the others short.
-    for outcome in await asyncio.gather(*reads, writes, return_exceptions=True):
-        if isinstance(outcome, BaseException):
-            raise outcome
-
-
-async def _run_in_order(writes: Sequence[Ticket], caller: Caller, *, go_on: bool) -> None:
-    for place, ticket in enumerate(writes, start=1):
-        await run_call(ticket, caller)
-        if ticket.call.state != State.DONE and not (go_on or caller.cancellation.requested):
-            await db.run_with_retries(_pause, writes[place:])
-            for later in writes[place:]:
-                caller.on_change(later.call)
-            return
-
-
 async def run_call(ticket: Ticket, caller: Caller) -> Result:
     """Check the call again, pay its price, send it once, and record its result."""
     call, result = ticket.call, Result(State.CANCELLED, "")
     try:
         with _renewing_lease(call):
             result = await _send(ticket, caller)
-            if result.parts:
+            if result.parts and call.channel != Channel.LOOK_UP:  # Code could read what is stored.
                 save = partial(outcomes.with_parts_saved, result, user_id=call.user_id)
                 result = await in_thread(save, user_id=call.user_id)
         await uninterrupted(db.run_with_retries(outcomes.record, call, result))
@@ -107,11 +84,14 @@ async def _send(ticket: Ticket, caller: Caller) -> Result:
                 if not answer:  # An answer makes its own calls, if any, and those take the slots.
                     await held.enter_async_context(slots.of(call.user_id))
             if finished := await uninterrupted(db.run_with_retries(_claim, ticket)):
+                if call.read_only and cancellation.requested:  # Recording this refunds its price.
+                    return Result(State.CANCELLED, f"Not run. {cancellation.reason}")
                 caller.on_send(call)
                 # A write is left to finish, so that its outcome is known.
                 async with cancellation.interruptible(call.read_only):
                     return await _timed(call, finished, answer, caller)
         await asyncio.sleep(QUEUE_SECONDS)
+        await db.run_with_retries(outcomes.abandon_overdue, call.workspace.calls.all())
 
 
 async def _timed(
@@ -146,11 +126,12 @@ def _claim(ticket: Ticket) -> FinishedCall | None:
         sent = list(row.select_for_update().values_list("sent_at", flat=True))
         if sent and not call.read_only and _is_behind_another_write(call):
             return None
-        finished = _checked_again(ticket)
+        finished = checked_again(ticket)
         # If it is marked as sent, this is a retry after a commit that went unanswered.
         if sent and isinstance(finished, FinishedCall) and (sent[0] or _paid(call, finished)):
             call.sent_at, call.price = timezone.now(), finished.tool.price_per_call
-            call.sources = [gate.source_of(finished.tool)] if finished.tool.pk else []
+            is_read = finished.tool.pk and call.channel != Channel.LOOK_UP
+            call.sources = [gate.source_of(finished.tool)] if is_read else []
             row.update(sent_at=call.sent_at, price=call.price)
             return finished
         if isinstance(finished, Rejected):
@@ -166,14 +147,18 @@ def _is_behind_another_write(call: Call) -> bool:
     return others.filter(ahead).exclude(pk=call.pk).exists()
 
 
-def _checked_again(ticket: Ticket) -> FinishedCall | Rejected:
-    """The call under the grants and rules of this moment, or why it may no longer run."""
+def checked_again(ticket: Ticket) -> FinishedCall | Rejected:
+    """Check a ticket against the grants, rules and allowances of this moment, in a transaction."""
     call, checked = ticket
     permitted = permitted_tools(call.user, call.assistant_id).tools
     is_built_in = checked.tool.pk is None
     tool = checked.tool if is_built_in and permitted else permitted.get(call.name)
     if (why := gate.why_void(call, tool)) or tool is None:
         return Rejected(why)
+    if call.allowance and not allowances.still_covers(call, tool):
+        return Rejected(f"The allowance {call.allowance} no longer covers it.")
+    if call.approver and not _may_still_approve(call):
+        return Rejected(f"{call.approver} may no longer approve it.")
     if tool is checked.tool:
         return checked
     if call.decided_at:
@@ -184,6 +169,11 @@ def _checked_again(ticket: Ticket) -> FinishedCall | Rejected:
         return Rejected("The call now needs an approval that it was not given.")
     again = check(tool, checked.arguments)
     return again if isinstance(again, Rejected) else again._replace(files=checked.files)
+
+
+def _may_still_approve(call: Call) -> bool:
+    approver = User.objects.filter(username=call.approver, is_active=True)
+    return set(call.approvers) <= set(approver.values_list("groups__name", flat=True))
 
 
 def _paid(call: Call, finished: FinishedCall) -> bool:
@@ -198,24 +188,6 @@ def _paid(call: Call, finished: FinishedCall) -> bool:
         Call.objects.filter(pk=call.pk).update(state=State.CANCELLED, result=f"Not run. {error}")
         return False
     return True
-
-
-@transaction.atomic
-def _pause(tickets: Sequence[Ticket]) -> None:
-    """Put approved writes that were not sent back to waiting. Withdraw any that can't run now."""
-    rows = Call.objects.filter(pk__in=[ticket.call.pk for ticket in tickets])
-    for ticket in tickets:
-        if isinstance(finished := _checked_again(ticket), Rejected):
-            outcomes.withdraw(rows.filter(pk=ticket.call.pk), why=db.storable(finished.reason))
-    rows.filter(state=State.RUNNING, sent_at=None).update(
-        state=State.WAITING,
-        paused=True,
-        approver="",
-        decided_at=None,
-        run_by=None,
-        notify_at=Case(When(confirmed_at__isnull=False, then=Now())),
-    )
-    outcomes.reload([ticket.call for ticket in tickets])
 
 
 def _abandon(call: Call, *, why: str) -> None:

@@ -40,7 +40,7 @@ def _take_due() -> list[Call]:
     now = timezone.now()
     due = Call.objects.filter(state=Call.State.WAITING, notify_at__lte=now)
     due = due.select_for_update(skip_locked=True, of=["self"]).select_related("user")
-    due = due.defer("written", "arguments", "timeline")
+    due = due.defer("effect", "written", "arguments", "timeline")
     if (first := due.order_by("notify_at").first()) is None:
         return []
     alike = due.filter(user=first.user, reply=first.reply, approvers=first.approvers)

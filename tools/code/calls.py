@@ -27,7 +27,7 @@ class CallsFromCode:
 
     def __init__(self, parent: Call, origin: gate.Origin, caller: Caller) -> None:
         # They belong to no reply, which keeps them out of the model's history.
-        self.origin = replace(origin, reply=None, parent=parent.id)
+        self.origin = replace(origin, reply=None, parent=parent, channel=Channel.CODE)
         self._parent, self._caller = parent, caller
         self._made: list[Call] = []
         self._last_note = ""

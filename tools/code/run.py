@@ -10,13 +10,16 @@ from django.conf import settings
 from tools import db
 from tools.calls import gate
 from tools.calls.execution import Result, result_of
+from tools.calls.plans import Plan
 from tools.calls.progress import ProgressReport
 from tools.calls.run import Caller
+from tools.cancellation import uninterrupted
 from tools.code.calls import CallsFromCode
 from tools.code.errors import CodeError
 from tools.code.sandbox import HostFunction, Sandbox, Value
 from tools.code.spec import CODE_TOOL
 from tools.code.values import value_of_item
+from tools.errors import Refusal
 from tools.fairness import PerUserSemaphore
 from tools.models import Call, StoredItem
 from tools.results import storage
@@ -53,6 +56,7 @@ class _CodeRun:
         self._call, self._calls, self._caller = call, calls, caller
         self._files: dict[str, ReturnedFile] = {}
         self._place = AsyncExitStack()  # Among the computing runs, or else the waiting ones.
+        self._plan = Plan(call, calls.origin)
         self._may_wait, self._reads = False, 0
         self._sandbox: Sandbox | None = None  # None while the run is queued.
 
@@ -63,7 +67,8 @@ class _CodeRun:
                 _sandboxes_of_user.of(self._call.user_id),
             ):
                 value = await self._run(code)
-        except CodeError as error:
+            await uninterrupted(db.run(self._plan.submit))
+        except (CodeError, Refusal) as error:
             return self._failure(str(error))
         except TimeoutError:
             stopped = f"The code was stopped after {seconds:g} s in all. Do less in one run."
@@ -77,6 +82,8 @@ class _CodeRun:
         finally:
             await self._calls.close()
         text = "\n".join(filter(None, [self._printed(), value]))
+        if proposals := self._call.proposals:
+            text = f"{text}\n[The code proposed {proposals} calls.]".strip()
         if not text.strip() and not self._files:
             text = "The code printed nothing. Print the answer, or end with an expression."
         return Output(text, files=list(self._files.values()), note=self._calls.note())
@@ -95,11 +102,13 @@ class _CodeRun:
     async def _run_in(self, places: asyncio.Semaphore, code: str) -> str:
         functions: dict[str, HostFunction] = {
             "call": self._call_tool,
+            "propose": self._propose,
             "read": self._read,
             "save_text": partial(self._save, default_type="text/plain"),
             "save_bytes": partial(self._save, default_type="application/octet-stream"),
             "wait": self._begin_waiting,
         }
+        self._plan = Plan(self._call, self._calls.origin)
         report = ProgressReport(None, None, "Setting up Python. This happens only once.")
         async with self._place:
             await self._place.enter_async_context(places)
@@ -121,6 +130,13 @@ class _CodeRun:
     async def _call_tool(self, name: str, arguments: Spool) -> Value:
         await self._begin_waiting()
         return await self._calls.call(name, arguments)
+
+    async def _propose(self, name: str, arguments: Spool) -> Value:
+        try:
+            await db.run(self._plan.propose, name[:200], arguments)
+        except Refusal as error:
+            raise CodeError(str(error)) from None
+        return Value()
 
     async def _read(self, handle: str, _: Spool) -> Value:
         """Return a stored result or file of the run's workspace."""
@@ -158,6 +174,8 @@ class _CodeRun:
         return self._sandbox.printed.removesuffix("\n") if self._sandbox else ""
 
     def _failure(self, why: str) -> Output:
+        if self._plan.calls:
+            why += "\nNothing was proposed."
         if self._files:
             why += "\nNo file was saved."
         if not (printed := self._printed()).strip():

@@ -12,7 +12,8 @@ RUN_CODE = ToolSpec(
     "data. Answers with what is printed and the last expression. result_N (parsed JSON or text) "
     "and file_N (text, or a spreadsheet's {sheet: rows}) are variables; others don't persist. "
     "call(name, arguments) runs a tool that needs no approval and returns its whole result; "
-    "headers() then has its paging headers, lower-cased. save(name, text) gives the user a file; "
+    "headers() then has its paging headers, lower-cased. For many writes, propose(name, arguments) "
+    "each: the user approves them together. save(name, text) gives the user a file; "
     "for .xlsx, give rows or {sheet: rows}.",
     {"type": "object", "properties": {"code": {"type": "string"}}, "required": ["code"]},
 )

@@ -131,10 +131,15 @@ class Migration(migrations.Migration):
         migrations.AddField(
             "call",
             "paused",
-            models.BooleanField(
-                db_default=False,
-                default=False,
-                help_text="It was held back, as an earlier write failed.",
+            models.CharField(
+                blank=True,
+                choices=[
+                    ("earlier", "An earlier write has not succeeded"),
+                    ("changed", "Its record changed after it was shown"),
+                ],
+                db_default="",
+                default="",
+                max_length=10,
             ),
         ),
         migrations.AddField(

@@ -1,3 +1,4 @@
+from tools.models.allowance import Allowance
 from tools.models.budget import Budget, Spend
 from tools.models.call import Call
 from tools.models.credential import Credential, KeyFingerprint, PersonalSecret
@@ -12,6 +13,7 @@ from tools.models.warming import WarmingCount
 from tools.models.workspace import Channel, Workspace
 
 __all__ = [
+    "Allowance",
     "Assistant",
     "Budget",
     "Call",

@@ -24,13 +24,25 @@ class Call(models.Model):
         WITHDRAWN = "withdrawn"
         CANCELLED = "cancelled"
 
+    class Pause(models.TextChoices):
+        """Why an approved write was not sent, and waits again."""
+
+        EARLIER = "earlier", "An earlier write has not succeeded"
+        CHANGED = "changed", "Its record changed after it was shown"
+
     OPEN = (State.WAITING, State.RUNNING)
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     created = models.DateTimeField(default=timezone.now, db_index=True)
+    # A call outlives its user. `who` is safe to read then, and `user` is not.
     user = models.ForeignKey(
-        settings.AUTH_USER_MODEL, models.CASCADE, related_name="calls", db_index=False
+        settings.AUTH_USER_MODEL,
+        models.DO_NOTHING,
+        related_name="calls",
+        db_index=False,
+        db_constraint=False,
     )
+    deleted_user = models.TextField(blank=True, default="", db_default="")
     tool = models.ForeignKey(
         "Tool", models.SET_NULL, null=True, related_name="calls", db_index=False
     )
@@ -44,7 +56,7 @@ class Call(models.Model):
     # Plain ids: most belong to a higher package, and deleting an assistant must not clear its id.
     assistant_id = models.BigIntegerField(null=True)
     reply = models.UUIDField(null=True, help_text="The model's message that made the call.")
-    parent = models.UUIDField("made by", null=True, help_text="The run_code call that made it.")
+    parent = models.UUIDField("made by", null=True, help_text="The call that it came from.")
     turn = models.UUIDField(null=True, help_text="The turn that made it.")
     run_by = models.UUIDField(null=True, help_text="That turn, or the one that its approval began.")
     position = models.PositiveIntegerField(default=0)
@@ -53,6 +65,15 @@ class Call(models.Model):
     written = models.TextField(blank=True, help_text="The arguments, as the model wrote them.")
     timeline = models.BinaryField(default=b"", help_text="Fragment sizes and times, packed.")
     arguments = ExactJSONField(null=True, help_text="What runs. Null if nothing could.")
+
+    reason = models.TextField(
+        blank=True, default="", db_default="", help_text="What the model said just before it."
+    )
+    effect = ExactJSONField(null=True, help_text="What it will change, as far as was seen.")
+    looked_up_at = models.DateTimeField(null=True, help_text="When a worker last worked on that.")
+    proposals = models.PositiveIntegerField(
+        default=0, db_default=0, help_text="How many calls its code proposed as a plan."
+    )
 
     state = models.CharField(max_length=10, choices=State)
     result = models.TextField(blank=True)
@@ -79,10 +100,12 @@ class Call(models.Model):
     confirmed_at = models.DateTimeField(null=True, help_text="When its user passed it to them.")
     notify_at = models.DateTimeField(null=True, help_text="When the webhook is next to tell them.")
     approver = models.TextField(blank=True, help_text="Who decided it, if not its user.")
-    decided_at = models.DateTimeField(null=True, help_text="When it was approved or declined.")
-    paused = models.BooleanField(
-        default=False, db_default=False, help_text="It was held back, as an earlier write failed."
+    allowance = models.TextField(
+        blank=True, default="", db_default="", help_text="The name of the one that passed it."
     )
+    allowance_id = models.BigIntegerField(null=True)
+    decided_at = models.DateTimeField(null=True, help_text="When it was approved or declined.")
+    paused = models.CharField(max_length=10, choices=Pause, default="", db_default="", blank=True)
     sent_at = models.DateTimeField(null=True, help_text="Null until the moment that it is sent.")
     alive_at = models.DateTimeField(null=True, help_text="When it was last known to be running.")
     collected_at = models.DateTimeField(null=True, help_text="When its client last asked for it.")
@@ -92,8 +115,9 @@ class Call(models.Model):
     # Once true, the row is in the partial index `calls_by_text`, which a migration makes in SQL.
     indexed = models.BooleanField(default=False, editable=False)
 
-    # The calls whose parent it is. Whoever runs or shows its code sets this.
+    # The calls that its code made, and proposed. Whoever runs or shows its code sets these.
     made: Sequence["Call"] = ()
+    proposed: Sequence["Call"] = ()
 
     class Meta:
         indexes = [
@@ -120,6 +144,21 @@ class Call(models.Model):
 
     def __str__(self) -> str:
         return f"{self.name} ({self.state})"
+
+    @property
+    def who(self) -> str:
+        """Its user's name, also after they were deleted."""
+        return self.deleted_user or self.user.username
+
+    @property
+    def can_undo(self) -> bool:
+        return self.state == self.State.DONE and bool(self.effect and self.effect["can_undo"])
+
+    @property
+    def can_bring_back(self) -> bool:
+        """Whether it is a write that was withdrawn or stopped before it was sent."""
+        was_dropped = self.state in (self.State.WITHDRAWN, self.State.CANCELLED)
+        return was_dropped and not self.read_only and self.arguments is not None
 
     @property
     def is_queued(self) -> bool:

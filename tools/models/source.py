@@ -62,6 +62,12 @@ class Source(models.Model):
         "except those that an admin marked.",
     )
     warm = models.BooleanField(default=False, help_text="Opt those reads in to warming.")
+    look_ups = models.BooleanField(
+        "look-ups",
+        default=True,
+        db_default=True,
+        help_text="Read the record that a waiting write touches, so that its card can name it.",
+    )
     groups = models.ManyToManyField(
         "auth.Group",
         blank=True,

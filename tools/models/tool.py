@@ -8,6 +8,7 @@ from typing import Any
 
 from django.conf import settings
 from django.contrib.auth.models import Group
+from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
 from django.db import models
 from simple_history.models import HistoricalRecords
@@ -35,6 +36,13 @@ def request_key(binding: Mapping[str, Any]) -> str:
         return ""
     path = re.sub(r"\{[^{}/]*\}", "{}", str(binding["path"])).rstrip("/")
     return hashlib.sha256(ascii([binding.get("method"), path]).encode()).hexdigest()
+
+
+def validate_look_up(look_up: Any) -> None:
+    shape = {"tool": str, "arguments": dict, "overwrites": bool}
+    is_object = isinstance(look_up, dict) and "tool" in look_up
+    if not is_object or any(type(value) is not shape.get(key) for key, value in look_up.items()):
+        raise ValidationError('Give "tool" as text, and optionally "arguments" and "overwrites".')
 
 
 class Tool(models.Model):
@@ -90,6 +98,15 @@ class Tool(models.Model):
     pinned = models.BooleanField(default=False, help_text="Always among the ten that are sent.")
     hidden_fields = models.JSONField(
         default=list, blank=True, help_text="Optional arguments that the model is not shown."
+    )
+
+    look_up = models.JSONField(
+        default=dict,
+        db_default={},
+        blank=True,
+        validators=[validate_look_up],
+        help_text="For a write whose path doesn't show it, the read of the record that it touches: "
+        '{"tool": "get_issue", "overwrites": true}. Fixed "arguments" may be added.',
     )
 
     timeout_seconds = models.FloatField(

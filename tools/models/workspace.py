@@ -15,16 +15,22 @@ class Channel(models.TextChoices):
     CODE = "code"
     MCP = "mcp", "MCP client"
     ADMIN = "admin", "Try it"
+    PLAN = "plan"
+    LOOK_UP = "look_up", "Look-up"
+    UNDO = "undo"
+    AGAIN = "again", "Brought back"
 
 
 class Workspace(models.Model):
     """The owner of calls and stored items: a conversation, an MCP client's grant, or "Try it".
 
-    It outlives a deleted conversation and a revoked token, so that the log stays whole.
+    It outlives a deleted conversation or user and a revoked token, so that the log stays whole.
     """
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
-    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="workspaces")
+    user = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.DO_NOTHING, related_name="workspaces", db_constraint=False
+    )
     channel = models.CharField(max_length=10, choices=Channel, default=Channel.CHAT)
     name = models.TextField(blank=True, help_text="What its user calls an MCP client.")
     # No foreign key: deleting the assistant must not give it all of its user's tools.

@@ -24,6 +24,7 @@ SWITCHES = ("enabled", "read_only", "sends_outside", "warm")
 SETTINGS = (
     "pinned",
     "hidden_fields",
+    "look_up",
     "timeout_seconds",
     "result_cap",
     "calls_per_minute",

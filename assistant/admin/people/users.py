@@ -73,7 +73,7 @@ class UserAdmin(BaseAdmin[User]):
     actions = ["join", "leave", "fresh_links"]
     autocomplete_fields = ["groups"]
     filter_horizontal = ["user_permissions"]
-    deleted_with = ("conversation", "calls", "tokens")
+    deleted_with = ("conversation", "tokens")
     fieldsets = [
         (None, {"fields": ["username", "is_active", "groups"]}),
         ("Tools and spending", {"fields": ["preference", "usable_tools", "rules", "this_month"]}),

@@ -128,6 +128,7 @@ class SourceUpdate:
         if "command" not in config and not entry.url and (source.url or entry.kind == "mcp"):
             raise Mistake("This key is required.", "url")
         values: dict[str, Any] = {"trust_hints": entry.trust_hints, "warm": entry.warm}
+        values["look_ups"] = entry.look_ups
         for key in _URLS:
             with at(key):
                 stored = getattr(source, key)

@@ -39,6 +39,10 @@ TOOLCRIB_CLIENT_WAITING_CALLS = env.int("TOOLCRIB_CLIENT_WAITING_CALLS", 100)
 TOOLCRIB_MONTHLY_TOKENS = env.int("TOOLCRIB_MONTHLY_TOKENS", 1_000_000_000)
 # How long a call waits for approval.
 TOOLCRIB_APPROVAL_HOURS = env.float("TOOLCRIB_APPROVAL_HOURS", 7 * 24)
+# Whether users may let calls run without asking, in one conversation.
+TOOLCRIB_USER_ALLOWANCES = env.bool("TOOLCRIB_USER_ALLOWANCES", True)
+# Whether the record of a write that ran outlives its conversation and its user.
+TOOLCRIB_KEEP_WRITES = env.bool("TOOLCRIB_KEEP_WRITES", True)
 # Conversations untouched for this long are deleted. 0 keeps them for ever.
 TOOLCRIB_RETENTION_DAYS = env.int("TOOLCRIB_RETENTION_DAYS", 0)
 # How long a worker may be silent before its turns are reclaimed.

@@ -1,14 +1,16 @@
 // Several calls as a table to tick. What they share is said once, and nothing is cut short.
 
-import { argumentFields, visible } from "./arguments.js";
+import { visible } from "./arguments.js";
 import { count, el } from "./dom.js";
+import { describedFields, summaryOf } from "./effect.js";
 import { fileItem } from "./files.js";
 
 const MOST_COLUMNS = 3;
 const NARROW = 16; // The characters that fit on a phone, beside the one column that wraps.
 const LONG_DESCRIPTION = 300;
-// The ids that the user has unticked. A table that is drawn again must not tick them back.
-const unticked = new Set();
+const LONG_TABLE = 20; // One with more rows opens at its summary.
+// The ids that the user has unticked. Neither a redraw nor a reload may tick them back.
+const unticked = new Set(JSON.parse(sessionStorage.getItem("unticked") ?? "[]"));
 
 export const givenFiles = (call) =>
   el("ul.files", ...call.given_files.map((file) => fileItem(file, file.handle)));
@@ -23,7 +25,7 @@ export function toolDescription({ description }) {
 
 /** A call's top-level fields as drawn, by name. Arguments that are no object count as one field. */
 function fieldsByName(call) {
-  const whole = argumentFields(call.arguments_text);
+  const whole = describedFields(call, { withEarlier: true });
   const top = whole.querySelector(":scope > .object");
   const fields = top ? [...top.children] : [el("div.field", el("span.key", "arguments"), whole)];
   return new Map(fields.map((field) => [field.firstChild.innerHTML, field]));
@@ -85,7 +87,7 @@ function mixedTable(calls, tick, note) {
   const firsts = [...Map.groupBy(calls, (call) => call.name).values()].map(([first]) => first);
   const about = firsts.map((call) => [el("h3", el("b.name", visible(call.name))), toolDescription(call), note(call)]);
   const rows = calls.map((call) => {
-    const what = el("td", el("b.name", visible(call.name)), argumentFields(call.arguments_text), givenFiles(call));
+    const what = el("td", el("b.name", visible(call.name)), describedFields(call, { withEarlier: true }), givenFiles(call));
     return el("tr", el("td.tick", el("label", tick(call))), what);
   });
   const head = el("tr", el("td.tick"), el("th", { scope: "col" }, "In this order"));
@@ -96,10 +98,44 @@ export class CallTable {
   #boxes = new Map();
   #all = el("input", { type: "checkbox" });
   #calls;
+  #rows;
 
   /** `note(call)` may give a line to show under its tool's name. Ticking fires `change` on `node`. */
-  constructor(calls, note) {
+  constructor(calls, note, { isOpen }) {
     this.#calls = calls;
+    let content;
+    if (calls.length <= LONG_TABLE) content = this.#tables(note);
+    else {
+      this.#rows = el("details.about", { open: Boolean(isOpen) }, el("summary", `All ${count(calls.length, "call")}, in order`));
+      const draw = () => this.#rows.open && !this.#boxes.size && this.#rows.append(...this.#tables(note));
+      this.#rows.ontoggle = draw;
+      draw();
+      content = [summaryOf(calls), this.#rows];
+    }
+    this.node = el("div.call-table", ...content, el("label.all", this.#all, `All ${calls.length}`));
+    this.node.onchange = ({ target }) => {
+      for (const { id } of calls) {
+        const box = this.#boxes.get(id) ?? {};
+        if (target === this.#all) box.checked = target.checked;
+        if (box.checked) unticked.delete(id);
+        else unticked.add(id);
+      }
+      sessionStorage.setItem("unticked", JSON.stringify([...unticked].slice(-5000)));
+      this.#showAll();
+    };
+    this.#showAll();
+  }
+
+  get isOpen() {
+    return this.#rows?.open;
+  }
+
+  get ticked() {
+    return this.#calls.filter((call) => !unticked.has(call.id));
+  }
+
+  #tables(note) {
+    const calls = this.#calls;
     const tick = (call) => {
       const ariaLabel = `Call ${this.#boxes.size + 1}, to ${call.name}`;
       const box = el("input", { type: "checkbox", checked: !unticked.has(call.id), ariaLabel });
@@ -108,21 +144,7 @@ export class CallTable {
     };
     const byTool = [...Map.groupBy(calls, (call) => call.name).values()];
     const keepsOrder = byTool.flat().every((call, at) => call === calls[at]);
-    const tables = keepsOrder ? byTool.map((same) => toolTable(same, tick, note)) : [mixedTable(calls, tick, note)];
-    this.node = el("div.call-table", ...tables, el("label.all", this.#all, `All ${calls.length}`));
-    this.node.onchange = ({ target }) => {
-      for (const [id, box] of this.#boxes) {
-        if (target === this.#all) box.checked = target.checked;
-        if (box.checked) unticked.delete(id);
-        else unticked.add(id);
-      }
-      this.#showAll();
-    };
-    this.#showAll();
-  }
-
-  get ticked() {
-    return this.#calls.filter((call) => this.#boxes.get(call.id).checked);
+    return keepsOrder ? byTool.map((same) => toolTable(same, tick, note)) : [mixedTable(calls, tick, note)];
   }
 
   #showAll() {

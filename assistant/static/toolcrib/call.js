@@ -1,11 +1,13 @@
 // One tool call's card: taking shape, waiting for approval, then its outcome.
 
-import { approvalForm, waitingLabel } from "./approval.js";
+import { waitingLabel } from "./approval.js";
 import { Arguments, argumentFields, visible } from "./arguments.js";
 import { givenFiles } from "./call-table.js";
 import { codeBlock } from "./code.js";
-import { announce, copyButton, count, duration, el, fill, icon, number } from "./dom.js";
+import { copyButton, count, duration, el, fill, icon, number } from "./dom.js";
+import { describedFields, effectOf } from "./effect.js";
 import { fileItem } from "./files.js";
+import { redoButtons } from "./redo.js";
 
 // Each state's label and tone. The server doesn't name the first two, nor "queued".
 const STATES = {
@@ -73,7 +75,7 @@ export class CallCard {
   /** The files that the call returned. They go after its card, so that they show when it is shut. */
   returned = el("ul.files.returned");
 
-  /** `transcript` has `decide(ids, body)`, and is told by `waitingChanged()` of a call that waits. */
+  /** `transcript` is told by `waitingChanged(waits)` of a write or a call that waits. */
   constructor({ id, name }, transcript) {
     this.id = id;
     this.name = name;
@@ -112,15 +114,22 @@ export class CallCard {
     if (call.state !== this.state || call.confirmed !== this.call.confirmed) this.#show(call);
   }
 
-  /** Show whom a waiting call needs by the rules as they are now, and any problem with that. */
-  setStatus({ approvers, problem }) {
-    const isSame = String(approvers) === String(this.call.approvers) && problem === (this.call.problem ?? "");
-    if (this.state === "waiting" && !isSame) this.#show({ ...this.call, approvers, problem });
+  /** Add what the inbox knows of a waiting call, such as its effect and any problem with it. */
+  setDetails(listed) {
+    if (this.state !== "waiting" || listed.state !== "waiting") return;
+    this.call = { ...this.call, ...listed };
+    this.#status.textContent = waitingLabel(this.call);
+  }
+
+  /** Put the form that decides this call alone on its card. */
+  showForm(form) {
+    if (this.#body.firstChild !== form) fill(this.#body, form);
   }
 
   #show(call) {
-    if ([this.state, call.state].includes("waiting")) this.#transcript.waitingChanged();
-    this.call = call;
+    const waits = [this.state, call.state].includes("waiting");
+    if (waits || !call.read_only) this.#transcript.waitingChanged(waits);
+    this.call = call = { description: this.call?.description, ...call };
     this.#enter(call.state, call.milliseconds);
     if (call.state === "waiting") this.#status.textContent = waitingLabel(call);
     fill(this.returned, ...call.files.map((file) => fileItem(file)));
@@ -129,6 +138,8 @@ export class CallCard {
     this.node.open = !done;
     const gist = done ? call.arguments_text.slice(1, 200).replace(/\s+/g, " ") : "";
     this.#gist.textContent = gist.replace(/"(\w+)":|}$/g, (_, key) => (key ? `${key}:` : ""));
+    if (done && call.effect?.target) this.#gist.textContent = call.effect.target;
+    if (done && call.allowance) this.#gist.textContent = `Allowed by ${call.allowance} · ${this.#gist.textContent}`;
     if (done && codeOf(call)) {
       const made = call.calls.length ? `${count(call.calls.length, "call")} · ` : "";
       this.#gist.textContent = made + codeOf(call).slice(0, 200).replace(/\s+/g, " ");
@@ -145,21 +156,23 @@ export class CallCard {
   }
 
   #draw(call) {
-    if (call.state === "waiting") {
-      announce(`${call.name}. ${waitingLabel(call)}.`);
-      return fill(this.#body, approvalForm([call], this.#transcript.decide));
-    }
-    const fields = el("div.given", argumentFields(call.arguments_text ?? call.written), givenFiles(call));
+    if (call.state === "waiting") return fill(this.#body); // `WaitingCalls` gives it a form.
+    const given = call.arguments_text ? describedFields(call) : argumentFields(call.written);
+    const fields = el("div.given", given, givenFiles(call));
+    const redo = redoButtons([call]);
     const copy = copyButton("Copy result", () => call.result);
     fill(
       this.#body,
       call.approver && call.state !== "declined" && el("p.muted", `Approved by ${call.approver}.`),
+      call.allowance && el("p.muted", `It ran without asking, within the allowance ${call.allowance}. `, el("a", { href: "/approvals/#allowances" }, "Your allowances")),
+      call.state === "done" && effectOf(call),
       call.edited && el("p.muted", "You edited these arguments, and the model was told."),
       codeOf(call) ? codeBlock(codeOf(call), "python") : fields,
       call.calls.length && callsMade(call.calls),
       call.result && el("div.result", el("pre", { tabIndex: 0 }, call.result), copy),
       call.whole_result && el("ul.files", fileItem(call.whole_result, call.whole_result.handle)),
       call.state === "running" && this.#progress,
+      redo.length && el("div.buttons", ...redo),
       call.connect_url && connectLink(call.connect_url),
     );
   }

@@ -12,7 +12,7 @@ import { WaitingCalls } from "./waiting.js";
 const MISSING = "That conversation was deleted, or isn't yours. You can start a new one here.";
 let here;
 
-const transcript = new Transcript({ decide, waitingChanged: () => waiting.changed(), retry, edit, step });
+const transcript = new Transcript({ decide, waitingChanged: (waits) => waiting.changed(waits), retry, edit, step });
 const waiting = new WaitingCalls(transcript, () => here);
 const composer = new Composer({ send: (draft) => here.send(draft), stop: () => here.stop() });
 const sidebar = new Sidebar({

@@ -1,12 +1,14 @@
 // The inbox: every call that waits for the user or, with ?call=ID, one call in whatever state.
 
 import { json, request } from "./api.js";
-import { approvalForm, isPassedOn, postDecision, waitingLabel } from "./approval.js";
-import { argumentFields, visible } from "./arguments.js";
+import { Forms, isPassedOn, postDecision, waitingLabel } from "./approval.js";
+import { visible } from "./arguments.js";
 import { badge, batchCard } from "./call.js";
 import { rearmOnResize } from "./clicks.js";
 import { $, announce, count, el, fill, icon } from "./dom.js";
+import { describedFields } from "./effect.js";
 import { clearProblem, report } from "./problem.js";
+import { redoButtons } from "./redo.js";
 
 const [RUNNING_MS, WAITING_MS] = [1000, 10_000];
 const MISSING = "There is no such call, or it isn't yours to decide.";
@@ -20,9 +22,11 @@ const batchSizes = new Map(); // The most calls that each running turn was seen 
 let timer, reading;
 
 const isOpen = ({ state }) => state === "waiting" || state === "running";
+const isChanging = ({ state, effect }) => state === "running" || (state === "waiting" && !effect);
 
 function origin({ channel, token_name, conversation }) {
-  if (conversation) return el("a", { href: `/c/${conversation}/` }, "in a chat");
+  const how = { undo: "to undo calls made ", again: "again for calls made " }[channel] ?? "";
+  if (conversation) return el("a", { href: `/c/${conversation}/` }, `${how}in a chat`);
   if (channel === "admin") return "in the admin";
   return token_name ? el("span", "through the client ", el("bdi", visible(token_name))) : "in a chat";
 }
@@ -37,8 +41,9 @@ function outcome(call, open) {
     el(
       "div.body",
       call.approver && el("p.muted", `Decided by ${call.approver}.`),
-      call.arguments_text && argumentFields(call.arguments_text),
+      call.arguments_text && describedFields(call, { withEarlier: true }),
       call.result && el("div.result", el("pre", { tabIndex: 0 }, call.result)),
+      ...redoButtons([call]),
     ),
   );
 }
@@ -48,6 +53,7 @@ class RequestView {
   #ids;
   #drawn;
   #separate = false;
+  #forms = new Forms();
   #body = el("div");
 
   constructor(together) {
@@ -59,12 +65,13 @@ class RequestView {
     this.node = el("article.request", heading, this.#body);
   }
 
-  /** Draw it again only if it changed, which would lose a half-written edit or reason. */
+  /** Draw it again if any of its calls has changed. */
   draw() {
     const mine = this.#ids.map((id) => calls.get(id));
-    const drawn = JSON.stringify([mine, this.#separate]);
-    if (drawn === this.#drawn) return;
+    const drawn = [...mine, this.#separate];
+    if (drawn.every((part, at) => part === this.#drawn?.[at])) return;
     this.#drawn = drawn;
+    const focused = document.activeElement;
     const waiting = mine.filter((call) => call.state === "waiting");
     const groups = Map.groupBy(waiting, (call) => (this.#separate ? call.id : isPassedOn(call)));
     const decided = mine.filter((call) => call.state !== "waiting");
@@ -73,6 +80,8 @@ class RequestView {
       ...decided.map((call) => outcome(call, Boolean(linked))),
       ...[...groups.values()].map((group) => this.#form(group)),
     );
+    this.#forms.prune();
+    if (focused.isConnected) focused.focus({ preventScroll: true });
   }
 
   #form(group) {
@@ -82,7 +91,7 @@ class RequestView {
     };
     const title = el("b", group.length > 1 ? `${group.length} calls` : visible(group[0].name));
     const status = el("span.badge.warning", waitingLabel(group[0]));
-    const form = approvalForm(group, decide, separate);
+    const form = this.#forms.for(group, decide, separate);
     return el("section.waiting", el("header", icon("tool"), title, status), el("div.body", form));
   }
 }
@@ -143,7 +152,7 @@ async function refresh() {
     report(error);
   }
   if (signal.aborted) return;
-  const isRunning = batchSizes.size || [...calls.values()].some((call) => call.state === "running");
+  const isRunning = batchSizes.size || [...calls.values()].some(isChanging);
   timer = setTimeout(refresh, isRunning ? RUNNING_MS : WAITING_MS);
 }
 
@@ -165,8 +174,10 @@ function showBatches(running) {
 
 function show(fresh, list) {
   const added = [...fresh.values()].filter((call) => !calls.has(call.id));
-  for (const [id, call] of fresh) calls.set(id, call);
-  const together = (call) => JSON.stringify([call.requester, call.reply, call.channel, call.token_name]);
+  for (const [id, call] of fresh) {
+    if (JSON.stringify(call) !== JSON.stringify(calls.get(id))) calls.set(id, call);
+  }
+  const together = (call) => JSON.stringify([call.requester, call.conversation, call.reply, call.channel, call.token_name]);
   for (const group of Map.groupBy(added, together).values()) {
     requests.push(new RequestView(group));
     $("requests").append(requests.at(-1).node);
@@ -186,6 +197,20 @@ function summary({ count: total, results }, end) {
   return results.length && results.length < total ? `${all} These are ${offset + 1} to ${end}.` : all;
 }
 
+/** List the allowances that the user has made, each with a button to revoke it. */
+async function showAllowances() {
+  const { results } = await json("GET", "/api/allowances/");
+  const rows = results.map(({ id, conversation, tools, open }) => {
+    const onclick = () => request("DELETE", `/api/allowances/${id}/`).catch(report).then(showAllowances);
+    const where = el("a", { href: `/c/${conversation}/` }, "a chat");
+    const limits = open.length ? `, with any ${open.join(", ")}` : ", with the same arguments";
+    const what = el("span", el("b", visible(tools.join(", "))), " runs without asking in ", where, visible(limits), ".");
+    return el("li", what, el("button", { type: "button", onclick }, "Revoke"));
+  });
+  fill($("allowances"), rows.length && el("h2", "Your allowances"), rows.length && el("ul", ...rows));
+}
+
 for (const type of ["focus", "online", "visibilitychange"]) addEventListener(type, refresh);
 rearmOnResize($("app"));
+showAllowances().catch(report);
 refresh();

@@ -13,6 +13,7 @@ from assistant.models import Token, Turn
 from assistant.turns import recovery, start
 from tests.support.agent import agent_of
 from tests.support.chat import eventually
+from tests.support.desk import listed
 from tests.support.fixtures import person
 from tests.support.model import Script
 from tools.models import Budget, Call, Rule, Spend, Tool
@@ -73,6 +74,47 @@ def test_a_write_waits_for_those_of_an_earlier_decision(alice, asked, backend):
         assert [call["queued"] for call in running] == [False, True, True, True]
 
     assert later.result().ending != "error" and sent(backend) == [0, 1, 2, 3]
+
+
+def test_a_failure_also_holds_back_a_later_decision(alice, asked, backend):
+    backend.status = 422
+
+    with (
+        first_under_way(alice, asked.approvals[:2], backend),
+        approving(alice, asked.approvals[2:]) as later,
+    ):
+        later.listen(until=lambda heard: heard.states)
+        backend.release()
+        later.listen()
+
+    assert states() == ["failed", *["waiting"] * 3]
+
+
+def test_a_write_does_not_overtake_one_that_needs_a_second_person(alice, model, backend, grant):
+    grant([listed("pay")])
+    managers = Group.objects.create(name="managers")
+    Rule.objects.create(name="two", tools=["pay"], everyone=True, approvers=managers)
+    model.will(Script(calls=[("pay", ["{}"]), *mails(1)]))
+
+    turn = approves_all(alice, alice.says("Pay, and say so").approvals)
+
+    assert backend.hits == [] and turn.custom("call")[-1]["paused"] == "earlier"
+
+
+@pytest.mark.parametrize("way", ["token", "group"])
+def test_an_approvers_batch_ends_with_their_right_to_approve(site, alice, asked, backend, way):
+    manager = person(site, "manager", "managers")
+    managers = Group.objects.get(name="managers")
+    Rule.objects.create(name="two", tools=["send_mail"], everyone=True, approvers=managers)
+    approves_all(alice, asked.approvals)
+
+    with first_under_way(manager, asked.approvals, backend):
+        if way == "token":
+            manager.http.delete(f"/api/tokens/{manager.user.tokens.get().pk}/")
+        else:
+            manager.user.groups.clear()
+
+    assert sent(backend) == [0]
 
 
 def test_reads_run_at_once(alice, model, backend):

@@ -53,7 +53,7 @@ class WitWorld(wit_world.WitWorld):  # type: ignore[misc]
         output, code = sys.stdout, host.receive()[2].decode()
         main = sys.modules["__main__"] = types.ModuleType("__main__")
         names = vars(main)
-        names.update(call=host.call, headers=host.headers, save=host.save)
+        names.update(call=host.call, propose=host.propose, headers=host.headers, save=host.save)
         missing: dict[str, str] = {}
         try:
             ending, text = "done", _evaluate(code, names, missing)

@@ -18,12 +18,21 @@ _sleep = time.sleep
 
 def call(name: str, arguments: object = None) -> Any:
     """Run a tool, and return its whole result. Raises RuntimeError if it fails or may not run."""
+    return _ask_about_tool("call", name, arguments)
+
+
+def propose(name: str, arguments: object = None) -> None:
+    """Add a call to a plan for the user to approve. Raises RuntimeError if it could not run."""
+    _ask_about_tool("propose", name, arguments)
+
+
+def _ask_about_tool(function: str, name: str, arguments: object) -> Any:
     if not isinstance(name, str):
-        raise TypeError("Write call(name, arguments), with the tool's name in quotes.")
+        raise TypeError(f"Write {function}(name, arguments), with the tool's name in quotes.")
     given = {} if arguments is None else arguments
     written = json.dumps(given, ensure_ascii=False, default=_as_json_number)
     # Half an emoji can't be encoded, and becomes the JSON escape that it arrived as.
-    return ask("call", name, written.encode(errors="backslashreplace"))
+    return ask(function, name, written.encode(errors="backslashreplace"))
 
 
 def headers() -> dict[str, str]:

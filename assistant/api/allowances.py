@@ -1,0 +1,103 @@
+"""A user's own allowances, each of which lets certain calls in one conversation run unasked."""
+
+from typing import Any
+
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from assistant.api.base import user_of, valid
+from assistant.api.limits import LimitedView
+from assistant.api.serializers import Input
+from assistant.conversations.access import conversation_to_change
+from tools.calls import allowances
+from tools.errors import NotFound
+from tools.models import Allowance, Call
+
+ARGUMENT_CHARACTERS = 200
+
+
+class NewAllowanceSerializer(Input):
+    call = serializers.UUIDField(help_text="A call of yours. Calls like it are allowed.")
+    open = serializers.ListField(
+        child=serializers.CharField(),
+        default=list,
+        max_length=1000,
+        help_text="Its arguments that may have any value. The others must be the same.",
+    )
+
+
+class AllowanceSerializer(serializers.ModelSerializer[Allowance]):
+    conversation = serializers.UUIDField(source="workspace_id")
+    tools: Any = serializers.SlugRelatedField(slug_field="name", many=True, read_only=True)
+    open = serializers.ListField(source="open_arguments", child=serializers.CharField())
+
+    class Meta:
+        model = Allowance
+        fields = ["id", "name", "conversation", "tools", "arguments", "open", "per_day"]
+
+
+class AllowancesSerializer(serializers.Serializer[Any]):
+    results = AllowanceSerializer(many=True)
+
+
+class ExampleSerializer(serializers.Serializer[Call]):
+    state = serializers.CharField()
+    arguments_text = serializers.SerializerMethodField()
+
+    def get_arguments_text(self, call: Call) -> str:
+        return call.written[:ARGUMENT_CHARACTERS]
+
+
+class PreviewSerializer(serializers.Serializer[Any]):
+    tried = serializers.IntegerField(help_text="Your latest calls to the tool that had to wait.")
+    passed = serializers.IntegerField(help_text="How many of them it would have run.")
+    declined = serializers.IntegerField(help_text="How many of those you declined.")
+    examples = ExampleSerializer(many=True, help_text="Declined ones first.")
+    open = serializers.ListField(source="open_arguments", child=serializers.CharField())
+
+
+def _asked_for(request: Request) -> tuple[Allowance, Call]:
+    """The unsaved allowance that a request describes, and the call that it is modelled on."""
+    user, fields = user_of(request), valid(NewAllowanceSerializer, request.data)
+    call = user.calls.select_related("workspace", "tool").filter(pk=fields["call"]).first()
+    if call is None:
+        raise NotFound("There is no such call.")
+    allowance = allowances.like(call, open_arguments=fields["open"])
+    conversation_to_change(user, call.workspace_id)
+    return allowance, call
+
+
+class Allowances(LimitedView):
+    @extend_schema(responses=AllowancesSerializer, operation_id="allowances_list")
+    def get(self, request: Request) -> Response:
+        """The allowances that you have made."""
+        own = allowances.own_allowances(user_of(request))
+        return Response(AllowancesSerializer({"results": own}).data)
+
+    @extend_schema(request=NewAllowanceSerializer, responses={201: AllowanceSerializer})
+    def post(self, request: Request) -> Response:
+        """Let later calls like this one run without asking, in its conversation."""
+        allowance, call = _asked_for(request)
+        return Response(AllowanceSerializer(allowances.save_own(allowance, call)).data, status=201)
+
+
+class AllowancePreview(LimitedView):
+    @extend_schema(request=NewAllowanceSerializer, responses=PreviewSerializer)
+    def post(self, request: Request) -> Response:
+        """Which of your past calls such an allowance would have run. Nothing is saved."""
+        allowance, call = _asked_for(request)
+        tools = [call.tool] if call.tool else []
+        preview = allowances.preview(allowance, tools, user_of(request).calls.all())
+        return Response(PreviewSerializer(preview).data)
+
+
+class OneAllowance(APIView):
+    @extend_schema(responses={204: None})
+    def delete(self, request: Request, id: int) -> Response:
+        """Revoke an allowance of yours. No call that it passed is sent from now on."""
+        if not allowances.own_allowances(user_of(request)).filter(pk=id).delete()[0]:
+            raise NotFound("There is no such allowance.")
+        return Response(status=204)

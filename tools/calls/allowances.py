@@ -1,0 +1,153 @@
+"""Letting a call run without asking, because an admin or its user allowed such calls beforehand."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from datetime import timedelta
+from typing import Any, NamedTuple
+
+from django.conf import settings
+from django.core.exceptions import ValidationError
+from django.db.models import Q, QuerySet
+from django.db.models.functions import Now
+
+from tools import db
+from tools.calls.arguments import FinishedCall
+from tools.effects.evidence import Evidence, scalars_in
+from tools.errors import Conflict
+from tools.models import Allowance, Call, Channel, Tool, User, Workspace
+from tools.schemas.limits import problems_with
+from tools.schemas.validation import root_branches
+
+PAST_CALLS, SHOWN = 2000, 10  # A preview tries the newest so many, and lists a few.
+
+
+class Preview(NamedTuple):
+    """What an allowance would have done with the past calls to its tools that had to wait."""
+
+    tried: int
+    passed: int
+    declined: int  # Of those that it would have passed.
+    examples: list[Call]  # Declined ones first.
+    open_arguments: list[str]
+
+
+class Allowances:
+    """Finds the allowance for each call of one reply, counting those that it has passed."""
+
+    def __init__(self, workspace: Workspace, seen: Evidence) -> None:
+        self._workspace, self._seen = workspace, seen
+        self._passed = Counter[int]()
+
+    def covering(self, call: FinishedCall) -> Allowance | None:
+        """An allowance that lets the call run now, if there is one."""
+        for allowance in in_force(self._workspace, call.tool):
+            if not fits(allowance, call.tool, call.arguments):
+                continue
+            left = allowance.per_day - _uses(allowance, self._workspace.user_id).count()
+            if left > self._passed[allowance.pk] and not self._takes_from_text(allowance, call):
+                self._passed[allowance.pk] += 1
+                return allowance
+        return None
+
+    def _takes_from_text(self, allowance: Allowance, call: FinishedCall) -> bool:
+        """Whether an open argument has a value found only inside a text, which anyone may write."""
+        free = {name: call.arguments.get(name) for name in allowance.open_arguments}
+        return any(
+            self._seen.provenance(v, call.tool).origin == "text" for _, v in scalars_in(free)
+        )
+
+
+def in_force(workspace: Workspace, tool: Tool) -> QuerySet[Allowance]:
+    """The allowances for the tool in this workspace. There are none if a rule names approvers."""
+    for_user = Q(everyone=True) | Q(groups__user=workspace.user_id)
+    applies = Q(for_user, workspace=None)
+    if settings.TOOLCRIB_USER_ALLOWANCES:
+        applies |= Q(workspace=workspace)
+    found = Allowance.objects.filter(applies, tools=tool).distinct()
+    return found.none() if tool.approvers else found
+
+
+def fits(allowance: Allowance, tool: Tool, arguments: Mapping[str, Any]) -> bool:
+    """Whether the allowance lists all the arguments, and each that it limits is given and fits."""
+    limited = allowance.arguments.keys() - allowance.open_arguments
+    if not limited <= arguments.keys() <= allowance.arguments.keys():
+        return False
+    limits = {name: allowance.arguments[name] for name in arguments if name in limited}
+    return not problems_with(dict(arguments), limits, tool.input_schema, {})
+
+
+def check_arguments(allowance: Allowance, tools: Collection[Tool]) -> None:
+    """Raise `ValidationError` if the allowance lists an argument that none of its tools has."""
+    branches = (branch for tool in tools for branch in root_branches(tool.input_schema))
+    declared = {name for branch in branches for name in branch.get("properties", ())}
+    if tools and (unknown := sorted(allowance.arguments.keys() - declared)):
+        raise ValidationError({"arguments": f"None of these tools has the argument {unknown[0]}."})
+
+
+def still_covers(call: Call, tool: Tool) -> bool:
+    """Whether the call's allowance holds at the moment of sending. Use it in a transaction."""
+    allowance = in_force(call.workspace, tool).filter(pk=call.allowance_id or 0).first()
+    if allowance is None or not fits(allowance, tool, call.arguments or {}):
+        return False
+    # The lock makes calls that are sent at once count each other.
+    list(Allowance.objects.filter(pk=allowance.pk).select_for_update().values_list("pk"))
+    sent = _uses(allowance, call.user_id).exclude(sent_at=None).exclude(pk=call.pk)
+    return sent.count() < allowance.per_day
+
+
+def _uses(allowance: Allowance, user_id: int) -> QuerySet[Call]:
+    """The user's calls of the last day that it passed, and that were sent or are about to be."""
+    recent = Call.objects.filter(user=user_id, created__gt=Now() - timedelta(days=1))
+    counted = Q(sent_at__isnull=False) | Q(state=Call.State.RUNNING)
+    return recent.filter(counted, allowance_id=allowance.pk)
+
+
+def preview(allowance: Allowance, tools: Collection[Tool], calls: QuerySet[Call]) -> Preview:
+    """Try an allowance, which need not be saved, on those of `calls` that a person was asked."""
+    by_id = {tool.pk: tool for tool in tools}
+    asked = Q(decided_at__isnull=False, allowance="") | Q(state=Call.State.WAITING)
+    past = calls.filter(asked, tool__in=by_id, arguments__isnull=False).order_by("-created")
+    tried = list(past.only("name", "written", "tool", "state", "arguments", "created")[:PAST_CALLS])
+    passed = [c for c in tried if fits(allowance, by_id[c.tool_id or 0], c.arguments or {})]
+    passed.sort(key=lambda call: call.state != Call.State.DECLINED)
+    declined = sum(call.state == Call.State.DECLINED for call in passed)
+    return Preview(len(tried), len(passed), declined, passed[:SHOWN], allowance.open_arguments)
+
+
+def can_allow(call: Call) -> bool:
+    """Whether its user may be offered an allowance for calls like this one."""
+    is_asked = call.state == Call.State.WAITING and call.channel == Channel.CHAT
+    return bool(settings.TOOLCRIB_USER_ALLOWANCES and is_asked and not call.approvers)
+
+
+def like(call: Call, *, open_arguments: Sequence[str]) -> Allowance:
+    """An unsaved allowance for calls like this one in its conversation, some arguments open."""
+    if not settings.TOOLCRIB_USER_ALLOWANCES:
+        raise Conflict("An admin has turned allowances in conversations off.")
+    if not (call.tool_id and call.arguments is not None and call.workspace.conversation_id):
+        raise Conflict("Only a valid call in a conversation can be allowed.")
+    if call.approvers:
+        raise Conflict("A rule has this tool's calls approved by a second person.")
+    if unknown := set(open_arguments) - call.arguments.keys():
+        raise ValidationError({"open": [f"The call has no argument {min(unknown)}."]})
+    limits = {
+        name: {} if name in open_arguments else {"const": value}
+        for name, value in call.arguments.items()
+    }
+    return Allowance(name=f"chat-{call.name}"[:64], workspace=call.workspace, arguments=limits)
+
+
+def save_own(allowance: Allowance, call: Call) -> Allowance:
+    """Store a user's allowance for the call's tool, or return the same one if it is there."""
+    with db.user_lock(call.user_id):
+        stored = Allowance.objects.filter(workspace=call.workspace, tools=call.tool_id)
+        if same := next((a for a in stored if a.arguments == allowance.arguments), None):
+            return same
+        allowance.save()
+        allowance.tools.add(call.tool_id or 0)
+    return allowance
+
+
+def own_allowances(user: User) -> QuerySet[Allowance]:
+    """The allowances that the user has made in their conversations."""
+    return Allowance.objects.filter(workspace__user=user).prefetch_related("tools").order_by("pk")

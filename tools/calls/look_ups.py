@@ -1,0 +1,190 @@
+"""Reading the record that a waiting write touches, so that its card can say what will happen.
+
+A look-up is an ordinary logged call of the write's user. Its result never reaches a model.
+"""
+
+import asyncio
+import json
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from datetime import timedelta
+from typing import Any, cast
+
+from django.db import transaction
+from django.db.models import Q, QuerySet
+from django.db.models.functions import Now
+
+from tools import db
+from tools.calls import gate
+from tools.calls.arguments import Draft
+from tools.calls.run import Caller, run_call
+from tools.effects import describe, reads, records
+from tools.effects.evidence import Evidence, scalars_in
+from tools.effects.reads import Read, RecordRead
+from tools.models import Call, Channel, Tool
+from tools.permissions import Permitted, permitted_tools
+from tools.results.parts import in_thread
+
+AT_ONCE, SECONDS = 5, 10
+LEASE = timedelta(seconds=60)  # After this, calls whose worker went silent are taken by another.
+MOST_TAKEN, CALLS_PER_STEP, LISTS_PER_CALL = 2000, 10, 3
+LONGEST_ANSWER = 2_000_000
+
+
+@transaction.atomic
+def take_undescribed(*, except_users: Collection[int]) -> list[Call]:
+    """Take one workspace's waiting calls that have no effect yet, for this worker to describe."""
+    untaken = Q(looked_up_at=None) | Q(looked_up_at__lt=Now() - LEASE)
+    due = _undescribed().filter(untaken).exclude(user__in=except_users).order_by("created")
+    if (workspace := due.values_list("workspace", flat=True).first()) is None:
+        return []
+    due = due.filter(workspace=workspace).select_related("user", "workspace")
+    due = due.select_for_update(skip_locked=True, of=["self"]).defer("written", "timeline")
+    calls = list(due[:MOST_TAKEN])
+    _undescribed(calls).update(looked_up_at=Now())
+    return calls
+
+
+async def describe_all(calls: Sequence[Call], *, typed: Sequence[str]) -> None:
+    """Look up and store the effects of one workspace's calls, a few at a time and in order."""
+    first = calls[0]
+    permitted = await db.run(permitted_tools, first.user, first.assistant_id)
+    seen = Evidence(first.workspace_id, typed=typed, permitted=permitted)
+    made: set[Read] = set()  # Lists, which are read once. A record is read for each step.
+    while calls:
+        step, calls = calls[:CALLS_PER_STEP], calls[CALLS_PER_STEP:]
+        found = {call: _record_read(call, permitted) for call in step}
+        wanted = {read.read: call for call, read in found.items() if read}
+        lists = await db.run(_lists_for, step, found, permitted, seen)
+        wanted |= {read: call for read, call in lists.items() if read not in made}
+        made |= lists.keys()
+        answers = await _look_up_all(wanted, permitted)
+        if not await db.run(_store, found, answers, permitted, seen, rest=calls):
+            return
+
+
+async def has_changed(call: Call, tool: Tool, ours: set[tuple[Read, str]]) -> bool:
+    """Read the record again, and tell whether what an approved write overwrites has changed.
+
+    `ours` holds the fields that earlier writes of its batch have set, and gains this one's. If the
+    record has changed or can't be read, the call's effect is cleared, to be looked up again.
+    """
+    if not (call.effect and call.effect["before"]):
+        return False
+    permitted = await db.run_with_retries(permitted_tools, call.user, call.assistant_id)
+    read, arguments = _record_read(call, permitted), cast(dict[str, Any], call.arguments)
+    if read is None or not _may_look_up(permitted.tools[read.read.tool]):
+        return False
+    now = describe.values_before(tool, arguments, read, await _look_up(read.read, call))
+    differs = any(
+        name not in now or not any(describe.is_same(now[name], v) for v in (was, arguments[name]))
+        for name, was in call.effect["before"].items()
+        if (read.read, name) not in ours
+    )
+    ours.update((read.read, name) for name in call.effect["before"] if not differs)
+    if differs or now != call.effect["before"]:
+        # An undo is to restore what this call overwrote, whatever was there when it was shown.
+        is_whole = call.effect["can_undo"] and now.keys() == call.effect["before"].keys()
+        call.effect = None if differs else call.effect | {"before": now, "can_undo": is_whole}
+        row = Call.objects.filter(pk=call.pk, state=Call.State.RUNNING)
+        await db.run_with_retries(row.update, effect=call.effect, looked_up_at=None)
+    return differs
+
+
+def _undescribed(calls: Iterable[Call] | None = None) -> QuerySet[Call]:
+    waiting = Call.objects.filter(state=Call.State.WAITING, effect__isnull=True)
+    return waiting if calls is None else waiting.filter(pk__in=[call.pk for call in calls])
+
+
+def _record_read(call: Call, permitted: Permitted) -> RecordRead | None:
+    tool = permitted.tools.get(call.name)
+    if tool is None or tool.read_only or not tool.source.look_ups:
+        return None
+    return reads.record_read(tool, call.arguments or {}, permitted)
+
+
+def _lists_for(
+    calls: Sequence[Call],
+    found: Mapping[Call, RecordRead | None],
+    permitted: Permitted,
+    seen: Evidence,
+) -> dict[Read, Call]:
+    """The reads that may name the calls' ids, where nothing seen so far does."""
+    lists: dict[Read, Call] = {}
+    for call in calls:
+        tool, arguments, record = permitted.tools.get(call.name), call.arguments or {}, found[call]
+        if tool is None or tool.read_only or not tool.source.look_ups:
+            continue
+        kinds = {
+            reads.kind_of_argument(tool, name): None
+            for name, given in arguments.items()
+            for _, id in scalars_in(given)
+            if (type(id) is int or records.is_id_name(name))
+            and not (record and name == record.key)
+            and not seen.name_of(tool, arguments, name, id)
+        }
+        listing = filter(None, (reads.list_read(tool, arguments, k, permitted) for k in kinds))
+        lists = dict.fromkeys(list(listing)[:LISTS_PER_CALL], call) | lists
+    return lists
+
+
+def _may_look_up(tool: Tool) -> bool:
+    """Whether a read costs nothing: no price, and no part of a rate limit that calls need."""
+    return tool.read_only and not tool.price_per_call and tool.calls_per_minute is None
+
+
+async def _look_up_all(wanted: Mapping[Read, Call], permitted: Permitted) -> dict[Read, Any]:
+    slots = asyncio.Semaphore(AT_ONCE)
+
+    async def one(read: Read) -> Any:
+        async with slots:
+            return await _look_up(read, wanted[read])
+
+    free = [read for read in wanted if _may_look_up(permitted.tools[read.tool])]
+    return dict(zip(free, await asyncio.gather(*map(one, free)), strict=True))
+
+
+async def _look_up(read: Read, write: Call) -> Any:
+    """Make the read if the gate lets it run, and return its JSON. None if there is none."""
+    with suppress(TimeoutError, records.Unsure):
+        async with asyncio.timeout(SECONDS):
+            ticket = await db.run(_admit, read, write)
+            result = await run_call(ticket, Caller()) if ticket else None
+        if result and result.state == Call.State.DONE:
+            if result.text or not result.parts:
+                return records.parse(result.text)
+            if (whole := result.parts[0].content).size <= LONGEST_ANSWER:
+                return await in_thread(
+                    lambda: records.parse(whole.read().decode(errors="replace")),
+                    user_id=write.user_id,
+                )
+    return None
+
+
+def _admit(read: Read, write: Call) -> gate.Ticket | None:
+    """Put a look-up through the gate, and store it only if it may run without approval."""
+    origin = gate.Origin.after(write, Channel.LOOK_UP)
+    _, tickets = gate.judge([Draft(read.tool, fragments=[read.arguments])], origin=origin)
+    for ticket in tickets:
+        ticket.call.save(force_insert=True)
+        return ticket
+    return None
+
+
+def _store(
+    found: Mapping[Call, RecordRead | None],
+    answers: Mapping[Read, Any],
+    permitted: Permitted,
+    seen: Evidence,
+    *,
+    rest: Sequence[Call],
+) -> bool:
+    """Store the effects of calls that still wait unedited. Return whether any of `rest` waits."""
+    for read, answer in answers.items():
+        seen.add_look_up(permitted.tools[read.tool], json.loads(read.arguments), answer)
+    for call, record in found.items():
+        tool = permitted.tools.get(call.name) or Tool(source_id=0)
+        answer = answers.get(record.read) if record else None
+        effect = describe.describe(tool, call.arguments or {}, record, answer, seen)
+        _undescribed([call]).filter(edited=call.edited).update(effect=effect, looked_up_at=Now())
+    return bool(rest and _undescribed(rest).update(looked_up_at=Now()))

@@ -1,0 +1,126 @@
+"""Reading a service's records: their names, and their fields in the form that a write takes."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from django.utils.text import Truncator
+
+NAME_CHARACTERS = 160
+_NAME_KEYS = ("title", "subject", "summary", "full_name", "display_name", "displayName", "name")
+_LOGIN_KEYS = ("login", "username")
+_OTHER_NUMBERS = ("number", "iid", "index")  # A write may mean one of these where it seems an id.
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+
+
+class Unsure(Exception):
+    """The record does not show the value for certain."""
+
+
+def json_start(text: str) -> int:
+    """Where the first line begins that may be JSON."""
+    found = re.search(r"(?m)^[\[{]", text)
+    return found.start() if found else 0
+
+
+def parse(text: str) -> Any:
+    """The JSON value in a result, between any summary and notes. Raises `Unsure` if it has none."""
+    try:
+        return json.JSONDecoder().raw_decode(text, json_start(text))[0]
+    except (ValueError, RecursionError):
+        raise Unsure from None
+
+
+def kind_of(name: str) -> str:
+    """The last word of a name, in the singular and without "id": `label` for `labelIds`."""
+    words = [word.lower() for word in _WORD.findall(name) if word.lower() not in ("id", "ids")]
+    return re.sub(r"ies$", "y", words[-1]).removesuffix("s") if words else ""
+
+
+def is_id_name(name: str) -> bool:
+    return [word.lower() for word in _WORD.findall(name)[-1:]] in (["id"], ["ids"])
+
+
+def unwrapped(answer: Any) -> Mapping[str, Any]:
+    """The record in an answer, which may be wrapped as in `{"data": {…}}`. Empty if it has none."""
+    if not isinstance(answer, dict):
+        return {}
+    inner = [value for value in answer.values() if isinstance(value, dict)]
+    is_wrapper = len(inner) == 1 and len(answer) <= 3 and "id" not in answer
+    return inner[0] if is_wrapper and not name_of(answer) else answer
+
+
+def name_of(record: Mapping[str, Any]) -> str | None:
+    """What people call the record, such as its title."""
+    places = (record, record.get("fields"), record.get("attributes"))
+    for fields in (place for place in places if isinstance(place, dict)):
+        for key in (*_NAME_KEYS, *_LOGIN_KEYS):
+            if isinstance(name := fields.get(key), str) and name.strip():
+                return Truncator(" ".join(name.split())).chars(NAME_CHARACTERS)
+    return None
+
+
+def records_in(value: Any, kind: str) -> Iterator[tuple[str, Mapping[str, Any]]]:
+    """Each object with an id, and its kind: `kind` at the top, or else the key that holds it."""
+    if isinstance(value, list):
+        for item in value:
+            yield from records_in(item, kind)
+    elif isinstance(value, dict):
+        if isinstance(value.get("id"), int | str):
+            yield kind, value
+        for key, inner in value.items():
+            is_envelope = "id" not in value and key in ("data", "items", "results", "values")
+            yield from records_in(inner, kind if is_envelope else kind_of(key))
+
+
+def is_known_by_id(record: Mapping[str, Any], argument: str) -> bool:
+    """Whether the argument must mean the record's `id`, and not another number that it has."""
+    return is_id_name(argument) or not any(key in record for key in _OTHER_NUMBERS)
+
+
+def present_value(answer: Any, argument: str, given: Any, schema: Any) -> Any:
+    """What the record has for an argument, in the form of the `given` value. May raise `Unsure`.
+
+    A record holds whole objects where a write takes their ids or logins.
+    """
+    plain = re.sub(r"_?([iI]d)(s?)$", r"\2", argument) if is_id_name(argument) else argument
+    for record in (answer, unwrapped(answer)):
+        for key in (argument, plain) if isinstance(record, dict) else ():
+            if key in record:
+                return _in_form_of(record[key], argument, given, schema)
+    raise Unsure
+
+
+def _in_form_of(value: Any, argument: str, given: Any, schema: Any) -> Any:
+    schema = schema if isinstance(schema, dict) else {}
+    if isinstance(given, list):
+        if not isinstance(value, list | None):
+            raise Unsure
+        sample = given[0] if given else None
+        return [_in_form_of(item, argument, sample, schema.get("items")) for item in value or ()]
+    if isinstance(given, dict):
+        inner = schema.get("properties", {})
+        return {key: present_value(value, key, item, inner.get(key)) for key, item in given.items()}
+    wanted = {"string": str, "integer": int}.get(str(schema.get("type"))) if given is None else None
+    wanted = wanted or type(given)
+    if isinstance(value, dict):
+        return _reference_to(value, argument, wanted)
+    is_number = {type(value), wanted} == {int, float}
+    is_alike = value is None or given is None or type(value) is wanted or is_number
+    if isinstance(value, list) or not is_alike:
+        raise Unsure
+    return value
+
+
+def _reference_to(record: Mapping[str, Any], argument: str, wanted: type) -> Any:
+    """The id, login or name by which an argument of the wanted type would refer to the record."""
+    keys: tuple[str, ...] = ()
+    if is_id_name(argument) or (wanted is int and is_known_by_id(record, argument)):
+        keys = ("id",)
+    elif wanted is str and not isinstance(record.get("id"), str):
+        keys = (*_LOGIN_KEYS, "name")
+    for key in keys:
+        if type(record.get(key)) is wanted:
+            return record[key]
+    raise Unsure
