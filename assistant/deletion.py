@@ -13,6 +13,7 @@ from tools import db
 from tools.calls import outcomes, retention
 from tools.models import Allowance, Call, User
 from tools.results import storage
+from tools.warming.recordings import keep_windows
 
 NOBODY = "(deleted user)"
 
@@ -24,7 +25,9 @@ def delete(conversation: Conversation) -> None:
         outcomes.close_workspace(conversation.pk, why="The conversation was deleted.")
         for turn in running:
             store.close(turn, Turn.State.CANCELLED)
-        retention.erase(Call.objects.filter(workspace=conversation.pk))
+        calls = Call.objects.filter(workspace=conversation.pk)
+        keep_windows(calls)
+        retention.erase(calls)
         storage.items_in(conversation.pk).delete()
         conversation.turns.update(error="", notices=[])
         forget_conversation(conversation.pk)
@@ -43,12 +46,17 @@ def delete_past_retention() -> None:
 
 
 def forget_user(user: User) -> None:
-    """Close and erase the calls of a user who is being deleted. Only writes keep their name."""
+    """Close and erase a deleted user's turns and calls. Figures stay, and writes keep the name."""
     why, calls = "The user was deleted.", Call.objects.filter(user=user)
+    turns = Turn.objects.filter(user=user)
+    for turn in turns.filter(state=Turn.State.RUNNING).select_for_update():
+        store.close(turn, Turn.State.CANCELLED)
+    turns.update(error="", notices=[], request_digest="", key_digest="", token_id=None)
     user.workspaces.update(expires=timezone.now(), name="")
     Allowance.objects.filter(workspace__user=user).delete()
     outcomes.withdraw(calls, why=why)
     outcomes.abandon(calls, why=why)
+    keep_windows(calls)
     retention.erase(calls)
     is_kept = Q(arguments__isnull=False)
     calls.update(deleted_user=Case(When(is_kept, Value(user.username)), default=Value(NOBODY)))

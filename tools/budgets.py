@@ -13,6 +13,7 @@ from django.utils import timezone
 
 from tools.errors import OverLimit
 from tools.models import Budget, Call, Channel, Spend, User
+from tools.money import dollars
 
 # The user's budgets and their groups', each with what has been spent. Without a budget of their
 # own, a user has the site's default, which the second part gives.
@@ -29,11 +30,11 @@ _BUDGETS = """
         AND (spend.user_id = budget.user_id OR spend.group_id = budget.group_id)
     ORDER BY budget.id
 """
-# The user pays, and so do their groups of this moment.
+# The user pays, and so do their groups of this moment. One who was just deleted pays nothing.
 _CHARGE = """
     WITH own AS (
         INSERT INTO tools_spend AS total (user_id, month, tokens, cost)
-        VALUES (%(user)s, %(month)s, %(tokens)s, %(cost)s)
+        SELECT id, %(month)s, %(tokens)s, %(cost)s FROM tools_user WHERE id = %(user)s
         ON CONFLICT (user_id, month)
         DO UPDATE SET tokens = total.tokens + excluded.tokens, cost = total.cost + excluded.cost)
     INSERT INTO tools_spend AS total (group_id, month, tokens, cost)
@@ -62,16 +63,21 @@ def spent_against(budget: Budget) -> tuple[int, Decimal]:
     return spend.values_list("tokens", "cost").first() or (0, Decimal(0))
 
 
+def limit_reached(budget: Budget, tokens: int, cost: Decimal) -> str:
+    """The budget's limit that this spending has used up, in words. Empty if neither is."""
+    if budget.tokens is not None and tokens >= budget.tokens:
+        return f"{budget.tokens:,} tokens"
+    return dollars(budget.cost) if budget.cost is not None and cost >= budget.cost else ""
+
+
 def check(user_id: int, *, price: Decimal = Decimal(0)) -> list[Budget]:
     """Return the user's budgets. Raise `OverLimit` if one is used up, or can't cover `price`."""
     budgets = budgets_of(user_id)
     for budget, tokens, cost in budgets:
-        if budget.tokens is not None and tokens >= budget.tokens:
-            problem = f"{budget.tokens:,} tokens is used up"
-        elif budget.cost is not None and cost >= budget.cost:
-            problem = f"${budget.cost:,} is used up"
+        if limit := limit_reached(budget, tokens, cost):
+            problem = f"{limit} is used up"
         elif budget.cost is not None and cost + price > budget.cost:
-            problem = f"${budget.cost:,} has too little left for this call"
+            problem = f"{dollars(budget.cost)} has too little left for this call"
         else:
             continue
         whose = f"The group {budget.group}'s" if budget.group_id else "Your"

@@ -4,17 +4,21 @@ from functools import partial
 from typing import Any
 
 from django import forms
+from django.conf import settings
 from django.contrib import admin
 from django.core.exceptions import ValidationError
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
+from django.utils.html import format_html
+from django.utils.text import Truncator
 
 from assistant.models import SystemPrompt
 from assistant.providers.available import all_models
-from tools.admin.base import BaseAdmin, require
+from tools.admin.base import BaseAdmin, badge, require
 from tools.admin.fields import ProseField
-from tools.budgets import spent_against
-from tools.models import Budget
+from tools.budgets import limit_reached, spent_against, this_month
+from tools.models import Budget, User
+from tools.money import dollars
 
 
 class SystemPromptForm(forms.ModelForm[SystemPrompt]):
@@ -53,10 +57,21 @@ class SystemPromptAdmin(BaseAdmin[SystemPrompt]):
 
 
 def use_of(budget: Budget) -> str:
+    """Describe this month's spending against a budget, with a badge if it is used up."""
     tokens, cost = spent_against(budget)
     of_tokens = "" if budget.tokens is None else f" of {budget.tokens:,}"
-    of_cost = "" if budget.cost is None else f" of ${budget.cost:,}"
-    return f"{tokens:,}{of_tokens} tokens, ${cost:,.2f}{of_cost}"
+    of_cost = "" if budget.cost is None else f" of {dollars(budget.cost)}"
+    mark = badge("Used up", "bad") if limit_reached(budget, tokens, cost) else ""
+    return format_html("{} {}", f"{tokens:,}{of_tokens} tokens, {dollars(cost)}{of_cost}", mark)
+
+
+def _past_default_budget() -> list[str]:
+    """The names of the active users who have no budget of their own and used up the default."""
+    if (limit := settings.TOOLCRIB_MONTHLY_TOKENS) is None:
+        return []
+    users = User.objects.filter(is_active=True, budget=None).order_by("username")
+    spent = users.filter(spend__month=this_month(), spend__tokens__gte=limit)
+    return list(spent.values_list("username", flat=True))
 
 
 @admin.register(Budget)
@@ -66,6 +81,9 @@ class BudgetAdmin(BaseAdmin[Budget]):
     list_select_related = ["user", "group"]
     search_fields = ["user__username", "group__name"]
     autocomplete_fields = ["user", "group"]
+
+    def get_readonly_fields(self, request: HttpRequest, budget: Budget | None = None) -> list[str]:
+        return ["this_month"] if budget else []
 
     def this_month(self, budget: Budget) -> str:
         return use_of(budget)
@@ -78,6 +96,12 @@ class BudgetAdmin(BaseAdmin[Budget]):
                 f"No price is known for {', '.join(unpriced)}. People with a budget in dollars are "
                 "refused such a model, unless it runs on this machine: then it counts as free. "
                 "Enter prices under Models."
+            )
+            self.message_user(request, text, "warning")
+        if request.method == "GET" and (names := _past_default_budget()):
+            text = (
+                f"The default of {settings.TOOLCRIB_MONTHLY_TOKENS:,} tokens a month is used up "
+                f"for {Truncator(', '.join(names)).words(20)}. Add a budget to give a user more."
             )
             self.message_user(request, text, "warning")
         return super().changelist_view(request, extra_context)

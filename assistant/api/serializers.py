@@ -218,13 +218,14 @@ class ModelChoice(TypedDict):
 
 
 class MeSerializer(serializers.ModelSerializer[User]):
+    is_staff = serializers.BooleanField(source="has_admin_access", read_only=True)
     models = serializers.SerializerMethodField()
     assistants = serializers.SerializerMethodField()
 
     class Meta:
         model = User
         fields = ["username", "is_staff", "tools_enabled", "time_zone", "models", "assistants"]
-        read_only_fields = ["username", "is_staff"]
+        read_only_fields = ["username"]
 
     def get_models(self, user: User) -> list[ModelChoice]:
         return [{"name": model.name, "problem": model.problem} for model in permitted_models(user)]

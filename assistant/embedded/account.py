@@ -20,7 +20,7 @@ class Account(NamedTuple):
 
 @cache
 def server_account() -> Account | None:
-    """Return the unused user id that the embedded servers run as under root, or else None.
+    """Return an unused Unix user id for Postgres and Redis if Toolcrib runs as root, or else None.
 
     Any process with the servers' id can open their sockets and files, so it must not be `nobody`,
     which many programs share.
@@ -35,7 +35,10 @@ def server_account() -> Account | None:
 
 
 def setup_account() -> Account | None:
-    """Return the account that runs `initdb` under root, or else None. It must have a name."""
+    """Return the Unix user `nobody` if Toolcrib runs as root, or else None.
+
+    It creates the Postgres data folder, since `initdb` refuses root and any user id without a name.
+    """
     if os.geteuid() != 0:
         return None
     nobody = pwd.getpwnam("nobody")

@@ -43,7 +43,7 @@ class Conversation(models.Model):
 class Turn(models.Model):
     """One run: from a message, a decision or a retry to an answer or an interrupt.
 
-    It holds figures and none of the user's text, so it outlives a deleted conversation.
+    It holds figures and none of the user's text, so it outlives a deleted conversation or user.
     """
 
     class State(models.TextChoices):
@@ -53,7 +53,9 @@ class Turn(models.Model):
         FAILED = "failed"
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
-    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, db_index=False)
+    user = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.DO_NOTHING, db_index=False, db_constraint=False
+    )
     conversation = models.ForeignKey(Conversation, models.SET_NULL, null=True, related_name="turns")
     model = models.TextField()
     created = models.DateTimeField(default=timezone.now, db_index=True)

@@ -1,7 +1,7 @@
-"""A mark on a restored database, which stays until its approvals and sign-in links are void.
+"""An empty table that marks a restore from a backup as unfinished.
 
-Each works once, and a backup doesn't know what happened after it. They can be voided only after
-migrating, so the mark is made before the rows arrive, and outlasts any interruption.
+Approvals and sign-in links work once, and may have been used since the backup, so a restore ends by
+cancelling them. If it is interrupted before that, the next start finds the table and does so.
 """
 
 from django.db import connection, transaction
@@ -15,13 +15,17 @@ WHY = "At least not when a backup, now restored, was made. Check whether it has 
 
 
 def put() -> None:
+    """Create the table that marks a restore as unfinished."""
     with connection.cursor() as cursor:
         cursor.execute(f"CREATE TABLE IF NOT EXISTS {TABLE} ()")
 
 
 @transaction.atomic
 def clear() -> None:
-    """If the mark is there, void what may have been used since the backup, and remove the mark."""
+    """Finish a restore: withdraw waiting approvals, delete sign-in links and drop the marker table.
+
+    Does nothing if no restore is unfinished.
+    """
     if TABLE in connection.introspection.table_names():
         outcomes.withdraw(Call.objects.all(), why=WHY)
         SignInLink.objects.all().delete()

@@ -44,7 +44,7 @@ SUGGESTIONS = {
 @login_required
 def chat(request: HttpRequest, conversation_id: UUID | None = None) -> HttpResponse:
     user = cast(User, request.user)
-    may_connect = user.is_staff and user.has_perm("assistant.add_connectedmodel")
+    may_connect = user.has_admin_access and user.has_perm("assistant.add_connectedmodel")
     is_stuck = all(model.problem for model in permitted_models(user))
     is_first_step = is_stuck and may_connect and not conversation_id
     if is_first_step and all(model.problem and not model.is_starting for model in all_models()):

@@ -12,8 +12,8 @@ from assistant.providers.reply import Usage
 from selection.models import ProfileLanguages, ProfileWriting
 from tools.importing.changes import Report
 from tools.models import Source, Tool
+from tools.money import dollars
 
-CENT = Decimal("0.01")
 PROFILED_FIELDS = {"name", "description", "input_schema"}
 
 
@@ -104,4 +104,4 @@ def estimate(tools: Sequence[Tool], *, siblings: Sequence[Tool]) -> str:
 def _spend(tokens: int, cost: Decimal | None) -> str:
     if cost is None:
         return f"{tokens:,} tokens, at an unknown price"
-    return f"{tokens:,} tokens, " + ("under $0.01" if 0 < cost < CENT else f"${cost:,.2f}")
+    return f"{tokens:,} tokens, {dollars(cost)}"

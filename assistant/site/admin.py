@@ -45,10 +45,16 @@ class Site(admin.AdminSite):
         admin.autodiscover()
         return super().get_urls()
 
+    def has_permission(self, request: Any) -> bool:
+        """Admit staff, who include the members of any group that has rights."""
+        return bool(request.user.is_active and request.user.has_admin_access)
+
     def login(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         """Send people to allauth's sign-in page, since the admin's own form has no throttling."""
         from allauth.account.decorators import secure_admin_login
 
+        if self.has_permission(request):
+            return redirect("admin:index")
         response: HttpResponse = secure_admin_login(super().login)(request, extra_context)
         return response
 

@@ -1,9 +1,12 @@
 from django.contrib.auth.models import Permission
 from django.urls import reverse
 
+from assistant.conversations.learning import learn
 from assistant.models import Message, SelectionFeedback, Turn
 from selection.examples import forget_conversation
 from selection.models import Example
+from selection.refresh import embed_pending
+from tools.models import Assistant
 
 PLAYGROUND = reverse("admin:selection_playground_changelist")
 REPORT = reverse("admin:selection_selectionreport_changelist")
@@ -16,6 +19,32 @@ def test_the_playground_ranks_the_named_users_tools(shelf, admin_client):
     assert page("alice").context["rows"][0][1].name == "city_clock"
     assert "No enabled tool is granted" in page("admin").text
     assert "No user has that name" in page("nobody").text
+
+
+def test_the_playground_uses_the_viewers_lessons_and_says_that_it_omits_others(shelf, client):
+    boss, hungry = shelf.member("boss", is_staff=True, is_superuser=True), "The cat needs feeding"
+    for user in (boss, shelf.user):
+        shelf.called("zorp", after="Biscuit the cat needs her dinner", user=user)
+    learn()
+    embed_pending()
+    client.force_login(boss)
+
+    own, other = (
+        client.post(PLAYGROUND, {"user": user, "message": hungry}) for user in ("boss", "alice")
+    )
+
+    assert own.context["rows"][0][1].name == "zorp" != other.context["rows"][0][1].name
+    assert "leaves out the lessons" in other.text and "leaves out the lessons" not in own.text
+
+
+def test_the_playground_ranks_within_an_assistant(shelf, admin_client):
+    music = Assistant.objects.create(name="music", tools=["play_song"])
+    trial = {"user": "alice", "assistant": music.pk, "message": "Time in Lima?"}
+    assert "may not use that assistant" in admin_client.post(PLAYGROUND, trial).text
+
+    music.groups.add(shelf.group)
+
+    assert list(admin_client.post(PLAYGROUND, trial).context["sent"]) == ["play_song"]
 
 
 def reported(call):

@@ -17,6 +17,7 @@ from django.utils.html import format_html
 from tools.admin.base import BaseAdmin, badge, indented, require
 from tools.calls.log import approval_of, as_csv, search
 from tools.models import Call, Source
+from tools.money import dollars
 
 NOTHING = "-"
 MOST_FOUND = 10_000
@@ -148,7 +149,7 @@ class CallAdmin(BaseAdmin[Call]):
 
     @admin.display(description="price")
     def cost(self, call: Call) -> str:
-        return f"${call.price.normalize():f}" if call.price else NOTHING
+        return dollars(call.price) if call.price else NOTHING
 
     @admin.display(description="arguments")
     def ran_with(self, call: Call) -> str:

@@ -15,6 +15,7 @@ from django.template.defaultfilters import pluralize
 from django.utils.html import format_html
 
 from tools.admin.base import BaseAdmin, actor, answers, badge, list_link
+from tools.admin.tool_filters import MethodFilter, TagFilter, method_of
 from tools.models import Call, Tool, User
 from tools.registry import editing
 
@@ -85,6 +86,8 @@ class ToolList(BaseAdmin[Tool]):
     list_display = ["tool", "source", "gate", "tokens", "call_count", "errors", "latency"]
     list_filter = [
         "source",
+        MethodFilter,
+        TagFilter,
         "groups",
         "enabled",
         "read_only",
@@ -136,7 +139,9 @@ class ToolList(BaseAdmin[Tool]):
 
     @admin.display(ordering="name")
     def tool(self, tool: Tool) -> str:
-        return format_html('{0}<small title="{1}">{1}</small>', tool.name, tool.description[:300])
+        kind = " ".join(filter(None, [method_of(tool.source.kind, tool.binding), tool.tag]))
+        about = " · ".join(filter(None, [kind, tool.description[:300]]))
+        return format_html('{0}<small title="{1}">{1}</small>', tool.name, about)
 
     @admin.display(description="runs", ordering="read_only")
     def gate(self, tool: Tool) -> str:

@@ -86,5 +86,5 @@ def save_token(*, credential: Credential, user: User, token: str) -> None:
 
 def connected_admins(credential: Credential) -> list[User]:
     holders = PersonalSecret.objects.filter(credential_id=credential.pk).values("user")
-    admins = User.objects.filter(pk__in=holders, is_staff=True, is_active=True).order_by("pk")
+    admins = User.staff().filter(pk__in=holders, is_active=True).order_by("pk")
     return [admin for admin in admins if not admin.access_has_lapsed]

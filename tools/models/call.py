@@ -111,6 +111,7 @@ class Call(models.Model):
     collected_at = models.DateTimeField(null=True, help_text="When its client last asked for it.")
     edited = models.BooleanField(default=False, help_text="Its user changed the arguments.")
     milliseconds = models.FloatField(null=True, help_text="From sending to result.")
+    window_ms = models.FloatField(null=True, help_text="Kept in place of an erased timeline.")
     price = models.DecimalField(max_digits=12, decimal_places=6, default=0)
     # Once true, the row is in the partial index `calls_by_text`, which a migration makes in SQL.
     indexed = models.BooleanField(default=False, editable=False)

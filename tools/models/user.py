@@ -37,6 +37,16 @@ class User(AbstractUser):
         help_text="The groups that single sign-on last put them in, and may take them out of.",
     )
 
+    @classmethod
+    def staff(cls) -> "models.QuerySet[User]":
+        """The users with admin access: by their own staff status, or a group that has rights."""
+        members = cls.groups.through.objects.filter(group__permissions__isnull=False)
+        return cls.objects.filter(models.Q(is_staff=True) | models.Q(pk__in=members.values("user")))
+
+    @property
+    def has_admin_access(self) -> bool:
+        return self.is_staff or self.staff().filter(pk=self.pk).exists()
+
     @property
     def access_has_lapsed(self) -> bool:
         return self.access_until is not None and self.access_until <= timezone.now()

@@ -22,7 +22,7 @@ class WarmingCount(models.Model):
     """How many of one tool's warmed reads were used and wasted on one day."""
 
     day = models.DateField()
-    tool = models.ForeignKey("Tool", models.CASCADE, related_name="warming_counts")
+    tool = models.ForeignKey("Tool", models.SET_NULL, null=True, related_name="warming_counts")
     hits = models.PositiveIntegerField(default=0)
     saved_ms = models.FloatField(default=0, help_text="How much of the hits' reads came early.")
     wasted = models.PositiveIntegerField(default=0, help_text="Sent, and never served.")

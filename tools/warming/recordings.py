@@ -16,6 +16,8 @@ from tools.models import Call, Tool
 from tools.warming.scanning import Field, Scanner
 
 SAMPLE_BYTES = 1_000_000  # Bounds a page's work, however many or long the calls are.
+SAMPLE_CALLS = 2_000
+_NOT_SAMPLED = (Call.State.INVALID, Call.State.CUT_OFF, Call.State.CANCELLED)
 
 
 @dataclass(frozen=True)
@@ -82,25 +84,40 @@ class Timing(NamedTuple):
 
 
 def sample_of(calls: QuerySet[Call], *, limit: int) -> list[Call]:
-    """The latest valid calls that a model wrote, up to `limit` calls or about a megabyte."""
+    """Load the latest valid calls that a model wrote. Those past the first megabyte lack text."""
     size = Func("written", function="octet_length", output_field=IntegerField())
-    valid = calls.filter(tool__isnull=False, reply__isnull=False, arguments__isnull=False)
-    latest = list(valid.order_by("-created").values_list("pk", size)[:limit])
-    read_before = accumulate((size for _, size in latest), initial=0)
-    ids = [pk for (pk, _), read in zip(latest, read_before, strict=False) if read < SAMPLE_BYTES]
-    return list(Call.objects.filter(pk__in=ids).only("tool", "written", "timeline", "milliseconds"))
+    valid = calls.filter(tool__isnull=False, reply__isnull=False).exclude(state__in=_NOT_SAMPLED)
+    figures = ("id", "tool_id", "milliseconds", "window_ms")
+    latest = list(valid.order_by("-created").values(*figures, size=size)[:limit])
+    before = accumulate([row.pop("size") for row in latest], initial=0)
+    ids = [row["id"] for row, read in zip(latest, before, strict=False) if read < SAMPLE_BYTES]
+    whole = Call.objects.only(*figures, "written", "timeline").in_bulk(ids)
+    return [whole.get(row["id"]) or Call(**row) for row in latest]
 
 
 def timing_of(tool: Tool, calls: Sequence[Call]) -> Timing:
-    windows = [
-        recording.times[-1] - recording.time_at(end)
-        for recording in map(Recording.of_call, calls)
-        if (end := recording.required_end(tool.portable.schema)) is not None
-    ]
+    windows = [ms for call in calls if (ms := _window(tool, call)) is not None]
     runs = [call.milliseconds for call in calls if call.milliseconds is not None]
     return Timing(
         len(calls), _percentile(windows, 0.5), _percentile(windows, 0.9), _percentile(runs, 0.5)
     )
+
+
+def keep_windows(calls: QuerySet[Call]) -> None:
+    """Store the latest calls' windows as numbers, so that erasing their text changes no timing."""
+    recorded = [call for call in sample_of(calls, limit=SAMPLE_CALLS) if call.timeline]
+    tools: dict[Any, Tool] = Tool.objects.in_bulk({call.tool_id for call in recorded})
+    for call in recorded:
+        call.window_ms = _window(tools[call.tool_id], call) if call.tool_id in tools else None
+    Call.objects.bulk_update(recorded, ["window_ms"], batch_size=200)
+
+
+def _window(tool: Tool, call: Call) -> float | None:
+    """The milliseconds from a call's last required value to its end, if they are known."""
+    recording = Recording.of_call(call)
+    if not recording.ends or (end := recording.required_end(tool.portable.schema)) is None:
+        return call.window_ms
+    return recording.times[-1] - recording.time_at(end)
 
 
 def _percentile(values: list[float], share: float) -> float | None:

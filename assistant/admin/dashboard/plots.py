@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from assistant.admin.dashboard.queries import TIMES, Sums
 from assistant.models import Turn
+from tools.money import dollars
 from tools.warming.audit import Audit, Verdict
 
 TIME_LABELS = ("Selection", "First token", "Writing arguments", "Tools", "Text and the rest")
@@ -37,13 +38,15 @@ class Plot(NamedTuple):
 
 
 def number(value: float, unit: str = "") -> str:
-    """Format a number to three significant digits with its unit, as 12.3k, 450 ms or $0.02."""
+    """Format a count, a time or money for display, as 12.3k, 450 ms or $0.02."""
+    if unit == "$":
+        return dollars(value)
     if unit == "ms":
         return f"{number(value / 1000)} s" if value >= 999.5 else f"{number(value)} ms"
     for size, suffix in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
         if value >= size * 0.9995:
-            return f"{unit}{value / size:.3g}{suffix}"
-    return unit + f"{float(f'{value:.3g}'):f}".rstrip("0").rstrip(".")
+            return f"{value / size:.3g}{suffix}"
+    return f"{float(f'{value:.3g}'):f}".rstrip("0").rstrip(".")
 
 
 def time_split(times: Sequence[float], total: float) -> list[float]:

@@ -4,16 +4,15 @@ from collections import defaultdict
 from datetime import date, datetime, time, timedelta
 from typing import Any, NamedTuple
 
-from django.db.models import Count, F, Q, QuerySet, Sum
+from django.db.models import Count, F, OuterRef, Q, QuerySet, Subquery, Sum
 from django.db.models.functions import TruncDate
 from django.utils import timezone
 
 from assistant.models import Turn
-from tools.models import Call, Tool, WarmingCount
-from tools.warming.recordings import Timing, sample_of, timing_of
+from tools.models import Call, Tool, User, WarmingCount
+from tools.warming.recordings import SAMPLE_CALLS, Timing, sample_of, timing_of
 
 MOST_TURNS = 100_000
-MOST_CALLS = 2_000
 MOST_TOOLS = 50
 
 TIMES = ("selection_ms", "first_token_ms", "writing_ms", "tools_ms")
@@ -44,6 +43,12 @@ class ToolFigures(NamedTuple):
 def latest_turns(period: Period) -> QuerySet[Turn]:
     ended = Turn.objects.exclude(state=Turn.State.RUNNING)
     return ended.filter(created__gte=period.start).order_by("-created")
+
+
+def with_usernames(turns: QuerySet[Turn]) -> QuerySet[Turn]:
+    """Give each turn a `username`, which is None if its user was deleted."""
+    names = User.objects.filter(pk=OuterRef("user_id")).values("username")
+    return turns.annotate(username=Subquery(names))
 
 
 def turns_cut_at(period: Period) -> datetime | None:
@@ -88,7 +93,7 @@ def total(groups: dict[Any, Sums]) -> Sums:
 
 def busiest_tools(period: Period) -> tuple[list[ToolFigures], int]:
     """Return figures for the most used tools, and the number of calls sampled for timings."""
-    sample = sample_of(Call.objects.filter(created__gte=period.start), limit=MOST_CALLS)
+    sample = sample_of(Call.objects.filter(created__gte=period.start), limit=SAMPLE_CALLS)
     calls = defaultdict[Any, list[Call]](list)
     for call in sample:
         calls[call.tool_id].append(call)
@@ -97,7 +102,7 @@ def busiest_tools(period: Period) -> tuple[list[ToolFigures], int]:
     def activity(pk: Any) -> tuple[int, float]:
         return len(calls[pk]), warming[pk]["hits"] + warming[pk]["wasted"] if pk in warming else 0
 
-    ids = sorted({*calls, *warming}, key=activity, reverse=True)[:MOST_TOOLS]
+    ids = sorted({*calls, *warming} - {None}, key=activity, reverse=True)[:MOST_TOOLS]
     tools = Tool.objects.filter(pk__in=ids).defer("as_listed")
     rows = [ToolFigures(t, timing_of(t, calls[t.pk]), warming.get(t.pk, {})) for t in tools]
     return sorted(rows, key=lambda row: activity(row.tool.pk), reverse=True), len(sample)

@@ -38,7 +38,7 @@ class DashboardAdmin(BaseAdmin[Dashboard]):
         cut_at = queries.turns_cut_at(period)
         turns, warming = queries.turns_by_day(period, after=cut_at), queries.warming_by_day(period)
         tools, sampled = queries.busiest_tools(period)
-        latest = queries.latest_turns(period).select_related("user")[:TURNS_LISTED]
+        latest = queries.with_usernames(queries.latest_turns(period))[:TURNS_LISTED]
         return self.page(
             request,
             "figures/dashboard",
@@ -65,7 +65,8 @@ class DashboardAdmin(BaseAdmin[Dashboard]):
         if request.method == "POST":
             return self._hide_or_show(request, tool)
         calls = sample_of(tool.calls.all(), limit=CALLS_OF_ONE_TOOL)
-        fields = field_usage(tool, calls)
+        recorded = [call for call in calls if call.timeline]
+        fields = field_usage(tool, recorded)
         return self.page(
             request,
             "figures/tool",
@@ -75,6 +76,7 @@ class DashboardAdmin(BaseAdmin[Dashboard]):
             warming=queries.warming_by_tool(queries.Period.last(30), tool=tool).get(pk),
             not_warmed=why_not_warmed(tool),
             fields=fields,
+            recorded=len(recorded),
             hidden_tokens=sum(field.input_tokens for field in fields if field.hidden),
         )
 

@@ -2,17 +2,19 @@ from importlib import import_module
 from typing import Any
 
 from django.contrib import admin
-from django.contrib.auth.models import Group, Permission
-from django.contrib.contenttypes.models import ContentType
+from django.contrib.auth.models import Group
 from django.contrib.postgres.aggregates import StringAgg
 from django.db.models import Count, Func, OuterRef, QuerySet, Subquery
 from django.http import HttpRequest
 from django.utils.html import format_html_join
 
 from assistant.accounts.claims import mapped_names
+from assistant.admin.people.rights import RightsField, offered_rights
+from assistant.admin.policy import use_of
 from tools.admin.base import BaseAdmin, actor, list_link, rows_naming
-from tools.models import Rule, Tool, User
+from tools.models import Budget, Rule, Tool, User
 
+SHOWN = ["members", "granted", "this_month"]
 LINK_LABELS = {User: "memberships (the people stay)", Tool: "grants of tools (the tools stay)"}
 
 # These libraries' own pages would let staff give themselves rights, or attach a way of signing in
@@ -22,12 +24,6 @@ for _library in ("django.contrib.auth", "allauth.account", "allauth.socialaccoun
 for _model in list(admin.site._registry):
     if _model._meta.app_label in ("auth", "account", "socialaccount"):
         admin.site.unregister(_model)
-
-
-def page_permissions() -> QuerySet[Permission]:
-    """Return the permissions worth offering: those of models that have an admin page."""
-    types = ContentType.objects.get_for_models(*admin.site._registry, for_concrete_models=False)
-    return Permission.objects.filter(content_type__in=types.values()).select_related("content_type")
 
 
 @admin.register(Group)
@@ -46,18 +42,21 @@ class GroupAdmin(BaseAdmin[Group]):
         return super().get_queryset(request).annotate(**totals)
 
     def get_fieldsets(self, request: HttpRequest, group: Group | None = None) -> Any:
-        rights = {"fields": ["permissions"], "classes": ["collapse"]}
-        main: dict[str, Any] = {"fields": ["name", "members", "granted"] if group else ["name"]}
+        rights = {
+            "fields": ["permissions"],
+            "description": "With any right, its members can open the admin.",
+        }
+        main: dict[str, Any] = {"fields": ["name", *SHOWN] if group else ["name"]}
         if group and group.name in mapped_names():
             main["description"] = "Single sign-on decides its members, and knows it by this name."
         return [
             (None, main),
-            *([("Rights in this admin, for staff", rights)] if actor(request).is_superuser else []),
+            *([("Rights in this admin", rights)] if actor(request).is_superuser else []),
         ]
 
     def get_readonly_fields(self, request: HttpRequest, group: Group | None = None) -> list[str]:
         is_mapped = group and group.name in mapped_names()
-        return ["members", "granted", *(["name"] if is_mapped else [])]
+        return [*SHOWN, *(["name"] if is_mapped else [])]
 
     def get_deleted_objects(self, groups: Any, request: HttpRequest) -> Any:
         """List what deleting the groups affects, with counts of their members, grants and rules."""
@@ -77,7 +76,8 @@ class GroupAdmin(BaseAdmin[Group]):
         return names, {label: n for label, n in counts.items() if n}, forbidden, protected
 
     def formfield_for_manytomany(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
-        return super().formfield_for_manytomany(db_field, request, queryset=page_permissions())
+        rights = {"queryset": offered_rights(request), "form_class": RightsField}
+        return super().formfield_for_manytomany(db_field, request, **rights)
 
     def has_change_permission(self, request: HttpRequest, group: Group | None = None) -> bool:
         return super().has_change_permission(request) and _within_reach(request, group)
@@ -87,6 +87,9 @@ class GroupAdmin(BaseAdmin[Group]):
 
     def members(self, group: Any) -> str:
         return list_link("tools_user", f"{group.user_total:,}", groups__id__exact=group.pk)
+
+    def this_month(self, group: Group) -> str:
+        return use_of(Budget.objects.filter(group=group).first() or Budget(group=group))
 
     @admin.display(description="tools")
     def tool_count(self, group: Any) -> str:

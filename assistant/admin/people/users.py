@@ -12,7 +12,7 @@ from django.contrib.admin.models import CHANGE, LogEntry
 from django.contrib.auth.models import Group
 from django.core.exceptions import ValidationError
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 from django.template.loader import render_to_string
@@ -26,7 +26,7 @@ from assistant.accounts import links
 from assistant.accounts.oidc import belongs_to_provider
 from assistant.accounts.submissions import Submission, record_submission
 from assistant.accounts.users import add_user, check_name_is_free
-from assistant.admin.people.groups import page_permissions
+from assistant.admin.people.rights import RightsField, groups_to_join, offered_rights
 from assistant.admin.policy import use_of
 from tools.admin.base import BaseAdmin, actor, answers, require
 from tools.budgets import budgets_of
@@ -38,18 +38,39 @@ ADMIN_FLAGS = dict.fromkeys(["is_active", "is_staff", "is_superuser"], True)
 LAST_SUPERUSER = "must stay a superuser until there is another, or nobody could run this site."
 
 
+class StaffFilter(admin.SimpleListFilter):
+    title, parameter_name = "admin access", "staff"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        return [("yes", "Yes"), ("no", "No")]
+
+    def queryset(self, request: HttpRequest, users: QuerySet[User]) -> QuerySet[User]:
+        return users.filter(Q(admin_access=self.value() == "yes") if self.value() else Q())
+
+
 class NewUserForm(forms.Form):
     name = forms.CharField(label="Username", help_text="Letters, digits and @ . + - _")
-    groups = forms.ModelMultipleChoiceField(
-        Group.objects.order_by("name"), required=False, widget=forms.CheckboxSelectMultiple
-    )
+
+    def __init__(self, data: Any, *, by: User) -> None:
+        super().__init__(data)
+        self.fields["groups"] = forms.ModelMultipleChoiceField(
+            groups_to_join(by), required=False, widget=forms.CheckboxSelectMultiple
+        )
 
 
 class GroupChoiceForm(forms.Form):
-    group = forms.ModelChoiceField(Group.objects.order_by("name"))
+    def __init__(self, data: Any, *, by: User) -> None:
+        super().__init__(data)
+        self.fields["group"] = forms.ModelChoiceField(groups_to_join(by))
 
 
 class UserForm(forms.ModelForm[User]):
+    class Meta:
+        help_texts = {
+            "is_staff": "Lets them in without a group that has rights. "
+            "It is ticked for you when you first give them rights below."
+        }
+
     def clean_username(self) -> str:
         name: str = self.cleaned_data["username"]
         if "username" in self.changed_data:
@@ -60,14 +81,18 @@ class UserForm(forms.ModelForm[User]):
         stays_admin = all(self.cleaned_data.get(flag, True) for flag in ADMIN_FLAGS)
         if not stays_admin and _last_superusers([self.instance]):
             raise ValidationError(f"{self.instance} {LAST_SUPERUSER}")
+        for name in ("is_superuser", "user_permissions"):
+            is_new = name in self.changed_data and self.cleaned_data.get(name)
+            if is_new and not self.initial.get(name):
+                self.cleaned_data["is_staff"] = True  # Without it, these rights would do nothing.
         return super().clean()
 
 
 @admin.register(User)
 class UserAdmin(BaseAdmin[User]):
     form = UserForm
-    list_display = ["username", "full_name", "in_groups", "is_active", "is_staff", "last_login"]
-    list_filter = ["groups", "is_active", "is_staff", "tools_enabled"]
+    list_display = ["username", "full_name", "in_groups", "is_active", "is_admin", "last_login"]
+    list_filter = ["groups", "is_active", StaffFilter, "tools_enabled"]
     search_fields = ["username", "first_name", "last_name", "email"]
     ordering = ["username"]
     actions = ["join", "leave", "fresh_links"]
@@ -79,19 +104,22 @@ class UserAdmin(BaseAdmin[User]):
         ("Tools and spending", {"fields": ["preference", "usable_tools", "rules", "this_month"]}),
         ("Person", {"fields": ["first_name", "last_name", "email", "time_zone"]}),
         ("Signing in", {"fields": ["signs_in_with", "last_login", "date_joined"]}),
-        ("Rights in this admin", {"fields": [*RIGHTS], "classes": ["collapse"]}),
+        ("Rights in this admin", {"fields": ["way_in", *RIGHTS]}),
     ]
 
     def get_urls(self) -> list[URLPattern]:
         return [self.route("<int:pk>/link/", self.link), *super().get_urls()]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[User]:
-        return super().get_queryset(request).prefetch_related("groups")
+        is_staff = Exists(User.staff().filter(pk=OuterRef("pk")))
+        users = super().get_queryset(request).annotate(admin_access=is_staff)
+        return users.prefetch_related("groups")
 
     def get_readonly_fields(self, request: HttpRequest, user: User | None = None) -> list[str]:
         shown = ["preference", "usable_tools", "rules", "this_month", "signs_in_with"]
         return [
             *shown,
+            "way_in",
             "last_login",
             "date_joined",
             *([] if actor(request).is_superuser else RIGHTS),
@@ -99,7 +127,10 @@ class UserAdmin(BaseAdmin[User]):
 
     def formfield_for_manytomany(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
         if db_field.name == "user_permissions":
-            kwargs["queryset"] = page_permissions()
+            kwargs |= {"queryset": offered_rights(request), "form_class": RightsField}
+        elif db_field.name == "groups":
+            kwargs["queryset"] = groups_to_join(actor(request))
+            kwargs["error_messages"] = {"invalid_choice": "A group with rights takes a superuser."}
         return super().formfield_for_manytomany(db_field, request, **kwargs)
 
     def has_change_permission(self, request: HttpRequest, user: User | None = None) -> bool:
@@ -126,7 +157,7 @@ class UserAdmin(BaseAdmin[User]):
 
     def add_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
         require(self.has_add_permission(request))
-        form = NewUserForm(request.POST or None)
+        form = NewUserForm(request.POST or None, by=actor(request))
         if form.is_valid():
             try:
                 return self._add(request, **form.cleaned_data)
@@ -183,7 +214,7 @@ class UserAdmin(BaseAdmin[User]):
         self, request: HttpRequest, users: QuerySet[User], verb: str, move: Callable[[Group], None]
     ) -> HttpResponse | None:
         require(all(_within_reach(request, user) for user in users))
-        form = GroupChoiceForm(answers(request))
+        form = GroupChoiceForm(answers(request), by=actor(request))
         if not form.is_valid():
             return self.ask(request, users, form, f"{verb} a group")
         group = form.cleaned_data["group"]
@@ -198,6 +229,17 @@ class UserAdmin(BaseAdmin[User]):
     @admin.display(description="groups")
     def in_groups(self, user: User) -> str:
         return ", ".join(sorted(group.name for group in user.groups.all()))
+
+    @admin.display(description="admin access", boolean=True, ordering="admin_access")
+    def is_admin(self, user: Any) -> bool:
+        return bool(user.admin_access)
+
+    @admin.display(description="admin access")
+    def way_in(self, user: User) -> str:
+        """Say what gives the user access to the admin, if anything does."""
+        groups = user.groups.filter(permissions__isnull=False).distinct().order_by("name")
+        ways = [*(["staff status"] if user.is_staff else []), *(f"group {g}" for g in groups)]
+        return f"Yes, through {' and '.join(ways)}." if ways else "No."
 
     @admin.display(description="their own choice")
     def preference(self, user: User) -> str:
@@ -235,7 +277,9 @@ def _within_reach(request: HttpRequest, user: User | None) -> bool:
 
     Groups carry rights, so staff could otherwise give themselves more.
     """
-    return user is None or actor(request).is_superuser or not (user.is_staff or user.is_superuser)
+    if user is None or actor(request).is_superuser:
+        return True
+    return not (user.is_superuser or user.has_admin_access)
 
 
 def _last_superusers(users: Iterable[User]) -> list[User]:

@@ -25,8 +25,9 @@ from selection.models import Playground, SelectionReport
 from selection.ranking.cut import SIZE, cut
 from selection.ranking.ranker import Utterance
 from selection.selector import selector
+from tools.admin.base import actor
 from tools.db import storable
-from tools.models import Tool, User
+from tools.models import Assistant, Tool, User
 from tools.permissions import permitted_tools
 from tools.schemas.spec import estimate_tokens
 
@@ -65,6 +66,9 @@ class Trial(forms.Form):
         widget=forms.TextInput,
         error_messages={"invalid_choice": "No user has that name."},
     )
+    assistant = forms.ModelChoiceField(
+        Assistant.objects.filter(enabled=True), required=False, empty_label="None"
+    )
     message = forms.CharField(widget=forms.Textarea(attrs={"rows": 3, "autofocus": True}))
 
 
@@ -72,19 +76,25 @@ class Trial(forms.Form):
 class PlaygroundAdmin(Page):
     def contents(self, request: HttpRequest) -> dict[str, Any]:
         form = Trial(request.POST or None, initial={"user": request.user.get_username()})
-        ranked = self._ranked(**form.cleaned_data) if form.is_valid() else {}
+        ranked = self._ranked(actor(request), **form.cleaned_data) if form.is_valid() else {}
         return {"title": "Playground", "form": form, **ranked}
 
-    def _ranked(self, user: User, message: str) -> dict[str, Any]:
-        permitted, started = permitted_tools(user), time.monotonic()
+    def _ranked(
+        self, viewer: User, user: User, assistant: Assistant | None, message: str
+    ) -> dict[str, Any]:
+        """Rank a user's tools. Their lessons hint at what they wrote, so only they may use them."""
+        permitted = permitted_tools(user, assistant.pk if assistant else None)
         if not permitted.tools:
             return {"permitted": permitted}
-        ranking, fallback = async_to_sync(selector.rank)(permitted, [Utterance("user", message)])
+        learner, started = user.pk if user == viewer else None, time.monotonic()
+        dialogue = [Utterance("user", message)]
+        ranking, fallback = async_to_sync(selector.rank)(permitted, dialogue, user_id=learner)
         sent = cut(ranking, pinned=selector.snapshot.pinned(permitted))
         shown = ranking.among({*islice(ranking, ROWS), *sent})
         return {
             "permitted": permitted,
             "fallback": fallback,
+            "without_lessons": learner is None,
             "milliseconds": (time.monotonic() - started) * 1000,
             "sent": sent,
             "tokens": sum(permitted.tools[name].tokens for name in sent),
@@ -99,6 +109,9 @@ class SelectionReportAdmin(Page):
     def get_urls(self) -> list[URLPattern]:
         handle = self.admin_site.admin_view(require_POST(self.handle_report))
         return [path("reports/<uuid:pk>/", handle, name="selection_report"), *super().get_urls()]
+
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return super().has_view_permission(request) or request.user.has_perms(TO_SEE_REPORTS)
 
     def contents(self, request: HttpRequest) -> dict[str, Any]:
         days = PERIODS.get(request.GET.get("days", ""), 7)

@@ -7,10 +7,16 @@ import { copyButton, el, fill, icon, iconButton, number } from "./dom.js";
 import { SelectionCard } from "./selection.js";
 import { questionView, stepper } from "./versions.js";
 
+// The page's copy of `dollars` in tools/money.py: cents, or three significant digits if finer.
+function dollars(amount) {
+  const maximumFractionDigits = Math.max(2, 2 - Math.floor(Math.log10(amount)));
+  return amount.toLocaleString("en-US", { style: "currency", currency: "USD", maximumFractionDigits });
+}
+
 function usageText({ input_tokens, cached_tokens, output_tokens, cost, usage_is_estimate }) {
   if (!input_tokens) return "";
   const cached = cached_tokens ? ` (${number(cached_tokens)} cached)` : "";
-  const price = Number(cost) ? ` · $${Number(cost).toFixed(4)}` : "";
+  const price = Number(cost) ? ` · ${dollars(Number(cost))}` : "";
   const about = usage_is_estimate ? "About " : "";
   return `${about}${number(input_tokens)} tokens in${cached} · ${number(output_tokens)} out${price}`;
 }

@@ -4,7 +4,7 @@ import pytest
 from django.contrib.auth.models import Group
 
 from tests.assistant.admin.helpers import staff_with, submit
-from tools.models import Assistant, Source
+from tools.models import Assistant, Source, Tool
 
 LIST = "/admin/tools/assistant/"
 
@@ -79,6 +79,31 @@ def test_the_form_refuses_mistakes_and_keeps_what_was_not_touched(page, root):
     submit(root, page, suggestions="", model="")
     assert Assistant.objects.values_list("model", "suggestions").get() == ("", [])
     assert "Be the desk." in staff_with("view_assistant").get(page).text
+
+
+def test_an_assistant_whose_people_can_use_none_of_its_tools_is_marked(page, root, alice):
+    assistant, mail = Assistant.objects.get(), Tool.objects.get(name="send_mail")
+
+    def says(state):
+        return all(f">{state}</span>" in root.get(url).text for url in (LIST, page))
+
+    assert says("Enabled")
+    mail.groups.clear()
+    assert says("No usable tool for desk")
+    mail.users.add(alice.user)
+    assert says("Enabled")
+    assistant.groups.create(name="new")
+    assert says("No usable tool for new")
+    mail.groups.add(Group.objects.get(name="new"))
+    assert says("Enabled")
+    Tool.objects.filter(pk=mail.pk).update(enabled=False)
+    assert says("No usable tool for desk, new")
+    assistant.groups.clear()
+    assert says("For nobody")
+    Assistant.objects.update(everyone=True)
+    assert says("No usable tool")
+    submit(root, page, tools="")
+    assert says("No tools chosen")
 
 
 def test_saving_an_outdated_copy_of_a_source_does_not_undo_its_rename(page):

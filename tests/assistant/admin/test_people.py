@@ -9,8 +9,10 @@ from django.utils.html import strip_tags
 from assistant.accounts.tokens import create_token
 from assistant.accounts.users import add_user
 from assistant.admin.people.users import ADMIN_FLAGS
-from assistant.models import SystemPrompt
+from assistant.models import SystemPrompt, Turn
 from tests.assistant.admin.helpers import act, staff_with, submit
+from tests.support.chat import eventually
+from tests.support.model import Script
 from tests.support.rows import logged_call
 from tools.budgets import this_month
 from tools.models import Budget, Call, Rule, Spend, Tool, User
@@ -64,6 +66,38 @@ def test_a_users_page_shows_their_spending_against_each_budget(root):
     assert "$4.00 of $50.00" in page
 
 
+def test_a_used_up_budget_is_marked_wherever_it_is_shown(root, settings):
+    sales, settings.TOOLCRIB_MONTHLY_TOKENS = Group.objects.get(), 1000
+    budget = Budget.objects.create(group=sales, tokens=5000, cost=5)
+    Spend.objects.create(group=sales, month=this_month(), tokens=4999, cost="4.5")
+    budgets, user = "/admin/tools/budget/", f"{USERS}{root.user.pk}/change/"
+    pages = [
+        budgets,
+        f"{budgets}{budget.pk}/change/",
+        f"/admin/auth/group/{sales.pk}/change/",
+        user,
+    ]
+
+    for spent, marked in [((4999, 4), False), ((5000, 4), True), ((1, 5), True), ((1, 1), False)]:
+        Spend.objects.update(tokens=spent[0], cost=spent[1])
+        assert ["Used up" in root.get(page).text for page in pages] == [marked] * 4
+
+    Spend.objects.create(user=root.user, month=this_month(), tokens=1000, cost=0)
+    assert "is used up for root" in root.get(budgets).text and "Used up" in root.get(user).text
+
+
+def test_deleting_a_user_ends_their_running_turn_and_keeps_its_figures(root, alice, model):
+    model.will(Script(text="Well", ending="stall"))
+    with alice.starts("A story") as turn:
+        turn.listen(until=lambda heard: heard.text)
+        root.post(f"{USERS}{alice.user.pk}/delete/", {"post": "yes"})
+        eventually(lambda: model.streams_open == 0)
+
+    assert Turn.objects.get().state == "cancelled"
+    eventually(lambda: Turn.objects.get().input_tokens)
+    assert not User.objects.filter(username="alice").exists()
+
+
 def test_users_join_and_leave_a_group_whose_page_lists_its_tools(root, shop):
     ada, sales = add_user(name="ada"), Group.objects.get()
 
@@ -74,15 +108,15 @@ def test_users_join_and_leave_a_group_whose_page_lists_its_tools(root, shop):
     assert "find_order, place_order" in root.get(f"/admin/auth/group/{sales.pk}/change/").text
 
 
-def test_deleting_a_user_takes_their_calls_and_tokens_along(root):
+def test_deleting_a_user_takes_their_tokens_along_and_leaves_their_calls(root):
     ada = add_user(name="ada")
     logged_call(user=ada)
     create_token(user=ada, name="laptop")
 
-    assert "Calls: 1" in root.get(f"{USERS}{ada.pk}/delete/").text
+    assert "API tokens: 1" in root.get(f"{USERS}{ada.pk}/delete/").text
     root.post(f"{USERS}{ada.pk}/delete/", {"post": "yes"})
 
-    assert not Call.objects.exists()
+    assert Call.objects.get().who == "(deleted user)"
 
 
 def test_deleting_a_group_warns_that_its_budget_goes_too(root):

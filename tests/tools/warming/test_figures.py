@@ -8,11 +8,13 @@ from django.urls import reverse
 from django.utils import timezone
 from django.utils.html import strip_tags
 
+from assistant import deletion
 from assistant.models import Turn
 from tests.support.desk import listed
+from tests.support.rows import new_conversation
 from tests.tools.sources.helpers import imported
 from tests.tools.warming.helpers import LATE_FILTER, ORDERS, stored
-from tools.models import Tool, WarmingCount
+from tools.models import Call, Tool, WarmingCount
 from tools.permissions import permitted_tools
 
 
@@ -56,9 +58,44 @@ def test_the_dashboard_adds_up_its_period(admin_client, tool, user):
     page = words(admin_client.get(dashboard()))
 
     assert "Turns 2 25% of their time" in page and "45% 900 of 2k tokens" in page
-    assert "$0.5 Tools cost $0. No price is known for 1 turn." in page
-    assert "orders 10 – 150 ms 270 ms 4 80 ms 2 $6" in page
+    assert "$0.50 Tools cost $0.00. No price is known for 1 turn." in page
+    assert "orders 10 – 150 ms 270 ms 4 80 ms 2 $6.00" in page
     assert "900 of 9k tokens" in words(admin_client.get(dashboard(), {"days": 30}))
+
+
+def test_a_turns_model_and_tools_are_priced_apart(admin_client, user):
+    turn(user, model="big", input_tokens=10, cost="0.5", tool_cost=2)
+
+    page = words(admin_client.get(dashboard()))
+
+    assert "estimated $0.50 Tools cost $2.00." in page and "alice big 0 10 0 0 $0.50 $2.00" in page
+
+
+def test_deleting_a_conversation_a_tool_or_a_user_changes_no_past_figure(admin_client, tool, user):
+    chat = new_conversation(user)
+    turn(user, conversation=chat, input_tokens=10, cost="0.5", tool_cost=2)
+    turn(user, error="Secret words", notices=["Secret.pdf was cut"], key_digest="a")
+    for every_ms in (10, 20, 30):
+        stored(user, LATE_FILTER, every_ms=every_ms)
+    Call.objects.update(workspace=chat.workspace, state="done", milliseconds=70)
+    stored(user, LATE_FILTER, every_ms=40)  # In another conversation.
+    Call.objects.update(state="done")
+    WarmingCount.add([WarmingCount(tool=tool, hits=2, saved_ms=40, wasted=1, wasted_price=3)])
+    before = words(admin_client.get(dashboard()))
+    assert "orders 4 70 ms 60 ms 120 ms" in before
+
+    chat_calls = Call.objects.filter(workspace=chat.pk)
+    deletion.delete(chat)
+    assert "Acme" not in str(chat_calls.values())
+    assert words(admin_client.get(dashboard())) == before
+
+    user.delete()
+    assert words(admin_client.get(dashboard())) == before.replace("alice", "Deleted")
+
+    tool.delete()
+    assert "2 served, 1 wasted for $3.00" in words(admin_client.get(dashboard()))
+    assert set(Turn.objects.values_list("error", "key_digest")) == {("", "")}
+    assert [turn.notices for turn in Turn.objects.all()] == [[], []]
 
 
 def test_bounded_figures_say_what_they_cover(admin_client, tool, user, monkeypatch):
@@ -71,7 +108,8 @@ def test_bounded_figures_say_what_they_cover(admin_client, tool, user, monkeypat
     page = words(admin_client.get(dashboard()))
 
     assert "only the 2 turns since" in page and "0 of 200 tokens" in page
-    assert "the latest 3 valid calls" in page
+    assert "the latest 5 valid calls" in page
+    assert "latest 3 valid calls whose text is kept" in words(admin_client.get(page_of(tool)))
 
 
 def test_each_optional_field_shows_its_use_and_its_cost(admin_client, tool, user):
