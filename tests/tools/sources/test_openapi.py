@@ -269,3 +269,16 @@ def test_an_upload_that_is_also_offered_as_json_sends_the_file_and_otherwise_jso
 
     assert upload.headers["Content-Type"].startswith("multipart/") and b"picture" in upload.body
     assert json.loads(plain.body) == {"label": "Gate", "tags": []}
+
+
+def test_a_body_that_is_a_file_or_json_can_be_either(backend):
+    link = {"properties": {"link": TEXT}, "required": ["link"]}
+    file = {"properties": {"image": TEXT | {"format": "binary"}}, "required": ["image"]}
+    content = {"application/json": {"schema": link}, "multipart/form-data": {"schema": file}}
+    operation = {"operationId": "add", "requestBody": {"content": content}}
+    imported(api({"/photos": {"post": operation}}), base_url=backend.url)
+
+    call("add", {"link": "a"})
+
+    assert json.loads(backend.hits[0].body) == {"link": "a"}
+    assert Tool.objects.get().binding["files"] == ["image"]

@@ -223,10 +223,11 @@ class _Arguments:
             raise Unsupported(
                 f"Its body is {offered}. Only JSON, forms, text and files can be sent."
             )
-        if upload := self._upload_type(body["content"]):
-            if self._has_same_fields(body["content"], media_type, upload) and is_json(media_type):
-                self.binding["body_without_files"] = _content_type(media_type, None)
-            media_type = upload
+        offered = body["content"]
+        upload = self._upload_type({k: v for k, v in offered.items() if k != media_type})
+        if upload and (both := self._either_body(offered[media_type], offered[upload])):
+            self.binding["body_without_files"] = _content_type(media_type, None)
+            media_type, body = upload, body | {"content": {upload: both}}
         content = self._translator.resolve(body["content"][media_type] or {})
         schema = content.get("schema") or {}
         branches = self._translator.branches(schema)
@@ -267,19 +268,26 @@ class _Arguments:
                     return media_type
         return None
 
-    def _has_same_fields(self, offered: dict[str, Any], other: str, upload: str) -> bool:
-        """Return whether another media type takes all of an upload's fields, bar its files."""
-        own = _fields_of(self._branches_of(offered[upload]))
-        theirs = self._field_names(offered[other])
-        return all(name in theirs or self._is_file(schema) for name, schema in own.items())
+    def _either_body(self, plain: Any, upload: Any) -> dict[str, Any] | None:
+        """Merge an upload with the body's other media type, so that one tool can send either.
 
-    def _field_names(self, content: Any) -> set[str]:
-        """Return the fields of a media type's schema, and of its alternatives."""
-        branches = self._branches_of(content)
-        options = [s for b in branches for key in ("oneOf", "anyOf") for s in b.get(key) or []]
-        return set(
-            _fields_of([*branches, *(b for s in options for b in self._translator.branches(s))])
-        )
+        Return None if that would lose something: the other type is no object of fields.
+        """
+        ours, theirs = self._branches_of(upload), self._branches_of(plain)
+        fields = _fields_of(ours)
+        if not _is_flat(theirs):  # Such as one record or a list of them.
+            options = [s for b in theirs for key in ("oneOf", "anyOf") for s in b.get(key) or []]
+            same = (
+                bs for bs in map(self._translator.branches, options) if _fields_of(bs) == fields
+            )
+            if not (theirs := next(same, [])):
+                return None
+        required = [name for branch in ours for name in required_by(branch)]
+        required = [name for name in required if any(name in required_by(b) for b in theirs)]
+        files = {name: schema for name, schema in fields.items() if self._is_file(schema)}
+        schema = {"properties": fields | _fields_of(theirs) | files, "required": required}
+        schema |= {k: b[k] for b in theirs for k in ("additionalProperties",) if k in b}
+        return {**self._translator.resolve(upload), "schema": schema}
 
     def _branches_of(self, content: Any) -> list[Schema]:
         return self._translator.branches(
