@@ -38,6 +38,7 @@ OWN = {
     "api/allowances/preview/",
     "api/approvals/",
     "api/bring-back/",
+    "api/turns/",
     "api/undo/",
     "api/approvals/summary/",
     "api/conversations/",

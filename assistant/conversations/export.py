@@ -42,7 +42,7 @@ def _remarks(conversation: Conversation, branch: list[PublicMessage]) -> dict[UU
     last_of = dict(conversation.messages.values_list("turn", "id"))
     answered = {message["parent"] for message in branch if message["role"] == "assistant"}
     turns = list(conversation.turns.order_by("created"))
-    remarks = defaultdict(list)
+    remarks: dict[UUID, list[str]] = defaultdict(list)
     for turn in turns:
         if end := last_of.get(turn.pk, turn.after if turn == turns[-1] else None):
             remarks[end] += turn.notices

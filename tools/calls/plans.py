@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from typing import NamedTuple
 from uuid import UUID
 
 from django.db import transaction
@@ -17,6 +18,14 @@ from tools.results.parts import Spool
 
 MOST_CALLS, MOST_BYTES = 1000, 1_500_000  # A plan fits on one page of the inbox.
 MOST_LISTED, LINE_CHARACTERS = 10, 200  # Of the calls that a summary names.
+
+
+class _Ended(NamedTuple):
+    name: str
+    state: str
+    edited: bool
+    asked: str  # The start of its arguments.
+    told: str  # The start of its result.
 
 
 class Plan:
@@ -68,10 +77,8 @@ def sources_of(run: UUID) -> list[str]:
 
 def summary(run: UUID) -> str:
     """What a model reads of a plan once all its calls have ended: counts, and what went wrong."""
-    calls = calls_of(run).annotate(
-        asked=Left("written", LINE_CHARACTERS), told=Left("result", LINE_CHARACTERS)
-    )
-    rows = list(calls.values_list("name", "state", "edited", "asked", "told", named=True))
+    starts = Left("written", LINE_CHARACTERS), Left("result", LINE_CHARACTERS)
+    rows = [_Ended(*row) for row in calls_of(run).values_list("name", "state", "edited", *starts)]
     counts = Counter((row.name, Call.State(row.state).label.lower()) for row in rows)
     totals = ", ".join(f"{name}: {count} {state}" for (name, state), count in counts.items())
     lines = [f"[The user has decided the plan of {len(rows)} calls. {totals}."]

@@ -38,7 +38,16 @@ export function effectOf(call) {
   if (!effect?.target && !effect?.changes.length) return null;
   const target = effect.target && [effect.target_is_parent ? ", on " : ": ", el("cite", visible(effect.target))];
   const headline = el("p", visible(actionOf(call)), ...(target || []));
-  return el("div.effect", headline, effect.changes.length && el("ul", ...effect.changes.map(changeLine)));
+  const lines = [...effect.changes.map(changeLine), ...namedLines(effect)];
+  return el("div.effect", headline, lines.length && el("ul", ...lines));
+}
+
+/** What the other ids stand for, as in "Labels: urgent". An argument with an unnamed one is left out. */
+function namedLines({ key, changes, values }) {
+  const told = new Set([key, ...changes.map((change) => change.argument)]);
+  return [...Map.groupBy(values, ({ pointer }) => pointer.split("/")[1])]
+    .filter(([argument, own]) => !told.has(argument) && own.every((value) => value.name))
+    .map(([argument, own]) => el("li", `${sentenceCase(words(argument))}: `, el("b", visible(listed(own.map((value) => value.name))))));
 }
 
 /** A call's arguments, with what is known of each value beside it. `withEarlier` adds what it was. */
@@ -58,14 +67,14 @@ export function describedFields(call, { withEarlier = false } = {}) {
   for (const field of withEarlier ? fields.querySelectorAll(":scope > .object > .field") : []) {
     const change = changes.find(({ argument }) => argument === field.firstChild.textContent);
     if (!change || listed(change.was) === listed(change.now)) continue;
-    const was = isLong(change) ? el("details", el("summary", "What it replaces"), visible(listed(change.was))) : el("span", "was ", visible(listed(change.was)));
+    const was = isLong(change) ? el("details", el("summary", "What it replaces"), visible(listed(change.was))) : el("span", "(replaces ", visible(listed(change.was)), ")");
     field.append(el("div.with-earlier", field.lastChild, el("div.was", was)));
   }
   return fields;
 }
 
 function textWarning(passage, foundIn) {
-  const label = "Found only in text that a tool or file gave";
+  const label = "Not from you. Found only in text that a tool or file gave";
   if (!passage) return el("span.from-text", label);
   const quoted = el("blockquote", el("b", visible(foundIn), ": "), "…", visible(passage), "…");
   return el("details.from-text", el("summary", label), quoted);
