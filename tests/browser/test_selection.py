@@ -7,12 +7,17 @@ from playwright.sync_api import expect
 from tests.assistant.profiles.helpers import answer
 from tests.browser.site import Site
 from tests.support.desk import DESK, fillers
+from tests.support.model import Script
+from tests.support.model_streams import chunk, sse
 
 
 def test_the_card_counts_loading_and_offers_its_message_to_the_admins(site, chat, model):
     model.will_call("find_tools", names=["find_invoices"])
     model.will_call("find_invoices", client="Acme")
+    usage = {"prompt_tokens": 1800, "prompt_tokens_details": {"cached_tokens": 1500}}
+    model.will(Script(raw=sse(chunk("stop", content="Done."), {"usage": usage})))
     chat.says("Read pressure gauge 3 of the boiler")
+    expect(chat.turn.locator(".selection summary")).to_contain_text("75% of input cached")
     expect(chat.turn.locator(".selection summary")).to_contain_text("1 round loading")
     assert "find_invoices" in chat.ranks()
 
