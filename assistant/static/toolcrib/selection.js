@@ -30,7 +30,8 @@ function figures(card, usage, rounds) {
   const figure = (label, value, aside) =>
     el("div", el("dt", label), el("dd", el("b", value), " ", aside));
   const about = usage?.usage_is_estimate ? "≈" : "";
-  const added = card.added < card.sent ? `, ${number(card.added)} of them new` : "";
+  const fresh = card.added + card.loaded?.length;
+  const added = fresh < card.sent ? `, ${number(fresh)} of them new` : "";
   return el(
     "dl.figures",
     usage?.input_tokens &&
