@@ -64,14 +64,20 @@ threads = contextvars.ContextVar("threads", default=_SHARED)
 
 
 @contextmanager
-def advisory_lock(number: int) -> Iterator[None]:
-    """Run the block in one process at a time, on any machine. Each use needs its own number."""
+def advisory_lock(number: int, *, wait: bool = True) -> Iterator[bool]:
+    """Hold a lock that spans all machines, and yield whether it was acquired.
+
+    Without `wait`, it is not acquired if another process has it. Each use needs its own number.
+    """
+    take = "SELECT true, pg_advisory_lock(%s)" if wait else "SELECT pg_try_advisory_lock(%s)"
     with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_advisory_lock(%s)", [number])
+        cursor.execute(take, [number])
+        (is_held, *_) = cursor.fetchone()
         try:
-            yield
+            yield is_held
         finally:
-            cursor.execute("SELECT pg_advisory_unlock(%s)", [number])
+            if is_held:
+                cursor.execute("SELECT pg_advisory_unlock(%s)", [number])
 
 
 @contextmanager

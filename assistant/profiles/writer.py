@@ -5,15 +5,15 @@ loses no more than the requests that were under way.
 """
 
 import asyncio
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from datetime import timedelta
 from decimal import Decimal
 from itertools import islice
 from typing import Any
 
 from django.conf import settings
-from django.db import connection, transaction
+from django.db import transaction
 from django.db.models import F, QuerySet
 from django.db.models.functions import Coalesce
 from django.utils import timezone
@@ -26,7 +26,7 @@ from assistant.providers.model import ChatModel
 from assistant.providers.reply import ProviderError, Reply, Usage
 from selection.models import Profile, ProfileLanguages, ProfileWriting
 from selection.profiles import save_profiles, with_profile_state
-from tools.db import storable
+from tools.db import advisory_lock, storable
 from tools.models import Source, Tool
 
 REQUESTS_AT_ONCE = 4
@@ -103,18 +103,9 @@ def sources_due() -> list[Source]:
     return list(due.filter(pk__in=unprofiled().values("source")))
 
 
-@contextmanager
-def writing_lock(*, wait: bool) -> Iterator[bool]:
-    """Take the site-wide advisory lock on writing profiles. Yield whether it was acquired."""
-    with connection.cursor() as cursor:
-        take = "SELECT true, pg_advisory_lock(%s)" if wait else "SELECT pg_try_advisory_lock(%s)"
-        cursor.execute(take, [_LOCK])
-        (is_held, *_) = cursor.fetchone()
-        try:
-            yield is_held
-        finally:
-            if is_held:
-                cursor.execute("SELECT pg_advisory_unlock(%s)", [_LOCK])
+def writing_lock(*, wait: bool) -> AbstractContextManager[bool]:
+    """The site-wide lock on writing profiles. Entering it tells whether it was acquired."""
+    return advisory_lock(_LOCK, wait=wait)
 
 
 def write_profiles(
