@@ -15,4 +15,6 @@ class Command(BaseCommand):
             "tool__name", "use", "requests", "needs", "edited"
         ):
             line = ProfileData(tool=name, use=use, requests=requests, needs=needs, edited=edited)
-            self.stdout.write(line.model_dump_json(exclude=None if edited else {"edited"}))
+            self.stdout.write(
+                line.model_dump_json(exclude_none=True, exclude=None if edited else {"edited"})
+            )
