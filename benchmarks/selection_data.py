@@ -9,7 +9,7 @@ import json
 import os
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -83,6 +83,39 @@ def load_services(folder: Path, catalogues: Sequence[Path]) -> Iterator[Labelled
         profiles = folder / name / "profiles.jsonl"
         profiled = _with_profiles(tools, profiles) if profiles.exists() else None
         yield Labelled(name, tools, read_cases(folder / name / "cases.jsonl"), profiled)
+
+
+def joined(services: Sequence[Labelled]) -> list[Labelled]:
+    """Each service's cases, asked of all the services' tools. A name in use gets a prefix."""
+    tools, profiled, cases = [], [], []
+    for number, data in enumerate(services):
+        taken = {tool.name for tool in tools}
+        names = {t.name: f"{data.name}_{t.name}" for t in data.tools if t.name in taken}
+
+        def renamed(old: Iterable[str], names: dict[str, str] = names) -> tuple[str, ...]:
+            return tuple(names.get(name, name) for name in old)
+
+        for every, own in ((tools, data.tools), (profiled, data.profiled or data.tools)):
+            every += [
+                tool._replace(
+                    name=names.get(tool.name, tool.name),
+                    needs=renamed(tool.needs),
+                    source=100 * number + tool.source,
+                    source_name=data.name,
+                )
+                for tool in own
+            ]
+        cases.append([_with_names(case, renamed) for case in data.cases])
+    return [Labelled(d.name, tools, c, profiled) for d, c in zip(services, cases, strict=True)]
+
+
+def _with_names(case: Case, renamed: Callable[[Iterable[str]], tuple[str, ...]]) -> Case:
+    choices = list(map(renamed, case.choices))
+    return case._replace(
+        dialogue=[said._replace(tools=renamed(said.tools)) for said in case.dialogue],
+        expected=[name for name, *_ in choices],
+        also={name: others for name, *others in choices},
+    )
 
 
 def index_of(embedder: Embedder, tools: Sequence[Described]) -> Index:

@@ -10,6 +10,7 @@ from benchmarks.selection_data import (
     MODEL,
     SETS,
     Remembering,
+    joined,
     load_services,
     load_set,
     parser,
@@ -46,11 +47,8 @@ def main() -> None:
         Ranker(Embedder(MODEL)),
     )
     services = [s for folder in given.services for s in load_services(folder, given.catalogues)]
-    pool = [
-        (tool, tool_vectors(remembering.embed, tool))
-        for service in services
-        for tool in service.profiled or ()
-    ]
+    profiled = joined([service for service in services if service.profiled])[0].profiled
+    pool = [(tool, tool_vectors(remembering.embed, tool)) for tool in profiled]
     workplace = [case for service in services for case in service.cases]
     public = [case for name in SETS for case in load_set(given.public / name).cases[::8]]
     rows = []

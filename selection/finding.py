@@ -17,6 +17,10 @@ from tools.schemas.spec import ToolSpec
 MATCHES = 5  # For a query, beside those that the model has already.
 MAX_NAMES = 30
 MAX_QUERY_WORDS = 100  # That are looked up as names.
+NOTHING_FITS = (
+    "No tool seems to do that, so none was loaded. If one of these nearest ones would, load it "
+    "with `names`. Otherwise try other words, or tell the user that you have no tool for it."
+)
 FIND_TOOLS = ToolSpec(
     "find_tools",
     "Load more tools by exact names, or by a query saying what they should do, or list a group. "
@@ -54,7 +58,8 @@ async def find_tools(
         notes.append("There is no such group.")
     if query.strip() and permitted.tools:
         among = {tool.name for tool in members} or permitted.tools
-        tools += await _by_query(permitted, query, among=among, offered=offered, user_id=user_id)
+        matches = await _by_query(permitted, query, among=among, offered=offered, user_id=user_id)
+        tools, notes = tools + matches.tools, notes + matches.notes
     elif members:
         listing = listing_of(members, tokens=listing_tokens)
         notes.append(f"The group has these tools. Load those you need with `names`.\n{listing}")
@@ -86,11 +91,15 @@ async def _by_query(
     among: Collection[str],
     offered: Collection[str],
     user_id: int | None,
-) -> list[Tool]:
-    """Find the tools that a query names or best matches, until five are not yet offered."""
+) -> FoundTools:
+    """Find the tools that a query names or best matches, until five are not yet offered.
+
+    If none of them is related to the query, load none, and only name them.
+    """
     words = (word.strip("`'\",.;:()") for word in query.split()[:MAX_QUERY_WORDS])
-    alike = (tool.name for tool in directory_of(permitted).named(query) if tool.name in among)
+    alike = [tool.name for tool in directory_of(permitted).named(query) if tool.name in among]
     found = dict.fromkeys(word for word in words if word in permitted.tools)
+    is_named = bool(found or alike)
     ranking, _ = await selector.rank(
         permitted, [Utterance("user", db.storable(query))], user_id=user_id
     )
@@ -99,4 +108,8 @@ async def _by_query(
             break
         if name in among:
             found[name] = None
-    return [permitted.tools[name] for name in found]
+    tools = [permitted.tools[name] for name in found]
+    if is_named or any(map(ranking.is_related, found)):
+        return FoundTools(tools, [])
+    nearest = listing_of(tools[:MATCHES], tokens=MAX_TOKENS)
+    return FoundTools([], [f"{NOTHING_FITS}\n{nearest}"])

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from django.conf import settings
 
 from selection import directory
-from selection.ranking.cut import SIZE, UNLIKELY, cut, pinned_and_called
+from selection.ranking.cut import SIZE, cut, pinned_and_called, worth_adding
 from selection.ranking.ranker import Ranked, Ranking, Utterance
 from selection.selector import selector
 from tools.models import Tool, User
@@ -104,9 +104,7 @@ async def select_tools(
     best = cut(ranking, pinned=kept, previous=previous, size=min(SIZE, limits.tools))
     fitting = fit(permitted, chain(pinned, (r.name for r in ranking.among(best))), limits)
     names = [name for name in best if name in fitting]
-    # An added tool is paid for in every later request, and the model can load an unlikely one.
-    unlikely = {r.name for r in ranking.among(names) if r.score < UNLIKELY and r.rank > 1}
-    to_add = [name for name in names if name in kept or name not in unlikely]
+    to_add = worth_adding(ranking, names, kept=kept)
     # Sending everything would add to an overload, so then the keywords' best are sent instead.
     if mode != "on" or fallback not in ("", "overload"):
         names = _as_many_as_fit(permitted, chain(kept, ranking, permitted.tools), limits)

@@ -62,7 +62,9 @@ def load(*, last: Snapshot) -> Snapshot:
     known = {
         pk: old
         for pk, old in last.known.items()
-        if old.stamp == stamps.get(old.entry.name) and old.digest == digests.get(pk) and pk in tools
+        if pk in tools
+        and (old.stamp, old.digest) == (stamps.get(old.entry.name), digests.get(pk))
+        and old.entry.source_name == tools[pk].source.name
     }
     if len(known) == len(tools) == len(last.known):
         return Snapshot(registry, known, last.index, current_usage())
@@ -93,7 +95,7 @@ def _stored(ids: list[int]) -> dict[int, tuple[Any, ...]]:
 def _entry(tool: Tool, stored: tuple[Any, ...] | None) -> IndexEntry:
     about = Described(tool.name, tool.description, tool.input_schema, tool.binding, tool.source_id)
     # The tool remembers its tokens. Left to a turn, counting them would hold the event loop.
-    about = about._replace(tokens=tool.tokens)
+    about = about._replace(tokens=tool.tokens, source_name=tool.source.name)
     if not stored:
         return make_entry(about, None)
     packed, dimensions, requests, use, needs = stored

@@ -9,7 +9,7 @@ import numpy as np
 
 from selection.embedding import Embedder
 from selection.evaluation.cases import Case
-from selection.ranking.cut import SIZE, cut, pinned_and_called
+from selection.ranking.cut import SIZE, cut, pinned_and_called, worth_adding
 from selection.ranking.index import Index
 from selection.ranking.ranker import Ranker, Ranking, Utterance
 
@@ -58,14 +58,17 @@ def by_selection(
     size: int = SIZE,
     pinned: Sequence[str] = (),
 ) -> Iterator[CaseResult]:
-    """Run selection on each case, replaying its conversation from the start."""
+    """Run selection on each case. Its earlier messages' tools stay, as in a conversation."""
     allowed = np.ones(len(index.names), dtype=bool)
     for case in cases:
         sent: list[str] = []
         for so_far in turns(case.dialogue):
             ranking = ranker.rank(index, allowed, so_far)
             kept = pinned_and_called(pinned, so_far, available=index.rows)
-            sent = cut(ranking, pinned=kept, previous=sent, size=size)
+            best = cut(ranking, pinned=kept, size=size)
+            sent = (
+                list(dict.fromkeys(sent + worth_adding(ranking, best, kept=kept))) if sent else best
+            )
         yield _outcome(case, sent, order=list(ranking))
 
 

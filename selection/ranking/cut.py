@@ -41,6 +41,17 @@ def cut(
     return list(previous) if still_valid and needed <= set(previous) else fresh
 
 
+def worth_adding(ranking: Ranking, names: Sequence[str], *, kept: Container[str]) -> list[str]:
+    """Those of the chosen tools that are added to a conversation which has tools already.
+
+    An added tool is paid for in every later request, and the model can load an unlikely one.
+    """
+    unlikely = {
+        each.name for each in ranking.among(names) if each.score < UNLIKELY and each.rank > 1
+    }
+    return [name for name in names if name in kept or name not in unlikely]
+
+
 def _best_value(ranking: Ranking, count: int, *, without: Container[str]) -> list[Ranked]:
     """Take the `count` best tools. Among unlikely ones, prefer those with small schemas."""
 

@@ -1,16 +1,18 @@
 """Every enabled tool, as the arrays that ranking reads. An index never changes once it is built."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from selection.embedding import Floats, unit
+from selection.ranking import text
 from selection.ranking.entries import IndexEntry
+from selection.ranking.forms import FORMS
 from selection.ranking.keywords import Keywords
 from selection.ranking.operations import Action
-from selection.ranking.prerequisites import Lookups
+from selection.ranking.prerequisites import Prerequisites
 
 
 class Vectors:
@@ -24,15 +26,32 @@ class Vectors:
         self.mean: Floats = (rows.sum(axis=0) + 10 * prior) / np.float32(len(rows) + 10)
         rows -= self.mean
         rows /= np.sqrt(np.einsum("ij,ij->i", rows, rows).clip(min=1e-6))[:, None]
-        self._rows = rows
+        self.rows = rows
 
     def match(self, queries: Floats) -> Floats:
         """Each query's dot product with each centred row."""
-        return queries @ self._rows.T
+        return queries @ self.rows.T
 
     def cosines(self, queries: Floats) -> Floats:
         """Each query's cosine with each row, once both are centred."""
         return self.match(unit(queries - self.mean))
+
+
+class Groups:
+    """Tools grouped by a key, so that each can be given the best or total value of its group."""
+
+    def __init__(self, keys: Iterable[Hashable]) -> None:
+        numbers: dict[Hashable, int] = {}
+        self.group = _integers(numbers.setdefault(key, len(numbers)) for key in keys)
+        sizes = np.bincount(self.group)
+        self._order, self._starts = np.argsort(self.group), np.cumsum(sizes) - sizes
+        self.sizes = sizes[self.group].astype(np.float32)
+
+    def best(self, values: Floats) -> Floats:
+        return np.maximum.reduceat(values[..., self._order], self._starts, -1)[..., self.group]
+
+    def total(self, values: Floats) -> Floats:
+        return np.add.reduceat(values[..., self._order], self._starts, -1)[..., self.group]
 
 
 class Index:
@@ -42,7 +61,6 @@ class Index:
         self.entries = entries
         self.names = [entry.name for entry in entries]
         self.rows = {name: row for row, name in enumerate(self.names)}
-        self._lookups: dict[int, Lookups] = {}
 
         self.text_keywords = Keywords([entry.text_terms for entry in entries])
         self.parameter_keywords = Keywords([entry.parameter_terms for entry in entries])
@@ -58,6 +76,13 @@ class Index:
         self.noun_counts = _integers(len(each.nouns) for each in operations)
         below = Counter((e.source, path) for e in entries for path in e.operation.parents)
         self.paths_below = _integers(below[e.source, e.operation.collection] for e in entries)
+        self.prerequisites = Prerequisites(entries, self.rows)
+        self.sources = Groups(entry.source for entry in entries)
+        names = {entry.source: entry.source_name for entry in entries}
+        self.source_words = [set(text.words(name)) for name in names.values()]  # By group.
+        self.subjects = Groups((e.source, *text.terms(e.operation.nouns[-1])) for e in entries)
+        forms = np.array([entry.forms for entry in entries], dtype=np.float32)
+        self.forms = forms.reshape(-1, len(FORMS))
 
         # These vectors are only those of the embedded tools, in order.
         self.embedded = np.array([entry.vectors is not None for entry in entries], dtype=bool)
@@ -72,16 +97,10 @@ class Index:
         self.requests = Vectors(requests, prior=self.purposes.mean)
         self.request_counts = np.zeros(len(entries), dtype=int)
         self.request_counts[self.embedded] = list(map(len, requests))
-
-    def needs(self, row: int) -> list[list[int]]:
-        """A tool's prerequisites, from its profile or guessed. Each is a list of equal choices."""
-        entry = self.entries[row]
-        if entry.use is not None:
-            return [[self.rows[name]] for name in entry.needs if name in self.rows]
-        if entry.source not in self._lookups:
-            same = [(at, e) for at, e in enumerate(self.entries) if e.source == entry.source]
-            self._lookups[entry.source] = Lookups([(at, each.operation) for at, each in same])
-        return self._lookups[entry.source].needed_by(entry.operation)
+        # For each tool with requests, the direction of those and its purpose together.
+        counts = self.request_counts[self.embedded]
+        sums = np.add.reduceat(self.requests.rows, (np.cumsum(counts) - counts)[counts > 0])
+        self.centroids = unit(sums + self.purposes.rows[counts > 0])
 
 
 def _integers(values: Iterable[int]) -> NDArray[np.int64]:

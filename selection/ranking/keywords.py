@@ -37,12 +37,16 @@ class Keywords:
 
     def match(self, queries: Sequence[Sequence[str]]) -> Floats:
         """Score every tool for each query. One mention of a word that one tool has is about 1."""
-        scores = np.zeros((len(queries), self._size), dtype=np.float32)
-        for row, query in zip(scores, queries, strict=True):
-            hashes = bag(query)[:, 0]
-            starts, ends = (self._hashes.searchsorted(hashes, side) for side in ("left", "right"))
-            for start, end in zip(starts.tolist(), ends.tolist(), strict=True):
-                if start < end:
-                    rarity = math.log((self._size + 1) / (end - start + 0.5))
-                    row[self._rows[start:end]] += rarity * self._gains[start:end]
-        return scores / np.float32(math.log(self._size + 2))
+        asked = [
+            (at, hash(term)) for at, query in enumerate(queries) for term in dict.fromkeys(query)
+        ]
+        query, hashes = np.array(asked, dtype=np.int64).reshape(-1, 2).T
+        starts = self._hashes.searchsorted(hashes)
+        counts = self._hashes.searchsorted(hashes, "right") - starts
+        # Each term's run of places in the index, end to end.
+        hits = np.arange(counts.sum()) + (starts - (np.cumsum(counts) - counts)).repeat(counts)
+        rarity = np.log((self._size + 1) / (counts + 0.5)) / math.log(self._size + 2)
+        cells = (query * self._size).repeat(counts) + self._rows[hits]
+        gains = rarity.repeat(counts) * self._gains[hits]
+        scores = np.bincount(cells, gains, len(queries) * self._size)
+        return scores.reshape(len(queries), self._size).astype(np.float32)

@@ -43,15 +43,31 @@ _VERBS = {
     for verb in verbs.split()
 }
 _BY_METHOD = {"PUT": Action.UPDATE, "PATCH": Action.UPDATE, "DELETE": Action.DELETE}
-_IDENTIFIERS = frozenset(text.terms("id gid uuid guid uri pk slug sha number token key"))
-_PLACEHOLDER = re.compile(r"\{[^}]*\}")
+_IDENTIFIERS = frozenset(text.terms("id gid uuid guid uri pk slug sha number key"))
+_PLACEHOLDER = re.compile(r"\{([^}]*)\}")
+_DESCRIBED_AS_ID = re.compile(r"(?i)\b(ids?|identifiers?|uris?)\b")
+_SEARCHES = frozenset(["search", "find", "lookup", "query"])
+_OWN = frozenset(["me", "self", "whoami", "myself"])
+_USER = frozenset(text.terms("user account"))
+
+
+class Identifier(NamedTuple):
+    """An argument whose value names a record, which another tool may have to find first."""
+
+    thing: frozenset[str]  # The terms for what it identifies.
+    required: bool
+    collection: str = ""  # If it is part of a path, the path before it.
 
 
 class ToolOperation(NamedTuple):
     action: Action
     nouns: tuple[str, ...]  # The words of its name, less the verbs.
     path: str  # With {} for each placeholder. Empty unless it is an HTTP operation.
-    identifies: tuple[str, ...]  # As terms, the things whose identifiers it takes.
+    takes: tuple[Identifier, ...]  # The required ones first.
+    required: frozenset[frozenset[str]]  # The things whose identifiers it must be given.
+    about: frozenset[str]  # The terms for what it reads. Empty for a write.
+    finds: frozenset[str]  # Those of them that it returns without being given their identifiers.
+    searches: bool  # Whether it finds things by a text.
 
     @property
     def collection(self) -> str:
@@ -60,7 +76,7 @@ class ToolOperation(NamedTuple):
     @property
     def identifiers(self) -> int:
         """How many identifiers a call of the tool must be given."""
-        return max(self.path.count("{"), len(self.identifies))
+        return max(self.path.count("{"), len(self.required))
 
     @property
     def parents(self) -> list[str]:
@@ -69,12 +85,31 @@ class ToolOperation(NamedTuple):
 
 
 def operation_of(name: str, schema: Mapping[str, Any], binding: Mapping[str, Any]) -> ToolOperation:
-    path = _PLACEHOLDER.sub("{}", str(binding.get("path", "")).partition("?")[0]).rstrip("/")
+    route = str(binding.get("path", "")).partition("?")[0].rstrip("/")
+    path = _PLACEHOLDER.sub("{}", route)
     words = text.words(name) or [name]
     nouns = [word for word in words if word not in _VERBS and word not in text.STOP_WORDS]
     action = _action(words, str(binding.get("method", "")), path)
+    named = _things(" ".join(nouns))
+    takes = _identifiers(schema, route, named)
+    searches = action == Action.LIST and not _SEARCHES.isdisjoint(words)
+    finds = set((_things(path) or named)[-1:] if action == Action.LIST else ())
+    if searches:  # A general search is told what to find by a required choice.
+        required = (text.parameters(schema).get(key, {}) for key in text.required(schema))
+        finds.update(text.terms(" ".join(map(text.choices, required))))
+    if (
+        action == Action.GET and not takes
+    ):  # It is the one of its kind, such as the caller's account.
+        finds.update(named[-1:], () if _OWN.isdisjoint([*words, *text.words(path)]) else _USER)
     return ToolOperation(
-        action, tuple(dict.fromkeys(nouns or words)), path, _identified(schema, nouns)
+        action=action,
+        nouns=tuple(dict.fromkeys(nouns or words)),
+        path=path,
+        takes=takes,
+        required=frozenset(each.thing for each in takes if each.required),
+        about=frozenset([*named, *finds] if action <= Action.LIST else ()),
+        finds=frozenset(finds),
+        searches=searches,
     )
 
 
@@ -91,14 +126,39 @@ def _action(words: list[str], method: str, path: str) -> Action:
     return Action.LIST if named[0] == Action.GET and many else named[0]
 
 
-def _identified(schema: Mapping[str, Any], nouns: list[str]) -> tuple[str, ...]:
-    """List the things whose identifiers a tool requires: "film" for `film_id`.
+def _identifiers(schema: Mapping[str, Any], route: str, named: list[str]) -> tuple[Identifier, ...]:
+    """List the identifiers in a tool's path, last first, and then among its other parameters."""
+    found, placeholders = [], list(_PLACEHOLDER.finditer(route))
+    for place in reversed(placeholders):
+        above = _PLACEHOLDER.sub("{}", route[: place.start()]).rstrip("/")
+        thing = _things(place[1])[-1:] if text.terms(place[1])[1:] else []
+        found.append(Identifier(frozenset(thing or _things(above)[-1:]), True, above))
+    in_path = {place[1] for place in placeholders}
+    for name, about in text.parameters(schema).items():
+        if name not in in_path:
+            thing = _identified(name, about, named)
+            found.append(Identifier(frozenset(thing), name in text.required(schema)))
+    distinct: dict[frozenset[str], Identifier] = {}
+    for each in sorted(found, key=lambda each: not each.required):
+        distinct.setdefault(each.thing, each)
+    return tuple(each for each in distinct.values() if each.thing)
 
-    A bare `id` is taken to identify the first noun of the tool's name.
+
+def _identified(parameter: str, about: Mapping[str, Any], named: list[str]) -> list[str]:
+    """The terms for what a parameter identifies: "film" for `film_id`, and none for `title`.
+
+    A bare `id` identifies the things in the tool's name, or those that it is described as. The
+    name's first word doesn't count for that, since it is often the service's.
     """
-    things = []
-    for parameter in text.parameters(schema):
-        *thing, last = text.terms(parameter) or [""]
-        if last in _IDENTIFIERS and parameter in schema.get("required", []):
-            things += thing[-1:] or text.terms(" ".join(nouns))[:1]
-    return tuple(dict.fromkeys(things))
+    description, own = str(about.get("description", ""))[:100], _things(parameter)
+    if own[-1:] == ["token"]:
+        return ["token"]
+    if _IDENTIFIERS.isdisjoint(text.terms(parameter)[-1:]):
+        is_id = _DESCRIBED_AS_ID.search(description) or about.get("type") == "integer"
+        return own[-1:] if is_id else []
+    return own[-1:] or [term for term in text.terms(description) if term in named[1:]] or named
+
+
+def _things(name: str) -> list[str]:
+    """The terms of a name or path, without those such as "id"."""
+    return [term for term in text.terms(name) if term not in _IDENTIFIERS]

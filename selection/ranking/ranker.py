@@ -13,9 +13,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from selection.embedding import Embedder, Floats
+from selection.embedding import Embedder, Floats, unit
 from selection.ranking import text
+from selection.ranking.chains import with_prerequisites
 from selection.ranking.index import Index
+from selection.ranking.keywords import bag
 from selection.ranking.reading import DialogueReader, Reading, Utterance
 from selection.ranking.signals import Lessons, Signals, rows_of, signals, text_match
 
@@ -25,7 +27,9 @@ Mask = NDArray[np.bool_]
 Weights = Mapping[str, float]
 
 WEIGHTS_FILE = Path(__file__).with_name("weights.json")
-LEADERS = 10  # How many of the best tools have their needs followed.
+RELATED = 0.365  # A cosine, once what all requests have in common is taken out.
+CROWDING = 0.025  # The more tools there are, the nearer the nearest is by chance.
+TERMS_BONUS = 0.2  # Added to a tool's cosine if it has all of the message's terms.
 
 
 class Ranked(NamedTuple):
@@ -37,7 +41,10 @@ class Ranked(NamedTuple):
 class Ranking:
     """The allowed tools in order of score."""
 
-    def __init__(self, index: Index, allowed: Mask, scores: Floats) -> None:
+    def __init__(
+        self, index: Index, allowed: Mask, scores: Floats, reading: Reading | None = None
+    ) -> None:
+        self._reading = reading  # None if it was made from keywords alone.
         self._names, self._rows, self._scores = index.names, index.rows, scores
         self._entries = index.entries
         rows = np.flatnonzero(allowed)
@@ -56,6 +63,26 @@ class Ranking:
 
     def tokens(self, name: str) -> int:
         return self._entries[self._rows[name]].tokens
+
+    def is_related(self, name: str) -> bool:
+        """Whether a tool has to do with the message at all. Its rank says only that none is better.
+
+        One of its texts or requests must be close in meaning, less so if it has the same terms.
+        """
+        reading, row = self._reading, self._rows.get(name)
+        if row is None:
+            return False
+        entry = self._entries[row]
+        if reading is None:
+            return bool(self._scores[row] > 0)
+        known = np.concatenate([entry.text_terms, entry.request_terms])[:, 0]
+        has_term = np.isin(bag(reading.passages[0].terms)[:, 0], known)
+        if entry.vectors is None:
+            return bool(has_term.any())
+        texts = np.delete(entry.vectors, slice(2, 2 + len(entry.operation.nouns)), axis=0)
+        cosines = unit(texts - reading.neutral) @ unit(reading.vectors - reading.neutral).T
+        bonus = TERMS_BONUS * has_term.sum() / max(len(has_term), 1)
+        return bool(cosines.max() + bonus >= RELATED + CROWDING * np.log(len(self._order)))
 
     def among(self, names: Iterable[str]) -> list[Ranked]:
         return sorted(filter(None, map(self.get, names)), key=lambda ranked: ranked.rank)
@@ -85,9 +112,8 @@ class Ranker:
         if popularity is not None:
             found["use"] = found["use"] + popularity
         chances = vote(reading, found, allowed, self._weights)
-        for name, share in passed_to_needs(index, reading, chances).items():
-            chances += self._weights[name] * share
-        return Ranking(index, allowed, chances)
+        chances = with_prerequisites(index, reading, chances, self._weights)
+        return Ranking(index, allowed, chances, reading)
 
 
 def vote(reading: Reading, found: Signals, allowed: Mask, weights: Weights) -> Floats:
@@ -103,28 +129,9 @@ def vote(reading: Reading, found: Signals, allowed: Mask, weights: Weights) -> F
 
 def traits_of(reading: Reading, found: Signals, allowed: Mask) -> list[dict[str, float]]:
     """List each passage's traits, such as being a clause, which set the weight of its vote."""
-    match = text_match(found) + found.get("mean request", 0)
+    match = text_match(found) + found.get("all requests", 0)
     best = match.max(axis=1, where=allowed, initial=0).tolist()
     return [p.traits | {"best match": b} for p, b in zip(reading.passages, best, strict=True)]
-
-
-def passed_to_needs(index: Index, reading: Reading, chances: Floats) -> Signals:
-    """Credit the prerequisites of the best tools with those tools' chances.
-
-    There is one array for each kind of prerequisite, since each kind has its own weight.
-    """
-    whole = (passage for passage in reading.passages if "clause" not in passage.traits)
-    given = sum(text.count_identifiers(passage.text) for passage in whole)
-    passed: Signals = {}
-    for row in np.argsort(-chances)[:LEADERS].tolist():
-        known = "guessed" if index.entries[row].use is None else "profiled"
-        ids = "given" if given >= max(index.identifiers[row], 1) else "missing"
-        shares = passed.setdefault(f"{known} need, ids {ids}", np.zeros_like(chances))
-        for rows in index.needs(row):
-            # Of the tools that would do, those that suit the dialogue get more.
-            suits = np.sqrt(chances[rows])
-            shares[rows] += chances[row] * suits / (suits.sum() + np.float32(1e-12))
-    return passed
 
 
 def rank_by_keywords(index: Index, allowed: Mask, dialogue: Sequence[Utterance]) -> Ranking:

@@ -40,6 +40,11 @@ class Reading(NamedTuple):
     called: list[str]
     just_called: list[str]
 
+    @property
+    def whole_passages(self) -> list[Passage]:
+        """The messages and the last reply, without the clauses that repeat the new message."""
+        return [passage for passage in self.passages if "clause" not in passage.traits]
+
 
 class DialogueReader:
     """Cuts a dialogue into passages and embeds them. It is not thread-safe."""

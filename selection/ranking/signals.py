@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from selection.embedding import Floats, unit
 from selection.ranking import text
+from selection.ranking.forms import forms_in
 from selection.ranking.index import Index
 from selection.ranking.operations import Action
 from selection.ranking.reading import Reading
@@ -16,6 +17,7 @@ from selection.ranking.reading import Reading
 Signals = dict[str, Floats]
 
 ALIKE = 0.3  # Below this cosine, a past message has nothing to do with the new one.
+HABIT = 10  # A person with this many lessons for a source counts fully as one of its users.
 
 
 class Lessons(NamedTuple):
@@ -30,6 +32,8 @@ def signals(index: Index, reading: Reading, lessons: Lessons | None = None) -> S
     found |= _of_operations(index, reading)
     found |= _of_context(index, reading, found)
     found |= _of_requests(index, reading, found)
+    found |= _of_subjects(index, found)
+    found |= _of_sources(index, reading, lessons)
     if lessons:
         found["own past message"] = _of_lessons(index, reading, lessons)
     return found
@@ -69,10 +73,10 @@ def _of_text(index: Index, reading: Reading) -> Signals:
         "whole text": for_all(index.texts.match(unit(centred))),
         "best noun": for_all(np.maximum.reduceat(nouns, starts, axis=1)),
         "mean noun": for_all(np.add.reduceat(nouns, starts, axis=1) / counts),
-        "worst noun": for_all(np.minimum.reduceat(nouns, starts, axis=1)),
         "vague": vague,
         "keywords": keywords,
         "keywords, relative": relative,
+        "keywords, HTTP": relative * index.http,
         "parameters": index.parameter_keywords.match(terms),
     }
 
@@ -128,20 +132,53 @@ def _of_requests(index: Index, reading: Reading, found: Signals) -> Signals:
         return {"use": index.use}
     counts = index.request_counts[rows]
     cosines, starts = index.requests.cosines(reading.vectors), np.cumsum(counts) - counts
-    best, mean = np.zeros((2, len(reading.passages), len(index.names)), dtype=np.float32)
+    best, overall = np.zeros((2, len(reading.passages), len(index.names)), dtype=np.float32)
+    overall[:, rows] = unit(reading.vectors - index.requests.mean) @ index.centroids.T
     best[:, rows] = np.maximum.reduceat(cosines, starts, axis=1)
-    mean[:, rows] = np.add.reduceat(cosines, starts, axis=1) / counts
     # A query that repeats the tool's own words, as a model's does, is as good as a request.
     best[:, rows] = np.maximum(best, found["purpose"])[:, rows]
+    keywords = index.request_keywords.match([passage.terms for passage in reading.passages])
     has_requests = (index.request_counts > 0).astype(np.float32)
     return {
         "use": index.use,
         "best request": best,
-        "mean request": mean,
-        "request keywords": index.request_keywords.match([p.terms for p in reading.passages]),
+        "all requests": overall,
+        "request keywords": keywords,
+        "request keywords, relative": keywords / (keywords.max(axis=1, keepdims=True) + 1),
         "has requests": has_requests,
         "purpose, with requests": has_requests * found["purpose"],
         "keywords, with requests": has_requests * found["keywords, relative"],
+        "verb, with requests": has_requests * found["verb"],
+        "HTTP, with requests": has_requests * index.http,
+    }
+
+
+def _of_subjects(index: Index, found: Signals) -> Signals:
+    """Score tools by the best match among those that act on the same kind of thing.
+
+    "Get rid of :party:" may resemble only a request to add an emoji, but needs a tool to delete.
+    """
+    meaning = np.maximum(found["purpose"], found.get("best request", -1))
+    words = np.maximum(found["keywords"], found.get("request keywords", 0))
+    return {
+        "subject": index.subjects.best(meaning),
+        "subject's keywords": index.subjects.best(words),
+    }
+
+
+def _of_sources(index: Index, reading: Reading, lessons: Lessons | None) -> Signals:
+    """Score tools by the evidence that the dialogue is about their source."""
+    said = " ".join(passage.text for passage in reading.whole_passages)
+    takes_form = index.forms @ forms_in(said)
+    said_words = set(text.words(text.without_identifiers(said)))
+    is_named = [bool(words) and words <= said_words for words in index.source_words]
+    used = _counts(index, lessons.tools if lessons else ())
+    return {
+        "takes the form": takes_form,
+        "source takes the form": np.sqrt(index.sources.total(takes_form) / index.sources.sizes),
+        "source is named": np.array(is_named, dtype=np.float32)[index.sources.group],
+        "source was called": index.sources.best(_counts(index, reading.called).clip(max=1)),
+        "person uses source": index.sources.total(used).clip(max=HABIT) / HABIT,
     }
 
 
@@ -153,6 +190,12 @@ def _of_lessons(index: Index, reading: Reading, lessons: Lessons) -> Floats:
         if (row := index.rows.get(name)) is not None:
             best[:, row] = np.maximum(best[:, row], likeness)
     return best
+
+
+def _counts(index: Index, names: Iterable[str]) -> Floats:
+    """For each tool, how many times it is among these names."""
+    rows = np.array([index.rows[name] for name in names if name in index.rows], dtype=int)
+    return np.bincount(rows, minlength=len(index.names)).astype(np.float32)
 
 
 def _column(values: Sequence[float]) -> NDArray[np.float32]:

@@ -3,19 +3,23 @@
 import re
 from collections.abc import Mapping
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any
 
 import Stemmer
 
 MAX_CLAUSES = 6
+SHORT_MESSAGE_CHARACTERS = 120
 MAX_MESSAGE_CHARACTERS = 2000
 MAX_TOOL_CHARACTERS = 4000
 
 _CASE_CHANGE = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _WORD = re.compile(r"[^\W_]+")
 _CLAUSE_END = re.compile(r"(?<=[.?!;])\s+|(?<=[。？！\n])|\s(?=(?:and|then|also|as well as)\s)")
+_PHRASE_END = re.compile(rf"{_CLAUSE_END.pattern}|(?<=[,:])\s+")
 _TOKEN = re.compile(r"[A-Za-z0-9_@#./:+-]+")
 _IDENTIFIER = re.compile(r"[0-9]|[A-Za-z][/@][A-Za-z]")
+_NAME = re.compile(r"""[a-z,] [A-Z][a-z]| ["'“‘]""")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s|\n| \([A-Z]+ /")  # An operation's label ends one too.
 _POLITE = re.compile(r"(?i)\W*(?:(?:can|could|would|will) (?:you|we)|please)\b")
 _ASKING = """what whats which who whos when where why how is are was were do does did has have any
@@ -48,6 +52,11 @@ def abridge(message: str) -> str:
     return message if len(message) <= 2 * half else f"{message[:half]}\n{message[-half:]}"
 
 
+def tokens(text: str) -> list[str]:
+    """The words of a text in ASCII, with values such as acme/web#3 and a@b.org kept whole."""
+    return [token.rstrip(".:") for token in _TOKEN.findall(text)]
+
+
 def without_identifiers(message: str) -> str:
     """Remove identifiers such as acme/web#3 and 9f3c2ab, which say nothing of the tool to use."""
     return _TOKEN.sub(lambda token: "" if _IDENTIFIER.search(token[0]) else token[0], message)
@@ -57,6 +66,17 @@ def count_identifiers(message: str) -> int:
     """Count a message's identifiers. acme/web#3 has three: owner, repository and issue."""
     found = filter(_IDENTIFIER.search, _TOKEN.findall(message))
     return sum(1 + token.count("/") + token.lstrip("#").count("#") for token in found)
+
+
+def labels(message: str) -> frozenset[str]:
+    """The terms that stand just before an identifier: "issue" in "close issue 12"."""
+    before = (word for word, after in pairwise(tokens(message)) if _IDENTIFIER.search(after))
+    return frozenset(terms(" ".join(before)))
+
+
+def has_name(message: str) -> bool:
+    """Whether a message seems to name something, in quotes or with a capital in mid-sentence."""
+    return bool(_NAME.search(message))
 
 
 def is_question(message: str) -> bool:
@@ -74,7 +94,9 @@ def first_sentence(description: str) -> str:
 
 def clauses(message: str) -> list[str]:
     """Split a message into one to six clauses, which may each ask for a different tool."""
-    parts = [part.strip() for part in _CLAUSE_END.split(message, maxsplit=32) if part.strip()]
+    # In a short message a comma often ends a sentence, and in a long one it often parts a list.
+    end = _PHRASE_END if len(message) <= SHORT_MESSAGE_CHARACTERS else _CLAUSE_END
+    parts = [part.strip() for part in end.split(message, maxsplit=32) if part.strip()]
     while len(parts) > 1:
         sizes = [len(part) for part in parts]
         shortest = sizes.index(min(sizes))
@@ -89,6 +111,12 @@ def parameters(schema: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     """A schema's top-level parameters, with {} for one whose schema is just true or false."""
     declared = schema.get("properties", {})
     return {name: about if isinstance(about, dict) else {} for name, about in declared.items()}
+
+
+def required(schema: Mapping[str, Any]) -> list[str]:
+    """The names of a schema's required parameters. In draft 3, `required` is a boolean instead."""
+    names = schema.get("required")
+    return names if isinstance(names, list) else []
 
 
 def choices(parameter: Mapping[str, Any]) -> str:

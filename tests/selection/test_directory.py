@@ -75,6 +75,21 @@ def test_a_query_gives_five_new_tools_and_the_better_ones_already_offered(shelf)
     assert len(names) == 6 and names[0] == "city_clock"
 
 
+@pytest.mark.parametrize("query", ["create a GitHub issue", "query the SQL database", "xqzv wkjh"])
+def test_a_query_that_nothing_fits_loads_nothing_and_says_so(shelf, query):
+    names, note = find(shelf, query=query)
+
+    assert names == [] and note.startswith("No tool seems to do that")
+    assert sum(f"\n{name}: " in note for name in CATALOGUE) == 5
+
+
+def test_a_query_fits_by_meaning_in_any_language_or_by_words_before_embedding(shelf):
+    shelf.add({"feed_cat": "Dispense food for a cat."})
+
+    assert find(shelf, query="Währung umrechnen")[0][0] == "convert_currency"
+    assert "feed_cat" in find(shelf, query="dispense something")[0]
+
+
 def test_a_group_is_listed_or_searched(shelf):
     Tool.objects.filter(name__in=["play_song", "dim_lights"]).update(tag="smart-home")
 

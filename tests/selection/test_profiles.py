@@ -71,7 +71,8 @@ def test_a_profile_counts_in_any_language_once_imported_and_until_deleted(shelf,
     before = shelf.offer(hungry)
 
     import_lines(tmp_path, ZORP)
-    assert shelf.sent(hungry)[:2] == ["zorp", "track_parcel"]
+    first, *others = shelf.sent(hungry)
+    assert first == "zorp" and "track_parcel" in others[:2]
 
     Profile.objects.get().delete()
     embed_pending()
