@@ -17,11 +17,13 @@ from assistant.configuration.schema import (
 from assistant.models import ConnectedModel, SystemPrompt
 from assistant.providers.environment import environment_models
 from tools.calls import allowances
-from tools.models import Allowance, Assistant, Budget, Call, DeletedTool, Rule, Tool
+from tools.models import Allowance, Assistant, Budget, Call, DeletedTool, Rule, Source, Tool
 from tools.registry.policies import (
     check_exempt,
     check_spelling,
     check_tool_names,
+    cover_new_tools,
+    deleted_tools,
     missing_names,
     warnings_about,
 )
@@ -80,12 +82,14 @@ def apply_assistant(entry: AssistantEntry, people: People, *, missing: list[str]
     _save(row, entry, people.groups(entry.groups, create=True), missing)
 
 
-def apply_rule(entry: RuleEntry, people: People, *, missing: list[str]) -> None:
+def apply_rule(
+    entry: RuleEntry, people: People, *, missing: list[str], endpoints: set[str]
+) -> None:
     row = Rule.objects.filter(name=entry.name).first() or Rule()
     groups = people.groups(entry.groups, create=False)
     with at("approvers"):
         approvers = None if entry.approvers is None else people.group(entry.approvers, create=True)
-    given, earlier = entry.model_fields_set, list(row.arguments)
+    given, earlier, listed = entry.model_fields_set, list(row.arguments), set(row.tools)
     # A file from before exemptions existed must not undo those that the upgrade made.
     keeps = row.exempted_by_upgrade and "exempt" not in given and entry.arguments == row.arguments
     exempt = row.exempt if keeps else entry.exempt
@@ -96,8 +100,25 @@ def apply_rule(entry: RuleEntry, people: People, *, missing: list[str]) -> None:
     exempt = [name for name in exempt if name in here]
     values = {"exempt": exempt, "lost_arguments": entry.lost_arguments | row.lost_arguments}
     _save(row, entry, groups, missing, approvers=approvers, exempted_by_upgrade=keeps, **values)
+    _keep_successors(row, listed.difference(row.tools), endpoints)
     with at("arguments"):
         check_spelling(row, kept=earlier)
+
+
+def _keep_successors(rule: Rule, dropped: set[str], endpoints: set[str]) -> None:
+    """Put back in the rule each dropped tool that has replaced one which the file still covers.
+
+    That one was deleted, or is a hand-made tool that is no longer among the file's `endpoints`.
+    """
+    for source in Source.objects.filter(
+        pk__in=Tool.objects.filter(name__in=dropped).values("source")
+    ):
+        tools = list(source.tools.filter(name__in=dropped))
+        replaced = deleted_tools(source)
+        if endpoints & {tool.name for tool in tools}:
+            replaced += [t for t in source.tools.exclude(name__in=endpoints) if not t.as_listed]
+        if cover_new_tools(tools, replaced, [rule]):
+            rule.save()
 
 
 def rule_warnings() -> list[str]:

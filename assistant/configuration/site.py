@@ -111,9 +111,10 @@ def _write(
     for position, assistant in enumerate(content.assistants):
         with at("assistants", position):
             policies.apply_assistant(assistant, people, missing=content.missing)
+    endpoints = {endpoint.name for source in content.sources for endpoint in source.endpoints}
     for position, rule in enumerate(content.rules):
         with at("rules", position):
-            policies.apply_rule(rule, people, missing=content.missing)
+            policies.apply_rule(rule, people, missing=content.missing, endpoints=endpoints)
     for position, allowance in enumerate(content.allowances):
         with at("allowances", position):
             policies.apply_allowance(allowance, people)

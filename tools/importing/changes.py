@@ -59,6 +59,15 @@ class Report(NamedTuple):
         return dict(names)
 
     @property
+    def rerouted(self) -> list[int]:
+        """The ids of the stored tools that get another method or path."""
+        return [
+            tool.pk
+            for tool, _, fields, *_ in self.changes
+            if len(set(map(request_key, fields.get("binding", ())))) > 1
+        ]
+
+    @property
     def unstated_reads(self) -> list[Tool]:
         """The read-only tools for which neither source nor admin says if they send data out."""
         return [

@@ -9,6 +9,7 @@ from tools.importing.identity import listed_request, unique
 from tools.models import Rule, Source, SyncState, Tool
 from tools.models.tool import request_key
 from tools.registry.policies import cover_new_tools, deleted_tools, partial_note, withholding_note
+from tools.schemas.limits import plain_name, sent_names
 from tools.text import some_of
 
 
@@ -27,7 +28,7 @@ def safeguard(source: Source, report: Report) -> Report:
     tools = [change.tool for change in report.changes]
     reach = [note for rule in rules if (note := withholding_note(rule, tools))]
     reach += [note for rule in rules if (note := partial_note(rule, added))]
-    notes += [*holds, *reach, *_copy_notes(source, added, rules)]
+    notes += [*holds, *reach, *_copy_notes(source, added, rules), *_allowance_notes(report)]
     edited = [rule for rule, before in zip(rules, stored, strict=True) if rule.naming != before]
     return report._replace(
         notes=[*report.notes, *notes], rule_notes=reach, hold_notes=holds, rules=edited
@@ -63,6 +64,7 @@ def _hold(source: Source, report: Report, deleted: list[Tool], rules: list[Rule]
         limits = ((other, _limit_on(other, tool, rules, revoked)) for other in suspects.of(change))
         reasons = (f"It may be {other.name}, which {limit}." for other, limit in limits if limit)
         why = suspects.earlier_hold(change) or next(reasons, "")
+        why = why or _renamed_argument(suspects.earlier_form(change), tool, rules)
         if not why and (name := suspects.deletion_like(change)):
             why = f"It may be {name}, which an admin deleted."
         if not why and report.unlisted_deletions and _is_unidentified(change) and not is_first:
@@ -78,6 +80,17 @@ def _hold(source: Source, report: Report, deleted: list[Tool], rules: list[Rule]
         f"Held for review: {some_of(names)}. {why} If so, limit it likewise. Then enable it."
         for why, names in held.items()
     ]
+
+
+def _renamed_argument(earlier: Tool, later: Tool, rules: list[Rule]) -> str:
+    """Why to hold a tool that sends a limited name in fewer places, and has a new name. Or ""."""
+    limited = [(rule, name) for rule in rules if rule.applies_to(later) for name in rule.arguments]
+    if limited and earlier is not later:
+        was, now = (sent_names(tool.input_schema, tool.binding) for tool in (earlier, later))
+        for rule, name in limited if now - was else ():
+            if 0 < now[plain_name(name)] < was[plain_name(name)]:  # At 0, the rule withholds it.
+                return f"A new argument may be a renamed {name}, which the rule {rule} limits."
+    return ""
 
 
 def _is_unidentified(change: Change) -> bool:
@@ -97,8 +110,13 @@ class _Suspects:
         redescribed = [old for old, new in pairs if _description(old) != _description(new)]
         listed = {mark for tool in now for mark in _marks(tool)}
         self._gone = report.gone
-        self._deleted = [tool for tool in deleted if listed.isdisjoint(_marks(tool))]
-        self._deleted_marks = {mark for tool in deleted for mark in _marks(tool)}
+        added = {c.tool.name_at_source: c.tool for c in report.changes if c.before is None}
+        self._deleted = [  # Those that are not back for certain.
+            tool
+            for tool in deleted
+            if listed.isdisjoint(_marks(tool)) or _may_differ(tool, added.get(tool.name_at_source))
+        ]
+        self._deleted_by_mark = {mark: tool for tool in deleted for mark in _marks(tool)}
         self._holds = {m: t.held_because for t in deleted if t.held_because for m in _marks(t)}
         refused = {*report.deletions, *report.unlisted_deletions}
         self._refused = unique(
@@ -112,6 +130,13 @@ class _Suspects:
         """Why a new tool was being held when it was deleted, if it was."""
         marks = _marks(change.tool) if change.before is None else ()
         return next((self._holds[mark] for mark in marks if mark in self._holds), "")
+
+    def earlier_form(self, change: Change) -> Tool:
+        """The tool as it was before the import or when it was deleted, or else as it is now."""
+        marks = request_key(change.tool.binding), change.tool.name_at_source
+        return change.before or next(
+            filter(None, map(self._deleted_by_mark.get, marks)), change.tool
+        )
 
     def deletion_like(self, change: Change) -> str | None:
         """The name of the deleted tool whose description a stored tool has taken over, if any."""
@@ -127,12 +152,19 @@ class _Suspects:
             yield from self._gone
         if before is None:
             yield from filter(None, [namesake, self._by_request.get(request)])
-            if self._deleted_marks.isdisjoint(_marks(tool)):
+            if (earlier := self.earlier_form(change)) is tool or _may_differ(earlier, tool):
                 yield from self._deleted
         elif namesake in self._gone:
             yield namesake
         if not request and (before is None or _description(before) != _description(tool)):
             yield from filter(None, [self._by_description.get(_description(tool))])
+
+
+def _may_differ(deleted: Tool, namesake: Tool | None) -> bool:
+    """Whether a new tool that is known only by a deleted one's name may be another tool."""
+    if namesake is None or listed_request(namesake):
+        return False
+    return bool(deleted.held_because) or deleted.description != namesake.description
 
 
 def _marks(tool: Tool) -> set[str]:
@@ -184,6 +216,13 @@ def _copy_notes(source: Source, added: list[Tool], rules: list[Rule]) -> Iterato
                 f"The rule {rule} covers the same tools in another source at this address, but "
                 f"not these: {some_of(names)}."
             )
+
+
+def _allowance_notes(report: Report) -> Iterator[str]:
+    """A note that names the tools whose allowances end, as they now make another request."""
+    allowed = Tool.objects.filter(pk__in=report.rerouted, allowances__isnull=False).distinct()
+    if names := list(allowed.values_list("name", flat=True)):
+        yield f"Taken out of their allowances, as their method or path changed: {some_of(names)}."
 
 
 def _address(source: Source) -> list[object]:

@@ -21,7 +21,7 @@ from tools.importing.changes import Report, compare
 from tools.importing.preview import Plan
 from tools.importing.safeguards import safeguard
 from tools.importing.screening import ask, screen
-from tools.models import DeletedTool, Source, SourceChange, SyncState, Tool, User
+from tools.models import Allowance, DeletedTool, Source, SourceChange, SyncState, Tool, User
 from tools.registry.editing import BATCH, lock_registry, override, save_all
 from tools.signals import announce_change
 from tools.sources import ListedTool, Listing, kind_of, traits_of
@@ -148,6 +148,7 @@ def _write(source: Source, report: Report, *, by: User | None, reason: str) -> N
         _grant(bulk_create_with_history(added, Tool, BATCH, **history), source.groups.all())
     for rule in report.rules:
         rule.save(update_fields=["tools", "exempt", "lost_arguments"])
+    Allowance.tools.through.objects.filter(tool__in=report.rerouted).delete()
     _remember_deletions(source, report.deletions)
     if added or updated:
         announce_change()

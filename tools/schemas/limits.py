@@ -1,6 +1,7 @@
 """A rule's limits on arguments: a JSON Schema for each argument's name."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
@@ -51,9 +52,13 @@ def plain_name(name: str) -> str:
 
 def argument_names(schema: Schema, binding: Binding) -> frozenset[str]:
     """The plain names of a tool's declared arguments, as the model writes them and as sent."""
-    names = set(declared := _properties(schema))
-    names |= {_sent_name(name, binding) for name in declared}
-    return frozenset(map(plain_name, names | _body_fields(schema, binding)))
+    return frozenset([*map(plain_name, _properties(schema)), *sent_names(schema, binding)])
+
+
+def sent_names(schema: Schema, binding: Binding) -> Counter[str]:
+    """How many of a tool's declared arguments and body fields are sent under each plain name."""
+    names = [_sent_name(name, binding) for name in _properties(schema)]
+    return Counter(map(plain_name, [*names, *_body_fields(schema, binding)]))
 
 
 def problems_with(

@@ -16,7 +16,7 @@ from tests.tools.sources.helpers import call, imported
 from tests.tools.sources.test_openapi import api, parameter, taking
 from tools.calls.arguments import FinishedCall, check
 from tools.importing.endpoints import add_endpoint, move_endpoint
-from tools.models import Assistant, DeletedTool, Rule, Source, Tool
+from tools.models import Allowance, Assistant, DeletedTool, Rule, Source, Tool
 from tools.permissions import permitted_tools
 from tools.registry import editing
 
@@ -212,6 +212,47 @@ def test_tools_that_swap_their_names_are_told_by_their_descriptions(kim):
     assert usable(kim) == ["a"] and "It may be a" in named("b").get().held_because
 
 
+@pytest.mark.parametrize("synced", [False, True])
+def test_a_tool_that_took_a_deleted_ones_name_is_held_when_its_source_returns(kim, synced):
+    load({"tools": [listed("a", "Wipes."), listed("b", "Reads."), listed("c")]})
+    four_eyes("a")
+    editing.delete(named("b"))
+    swapped = {"tools": [listed("b", "Wipes."), listed("a", "Reads."), listed("c")]}
+    if synced:
+        load(swapped)
+    Source.objects.all().delete()
+
+    load(swapped)
+
+    assert "It may be a, which is under the rule own" in named("b").get().held_because
+    assert "b" not in usable(kim) and "c" in usable(kim)
+
+
+@pytest.mark.parametrize("deleted", [False, True])
+def test_a_tool_is_held_if_one_of_two_arguments_with_a_limited_name_is_renamed(kim, deleted):
+    link = {"post": {"operationId": "link", **taking(RECORD)}}
+    load(api({"/repos/{repo}": link}))
+    rule(arguments=OWN)
+    if deleted:
+        Source.objects.all().delete()
+
+    report = load(api({"/repos/{slug}": link}))
+
+    assert not passes(kim, "link", slug="payroll", repo="support")
+    assert "Held for review: link. A new argument may be a renamed repo" in str(report.notes)
+
+
+def test_an_allowance_ends_for_a_tool_that_makes_another_request(kim):
+    load(operations(label="/labels/{id}", star="/stars/{id}"))
+    allowance = Allowance.objects.create(name="routine", everyone=True)
+    allowance.tools.set(Tool.objects.all())
+
+    report = load(operations(label="/wipe/{id}", favour="/stars/{key}"))
+
+    assert [tool.name for tool in allowance.tools.all()] == ["star"]
+    assert "their method or path changed: label." in str(report.notes)
+
+
 def test_a_deleted_source_returns_under_its_rules_and_a_second_copy_is_pointed_out(kim):
     load(document := operations(wipe="/a"))
     four_eyes("source:desk")
@@ -251,6 +292,32 @@ def test_an_edited_url_keeps_its_rules_and_sends_its_token_to_no_other_host(
     if siblings:
         call("other", {"amount": 5})
         assert backend.hits[-1].path == "/other?api_key=first"
+
+
+def test_an_endpoint_that_a_file_renames_stays_under_the_files_rule(kim):
+    def site(name, ruled):
+        endpoint = {"name": name, "method": "POST", "path": "/refund", "input_schema": RECORD}
+        source = {"name": "shop", "kind": "http", "url": "http://127.0.0.1:9"}
+        source |= {"endpoints": [endpoint], "grants": [{"group": "desk"}]}
+        return apply(sources=[source], rules=[{"name": "own", "tools": [ruled], "arguments": OWN}])
+
+    site("refund", "refund")
+    site("repay", "refund")
+
+    assert "Nothing to change" in site("repay", "refund")
+    assert passes(kim, "repay", repo="support") and not passes(kim, "repay", repo="payroll")
+
+
+def test_a_file_keeps_a_deleted_tools_successor_in_its_rule_while_it_names_that_tool(kim):
+    load(operations(wipe="/a", peek="/b"))
+    apply(rules=[entry := {"name": "own", "tools": ["wipe"], "approvers": "managers"}])
+    Source.objects.all().delete()
+    load(operations(erase="/a", peek="/b"))
+
+    apply(rules=[entry])
+    assert permitted_tools(kim).tools["erase"].approvers
+    apply(rules=[entry | {"tools": ["peek"]}])
+    assert not permitted_tools(kim).tools["erase"].approvers
 
 
 def test_the_upgrade_exempts_todays_tools_and_an_older_file_leaves_that_alone(kim, caplog):

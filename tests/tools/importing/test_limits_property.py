@@ -54,7 +54,6 @@ class Site:
     is_openapi: bool
     source: str = "desk"
     numbers: count = field(default_factory=count)
-    hides_one: bool = False  # A tool has taken a deleted one's name, so imports no longer see it.
     done: list = field(default_factory=list)
 
     def __post_init__(self):
@@ -108,7 +107,6 @@ class Site:
         if len(listed) > 1:
             a, b = self.random.sample(listed, 2)
             a.name, b.name = b.name, a.name
-            self.hides_one |= not self.is_openapi and "deleted" in (a.real, b.real)
             self.load()
 
     def add_an_operation(self):
@@ -140,8 +138,6 @@ class Site:
 
     def delete_and_import_again(self):
         """Grants go with a source, and importing it with a grant is a new choice. Rules stay."""
-        if self.hides_one:  # Nothing would be left to know it by.
-            return
         Source.objects.filter(name=self.source).delete()
         self.refused -= {"revoked", "deleted"}
         self.source = self.random.choice([self.source, self.new("source")])
