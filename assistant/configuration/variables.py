@@ -40,8 +40,10 @@ def map_url(url: str, replace: Callable[[Part], str]) -> str:
     _, origin, path, mark, query, *_ = _URL.split(url, maxsplit=1)
     segments = [replace(_part(text, f"part {n}")) for n, text in enumerate(path.split("/"))]
     pairs = [
-        name + equals + replace(_part(text, name, name=name))
-        for name, equals, text in (pair.partition("=") for pair in query.split("&"))
+        f"{name}={replace(_part(text, name, name=name))}"
+        if equals
+        else replace(_part(name, f"query {n}"))
+        for n, (name, equals, text) in enumerate((p.partition("=") for p in query.split("&")), 1)
     ]
     return f"{origin}{'/'.join(segments)}{mark}{'&'.join(pairs)}"
 

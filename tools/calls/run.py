@@ -131,7 +131,8 @@ def _claim(ticket: Ticket) -> FinishedCall | None:
         if sent and isinstance(finished, FinishedCall) and (sent[0] or _paid(call, finished)):
             call.sent_at, call.price = timezone.now(), finished.tool.price_per_call
             is_read = finished.tool.pk and call.channel != Channel.LOOK_UP
-            call.sources = [gate.source_of(finished.tool)] if is_read else []
+            quotable = {source for file in finished.files.values() for source in file.sources}
+            call.sources = sorted({gate.source_of(finished.tool), *quotable}) if is_read else []
             row.update(sent_at=call.sent_at, price=call.price)
             return finished
         if isinstance(finished, Rejected):

@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 MAX_CHARACTERS = 20_000_000
 PICTURE = "[A picture or embedded object, which is not shown.]"
+# Without its marks, a raised 6 after 10 would read as 106.
+MARKS = {"superscript": "^({})", "subscript": "_({})", "strike": "~~{}~~", "vanish": "[hidden: {}]"}
 
 
 class UnreadableFile(Exception):

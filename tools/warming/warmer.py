@@ -124,7 +124,8 @@ class Warmer:
             self._standing.pop(draft).drop()
         if text and len(self._guesses) < GUESSES_PER_REPLY:
             guess = self._standing[draft] = _Guess(tool)
-            guess.task = asyncio.create_task(self._read_early(guess, text))
+            owed = sum((earlier.tool.price_per_call for earlier in self._guesses), Decimal(0))
+            guess.task = asyncio.create_task(self._read_early(guess, text, owed))
             self._guesses.append(guess)
 
     def take(self, call: FinishedCall) -> Callable[[], Awaitable[Result]] | None:
@@ -159,9 +160,9 @@ class Warmer:
                 logger.warning("Lost %d warming counts: %s", len(counts), type(error).__name__)
         return wasted
 
-    async def _read_early(self, guess: _Guess, text: str) -> None:
+    async def _read_early(self, guess: _Guess, text: str, owed: Decimal) -> None:
         try:
-            checked = await db.run(self._check_guess, guess.tool.name, text)
+            checked = await db.run(self._check_guess, guess.tool.name, text, owed)
         except (DatabaseError, OverLimit) as error:
             logger.warning("Did not warm %s: %s", guess.tool.name, type(error).__name__)
             return
@@ -174,15 +175,18 @@ class Warmer:
                     tracing.mark_failed(span, error_type)
             guess.answered_at = time.monotonic()
 
-    def _check_guess(self, name: str, text: str) -> tuple[FinishedCall, str] | None:
-        """Put a guess through the checks that a real call meets, as they stand right now."""
+    def _check_guess(self, name: str, text: str, owed: Decimal) -> tuple[FinishedCall, str] | None:
+        """Put a guess through the checks that a real call meets, as they stand right now.
+
+        The budget must also cover `owed`, the price of the reply's earlier guesses.
+        """
         tool = self._origin.permitted().tools.get(name)
         if tool is None or why_not_warmed(tool):
             return None
         if checking_time.left(self._origin.user.pk) < 2 * JUDGING_SECONDS:
             return None  # What is left is for real calls.
         if tool.price_per_call:
-            budgets.check(self._origin.user.pk, price=tool.price_per_call)
+            budgets.check(self._origin.user.pk, price=tool.price_per_call + owed)
         with checking_time.counting(self._origin.user.pk):
             call = finish(Draft(name, fragments=[text]), tool)
         return (call, _key(call)) if isinstance(call, FinishedCall) else None

@@ -6,14 +6,15 @@ from collections.abc import Callable
 from assistant.providers.reply import Reply
 
 OPEN, CLOSE = "<think>", "</think>"
-_CLOSING = re.compile(f"{CLOSE}[\r\n]|(?<=\n){CLOSE}")
+_CLOSING = re.compile(f"{CLOSE}[\r\n]|(?<=[\n.!?。]){CLOSE}")
 
 
 class ThinkTags:
     """Splits the text given to `feed` into reasoning and answer.
 
     A leading <think> opens the reasoning. Some chat templates put that tag in the prompt, so a
-    first </think> at the start or end of a line, outside code, also ends reasoning.
+    first </think> outside code also ends reasoning, if it starts or ends a line, or directly
+    follows the end of a sentence.
     """
 
     def __init__(self, reply: Reply) -> None:
@@ -45,7 +46,12 @@ class ThinkTags:
         said = self._reply.text
         if OPEN not in said and said.count("`") % 2 == 0:
             self._reply.take_text_as_reasoning(without=closing[0])
+            return self._go_on(self._skipping_line_breaks, delta[cut:])
         self._go_on(self._reply.say, delta[cut:])
+
+    def _skipping_line_breaks(self, delta: str) -> None:
+        if text := delta.lstrip("\r\n"):
+            self._go_on(self._reply.say, text)
 
     def _inside(self, delta: str) -> None:
         thought, closed, rest = (self._held + delta).partition(CLOSE)

@@ -210,7 +210,7 @@ def test_an_export_names_the_variable_that_was_applied_for_that_address_only(mon
 def test_no_key_in_a_models_address_headers_or_options_is_printed(monkeypatch):
     key = "sk0123456789abcdef"
     model = {"name": "fast", "wire": "openai-chat", "model": "f"}
-    model["base_url"] = f"http://127.0.0.1:9/k/{key}/v1?api-version=2024-10-21&sig=hunter2"
+    model["base_url"] = f"http://127.0.0.1:9/k/{key}/v1?api-version=2024-10-21&sig=hunter2&{key}"
     model["headers"] = {"X-Config": json.dumps({"k": f"{key}0123"}), "api-key": "{key}"}
     model["options"] = {"servers": [{"token": "hunter3"}], "effort": "low", "max_tokens": 9}
     shown, stored = apply(models=[model]), model_to_dict(ConnectedModel.objects.get(), ["options"])

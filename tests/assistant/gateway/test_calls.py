@@ -138,6 +138,21 @@ def test_data_counts_from_when_it_was_last_read(agent, grant, backend, way):
     assert "SECRET" in told.text and agent.calls("search_web", text="SECRET").pending
 
 
+def test_a_files_data_counts_from_when_a_tool_last_read_it(agent, grant, backend):
+    grant(
+        [listed("scan", readOnlyHint=True), listed("search_web", readOnlyHint=True)], source="web"
+    )
+    binding = {"path": "/scan", "body": "multipart/form-data", "files": ["text"]}
+    Tool.objects.filter(name="scan").update(binding=binding)
+    Tool.objects.filter(name="search_web").update(sends_outside=True)
+    agent.uses("run_code", code="save('pay.txt', str(call('find_invoices', {'client': 'Acme'})))")
+    hours_pass(23)
+    agent.calls("scan", text="file_1")
+    hours_pass(2)
+
+    assert agent.calls("search_web", text="What it read").pending["state"] == "waiting"
+
+
 def test_a_sources_own_stored_result_does_not_gate_it(agent, backend):
     Tool.objects.update(sends_outside=True)
     backend.body = {"next": "Birch", "rest": "x" * 60_000}

@@ -199,6 +199,8 @@ def test_how_a_chat_reply_with_a_call_ends(ending, stop):
         ("<th", "", "<th"),
         ("Be brief.\n</think>Hello", "Be brief.\n", "Hello"),
         ("Be brief.</think>\nHello\n</think>\n", "Be brief.", "Hello\n</think>\n"),
+        ("Be brief.</think>Hello", "Be brief.", "Hello"),
+        ("Look it up.</think>", "Look it up.", ""),
         ("It ends at </think> tags.", "", "It ends at </think> tags."),
         ("So:\n```\n</think>\n```", "", "So:\n```\n</think>\n```"),
         ("So:\n<think>\n</think>\n", "", "So:\n<think>\n</think>\n"),

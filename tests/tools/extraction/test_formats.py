@@ -139,6 +139,23 @@ def test_a_deck_keeps_its_tables_charts_and_notes():
     assert found.left_out == "1 picture"
 
 
+def test_a_slide_keeps_its_powers_indices_and_struck_text():
+    deck = pptx.Presentation()
+    line = deck.slides.add_slide(deck.slide_layouts[5]).shapes.title.text_frame.paragraphs[0]
+    for text, setting, value in [
+        ("10", "baseline", "0"),
+        ("6", "baseline", "30000"),
+        (" t of CO", "strike", "noStrike"),
+        ("2", "baseline", "-25000"),
+        (" a day", "strike", "sngStrike"),
+    ]:
+        run = line.add_run()
+        run.text = text
+        run.font._rPr.set(setting, value)
+
+    assert "10^(6) t of CO_(2)~~ a day~~" in read_file("plan.pptx", saved(deck.save)).text
+
+
 def test_mail_is_decoded_with_what_it_forwards_and_its_files_are_named():
     forwarded, mail = EmailMessage(), EmailMessage()
     forwarded["Subject"], mail["Subject"] = "Earlier", "Malmö"

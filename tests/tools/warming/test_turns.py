@@ -8,7 +8,7 @@ from assistant.models import Turn
 from tests.support.chat import eventually
 from tests.support.model import Script, fragments
 from tests.support.model_streams import frames
-from tools.models import Call, Tool, WarmingCount
+from tools.models import Budget, Call, Tool, User, WarmingCount
 
 
 @pytest.fixture
@@ -42,6 +42,16 @@ def test_a_wrong_guess_is_paid_for_and_reaches_nobody(warmed, model, backend, he
     for seen in (turn.events, model.requests[1].body, list(Call.objects.values())):
         assert "receipt-2" in str(seen) and "receipt-1" not in str(seen)
     assert Turn.objects.get().tool_cost == Decimal("0.5")
+
+
+def test_the_guesses_of_one_reply_share_the_budget(warmed, model, backend, held):
+    Budget.objects.create(user=User.objects.get(username="alice"), cost="0.6")
+    calls = [("find_invoices", [f'{{"client": "Client {n}"}}', " "]) for n in range(8)]
+    model.will(Script(calls=calls, ending="cut_off"))
+
+    warmed.says("Find everyone's invoices")
+
+    assert 1 <= len(backend.hits) <= 2
 
 
 def test_a_right_guess_is_not_served_if_the_reply_is_cut_off(warmed, model, backend, held):

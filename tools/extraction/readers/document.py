@@ -9,15 +9,13 @@ from docx.opc.part import Part
 from docx.oxml.parser import parse_xml
 from docx.package import Package
 
-from tools.extraction import PICTURE, Extracted, UnreadableFile, counted, join_within_limit
+from tools.extraction import MARKS, PICTURE, Extracted, UnreadableFile, counted, join_within_limit
 from tools.extraction.readers.equation import STRUCTURES, structure_text
 from tools.extraction.readers.numbering import Numbering, attribute
 
 MEDIA_TYPE = "application/vnd.openxmlformats-officedocument.wordprocessingml.document"
 SIDE_PARTS = ("header", "footer", "footnotes", "endnotes", "comments")
 CHARACTERS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
-# Without its marks, a raised 6 after 10 would read as 106.
-MARKS = {"superscript": "^({})", "subscript": "_({})", "strike": "~~{}~~", "vanish": "[hidden: {}]"}
 # Formatting, and the second copy that Word keeps of a text box or of moved text.
 SKIPPED = {"pPr", "rPr", "sdtPr", "Fallback", "moveFrom"}
 

@@ -10,6 +10,7 @@ from pptx.shapes.group import GroupShape
 from pptx.shapes.picture import Picture
 
 from tools.extraction import (
+    MARKS,
     PICTURE,
     Extracted,
     UnreadableFile,
@@ -38,6 +39,7 @@ def extract(data: bytes) -> Extracted:
 def _slide(number: int, slide: Any) -> Iterator[str]:
     hidden = ", hidden" if slide.element.get("show") in ("0", "false") else ""
     yield f"\n[Slide {number}{hidden}]"
+    _mark_runs(slide.element)
     yield from _shapes(slide.shapes)
     # python-pptx passes over shapes that use newer features, such as a text box with an equation.
     for newer in slide.element.iterfind(".//{*}Choice/{*}sp/{*}txBody/{*}p"):
@@ -45,6 +47,17 @@ def _slide(number: int, slide: Any) -> Iterator[str]:
     notes = slide.notes_slide.notes_text_frame if slide.has_notes_slide else None
     if notes is not None and notes.text.strip():
         yield f"[Speaker's notes: {notes.text}]"
+
+
+def _mark_runs(slide: Any) -> None:
+    """Put marks around raised, lowered and struck text, in place."""
+    for style in slide.iterfind(".//{*}r/{*}rPr"):
+        if (text := style.getparent().find("{*}t")) is None or not text.text:
+            continue
+        if baseline := float(style.get("baseline", "0").removesuffix("%")):
+            text.text = MARKS["superscript" if baseline > 0 else "subscript"].format(text.text)
+        if style.get("strike", "noStrike") != "noStrike":
+            text.text = MARKS["strike"].format(text.text)
 
 
 def _shapes(shapes: Iterable[Any]) -> Iterator[str]:
