@@ -26,6 +26,7 @@ def delete(conversation: Conversation) -> None:
         for turn in running:
             store.close(turn, Turn.State.CANCELLED)
         calls = Call.objects.filter(workspace=conversation.pk)
+        outcomes.abandon(calls, why="The conversation was deleted.")  # Such as an undo's.
         keep_windows(calls)
         retention.erase(calls)
         storage.items_in(conversation.pk).delete()

@@ -84,7 +84,7 @@ async def _stream_with_retries(prompt: Prompt, reply: Reply) -> None:
             raise ProviderError(failure.explained(secrets=model.secrets)) from failure
         RETRIES.labels(cause, model.name).inc()
         await asyncio.sleep(wait)
-    _accepted[served] = attempt.wire, attempt.extras
+    _accepted[served] = attempt.wire, (*attempt.extras, *attempt.guessed_extras)
 
 
 async def _try(attempt: Attempt, reply: Reply) -> Failure | None:

@@ -45,6 +45,9 @@ class Attempt:
     room: int | None = None
     refused_files: list[PromptFile] = field(default_factory=list)
     added_extras: set[str] = field(default_factory=set)
+    # Dropped with no refusal that named them. The cause may lie in this conversation alone.
+    guessed_extras: set[str] = field(default_factory=set)
+    _before_guess: tuple[Prompt, list[PromptFile]] | None = None
 
     @property
     def betas(self) -> list[str]:
@@ -95,11 +98,18 @@ class Attempt:
         if status == 400 and BAD_REASONING.search(detail) and self._drop_native():
             return "reasoning"
         # Many refusals of a picture don't mention it.
+        whole = self.prompt, list(self.refused_files)
         if status in (400, 415, 422, POLICY) and self._drop_media():
+            self._before_guess = self._before_guess or whole
             return "media"
         # Nor need a server that lacks a feature name it.
         adds_tools = status in (400, 422) and self.prompt.added_tools
-        return "extra_field" if adds_tools and self._drop({NATIVE_ADDITIONS}) else ""
+        if not (adds_tools and self._drop({NATIVE_ADDITIONS})):
+            return ""
+        self.guessed_extras.add(NATIVE_ADDITIONS)
+        if self._before_guess:  # So the pictures were not the cause.
+            self.prompt, self.refused_files = self._before_guess
+        return "extra_field"
 
     def fit_into(self, room: int) -> bool:
         """Shorten the prompt to `room` tokens. Return False if that leaves it nearly as long."""

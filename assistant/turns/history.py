@@ -15,12 +15,12 @@ from assistant.conversations.branches import branch
 from assistant.models import Conversation, Message
 from assistant.providers.model import ChatModel
 from assistant.providers.prompt import AssistantMessage, PastCall, PromptFile, UserMessage
-from assistant.turns.other_branches import handles_elsewhere, notes_on_writes
+from assistant.turns.other_branches import handles_elsewhere, notes_on_undoing, notes_on_writes
 from assistant.turns.tool_log import Entry, History
 from selection.offer import Utterance
 from tools.calls import plans, shown
 from tools.calls.gate import ATTACHMENTS
-from tools.models import Call
+from tools.models import Call, Channel
 
 UTTERANCES_FOR_SELECTION = 12
 
@@ -67,6 +67,7 @@ def load_history(conversation: Conversation, *, end: UUID, dated: bool) -> Branc
     rows, notes, hidden = branch(messages, end=end), {}, frozenset[str]()
     files = files_of(conversation.pk) if ATTACHMENTS in conversation.workspace.sources_read else {}
     calls: dict[UUID, list[Any]] = defaultdict(list)
+    undone: dict[int, str] = {}
     if len(messages) > 1:
         fields = (
             "reply",
@@ -82,11 +83,16 @@ def load_history(conversation: Conversation, *, end: UUID, dated: bool) -> Branc
             "stored",
             "read_only",
             "proposals",
+            "parent",
+            "sent_at",
         )
-        stored = Call.objects.filter(workspace=conversation.pk, parent=None)
+        stored = Call.objects.filter(workspace=conversation.pk)
+        stored = stored.exclude(channel__in=[Channel.CODE, Channel.LOOK_UP])
         made = list(stored.order_by("position").values_list(*fields, named=True))
         for call in made:
-            calls[call.reply].append(call)
+            if call.parent is None:  # The model reads of a plan only its summary.
+                calls[call.reply].append(call)
+        undone = notes_on_undoing(rows, made)
         if len(rows) < len(messages):
             notes = notes_on_writes(rows, messages, made)
             hidden = handles_elsewhere(rows, files, made)
@@ -103,7 +109,7 @@ def load_history(conversation: Conversation, *, end: UUID, dated: bool) -> Branc
             line = f"[Sent on {sent:%A %Y-%m-%d at %H:%M}, {zone}.]"
         else:  # Without the time of day, which would empty the cache every minute.
             today = f"\n\nToday is {sent:%A %Y-%m-%d}, {zone}."
-        context = (line + notes.get(row.number, "")).strip()
+        context = (line + notes.get(row.number, "") + undone.get(row.number, "")).strip()
         history.append(UserMessage(row.text, context, files.get(row.number, ())))
     tools = [Entry(row.id, row.tools, row.restarts_tools) for row in rows]
     replied = (row.created for row in messages if row.role == Message.Role.ASSISTANT)

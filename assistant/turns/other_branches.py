@@ -1,4 +1,4 @@
-"""What other branches mean to the model: it is told of their writes, and can't read their files.
+"""Telling the model of writes that it can't see, and hiding other branches' files from it.
 
 Each write is told with the user's message that was being answered when the branch next grew. That
 place never changes, so later requests keep their cached prefix.
@@ -22,6 +22,7 @@ HEADING = (
     "[The user edited a message or asked again, so you can't see one part of this conversation. "
     "These calls were made in that part, and were not undone. Don't repeat one unless asked to."
 )
+UNASKED = "[Since your last answer, the user sent these calls without you, to undo or redo others."
 _OUTCOMES = {
     Call.State.DONE: "ran",
     Call.State.FAILED: "failed, possibly after taking effect",
@@ -48,7 +49,19 @@ def notes_on_writes(
         question = next(m for m in reversed(until_next) if m.role == Message.Role.USER)
         line = f"- {call.name} {_in_brief(call.arguments)}: {_OUTCOMES[call.state]}."
         lines[question.number].append(line)
-    return {number: _note(listed) for number, listed in lines.items()}
+    return {number: _note(HEADING, listed) for number, listed in lines.items()}
+
+
+def notes_on_undoing(branch: Sequence[Any], calls: Iterable[Any]) -> dict[int, str]:
+    """Notes on sent calls that undo or bring back others, by the number of the next message."""
+    questions = [message for message in branch if message.role == Message.Role.USER]
+    lines = defaultdict(list)
+    for call in sorted(
+        (c for c in calls if c.reply is None and c.sent_at), key=lambda c: c.sent_at
+    ):
+        if question := next((m for m in questions if m.created > call.sent_at), None):
+            lines[question.number].append(f"- {call.name} {_in_brief(call.arguments)}")
+    return {number: _note(UNASKED, listed) for number, listed in lines.items()}
 
 
 def handles_elsewhere(
@@ -59,7 +72,7 @@ def handles_elsewhere(
     A model that wrote `file_1` out of habit would otherwise read the file that an edit replaced.
     """
     replies = {message.id for message in branch}
-    elsewhere = [call for call in calls if call.reply not in replies]
+    elsewhere = [call for call in calls if call.reply and call.reply not in replies]
     stored = [call.stored for call in elsewhere]
     if code := [call.id for call in elsewhere if call.name == RUN_CODE.name]:
         stored += Call.objects.filter(parent__in=code).values_list("stored", flat=True)
@@ -78,7 +91,7 @@ def _in_brief(arguments: Mapping[str, Any]) -> str:
     return Truncator(json.dumps(brief, ensure_ascii=False)).chars(ARGUMENT_CHARACTERS)
 
 
-def _note(lines: list[str]) -> str:
+def _note(heading: str, lines: list[str]) -> str:
     earlier = len(lines) - MOST_LISTED
     summary = [f"- {earlier:,} earlier calls, not listed."] if earlier > 0 else []
-    return "\n".join(["", HEADING, *summary, *lines[-MOST_LISTED:]]) + "]"
+    return "\n".join(["", heading, *summary, *lines[-MOST_LISTED:]]) + "]"

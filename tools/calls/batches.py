@@ -12,7 +12,6 @@ from tools.calls import look_ups, outcomes
 from tools.calls.arguments import Rejected
 from tools.calls.gate import Ticket
 from tools.calls.run import QUEUE_SECONDS, Caller, checked_again, run_call
-from tools.effects.reads import Read
 from tools.models import Call
 
 
@@ -36,7 +35,7 @@ async def run_calls(
 async def _run_in_order(
     writes: Sequence[Ticket], caller: Caller, *, go_on: bool, after: Sequence[Call]
 ) -> None:
-    stop, ours = caller.cancellation, set[tuple[Read, str]]()
+    stop, ours = caller.cancellation, set[look_ups.Field]()
     await _wait_for(after if writes else (), caller)
     failed = [c for c in after if not c.read_only and c.state != Call.State.DONE]
     has_failed = False

@@ -8,7 +8,7 @@ import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import timedelta
-from typing import Any, cast
+from typing import Any
 
 from django.db import transaction
 from django.db.models import Q, QuerySet
@@ -24,6 +24,8 @@ from tools.effects.reads import Read, RecordRead
 from tools.models import Call, Channel, Tool
 from tools.permissions import Permitted, permitted_tools
 from tools.results.parts import in_thread
+
+Field = tuple[Read, str]  # A record, by its read, and the argument that sets one of its fields.
 
 AT_ONCE, SECONDS = 5, 10
 LEASE = timedelta(seconds=60)  # After this, calls whose worker went silent are taken by another.
@@ -51,9 +53,10 @@ async def describe_all(calls: Sequence[Call], *, typed: Sequence[str]) -> None:
     permitted = await db.run(permitted_tools, first.user, first.assistant_id)
     seen = Evidence(first.workspace_id, typed=typed, permitted=permitted)
     made: set[Read] = set()  # Lists, which are read once. A record is read for each step.
+    claimed: set[Field] = set()
     while calls:
         step, calls = calls[:CALLS_PER_STEP], calls[CALLS_PER_STEP:]
-        found = {call: _record_read(call, permitted) for call in step}
+        found = {call: _unclaimed(_record_read(call, permitted), claimed) for call in step}
         wanted = {read.read: call for call, read in found.items() if read}
         lists = await db.run(_lists_for, step, found, permitted, seen)
         wanted |= {read: call for read, call in lists.items() if read not in made}
@@ -63,31 +66,33 @@ async def describe_all(calls: Sequence[Call], *, typed: Sequence[str]) -> None:
             return
 
 
-async def has_changed(call: Call, tool: Tool, ours: set[tuple[Read, str]]) -> bool:
-    """Read the record again, and tell whether what an approved write overwrites has changed.
+async def has_changed(call: Call, tool: Tool, ours: set[Field]) -> bool:
+    """Read an approved write's record again, and tell whether what it overwrites has changed.
 
-    `ours` holds the fields that earlier writes of its batch have set, and gains this one's. If the
-    record has changed or can't be read, the call's effect is cleared, to be looked up again.
+    The call's effect then has the present values, for its card, the log and an undo. `ours` holds
+    the fields that earlier writes of its batch have set, and gains this one's.
     """
-    if not (call.effect and call.effect["before"]):
-        return False
     permitted = await db.run_with_retries(permitted_tools, call.user, call.assistant_id)
-    read, arguments = _record_read(call, permitted), cast(dict[str, Any], call.arguments)
-    if read is None or not _may_look_up(permitted.tools[read.read.tool]):
+    read, arguments = _record_read(call, permitted), call.arguments or {}
+    if not (read and read.overwrites and _may_look_up(permitted.tools[read.read.tool])):
         return False
-    now = describe.values_before(tool, arguments, read, await _look_up(read.read, call))
+    answer, shown = await _look_up(read.read, call), call.effect
+    seen = Evidence(None, typed=(), permitted=permitted)
+    seen.add_look_up(permitted.tools[read.read.tool], json.loads(read.read.arguments), answer)
+    call.effect = effect = await db.run(describe.describe, tool, arguments, read, answer, seen)
+    effect["values"], now = shown["values"] if shown else [], effect["before"]
+    named = {change["argument"]: change["now"] for change in shown["changes"]} if shown else {}
+    for change in effect["changes"]:
+        change["now"] = named.get(change["argument"], change["now"])
     differs = any(
         name not in now or not any(describe.is_same(now[name], v) for v in (was, arguments[name]))
-        for name, was in call.effect["before"].items()
+        for name, was in (shown["before"] if shown else {}).items()
         if (read.read, name) not in ours
     )
-    ours.update((read.read, name) for name in call.effect["before"] if not differs)
-    if differs or now != call.effect["before"]:
-        # An undo is to restore what this call overwrote, whatever was there when it was shown.
-        is_whole = call.effect["can_undo"] and now.keys() == call.effect["before"].keys()
-        call.effect = None if differs else call.effect | {"before": now, "can_undo": is_whole}
+    ours.update((read.read, name) for name in read.overwrites if not differs)
+    if effect != shown:
         row = Call.objects.filter(pk=call.pk, state=Call.State.RUNNING)
-        await db.run_with_retries(row.update, effect=call.effect, looked_up_at=None)
+        await db.run_with_retries(row.update, effect=effect, looked_up_at=Now())
     return differs
 
 
@@ -101,6 +106,15 @@ def _record_read(call: Call, permitted: Permitted) -> RecordRead | None:
     if tool is None or tool.read_only or not tool.source.look_ups:
         return None
     return reads.record_read(tool, call.arguments or {}, permitted)
+
+
+def _unclaimed(read: RecordRead | None, claimed: set[Field]) -> RecordRead | None:
+    """The read, less the fields that an earlier waiting write sets. Their values will differ."""
+    if read is None:
+        return None
+    own = frozenset(name for name in read.overwrites if (read.read, name) not in claimed)
+    claimed.update((read.read, name) for name in own)
+    return read._replace(overwrites=own)
 
 
 def _lists_for(

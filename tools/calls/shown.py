@@ -15,6 +15,7 @@ from django.conf import settings
 from django.db import transaction
 
 from tools.calls.files import records
+from tools.db import storable
 from tools.models import Call, StoredItem
 from tools.results import contents, packing, previews, storage
 from tools.results.parts import Part, Spool
@@ -66,7 +67,7 @@ def _decide(calls: list[Call]) -> None:
             calls[0].stored += records(items, "reply")
         texts = _with_pointers(answers, cuts, handle=items[0].handle if items else "")
         for call, text in zip(calls, texts, strict=True):
-            call.shown = "" if text == call.result else text
+            call.shown = "" if text == call.result else storable(text)
         if is_late := not undecided.bulk_update(calls, ["shown", "stored"]):
             transaction.set_rollback(True)
     if is_late:

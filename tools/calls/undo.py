@@ -57,11 +57,16 @@ def _make_from(
         earlier = list(own.order_by(order))
         if len(earlier) < len(set(ids)):
             raise NotFound("There is no such call.")
-        standing = Call.objects.filter(parent__in=ids, channel=channel, state__in=_STANDING)
-        made = {call.parent: call for call in standing}
-        new = [_from(call, channel, arguments_for(call)) for call in earlier if call.pk not in made]
-        made |= {call.parent: call for call in Call.objects.bulk_create(new, batch_size=200)}
-    return [made[call.pk] for call in earlier]
+        # However often a call is brought back, each copy stands for the first.
+        firsts = {c: c.parent if c.channel == channel == Channel.AGAIN else c.pk for c in earlier}
+        standing = Call.objects.filter(channel=channel, state__in=_STANDING)
+        made, new = {c.parent: c for c in standing.filter(parent__in=firsts.values())}, []
+        for call, first in firsts.items():
+            if first not in made:
+                new.append(made.setdefault(first, _from(call, channel, arguments_for(call))))
+                new[-1].parent = first
+        Call.objects.bulk_create(new, batch_size=200)
+    return list(dict.fromkeys(made[first] for first in firsts.values()))
 
 
 def _from(earlier: Call, channel: Channel, arguments: dict[str, Any]) -> Call:

@@ -115,8 +115,11 @@ def _can_undo(
     """Whether all that the call sets was seen, and the same tool would take the earlier values."""
     if not (read and before) or arguments.keys() - read.address != before.keys():
         return False
-    changes = any(not is_same(value, arguments[name]) for name, value in before.items())
-    return changes and not tool.checker.problems({**arguments, **before})
+    changed = [value for name, value in before.items() if not is_same(value, arguments[name])]
+    # After a rename, the call's own address no longer leads to the record.
+    address = [arguments[name] for name in read.address if name in arguments]
+    is_rename = any(isinstance(value, str) and value in address for value in changed)
+    return bool(changed) and not is_rename and not tool.checker.problems({**arguments, **before})
 
 
 def _decoded(value: Any) -> str:

@@ -49,9 +49,14 @@ def scalars_in(value: Any, pointer: str = "") -> Iterator[tuple[str, Any]]:
 
 
 class Evidence:
-    """The user's words, and the results and files that the model could read. It queries once."""
+    """The user's words, and the results and files that the model could read. It queries once.
 
-    def __init__(self, workspace_id: UUID, *, typed: Sequence[str], permitted: Permitted) -> None:
+    Without a workspace, it knows only the look-ups that are added to it.
+    """
+
+    def __init__(
+        self, workspace_id: UUID | None, *, typed: Sequence[str], permitted: Permitted
+    ) -> None:
         self._workspace_id, self._permitted = workspace_id, permitted
         self._typed = "\n".join(typed).lower()
         self._traced: dict[str, Provenance] = {}
@@ -132,6 +137,8 @@ class Evidence:
 
     def _stored(self) -> Iterator[tuple[str, str, Tool | None, Mapping[str, Any]]]:
         """The text of each file, and of each result that a source gave, the newest first."""
+        if self._workspace_id is None:
+            return
         items = {str(item.pk): item for item in storage.items_in(self._workspace_id)}
         for item in items.values():
             if item.kind == StoredItem.Kind.FILE and item.sources:

@@ -89,10 +89,10 @@ def _named_read(
     if read is None or read.source_id != write.source_id:
         return None
     required, fixed = read.input_schema.get("required", []), write.look_up.get("arguments", {})
-    taken = {name: arguments[name] for name in required if name in arguments}
+    taken = {n: arguments[n] for n in read.input_schema.get("properties", ()) if n in arguments}
     address = frozenset([*taken, *fixed])
     overwrites = set(arguments) - address if write.look_up.get("overwrites") else set()
-    key = next((name for name in reversed(taken) if name not in fixed), "")
+    key = next((name for name in reversed(required) if name in taken.keys() - fixed.keys()), "")
     call = Read(read.name, compact(taken | fixed))
     return RecordRead(call, key, not overwrites, address, frozenset(overwrites))
 

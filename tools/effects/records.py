@@ -87,6 +87,12 @@ def present_value(answer: Any, argument: str, given: Any, schema: Any) -> Any:
     plain = re.sub(r"_?([iI]d)(s?)$", r"\2", argument) if is_id_name(argument) else argument
     for record in (answer, unwrapped(answer)):
         for key in (argument, plain) if isinstance(record, dict) else ():
+            if key in record and record[key] is unwrapped(answer) and isinstance(given, dict):
+                fields = schema.get("properties", {}) if isinstance(schema, dict) else {}
+                # The argument is the record itself, of which a write sets only the fields given.
+                return {
+                    k: present_value(record[key], k, v, fields.get(k)) for k, v in given.items()
+                }
             if key in record:
                 return _in_form_of(record[key], argument, given, schema)
     raise Unsure
@@ -99,9 +105,10 @@ def _in_form_of(value: Any, argument: str, given: Any, schema: Any) -> Any:
             raise Unsure
         sample = given[0] if given else None
         return [_in_form_of(item, argument, sample, schema.get("items")) for item in value or ()]
-    if isinstance(given, dict):
-        inner = schema.get("properties", {})
-        return {key: present_value(value, key, item, inner.get(key)) for key, item in given.items()}
+    if isinstance(given, dict):  # Whole, since the new object may replace all of it.
+        if not isinstance(value, dict | None):
+            raise Unsure
+        return value
     wanted = {"string": str, "integer": int}.get(str(schema.get("type"))) if given is None else None
     wanted = wanted or type(given)
     if isinstance(value, dict):
@@ -119,7 +126,7 @@ def _reference_to(record: Mapping[str, Any], argument: str, wanted: type) -> Any
     if is_id_name(argument) or (wanted is int and is_known_by_id(record, argument)):
         keys = ("id",)
     elif wanted is str and not isinstance(record.get("id"), str):
-        keys = (*_LOGIN_KEYS, "name")
+        keys = _LOGIN_KEYS if record.keys() & {"slug", "key", "code"} else (*_LOGIN_KEYS, "name")
     for key in keys:
         if type(record.get(key)) is wanted:
             return record[key]

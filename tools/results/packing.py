@@ -25,6 +25,7 @@ LEGEND = (
     "[JSON with repeats written once. A type line gives objects' keys and defaults, like a Python "
     "signature. $1 stands for the value given on the line $1=. Code gets plain JSON.]"
 )
+ABSENT_LEGEND = " A bare absent means that the object lacks that key.]\n"
 MAX_TYPES = 200  # Each set of keys is compared with each type.
 NUMBERED_FROM = 30  # Characters. A shorter value is easier to read where it is used.
 WORTHWHILE = 0.85  # Plain JSON is kept unless packing, with its legend, gets below this share.
@@ -81,6 +82,8 @@ def pack(text: str) -> str:
     """Pack minified JSON, if that makes it much shorter. Any other text is returned as it is."""
     try:
         packed = f"{LEGEND}\n{packed_form(text)}"
+        if re.search(r"[(,=]absent[,)]", packed):
+            packed = packed.replace("]\n", ABSENT_LEGEND, 1)
     except (ValueError, RecursionError):
         return text
     return packed if len(packed) < WORTHWHILE * len(text) else text

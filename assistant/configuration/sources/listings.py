@@ -33,7 +33,8 @@ def export_listings() -> dict[str, str]:
 def stored_listing(source: Source) -> str:
     """The source's stored listing, as an export writes it."""
     tools = sync.stored_listing(source).tools
-    return "".join(f"{compact(tool._asdict(), ascii_only=True)}\n" for tool in tools)
+    entries = ({k: v for k, v in t._asdict().items() if v or k != "annotations"} for t in tools)
+    return "".join(f"{compact(entry, ascii_only=True)}\n" for entry in entries)
 
 
 def parse_listing(text: str) -> Listing:

@@ -169,7 +169,7 @@ function approvalForm(calls, decide, separate) {
       !isPassedOn(first) && yes(),
       !table && mayEdit() && button("button", "Edit", edit),
       button("button", `${no}${howMany(refused())}…`, decline),
-      mayAllow && button("button.quiet", "Allow in this chat…", allow),
+      mayAllow && ticked().length && button("button.quiet", "Allow in this chat…", allow),
       table && mayEdit() && separate && button("button.quiet", "One by one", separate),
     ];
     step([...about, fields, ...notes()], buttons, options);
@@ -188,7 +188,7 @@ function approvalForm(calls, decide, separate) {
   }
 
   function allow() {
-    const chosen = refused();
+    const chosen = ticked();
     const { node, save } = allowanceChoice(chosen);
     const allowed = () => save().then(approved);
     step([node], () => [deciding("button.primary", `Allow, and approve${howMany(chosen)}`, chosen, allowed), back()]);

@@ -11,6 +11,9 @@ const sentenceCase = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 const listed = (items) => (items.length ? items.join(", ") : "none");
 const isLong = ({ was, now }) => [...was, ...now].some((text) => text.length > LONG_VALUE || text.includes("\n"));
 
+// A number too long for a float keeps its digits, where the browser gives them.
+const keepDigits = (_, value, { source } = {}) => (typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER && source) || value;
+
 export const hasTextValue = (call) => call.effect?.values.some((value) => value.origin === "text");
 
 /** What a call's tool does, from the first words of its description. */
@@ -95,9 +98,27 @@ function withoutKey({ arguments_text, effect }) {
   return arguments_text.split("\n").filter((text) => !text.startsWith(line)).join("\n");
 }
 
+/** For calls with many different arguments: how often each argument has each of its values. */
+function valueCounts(calls) {
+  const given = calls.flatMap(({ arguments_text, effect }) =>
+    Object.entries(JSON.parse(arguments_text, keepDigits)).filter(([name]) => name !== effect?.key).map(([name, value]) => {
+      const own = effect?.values.filter(({ pointer }) => pointer.split("/")[1] === name) ?? [];
+      return { name, text: own.length && own.every((one) => one.name) ? listed(own.map((one) => one.name)) : JSON.stringify(value) };
+    }),
+  );
+  const lines = [...Map.groupBy(given, ({ name }) => name)].map(([name, uses]) => {
+    const counts = [...Map.groupBy(uses, ({ text }) => text)];
+    const isBrief = counts.length <= MOST_GROUPS && counts.every(([text]) => text.length <= LONG_VALUE);
+    const each = () => counts.map(([text, { length }]) => `${text} (${number(length)})`).join(", ");
+    const many = `set by ${count(uses.length, "call")}, to ${count(counts.length, "value")}. See the full list.`;
+    return el("li", el("b", visible(name)), ": ", visible(isBrief ? each() : many));
+  });
+  return el("ul", ...lines);
+}
+
 function summaryLine(calls, areAlike) {
   const [first] = calls;
-  const fields = areAlike ? describedFields(first) : el("p.muted", "Their arguments differ. See the full list.");
+  const fields = areAlike ? describedFields(first) : valueCounts(calls);
   for (const field of fields.querySelectorAll(":scope > .object > .field")) {
     if (field.firstChild.textContent === first.effect?.key) field.remove();
   }

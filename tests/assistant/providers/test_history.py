@@ -53,7 +53,8 @@ def sent(prompt, way=()):
 
 @given(wires, histories, st.sampled_from([(), (CLOCK,)]), ways)
 def test_any_history_is_valid_on_any_wire(wire, messages, tools, way):
-    messages = messages if tools else [message._replace(added_tools=()) for message in messages]
+    first = next((m for m in messages if m.added_tools and tools), None)  # A tool is added once.
+    messages = [m if m is first else m._replace(added_tools=()) for m in messages]
     whole = replace(prompt(wire, *messages, tools=tools), may_add_tools=bool(tools))
 
     request = sent(whole, way)

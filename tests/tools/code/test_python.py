@@ -38,6 +38,12 @@ def test_a_script_prints_what_it_prints_outside(runs):
     assert runs(SCRIPT)["result"] + "\n" == outside
 
 
+def test_a_wrapped_stream_is_flushed_and_maxsize_is_large(runs):
+    code = "import io, sys\nsys.stdout = io.TextIOWrapper(sys.stdout.buffer, encoding='utf-8')\n"
+
+    assert runs(f"{code}print(min(sys.maxsize, 10**12))")["result"] == str(10**12)
+
+
 def test_a_run_leaves_nothing_for_the_next(runs):
     code = "import random\nprint(hasattr(random, 'mark'), random.random())\nrandom.mark = 1"
 

@@ -169,7 +169,23 @@ def test_a_withdrawn_batch_is_brought_back_without_the_model(shop, model):
     ids = shop.person.http.post("/api/bring-back/", json={"ids": asked.approvals}).json()["ids"]
 
     assert shop.writes == [] and shop.approves(ids).ending == "success"
+    assert (
+        shop.person.http.post("/api/bring-back/", json={"ids": asked.approvals}).json()["ids"]
+        == ids
+    )
     assert [number for number, _ in shop.writes] == [3, 2] and len(model.requests) == 2
+    shop.person.says("And now?", to=asked.conversation)
+    assert "without you" in str(model.requests[-1].body["messages"][-1])
+
+
+def test_a_write_that_was_approved_before_its_look_up_can_still_be_undone(shop):
+    [id] = shop.asks("Hand it over", [HAND_OVER]).approvals
+    shop.effect(id)
+    Call.objects.update(effect=None)
+
+    [*_, done] = shop.approves([id]).custom("call")
+
+    assert done["can_undo"] and done["effect"]["before"] == {"status": "new", "packers": ["noor"]}
 
 
 def test_a_call_that_a_rule_now_forbids_says_so_before_it_is_approved(shop):
@@ -187,6 +203,13 @@ def test_a_call_that_a_rule_now_forbids_says_so_before_it_is_approved(shop):
         ({"labels": [{"id": 4, "name": "a"}]}, "labels", ["b"], ["a"]),
         ({"labels": [{"id": 4, "name": "a"}]}, "label_ids", [1], [4]),
         ({"data": {"notes": "a", "gid": "1"}}, "data", {"notes": "b"}, {"notes": "a"}),
+        (
+            {"id": 1, "to": [{"at": "a", "cc": True}]},
+            "to",
+            [{"at": "b"}],
+            [{"at": "a", "cc": True}],
+        ),
+        ({"teams": [{"id": 4, "name": "Site Ops", "slug": "site-ops"}]}, "teams", ["b"], None),
         ({"milestone": {"id": 77, "number": 2}}, "milestone", 3, None),
         ({"owner": {"id": "u1", "name": "Noor"}}, "owner", "u2", None),
         ({"due": 20270102}, "due", "2027-01-03", None),

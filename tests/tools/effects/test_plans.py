@@ -46,6 +46,17 @@ def test_code_that_fails_proposes_nothing(shop, model, monkeypatch, rest, why):
     assert why in model.requests[-1].results[0] and Call.objects.count() == 1
 
 
+def test_a_plans_writes_are_told_after_an_edit(shop, model):
+    asked = shop.asks("Pack them", [("run_code", {"code": packing(2)})])
+    shop.approves(asked.approvals)
+    first = shop.person.reads(asked.conversation)["messages"][0]["id"]
+
+    edit = {"edits": first, "text": "Pack them all"}
+    shop.person.hears("POST", f"/api/conversations/{asked.conversation}/edit/", json=edit)
+
+    assert str(model.requests[-1].body["messages"][-1]).count("- edit_order") == 2
+
+
 def test_a_clients_plan_is_collected_once_it_is_decided(site, shop, monkeypatch):
     monkeypatch.setattr("assistant.gateway.calls.WAIT_SECONDS", 0)
     agent = agent_of(site, shop.person)

@@ -11,6 +11,7 @@ import time
 import traceback
 import types
 import warnings
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -37,6 +38,7 @@ for _module in PRELOADED.split():
 os.environ.clear()
 sys.argv = [FILE_NAME]
 sys.path.clear()
+sys.maxsize = 2**63 - 1  # Code takes it for a number above all others. Here it would be 2**31 - 1.
 sys.stdin = io.StringIO()
 sys.stdout = sys.stderr = open(1, "w", 1, "utf-8", "replace", closefd=False)  # noqa: SIM115
 time.sleep = host.sleep  # type: ignore[assignment]
@@ -63,8 +65,9 @@ class WitWorld(wit_world.WitWorld):  # type: ignore[misc]
                 names.clear()
             has_exited = isinstance(error, SystemExit) and not error.code
             ending, text = ("done", "") if has_exited else ("failed", _describe(error, missing))
-        if not output.closed:
-            output.flush()
+        for stream in (sys.stdout, sys.stderr, output):  # The code may have wrapped its own.
+            with suppress(Exception):
+                stream.flush()
         host.send(ending, "", text.encode(errors="replace"))
 
 

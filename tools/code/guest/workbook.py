@@ -62,6 +62,8 @@ def _write(sheet: Any, row: int, column: int, value: Any, formats: dict[Any, Any
     """Write one cell by its value's type, never as a formula or link. Returns 0 if it fits."""
     if isinstance(value, bool):
         return sheet.write_boolean(row, column, value)
+    if isinstance(value, Decimal) and value.is_finite() and value == value.to_integral_value():
+        value = int(value)
     if isinstance(value, int) and abs(value) < LARGEST_WHOLE:
         return sheet.write_number(row, column, value)
     if isinstance(value, float | Decimal) and math.isfinite(value):
