@@ -49,6 +49,7 @@ def uploads(alice, backend):
     operations["get"] = {"operationId": "file_list", "responses": declared}
     document = {"openapi": "3.0.3", "paths": {"/files": operations}}
     imported(document, name="files", base_url=backend.url, groups=["desk"], trust_hints=True)
+    Source.objects.update(look_ups=False)  # So that the service gets only the calls under test.
     embed_pending()
 
 
