@@ -1,25 +1,27 @@
-"""What `run_code` saves: input tokens against release 0.1.0, and the time to total a table.
+"""What `run_code` saves: input tokens against release 0.1.0, and what a run takes.
 
 Usage: python -m benchmarks.results tokens RELEASED_TOOLCRIB
-       python -m benchmarks.results table
+       python -m benchmarks.results sandbox [TOOLCRIB]
 
 Gitea and Toolcrib are real. The model is scripted, so this measures what each way of working costs,
 and not whether a model finds it. Tokens are estimated from the whole of each request.
 """
 
 import json
-import re
 import sys
-import time
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
+import psutil
+
 from tests.assistant.embedded.installation import MANAGE, Installation
 from tests.support import gitea
-from tests.support.chat import Person
+from tests.support.backend import Backend
+from tests.support.chat import Person, eventually
+from tests.support.desk import DESK
 from tests.support.model import Script, ScriptedModel
 from tools.schemas.spec import estimate_tokens
 from tools.text import compact
@@ -31,7 +33,7 @@ import csv
 totals = {}
 for row in csv.DictReader(file_1.splitlines()):
     totals[row["region"]] = totals.get(row["region"], 0) + int(row["amount"])
-totals
+print(totals)
 """
 
 
@@ -110,25 +112,62 @@ def tokens(released):
                     )
 
 
-def table():
-    with ScriptedModel() as model, running(MANAGE, model) as (_, kim):
-        for count in (20_000, 200_000):
-            rows = (f"{n},{'NESW'[n % 4]},2026-03-{n % 28 + 1:02},{n % 997}" for n in range(count))
-            data = "\n".join(["id,region,day,amount", *rows]).encode()
-            east = sum(n % 997 for n in range(1, count, 4))
-            turns, runs = [], []
-            for _ in range(5):
-                model.will_call("run_code", code=TOTAL_TABLE)
-                started = time.monotonic()
-                call = kim.says("Total by region", files=[("sales.csv", data)]).custom("call")[-1]
-                turns.append(time.monotonic() - started)
-                runs.append(call["milliseconds"] / 1000)
-                assert re.search(rf"'E': {east}\b", call["result"]), call["result"]
-            print(
-                f"{count:,} rows, {len(data):,} bytes: the code takes {median(runs):.2f} s,",
-                f"the turn with its upload {median(turns):.2f} s (at most {max(turns):.2f} s)",
-            )
+def sandbox(program=None):
+    """Print the CPU time and memory of the sandbox's processes at the end of three jobs."""
+    lines = (f"{n},{'NESW'[n % 4]},2026-03-{n % 28 + 1:02},{n % 997}" for n in range(200_000))
+    table = "\n".join(["id,region,day,amount", *lines]).encode()
+    rows = [{"id": n, "due": n % 997 / 4, "note": "x" * 160} for n in range(200_000)]
+    jobs = {
+        "A trivial run": ("print(6 * 7)", "42"),
+        "200,000 rows": (TOTAL_TABLE, str(sum(n % 997 for n in range(1, 200_000, 4)))),
+        "A 40 MB result": (
+            "print(sum(r['due'] for r in result_1))",
+            str(sum(r["due"] for r in rows)),
+        ),
+    }
+    with (
+        ScriptedModel() as model,
+        Backend() as backend,
+        running([program] if program else MANAGE, model) as (site, kim),
+    ):
+        (listing := site.log.with_name("desk.json")).write_text(json.dumps({"tools": DESK}))
+        options = ("--source", "desk", "--grant", "all", "--trust-hints", "--base-url", backend.url)
+        site.run("import_tools", listing, *options).check_returncode()
+        backend.body = rows
+        model.will_call("find_invoices", client="Acme")
+        chat = kim.says("Find", files=[("sales.csv", table)]).conversation
+        worker = psutil.Process(site.children["web-1"])
+
+        def measured(code, expected):
+            """Run the code, and measure while a last call of a tool keeps its process alive."""
+            backend.reset()
+            before, _ = usage_below(worker)
+            model.will_call("run_code", code=f"{code}\ncall('find_invoices', {{'client': 'A'}})")
+            with ExitStack() as held:
+                held.enter_context(backend.held())
+                with kim.starts("Work it out", to=chat) as turn:
+                    eventually(lambda: backend.hits, seconds=300)
+                    after, megabytes = usage_below(worker)
+                    held.close()
+                    assert expected in turn.listen().custom("call")[-1]["result"]
+            return after - before, megabytes
+
+        measured("print(1)", "1")  # The sandbox may have to be built.
+        for title, job in jobs.items():
+            cpu, memory = zip(*(measured(*job) for _ in range(5)), strict=True)
+            print(f"{title}: {median(cpu):,.0f} ms of CPU, {median(memory):.0f} MB")
+        print(f"Between runs: {usage_below(worker)[1]:.0f} MB")
+
+
+def usage_below(process):
+    """Milliseconds of CPU and megabytes (PSS) of a process's live descendants, on Linux."""
+    below = process.children(recursive=True)
+    threads = [
+        file for each in below for file in Path(f"/proc/{each.pid}").glob("task/*/schedstat")
+    ]
+    nanoseconds = sum(int(file.read_text().split()[0]) for file in threads)
+    return nanoseconds / 1e6, sum(each.memory_full_info().pss for each in below) / 1e6
 
 
 if __name__ == "__main__":
-    {"tokens": tokens, "table": table}[sys.argv[1]](*sys.argv[2:])
+    {"tokens": tokens, "sandbox": sandbox}[sys.argv[1]](*sys.argv[2:])
