@@ -4,13 +4,13 @@ from queue import SimpleQueue
 
 import pytest
 
-from tests.browser.site import AXE, running_site
+from tests.browser.site import AXE, PROGRAM, running_site
 from tests.support.desk import DESK, fillers
 
 
 def why_not():
-    if not shutil.which("chromium"):
-        return "The browser tests did not run: there is no `chromium` on PATH."
+    if not shutil.which(PROGRAM):
+        return f"The browser tests did not run: there is no `{PROGRAM}` on PATH."
     if not AXE.exists():
         return "The browser tests did not run: they need `npm install` in tests/browser."
 

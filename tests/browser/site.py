@@ -1,6 +1,7 @@
 """A real installation with a scripted model, and a person at its page."""
 
 import json
+import os
 import re
 import shutil
 from contextlib import contextmanager
@@ -13,6 +14,11 @@ from tests.assistant.embedded.installation import Installation
 from tests.support.backend import Backend
 from tests.support.model import ScriptedModel
 
+# Playwright drives a stock Firefox through WebDriver BiDi.
+ENGINE = os.environ.get("TEST_BROWSER", "chromium")
+PROGRAM, CHANNEL = {"chromium": ("chromium", None), "firefox": ("firefox-esr", "moz-firefox")}[
+    ENGINE
+]
 AXE = Path(__file__).parent / "node_modules/axe-core/axe.min.js"
 RUN_AXE = """async (rules) =>
     (await axe.run({ resultTypes: ["violations"], preload: false, ...rules })).violations"""
@@ -21,6 +27,21 @@ RUN_AXE = """async (rules) =>
 TRUST_SINGLE_CLICKS = """addEventListener("click", ({ target, detail, isTrusted }) => {
     if (isTrusted && detail < 2) target.closest(".guarded")?.removeAttribute("aria-disabled");
 }, { capture: true })"""
+# In the page, since Playwright's routes don't pass on a form's files.
+LOSE_RESPONSES = """(pattern) => {
+    window.realFetch ??= fetch;
+    window.fetch = async (url, options) => {
+        const response = await realFetch(url, options);
+        if (pattern && new RegExp(pattern).test(url)) throw new TypeError("Lost");
+        return response;
+    };
+}"""
+COUNT_KEPT_FILES = """() => new Promise((resolve) => {
+    indexedDB.open("unsent").onsuccess = ({ target }) => {
+        const counting = target.result.transaction("files").objectStore("files").count();
+        counting.onsuccess = () => resolve(counting.result);
+    };
+})"""
 DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 375, "height": 720}
 TOUCH = {"viewport": PHONE, "has_touch": True, "is_mobile": True}
 expect.set_options(timeout=20_000)
@@ -48,6 +69,15 @@ class Site(Installation):
         done = self.run(*arguments)
         assert done.returncode == 0, done.stderr
         return done.stdout
+
+    @contextmanager
+    def stopped(self):
+        self.stop()
+        try:
+            yield
+        finally:
+            self.up()
+            self.wait_for(self.is_ready)
 
     def import_tools(self, source, tools):
         """Tools that the backend serves, granted to the group `source`."""
@@ -94,7 +124,9 @@ def running_site(**environment):
         ScriptedModel() as model,
         Backend() as backend,
         sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=shutil.which("chromium")) as browser,
+        playwright[ENGINE].launch(
+            executable_path=shutil.which(PROGRAM), channel=CHANNEL
+        ) as browser,
     ):
         site = Site(Path(folder), model=model, backend=backend, browser=browser, **environment)
         try:
@@ -138,6 +170,18 @@ class Chat:
     def attaches(self, *names):
         files = [{"name": n, "mimeType": "text/plain", "buffer": f"In {n}".encode()} for n in names]
         self.page.locator("#picker").set_input_files(files)
+
+    def loses(self, pattern):
+        """Requests to matching addresses arrive and their responses don't, until None is given."""
+        self.page.evaluate(LOSE_RESPONSES, pattern)
+
+    def files_kept(self):
+        """How many unsent files the browser stores, once it has finished storing them."""
+        return self.page.evaluate(COUNT_KEPT_FILES)
+
+    def reloads_with_files_kept(self, count):
+        assert self.files_kept() == count
+        self.page.reload()
 
     def sets_tools(self, choice):
         self.page.locator("#open-tools").click()

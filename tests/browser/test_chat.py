@@ -96,6 +96,44 @@ def test_an_answer_can_be_stopped_and_asked_of_another_model(chat, model):
     assert model.requests[-1].wire == "anthropic"
 
 
+def test_after_approve_the_picked_model_answers_and_escape_stops_it(chat, model):
+    model.will_call("send_mail", to="bob@example.org", body="Hi")
+    model.will(Script(text="It was sent", ending="stall"))
+    chat.says("Tell Bob")
+    chat.page.get_by_label("Model").select_option("anthropic:scripted-too")
+    chat.button("Approve").click()
+    expect(chat.answer).to_have_text("It was sent")
+    assert model.requests[-1].wire == "anthropic"
+
+    chat.button("Rename, export or delete").click()
+    chat.page.keyboard.press("Escape")  # This one closes the menu.
+    expect(chat.button("Rename")).to_be_hidden()
+    expect(chat.turn).not_to_contain_text("Stop")
+    chat.page.keyboard.press("Escape")
+    expect(chat.turn).to_contain_text("Stopped")
+
+
+def test_escape_stops_an_answer_that_the_server_has_yet_to_begin(chat, model):
+    model.will(Script(text="It began", ending="stall"))
+    chat.box.fill("Tell a story")
+    escape = "box.dispatchEvent(new KeyboardEvent('keydown', { key: 'Escape', bubbles: true }))"
+    chat.box.evaluate(f"box => (box.form.requestSubmit(), {escape})")
+    expect(chat.turn).to_contain_text("Stopped")
+
+
+def test_a_refusal_is_in_plain_words(chat):
+    chat.says("Hello")
+    chat.button("Rename, export or delete").click()
+    chat.button("Rename").click()
+    chat.page.get_by_label("Title").fill("  ")
+    chat.page.keyboard.press("Enter")
+    expect(chat.problem).to_have_text("The title is empty.")
+    chat.page.context.clear_cookies(name="csrftoken")
+    chat.box.fill("Again")
+    chat.box.press("Enter")
+    expect(chat.problem).to_contain_text("Reload, then try again.")
+
+
 def test_a_failed_turn_says_why_and_can_be_tried_again(chat, model):
     model.will(Script(status=401))
     chat.says("Hello")

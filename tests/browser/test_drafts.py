@@ -24,6 +24,29 @@ def test_a_file_stays_in_the_conversation_where_it_was_attached(chat, model):
     expect(chat.button("Remove pay.txt")).to_be_visible()
 
 
+def test_an_attached_file_outlasts_a_reload_and_is_not_kept_once_sent(chat, model):
+    chat.attaches("plan.txt", "spare.txt")
+    chat.button("Remove spare.txt").click()
+    chat.reloads_with_files_kept(1)
+    chat.says("Read this")
+    assert "In plan.txt" in json.dumps(model.requests[0].body)
+    assert chat.files_kept() == 0
+
+
+def test_every_file_that_is_too_large_is_named_before_any_is_uploaded(chat, model, tmp_path):
+    for name, size in (("film.txt", 150_000_000), ("note.txt", 10), ("scan.txt", 21_000_000)):
+        with (tmp_path / name).open("wb") as file:
+            file.truncate(size)
+    chat.page.locator("#picker").set_input_files(sorted(tmp_path.glob("*.txt")))
+    chat.button("Send").click()
+    expect(chat.problem).to_contain_text("limit of 20 MB")
+    assert [line.split()[0] for line in chat.problem.inner_text().strip().splitlines()] == [
+        "film.txt",
+        "scan.txt",
+    ]
+    expect(chat.page.locator("#files li")).to_have_count(3)
+
+
 def test_a_message_that_is_uploading_is_there_on_coming_back(chat, model):
     chat.says("Elsewhere")
     held = []

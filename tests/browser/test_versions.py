@@ -6,16 +6,6 @@ from playwright.sync_api import expect
 from tests.support.chat import Person
 from tests.support.model import Script
 
-# In the page, since Playwright's routes don't pass on a form's files.
-LOSE_RESPONSES_TO_FORMS = """() => {
-    const real = fetch;
-    window.fetch = async (url, options) => {
-        const response = await real(url, options);
-        if (options.body instanceof FormData) throw new TypeError("Lost");
-        return response;
-    };
-}"""
-
 
 @pytest.fixture
 def said(chat, model):
@@ -111,7 +101,7 @@ def test_an_edit_changes_files_and_arrives_once_though_its_response_is_lost(chat
     with chat.page.expect_file_chooser() as chooser:
         chat.button("Attach to this version").click()
     chooser.value.set_files({"name": "right.txt", "mimeType": "text/plain", "buffer": b"Right"})
-    chat.page.evaluate(LOSE_RESPONSES_TO_FORMS)
+    chat.loses("/edit/")
     chat.button("Send again").click()
 
     files = chat.page.locator(".question .files a bdi")
@@ -120,3 +110,30 @@ def test_an_edit_changes_files_and_arrives_once_though_its_response_is_lost(chat
     chat.button("Previous version").click()
     expect(files).to_have_text(["kept.txt", "wrong.txt"])
     assert len(model.requests) == 2 and "wrong.txt" not in str(model.requests[1].body)
+
+
+def test_an_edit_that_only_changes_files_outlasts_a_reload(chat, model):
+    chat.attaches("kept.txt", "wrong.txt")
+    chat.says("Compare these")
+    write_edit(chat, 0, "Compare these")
+    chat.button("Remove wrong.txt").click()
+    right = {"name": "right.txt", "mimeType": "text/plain", "buffer": b"The right one"}
+    chat.page.locator(".editor [type=file]").set_input_files(right)
+    chat.reloads_with_files_kept(1)
+    expect(chat.page.locator(".editor .files bdi")).to_have_text(["kept.txt", "right.txt"])
+    chat.button("Send again").click()
+    expect(chat.page.locator(".question .files a bdi")).to_have_text(["kept.txt", "right.txt"])
+    chat.waits()
+    assert "The right one" in str(model.requests[1].body)
+
+
+def test_escape_closes_the_editor_only_if_nothing_would_be_lost(chat):
+    chat.says("Q1")
+    editor = chat.page.get_by_label("New version")
+    write_edit(chat, 0, "Q1, rewritten at length")
+    editor.press("Escape")
+    expect(chat.button("Cancel")).to_be_focused()
+    expect(editor).to_have_value("Q1, rewritten at length")
+    editor.fill("Q1")
+    editor.press("Escape")
+    expect(editor).to_have_count(0)

@@ -11,6 +11,12 @@ export function connectionError(message = "The server can't be reached. Check yo
   return Object.assign(new Error(message), { uncertain: true });
 }
 
+/** Whether the same request may succeed later. */
+export const isPassing = (error) => error.uncertain || error.status === 429;
+
+/** The milliseconds to wait before trying again, after this many earlier failures. */
+export const pauseAfter = (failures) => Math.min(250 * 2 ** failures, 5000);
+
 /** Resolves to the response, or throws an Error with the `status` that the server refused with. */
 export async function request(method, url, { body, signal, headers, wait = SILENCE_MS } = {}) {
   // The server refuses a tab whose user is no longer the one who is signed in.
@@ -54,8 +60,10 @@ async function refusal(response) {
   const { status } = response;
   const { detail, errors } = await response.json().catch(() => ({}));
   // A 400's `detail` names the API's fields, which mean nothing on the page.
-  const said = errors ? sentencesIn(errors).join(" ") : detail;
-  const error = new Error(said ?? `The server answered ${status}. Try again in a moment.`);
+  const said = errors ? sentencesIn(errors).join("\n") : detail;
+  // A proxy's refusals have no `detail`.
+  const advice = status === 413 ? "The request is too large. Send less at once." : "Try again in a moment.";
+  const error = new Error(said ?? `The server answered ${status}. ${advice}`);
   if (status === 401) {
     const next = encodeURIComponent(location.pathname + location.search);
     error.message = "You have been signed out.";

@@ -21,5 +21,11 @@ export function answerOf({ turns, messages }, turnId) {
 /** The latest of the messages that has the word in its text or in a file's name. */
 export function lastWith(messages, word) {
   const has = (text) => text.toLowerCase().includes(word.toLowerCase());
-  return messages.findLast((m) => has(m.text) || m.attachments.some(({ name }) => has(name)));
+  return messages.findLast((m) => has(m.text) || filesOf(m).some(({ name }) => has(name)));
 }
+
+/** The files that a message brought into its conversation. */
+export const filesOf = (message) => [...message.attachments, ...message.calls.flatMap(filesFrom)];
+
+/** The files that a call returned, with those of the calls that its code made. */
+export const filesFrom = (call) => [...call.calls, call].flatMap(({ files }) => files);

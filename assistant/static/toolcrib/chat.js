@@ -3,6 +3,7 @@
 import { Composer } from "./composer.js";
 import { Conversation } from "./conversation.js";
 import { $, announce, debounced } from "./dom.js";
+import { Draft } from "./draft.js";
 import { loadPreferences, saveTimeZone } from "./preferences.js";
 import { clearProblem, report } from "./problem.js";
 import { Sidebar } from "./sidebar.js";
@@ -19,7 +20,7 @@ const sidebar = new Sidebar({
   renamed: (id, title) => id === here.id && here.setTitle(title),
   deleted: (id) => id === here.id && go("/"),
 });
-const page = { transcript, composer, sidebar, waiting, created, missing, startedAfterLeaving };
+const page = { transcript, composer, sidebar, waiting, created, missing, startedUnseen, catchUp };
 
 function idInAddress() {
   return location.pathname.match(/^\/c\/([^/]+)/)?.[1];
@@ -60,13 +61,20 @@ function missing() {
   report(new Error(MISSING));
 }
 
-/** A turn was accepted after its user had left `from`, where they may be again by now. */
-function startedAfterLeaving(from, id) {
+/** A turn began in the conversation `id` without the page following it. `isNew` if it began that too. */
+function startedUnseen(id, isNew) {
   sidebar.refresh();
-  if (here.id !== from) return;
-  if (from) return here.catchUp();
-  created(id);
-  open();
+  composer.draw();
+  if (id && here.id === id) here.catchUp({ redraw: true });
+  else if (id && isNew && !here.id) {
+    created(id);
+    open();
+  }
+}
+Draft.onArrival = (draft, id) => startedUnseen(id, draft === Draft.of());
+
+function catchUp() {
+  here.catchUp();
 }
 
 async function decide(ids, body) {
@@ -102,7 +110,7 @@ async function refreshAccount() {
 // While the tab was out of use, anything may have been changed in another.
 const returned = debounced(() => {
   if (document.hidden) return;
-  here.catchUp();
+  catchUp();
   waiting.check();
   refreshAccount();
 });

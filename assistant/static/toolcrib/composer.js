@@ -9,6 +9,13 @@ import { clearProblem } from "./problem.js";
 const box = $("text");
 const touchScreen = matchMedia("(pointer: coarse)");
 
+/** Esc stops the answer wherever the focus is, unless it closes or clears something there. */
+function meansStop({ key, isComposing, defaultPrevented, target }) {
+  if (key !== "Escape" || isComposing || defaultPrevented) return false;
+  const isOtherField = target !== box && target.matches(":is(input, textarea):read-write");
+  return !isOtherField && !document.querySelector("dialog[open], :popover-open");
+}
+
 export class Composer {
   #draft;
   #listed; // The files that are drawn.
@@ -21,10 +28,10 @@ export class Composer {
       if (!$("send").disabled) this.#submit(send);
     };
     $("stop").onclick = stop;
+    addEventListener("keydown", (event) => meansStop(event) && stop());
     box.oninput = () => this.#edit({ text: box.value });
     box.onkeydown = (event) => {
       if (event.isComposing) return;
-      if (event.key === "Escape" && this.#running) stop();
       if (event.key !== "Enter" || event.shiftKey || touchScreen.matches) return;
       event.preventDefault();
       $("composer").requestSubmit();
@@ -42,28 +49,23 @@ export class Composer {
 
   switchTo(conversationId) {
     this.#draft = Draft.of(conversationId);
-    this.#draw();
+    this.draw();
     this.focus();
   }
 
   /** What is left in the box now belongs to the conversation that has just begun. */
   moveTo(conversationId) {
-    Draft.of(conversationId).change(this.#draft);
-    this.#draft.change({ text: "", files: [] });
+    const { text, files } = this.#draft;
+    Draft.of(conversationId).change({ text, files });
+    this.#draft.clear();
     this.switchTo(conversationId);
   }
 
   /** The conversation is gone. Its text is added to the new chat's, but no file follows. */
   rescueText() {
-    const next = Draft.of(undefined);
+    const next = Draft.of();
     next.change({ text: [next.text, this.#draft.text].filter(Boolean).join("\n") });
-    this.#draft.change({ text: "", files: [] });
-  }
-
-  /** Empty the box of a message that turns out to be in the stored conversation. */
-  reconcile(conversation) {
-    this.#draft.reconcile(conversation);
-    this.#draw();
+    this.#draft.clear();
   }
 
   focus() {
@@ -77,23 +79,27 @@ export class Composer {
     this.#running = $("send").hidden = running;
     $("stop").hidden = !running;
     if (stopHadFocus) this.focus();
-    this.#draw();
+    this.draw();
   }
 
   async #submit(send) {
     const sent = send(this.#draft);
-    this.#draw();
-    await sent.finally(() => this.#draw());
+    this.draw();
+    await sent;
     this.focus();
   }
 
   #edit(changes) {
     this.#draft.change(changes);
-    clearProblem("draft", "unconfirmed");
-    this.#draw();
+    this.#edited();
   }
 
-  #draw() {
+  #edited() {
+    clearProblem("draft", "unconfirmed");
+    this.draw();
+  }
+
+  draw() {
     const { text, files, sending } = this.#draft;
     if (box.value !== text) box.value = text;
     if (files !== this.#listed) fill($("files"), ...files.map((file) => this.#chip(file)));
@@ -107,14 +113,18 @@ export class Composer {
 
   #chip(file) {
     const remove = () => {
-      this.#edit({ files: this.#draft.files.filter((other) => other !== file) });
+      this.#draft.detach(file);
+      this.#edited();
       this.focus();
     };
     return removableItem(file, remove);
   }
 
   #acceptFiles() {
-    const add = (files) => this.#edit({ files: [...this.#draft.files, ...files] });
+    const add = (files) => {
+      this.#draft.attach(files);
+      this.#edited();
+    };
     $("attach").onclick = () => $("picker").click();
     acceptFiles($("picker"), box, add);
     document.ondragover =

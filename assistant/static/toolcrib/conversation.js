@@ -1,10 +1,15 @@
 // The open conversation: drawing what is stored, starting turns and following them.
+//
+// The page never works out what a lost response or a broken turn left behind. It calls `catchUp`,
+// which asks the server until it answers. Meanwhile each action names the last message that is
+// drawn, so the server refuses one that would go anywhere else.
 
-import { json, request } from "./api.js";
+import { isPassing, json, pauseAfter } from "./api.js";
 import { postDecision } from "./approval.js";
 import { assistantName, currentAssistant, showAssistantOf } from "./assistants.js";
 import { answerOf, lastWith } from "./branches.js";
 import { $, announce } from "./dom.js";
+import { Draft } from "./draft.js";
 import {
   checkToolsState,
   chosenModel,
@@ -13,7 +18,8 @@ import {
   saveTimeZone,
   showModelOf,
 } from "./preferences.js";
-import { clearProblem, report } from "./problem.js";
+import { clearProblem, hasProblem, report } from "./problem.js";
+import { stopTurn } from "./stop.js";
 import { TurnStream } from "./stream.js";
 
 const MOVED_ON = "This conversation has moved on in another tab. Here it is as it stands.";
@@ -26,6 +32,12 @@ export class Conversation {
   #leaving = new AbortController();
   #work;
   #live; // The {stream, view} of the turn that is being followed.
+  #starting; // Resolves to the stream of a turn that was asked for, until it is followed.
+  #endedTurn; // The id of the last turn that was followed to its end.
+  #mayBeBehind = false;
+  #mustRedraw = false;
+  #failures = 0;
+  #nextTry;
 
   /** `id` is undefined until the first message. `page` has the page's parts, and its callbacks. */
   constructor(id, page) {
@@ -38,20 +50,22 @@ export class Conversation {
     this.setTitle();
     showAssistantOf(undefined);
     resetModel();
-    if (!this.id) return;
-    this.#inOrder(async () => {
+    if (!this.id) return this.catchUp();
+    this.#inBackground(async () => {
+      await Draft.settle();
       let stored = await this.#read();
       if (!runningTurn(stored)) stored = await this.#branchWith(words, stored);
       const shown = this.#show(stored);
       const found = words.map((word) => lastWith(stored.messages, word)).find(Boolean);
       if (found) this.#page.transcript.reveal(`[data-turn="${found.turn}"]`);
       await shown;
-    }).catch(report);
+    });
   }
 
   /** End the page's requests for it. The server carries on with its turn. */
   leave() {
     this.#leaving.abort();
+    clearTimeout(this.#nextTry);
     this.#live?.stream.close();
   }
 
@@ -62,32 +76,29 @@ export class Conversation {
     document.title = title ? `${title} · Toolcrib` : "Toolcrib";
   }
 
-  /** Ask the server how the conversation stands, and draw it again if the page is behind. */
-  catchUp() {
-    if (!this.id || this.#live) return;
-    this.#inOrder(async () => {
-      const stored = await this.#read();
-      if (this.#page.transcript.matches(stored)) return;
-      clearProblem("unconfirmed");
-      await this.#show(stored);
-    }).catch(report);
+  /** Ask the server how things stand, and draw the conversation again if it differs, or with `redraw`. */
+  catchUp({ redraw = false } = {}) {
+    this.#mayBeBehind = true;
+    this.#mustRedraw ||= redraw;
+    if (!this.#live) this.#inBackground(() => this.#compare());
   }
 
   async send(draft) {
-    const { transcript } = this.#page;
+    const { composer, transcript } = this.#page;
     const url = this.id ? `/api/conversations/${this.id}/messages/` : "/api/conversations/";
     const choices = { model: chosenModel(), assistant: this.id ? undefined : assistantName() };
+    const message = transcript.lastMessageId;
     let stream, question;
     const post = async ({ text, files, key, repeated }) => {
       // With files, or approvals to withdraw, only the server knows what to draw.
-      if (!files.length && !transcript.waiting && !repeated) question = { text, parent: transcript.lastMessageId };
+      if (!files.length && !transcript.waiting && !repeated) question = { text, parent: message };
       await saveTimeZone();
-      const body = { text, ...choices, message: transcript.lastMessageId };
-      stream = await startTurn(url, { ...body, files }, key);
+      stream = await startTurn(url, { text, ...choices, message, files }, key);
     };
-    const sent = draft.send(post, transcript.lastTurnId).catch((error) => {
+    const posted = draft.send(post).finally(() => composer.draw());
+    const sent = posted.catch((error) => {
       if (!error.link) error.about = "draft";
-      if (this.#left) error.message = `A message that you left was not sent. ${error.message}`;
+      if (this.#left && !error.uncertain) error.message = `A message that you left was not sent. ${error.message}`;
       throw error;
     });
     await this.#start(
@@ -98,7 +109,8 @@ export class Conversation {
 
   decide(ids, decision) {
     const { transcript } = this.#page;
-    const post = () => postDecision(ids, decision);
+    const body = { ...decision, model: chosenModel() };
+    const post = () => postDecision(ids, body);
     return this.#start(post, ({ turnId }) => transcript.begin(turnId));
   }
 
@@ -109,9 +121,9 @@ export class Conversation {
   }
 
   /** Send a new version of the message that began a turn. */
-  edit(turnId, version) {
-    const fields = ({ messages }) => ({ ...version, edits: messages.find((m) => m.turn === turnId).id });
-    return this.#start(() => this.#postFromShown("edit", fields));
+  edit(turnId, { text, files, remove, key }) {
+    const fields = ({ messages }) => ({ text, files, remove, edits: messages.find((m) => m.turn === turnId).id });
+    return this.#start(() => this.#postFromShown("edit", fields, key));
   }
 
   /** Show the branch through a message. */
@@ -127,11 +139,13 @@ export class Conversation {
     }
   }
 
+  /** Stop the turn that is running, or the one that was just asked for. */
   async stop() {
-    if (!this.#live) return;
-    const { stream, view } = this.#live;
-    await request("POST", `/api/turns/${stream.turnId}/cancel/`);
-    view.showStopping();
+    const stream = this.#live?.stream ?? (await this.#starting);
+    if (!stream) return;
+    const show = (isHeard) => this.#live?.stream === stream && this.#live.view.showStopping({ isHeard });
+    await stopTurn(stream.turnId, () => show(false));
+    show(true);
   }
 
   get #left() {
@@ -139,11 +153,11 @@ export class Conversation {
   }
 
   /** Start a branch. Events don't name every message, so `fieldsFrom(stored)` looks them up. */
-  async #postFromShown(action, fieldsFrom) {
+  async #postFromShown(action, fieldsFrom, key) {
     const stored = await this.#read();
     if (!this.#page.transcript.endsAs(stored)) throw Object.assign(new Error(MOVED_ON), { status: 409 });
     const body = { ...fieldsFrom(stored), model: chosenModel(), message: stored.messages.at(-1).id };
-    return startTurn(`/api/conversations/${this.id}/${action}/`, body);
+    return startTurn(`/api/conversations/${this.id}/${action}/`, body, key);
   }
 
   #branches(method, body) {
@@ -165,6 +179,34 @@ export class Conversation {
     return this.#work;
   }
 
+  /** Do in its turn what nobody waits for. If the server is out of reach, catch up when it is back. */
+  #inBackground(action) {
+    this.#inOrder(action).catch((error) => {
+      if (!isPassing(error)) return report(error);
+      if (!this.#failures && !hasProblem()) report(error);
+      this.#catchUpLater();
+    });
+  }
+
+  #catchUpLater() {
+    clearTimeout(this.#nextTry);
+    if (!this.#left) this.#nextTry = setTimeout(() => this.catchUp(), pauseAfter(this.#failures++));
+  }
+
+  async #compare() {
+    if (!this.#mayBeBehind || this.#left) return;
+    this.#mayBeBehind = false;
+    await Draft.settle();
+    if (!this.id) return;
+    const stored = await this.#read();
+    // A turn that could not store its ending looks as if it ran, until the server closes it.
+    if (this.#endedTurn && runningTurn(stored)?.id === this.#endedTurn) return this.#catchUpLater();
+    this.#failures = 0;
+    if (!this.#mustRedraw && this.#page.transcript.matches(stored)) return;
+    clearProblem("unconfirmed");
+    await this.#show(stored);
+  }
+
   /**
    * Start a turn with `post`, and resolve once the server has accepted it. `append(stream)` may add
    * the turn's view to the page; otherwise the conversation is drawn again around it. With
@@ -173,16 +215,18 @@ export class Conversation {
   #start(post, append, redraw = false) {
     clearProblem();
     const accepted = this.#inOrder(post);
-    const begin = (stream) => this.#begin(stream, append, redraw);
-    this.#inOrder(() => accepted.then(begin, (error) => this.#failed(error))).catch(report);
+    const starting = (this.#starting = accepted.catch(() => {}));
+    const begin = (stream) =>
+      this.#begin(stream, append, redraw).finally(() => {
+        stream.close();
+        if (this.#starting === starting) this.#starting = undefined;
+      });
+    this.#inBackground(() => accepted.then(begin, (error) => this.#failed(error)));
     return accepted;
   }
 
   async #begin(stream, append, redraw) {
-    if (this.#left) {
-      stream.close();
-      return this.#page.startedAfterLeaving(this.id, stream.conversationId);
-    }
+    if (this.#left) return this.#page.startedUnseen(stream.conversationId, !this.id);
     this.#leaving.signal.addEventListener("abort", () => stream.close());
     announce("Answering.");
     showModelOf({ model: chosenModel() });
@@ -193,7 +237,7 @@ export class Conversation {
     this.#list(stream.about);
     if (!$("inbox").hidden) this.#page.waiting.check(); // It may withdraw a call on another branch.
     const { transcript } = this.#page;
-    if (transcript.lastTurnId === stream.turnId) return stream.close(); // It is drawn already.
+    if (transcript.lastTurnId === stream.turnId) return; // It is drawn already.
     const view = append?.(stream) ?? transcript.show(await this.#read(), stream.turnId);
     await this.#follow(stream, view, { redraw });
   }
@@ -204,8 +248,7 @@ export class Conversation {
     if (error.status === 400) loadPreferences().catch(console.warn); // A model or assistant may be gone.
     if (error.status === 409) report(Object.assign(error, { about: "turn" }));
     if (error.uncertain) error.about = "unconfirmed";
-    if (!this.#left) this.catchUp();
-    if (!this.id) this.#page.sidebar.refresh().catch(console.warn);
+    this.#page.catchUp();
   }
 
   /** Move the conversation to the top of the list, and give a new one its title. */
@@ -222,7 +265,6 @@ export class Conversation {
       this.setTitle(stored.title);
       showAssistantOf(stored);
       showModelOf(stored);
-      this.#page.composer.reconcile(stored);
       return stored;
     } catch (error) {
       if (error.status === 404) this.#page.missing();
@@ -234,22 +276,22 @@ export class Conversation {
   /** Draw the stored conversation, and follow its running turn if it has one. */
   async #show(stored) {
     const running = runningTurn(stored);
+    this.#mustRedraw = false;
     const view = this.#page.transcript.show(stored, running?.id);
     if (view) await this.#follow(new TurnStream(running.id), view, { redraw: Boolean(running.replaces) });
   }
 
   async #follow(stream, view, { redraw }) {
     const { composer, transcript } = this.#page;
-    let incomplete = redraw; // Whether more has changed than the events told.
+    this.#mustRedraw ||= redraw;
     this.#live = { stream, view };
     composer.running = true;
     try {
       for await (const event of stream.events()) {
         view.apply(event);
-        const cancelled = event.outcome?.type === "cancelled";
-        incomplete ||= event.type === "MESSAGES_SNAPSHOT";
-        // Stopping withdraws every approval, but a turn tells only of its own calls.
-        incomplete ||= cancelled && transcript.waiting;
+        this.#mustRedraw ||= event.type === "MESSAGES_SNAPSHOT";
+        // Events tell all that happened only if the turn ends well.
+        this.#mayBeBehind ||= event.type === "RUN_ERROR" || event.outcome?.type === "cancelled";
         if (event.name === "toolcrib.selection") checkToolsState(event.value.tools_on);
         if (event.type === "RUN_ERROR") announce(event.message);
         if (event.type === "RUN_FINISHED" && !transcript.waiting) announce(view.text || "Finished.");
@@ -259,10 +301,8 @@ export class Conversation {
       if (!this.#left) composer.running = false;
     }
     clearProblem("turn");
-    if (!incomplete) return;
-    const stored = await this.#read();
-    // A turn that could not store its ending looks as if it ran, and would only fail again.
-    if (runningTurn(stored)?.id !== stream.turnId) await this.#show(stored);
+    this.#endedTurn = stream.turnId;
+    if (this.#mayBeBehind || this.#mustRedraw) this.catchUp();
   }
 }
 

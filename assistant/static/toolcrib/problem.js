@@ -13,6 +13,8 @@ export function report(error) {
   fill($("problem"), el("p.note.error", el("span", error.message, " ", link), dismiss));
 }
 
+export const hasProblem = () => Boolean(shown);
+
 /** Clear the note if it is about one of these causes or, with none given, whatever it is about. */
 export function clearProblem(...causes) {
   if (!shown || (causes.length && !causes.includes(shown.about))) return;

@@ -43,8 +43,10 @@ export class Sidebar {
     $("toggle-sidebar").onclick = () => this.#setOpen(!$("app").classList.contains("with-sidebar"));
     $("conversation-menu").ontoggle = ({ newState }) => newState === "open" && $("rename").focus();
     $("scrim").onclick = () => this.#setOpen(false);
-    $("sidebar").onkeydown = ({ key }) => {
-      if (key === "Escape" && phone.matches) this.#setOpen(false);
+    $("sidebar").onkeydown = (event) => {
+      if (event.key !== "Escape" || !phone.matches) return;
+      event.preventDefault();
+      this.#setOpen(false);
     };
     phone.onchange = () => this.#setOpen(!phone.matches);
     phone.onchange();

@@ -1,6 +1,6 @@
 // Starting a turn and hearing its events, over a connection that may drop or fall silent.
 
-import { SILENCE_MS, connectionError, request } from "./api.js";
+import { SILENCE_MS, connectionError, isPassing, pauseAfter, request } from "./api.js";
 import { sleep } from "./dom.js";
 import { report } from "./problem.js";
 
@@ -63,13 +63,12 @@ export class TurnStream {
           if (event.type === "RUN_FINISHED" || event.type === "RUN_ERROR") return;
         }
       } catch (error) {
-        const crowded = error.status === 429;
-        if (!error.uncertain && !crowded) throw error;
-        const why = crowded ? error.message : "The connection dropped.";
+        if (!isPassing(error)) throw error;
+        const why = error.status === 429 ? error.message : "The connection dropped.";
         report({ message: `${why} Reconnecting…`, about: `GET ${url}` });
       }
       this.#connection = null;
-      await sleep(Math.min(250 * 2 ** failures, 5000));
+      await sleep(pauseAfter(failures));
     }
   }
 

@@ -77,7 +77,8 @@ export class TurnView {
       case "toolcrib.notice":
         return this.#notice(value.text);
       case "toolcrib.usage":
-        this.transcript.lastMessageId = value.last_message;
+        // After a retry that came to nothing, the branch ends at an answer that is not drawn yet.
+        if (!value.replaces) this.transcript.lastMessageId = value.last_message;
         return (this.#usage = value);
       case "toolcrib.call":
         return this.#call(value).update(value);
@@ -114,12 +115,13 @@ export class TurnView {
     return Array.from(this.answers.values(), (answer) => answer.text).join("\n\n");
   }
 
-  /** Say that Stop was heard. The turn may take a while to end, as a write is never cut short. */
-  showStopping() {
+  /** Say whether Stop was heard. The turn may take a while to end, as a write is never cut short. */
+  showStopping({ isHeard }) {
     if (this.node.ariaBusy !== "true") return;
     const busy = [...this.transcript.calls.values()].some((call) => call.state === "running");
     const why = busy ? " A change that was already sent is left to finish." : "";
-    fill(this.#ending, el("span.muted", { role: "status" }, `Stopping…${why}`));
+    const text = isHeard ? `Stopping…${why}` : "Stop will be sent as soon as the server can be reached.";
+    if (this.#ending.textContent !== text) fill(this.#ending, el("span.muted", { role: "status" }, text));
   }
 
   end(error) {

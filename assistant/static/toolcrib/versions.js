@@ -6,7 +6,6 @@ import { Draft } from "./draft.js";
 import { acceptFiles, fileItem, removableItem } from "./files.js";
 
 const touchScreen = matchMedia("(pointer: coarse)");
-const opened = new Map(); // By draft: the turn whose editor it is in, and the files to `remove`.
 
 /** Null if the message has only one version. `step(id, stepper, arrowName)` shows another. */
 export function stepper({ id, role, versions = [] }, step) {
@@ -28,14 +27,14 @@ export function stepper({ id, role, versions = [] }, step) {
   return node;
 }
 
-/** `edit(turnId, {text, files, remove})` sends a new version, and rejects if that fails. */
+/** `edit(turnId, {text, files, remove, key})` sends a new version, and rejects if that fails. */
 export function questionView(message, turnId, { edit, step }) {
   const { text, parent, attachments = [] } = message;
   // A message's versions share a draft, so that it stays in view if another tab changes the version.
   const draft = Draft.of(`edit:${parent ?? location.pathname}`);
   const node = el("div.question");
   const pencil = iconButton("edit", "Edit this", () => {
-    draft.change({ text });
+    draft.change({ text, isEditing: true });
     showEditor();
     node.querySelector("textarea").focus();
   });
@@ -43,8 +42,6 @@ export function questionView(message, turnId, { edit, step }) {
   const draw = (...parts) => fill(node, el("h2.unseen", "You"), ...parts);
 
   function showText() {
-    opened.delete(draft);
-    draft.change({ text: "", files: [] });
     draw(
       attachments.length && el("ul.files", ...attachments.map((file) => fileItem(file))),
       text && el("p.bubble", { dir: "auto" }, text),
@@ -53,25 +50,24 @@ export function questionView(message, turnId, { edit, step }) {
   }
 
   function showEditor() {
-    const remove = opened.get(draft)?.turnId === turnId ? opened.get(draft).remove : [];
-    opened.set(draft, { turnId, remove });
-    const post = ({ text, files }) => edit(turnId, { text, files, remove });
-    const send = () => draft.send(post).then(() => opened.delete(draft));
+    const isOwn = (id) => attachments.some((file) => file.id === id);
+    const post = (version) => edit(turnId, { ...version, remove: version.remove.filter(isOwn) });
+    const isChanged = () => draft.text !== text || draft.files.length || draft.remove.length;
     const cancel = () => {
+      draft.clear();
       showText();
       pencil.focus();
     };
-    draw(editor(draft, attachments, remove, { send, cancel }));
+    draw(editor(draft, attachments, { send: () => draft.send(post), cancel, isChanged }));
   }
 
-  // If another version has the draft's text, the edit arrived and only its response was lost.
-  if (opened.get(draft)?.turnId === turnId || (draft.text && draft.text !== text)) showEditor();
-  else showText();
+  if (draft.isEmpty) showText();
+  else showEditor();
   return node;
 }
 
-/** A form that changes `draft`, and adds to `remove` the ids of attachments that are taken off. */
-function editor(draft, attachments, remove, { send, cancel }) {
+/** A form that changes `draft`, a new version of a message that has these `attachments`. */
+function editor(draft, attachments, { send, cancel, isChanged }) {
   const box = el("textarea", { value: draft.text, dir: "auto", ariaLabel: "New version" });
   const files = el("ul.files");
   const picker = el("input", { type: "file", multiple: true, hidden: true });
@@ -84,24 +80,25 @@ function editor(draft, attachments, remove, { send, cancel }) {
   const form = el("fieldset.editor", files, box, problem, hint, buttons);
 
   function drawFiles() {
-    const kept = attachments.filter(({ id }) => !remove.includes(id));
+    const kept = attachments.filter(({ id }) => !draft.remove.includes(id));
     fill(files, ...[...kept, ...draft.files].map((file) => removableItem(file, () => takeOff(file))));
     fill(problem);
   }
 
   function add(more) {
-    draft.change({ files: [...draft.files, ...more] });
+    draft.attach(more);
     drawFiles();
   }
 
   function takeOff(file) {
-    if (file instanceof File) draft.change({ files: draft.files.filter((other) => other !== file) });
-    else remove.push(file.id);
+    if (draft.files.includes(file)) draft.detach(file);
+    else draft.change({ remove: [...draft.remove, file.id] });
     drawFiles();
     attach.focus();
   }
 
   async function submit() {
+    if (draft.sending) return; // From a form that has since been drawn again.
     form.disabled = true;
     fill(problem, draft.files.length && el("p.muted", "Uploading…"));
     try {
@@ -117,7 +114,7 @@ function editor(draft, attachments, remove, { send, cancel }) {
   box.oninput = () => draft.change({ text: box.value });
   box.onkeydown = (event) => {
     if (event.isComposing) return;
-    if (event.key === "Escape") cancel();
+    if (event.key === "Escape") return isChanged() ? back.focus() : cancel(); // Only Cancel discards.
     if (event.key !== "Enter" || event.shiftKey || touchScreen.matches) return;
     event.preventDefault();
     if (!event.repeat && again.checkVisibility({ visibilityProperty: true })) submit();
