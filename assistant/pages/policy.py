@@ -8,7 +8,7 @@ Responder = Callable[[HttpRequest], HttpResponseBase]
 
 # No form-action: browsers apply it to the redirect that takes a user to an identity provider.
 POLICY = (
-    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
     "connect-src 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
 

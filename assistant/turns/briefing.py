@@ -1,4 +1,4 @@
-"""What a model is told beyond the admins' prompts: who its user is, and how to use its tools."""
+"""What a model is told beyond the admins' prompts: its user, its tools and the page's formats."""
 
 from dataclasses import replace
 
@@ -12,6 +12,12 @@ from tools.text import compact
 APPROVALS = (
     "When you call a tool marked [Needs approval], the user is shown the call to approve, so don't "
     "ask them first. Code can't call such a tool."
+)
+FORMATS = (
+    "The page shows no HTML, LaTeX or Mermaid. Link a file by its handle, as [name](file_N), or "
+    "show an image as ![name](file_N). If a chart helps, write a ```chart block: a line "
+    '"bar: Title" (or line, pie), then CSV with a header, labels first and plain numbers, or just '
+    "a CSV file's handle."
 )
 
 

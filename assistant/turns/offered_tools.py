@@ -215,7 +215,7 @@ class OfferedTools:
         fixed, directory = self._code(), self._directory(log)
         if fixed:  # Only code can read the rest of a previewed result.
             messages = log.with_previews(messages)
-        system = [self._system_prompt, *briefing.about_tools(self.permitted)]
+        system = [self._system_prompt, briefing.FORMATS, *briefing.about_tools(self.permitted)]
         if directory and self._model.is_local:  # Its template puts the system prompt first.
             fixed, system = [*fixed, FIND_TOOLS], [*system, directory]
         elif directory:

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.assistant.embedded.installation import Installation
@@ -42,9 +43,18 @@ COUNT_KEPT_FILES = """() => new Promise((resolve) => {
         counting.onsuccess = () => resolve(counting.result);
     };
 })"""
+KEEP_PASTED = """addEventListener("paste", (event) => {
+    event.preventDefault();
+    window.pasted = ["text/plain", "text/html"].map((type) => event.clipboardData.getData(type));
+}, { once: true })"""
+POLICY = re.compile("Security.Policy")
 DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 375, "height": 720}
 TOUCH = {"viewport": PHONE, "has_touch": True, "is_mobile": True}
 expect.set_options(timeout=20_000)
+
+
+def chromium_only(reason):
+    return pytest.mark.skipif(ENGINE != "chromium", reason=reason)
 
 
 class Site(Installation):
@@ -99,11 +109,7 @@ class Site(Installation):
     @contextmanager
     def visit(self, storage=None, *, trust_single_clicks=True, **options):
         """A fresh browser. A script error or a breach of the security policy fails the visit."""
-        usual = {
-            "viewport": DESKTOP,
-            "timezone_id": "Europe/Lisbon",
-            "permissions": ["clipboard-read", "clipboard-write"],
-        }
+        usual = {"viewport": DESKTOP, "timezone_id": "Europe/Lisbon"}
         url = f"http://127.0.0.1:{self.port}"
         with self.browser.new_context(
             base_url=url, storage_state=storage, **usual | options
@@ -112,9 +118,9 @@ class Site(Installation):
                 context.add_init_script(TRUST_SINGLE_CLICKS)
             errors = []
             context.on("weberror", lambda fault: errors.append(fault.error))
-            context.on("console", lambda say: "Security Policy" in say.text and errors.append(say))
+            context.on("console", lambda say: POLICY.search(say.text) and errors.append(say.text))
             yield Chat(context.new_page())
-            assert errors == []
+            assert errors == [], errors
 
 
 @contextmanager
@@ -183,6 +189,13 @@ class Chat:
         assert self.files_kept() == count
         self.page.reload()
 
+    def pastes(self):
+        """What another program would get from the clipboard: its text, and its HTML."""
+        expect(self.page.locator("#announcer")).to_have_text("Copied.")
+        self.page.evaluate(KEEP_PASTED)
+        self.box.press("ControlOrMeta+V")
+        return self.page.evaluate("pasted")
+
     def sets_tools(self, choice):
         self.page.locator("#open-tools").click()
         self.page.get_by_role("radio", name=choice, exact=True).check()
@@ -201,7 +214,7 @@ class Chat:
             self.page.evaluate(AXE.read_text())
         findings = []
         for scheme, rules in (("dark", {"runOnly": ["color-contrast"]}), ("light", {})):
-            self.page.emulate_media(color_scheme=scheme)
+            self.page.evaluate(f"document.documentElement.dataset.theme = '{scheme}'")
             report = self.page.evaluate(RUN_AXE, rules)
             findings += [
                 (scheme, violation["id"], node["html"])

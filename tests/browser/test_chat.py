@@ -7,7 +7,7 @@ import re
 from markdown_it import MarkdownIt
 from playwright.sync_api import expect
 
-from tests.browser.site import PHONE
+from tests.browser.site import PHONE, chromium_only
 from tests.browser.test_markdown import HOSTILE
 from tests.support.chat import Person
 from tests.support.model import Script
@@ -47,8 +47,7 @@ def test_an_answer_streams_as_markdown_with_its_reasoning_folded(chat, model):
     expect(chat.answer.get_by_role("cell")).to_have_text(["CSV", "120"])
     expect(chat.page.get_by_text("Let me compare.")).to_be_hidden()
     chat.button("Copy code").click()
-    copied = chat.page.evaluate("navigator.clipboard.readText()")
-    assert copied == "def size(path):\n    return path.stat().st_size"
+    assert chat.pastes()[0] == "def size(path):\n    return path.stat().st_size"
     assert chat.serious_findings() == []
     assert "Europe/Lisbon" in json.dumps(model.requests[0].body)
 
@@ -72,6 +71,7 @@ def test_reloading_mid_answer_picks_the_stream_up(chat, model, pen):
     assert len(model.requests) == 3
 
 
+@chromium_only("Over BiDi, a route does not get the body of a request.")
 def test_a_dropped_stream_goes_on_from_where_it_was(chat, model):
     def cut_short(route):
         frames = route.fetch().text().split("\n\n")
@@ -143,6 +143,7 @@ def test_a_failed_turn_says_why_and_can_be_tried_again(chat, model):
     expect(chat.page.locator(".error")).to_have_count(0)
 
 
+@chromium_only("Firefox puts no files in a paste that a script makes.")
 def test_files_go_by_button_drop_and_paste_and_a_refusal_loses_nothing(chat, model):
     with chat.page.expect_file_chooser() as choosing:
         chat.button("Attach files").click()
@@ -169,6 +170,7 @@ def test_files_go_by_button_drop_and_paste_and_a_refusal_loses_nothing(chat, mod
     assert download.value.path().read_text() == "inside pasted.txt"
 
 
+@chromium_only("Firefox sends the file as it is now.")
 def test_a_file_saved_again_since_it_was_attached_is_named(chat, tmp_path):
     path = tmp_path / "notes.txt"
     path.write_text("First draft")

@@ -60,7 +60,7 @@ def draw(site, session):
 def test_hostile_markdown_runs_nothing_and_loads_nothing(draw):
     drawn = draw(*HOSTILE)
     expect(drawn.locator(".hljs-tag")).not_to_have_count(0)
-    elements = drawn.locator(".prose :not(.caption *)").evaluate_all(
+    elements = drawn.locator(".prose :not(.caption *, button, button *)").evaluate_all(
         "all => all.map(e => [e.localName, e.getAttributeNames(), e.getAttribute('href')])"
     )
     for tag, attributes, href in elements:

@@ -14,10 +14,13 @@ export class Answer {
   node = el("div.prose", { dir: "auto" }, this.#open);
   #rest = ""; // Their Markdown.
   #fresh = ""; // Text that is not drawn yet.
+  #files;
   #plain;
   #pause;
 
-  constructor(text = "") {
+  /** `files` has the conversation's by handle. */
+  constructor(text = "", files = new Map()) {
+    this.#files = files;
     this.write(text);
   }
 
@@ -43,7 +46,7 @@ export class Answer {
   }
 
   #drawFormatted() {
-    const { settled, open, rest } = format(this.#rest + this.#fresh);
+    const { settled, open, rest } = format(this.#rest + this.#fresh, this.#files, this.#open);
     this.#open.before(settled);
     fill(this.#open, open);
     this.#rest = rest;

@@ -27,5 +27,6 @@ export function lastWith(messages, word) {
 /** The files that a message brought into its conversation. */
 export const filesOf = (message) => [...message.attachments, ...message.calls.flatMap(filesFrom)];
 
-/** The files that a call returned, with those of the calls that its code made. */
-export const filesFrom = (call) => [...call.calls, call].flatMap(({ files }) => files);
+/** What was stored of a call's answer, and of those of the calls that its code made. */
+export const filesFrom = (call) =>
+  [...call.calls, call].flatMap(({ files, whole_result }) => files.concat(whole_result ?? []));

@@ -29,10 +29,16 @@ export function iconButton(name, label, onclick) {
   return el("button.icon", { type: "button", ariaLabel: label, title: label, onclick }, icon(name));
 }
 
-export function copyButton(label, text) {
+/** `content()` gives the text to copy, or its forms by media type. */
+export function copyButton(label, content) {
   const button = iconButton("copy", label, async () => {
     if (!navigator.clipboard) throw new Error("Copying needs HTTPS. Select the text instead.");
-    await navigator.clipboard.writeText(text());
+    const forms = content();
+    if (typeof forms === "string") await navigator.clipboard.writeText(forms);
+    else {
+      const blobs = Object.entries(forms).map(([type, text]) => [type, new Blob([text], { type })]);
+      await navigator.clipboard.write([new ClipboardItem(Object.fromEntries(blobs))]);
+    }
     announce("Copied.");
     fill(button, icon("check"));
     setTimeout(() => fill(button, icon("copy")), 1500);

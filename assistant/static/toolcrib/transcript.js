@@ -1,6 +1,6 @@
 // The scrolling list of turns. The latest are drawn first, and earlier ones on the way up.
 
-import { turnsOnBranch } from "./branches.js";
+import { filesOf, turnsOnBranch } from "./branches.js";
 import { rearmOnResize } from "./clicks.js";
 import { $, fill } from "./dom.js";
 import { TurnView } from "./turn.js";
@@ -10,6 +10,7 @@ const scroller = $("scroller");
 
 export class Transcript {
   calls = new Map();
+  files = new Map(); // By handle: those on the branch, which are all that an answer may link or show.
   lastTurnId;
   lastMessageId; // Sent with each action, so that the server refuses a tab that is behind.
   #undrawn = [];
@@ -48,6 +49,7 @@ export class Transcript {
 
   clear() {
     this.calls = new Map();
+    this.files = new Map();
     this.lastTurnId = this.lastMessageId = undefined;
     this.#undrawn = [];
     $("earlier").hidden = true;
@@ -73,6 +75,8 @@ export class Transcript {
       entry.keptEarlier = Boolean(turn.replaces) && !replies.length;
     });
     this.calls = new Map();
+    this.files = new Map();
+    this.addFiles(messages.flatMap(filesOf));
     this.lastTurnId = turns.at(-1)?.id;
     this.lastMessageId = messages.at(-1)?.id;
     const views = this.#takeLatest(entries);
@@ -81,6 +85,10 @@ export class Transcript {
     $("earlier").hidden = !entries.length;
     this.follow();
     return views.find((view) => view.node.ariaBusy === "true");
+  }
+
+  addFiles(files) {
+    for (const file of files) this.files.set(file.handle, file);
   }
 
   begin(turnId, question) {

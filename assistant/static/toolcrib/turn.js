@@ -1,6 +1,7 @@
 // One turn on the page, drawn the same way from stored messages and from live events.
 
 import { Answer } from "./answer.js";
+import { filesFrom } from "./branches.js";
 import { CallCard, batchCard } from "./call.js";
 import { armLater } from "./clicks.js";
 import { copyButton, el, fill, icon, iconButton, number } from "./dom.js";
@@ -81,6 +82,7 @@ export class TurnView {
         if (!value.replaces) this.transcript.lastMessageId = value.last_message;
         return (this.#usage = value);
       case "toolcrib.call":
+        this.transcript.addFiles(filesFrom(value));
         return this.#call(value).update(value);
       case "toolcrib.sending":
         return this.#showSending(value);
@@ -184,7 +186,7 @@ export class TurnView {
 
   #answer(id, text) {
     if (!this.answers.has(id)) {
-      this.answers.set(id, new Answer(text));
+      this.answers.set(id, new Answer(text, this.transcript.files));
       this.#output.append(this.answers.get(id).node);
     }
     return this.answers.get(id);
