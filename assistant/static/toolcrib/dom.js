@@ -32,18 +32,26 @@ export function iconButton(name, label, onclick) {
 /** `content()` gives the text to copy, or its forms by media type. */
 export function copyButton(label, content) {
   const button = iconButton("copy", label, async () => {
-    if (!navigator.clipboard) throw new Error("Copying needs HTTPS. Select the text instead.");
     const forms = content();
-    if (typeof forms === "string") await navigator.clipboard.writeText(forms);
-    else {
-      const blobs = Object.entries(forms).map(([type, text]) => [type, new Blob([text], { type })]);
-      await navigator.clipboard.write([new ClipboardItem(Object.fromEntries(blobs))]);
-    }
+    if (typeof forms !== "string") copyForms(forms);
+    else if (navigator.clipboard) await navigator.clipboard.writeText(forms);
+    else copyForms({ "text/plain": forms }); // Over plain HTTP.
     announce("Copied.");
     fill(button, icon("check"));
     setTimeout(() => fill(button, icon("copy")), 1500);
   });
   return button;
+}
+
+/** `clipboard.write` would parse the HTML, whose styles then breach the page's security policy. */
+function copyForms(forms) {
+  document.oncopy = (event) => {
+    event.preventDefault();
+    for (const [type, text] of Object.entries(forms)) event.clipboardData.setData(type, text);
+  };
+  const isCopied = document.execCommand("copy");
+  document.oncopy = null;
+  if (!isCopied) throw new Error("The browser would not copy this. Select it instead.");
 }
 
 /** Tell a screen reader. */

@@ -8,6 +8,7 @@ import { rearmOnResize } from "./clicks.js";
 import { $, announce, count, el, fill, icon } from "./dom.js";
 import { describedFields } from "./effect.js";
 import { clearProblem, report } from "./problem.js";
+import { stopTurn } from "./stop.js";
 import { redoButtons } from "./redo.js";
 
 const [RUNNING_MS, WAITING_MS] = [1000, 10_000];
@@ -164,7 +165,7 @@ function showBatches(running) {
   const cards = [...turns].map(([turn, left]) => {
     const total = Math.max(left.length, batchSizes.get(turn) ?? 0);
     batchSizes.set(turn, total);
-    const onclick = () => request("POST", `/api/turns/${turn}/cancel/`).then(refresh, report);
+    const onclick = () => stopTurn(turn, report).then(refresh, report);
     const stop = el("button", { type: "button", value: turn, onclick }, "Stop");
     return batchCard({ name: left[0].name, done: total - left.length, total }, stop);
   });

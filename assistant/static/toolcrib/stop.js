@@ -7,7 +7,7 @@ const STORED = `stopping:${$("app").dataset.user}`;
 const unheard = new Set(JSON.parse(sessionStorage.getItem(STORED)));
 const save = () => sessionStorage.setItem(STORED, JSON.stringify([...unheard]));
 
-/** Resolves once the server has heard. `delayed()` is called each time that it can't be reached. */
+/** Resolves once the server has heard. `delayed(error)` is called each time that it can't be reached. */
 export async function stopTurn(id, delayed) {
   unheard.add(id);
   save();
@@ -18,7 +18,7 @@ export async function stopTurn(id, delayed) {
     } catch (error) {
       if (error.status === 404) break;
       if (!isPassing(error)) throw error; // Such as being signed out. The next page will ask again.
-      delayed?.();
+      delayed?.(error);
       await sleep(pauseAfter(failures));
     }
   }
