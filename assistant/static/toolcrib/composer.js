@@ -4,7 +4,7 @@ import { armLater } from "./clicks.js";
 import { $, fill } from "./dom.js";
 import { Draft } from "./draft.js";
 import { acceptFiles, removableItem } from "./files.js";
-import { clearProblem } from "./problem.js";
+import { clearProblem, report } from "./problem.js";
 
 const box = $("text");
 const touchScreen = matchMedia("(pointer: coarse)");
@@ -25,7 +25,7 @@ export class Composer {
   constructor({ send, stop }) {
     $("composer").onsubmit = (event) => {
       event.preventDefault();
-      if (!$("send").disabled) this.#submit(send);
+      if (!$("send").disabled) this.#submit(send).catch(report);
     };
     $("stop").onclick = stop;
     addEventListener("keydown", (event) => meansStop(event) && stop());

@@ -3,6 +3,7 @@
 import { json, request } from "./api.js";
 import { armLater } from "./clicks.js";
 import { $, debounced, el, fill, iconButton } from "./dom.js";
+import { report } from "./problem.js";
 
 const PAGE = 50;
 const phone = matchMedia("(max-width: 48rem)");
@@ -124,8 +125,8 @@ export class Sidebar {
       $("new-title").select();
       if (!(await confirmed($("rename-dialog")))) return;
       const body = { title: $("new-title").value };
-      const saved = await json("PATCH", url, { body }).finally(() => void this.refresh());
-      this.renamed(id, saved.title);
+      await json("PATCH", url, { body }).then((saved) => this.renamed(id, saved.title), report);
+      this.refresh();
     };
     $("delete").onclick = async () => {
       $("doomed-title").textContent = title;
