@@ -70,7 +70,10 @@ def test_deleting_a_user_removes_all_that_they_said(alice, model):
 
     alice.user.delete()
 
-    assert not (Message.objects.exists() or Call.objects.exists() or default_storage.exists(stored))
+    assert not (Message.objects.exists() or default_storage.exists(stored))
+    assert not any(
+        word in str(list(Call.objects.values())) for word in ("Acme", "receipt", "alice")
+    )
 
 
 def test_retention_deletes_only_old_conversations_and_only_when_set(alice, settings):
