@@ -219,7 +219,7 @@ def test_staff_who_may_not_grant_tools_do_not_have_a_sync_do_it(shop):
 
 def test_a_source_is_edited_and_deleted_while_its_calls_stay_in_the_log(root, shop):
     url = f"{SOURCES}{shop[0].source_id}/"
-    root.user.calls.create(tool=shop[0], name="find_order")
+    root.user.calls.create(workspace=root.user.workspaces.create(), tool=shop[0], name="find_order")
 
     submit(root, f"{url}change/", url="http://127.0.0.1:1/v2")
     assert Source.objects.get().url == "http://127.0.0.1:1/v2"

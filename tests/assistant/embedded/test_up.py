@@ -20,7 +20,8 @@ CHILDREN = {"postgres", "redis", "web-1", "celery"}
 ALICE_IS_ASKED = """
 from django.core.management import call_command
 call_command("add_user", "alice")
-User.objects.get(username="alice").calls.create(name="send_mail", state="waiting")
+alice = User.objects.get(username="alice")
+alice.calls.create(workspace=alice.workspaces.create(), name="send_mail", state="waiting")
 """
 
 

@@ -12,7 +12,7 @@ from tools.models import Budget, Tool
     ("body", "status", "cause"),
     [
         (b'{"text": "  "}', 400, "empty"),
-        (b'{"text": "a\\u0000b"}', 400, "Null"),
+        (b'{"text": "a\\u0000b"}', 400, "NUL"),
         (b'{"text": "\\ud83d"}', 400, "not valid JSON"),
         (b'{"text": "Hi", "model": "gpt-0"}', 400, "Choose one of"),
         (b'{"text": "%b"}' % (b"x" * 200_001), 400, "200,000 characters"),

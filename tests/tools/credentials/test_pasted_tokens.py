@@ -122,7 +122,9 @@ def test_a_command_gets_the_token_as_a_variable():
 def test_a_waiting_call_does_not_pass_to_another_account(source, action, token, state):
     (alice, hers), (bob, _) = person("alice", source), person("bob", source)
     for user in (alice, bob):
-        user.calls.create(tool=source.tools.get(), state="waiting")
+        user.calls.create(
+            workspace=user.workspaces.create(), tool=source.tools.get(), state="waiting"
+        )
     paste(hers, source, "test")
 
     hers.post(f"/connections/{source.pk}/{action}/", {"token": token})

@@ -67,7 +67,9 @@ def test_a_call_that_waited_under_a_credential_can_still_be_approved(db):
     earlier = hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
     Credential.objects.create(source=Source.objects.get(), kind="bearer")
     user = User.objects.create(username="alice")
-    user.calls.create(tool=tool, state="waiting", tool_fingerprint=earlier)
+    user.calls.create(
+        workspace=user.workspaces.create(), tool=tool, state="waiting", tool_fingerprint=earlier
+    )
 
     migrate()
 
