@@ -331,3 +331,24 @@ def test_renaming_keeps_the_list_as_long_as_it_was(site, model):
         listed = chat.page.locator("#conversations a")
         expect(listed.last).to_have_text("The oldest")
         expect(listed).to_have_count(52)
+
+
+def test_the_export_of_a_stopped_answer_says_so(chat, model):
+    model.will(Script(text="The total is 1", ending="stall"))
+    chat.starts("Add them up")
+    expect(chat.answer).to_have_text("The total is 1")
+    chat.button("Stop").click()
+    chat.waits()
+    chat.button("Rename, export or delete").click()
+    with chat.page.expect_download() as download:
+        chat.page.get_by_role("link", name="Export as Markdown").click()
+    assert "The total is 1\n\n> **The answer was stopped" in download.value.path().read_text()
+
+
+def test_a_search_leads_to_a_file_that_code_saved(chat, model):
+    model.will_call("run_code", code="save('narwhal' + '-count.csv', 'a,b')")
+    chat.says("Count them")
+    chat.page.get_by_role("link", name="New chat").click()
+    chat.page.get_by_label("Search conversations").fill("narwhal-count")
+    chat.page.locator("#conversations .match").click()
+    expect(chat.page.get_by_role("link", name="narwhal-count.csv")).to_be_in_viewport()
