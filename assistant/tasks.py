@@ -4,6 +4,8 @@ from celery import shared_task
 from django.core.management import call_command
 
 from assistant import deletion
+from assistant.notices import outbox, waiting
+from assistant.routines import runs
 from assistant.turns import recovery
 from tools.calls import approvals, outcomes
 from tools.models import Call
@@ -18,8 +20,20 @@ def reclaim_turns() -> None:
 
 
 @shared_task
+def advance_routines() -> None:
+    runs.advance()
+
+
+@shared_task
+def send_notices() -> None:
+    waiting.tell_of_waiting_calls()
+    outbox.send_due()
+
+
+@shared_task
 def expire() -> None:
     approvals.expire(Call.objects.all())
     deletion.delete_past_retention()
     storage.delete_expired()
+    runs.delete_old()
     call_command("clearsessions")

@@ -12,7 +12,8 @@ from django.test import Client
 from django.urls import URLResolver, get_resolver
 
 from assistant.accounts.users import add_user
-from assistant.models import Attachment, ConnectedModel, SystemPrompt
+from assistant.models import Attachment, ConnectedModel, Destination, SystemPrompt
+from assistant.routines import editing
 from tests.assistant.admin.helpers import browser_of, staff_with
 from tests.support.rows import logged_call
 from tools.models import Allowance, Assistant, Budget, Credential, Rule, Tool
@@ -44,11 +45,15 @@ OWN = {
     "api/conversations/",
     "api/conversations/attachments/",
     "api/me/",
+    "api/notices/",
+    "api/routines/",
+    "api/routines/times/",
     "api/tokens/",
     "api/tools/",
     "approvals/",
     "c/<uuid:conversation_id>/",
     "connections/",
+    "routines/",
 }
 STAFF = {
     "admin/",
@@ -107,6 +112,12 @@ def urls(alice, model):
             ["allowance", "allowances"],
             Allowance.objects.create(name="a", workspace_id=turn.conversation).pk,
         ),
+        **dict.fromkeys(
+            ["routine", "routines"],
+            editing.create(alice.user, {"name": PRIVATE, "text": PRIVATE})[0].pk,
+        ),
+        "routinepolicy": 1,
+        "destination": Destination.objects.create(name=PRIVATE).pk,
         "budget": Budget.objects.create(user=alice.user).pk,
         "systemprompt": SystemPrompt.objects.create(text=PRIVATE).pk,
         "way": "command",

@@ -1,4 +1,4 @@
-"""A user's own allowances, each of which lets certain calls in one conversation run unasked."""
+"""A user's own allowances, each of which lets certain calls in a chat or a routine run unasked."""
 
 from typing import Any
 
@@ -27,16 +27,20 @@ class NewAllowanceSerializer(Input):
         max_length=1000,
         help_text="Its arguments that may have any value. The others must be the same.",
     )
+    for_routine = serializers.BooleanField(
+        default=False, help_text="Allow them in every run of the routine that made the call."
+    )
 
 
 class AllowanceSerializer(serializers.ModelSerializer[Allowance]):
-    conversation = serializers.UUIDField(source="workspace_id")
+    conversation = serializers.UUIDField(source="workspace.conversation_id", allow_null=True)
+    routine = serializers.UUIDField(source="workspace.routine.pk", allow_null=True)
     tools: Any = serializers.SlugRelatedField(slug_field="name", many=True, read_only=True)
     open = serializers.ListField(source="open_arguments", child=serializers.CharField())
 
     class Meta:
         model = Allowance
-        fields = ["id", "name", "conversation", "tools", "arguments", "open", "per_day"]
+        fields = ["id", "name", "conversation", "routine", "tools", "arguments", "open", "per_day"]
 
 
 class AllowancesSerializer(serializers.Serializer[Any]):
@@ -56,6 +60,7 @@ class PreviewSerializer(serializers.Serializer[Any]):
     passed = serializers.IntegerField(help_text="How many of them it would have run.")
     declined = serializers.IntegerField(help_text="How many of those you declined.")
     examples = ExampleSerializer(many=True, help_text="Declined ones first.")
+    routine = serializers.CharField(allow_null=True, help_text="The name of the call's routine.")
     open = serializers.ListField(source="open_arguments", child=serializers.CharField())
 
 
@@ -65,7 +70,9 @@ def _asked_for(request: Request) -> tuple[Allowance, Call]:
     call = user.calls.select_related("workspace", "tool").filter(pk=fields["call"]).first()
     if call is None:
         raise NotFound("There is no such call.")
-    allowance = allowances.like(call, open_arguments=fields["open"])
+    allowance = allowances.like(
+        call, open_arguments=fields["open"], for_routine=fields["for_routine"]
+    )
     conversation_to_change(user, call.workspace_id)
     return allowance, call
 
@@ -74,7 +81,7 @@ class Allowances(LimitedView):
     @extend_schema(responses=AllowancesSerializer, operation_id="allowances_list")
     def get(self, request: Request) -> Response:
         """The allowances that you have made."""
-        own = allowances.own_allowances(user_of(request))
+        own = allowances.own_allowances(user_of(request)).select_related("workspace__routine")
         return Response(AllowancesSerializer({"results": own}).data)
 
     @extend_schema(request=NewAllowanceSerializer, responses={201: AllowanceSerializer})
@@ -91,7 +98,9 @@ class AllowancePreview(LimitedView):
         allowance, call = _asked_for(request)
         tools = [call.tool] if call.tool else []
         preview = allowances.preview(allowance, tools, user_of(request).calls.all())
-        return Response(PreviewSerializer(preview).data)
+        routine = user_of(request).routines.filter(pk=call.workspace.parent_id).first()
+        named = {"routine": routine.name if routine else None}
+        return Response(PreviewSerializer(preview._asdict() | named).data)
 
 
 class OneAllowance(APIView):

@@ -4,7 +4,9 @@ from assistant.models.connected_model import ConnectedModel
 from assistant.models.conversation import Conversation, Message, Turn
 from assistant.models.dashboard import Dashboard
 from assistant.models.feedback import SelectionFeedback
+from assistant.models.notice import Destination, Notice, Subscription
 from assistant.models.policy import SystemPrompt
+from assistant.models.routine import Routine, RoutinePolicy, Run
 
 __all__ = [
     "Attachment",
@@ -12,9 +14,15 @@ __all__ = [
     "ConnectedModel",
     "Conversation",
     "Dashboard",
+    "Destination",
     "Message",
+    "Notice",
+    "Routine",
+    "RoutinePolicy",
+    "Run",
     "SelectionFeedback",
     "SignInLink",
+    "Subscription",
     "SystemPrompt",
     "Token",
     "Turn",

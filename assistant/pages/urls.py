@@ -5,6 +5,7 @@ from assistant.pages import views
 urlpatterns = [
     path("", views.chat, name="chat"),
     path("approvals/", views.inbox, name="inbox"),
+    path("routines/", views.routines),
     path("c/<uuid:conversation_id>/", views.chat, name="chat"),
     path("c/<uuid:conversation_id>/export/", views.ExportView.as_view()),
 ]

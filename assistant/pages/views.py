@@ -70,6 +70,12 @@ def inbox(request: HttpRequest) -> HttpResponse:
     return render(request, "chat/inbox.html")
 
 
+@never_cache
+@login_required
+def routines(request: HttpRequest) -> HttpResponse:
+    return render(request, "chat/routines.html")
+
+
 def _admins() -> list[str]:
     admins = User.objects.filter(is_superuser=True, is_active=True).order_by("pk")[:ADMINS_NAMED]
     return [admin.get_full_name() or admin.username for admin in admins]

@@ -18,6 +18,7 @@ SECTIONS = {
     "Activity": {
         "Dashboard": "Time, tokens, cost and warming.",
         "Call": "Who ran what, with which arguments, and at what price.",
+        "Routine": "What runs on a schedule or by webhook, and for whom. Pause any of it.",
         "SelectionReport": "Ranks of called tools, fallbacks and misses.",
     },
     "People": {
@@ -31,6 +32,8 @@ SECTIONS = {
         "SystemPrompt": "What the model is told in every conversation.",
         "Rule": "Limit a group's arguments, or require a second approver.",
         "Allowance": "Let a group make certain calls without asking.",
+        "RoutinePolicy": "Everyone, or only certain groups.",
+        "Destination": "Channels and mailboxes that people can have their notices sent to.",
         "Budget": "Monthly caps for users and groups.",
     },
 }

@@ -89,9 +89,16 @@ def send_message(
 
 
 @transaction.atomic
-def queue_message(*, user: User, text: str, model: str = "", assistant: str = "") -> Turn:
+def queue_message(
+    *,
+    user: User,
+    text: str,
+    model: str = "",
+    assistant: str = "",
+    files: Sequence["UploadedFile[bytes]"] = (),
+) -> Turn:
     """Start a conversation from any process, leaving its turn for a web worker to take."""
-    turn = send_message(user=user, text=text, model=model, assistant=assistant).turn
+    turn = send_message(user=user, text=text, model=model, assistant=assistant, files=files).turn
     Turn.objects.filter(pk=turn.pk).update(queued=True)
     return turn
 
@@ -204,7 +211,8 @@ def _read_files(
     choice = choose(rights, conversation, model, assistant)
     check_quotas(user, choice.model)
     tools = rights.tools(choice.assistant.pk if choice.assistant else None).tools
-    connection.close()  # Other turns need the pool.
+    if not connection.in_atomic_block:
+        connection.close()  # Other turns need the pool.
     with _reading_uploads.setdefault(user.pk, threading.Semaphore()):
         return read_uploads(files, model=choice.model, tools=tools.values())
 

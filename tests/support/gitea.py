@@ -37,6 +37,8 @@ SQLITE_JOURNAL_MODE = MEMORY
 INSTALL_LOCK = true
 [cron.update_checker]
 ENABLED = false
+[webhook]
+ALLOWED_HOST_LIST = loopback
 [log]
 LEVEL = Error
 """

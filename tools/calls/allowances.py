@@ -62,7 +62,7 @@ def in_force(workspace: Workspace, tool: Tool) -> QuerySet[Allowance]:
     for_user = Q(everyone=True) | Q(groups__user=workspace.user_id)
     applies = Q(for_user, workspace=None)
     if settings.TOOLCRIB_USER_ALLOWANCES:
-        applies |= Q(workspace=workspace)
+        applies |= Q(workspace__in=[workspace.pk, workspace.parent_id])
     found = Allowance.objects.filter(applies, tools=tool).distinct()
     return found.none() if tool.approvers else found
 
@@ -120,8 +120,8 @@ def can_allow(call: Call) -> bool:
     return bool(settings.TOOLCRIB_USER_ALLOWANCES and is_asked and not call.approvers)
 
 
-def like(call: Call, *, open_arguments: Sequence[str]) -> Allowance:
-    """An unsaved allowance for calls like this one in its conversation, some arguments open."""
+def like(call: Call, *, open_arguments: Sequence[str], for_routine: bool = False) -> Allowance:
+    """An unsaved allowance for calls like this one in its conversation, or its routine's runs."""
     if not settings.TOOLCRIB_USER_ALLOWANCES:
         raise Conflict("An admin has turned allowances in conversations off.")
     if not (call.tool_id and call.arguments is not None and call.workspace.conversation_id):
@@ -134,13 +134,16 @@ def like(call: Call, *, open_arguments: Sequence[str]) -> Allowance:
         name: {} if name in open_arguments else {"const": value}
         for name, value in call.arguments.items()
     }
-    return Allowance(name=f"chat-{call.name}"[:64], workspace=call.workspace, arguments=limits)
+    kind, where = ("routine", call.workspace.parent) if for_routine else ("chat", call.workspace)
+    if where is None or not where.is_open:
+        raise Conflict(f"The call's {kind} no longer exists, or it had none.")
+    return Allowance(name=f"{kind}-{call.name}"[:64], workspace=where, arguments=limits)
 
 
 def save_own(allowance: Allowance, call: Call) -> Allowance:
     """Store a user's allowance for the call's tool, or return the same one if it is there."""
     with db.user_lock(call.user_id):
-        stored = Allowance.objects.filter(workspace=call.workspace, tools=call.tool_id)
+        stored = Allowance.objects.filter(workspace=allowance.workspace, tools=call.tool_id)
         if same := next((a for a in stored if a.arguments == allowance.arguments), None):
             return same
         allowance.save()
@@ -149,5 +152,5 @@ def save_own(allowance: Allowance, call: Call) -> Allowance:
 
 
 def own_allowances(user: User) -> QuerySet[Allowance]:
-    """The allowances that the user has made in their conversations."""
+    """The allowances that the user has made, for conversations and routines."""
     return Allowance.objects.filter(workspace__user=user).prefetch_related("tools").order_by("pk")

@@ -6,7 +6,7 @@ from tools.schemas.limits import validate_limits
 
 
 class Allowance(models.Model):
-    """Approval given beforehand for certain calls, by an admin or, in one chat, by its user."""
+    """Approval given beforehand for certain calls, by an admin or a chat's or routine's user."""
 
     name = models.SlugField(max_length=64)
     # Not by name, as a rule has them: a tool that takes this one's name must not inherit this.

@@ -35,6 +35,14 @@ class Workspace(models.Model):
     name = models.TextField(blank=True, help_text="What its user calls an MCP client.")
     # No foreign key: deleting the assistant must not give it all of its user's tools.
     assistant_id = models.BigIntegerField(null=True)
+    parent = models.ForeignKey(
+        "self",
+        models.DO_NOTHING,
+        null=True,
+        db_index=False,
+        related_name="+",
+        help_text="For a routine's run: the routine's workspace, whose allowances hold here too.",
+    )
     expires = models.DateTimeField(null=True, help_text="From then on, none of its calls is sent.")
     sources_read = models.JSONField(
         default=dict, help_text="When data from each source was last read in it, as a Unix time."

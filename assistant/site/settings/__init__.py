@@ -263,6 +263,8 @@ CELERY_BEAT_SCHEDULE = {
     for task, seconds in {
         "assistant.tasks.reclaim_turns": 15,
         "assistant.tasks.expire": 600,
+        "assistant.tasks.advance_routines": 2,
+        "assistant.tasks.send_notices": 10,
         "assistant.conversations.learning.learn": 60,
         "assistant.profiles.tasks.write_due": 60,
         "selection.tasks.embed": 60,
@@ -302,6 +304,7 @@ LOGGING = {
         **{package: {"level": _level} for package in ("assistant", "selection", "tools")},
         "django": {"handlers": [], "level": "WARNING"},
         "django.request": {"level": "ERROR"},
+        "apprise": {"level": "CRITICAL"},  # Its warnings quote addresses.
         "psycopg.pool": {"level": "ERROR"},  # An outage is logged where it is met.
     },
 }

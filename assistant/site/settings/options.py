@@ -39,8 +39,10 @@ TOOLCRIB_CLIENT_WAITING_CALLS = env.int("TOOLCRIB_CLIENT_WAITING_CALLS", 100)
 TOOLCRIB_MONTHLY_TOKENS = env.int("TOOLCRIB_MONTHLY_TOKENS", 1_000_000_000)
 # How long a call waits for approval.
 TOOLCRIB_APPROVAL_HOURS = env.float("TOOLCRIB_APPROVAL_HOURS", 7 * 24)
-# Whether users may let calls run without asking, in one conversation.
+# Whether users may let calls run without asking, in one conversation or routine.
 TOOLCRIB_USER_ALLOWANCES = env.bool("TOOLCRIB_USER_ALLOWANCES", True)
+# Runs of routines that the whole site has under way at once. The rest stay queued.
+TOOLCRIB_ROUTINES_AT_ONCE = env.int("TOOLCRIB_ROUTINES_AT_ONCE", 16)
 # Whether the record of a write that ran outlives its conversation and its user.
 TOOLCRIB_KEEP_WRITES = env.bool("TOOLCRIB_KEEP_WRITES", True)
 # Conversations untouched for this long are deleted. 0 keeps them for ever.

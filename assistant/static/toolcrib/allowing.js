@@ -12,7 +12,9 @@ export function allowanceChoice(calls) {
   const boxes = Object.keys(given[0]).map((value) =>
     el("input", { type: "checkbox", value, checked: varies(value) || value === first.effect?.key }),
   );
-  const body = () => ({ call: first.id, open: boxes.filter((box) => box.checked).map((box) => box.value) });
+  const always = el("input", { type: "checkbox" });
+  const later = el("label.all", { hidden: true }, always, el("span"));
+  const body = () => ({ call: first.id, for_routine: always.checked, open: boxes.filter((box) => box.checked).map((box) => box.value) });
   const outcome = el("div.preview", { role: "status" });
   let asking;
 
@@ -20,7 +22,10 @@ export function allowanceChoice(calls) {
     asking?.abort();
     const { signal } = (asking = new AbortController());
     try {
-      fill(outcome, ...previewOf(await json("POST", "/api/allowances/preview/", { body: body(), signal })));
+      const found = await json("POST", "/api/allowances/preview/", { body: body(), signal });
+      later.hidden = !found.routine;
+      fill(later.lastChild, "Also in every later run of ", el("bdi", found.routine));
+      fill(outcome, ...previewOf(found));
     } catch (error) {
       if (!signal.aborted) fill(outcome, el("p.note.error", error.message));
     }
@@ -31,6 +36,7 @@ export function allowanceChoice(calls) {
     { onchange: preview },
     el("p", "In this conversation, let ", el("b.name", visible(first.name)), " run without asking, up to 100 times a day. Each argument must be as it is here, unless you tick it."),
     ...boxes.map((box) => el("label.all", box, el("span", "Any ", el("code", visible(box.value))))),
+    later,
     outcome,
   );
   preview();

@@ -201,9 +201,9 @@ function summary({ count: total, results }, end) {
 /** List the allowances that the user has made, each with a button to revoke it. */
 async function showAllowances() {
   const { results } = await json("GET", "/api/allowances/");
-  const rows = results.map(({ id, conversation, tools, open }) => {
+  const rows = results.map(({ id, conversation, routine, tools, open }) => {
     const onclick = () => request("DELETE", `/api/allowances/${id}/`).catch(report).then(showAllowances);
-    const where = el("a", { href: `/c/${conversation}/` }, "a chat");
+    const where = routine ? el("a", { href: `/routines/#${routine}` }, "a routine") : el("a", { href: `/c/${conversation}/` }, "a chat");
     const limits = open.length ? `, with any ${open.join(", ")}` : ", with the same arguments";
     const what = el("span", el("b", visible(tools.join(", "))), " runs without asking in ", where, visible(limits), ".");
     return el("li", what, el("button", { type: "button", onclick }, "Revoke"));

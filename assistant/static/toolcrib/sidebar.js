@@ -114,9 +114,10 @@ export class Sidebar {
     const { right, bottom } = button.getBoundingClientRect();
     Object.assign($("conversation-menu").style, {
       left: `max(0.5rem, ${right}px - 13rem)`,
-      top: `min(${bottom + 4}px, 100dvh - 13.5rem)`,
+      top: `min(${bottom + 4}px, 100dvh - 16rem)`,
     });
     const url = `/api/conversations/${id}/`;
+    $("repeat").href = `/routines/?from=${id}`;
     $("export-markdown").href = `/c/${id}/export/`;
     $("export-files").href = `/c/${id}/export/?files`;
     Object.assign($("export-json"), { href: `${url}branches/`, download: `${title}.json` });
