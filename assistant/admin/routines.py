@@ -17,16 +17,18 @@ from tools.admin.base import BaseAdmin, badge, require
 from tools.encryption import validate_keys
 from tools.errors import NotFound
 
+_COLUMNS = ("name", "user", "when", "next_run", "status")
+
 
 @admin.register(Routine)
 class RoutineAdmin(BaseAdmin[Routine]):
     """Lists and pauses routines. Like conversations, their messages are not shown."""
 
-    list_display = ["name", "user", "when", "next_run", "status"]
+    list_display = _COLUMNS
     list_filter = ["enabled", "on_webhook", "paused_by_admin"]
     list_select_related = ["user"]
     search_fields = ["name", "user__username"]
-    fields = readonly_fields = (*list_display, "paused_because", "failures", "allowed", "created")
+    fields = readonly_fields = (*_COLUMNS, "paused_because", "failures", "allowed", "created")
     actions = ["pause", "lift_pause"]
 
     def has_add_permission(self, request: HttpRequest) -> bool:

@@ -34,7 +34,7 @@ class Routine(models.Model):
     time_zone = models.TextField(blank=True, help_text="The owner's, when `next_run` was set.")
 
     on_webhook = models.BooleanField(default=False)
-    hook_digest = models.CharField(max_length=64, null=True, unique=True)
+    hook_digest = models.CharField(max_length=64, null=True, unique=True)  # noqa: DJ001
     hook_secret = EncryptedCharField(
         max_length=500, blank=True, help_text="If set, each delivery must be signed with it."
     )

@@ -88,7 +88,7 @@ def _has_room(user: User) -> bool:
     running = turns.filter(state=Turn.State.RUNNING).count()
     recent = turns.filter(created__gt=Now() - timedelta(minutes=1)).count()
     at_once, per_minute = settings.TOOLCRIB_TURNS_AT_ONCE, settings.TOOLCRIB_TURNS_PER_MINUTE
-    return running < at_once / 2 and recent < per_minute / 2
+    return bool(running < at_once / 2 and recent < per_minute / 2)
 
 
 def _start(run: Run, routine: Routine) -> None:
@@ -122,10 +122,11 @@ def _new_conversation(run: Run, routine: Routine) -> Conversation:
         files=[SimpleUploadedFile(run.file_name, run.body.encode())] if run.body else [],
     )
     at = run.created.astimezone(ZoneInfo(schedules.zone_of(routine.user)))
-    conversation = Conversation.objects.filter(turns=turn)
-    conversation.update(title=f"{routine.name}, {at.day} {at:%b %H:%M}")
-    Workspace.objects.filter(pk=turn.conversation_id).update(parent=routine.pk)
-    return conversation.get()
+    conversation = Conversation.objects.get(turns=turn)
+    conversation.title = f"{routine.name}, {at.day} {at:%b %H:%M}"
+    conversation.save(update_fields=["title"])
+    Workspace.objects.filter(pk=conversation.pk).update(parent=routine.pk)
+    return conversation
 
 
 def _with_progress(runs: QuerySet[Run]) -> QuerySet[Any]:

@@ -5,6 +5,7 @@ import re
 import statistics
 import time
 from collections import Counter
+from datetime import UTC
 
 import pytest
 
@@ -12,6 +13,7 @@ from tests.support.chat import eventually
 from tests.support.model import Script
 
 ALLOW = [{"tools": ["send_mail"], "arguments": {"to": {}, "body": {}}}]
+MAKE_DUE = "UPDATE assistant_routine SET next_run = now() RETURNING id, next_run"
 # A thousand copies of the one routine, for a hundred new users, all due now.
 MULTIPLY = """
 WITH owners AS (
@@ -64,13 +66,13 @@ def test_no_due_time_is_lost_or_run_twice_under_kills(cluster, make, model, back
         return cluster.rows(f"SELECT routine_id, key FROM assistant_run WHERE {where}")
 
     for victim in victims:
-        due += cluster.rows("UPDATE assistant_routine SET next_run = now() RETURNING id, next_run")
+        due.extend(cluster.rows(MAKE_DUE))
         eventually(lambda: len(runs()) == len(due), 120)  # Some have started, and some are queued.
         victim.kill()
         victim.start()
         eventually(lambda: not runs("ended IS NULL"), 180)
 
-    assert sorted(runs()) == sorted((id, at.isoformat()) for id, at in due)
+    assert sorted(runs()) == sorted((id, at.astimezone(UTC).isoformat()) for id, at in due)
     [(asked,)] = cluster.rows(
         "SELECT count(*) FROM assistant_message WHERE role = 'user' AND text LIKE 'Mail report-%'"
     )

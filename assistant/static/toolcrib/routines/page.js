@@ -43,9 +43,9 @@ function when({ schedule_in_words, on_webhook, next_run, assistant }) {
 
 function allowance({ id, tools, arguments: limits, per_day }) {
   const each = Object.entries(limits).map(([name, limit]) =>
-    Object.keys(limit).length || !limit ? `${name} ${JSON.stringify(limit.const ?? limit)}` : `any ${name}`,
+    Object.keys(limit).length || !limit ? `${name}: ${JSON.stringify(limit.const ?? limit)}` : `${name}: any`,
   );
-  const rest = ` runs without asking, ${per_day} times a day at most${each.length ? `, with ${each.join(", ")}` : ""}.`;
+  const rest = ` runs without asking, ${per_day} times a day at most${each.length ? ` (${each.join(", ")})` : ""}.`;
   return el("li", el("span", el("b", tools.join(", ")), rest), button("Revoke", () => request("DELETE", `/api/allowances/${id}/`)));
 }
 
