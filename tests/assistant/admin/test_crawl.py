@@ -14,7 +14,8 @@ from django.contrib.auth.models import Group, Permission
 from django.urls import NoReverseMatch, resolve, reverse
 
 from assistant.accounts.users import add_user
-from assistant.models import ConnectedModel, SystemPrompt
+from assistant.models import ConnectedModel, Destination, RoutinePolicy, SystemPrompt
+from assistant.routines import editing
 from selection.models import Example, Profile
 from tests.assistant.admin.helpers import browser_of, filled_in, forms_on, staff_with
 from tests.tools.sources.helpers import imported
@@ -44,6 +45,9 @@ def one_of_everything(alice, model, backend):
     desk = Group.objects.get(name="desk")
     Budget.objects.create(group=desk, tokens=10**6)
     SystemPrompt.objects.create()
+    editing.create(alice.user, {"name": "Report", "text": "Report", "schedule": "0 9 * * 1"})
+    RoutinePolicy.objects.create()
+    Destination.objects.create(name="desk", address=f"mmost://127.0.0.1:{backend.server_port}/t")
     ConnectedModel.objects.create(name="fast", wire="openai-chat", model="m", base_url=model.url)
     Rule.objects.create(name="four-eyes", tools=["send_mail"], approvers=desk).groups.add(desk)
     Assistant.objects.create(name="helpdesk", tools=["source:desk"], everyone=True)
