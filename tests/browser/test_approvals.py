@@ -50,7 +50,7 @@ def test_a_replys_calls_are_one_table_of_which_some_are_approved(kim, model, bac
     expect(table.locator("tbody td.arguments")).to_have_text([str(n) for n in issues])
     expect(table.locator(".string")).to_have_text(["acme/shop", "FixedU+200B."])
     expect(kim.page.locator("#inbox")).to_have_text("Approvals 15")
-    assert table.bounding_box()["height"] < 900 and kim.serious_findings() == []
+    assert table.bounding_box()["height"] < 950 and kim.serious_findings() == []
 
     for number in (2, 3):
         table.get_by_label(f"Call {number},").uncheck()

@@ -38,7 +38,7 @@ class AllowanceForm(forms.ModelForm[Allowance]):
         data = self.cleaned_data
         if not self.errors and not data["groups"] and not data["everyone"]:
             raise ValidationError({"groups": "Choose groups or everyone."})
-        if not self.errors:
+        if not self.errors and set(self.changed_data) - {"name", "per_day"}:
             self._require_preview(data)
         return super().clean()
 

@@ -20,7 +20,7 @@ from selection.models import Example, Profile
 from tests.assistant.admin.helpers import browser_of, filled_in, forms_on, staff_with
 from tests.tools.sources.helpers import imported
 from tools.importing.python_tools import register_python_tools
-from tools.models import Assistant, Budget, Rule, Source, Tool
+from tools.models import Allowance, Assistant, Budget, Rule, Source, Tool
 
 # Each field is given every value here. Its form may refuse any of them, but must not fail.
 AWKWARD = ["", "a\0b", "<b>é 日本</b> %s {x}"]
@@ -46,6 +46,7 @@ def one_of_everything(alice, model, backend):
     Budget.objects.create(group=desk, tokens=10**6)
     SystemPrompt.objects.create()
     editing.create(alice.user, {"name": "Report", "text": "Report", "schedule": "0 9 * * 1"})
+    Allowance.objects.create(name="usual", everyone=True).tools.add(invoices)
     RoutinePolicy.objects.create()
     Destination.objects.create(name="desk", address=f"mmost://127.0.0.1:{backend.server_port}/t")
     ConnectedModel.objects.create(name="fast", wire="openai-chat", model="m", base_url=model.url)

@@ -1,6 +1,7 @@
 """Every way to the model goes through the permission helper."""
 
 import re
+from threading import current_thread
 
 import pytest
 from django.db.backends.utils import CursorWrapper
@@ -9,6 +10,7 @@ from django.urls import URLResolver, get_resolver
 from assistant.models import SystemPrompt, Turn
 from tests.support.desk import fillers
 from tests.support.model import Script
+from tools.fairness import current_user
 from tools.models import Call, Tool
 from tools.permissions import Permitted, Rights
 
@@ -115,9 +117,8 @@ def test_a_turn_makes_as_many_queries_with_500_tools_as_with_five(alice, model, 
     statements, execute = [], CursorWrapper._execute
 
     def counted(cursor, sql, *rest):
-        chore = sql.startswith(
-            ('SELECT "assistant_turn"."id" AS "pk"', 'UPDATE "assistant_turn" SET "lease')
-        )
+        # The worker's own chores, such as leases and the queue, are done for no user.
+        chore = current_user.get() is None and not current_thread().name.startswith("request")
         statements.extend([] if chore else [sql])
         return execute(cursor, sql, *rest)
 
