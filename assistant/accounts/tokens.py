@@ -10,6 +10,7 @@ from django.shortcuts import get_object_or_404
 from django.utils import timezone
 
 from assistant.models import Token, Turn
+from assistant.routines.editing import pause_for_revoked
 from assistant.turns.store import request_stop
 from tools.calls.outcomes import close_workspace
 from tools.models import Channel, User
@@ -56,7 +57,6 @@ def assistant_id_for(user: User, *, name: str, scope: str) -> int | None:
 
 
 @transaction.atomic
-@transaction.atomic
 def create_token(
     *,
     user: User,
@@ -102,7 +102,7 @@ def revoke_token(*, user: User, token_id: int, asking: Token | None = None) -> N
 
 @transaction.atomic
 def revoke(tokens: Iterable[Token], *, asking: Token | None = None) -> None:
-    """Delete the tokens and all that they made, stop their turns and withdraw their calls.
+    """Delete the tokens and all that they made, and stop their routines, turns and calls.
 
     A token that is `asking` to revoke its own maker takes that one's place, as in a rotation.
     """
@@ -114,6 +114,7 @@ def revoke(tokens: Iterable[Token], *, asking: Token | None = None) -> None:
         if asking and asking in generation:
             generation.remove(asking)
             Token.objects.filter(pk=asking.pk).update(made_by=family[0].made_by_id)
+    pause_for_revoked(family)
     for token in dict.fromkeys(family):
         if token.workspace_id:
             close_workspace(token.workspace_id, why="The client's token was revoked.")

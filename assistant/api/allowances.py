@@ -8,7 +8,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from assistant.api.base import user_of, valid
+from assistant.api.base import holding_token, user_of, valid
 from assistant.api.limits import LimitedView
 from assistant.api.serializers import Input
 from assistant.conversations.access import conversation_to_change
@@ -88,7 +88,11 @@ class Allowances(LimitedView):
     def post(self, request: Request) -> Response:
         """Let later calls like this one run without asking, in its conversation."""
         allowance, call = _asked_for(request)
-        return Response(AllowanceSerializer(allowances.save_own(allowance, call)).data, status=201)
+        with holding_token(request) as tokens:
+            allowance = allowances.save_own(allowance, call)
+            for routine in user_of(request).routines.filter(pk=allowance.workspace_id):
+                routine.tokens.add(*tokens)
+        return Response(AllowanceSerializer(allowance).data, status=201)
 
 
 class AllowancePreview(LimitedView):

@@ -1,16 +1,20 @@
 """What the views share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 
+from django.db import transaction
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiResponse, extend_schema
+from rest_framework.exceptions import AuthenticationFailed
 from rest_framework.pagination import LimitOffsetPagination
 from rest_framework.request import Request
 
 from assistant.api.formats import EventStreamRenderer, FastJSONRenderer
 from assistant.api.limits import LimitedView
 from assistant.api.serializers import Input, RefusalSerializer
+from assistant.models import Token
 from tools.models import User
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -18,6 +22,19 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 def user_of(request: Request) -> User:
     return cast(User, request.user)
+
+
+@contextmanager
+def holding_token(request: Request) -> Iterator[list[Token]]:
+    """Open a transaction in which the request's token can't be revoked.
+
+    It gives a list of that token, which is empty for a session.
+    """
+    tokens = [request.auth] if isinstance(request.auth, Token) else []
+    with transaction.atomic():
+        if tokens and not Token.objects.select_for_update(no_key=True).filter(pk=tokens[0].pk):
+            raise AuthenticationFailed("The token is unknown, revoked or expired.")
+        yield tokens
 
 
 def valid(shape: type[Input], data: Any) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """How requests are parsed and responses are written."""
 
+import json
 from typing import Any
 
 import orjson
@@ -31,9 +32,12 @@ class FastJSONRenderer(BaseRenderer):
     ) -> Any:
         if response := (renderer_context or {}).get("response"):
             response["Content-Type"] = FastJSONRenderer.media_type
-        return (
-            b"" if data is None else orjson.dumps(data, default=str, option=orjson.OPT_NON_STR_KEYS)
-        )
+        if data is None:
+            return b""
+        try:
+            return orjson.dumps(data, default=str, option=orjson.OPT_NON_STR_KEYS)
+        except orjson.JSONEncodeError:  # An integer past 64 bits, as an allowance may hold.
+            return json.dumps(data, default=str).encode()
 
 
 class EventStreamRenderer(FastJSONRenderer):

@@ -12,7 +12,7 @@ from rest_framework import generics, serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from assistant.api.base import Pages, user_of, valid
+from assistant.api.base import Pages, holding_token, user_of, valid
 from assistant.api.limits import LimitedView
 from assistant.api.serializers import Input
 from assistant.models import Routine, Run, Subscription
@@ -148,7 +148,11 @@ class Routines(LimitedView):
     @extend_schema(request=RoutineSerializer, responses={201: RoutineSerializer})
     def post(self, request: Request) -> Response:
         """Make a routine. Only this answer has its webhook's address."""
-        return _shown(*editing.create(user_of(request), _fields(request)), status=201)
+        fields = _fields(request)
+        with holding_token(request) as tokens:
+            routine, hook_url = editing.create(user_of(request), fields)
+            routine.tokens.add(*tokens)
+        return _shown(routine, hook_url, status=201)
 
 
 class OneRoutine(LimitedView):
@@ -160,8 +164,11 @@ class OneRoutine(LimitedView):
     @extend_schema(request=RoutineSerializer, responses=RoutineSerializer)
     def patch(self, request: Request, id: UUID) -> Response:
         """Change, pause or resume a routine. `allow` replaces all of its allowances."""
-        routine = access_routine(user_of(request), id)
-        return _shown(*editing.change(routine, _fields(request, partial=True)))
+        routine, fields = access_routine(user_of(request), id), _fields(request, partial=True)
+        with holding_token(request) as tokens:
+            routine, hook_url = editing.change(routine, fields)
+            routine.tokens.add(*tokens)
+        return _shown(routine, hook_url)
 
     @extend_schema(responses={204: None})
     def delete(self, request: Request, id: UUID) -> Response:
@@ -194,7 +201,11 @@ class Hook(LimitedView):
     @extend_schema(request=None, responses=HookSerializer)
     def post(self, request: Request, id: UUID) -> Response:
         """Replace the webhook's address. The old one stops at once."""
-        return Response({"hook_url": editing.replace_hook(access_routine(user_of(request), id))})
+        routine = access_routine(user_of(request), id)
+        with holding_token(request) as tokens:
+            hook_url = editing.replace_hook(routine)
+            routine.tokens.add(*tokens)
+        return Response({"hook_url": hook_url})
 
 
 class Times(LimitedView):

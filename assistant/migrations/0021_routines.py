@@ -322,4 +322,9 @@ class Migration(migrations.Migration):
                 ],
             },
         ),
+        migrations.AddField(
+            model_name="routine",
+            name="tokens",
+            field=models.ManyToManyField(related_name="routines", to="assistant.token"),
+        ),
     ]

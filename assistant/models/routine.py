@@ -43,6 +43,8 @@ class Routine(models.Model):
     paused_because = models.TextField(blank=True, help_text="Unless its owner paused it.")
     paused_by_admin = models.BooleanField(default=False, help_text="Its owner can't resume it.")
     failures = models.PositiveIntegerField("failures in a row", default=0)
+    # The API tokens that made or changed it. Revoking any of them pauses it.
+    tokens = models.ManyToManyField("Token", related_name="routines")
 
     notify = models.CharField(max_length=10, choices=Notify, default=Notify.LINK)
     destination = models.ForeignKey(

@@ -11,9 +11,11 @@ if TYPE_CHECKING:  # Its plugins take time and memory, which a site without noti
 
 # Apprise has many more, some of which act on the server itself.
 SERVICES = ("NotifySlack", "NotifyWorkflows", "NotifyMattermost", "NotifyEmail")
-# Inside a mention, a tag, a Markdown link or a web address.
+# Inside a mention, a tag, a Markdown link, a web address, a host's name or an HTML entity.
 _ACTIVE = re.compile(
-    r"(?<=(?<![^\W_])@)|(?<=<)(?=\S)|(?<=\])(?=[(\[:])|(?<=:)(?=//)|(?<=www)(?=\.)"
+    r"(?<=(?<![^\W_])@)|(?<=<)(?=\S)|(?<=\])(?=[(\[:])|(?<=:)(?=//)"
+    r"|(?<=www)(?=\.)|(?<=\w)(?=\.[^\W\d_]{2})|(?<=&)(?=#|\w+;)",
+    re.IGNORECASE,
 )
 
 

@@ -71,7 +71,10 @@ def _is_json(text: str) -> bool:
 
 def _form_as_json(text: str) -> str:
     """Decode a form, so that the gate can trace its values. Gitea's and GitHub's hold JSON."""
-    fields = parse_qs(text)
+    try:
+        fields = parse_qs(text, keep_blank_values=True, strict_parsing=True)
+    except ValueError:  # curl calls any text a form.
+        return text
     if "payload" in fields:
         return fields["payload"][0]
     plain = {name: values[0] if len(values) == 1 else values for name, values in fields.items()}

@@ -3,13 +3,14 @@
 import hashlib
 import secrets
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.utils import timezone
 
-from assistant.models import Routine, Run, Turn
+from assistant.models import Routine, Run, Token, Turn
 from assistant.notices import outbox
 from assistant.routines import schedules
 from assistant.routines.access import NOT_ALLOWED, locked, may_have_routines
@@ -17,12 +18,16 @@ from assistant.turns import store
 from assistant.turns.accepting import choose
 from tools import db
 from tools.calls import allowances, outcomes
-from tools.errors import Conflict, OverLimit
+from tools.errors import Conflict, NotFound, OverLimit
 from tools.models import Allowance, Tool, User
 from tools.permissions import rights_of
 
 MOST_ROUTINES = 100  # For each user.
 BY_ADMIN = "An admin paused it."
+TOKEN_REVOKED = (
+    "A token that made or changed it was revoked. Before you resume it, check its message and "
+    "allowances, and replace any webhook's address."
+)
 
 
 def create(user: User, fields: Mapping[str, Any]) -> tuple[Routine, str | None]:
@@ -51,7 +56,7 @@ def change(routine: Routine, fields: Mapping[str, Any]) -> tuple[Routine, str | 
             routine.hook_digest = None
         routine.save()
         if not routine.enabled:
-            _drop_queued(routine)
+            _drop_queued(routine, keep_deliveries=routine.on_webhook)
         if "allow" in fields:
             _set_allowances(routine, fields["allow"])
         is_new_hook = routine.on_webhook and not routine.hook_digest
@@ -75,7 +80,7 @@ def pause(routine: Routine, *, why: str) -> None:
     """Pause a locked routine on its owner's behalf, and tell them why."""
     routine.enabled, routine.next_run, routine.paused_because = False, None, why
     routine.save(update_fields=["enabled", "next_run", "paused_because"])
-    _drop_queued(routine)
+    _drop_queued(routine, keep_deliveries=routine.on_webhook)
     title = f"The routine “{routine.name}” is paused. {why}"
     outbox.tell(routine.user, title, link_to(routine), to=routine.destination_id)
 
@@ -86,6 +91,19 @@ def pause_for_admin(routine: Routine) -> None:
         if not routine.paused_by_admin:
             Routine.objects.filter(pk=routine.pk).update(paused_by_admin=True)
             pause(routine, why=BY_ADMIN)
+            _stop_runs(routine)
+
+
+def pause_for_revoked(tokens: Sequence[Token]) -> None:
+    """Pause the routines that these tokens made or changed, and end their queued and running runs.
+
+    Deliveries are dropped too, as whoever had a token may have had the webhook's address.
+    """
+    for found in Routine.objects.filter(tokens__in=tokens).distinct().order_by("user", "pk"):
+        with suppress(NotFound), locked(found) as routine:
+            why = f"{BY_ADMIN} {TOKEN_REVOKED}" if routine.paused_by_admin else TOKEN_REVOKED
+            pause(routine, why=why)
+            _drop_queued(routine, keep_deliveries=False)
             _stop_runs(routine)
 
 
@@ -114,8 +132,10 @@ def _check(routine: Routine, fields: Mapping[str, Any]) -> None:
         raise ValidationError({"destination": ["You have no such destination."]})
 
 
-def _drop_queued(routine: Routine) -> None:
-    routine.runs.filter(state=Run.State.QUEUED, ended=None).update(
+def _drop_queued(routine: Routine, *, keep_deliveries: bool) -> None:
+    """Fail the queued runs. Deliveries can be kept, since their senders won't post them again."""
+    queued = routine.runs.filter(state=Run.State.QUEUED, ended=None)
+    (queued.exclude(trigger=Run.Trigger.WEBHOOK) if keep_deliveries else queued).update(
         state=Run.State.FAILED, error="The routine was paused.", ended=timezone.now(), body=""
     )
 

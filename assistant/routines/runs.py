@@ -13,7 +13,7 @@ from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.db import transaction
-from django.db.models import Count, Exists, OuterRef, QuerySet, Subquery
+from django.db.models import Count, Exists, OuterRef, Q, QuerySet, Subquery
 from django.db.models.functions import Now
 from django.utils import timezone
 
@@ -51,7 +51,9 @@ def advance() -> None:
 
 
 def delete_old() -> None:
-    Run.objects.filter(ended__lt=timezone.now() - KEPT).delete()
+    """Delete the runs that ended long ago, or that have been queued for as long."""
+    oldest = timezone.now() - KEPT
+    Run.objects.filter(Q(ended__lt=oldest) | Q(state=State.QUEUED, created__lt=oldest)).delete()
 
 
 def _open() -> QuerySet[Run]:
@@ -66,19 +68,19 @@ def _start_queued() -> None:
     waiting = _open().filter(state=State.WAITING).values("routine").annotate(runs=Count("pk"))
     ready = (
         _open()
-        .filter(state=State.QUEUED)
+        .filter(state=State.QUEUED, routine__enabled=True)
         .exclude(routine__in=running.values("routine"))
         .exclude(routine__in=waiting.filter(runs__gte=MOST_WAITING).values("routine"))
         # Single sign-on has lapsed, so they may have left. Their runs wait for their next sign-in.
         .exclude(routine__user__access_until__lte=Now())
     )
-    for _ in range(room):
-        if (run := ready.select_related("routine").order_by("pk").first()) is None:
-            return
+    while room and (run := ready.select_related("routine").order_by("pk").first()):
         with suppress(NotFound), locked(run.routine) as routine:
             if not _has_room(routine.user):
                 ready = ready.exclude(routine__user=routine.user)
-            elif current := ready.filter(pk=run.pk).first():  # Another worker may have been first.
+                continue
+            room -= 1
+            if current := ready.filter(pk=run.pk).first():  # Another worker may have been first.
                 _start(current, routine)
 
 

@@ -94,3 +94,13 @@ def test_addresses_are_checked_without_being_used(address):
     for bad in ("syslog://", "nonsense", f"{address}?template=card.json"):
         with pytest.raises(ValidationError):
             services.check_address(bad)
+
+
+@pytest.mark.parametrize(
+    "live", ["example.org/?q=5551", "WWW.1.example", "&#64;all", "&commat;all"]
+)
+def test_bare_addresses_and_entities_are_broken_too(live):
+    shown = services.inert(f"R&D spent 3.50. {live}")
+
+    assert live not in shown and shown.replace("\u200b", "").endswith(live)
+    assert shown.startswith("R&D spent 3.50. ")

@@ -8,9 +8,10 @@ import time
 import pytest
 from django.utils import timezone
 
-from assistant.routines import deliveries, runs, triggers
+from assistant.accounts.tokens import create_token
+from assistant.routines import deliveries, editing, runs, triggers
 from tests.assistant.routines.helpers import Made
-from tests.support.chat import eventually
+from tests.support.chat import Person, eventually
 from tests.support.model import Script
 from tools.calls import approvals
 from tools.models import Call
@@ -121,6 +122,8 @@ def test_a_webhooks_limits_and_its_replacement(alice, monkeypatch):
     routine.hook = routine.on_site(new)
     routine.change(hook_secret="", enabled=False)
     assert [routine.fire(content=b"\xff"), routine.fire()] == [400, 409]
+    assert routine.states() == ["queued"] * 2
+    routine.change(on_webhook=False)
     assert routine.states() == ["failed"] * 2
 
 
@@ -159,3 +162,58 @@ def test_five_failures_in_a_row_pause_a_routine(alice, model):
 
     assert "5 times" in routine.read()["paused_because"] and not routine.read()["next_run"]
     assert routine.change(enabled=True).json()["next_run"]
+
+
+def test_an_accepted_delivery_outlasts_a_pause(alice, model):
+    routine = Made(alice, on_webhook=True)
+    assert routine.fire(json={"order": 5551}) == 202
+    alice.http.post(f"{routine.url}run/")
+
+    routine.change(enabled=False)
+    runs.advance()
+    assert routine.states() == ["queued", "failed"]
+    routine.change(enabled=True)
+
+    assert routine.settle() == ["finished", "failed"] and "5551" in str(model.requests[0].body)
+
+
+def test_revoking_a_token_pauses_the_routines_that_it_made_or_changed(alice, site, model):
+    token, secret = create_token(user=alice.user, name="Leaked")
+    untouched, edited, widened = Made(alice), Made(alice), Made(alice)
+    rehooked = Made(alice, on_webhook=True)
+    mails(model)
+    widened.run()
+    [call] = alice.http.get("/api/approvals/").json()["results"]
+    with (other := Person(site, secret)).http as http:
+        made = Made(other, on_webhook=True, allow=[MAIL])
+        http.patch(edited.url, json={"text": "Something else"})
+        http.post(f"{rehooked.url}hook/")
+        http.post("/api/allowances/", json={"call": call["id"], "for_routine": True})
+    made.http = alice.http
+    edited.change(name="Changed with another token since")
+    assert made.fire() == 202
+
+    alice.http.delete(f"/api/tokens/{token.pk}/").raise_for_status()
+
+    for routine in (made, edited, widened, rehooked):
+        assert routine.read()["paused_because"] == editing.TOKEN_REVOKED
+    assert made.fire() == 409 and made.states() == ["failed"] and untouched.read()["enabled"]
+
+
+@pytest.mark.parametrize(
+    "body, text", [("Disk full & load=5", "Disk full & load=5"), ("a=1&b=", '{"a": "1", "b": ""}')]
+)
+def test_nothing_is_lost_from_a_body_that_is_called_a_form(body, text):
+    headers = {"Content-Type": "application/x-www-form-urlencoded"}
+
+    assert deliveries.read(headers, body.encode()).text == text
+
+
+def test_the_longest_name_and_odd_limits_break_nothing(alice, model):
+    routine = Made(alice, name="n" * 100)
+
+    for limit in ({"const": 2**70}, {"const": "\0"}, {"pattern": "("}, {"$ref": "#/none"}):
+        answer = routine.change(allow=[MAIL | {"arguments": {"to": limit}}])
+        assert answer.status_code in (200, 400), limit
+
+    assert routine.run() == "finished"

@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from assistant.accounts.users import add_user
 from assistant.models import Routine, RoutinePolicy, Run
-from assistant.routines import editing, runs, schedules, triggers
+from assistant.routines import deliveries, editing, runs, schedules, triggers
 from tests.assistant.admin.helpers import staff_with
 from tools.errors import Conflict
 from tools.models import User
@@ -128,3 +128,28 @@ def test_an_admins_pause_stops_the_run_and_holds_until_it_is_lifted(routine):
         editing.change(routine, {"enabled": True})
     clerk.post(page, {"action": "lift_pause", "_selected_action": routine.pk})
     assert editing.change(routine, {"enabled": True})[0].enabled
+
+
+def test_an_owner_without_room_does_not_keep_the_last_place_from_others(routine, settings):
+    settings.TOOLCRIB_TURNS_AT_ONCE, settings.TOOLCRIB_ROUTINES_AT_ONCE = 2, 2
+    for user in [routine.user] * 2 + [add_user(name="bob")]:
+        triggers.run_now(editing.create(user, {"name": "A", "text": "B"})[0])
+
+    runs.advance()
+
+    states = list(Run.objects.order_by("pk").values_list("state", flat=True))
+    assert states == ["running", "queued", "running"]
+
+
+def test_a_leavers_delivery_never_starts_and_is_deleted_in_the_end(routine):
+    editing.change(routine, {"on_webhook": True})
+    triggers.deliver(routine, deliveries.read({}, b"{}"))
+    User.objects.update(is_active=False)
+
+    runs.advance()
+    runs.delete_old()
+    assert Run.objects.get().state == "queued" and not Routine.objects.get().enabled
+
+    Run.objects.update(created=timezone.now() - runs.KEPT)
+    runs.delete_old()
+    assert not Run.objects.exists()
