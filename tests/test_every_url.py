@@ -14,6 +14,7 @@ from django.urls import URLResolver, get_resolver
 from assistant.accounts.users import add_user
 from assistant.models import Attachment, ConnectedModel, Destination, SystemPrompt
 from assistant.routines import editing
+from assistant.sharing import shares
 from tests.assistant.admin.helpers import browser_of, staff_with
 from tests.support.rows import logged_call
 from tools.models import Allowance, Assistant, Budget, Credential, Rule, Tool
@@ -54,6 +55,7 @@ OWN = {
     "c/<uuid:conversation_id>/",
     "connections/",
     "routines/",
+    "shared/<uuid:share_id>/",
 }
 STAFF = {
     "admin/",
@@ -92,6 +94,8 @@ def urls(alice, model):
     tried = logged_call(
         user=alice.user, name=tool.name, state="waiting", written=PRIVATE, channel="admin"
     )
+    desk = Group.objects.filter(name="desk")
+    share = shares.create(alice.user, turn.conversation, groups=desk, with_results=True, digest="")
     ids = {  # By the word before the parameter, or else by its name.
         "conversations": turn.conversation,
         "c": turn.conversation,
@@ -116,6 +120,7 @@ def urls(alice, model):
             ["routine", "routines"],
             editing.create(alice.user, {"name": PRIVATE, "text": PRIVATE})[0].pk,
         ),
+        **dict.fromkeys(["shares", "shared"], share.pk),
         "routinepolicy": 1,
         "destination": Destination.objects.create(name=PRIVATE).pk,
         "budget": Budget.objects.create(user=alice.user).pk,

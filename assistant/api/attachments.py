@@ -32,16 +32,21 @@ class AttachmentDownload(LimitedView):
             if not is_sent_file(id, approver=user):
                 raise Http404("There is no such file.")
             item = get_object_or_404(StoredItem.objects.defer("text"), id=id)
-        # Never the type that a file claims: a browser would run HTML or SVG as this site.
-        file, media_type, size = item.content, BYTES, item.size
-        if request.query_params.get("as") == "image":
-            if not item.sent_type.startswith("image/"):
-                raise Http404("The file is not an image that can be shown.")
-            file, media_type, size = item.sent, item.sent_type, item.sent_size
-        try:
-            opened = file.storage.open(str(file.name))
-        except FileNotFoundError:
-            raise Http404("The file is no longer in storage.") from None
-        response = as_download(chunks_of(opened), name=item.name, media_type=media_type)
-        response["Content-Length"] = size
-        return response
+        return download(item, request)
+
+
+def download(item: StoredItem, request: Request) -> StreamingHttpResponse:
+    """Send a stored item as a file or, if the request asks for that, as an image."""
+    # Never the type that a file claims: a browser would run HTML or SVG as this site.
+    file, media_type, size = item.content, BYTES, item.size
+    if request.query_params.get("as") == "image":
+        if not item.sent_type.startswith("image/"):
+            raise Http404("The file is not an image that can be shown.")
+        file, media_type, size = item.sent, item.sent_type, item.sent_size
+    try:
+        opened = file.storage.open(str(file.name))
+    except FileNotFoundError:
+        raise Http404("The file is no longer in storage.") from None
+    response = as_download(chunks_of(opened), name=item.name, media_type=media_type)
+    response["Content-Length"] = size
+    return response

@@ -10,6 +10,7 @@ from assistant.api import (
     hooks,
     resources,
     routines,
+    shares,
     tokens,
     turns,
 )
@@ -24,6 +25,10 @@ urlpatterns = [
     path("conversations/<uuid:id>/edit/", turns.EditMessage.as_view()),
     path("conversations/<uuid:id>/edit/attachments/", turns.EditWithFiles.as_view()),
     path("conversations/<uuid:id>/branches/", resources.Branches.as_view()),
+    path("conversations/<uuid:id>/shares/", shares.Shares.as_view()),
+    path("conversations/<uuid:id>/shares/preview/", shares.SharePreview.as_view()),
+    path("shares/<uuid:id>/", shares.OneShare.as_view()),
+    path("shares/<uuid:id>/attachments/<uuid:file>/", shares.SharedFileDownload.as_view()),
     path("approvals/", approvals.Approvals.as_view()),
     path("approvals/summary/", approvals.Summary.as_view()),
     path("approvals/<uuid:id>/", approvals.Approval.as_view()),

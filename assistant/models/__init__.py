@@ -7,6 +7,7 @@ from assistant.models.feedback import SelectionFeedback
 from assistant.models.notice import Destination, Notice, Subscription
 from assistant.models.policy import SystemPrompt
 from assistant.models.routine import Routine, RoutinePolicy, Run
+from assistant.models.share import Share
 
 __all__ = [
     "Attachment",
@@ -21,6 +22,7 @@ __all__ = [
     "RoutinePolicy",
     "Run",
     "SelectionFeedback",
+    "Share",
     "SignInLink",
     "Subscription",
     "SystemPrompt",

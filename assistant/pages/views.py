@@ -76,6 +76,12 @@ def routines(request: HttpRequest) -> HttpResponse:
     return render(request, "chat/routines.html")
 
 
+@never_cache
+@login_required
+def shared(request: HttpRequest, share_id: UUID) -> HttpResponse:
+    return render(request, "chat/shared.html", {"share_id": share_id})
+
+
 def _admins() -> list[str]:
     admins = User.objects.filter(is_superuser=True, is_active=True).order_by("pk")[:ADMINS_NAMED]
     return [admin.get_full_name() or admin.username for admin in admins]

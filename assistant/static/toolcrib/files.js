@@ -4,7 +4,7 @@ import { request } from "./api.js";
 import { el, fileLabel, iconButton } from "./dom.js";
 
 const LARGEST_SVG = 2_000_000;
-const addressOf = (file) => `/api/attachments/${file.id}/`;
+const addressOf = (file) => file.url ?? `/api/attachments/${file.id}/`;
 
 export const isHandle = (text) => /^(file|result)_\d+$/.test(text);
 

@@ -4,6 +4,7 @@ import { json, request } from "./api.js";
 import { armLater } from "./clicks.js";
 import { $, debounced, el, fill, iconButton } from "./dom.js";
 import { report } from "./problem.js";
+import { openSharing } from "./sharing/dialog.js";
 
 const PAGE = 50;
 const phone = matchMedia("(max-width: 48rem)");
@@ -114,13 +115,14 @@ export class Sidebar {
     const { right, bottom } = button.getBoundingClientRect();
     Object.assign($("conversation-menu").style, {
       left: `max(0.5rem, ${right}px - 13rem)`,
-      top: `min(${bottom + 4}px, 100dvh - 16rem)`,
+      top: `min(${bottom + 4}px, 100dvh - 18rem)`,
     });
     const url = `/api/conversations/${id}/`;
     $("repeat").href = `/routines/?from=${id}`;
     $("export-markdown").href = `/c/${id}/export/`;
     $("export-files").href = `/c/${id}/export/?files`;
     Object.assign($("export-json"), { href: `${url}branches/`, download: `${title}.json` });
+    $("share").onclick = () => openSharing(id);
     $("rename").onclick = async () => {
       $("new-title").value = title;
       $("new-title").select();

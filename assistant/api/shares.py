@@ -1,0 +1,150 @@
+"""Sharing a read-only snapshot of a conversation, and reading one."""
+
+from typing import Any
+from uuid import UUID
+
+from django.contrib.auth.models import Group
+from django.http import StreamingHttpResponse
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from assistant.api.attachments import AS_IMAGE, download
+from assistant.api.base import user_of, valid
+from assistant.api.limits import LimitedView
+from assistant.api.serializers import Input
+from assistant.conversations.access import conversation_to_change
+from assistant.models import Share
+from assistant.sharing import shares, snapshots
+from tools.results.parts import BYTES
+
+NOT_KEPT = {"Cache-Control": "private, no-store"}
+
+
+class ShareContentSerializer(Input):
+    with_results = serializers.BooleanField(
+        default=False, help_text="Include files, and the calls' arguments and results."
+    )
+
+
+class NewShareSerializer(ShareContentSerializer):
+    groups = serializers.ListField(
+        child=serializers.CharField(),
+        required=False,
+        allow_empty=False,
+        max_length=100,
+        help_text="The names of the groups that may read it. Absent: everyone who is signed in.",
+    )
+    digest = serializers.CharField(
+        default="", help_text="A preview's, so that a conversation that has changed gets 409."
+    )
+
+    def validate_groups(self, names: list[str]) -> list[Group]:
+        groups = list(Group.objects.filter(name__in=names))
+        if unknown := set(names) - {group.name for group in groups}:
+            raise serializers.ValidationError(f"There is no group called {min(unknown)[:150]}.")
+        return groups
+
+    def validate(self, fields: dict[str, Any]) -> dict[str, Any]:
+        """Refuse unknown fields, since a misspelt `groups` would share with everyone."""
+        if unknown := set(self.initial_data) - set(self.fields):
+            raise serializers.ValidationError(f"There is no field called {min(unknown)[:150]!r}.")
+        return fields
+
+
+class ShareSerializer(serializers.ModelSerializer[Share]):
+    url = serializers.SerializerMethodField()
+    groups: Any = serializers.SlugRelatedField(slug_field="name", many=True, read_only=True)
+
+    class Meta:
+        model = Share
+        fields = ["id", "url", "created", "everyone", "groups", "with_results"]
+
+    def get_url(self, share: Share) -> str:
+        return str(self.context["request"].build_absolute_uri(f"/shared/{share.pk}/"))
+
+
+class SharesSerializer(serializers.Serializer[Any]):
+    results = ShareSerializer(many=True)
+    your_groups = serializers.ListField(child=serializers.CharField())
+
+
+class SnapshotSerializer(serializers.Serializer[Any]):
+    title = serializers.CharField()
+    messages = serializers.SerializerMethodField()
+
+    def get_messages(self, snapshot: snapshots.Snapshot) -> list[snapshots.SharedMessage]:
+        return snapshot["messages"]
+
+
+class SharePreviewSerializer(SnapshotSerializer):
+    digest = serializers.CharField()
+
+
+class SharedSerializer(SnapshotSerializer):
+    id = serializers.UUIDField()
+    owner = serializers.CharField()
+    created = serializers.DateTimeField()
+    with_results = serializers.BooleanField()
+
+
+class Shares(LimitedView):
+    @extend_schema(responses=SharesSerializer)
+    def get(self, request: Request, id: UUID) -> Response:
+        """A conversation's shares, the newest first, and the names of your own groups."""
+        user = user_of(request)
+        made = conversation_to_change(user, id).shares.defer("snapshot").order_by("-created")
+        listing = {
+            "results": made.prefetch_related("groups"),
+            "your_groups": user.groups.order_by("name").values_list("name", flat=True),
+        }
+        return Response(SharesSerializer(listing, context={"request": request}).data)
+
+    @extend_schema(request=NewShareSerializer, responses={201: ShareSerializer})
+    def post(self, request: Request, id: UUID) -> Response:
+        """Share the current branch as it is now. A repeat gives the same share."""
+        user = user_of(request)
+        conversation_to_change(user, id)
+        fields = valid(NewShareSerializer, request.data)
+        share = shares.create(user, id, groups=fields.pop("groups", None), **fields)
+        return Response(ShareSerializer(share, context={"request": request}).data, status=201)
+
+
+class SharePreview(LimitedView):
+    @extend_schema(parameters=[ShareContentSerializer], responses=SharePreviewSerializer)
+    def get(self, request: Request, id: UUID) -> Response:
+        """What a share made now would show. Nothing is saved."""
+        conversation = conversation_to_change(user_of(request), id)
+        asked = valid(ShareContentSerializer, request.query_params)
+        snapshot = snapshots.take(conversation, **asked)
+        preview = {**snapshot, "digest": snapshots.digest_of(snapshot)}
+        return Response(SharePreviewSerializer(preview).data)
+
+
+class OneShare(LimitedView):
+    @extend_schema(responses=SharedSerializer)
+    def get(self, request: Request, id: UUID) -> Response:
+        """Read a snapshot that is shared with you."""
+        share = shares.access_share(user_of(request), id)
+        about = {
+            "id": share.pk,
+            "owner": share.conversation.user.username,
+            "created": share.created,
+            "with_results": share.with_results,
+        }
+        return Response(SharedSerializer(share.snapshot | about).data, headers=NOT_KEPT)
+
+    @extend_schema(responses={204: None})
+    def delete(self, request: Request, id: UUID) -> Response:
+        """Revoke a share of yours."""
+        shares.revoke(user_of(request), id)
+        return Response(status=204)
+
+
+class SharedFileDownload(LimitedView):
+    @extend_schema(parameters=[AS_IMAGE], responses={(200, BYTES): OpenApiTypes.BINARY})
+    def get(self, request: Request, id: UUID, file: UUID) -> StreamingHttpResponse:
+        """Download a file or a whole result that a share includes."""
+        return download(shares.access_file(user_of(request), id, file), request)

@@ -1,0 +1,80 @@
+"""Making, reading and revoking shares. Forbidden and missing look alike."""
+
+from collections.abc import Collection
+from uuid import UUID
+
+from django.contrib.auth.models import Group
+from django.db.models import Q, QuerySet
+from django.db.models.functions import Now
+
+from assistant.conversations.access import conversation_to_change
+from assistant.models import Share
+from assistant.sharing import snapshots
+from tools import db
+from tools.errors import Conflict, NotFound
+from tools.models import StoredItem, User
+from tools.results.storage import items_in
+
+MOST_PER_CONVERSATION = 20
+MISSING = "This link was revoked, or isn't shared with you."
+
+
+def create(
+    user: User, id: UUID, *, groups: Collection[Group] | None, with_results: bool, digest: str
+) -> Share:
+    """Share the user's conversation with these groups, or with everyone if they are None.
+
+    A `digest`, if given, must be the snapshot's, so that only what was previewed is shared.
+    Sharing the same with the same people again gives the same share.
+    """
+    with db.user_lock(user.pk):
+        conversation = conversation_to_change(user, id)
+        snapshot = snapshots.take(conversation, with_results=with_results)
+        actual = snapshots.digest_of(snapshot)
+        if digest and digest != actual:
+            raise Conflict("The conversation has changed since the preview. Look at it again.")
+        terms = {"digest": actual, "with_results": with_results, "everyone": groups is None}
+        for earlier in conversation.shares.filter(**terms).defer("snapshot"):
+            if set(earlier.groups.all()) == set(groups or ()):
+                return earlier
+        if conversation.shares.count() >= MOST_PER_CONVERSATION:
+            raise Conflict(f"A conversation may have {MOST_PER_CONVERSATION} links. Revoke one.")
+        share = conversation.shares.create(snapshot=snapshot, **terms)
+        share.groups.set(groups or ())
+        shown = items_in(id).filter(pk__in=snapshots.file_ids(snapshot))
+        share.files.set(shown.only("pk"))
+    return share
+
+
+def access_share(user: User, id: UUID) -> Share:
+    """A share that the user may read."""
+    if (share := _readable_by(user).filter(pk=id).first()) is None:
+        raise NotFound(MISSING)
+    return share
+
+
+def access_file(user: User, id: UUID, file: UUID) -> StoredItem:
+    """A file that is shown in a share that the user may read."""
+    share = _readable_by(user).filter(pk=id).defer("snapshot").first()
+    if share is None or (item := share.files.defer("text").filter(pk=file).first()) is None:
+        raise NotFound("There is no such file.")
+    return item
+
+
+def revoke(user: User, id: UUID) -> None:
+    """Delete a share of one of the user's own conversations."""
+    if not Share.objects.filter(pk=id, conversation__user=user).only("pk").delete()[0]:
+        raise NotFound(MISSING)
+
+
+def _readable_by(user: User) -> QuerySet[Share]:
+    """The shares that are the user's own or meant for them, while their owners have access."""
+    through_groups = Share.objects.filter(groups__user=user)
+    return (
+        Share.objects.filter(
+            Q(everyone=True) | Q(conversation__user=user) | Q(pk__in=through_groups),
+            conversation__user__is_active=True,
+        )
+        .exclude(conversation__user__access_until__lte=Now())
+        .select_related("conversation__user")
+    )
