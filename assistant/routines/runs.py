@@ -33,6 +33,7 @@ State = Run.State
 MOST_FAILURES = 5  # In a row.
 MOST_WAITING = 20  # Runs of one routine. Its further ones stay queued.
 KEPT = timedelta(days=90)
+_STARTING = 0x72756E73  # "runs"
 _OUTCOMES = {
     State.WAITING: "waits for approval",
     State.FINISHED: "has finished",
@@ -47,7 +48,8 @@ def advance() -> None:
             with suppress(NotFound):  # Its routine was just deleted.
                 _follow(run)
     triggers.queue_due(timezone.now())
-    _start_queued()
+    with db.advisory_lock(_STARTING):  # Two workers would each fill the same free places.
+        _start_queued()
 
 
 def delete_old() -> None:
