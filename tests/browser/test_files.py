@@ -44,5 +44,5 @@ def test_a_photo_shows_its_progress_then_itself_and_is_passed_on(chat, model, ba
     with chat.page.expect_download() as download:
         photo.click()
     chat.button("Approve").click()
-    expect(chat.call.locator("summary")).to_contain_text("Done")
+    expect(chat.call.locator("summary").first).to_contain_text("Done")
     assert Path(download.value.path()).read_bytes() in backend.hits[0].body
