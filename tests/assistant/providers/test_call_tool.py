@@ -72,7 +72,9 @@ def test_a_refusal_of_native_additions_is_remembered(provider, monkeypatch, wire
     monkeypatch.setattr("assistant.providers.client._accepted", {})  # As on another worker.
     ask(growing(wire, stored(first), HELLO, added_tools="native"))
 
-    assert [bool(sent.texts("tool")) for sent in provider.requests] == [True, False, False, False]
+    # A refusal that names nothing may be one conversation's fault, so another tries natively.
+    is_native = [bool(sent.texts("tool")) for sent in provider.requests]
+    assert is_native == [True, False, "tool" not in error, False]
     assert provider.requests[-1].tool_names == ["call_tool", "clock", "mail"]
     assert provider.requests[-1].prompt.startswith(provider.requests[1].prompt)
 
