@@ -160,7 +160,8 @@ def test_nothing_is_lost_and_no_write_is_repeated(cluster, model, backend, reque
     after = footprint(cluster)
     eventually(lambda: not cluster.rows("SELECT FROM assistant_turn WHERE state = 'running'"), 60)
 
-    ledger = Counter(arguments["body"] for _, arguments in backend.ran if "body" in arguments)
+    # A request whose sender was killed before its body arrived has no arguments.
+    ledger = Counter(given["body"] for _, given in backend.ran if given and "body" in given)
     accepted = [text for client in clients for text in client.accepted]
     stored = Counter(text for (text,) in cluster.rows("SELECT text FROM assistant_message"))
     calls = cluster.rows(

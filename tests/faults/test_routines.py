@@ -41,7 +41,8 @@ def make(cluster):
     yield make
     cluster.revive()
     cluster.rows(
-        "WITH runs AS (DELETE FROM assistant_run) DELETE FROM assistant_routine RETURNING 1"
+        "WITH runs AS (DELETE FROM assistant_run), tokens AS (DELETE FROM assistant_routine_tokens)"
+        " DELETE FROM assistant_routine RETURNING 1"
     )
     eventually(
         lambda: not cluster.rows("SELECT 1 FROM assistant_turn WHERE state = 'running'"), 120

@@ -1,6 +1,7 @@
 """Calls that an admin or their user allowed beforehand run without asking."""
 
 from concurrent.futures import ThreadPoolExecutor
+from threading import Event
 
 from django.contrib.auth.models import Group
 
@@ -78,10 +79,18 @@ def test_it_gives_way_to_approvers_to_planted_values_and_for_other_groups(shop):
 def test_revoking_it_holds_back_the_writes_that_it_passed(shop, backend):
     allow("edit_order", PACKING)
 
-    with ThreadPoolExecutor() as tab, backend.held():
+    def answer_once_revoked(hit):
+        answer = shop.answer(hit)
+        if hit.method != "GET":
+            revoked.wait(30)
+        return answer
+
+    revoked, backend.respond = Event(), answer_once_revoked
+    with ThreadPoolExecutor() as tab:
         tab.submit(shop.asks, "Pack", [pack(1), pack(2)])
-        eventually(lambda: backend.hits)
+        eventually(lambda: shop.writes)
         Allowance.objects.all().delete()
+        revoked.set()
 
     assert len(shop.writes) == 1 and Call.objects.filter(state="withdrawn").count() == 1
 
