@@ -15,6 +15,10 @@ def test_every_variable_is_documented_and_every_documented_one_is_read():
     assert {name for p in PAGES for name in re.findall(r"TOOLCRIB_[A-Z_]+", p.read_text())} == read
 
 
+def prose(page):
+    return re.sub(r"`[^`\n]+`", "", page.read_text())
+
+
 def anchors(page):
     headings = re.findall(r"^#+ (.+)", page.read_text(), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
@@ -24,7 +28,7 @@ def test_every_link_leads_to_a_file_or_a_heading():
     links = [
         (page, *target.partition("#")[::2])
         for page in PAGES
-        for target in re.findall(r"\]\((?!https?:)([^)]+)\)", page.read_text())
+        for target in re.findall(r"\]\((?!https?:)([^)]+)\)", prose(page))
     ]
 
     for page, file, anchor in links:

@@ -160,8 +160,8 @@ def test_nothing_is_lost_and_no_write_is_repeated(cluster, model, backend, reque
     after = footprint(cluster)
     eventually(lambda: not cluster.rows("SELECT FROM assistant_turn WHERE state = 'running'"), 60)
 
-    # A request whose sender was killed before its body arrived has no arguments.
-    ledger = Counter(given["body"] for _, given in backend.ran if given and "body" in given)
+    ran = [(tool, arguments) for tool, arguments in backend.ran if arguments]  # With a whole body.
+    ledger = Counter(arguments["body"] for _, arguments in ran if "body" in arguments)
     accepted = [text for client in clients for text in client.accepted]
     stored = Counter(text for (text,) in cluster.rows("SELECT text FROM assistant_message"))
     calls = cluster.rows(
@@ -183,7 +183,7 @@ def test_nothing_is_lost_and_no_write_is_repeated(cluster, model, backend, reque
     assert all(result or state == "waiting" for state, result, _ in calls)
     # An approver gets 404 for a call that its user declined, or whose confirmation was lost.
     assert set(statuses) <= {200, 404, 409, 429, 503}
-    paid = {arguments["body"] for tool, arguments in backend.ran if tool == "pay"}
+    paid = {arguments["body"] for tool, arguments in ran if tool == "pay"}
     seconded = "SELECT arguments::json->>'body' FROM tools_call WHERE approver = 'approver'"
     assert paid and paid <= {mark for (mark,) in cluster.rows(seconded)}
     collected = [(editor, mark) for editor in editors for mark in editor.ids if mark in ledger]
