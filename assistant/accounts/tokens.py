@@ -17,10 +17,7 @@ from tools.models import Channel, User
 from tools.permissions import rights_of
 
 PREFIX = "tc_"
-_WRONG_SCOPE = {
-    Token.Scope.API: "This token is for MCP clients, and opens only /mcp.",
-    Token.Scope.TOOLS: "This token is for the API. Create one for MCP clients (scope `tools`).",
-}
+_PATHS = {Token.Scope.API: "/api", Token.Scope.TOOLS: "/mcp", Token.Scope.CHAT: "/v1"}
 
 
 class TokenRefused(Exception):
@@ -37,7 +34,10 @@ def authenticate(secret: str, *, scope: Token.Scope) -> Token:
     if token is None or token.expired or not token.user.is_active:
         raise TokenRefused("The token is unknown, revoked or expired.")
     if token.scope != scope:
-        raise TokenRefused(_WRONG_SCOPE[scope])
+        raise TokenRefused(
+            f"This token opens only {_PATHS[Token.Scope(token.scope)]}. "
+            f"For {_PATHS[scope]}, create one with the scope `{scope}`."
+        )
     if token.user.access_has_lapsed:
         raise TokenRefused(
             "The token is paused until its owner next signs in through single sign-on."
@@ -69,12 +69,15 @@ def create_token(
 ) -> tuple[Token, str]:
     """Create an API token, and return it with its secret, which is stored only as a hash.
 
-    Raises TokenRefused if `made_by`, the token that asks for it, has just been revoked.
+    `made_by` is the token that asks for it, and the new one expires no later than that does.
+    Raises TokenRefused if `made_by` has just been revoked.
     """
     if made_by and not Token.objects.select_for_update().filter(pk=made_by.pk).first():
         raise TokenRefused("The token is unknown, revoked or expired.")
     secret = secret or PREFIX + secrets.token_urlsafe(32)
     expires = timezone.now() + timedelta(days=days or settings.TOOLCRIB_TOKEN_DAYS)
+    if made_by:
+        expires = min(expires, made_by.expires)
     workspace = None
     if scope == Token.Scope.TOOLS:
         workspace = user.workspaces.create(

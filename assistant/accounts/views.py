@@ -72,6 +72,7 @@ class TokenForm(forms.Form):
         choices=[
             (Token.Scope.API, "A program, which may chat and approve as you"),
             (Token.Scope.TOOLS, "An MCP client, such as Claude Code, Cursor or VS Code"),
+            (Token.Scope.CHAT, "An OpenAI-compatible chat client, such as Open WebUI"),
         ],
         required=False,
         initial=Token.Scope.API,

@@ -27,11 +27,12 @@ class Secret(models.Model):
 
 
 class Token(Secret):
-    """A token for the API or for /mcp. No scope opens both, or a client could approve itself."""
+    """A bearer token for one of /api, /mcp and /v1. Only one for /api can approve a call."""
 
     class Scope(models.TextChoices):
         API = "api", "The API"
         TOOLS = "tools", "MCP clients"
+        CHAT = "chat", "OpenAI-compatible clients"
 
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="tokens")
     name = models.CharField(max_length=100)

@@ -4,7 +4,7 @@ import pytest
 from django.test import Client
 from django.utils import timezone
 
-from assistant.accounts.tokens import create_token
+from assistant.accounts.tokens import TokenRefused, authenticate, create_token
 from assistant.accounts.users import add_user
 from assistant.models import CacheEntry, Token
 
@@ -40,6 +40,30 @@ def test_a_program_rotates_its_token(ada):
     bearer(new["secret"]).delete(f"/api/tokens/{old.pk}/")
 
     assert [token.name for token in ada.tokens.all()] == ["new"]
+
+
+@pytest.mark.parametrize("scope", Token.Scope.values)
+def test_a_token_makes_none_that_outlives_it(ada, scope):
+    maker, secret = create_token(user=ada, name="short", days=2)
+
+    for name, days in [("longer", 30), ("shorter", 1)]:
+        wanted = {"name": name, "days": days, "scope": scope}
+        bearer(secret).post("/api/tokens/", wanted, "application/json")
+
+    assert ada.tokens.get(name="longer").expires == maker.expires
+    assert ada.tokens.get(name="shorter").expires < maker.expires
+
+
+def test_a_chat_token_opens_neither_the_api_nor_mcp(client, ada):
+    form = {"name": "bot", "days": 30, "scope": "chat"}
+    from_page = client.post("/accounts/tokens/", form).context["secret"]
+    from_api = client.post("/api/tokens/", form, "application/json").json()["secret"]
+
+    for secret in (from_page, from_api):
+        assert authenticate(secret, scope=Token.Scope.CHAT).user == ada
+        assert bearer(secret).get("/api/tokens/").status_code == 401
+        with pytest.raises(TokenRefused, match="opens only /v1"):
+            authenticate(secret, scope=Token.Scope.TOOLS)
 
 
 def test_revoking_a_token_revokes_all_that_descend_from_it(client, ada):

@@ -46,7 +46,7 @@ def test_mcp_takes_no_other_token_and_no_session(site, agent, alice, client):
     refused = agent.posts(headers={"Authorization": "", "Cookie": session})
 
     assert (refused.status_code, refused.headers["WWW-Authenticate"]) == (401, "Bearer")
-    assert "for MCP clients" in Agent(site, alice.token).posts().json()["detail"]
+    assert "scope `tools`" in Agent(site, alice.token).posts().json()["detail"]
 
 
 @pytest.mark.parametrize(
