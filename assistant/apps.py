@@ -16,7 +16,10 @@ class AssistantConfig(AppConfig):
 
 
 def _forget_user(instance: Any, **_: object) -> None:
-    """Erase a user's calls, which outlive them. A signal hears of every way to delete one."""
+    """Erase the turns and calls of a user who is being deleted.
+
+    As a signal's receiver, it covers every way of deleting one.
+    """
     from assistant.deletion import forget_user
 
     forget_user(instance)

@@ -1,4 +1,4 @@
-"""Deleting conversations, at their user's request or past retention, and what a user leaves."""
+"""Deleting conversations, and erasing what a deleted user leaves behind."""
 
 from datetime import timedelta
 
@@ -19,7 +19,7 @@ NOBODY = "(deleted user)"
 
 
 def delete(conversation: Conversation) -> None:
-    """Delete a conversation's text and files. Its turns stay, and the record of its writes."""
+    """Delete a conversation and its files, keeping its turns' figures and the record of writes."""
     with db.user_lock(conversation.user_id):
         running = list(conversation.turns.filter(state=Turn.State.RUNNING).select_for_update())
         outcomes.close_workspace(conversation.pk, why="The conversation was deleted.")
@@ -47,7 +47,10 @@ def delete_past_retention() -> None:
 
 
 def forget_user(user: User) -> None:
-    """Close and erase a deleted user's turns and calls. Figures stay, and writes keep the name."""
+    """Stop a deleted user's turns and calls, and erase their text.
+
+    Usage figures stay, and the record of writes keeps the user's name.
+    """
     why, calls = "The user was deleted.", Call.objects.filter(user=user)
     turns = Turn.objects.filter(user=user)
     for turn in turns.filter(state=Turn.State.RUNNING).select_for_update():

@@ -28,7 +28,10 @@ def causes(error: BaseException | None) -> list[BaseException]:
 
 
 def summary(error: BaseException) -> str:
-    """Describe an exception for the log: its type, and its text only if that can't quote users."""
+    """Describe an exception for the log: its type, with its message only if that is safe.
+
+    Most messages could quote what users wrote.
+    """
     name = type(error).__qualname__
     return f"{name}: {error}" if type(error) in ABOUT_CODE else name
 

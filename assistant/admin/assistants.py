@@ -84,7 +84,7 @@ class AssistantAdmin(PolicyAdmin[Assistant]):
         return listed
 
     def state(self, row: Any) -> str:
-        """Badges for whatever keeps the assistant from working, or "Enabled"."""
+        """Render badges for the problems that keep the assistant from working, or "Enabled"."""
         if not row.enabled:
             return badge("Disabled")
         people = getattr(row, "people", None) or _distinct_rights()
@@ -94,7 +94,7 @@ class AssistantAdmin(PolicyAdmin[Assistant]):
 
 
 def _distinct_rights() -> list[Rights]:
-    """The rights of one active user for each combination of groups and direct grants."""
+    """The distinct sets of rights that active users have, by their groups and direct grants."""
     granted = set(Tool.users.through.objects.values_list("user", flat=True).distinct())
     everyone = rights_of_each(list(User.objects.values_list("pk", flat=True)))
     distinct = {
@@ -115,7 +115,7 @@ def _model_problem(assistant: Assistant) -> str:
 
 
 def _tools_problem(assistant: Assistant, people: list[Rights]) -> str:
-    """Say for whom the assistant has no usable tool. Empty if each of its groups has one."""
+    """A warning that names who would get no usable tool from this assistant, or ""."""
 
     def has_tools(members: list[Rights]) -> bool:
         return any(rights.tools(assistant.pk).tools for rights in members)

@@ -57,7 +57,7 @@ class SystemPromptAdmin(BaseAdmin[SystemPrompt]):
 
 
 def use_of(budget: Budget) -> str:
-    """Describe this month's spending against a budget, with a badge if it is used up."""
+    """Render this month's spending against a budget, with a badge if it is used up."""
     tokens, cost = spent_against(budget)
     of_tokens = "" if budget.tokens is None else f" of {budget.tokens:,}"
     of_cost = "" if budget.cost is None else f" of {dollars(budget.cost)}"
@@ -66,7 +66,7 @@ def use_of(budget: Budget) -> str:
 
 
 def _past_default_budget() -> list[str]:
-    """The names of the active users who have no budget of their own and used up the default."""
+    """The names of the active users who have used up the default monthly token budget."""
     if (limit := settings.TOOLCRIB_MONTHLY_TOKENS) is None:
         return []
     users = User.objects.filter(is_active=True, budget=None).order_by("username")

@@ -110,9 +110,10 @@ class SourceAdminWithSelection(sources.SourceAdmin):
 
     @transaction.atomic
     def import_plans(self, request: HttpRequest, plans: list[Plan]) -> HttpResponse:
-        """Import, and store whether to skip profiles together with the tools.
+        """Import the previewed tools, and save the admin's choice on writing their profiles.
 
-        Otherwise Celery could start writing profiles that the admin had declined.
+        Both are one transaction, or Celery could start writing profiles that the admin had
+        declined.
         """
         offered = any(estimate_import(plan.source, plan.report) for plan in plans)
         response = super().import_plans(request, plans)

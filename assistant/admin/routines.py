@@ -22,7 +22,7 @@ _COLUMNS = ("name", "user", "when", "next_run", "status")
 
 @admin.register(Routine)
 class RoutineAdmin(BaseAdmin[Routine]):
-    """Lists and pauses routines. Like conversations, their messages are not shown."""
+    """The admin pages that list and pause everyone's routines. Their messages are not shown."""
 
     list_display = _COLUMNS
     list_filter = ["enabled", "on_webhook", "paused_by_admin"]

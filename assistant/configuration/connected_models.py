@@ -6,21 +6,21 @@ from typing import Any
 from assistant.configuration.mistakes import Mistake, at
 from assistant.configuration.people import People, names_of
 from assistant.configuration.rows import assign, set_members
-from assistant.configuration.schema import ModelEntry, written
+from assistant.configuration.schema import ModelEntry, export_entry
 from assistant.configuration.variables import VARIABLE, Variables, map_json, map_url
 from assistant.models.connected_model import KEY_PLACEHOLDER, ConnectedModel, save_model
 from tools.encryption import UnusableSecret
 
 
 def export_models(variables: Variables) -> list[dict[str, Any]]:
-    """The connected models' entries, oldest first, which is the order that people see."""
+    """Export the connected models as configuration entries, oldest first, as people see them."""
     rows = ConnectedModel.objects.order_by("pk").prefetch_related("groups")
     return [_export(row, variables) for row in rows]
 
 
 def _export(row: ConnectedModel, variables: Variables) -> dict[str, Any]:
     own = variables.of(row, f"model {row}")
-    return written(
+    return export_entry(
         ModelEntry,
         row,
         base_url=own.part("url").hide(row.base_url, map_url),
@@ -66,7 +66,7 @@ def _apply(entry: ModelEntry, people: People, variables: Variables) -> None:
 
 
 def _usable_key(row: ConnectedModel) -> str:
-    """The model's key, or nothing if it can't be sent to the model's present address."""
+    """The model's API key, or "" if it has none or the key was entered for another address."""
     with suppress(UnusableSecret):
         return row.key()
     return ""

@@ -20,7 +20,10 @@ class Mistake(Exception):
 
 @contextmanager
 def at(*place: str | int) -> Iterator[None]:
-    """Report errors raised in the block as Mistakes at this place in the file. It nests."""
+    """Turn errors raised in the block into Mistakes located at this path of keys in the file.
+
+    Nested blocks add to the path.
+    """
     try:
         yield
     except Mistake as mistake:
@@ -36,5 +39,5 @@ def at(*place: str | int) -> Iterator[None]:
 
 
 def suggestion(name: str, known: Collection[str]) -> str:
-    """ " Did you mean X?" for the closest known name, or "" if none is close."""
+    """Return the hint " Did you mean X?" for the closest known name, or "" if none is close."""
     return "".join(f" Did you mean {close}?" for close in get_close_matches(name, known, n=1))

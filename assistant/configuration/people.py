@@ -21,9 +21,11 @@ class People:
         self._groups = Group.objects.in_bulk(field_name="name")
 
     def group(self, name: str, *, create: bool) -> Group:
-        """The group with this name.
+        """Look up a group by name.
 
-        Pass `create` only where a misspelling would give access to nobody, and not lift a limit.
+        If it is missing, create it if `create` is set, or raise Mistake.
+
+        Set `create` only where a misspelling would give access to nobody, and not lift a limit.
         """
         if name not in self._groups:
             hint = suggestion(name, self._groups)

@@ -12,7 +12,7 @@ from assistant.configuration.schema import (
     AssistantEntry,
     BudgetEntry,
     RuleEntry,
-    written,
+    export_entry,
 )
 from assistant.models import ConnectedModel, SystemPrompt
 from assistant.providers.environment import environment_models
@@ -31,18 +31,18 @@ from tools.registry.policies import (
 
 def export_assistants() -> list[dict[str, Any]]:
     rows = Assistant.objects.prefetch_related("groups")
-    return [written(AssistantEntry, row, **_scope(row)) for row in rows]
+    return [export_entry(AssistantEntry, row, **_scope(row)) for row in rows]
 
 
 def export_rules() -> list[dict[str, Any]]:
     return [
-        written(RuleEntry, row, approvers=row.approvers and row.approvers.name, **_scope(row))
+        export_entry(RuleEntry, row, approvers=row.approvers and row.approvers.name, **_scope(row))
         for row in Rule.objects.select_related("approvers").prefetch_related("groups")
     ]
 
 
 def export_missing() -> list[str]:
-    """The tools, sources and models that rules and assistants name, and a new site would lack."""
+    """The names of tools, sources and models that rules or assistants use but the site lacks."""
     assistants = Assistant.objects.all()
     tools = missing_names([row for row in (*assistants, *Rule.objects.all()) if not row.all_tools])
     models = {row.model for row in assistants} - {"", *_model_names()}
@@ -53,7 +53,7 @@ def export_missing() -> list[str]:
 
 def export_allowances() -> list[dict[str, Any]]:
     return [
-        written(
+        export_entry(
             AllowanceEntry,
             row,
             tools=[tool.name for tool in row.tools.all()],
@@ -66,7 +66,9 @@ def export_allowances() -> list[dict[str, Any]]:
 def export_budgets() -> list[dict[str, Any]]:
     rows = Budget.objects.select_related("user", "group").order_by("group__name", "user__username")
     return [
-        written(BudgetEntry, b, group=b.group and b.group.name, user=b.user and b.user.username)
+        export_entry(
+            BudgetEntry, b, group=b.group and b.group.name, user=b.user and b.user.username
+        )
         for b in rows
     ]
 
@@ -106,9 +108,9 @@ def apply_rule(
 
 
 def _keep_successors(rule: Rule, dropped: set[str], endpoints: set[str]) -> None:
-    """Put back in the rule each dropped tool that has replaced one which the file still covers.
+    """Put back in a rule each tool that the file dropped but that replaces a tool it still covers.
 
-    That one was deleted, or is a hand-made tool that is no longer among the file's `endpoints`.
+    The replaced tool was deleted, or is a hand-made tool that is no longer among `endpoints`.
     """
     for source in Source.objects.filter(
         pk__in=Tool.objects.filter(name__in=dropped).values("source")
@@ -122,7 +124,7 @@ def _keep_successors(rule: Rule, dropped: set[str], endpoints: set[str]) -> None
 
 
 def rule_warnings() -> list[str]:
-    """A line for each thing that admins should know of the site's rules."""
+    """The warnings about all of the site's rules, a line for each."""
     return [note for rule in Rule.objects.all() for note in warnings_about(rule)]
 
 
@@ -131,7 +133,7 @@ def _deleted_names() -> list[str]:
 
 
 def apply_allowance(entry: AllowanceEntry, people: People) -> None:
-    """Store an allowance. If it changes, report which past calls it would have let through."""
+    """Create or update an allowance, and report how many past calls it would have run."""
     row = Allowance.objects.filter(name=entry.name, workspace=None).first() or Allowance()
     before = export_allowances()
     tools = Tool.objects.in_bulk(entry.tools, field_name="name")

@@ -58,7 +58,9 @@ class ConfigurationFile:
         return InvalidFile("\n".join(lines))
 
     def _line(self, place: Place) -> int:
-        """The line of the place, or of the nearest one above it that the file has."""
+        """The line number of a path of keys in the file, or else of its nearest ancestor that
+        exists.
+        """
         node, line = self._root, 0
         for step in place:
             if not (found := [child for child in _children(node) if child[0] == step]):
@@ -99,7 +101,7 @@ def _children(node: yaml.Node | None) -> list[tuple[str | int, int, yaml.Node]]:
 
 
 def _repeated_keys(node: yaml.Node | None, place: Place) -> Iterator[Mistake]:
-    """A mistake for each repeated key, since YAML parsers silently keep only the last."""
+    """Yield a Mistake for each duplicate key under a YAML node. Parsers silently keep the last."""
     lines: dict[str | int, int] = {}
     for step, line, child in _children(node):
         if step in lines:
@@ -109,7 +111,7 @@ def _repeated_keys(node: yaml.Node | None, place: Place) -> Iterator[Mistake]:
 
 
 def _mistake(error: Any) -> Mistake:
-    """Convert one of pydantic's errors without quoting the value, which may be a secret."""
+    """Convert a pydantic error to a Mistake, without quoting the value, which may be a secret."""
     if error["type"] == "value_error":
         message, *inner = error["ctx"]["error"].args
         return Mistake(message, *error["loc"], *inner)

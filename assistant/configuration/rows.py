@@ -8,14 +8,14 @@ from tools.text import compact
 
 
 def same(a: Any, b: Any) -> bool:
-    """Whether two values are equal. Inside JSON, key order counts and 1 is not true."""
+    """Whether two values are equal. In dicts and lists, key order matters and 1 is not true."""
     if isinstance(a, dict | list) and isinstance(b, dict | list):
         return compact(a) == compact(b)
     return bool(a == b)
 
 
 def assign(row: Model, values: dict[str, Any]) -> bool:
-    """Set the fields that differ. Returns whether the row needs saving."""
+    """Set the row's fields to these values without saving. Return whether it is changed or new."""
     changed = {name: new for name, new in values.items() if not same(getattr(row, name), new)}
     for name, new in changed.items():
         setattr(row, name, new)

@@ -27,7 +27,7 @@ class Entry(BaseModel):
     @field_validator("*", mode="before")
     @classmethod
     def _not_null(cls, value: Any) -> Any:
-        """Refuse null, so that an emptied `groups:` can't be taken to mean everyone."""
+        """Refuse null for any field, so that an emptied `groups:` can't mean everyone."""
         if value is None:
             raise ValueError("Give a value, or leave the key out.")
         return value
@@ -214,8 +214,8 @@ def named_once(entries: list[Any]) -> list[Any]:
     return entries
 
 
-def written(kind: type[Entry], row: object = None, **given: Any) -> dict[str, Any]:
-    """Build an entry for export from `given` and the row, leaving out default values."""
+def export_entry(kind: type[Entry], row: object = None, **given: Any) -> dict[str, Any]:
+    """Build an entry of an export from the row's fields and `given`, leaving out default values."""
     entry = {}
     for name, field in kind.model_fields.items():
         value = given[name] if name in given else getattr(row, name, field.default)

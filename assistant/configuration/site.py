@@ -32,7 +32,7 @@ class Outcome(NamedTuple):
 
 
 def export_site(variables: Variables, *, only_sources: list[str] | None = None) -> dict[str, Any]:
-    """The site's configuration as a file has it, without the section `listings`."""
+    """Export the site's configuration as a dict of the file's sections, except `listings`."""
     rows = Source.objects.all()
     if only_sources is not None:
         rows = rows.filter(name__in=only_sources)
@@ -55,7 +55,10 @@ def export_site(variables: Variables, *, only_sources: list[str] | None = None) 
 
 @advisory_lock(_ONE_AT_A_TIME)  # Sources are read long before they are written.
 def apply_file(file: ConfigurationFile, *, dry_run: bool) -> Outcome:
-    """Make the site as the file says, or raise InvalidFile. A dry run is rolled back at its end."""
+    """Apply a configuration file in one transaction, and return the changes and notes to show.
+
+    Raises InvalidFile. A dry run is rolled back at its end.
+    """
     content, variables = file.content, Variables()
     named = [source.name for source in content.sources]
     try:
@@ -81,11 +84,13 @@ def apply_file(file: ConfigurationFile, *, dry_run: bool) -> Outcome:
     notes = list(dict.fromkeys([*notes, *warnings]))
     if missing := after.get("missing"):
         notes.append(f"Rules or assistants name these, which are missing: {some_of(missing)}")
-    return Outcome(changes, [*notes, *variables.notes, *estimates, *_left_alone(content, before)])
+    return Outcome(
+        changes, [*notes, *variables.notes, *estimates, *_notes_on_omitted(content, before)]
+    )
 
 
-def _left_alone(content: Configuration, site: dict[str, Any]) -> Iterator[str]:
-    """A note for each section of the file on the site's entries that it omits, and that stay."""
+def _notes_on_omitted(content: Configuration, site: dict[str, Any]) -> Iterator[str]:
+    """Yield a note for each section, listing the site's entries that the file does not mention."""
     sources = [{"name": s.name} for s in Source.objects.all() if not traits_of(s).installed]
     for section in ("models", "sources", "assistants", "rules", "allowances", "budgets"):
         stored = map(entry_name, sources if section == "sources" else site.get(section, []))
@@ -97,7 +102,7 @@ def _left_alone(content: Configuration, site: dict[str, Any]) -> Iterator[str]:
 def _write(
     content: Configuration, updates: list[SourceUpdate], people: People, variables: Variables
 ) -> None:
-    """Store the file's sections, each after those that it can refer to."""
+    """Save each section of the file to the database, after the sections that it can refer to."""
     people.groups(content.groups, create=True)
     people.add_users(content.users)
     if content.system_prompt is not None:

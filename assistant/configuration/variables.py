@@ -63,7 +63,7 @@ def _part(text: str, label: str, *, name: str = "") -> Part:
 
 
 class Variables:
-    """The variables of one export or one application of a file. No value is ever shown."""
+    """Tracks the environment variables and secrets of one export or apply."""
 
     def __init__(self) -> None:
         self.notes: list[str] = []
@@ -75,13 +75,13 @@ class Variables:
         return RowVariables(self, row.variable_names, label)
 
     def redact(self, text: str) -> str:
-        """Hide the secrets in what a source says, which can quote its address or arguments."""
+        """Mask every known secret in a text, such as an error that quotes a source's address."""
         secrets = tuple(secret for secret in self.secrets if len(secret) >= _SHORTEST_SECRET)
         return Auth(secrets=secrets).redact(text)
 
 
 class RowVariables(NamedTuple):
-    """The variables of one source or model."""
+    """Converts between secrets and environment variables, for one source or model."""
 
     site: Variables
     names: dict[str, str]  # The row's `variable_names`, changed in place. The caller saves it.
@@ -91,7 +91,10 @@ class RowVariables(NamedTuple):
         return self._replace(label=f"{self.label} {label}".strip())
 
     def name_for(self, secret: str) -> str:
-        """The variable that the secret was applied from, or else a name made from the label."""
+        """Choose the environment variable that stands for a secret in an export.
+
+        It is the one that the secret was read from, or else a name made from the label.
+        """
         name = self.names.get(digest(secret)) or re.sub(r"[^A-Z0-9]+", "_", self.label.upper())
         if self.site.exported.get(name, secret) != secret:
             name = free_name(name, taken=self.site.exported, salt=self.label).upper()
@@ -99,7 +102,8 @@ class RowVariables(NamedTuple):
         return name
 
     def read(self, name: str | None, *, stored: str) -> str:
-        """The secret as it will be: the variable's value, or `stored` if there is none.
+        """Read a secret from the environment variable `name`, falling back to `stored` if it is
+        unset.
 
         The name "" removes the secret. Pass `stored` only if its address has not changed.
         """
@@ -122,7 +126,7 @@ class RowVariables(NamedTuple):
         return value
 
     def read_each(self, names: dict[str, str], *, stored: Mapping[str, str]) -> dict[str, str]:
-        """Read several named secrets, such as headers. A stored one that is not named is lost."""
+        """Read one secret for each key of `names`, from the variable that it names."""
         secrets = {}
         for key, name in names.items():
             with at(key):
@@ -130,11 +134,11 @@ class RowVariables(NamedTuple):
         return {key: secret for key, secret in secrets.items() if secret}
 
     def hides(self, part: Part) -> bool:
-        """Whether an export must name a variable in place of this part."""
+        """Whether this part of a value is a secret, which an export must not show."""
         return part.looks_secret or digest(part.text) in self.names
 
     def hide(self, value: Any, mapper: Mapper) -> Any:
-        """The value for an export, with `${NAME}` in place of each secret."""
+        """Copy a value for export, with `${NAME}` in place of each secret."""
 
         def hidden(part: Part) -> str:
             if self.hides(part):
@@ -144,8 +148,11 @@ class RowVariables(NamedTuple):
         return mapper(value, hidden)
 
     def fill(self, value: Any, mapper: Mapper, *, stored: Any) -> Any:
-        """The value from a file, with each `${NAME}` read. An unset one keeps its stored part."""
-        earlier = _texts(stored, mapper)
+        """Copy a value, replacing each `${NAME}` with that environment variable's value.
+
+        An unset variable keeps the secret at the same place in `stored`.
+        """
+        earlier = _texts_by_label(stored, mapper)
 
         def filled(part: Part) -> str:
             own, kept = self.part(part.label), earlier.get(part.label, "")
@@ -158,13 +165,18 @@ class RowVariables(NamedTuple):
         return mapper(value, filled)
 
     def fill_url(self, url: str, *, stored: str) -> str:
-        """`fill` for a URL. A stored secret is kept only if the rest of the URL is the same."""
-        earlier = _texts(stored, map_url)
+        """Replace each `${NAME}` in a URL with that environment variable's value.
+
+        An unset one keeps its stored secret only if the rest of the URL is unchanged.
+        """
+        earlier = _texts_by_label(stored, map_url)
         unchanged = map_url(
             url, lambda p: earlier.get(p.label, "") if VARIABLE.fullmatch(p.text) else p.text
         )
         filled: str = self.fill(url, map_url, stored=stored if unchanged == stored else "")
-        is_same_shape = _texts(filled, map_url).keys() == _texts(url, map_url).keys()
+        is_same_shape = (
+            _texts_by_label(filled, map_url).keys() == _texts_by_label(url, map_url).keys()
+        )
         if not is_same_shape or filled.count("#") != url.count("#"):
             raise Mistake("A variable's value can't hold /, ? or #. Use one for each part.")
         if VARIABLE.search(filled):
@@ -173,12 +185,12 @@ class RowVariables(NamedTuple):
 
 
 def digest(secret: str) -> str:
-    """What a row's `variable_names` knows a secret by."""
+    """The SHA-256 hash of a secret, which is its key in a row's `variable_names`."""
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
-def _texts(value: Any, mapper: Mapper) -> dict[str, str]:
-    """The text of each part of the value, by its label."""
+def _texts_by_label(value: Any, mapper: Mapper) -> dict[str, str]:
+    """Map the label of each part of a URL or JSON value to that part's text."""
     texts: dict[str, str] = {}
     mapper(value, lambda part: texts.setdefault(part.label, part.text))
     return texts

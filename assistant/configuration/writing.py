@@ -48,7 +48,7 @@ def entry_name(entry: dict[str, Any]) -> str:
 
 
 def differences(before: dict[str, Any], after: dict[str, Any]) -> Iterator[str]:
-    """The lines of a diff of two exports, under the name of each entry that differs."""
+    """Yield the lines of a diff between two exports, with a heading for each changed entry."""
     old, new = dict(_entries(before)), dict(_entries(after))
     for title in new | old:
         if repr(old.get(title)) != repr(new.get(title)):

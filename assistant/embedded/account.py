@@ -20,7 +20,7 @@ class Account(NamedTuple):
 
 @cache
 def server_account() -> Account | None:
-    """Return an unused Unix user id for Postgres and Redis if Toolcrib runs as root, or else None.
+    """The unused Unix id to run Postgres and Redis as, or None unless Toolcrib runs as root.
 
     Any process with the servers' id can open their sockets and files, so it must not be `nobody`,
     which many programs share.
@@ -35,9 +35,9 @@ def server_account() -> Account | None:
 
 
 def setup_account() -> Account | None:
-    """Return the Unix user `nobody` if Toolcrib runs as root, or else None.
+    """The Unix account to run `initdb` as: `nobody` if Toolcrib runs as root, or else None.
 
-    It creates the Postgres data folder, since `initdb` refuses root and any user id without a name.
+    `initdb` refuses root, and any user id that has no name.
     """
     if os.geteuid() != 0:
         return None

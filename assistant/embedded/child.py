@@ -99,7 +99,7 @@ class Child:
             ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, self.stop_signal)
 
     def _take_over(self, lock: IO[str]) -> None:
-        """Lock the pid file, first ending any orphaned process that still holds the lock."""
+        """Lock the child's pid file, first killing any orphaned process that holds the lock."""
 
         def acquire() -> bool:
             with suppress(BlockingIOError):

@@ -56,7 +56,7 @@ class Home:
         return file.read_text().strip()
 
     def remember_address(self, *, host: str, port: int) -> None:
-        """Save the URL where `up` listens, so that other commands print links that work."""
+        """Save the URL on which `toolcrib up` listens, so that other commands can print links."""
         name = socket.gethostname() if host in ("0.0.0.0", "::") else host
         name = f"[{name}]" if ":" in name else name
         write_private(self.folder("run") / "url", f"http://{name}:{port}")
@@ -69,7 +69,10 @@ class Home:
 
     @property
     def sockets(self) -> Path:
-        """The folder of the servers' Unix sockets. It is in /tmp, to fit their 100-byte limit."""
+        """The folder for the Unix sockets of Postgres and Redis.
+
+        It is in /tmp, because a socket's path may have only about 100 bytes.
+        """
         digest = hashlib.sha256(os.fsencode(self.path)).hexdigest()[:16]
         folder = Path(f"/tmp/toolcrib-{os.geteuid()}-{digest}")
         servers = server_account()

@@ -50,7 +50,7 @@ def server_environment() -> dict[str, str]:
 
 
 def check_machine() -> None:
-    """Fail if llama.cpp can't run here, before gigabytes are downloaded for it."""
+    """Raise SetupError if llama.cpp can't run on this machine, before a model is downloaded."""
     command = [sys.executable, "-P", "-c", "import xllamacpp; xllamacpp.get_system_info()"]
     done = subprocess.run(command, env=server_environment(), capture_output=True, text=True)
     if done.returncode == -signal.SIGILL:

@@ -19,7 +19,7 @@ CPU_BATCH_TOKENS = 128  # The server reports its progress, and notices Stop, bet
 
 
 def parameters(weights: str, port: int, tuning: dict[str, str]) -> xllamacpp.CommonParams:
-    """Build llama.cpp's server parameters, removing from `tuning` each option that is used."""
+    """Build llama.cpp's server parameters. Each option that is used is removed from `tuning`."""
     params = xllamacpp.CommonParams()
     params.model.path = weights
     params.hostnames, params.port = [LOOPBACK], port

@@ -25,7 +25,10 @@ class Bundle(NamedTuple):
 
     @property
     def lock(self) -> Path:
-        """The file that pins this platform's packages. Without it, `specs` are solved afresh."""
+        """The path of the lock file that pins this bundle's packages for this platform.
+
+        If there is no such file, `specs` are solved afresh.
+        """
         system = f"{sys.platform}-{platform.machine()}"
         return Path(__file__).parent / "locks" / f"{self.name}-{system}.txt"
 

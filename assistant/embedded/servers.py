@@ -47,7 +47,10 @@ def server_options(folder: Path, account: Account | None) -> dict[str, Any]:
 
 
 def as_seen_from_inside(folder: Path) -> str:
-    """Return a path to `folder` for a server started in it, which may not enter its parents."""
+    """The path by which a server process that runs in `folder` can refer to that folder.
+
+    The server's account may not be able to enter the folder's parents.
+    """
     return "/proc/self/cwd" if server_account() and sys.platform == "linux" else str(folder)
 
 
@@ -98,7 +101,7 @@ class Postgres(Server):
             )
 
     def _create_cluster(self) -> None:
-        """Create the database under a temporary name, so that none is left half made."""
+        """Initialise the Postgres data folder and database, under a temporary name until done."""
         draft = self.data.with_suffix(".new")
         shutil.rmtree(draft, ignore_errors=True)
         make_folder(draft, setup_account())
@@ -117,10 +120,7 @@ class Postgres(Server):
 
 
 class Redis(Server):
-    """Valkey, Redis's BSD-licensed fork.
-
-    It saves nothing, since all lasting data is in Postgres.
-    """
+    """The embedded Redis server, which is Valkey. It saves nothing to disk."""
 
     def __init__(self, home: Home) -> None:
         command: list[object] = [installed(SERVERS) / "valkey-server", "--port", 0, "--save", ""]

@@ -73,7 +73,7 @@ def say(message: str) -> None:
 
 
 def share_metrics(home: Home) -> None:
-    """Point all child processes at one empty Prometheus folder, so any can report for all."""
+    """Give all child processes one empty Prometheus folder, so that any can report for all."""
     shutil.rmtree(home.folder("run/metrics"))
     os.environ["PROMETHEUS_MULTIPROC_DIR"] = str(home.folder("run/metrics"))
 
@@ -137,7 +137,7 @@ def wait_for_first_answer(webs: Sequence[Child], listener: socket.socket) -> Non
 
 
 def keep_running(children: Sequence[Child]) -> None:
-    """Restart a child that ends: at once, then ever more slowly while it keeps ending."""
+    """Watch the child processes for ever, restarting any that exits, with a growing delay."""
     last_start = dict.fromkeys(children, 0.0)
     delay = dict.fromkeys(children, 0.0)
     while True:

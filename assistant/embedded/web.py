@@ -41,7 +41,10 @@ def listen(host: str, port: int, *, tries: int = 10) -> socket.socket:
 
 
 def refuse_bad_settings() -> None:
-    """Raise SetupError if a setting is unusable. `prepare` may have run on another machine."""
+    """Raise SetupError if any setting is unusable.
+
+    `prepare` checks this too, but may have run on another machine.
+    """
     from assistant.operations.checks import problems
 
     if problem := " ".join(problems()):

@@ -18,7 +18,7 @@ POLL_SECONDS = 3.0  # Between checks of whether an admin has connected a model.
 
 
 def fetch(home: Home, name: str) -> Path:
-    """Return a model's weights file: a local path, or a download from Hugging Face."""
+    """Return the path of a model's weights, downloading them from Hugging Face if need be."""
     path = Path(name).expanduser()
     if path.is_file():
         return path
@@ -30,7 +30,7 @@ def fetch(home: Home, name: str) -> Path:
 
 
 def _download_while_needed(home: Home, name: str) -> Path:
-    """Download the default model, but only while there is no other that everyone may use."""
+    """Download the default model, pausing while an admin has connected one for all users."""
     while True:
         if _everyone_has_a_model(home):
             publish(home, name, NOT_NEEDED)
@@ -48,7 +48,7 @@ def _download_while_needed(home: Home, name: str) -> Path:
 
 
 def _everyone_has_a_model(home: Home) -> bool:
-    """Whether an admin has connected a model for all users. It uses SQL, as Django isn't loaded."""
+    """Whether an admin has connected a model for all users. Uses SQL, as Django isn't loaded."""
     try:
         with psycopg.connect(os.environ.get("DATABASE_URL") or home.database_url) as database:
             query = "SELECT FROM assistant_connectedmodel WHERE enabled AND everyone"

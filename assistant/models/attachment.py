@@ -4,7 +4,7 @@ from django.db import models
 
 
 class Attachment(models.Model):
-    """A stored file's place in a message, and how it was fitted for the model."""
+    """A stored file attached to a message, with the preview and notes that the model is given."""
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     message = models.ForeignKey("Message", models.CASCADE, related_name="attachments")

@@ -136,11 +136,14 @@ class ConnectedModel(models.Model):
         return self.name
 
     def key(self) -> str:
-        """The decrypted API key. Raises UnusableSecret if it was entered for another address."""
+        """Decrypt and return the API key.
+
+        Raises UnusableSecret if it was entered for another address.
+        """
         return str(unseal(self.sealed, audience=self._audience)) if self.sealed else ""
 
     def set_key(self, key: str) -> None:
-        """Encrypt the key together with the present address. An empty key removes it."""
+        """Encrypt the API key, bound to the model's current address. An empty key removes it."""
         key = key.strip()
         if not (key.isascii() and key.isprintable()):
             raise ValidationError("The key must be one line of ASCII text.")
@@ -182,7 +185,7 @@ class ConnectedModel(models.Model):
 def save_model(
     row: ConnectedModel, *, key: str | None = None, groups: Iterable[Group] | None = None
 ) -> None:
-    """Validate and save a model. It holds from the next turn. Raises ValidationError.
+    """Validate and save a connected model, with its API key and groups. Raises ValidationError.
 
     A `key` of None keeps the stored one, and "" removes it. `groups` of None keeps them too; they
     count only where `row.everyone` is false. Assistants and conversations follow a new name.

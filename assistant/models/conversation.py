@@ -41,7 +41,7 @@ class Conversation(models.Model):
 
 
 class Turn(models.Model):
-    """One run: from a message, a decision or a retry to an answer or an interrupt.
+    """One run of the assistant, from a message, decision or retry to an answer or a waiting call.
 
     It holds figures and none of the user's text, so it outlives a deleted conversation or user.
     """
@@ -129,12 +129,12 @@ class Turn(models.Model):
 
     @property
     def total_cost(self) -> Decimal | None:
-        """The model's and the tools' together. None if no price is known for either."""
+        """The cost of the model plus that of the tools, or None if neither has a known price."""
         return (self.cost or 0) + self.tool_cost if self.tool_cost else self.cost
 
 
 class Message(models.Model):
-    """What a user sent, or one reply of the model. A reply's calls are `tools.Call` rows."""
+    """A user's message, or one reply of the model. A reply's calls are `tools.Call` rows."""
 
     class Role(models.TextChoices):
         USER = "user"

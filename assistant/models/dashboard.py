@@ -2,7 +2,7 @@ from assistant.models.conversation import Turn
 
 
 class Dashboard(Turn):
-    """Gives the dashboard a place in the admin's menu, and a permission of its own."""
+    """A proxy model that gives the dashboard an entry in the admin's menu, and a permission."""
 
     class Meta:
         proxy = True

@@ -5,7 +5,7 @@ from assistant.models.conversation import Message, Turn
 
 
 class SelectionFeedback(models.Model):
-    """A user's word that a turn was sent the wrong tools. It lets admins read that one message."""
+    """A user's report that a turn was offered the wrong tools. It lets admins read that message."""
 
     turn = models.OneToOneField(Turn, models.CASCADE, primary_key=True, related_name="feedback")
     message = models.ForeignKey(Message, models.CASCADE, related_name="+")

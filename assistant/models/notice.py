@@ -41,7 +41,7 @@ class Subscription(models.Model):
 
 
 class Notice(models.Model):
-    """A message that has yet to reach its destination."""
+    """A notification that is waiting to be sent to its destination."""
 
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
     destination = models.ForeignKey(Destination, models.CASCADE)

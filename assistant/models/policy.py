@@ -10,7 +10,7 @@ DEFAULT_SYSTEM_PROMPT = (
 
 
 class SystemPrompt(models.Model):
-    """At most one row. Without it, the default text is used."""
+    """The site's system prompt. There is one row at most, and without it the default is used."""
 
     id = models.PositiveSmallIntegerField(primary_key=True, default=1, editable=False)
     text = models.TextField(

@@ -9,7 +9,8 @@ from tools.models import Workspace
 class Routine(models.Model):
     """A message that is sent for its owner on a schedule, or whenever a webhook arrives.
 
-    Its workspace, which has the same id, holds its allowances and is the parent of its runs'.
+    Its workspace, which has the same id, holds its allowances and is the parent of each run's
+    workspace.
     """
 
     class Notify(models.TextChoices):
@@ -59,7 +60,7 @@ class Routine(models.Model):
 
 
 class Run(models.Model):
-    """One time that a routine was due or asked for. Once started, it has a conversation."""
+    """One execution of a routine. Once started, it has a conversation."""
 
     class State(models.TextChoices):
         QUEUED = "queued"
@@ -100,7 +101,7 @@ class Run(models.Model):
 
 
 class RoutinePolicy(models.Model):
-    """Who may have routines. There is one row at most, and without it everyone may."""
+    """The setting for who may have routines. There is one row at most; without it everyone may."""
 
     id = models.PositiveSmallIntegerField(primary_key=True, default=1, editable=False)
     everyone = models.BooleanField(default=True, help_text="Whatever their groups.")

@@ -1,4 +1,4 @@
-"""Storing notices in the transaction that causes them, and sending them until they are taken."""
+"""Queueing notices in the transaction that causes them, and sending them with retries."""
 
 import logging
 import time
@@ -38,9 +38,9 @@ def tell(
     quote: str = "",
     conversation: UUID | None = None,
 ) -> None:
-    """Store a notice for the destination `to`, or else for the user's usual one, if they have one.
+    """Queue a notice to the user, at the destination `to` or else at their usual one, if any.
 
-    A `quote` from a conversation is not sent once that is deleted.
+    A notice that quotes a conversation is dropped if the conversation is deleted first.
     """
     chosen = Q(pk=to) if to else Q(subscription__user=user)
     if destination := destinations_of(user).filter(chosen).first():
@@ -55,7 +55,7 @@ def tell(
 
 
 def send_due() -> None:
-    """Send the notices that are due. A failure puts off all of that destination's."""
+    """Send the notices that are due. A failure delays all notices to that destination."""
     Notice.objects.filter(created__lt=timezone.now() - GIVE_UP_AFTER).delete()
     deadline = time.monotonic() + SENDING_SECONDS
     while time.monotonic() < deadline and (notice := _take_due()):
@@ -67,7 +67,7 @@ def send_due() -> None:
 
 @transaction.atomic
 def _take_due() -> Notice | None:
-    """Fetch the next notice, and schedule a retry in case sending it fails."""
+    """Claim the next notice that is due, and schedule a retry in case sending it fails."""
     now = timezone.now()
     due = Notice.objects.filter(due__lte=now).select_related("user", "destination").order_by("pk")
     if notice := due.select_for_update(skip_locked=True, of=["self"]).first():

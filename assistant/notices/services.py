@@ -20,7 +20,7 @@ _ACTIVE = re.compile(
 
 
 def check_address(address: str) -> None:
-    """Raise `ValidationError` unless it is an Apprise address of one of `SERVICES`."""
+    """Raise ValidationError unless the address is one Apprise URL for a supported service."""
     if re.search(r"[?&;]\s*(template|pgp\w*)\s*=", unquote(address), re.IGNORECASE):
         raise ValidationError("An address can't name a template or a key file.")
     if [type(service).__name__ in SERVICES for service in _client(address)] != [True]:
@@ -28,14 +28,17 @@ def check_address(address: str) -> None:
 
 
 def post(address: str, *, title: str, link: str, quote: str = "") -> bool:
-    """Send one message, and say whether the service took it. Only `link` can be followed."""
+    """Send a message to a chat or mail address, and return whether the service accepted it.
+
+    Links and mentions in the title and the quote are disabled.
+    """
     body = f"{inert(quote)}\n\n{link}".lstrip()
     title = inert(" ".join(title.split()))
     return bool(_client(address).notify(title=title, body=body, body_format="text"))
 
 
 def inert(text: str) -> str:
-    """Break up mentions, links and images with zero-width spaces, so that they stay text.
+    """Disable the mentions, links and images in a text by inserting zero-width spaces.
 
     Mattermost reads any message as Markdown, and chat services fetch addresses to preview them.
     """

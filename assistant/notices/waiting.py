@@ -1,4 +1,4 @@
-"""Telling subscribers of the calls that have begun to wait for their decision."""
+"""Notifying subscribers of calls that are waiting for their approval."""
 
 from datetime import datetime, timedelta
 
@@ -18,7 +18,7 @@ _SINCE = Coalesce("confirmed_at", "created")
 
 
 def tell_of_waiting_calls() -> None:
-    """Store one notice for each subscriber who has new calls to decide."""
+    """Queue one notice for each subscriber who has new calls waiting for their approval."""
     waiting = Call.objects.filter(state=Call.State.WAITING).alias(since=_SINCE)
     newest = waiting.filter(since__lte=timezone.now() - GRACE).aggregate(at=Max(_SINCE))["at"]
     if newest:

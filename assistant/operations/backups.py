@@ -32,9 +32,10 @@ KEYS = ("secret_key", "encryption_keys")
 
 
 def back_up(*, to: Path) -> set[str]:
-    """Write a backup, which appears only once it is whole. Toolcrib may be serving meanwhile.
+    """Write a zip file with the database, stored files and keys, even while Toolcrib serves.
 
-    Returns the files that rows name, but that storage had already lost.
+    The file appears only once it is whole. Returns the names of the files that the database refers
+    to but that are missing from storage.
     """
     home = settings.TOOLCRIB_HOME
     if to.exists():
@@ -56,7 +57,7 @@ def back_up(*, to: Path) -> set[str]:
 
 
 def dump_with_its_files(dump: Path, archive: ZipFile) -> set[str]:
-    """Dump a snapshot of the database, once the archive holds every file that its rows name.
+    """Dump the database, and add to the archive every stored file that the dump refers to.
 
     A file is deleted after its row. So if one is missing, a newer snapshot either no longer names
     it, or shows that it is lost. Returns the lost ones.
@@ -76,7 +77,10 @@ def dump_with_its_files(dump: Path, archive: ZipFile) -> set[str]:
 
 
 def files_named_by_rows() -> Iterator[str]:
-    """Yield the name of every stored file that a row refers to, even before migrating."""
+    """Yield the name of every stored file that a database row refers to.
+
+    It works on a database that has not been migrated yet.
+    """
     with connection.cursor() as cursor:
         cursor.execute("SELECT table_name, column_name FROM information_schema.columns")
         columns = set(cursor.fetchall())
@@ -110,7 +114,7 @@ def restore(*, backup: Path) -> None:
     and after that the next start finishes it.
     """
     with (
-        opened(backup) as archive,
+        open_backup(backup) as archive,
         database(),
         tempfile.TemporaryDirectory(dir=settings.TOOLCRIB_HOME.folder()) as folder,
     ):
@@ -140,8 +144,8 @@ def restore_file(name: str, archive: ZipFile) -> None:
         default_storage.save(name, File(source))
 
 
-def opened(backup: Path) -> ZipFile:
-    """Open a backup, after reading all of it against its checksums."""
+def open_backup(backup: Path) -> ZipFile:
+    """Open a backup's zip file after verifying its checksums, or raise SetupError."""
     # Damage to the index makes zipfile raise errors of many kinds, OSError among them.
     with backup.open("rb") as file, suppress(Exception), ZipFile(file) as archive:
         if DUMP in archive.namelist() and archive.testzip() is None:

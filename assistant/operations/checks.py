@@ -27,7 +27,7 @@ ABOVE_ZERO = (
 
 
 def problems() -> Iterator[str]:
-    """Yield a sentence, naming the fix, for each setting that can't be used."""
+    """Yield an error message, with the fix, for each setting that has an unusable value."""
     generate = "`openssl rand -hex 32` prints one."
     if len(settings.SECRET_KEY) < SHORTEST_KEY:
         yield f"Set TOOLCRIB_SECRET_KEY to at least {SHORTEST_KEY} characters. {generate}"

@@ -36,7 +36,7 @@ def gauge(name: str, meaning: str, value: float) -> Metric:
 
 
 def gauges(name: str, meaning: str, labels: list[str], groups: Groups) -> Metric:
-    """Build a gauge with one sample for each figure of each group, labelled with both names."""
+    """Build a Prometheus gauge with one sample for each figure of each group."""
     family = GaugeMetricFamily(f"toolcrib_{name}", meaning, labels=labels)
     for group, figures in groups.items():
         for key, value in figures.items():
@@ -65,7 +65,7 @@ def counts_of(states: list[str]) -> dict[str, Aggregate]:
 
 
 def stage_seconds(turns: QuerySet[Turn], models: list[str]) -> Groups:
-    """Return the 95th percentile of each stage's time, for each model and under "" for all."""
+    """The 95th percentile of each stage of a turn, in seconds, by model and under "" for all."""
     times = {stage: Percentile95(f"{stage}_ms") / 1000 for stage in STAGES}
     found = turns.filter(model__in=models).values_list("model").annotate(**times)
     by_model = {model: dict(zip(STAGES, values, strict=True)) for model, *values in found}

@@ -42,7 +42,7 @@ def is_disk_full(error: BaseException) -> bool:
 
 
 def has_disk_space() -> bool:
-    """Whether there is room for the data folder, for stored files and for large requests."""
+    """Whether the data, media and temporary folders each have enough free disk space."""
     folders = (settings.TOOLCRIB_HOME.path, settings.MEDIA_ROOT, tempfile.gettempdir())
     return all(
         shutil.disk_usage(folder).free >= LEAST_FREE_BYTES
@@ -52,7 +52,7 @@ def has_disk_space() -> bool:
 
 
 def explain(error: BaseException) -> str:
-    """Return one line that tells a command's user why Postgres is unreachable, and the fix."""
+    """A one-line error for the command line: why Postgres is unreachable, and what to do."""
     if os.environ.get("DATABASE_URL"):
         cause = str(error).strip().partition("\n")[0]
         return f"Cannot reach Postgres ({cause}). Check DATABASE_URL and that the server is up."

@@ -38,7 +38,7 @@ def prepare() -> str:
 
 
 def unusable_models() -> list[str]:
-    """Return a warning line for each hosted model whose settings make it unusable."""
+    """A warning line for each hosted model in TOOLCRIB_MODELS that is set up wrongly."""
     hosted = [model for model in environment_models() if not model.is_local]
     return [f"{model.name}: {model.problem}" for model in hosted if model.problem]
 

@@ -42,7 +42,7 @@ class Batch(NamedTuple):
 def batches(
     tools: Sequence[Tool], *, siblings: Sequence[Tool], model: ChatModel, languages: Sequence[str]
 ) -> Iterator[Batch]:
-    """Split some tools of one source into requests that fit the model.
+    """Split a source's tools into batches, each with a prompt that asks for their profiles.
 
     Tools of the same tag and path go together, so that the model can tell them apart. Every request
     also names all the `siblings`, which are the source's tools.
@@ -65,12 +65,15 @@ def batches(
 
 
 def output_tokens(tools: int, languages: Sequence[str]) -> int:
-    """Estimate the output tokens for that many tools' profiles."""
+    """Estimate how many tokens a model writes for the profiles of this many tools."""
     return tools * PROFILE_TOKENS * (1 + len(languages))
 
 
 def read_profiles(answer: str, batch: Batch, *, siblings: Collection[str]) -> list[ProfileData]:
-    """Parse the batch's valid profiles from a model's answer, dropping unknown prerequisites."""
+    """Parse the valid profiles of the batch's tools from a model's answer.
+
+    Prerequisites that are not among `siblings` are dropped.
+    """
     asked = {tool.name for tool in batch.tools}
     profiles: dict[str, ProfileData] = {}
     for value in _objects_in(answer):
@@ -83,14 +86,14 @@ def read_profiles(answer: str, batch: Batch, *, siblings: Collection[str]) -> li
 
 
 def _objects_in(text: str) -> Iterator[dict[str, Any]]:
-    """Yield each JSON object in the text that has no object inside it, ignoring all else."""
+    """Yield each flat JSON object that is found in a text, ignoring everything else."""
     for match in re.finditer(r'\{(?:[^{}"]|"(?:[^"\\\n]|\\.)*+")*+\}', text):
         with suppress(ValueError, RecursionError):
             yield json.loads(match[0])
 
 
 def _system_prompt(siblings: Sequence[Tool], model: ChatModel, languages: Sequence[str]) -> str:
-    """Build the instructions and list of a source's tools, which all its batches share."""
+    """Build the system prompt for writing profiles: instructions and the source's tool names."""
     names = Directory(siblings).text(min(MAX_TOKENS, model.context_tokens // 5))
     parts = [INSTRUCTIONS, f"All the tools of this service:\n{names}"]
     if languages:
@@ -104,7 +107,10 @@ def _batch(lines: dict[str, Tool], system: str, model: ChatModel) -> Batch:
 
 
 def _line(tool: Tool) -> str:
-    """Describe a tool in one line of JSON, so that its text can't pass for another tool's."""
+    """Describe a tool as one line of JSON, for the prompt that asks for profiles.
+
+    As JSON, its text can't pass for another tool's.
+    """
     schema = tool.input_schema
     required = schema.get("required", [])
     described = {
@@ -117,7 +123,7 @@ def _line(tool: Tool) -> str:
 
 
 def _arguments(schema: dict[str, Any], wanted: Callable[[str], bool]) -> str:
-    """List the wanted arguments, each with its choices or fields, as in `state(open|closed)`."""
+    """Summarise a schema's wanted arguments with their choices, as in `state(open|closed)`."""
     described = []
     for name, argument in schema.get("properties", {}).items():
         if wanted(name):

@@ -63,7 +63,7 @@ def status_of(source: Source) -> ProfileStatus:
 
 
 def estimate_import(source: Source, report: Report) -> str:
-    """A sentence estimating the cost of the profiles that an import needs. Empty if none."""
+    """A sentence estimating the cost of writing profiles for an import's tools, or ""."""
     lacking = set(writer.unprofiled().filter(source=source.pk).values_list("pk", flat=True))
     enabled = [change for change in report.changes if change.tool.enabled]
     tools = [
@@ -77,13 +77,16 @@ def estimate_import(source: Source, report: Report) -> str:
 
 
 def estimate_due(names: Sequence[str]) -> list[str]:
-    """A cost estimate for each named source whose profiles Celery is about to write."""
+    """A line estimating the cost of pending profiles, for each named source that has some."""
     due = (source for source in writer.sources_due() if source.name in names)
     return [f"{source.name}: {cost}" for source in due if (cost := status_of(source).estimate)]
 
 
 def estimate(tools: Sequence[Tool], *, siblings: Sequence[Tool]) -> str:
-    """A sentence estimating the cost of these tools' profiles, ignoring caching and thinking."""
+    """A sentence estimating the cost of writing these tools' profiles, or "" if none would be.
+
+    Caching and thinking are ignored.
+    """
     try:
         model = writer.profile_model()
     except writer.WritingFailed:

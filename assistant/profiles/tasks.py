@@ -10,7 +10,7 @@ logger = logging.getLogger(__name__)
 
 @shared_task
 def write_due() -> None:
-    """Write the profiles that are due, unless another worker is doing so."""
+    """Have a model write the tool profiles that are missing, unless another worker is doing so."""
     if not writer.sources_due():
         return
     try:

@@ -59,7 +59,7 @@ def profile_model() -> ChatModel:
 
 
 def unprofiled() -> QuerySet[Any]:
-    """The enabled tools that have no profile, or have changed since a model wrote theirs."""
+    """The enabled tools whose profile is missing, or is out of date because the tool changed."""
     enabled = with_profile_state(Tool.objects.filter(enabled=True))
     return enabled.filter(profile_state__in=["missing", "stale"])
 
@@ -97,14 +97,14 @@ def is_paused(source: Source) -> bool:
 
 
 def sources_due() -> list[Source]:
-    """The sources whose missing profiles should be written now: not paused, nor backing off."""
+    """The sources that lack tool profiles, unless their writing is paused or waits to retry."""
     due = Source.objects.exclude(profile_writing__automatic=False)
     due = due.exclude(profile_writing__retry_at__gt=timezone.now())
     return list(due.filter(pk__in=unprofiled().values("source")))
 
 
 def writing_lock(*, wait: bool) -> AbstractContextManager[bool]:
-    """The site-wide lock on writing profiles. Entering it tells whether it was acquired."""
+    """Take the site-wide lock on writing profiles. The context's value is whether it was got."""
     return advisory_lock(_LOCK, wait=wait)
 
 
@@ -134,7 +134,7 @@ class _Run:
         self.error = ""
 
     def tools_left(self) -> list[Tool]:
-        """The tools that still need a profile in this pass. Empty if an admin has stopped it."""
+        """The tools that still need a profile in this pass, or none if an admin has stopped it."""
         left = unprofiled().filter(source=self.source, source__profile_writing__automatic=True)
         return list(left.exclude(pk__in=[*self.given_up, *self.postponed]).select_related("source"))
 
@@ -152,7 +152,7 @@ class _Run:
             self._store(batch, reply, error)
 
     def finish(self) -> None:
-        """Record how the run ended, and raise WritingFailed if it ended badly."""
+        """Record any failure of this pass of profile writing, and raise WritingFailed for it."""
         if self.error:
             failures = self.state.values_list("failures", flat=True).first() or 0
             retry_at = timezone.now() + timedelta(minutes=min(2**failures, LONGEST_WAIT_MINUTES))
@@ -202,6 +202,6 @@ async def _ask(batch: prompts.Batch) -> tuple[Reply, str]:
 
 
 def tokens_and_cost(usages: Sequence[Usage], model: ChatModel) -> tuple[int, Decimal | None]:
-    """Sum the requests' tokens and their cost in dollars, which is None without a price."""
+    """Total the tokens and the dollar cost of these requests. The cost is None if unpriced."""
     tokens = sum(usage.input_tokens + usage.output_tokens for usage in usages)
     return tokens, sum(map(model.price, usages), Decimal(0)) if model.price else None

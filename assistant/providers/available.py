@@ -42,18 +42,18 @@ def permitted_models(user: User) -> list[ChatModel]:
 
 
 def models_for(rights: Rights) -> list[ChatModel]:
-    """The models that these rights allow, default first. Queries only if the registry changed."""
+    """The chat models that a user with these rights may use, with their default first."""
     rows, groups = _rows(rights.version), set(rights.groups)
     return _in_order([row for row in rows if row.groups is None or row.groups & groups])
 
 
 def all_models() -> list[ChatModel]:
-    """Every model, whoever may use it. The first is the installation's default."""
+    """All of the site's chat models, whoever may use them, with the default first."""
     return _in_order(_rows(current_version()))
 
 
 def resolve(row: ConnectedModel) -> ChatModel:
-    """Build a ChatModel, with its key and price, from an admin's row, saved or not."""
+    """Build a ChatModel, with its key and price, from a ConnectedModel, saved or not."""
     listed = price_list_entry(row.model, row.base_url)
     price = listed.price
     if row.input_price is not None and row.output_price is not None:
@@ -82,10 +82,12 @@ def resolve(row: ConnectedModel) -> ChatModel:
 
 
 def _in_order(rows: list[_Row]) -> list[ChatModel]:
-    """Order all models: the admins' default, the environment's models, then the admins' others.
+    """Combine the admins' models with the environment's, in the order that users see.
 
-    The embedded model comes last if it is offered only because nothing else was set, and is
-    left out if it was never downloaded because an admin connected another.
+    The admins' default comes first, then the environment's models, then the admins' others.
+
+    The embedded model comes last if it is offered only because nothing else was set, and is left
+    out if it was never downloaded because an admin connected another.
     """
     default = [row.model for row in rows if row.is_default]
     others = [row.model for row in rows if not row.is_default]

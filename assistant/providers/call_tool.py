@@ -35,7 +35,7 @@ _LONGEST_HELD = 200
 
 
 def as_text(tools: Sequence[ToolSpec]) -> str:
-    """Define tools in a <tools> block, with one JSON object a line."""
+    """Write tool definitions as a <tools> block of text, with one JSON object a line."""
     lines = (
         compact({"name": tool.name, "description": tool.description, "parameters": tool.schema})
         for tool in tools
@@ -55,7 +55,7 @@ def unwrapping(reply: Reply) -> Iterator[None]:
 
 
 class _Unwrapper(Listener):
-    """Passes a reply on to another listener, with each wrapped call under its tool's name."""
+    """A listener that forwards a reply, showing each `call_tool` as the call inside it."""
 
     def __init__(self, target: Listener) -> None:
         self.target = target
@@ -101,7 +101,7 @@ class _Unwrapper(Listener):
             self.target.on_arguments(self._shown[draft], ready)
 
     def finish(self, draft: Draft) -> Draft:
-        """Return the call to store: the inner one, but only if the whole wrapper is well formed."""
+        """Return a finished draft's inner call if it is a valid `call_tool`, or else the draft."""
         final = _inner_call(draft) if draft.name == CALL_TOOL.name else draft
         if shown := self._shown.get(draft):
             # What was streamed keeps the model's own characters and timing.
@@ -116,7 +116,7 @@ class _Unwrapper(Listener):
 
 
 def _inner_call(wrapper: Draft) -> Draft:
-    """The call that a draft of `call_tool` holds, or the draft itself if it is malformed."""
+    """Extract the real call from a `call_tool` draft. A malformed draft is returned as it is."""
     values = parse_strictly(wrapper.text)
     if isinstance(values, Rejected) or values.keys() - {"name", "arguments"}:
         return wrapper

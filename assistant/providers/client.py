@@ -40,7 +40,7 @@ _accepted: dict[tuple[str, ...], tuple[str, tuple[str, ...]]] = {}
 
 
 class PromptShortened(Failure):
-    """The prompt didn't fit the server's context. It has been shortened, to be sent again."""
+    """Raised when a prompt was too long for the server, and has been shortened for a retry."""
 
 
 async def stream_reply(prompt: Prompt, reply: Reply) -> None:
@@ -68,7 +68,7 @@ async def _stream_with_retries(prompt: Prompt, reply: Reply) -> None:
     served = (model.base_url, model.wire, model.id, str(model.options), *additions)
     untried = (model.wire, (*WIRES[model.wire].EXTRAS, *chat.known_extras(model), *additions))
     attempt, retries = Attempt(prompt, *_accepted.get(served, untried)), 0
-    while failure := await _try(attempt, reply):
+    while failure := await _send_once(attempt, reply):
         cause, wait = "", 0.0
         # Groq refuses a call after streaming the reasoning that led to it.
         if not reply.has_begun or (failure.is_bad_call and not (reply.text or reply.drafts)):
@@ -87,7 +87,7 @@ async def _stream_with_retries(prompt: Prompt, reply: Reply) -> None:
     _accepted[served] = attempt.wire, (*attempt.extras, *attempt.guessed_extras)
 
 
-async def _try(attempt: Attempt, reply: Reply) -> Failure | None:
+async def _send_once(attempt: Attempt, reply: Reply) -> Failure | None:
     model, wire = attempt.prompt.model, WIRES[attempt.wire]
     body, checksum = await asyncio.to_thread(_encode, attempt)
     reply.native = {"model": model.name, "binding": checksum, "ids": []}
@@ -133,7 +133,7 @@ def _encode(attempt: Attempt) -> tuple[bytes, int]:
 
 
 def _with_options(body: Json, options: Mapping[str, Any]) -> Json:
-    """Merge a model's options into the body. Null removes a field."""
+    """Merge a model's options into a request's body. An option set to None removes the field."""
     for name, value in options.items():
         ours = body.pop(name, None)
         # An object with a `type` is one variant among several, so ours may not suit it.
@@ -177,7 +177,7 @@ async def _read(chunk: bytes, content: aiohttp.StreamReader, reader: Reader) -> 
 
 
 def _called_in_text(prompt: Prompt, text: str) -> str:
-    """The offered tool that the model tried to call in plain text, or an empty string."""
+    """The name of an offered tool that the model tried to call in plain text, or ""."""
     written = {first or second for first, second in CALL_AS_TEXT.findall(text)}
     return next((t.name for t in (*prompt.tools, *prompt.added_tools) if t.name in written), "")
 

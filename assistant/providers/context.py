@@ -23,7 +23,7 @@ CUT = "\n(The rest was left out, to fit your context.)"
 
 
 def fit(prompt: Prompt, *, room: int | None = None) -> tuple[Prompt, str]:
-    """Shorten the prompt to `room` tokens. Also return a notice of what was left out."""
+    """Shorten a prompt to fit in `room` tokens. Return it, with a notice of what was left out."""
     room = room or _room(prompt)
     if refused := {crc for native in prompt.own_natives for crc in native.get("refused", ())}:
         prompt = without_media(prompt, refused)
@@ -49,12 +49,12 @@ def fit(prompt: Prompt, *, room: int | None = None) -> tuple[Prompt, str]:
     if is_over and (shorter := _shortened(messages, free=free, room=room)) != messages:
         messages = shorter
         notices.append("The longest texts of this turn were cut, to fit the model's context.")
-    notices += _unseen(messages, prompt.model)
+    notices += _unseen_notices(messages, prompt.model)
     return replace(prompt, messages=messages), " ".join(notices)
 
 
 def needs_new_cut(prompt: Prompt) -> bool:
-    """Whether `fit` must cut more from this prompt than from the conversation's last request."""
+    """Whether fitting this prompt into the context drops more than the last request did."""
     room = _room(prompt)
     if (excess := tokens_in(prompt) - room) <= 0:
         return False
@@ -64,7 +64,7 @@ def needs_new_cut(prompt: Prompt) -> bool:
 
 
 def _room(prompt: Prompt) -> int:
-    """The model's limit on a prompt's tokens, or less if it refused this conversation as long."""
+    """The most tokens that the prompt may take: the model's limit, or less after a refusal."""
     learned = (native["room"] for native in prompt.own_natives if "room" in native)
     return min([prompt.model.prompt_tokens, *learned])
 
@@ -79,7 +79,7 @@ def without_media(prompt: Prompt, checksums: Collection[int]) -> Prompt:
 
 
 def with_each_file(prompt: Prompt, change: Callable[[PromptFile], PromptFile]) -> Prompt:
-    """The prompt with `change` applied to each attached file and each returned image."""
+    """Copy the prompt, applying `change` to each attachment and each image from a tool."""
 
     def changed(holder: Any) -> Any:
         return holder._replace(files=[*map(change, holder.files)]) if holder.files else holder
@@ -96,7 +96,7 @@ def tokens_in(prompt: Prompt) -> int:
 
 
 def estimate_usage(prompt: Prompt, reply: Reply) -> None:
-    """Estimate the token counts that the provider didn't report, as for a stopped reply."""
+    """Fill in estimates for any token counts of the reply that the provider didn't report."""
     usage = reply.usage
     if not usage.input_tokens:
         usage.input_tokens, usage.is_estimate = tokens_in(prompt), True
@@ -118,7 +118,7 @@ def files_in(messages: Iterable[Message]) -> list[PromptFile]:
 
 
 def file_tokens(file: PromptFile, room: int) -> int:
-    """Estimate a file's tokens.
+    """Estimate how many tokens a file takes in a prompt.
 
     Media that takes a large share of a request's bytes or pages counts for that share of `room`.
     """
@@ -128,7 +128,7 @@ def file_tokens(file: PromptFile, room: int) -> int:
     return max(file.pages * PAGE_TOKENS, int(share * room))
 
 
-def _unseen(messages: list[Message], model: ChatModel) -> Iterator[str]:
+def _unseen_notices(messages: list[Message], model: ChatModel) -> Iterator[str]:
     """Yield notices for the user about attached content that the model won't see."""
     questions = [message for message in messages if isinstance(message, UserMessage)]
     for file in files_in(messages):
@@ -144,7 +144,10 @@ def _unseen(messages: list[Message], model: ChatModel) -> Iterator[str]:
 def _with_previews(
     messages: list[Message], sizes: list[int], *, free: int, room: int
 ) -> list[Message]:
-    """Replace long results with previews and drop their images, oldest first, until all fits."""
+    """Replace long tool results with their previews, oldest first, until the messages fit.
+
+    Their images are dropped too.
+    """
     excess = sum(sizes) - free
     wanted, saved, fitted = _in_steps(excess, room), 0, list(messages)
     for number, message in enumerate(messages):
@@ -164,13 +167,19 @@ def _with_previews(
 
 
 def _in_steps(excess: int, room: int) -> int:
-    """Round `excess` up to quarters of the room, so that the cached prefix lasts for many turns."""
+    """Round `excess` up to a multiple of a quarter of `room`.
+
+    Cutting in large steps lets the provider's cached prefix last for many turns.
+    """
     step = max(room // 4, 1)
     return -(-excess // step) * step
 
 
 def _first_kept(messages: list[Message], sizes: list[int], *, free: int, room: int) -> int:
-    """The index of the first message to keep so that the rest fit. The last exchange stays."""
+    """The index of the oldest message to keep, so that the conversation fits in `free` tokens.
+
+    The last user message and its replies always stay.
+    """
     before = [0, *accumulate(sizes)]
     if before[-1] <= free:
         return 0

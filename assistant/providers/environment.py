@@ -48,7 +48,7 @@ def environment_model(name: str) -> ChatModel:
 
 
 def naming_problem(name: str) -> str:
-    """An error message if the name is not of the form KIND:NAME, or else an empty string."""
+    """An error message if a model's name is not of the form KIND:NAME, or else ""."""
     kind, _, model_id = name.partition(":")
     if kind in KINDS and model_id:
         return ""
@@ -105,7 +105,10 @@ def _openai(model: ChatModel) -> ChatModel:
 
 
 def _base_url(vendor: str, default: str, key: str) -> str:
-    """Return VENDOR_BASE_URL, or else the default, which needs a key. Raises ProviderError."""
+    """The vendor's API address: VENDOR_BASE_URL, or else the default.
+
+    Raises ProviderError if it is malformed, or if the default is used without a key.
+    """
     base_url = _variable(f"{vendor}_BASE_URL")
     if not base_url and not key:
         raise ProviderError(f"This model needs a key. Set {vendor}_API_KEY and restart Toolcrib.")

@@ -70,7 +70,7 @@ def connection_failure(error: Exception) -> Failure:
 
 
 async def refusal(response: aiohttp.ClientResponse) -> Failure:
-    """Read an HTTP error response into a Failure, with the headers' advice on retrying."""
+    """Convert a provider's HTTP error response to a Failure, with any advice on retrying."""
     body = await _read_up_to(response, MAX_ERROR_BYTES)
     failure = failure_from(error_body(body) or f"HTTP {response.status}", status=response.status)
     failure.retry_after = _retry_after(response.headers)
@@ -86,7 +86,7 @@ async def close() -> None:
 
 
 def run_sync(work: Awaitable[T]) -> T:
-    """Run requests from sync code, in a new event loop whose connections are closed afterwards."""
+    """Run a coroutine in a new event loop, then close that loop's connections to providers."""
 
     async def run() -> T:
         try:

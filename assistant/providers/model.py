@@ -68,22 +68,22 @@ class ChatModel:
 
     @property
     def needs_all_reasoning(self) -> bool:
-        """Whether every earlier reply must come with a reasoning field, even an empty one."""
+        """Whether the model requires a reasoning field on every earlier reply, even if empty."""
         return "deepseek" in self.id.lower()
 
     @property
     def needs_signed_calls(self) -> bool:
-        """Whether every earlier reply's first call must carry a thought signature."""
+        """Whether the model requires a thought signature on each earlier reply's first call."""
         return "gemini" in self.id.lower()
 
     @property
     def caches_on_request(self) -> bool:
-        """Whether its prompts are cached only if the request asks for that."""
+        """Whether the provider caches this model's prompts only when a request asks it to."""
         return "claude" in self.id.lower()
 
     @property
     def cache_seconds(self) -> int:
-        """How long after its last use the provider is taken to have dropped a cached prompt."""
+        """How many seconds the provider is assumed to keep an unused prompt in its cache."""
         return 5 * 60 if self.wire == "anthropic" or self.caches_on_request else 30 * 60
 
     @property
@@ -92,19 +92,21 @@ class ChatModel:
         return not self.price and URL(self.base_url).host not in _THIS_MACHINE
 
     def cost_of(self, usage: Usage) -> Decimal | None:
-        """The cost in US dollars, or None if there is no price and the provider gave no cost."""
+        """The cost of this token usage in US dollars, or None if it is unknown."""
         return self.price(usage) if self.price else usage.cost
 
 
 def key_headers(wire: str, key: str) -> dict[str, str]:
-    """The HTTP header that carries an API key on this wire."""
+    """The HTTP header that carries an API key in this provider format, or {} for no key."""
     if not key:
         return {}
     return {"x-api-key": key} if wire == "anthropic" else {"Authorization": f"Bearer {key}"}
 
 
 def default_added_tools(wire: str, model_id: str, base_url: str) -> str:
-    """Return "native" if the provider is known to take tools in mid-conversation, else "text".
+    """How a model is given tools in mid-conversation by default: "native" or "text".
+
+    It is "native" only where the provider is known to support that.
 
     Only the makers' own hosts count, since another server may ignore such tools in silence.
     """

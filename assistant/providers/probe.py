@@ -56,7 +56,7 @@ class Finding(NamedTuple):
 
 
 def list_models(model: ChatModel) -> list[ListedModel]:
-    """List the models on offer at this model's base URL. Raises ProviderError."""
+    """Ask the server at this model's base URL which models it offers. Raises ProviderError."""
     path, url = WIRES[model.wire].MODELS_PATH, URL(model.base_url)
     if (url.host or "").endswith(".azure.com") and url.path.startswith("/openai"):
         headers = {"api-key": model.key, **model.headers}

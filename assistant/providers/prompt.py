@@ -82,6 +82,6 @@ class Prompt:
 
     @property
     def own_natives(self) -> list[dict[str, Any]]:
-        """The stored `Reply.native` of each earlier reply that this prompt's model wrote."""
+        """The provider-specific data stored with each earlier reply of this prompt's model."""
         natives = (m.native for m in self.messages if isinstance(m, AssistantMessage))
         return [native for native in natives if native.get("model") == self.model.name]

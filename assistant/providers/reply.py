@@ -23,7 +23,7 @@ class Stop(StrEnum):
 
 
 class ProviderError(Exception):
-    """A model request failed for good. The message is safe to show, and says what to do next."""
+    """A model request failed and won't be retried. The message is safe to show to users."""
 
 
 @dataclass
@@ -89,7 +89,7 @@ class Reply:
             self.listener.on_reasoning(delta)
 
     def take_text_as_reasoning(self, *, without: str) -> None:
-        """Move the text so far to the reasoning, less the ending `without`."""
+        """Reclassify the reply's text so far as reasoning, removing the suffix `without`."""
         self._reasoning.append(self.text.removesuffix(without))
         self._text.clear()
         self.listener.on_text_was_reasoning(self._reasoning[-1])
@@ -117,7 +117,10 @@ class Reply:
         self.stop = stop
 
     def _admit(self, delta: str, channel: Draft | str) -> str:
-        """Enforce the reply's size limit. Return the delta with split surrogate pairs joined."""
+        """Count a streamed piece against the reply's size limit, and return it as valid Unicode.
+
+        Half of a surrogate pair is held back until the channel's next piece.
+        """
         self._room -= len(delta)
         if self._room < 0:
             limit = settings.TOOLCRIB_MAX_REPLY_CHARACTERS

@@ -70,7 +70,10 @@ class Attempt:
             reply.notices.append(f"The provider refused to show the model {names}.")
 
     def amend(self, failure: Failure) -> str:
-        """Change the request to avoid this failure. Return the cause, or "" if nothing helps."""
+        """Change the request so that a retry may avoid this failure.
+
+        Return a short name for the failure's cause, or "" if no change would help.
+        """
         status, detail = failure.status, failure.detail
         blames_media = status == 413 or BAD_MEDIA.search(f"{detail} {failure.codes}")
         for extra, refusal in NEEDS_EXTRA.items():
@@ -87,7 +90,7 @@ class Attempt:
             return ""
         if "v1/responses" in detail:
             return "wire" if self._use_responses() else ""
-        if self._drop_extras(failure):
+        if self._drop_blamed_extras(failure):
             return "extra_field"
         # A limit in bytes says nothing of the context, and a smaller room would be remembered.
         if blames_media and "tokens" not in detail and self._drop_media():
@@ -124,7 +127,9 @@ class Attempt:
         return tokens > MIN_ROOM and self.fit_into(max(tokens * 2 // 3, MIN_ROOM))
 
     def _use_responses(self) -> bool:
-        """Switch to the Responses wire, the only one on which current OpenAI models take tools.
+        """Switch the request from Chat Completions to the Responses API. Return whether it did.
+
+        Current OpenAI models take tools only there.
 
         A model with options stays, since they may suit only its own wire.
         """
@@ -155,7 +160,7 @@ class Attempt:
         self.prompt = replace(self.prompt, model=replace(model, options=options))
         return True
 
-    def _drop_extras(self, failure: Failure) -> bool:
+    def _drop_blamed_extras(self, failure: Failure) -> bool:
         # A plain word such as "include" may be in any message, so it counts only as the `param`.
         blamed = {failure.param.partition(".")[0], *re.findall(r"\w+_\w+", failure.detail)}
         if BAD_ADDITION.search(failure.detail):
@@ -172,7 +177,10 @@ class Attempt:
         return self.extras != before
 
     def _drop_media(self) -> bool:
-        """Remove new images and PDFs or, if none is new, all of them. Return whether any went."""
+        """Remove images and PDFs from the prompt. Return whether any were removed.
+
+        Those since the model's last reply go first, and all of them only if there are no such.
+        """
         messages, name = self.prompt.messages, self.prompt.model.name
         replies = [
             number

@@ -1,4 +1,4 @@
-"""Who may have routines, and fetching one for its owner or for a change."""
+"""Who may have routines, and fetching or locking one routine."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,15 +20,16 @@ def may_have_routines(user: User) -> bool:
 
 
 def access_routine(user: User, id: UUID) -> Routine:
-    """One of the user's own routines."""
+    """Fetch one of the user's own routines by its id, or raise NotFound."""
     return _one(user.routines.filter(pk=id))
 
 
 @contextmanager
 def locked(routine: Routine) -> Iterator[Routine]:
-    """Open a transaction in which nothing else changes the routine or its runs, and read it anew.
+    """Lock the routine in a transaction, and yield a freshly loaded copy of it.
 
-    Starting a turn takes the owner's lock, so that is always taken before the row's.
+    Nothing else can change the routine or its runs meanwhile. The owner's lock is always taken
+    before the row's, because starting a turn takes it too.
     """
     with db.user_lock(routine.user_id):
         rows = Routine.objects.filter(pk=routine.pk).select_related("user")

@@ -26,7 +26,7 @@ class Delivery(NamedTuple):
 
 
 def read(headers: Mapping[str, str], body: bytes) -> Delivery:
-    """Take a request's id and event from its headers, and its body as the text of a file."""
+    """Parse a webhook request into its delivery id, its event name, and its body as a text file."""
     try:
         text = body.decode("utf-8-sig")
     except UnicodeDecodeError:
@@ -41,7 +41,10 @@ def read(headers: Mapping[str, str], body: bytes) -> Delivery:
 
 
 def is_signed(headers: Mapping[str, str], body: bytes, *, secret: str) -> bool:
-    """Whether the request has a valid HMAC-SHA256 signature, in any of the three senders' forms."""
+    """Whether a webhook request has a valid HMAC-SHA256 signature made with the secret.
+
+    The formats of Gitea, GitHub and Standard Webhooks are accepted.
+    """
     if "Webhook-Signature" in headers:
         return _has_standard_signature(headers, body, secret)
     given = headers.get("X-Gitea-Signature") or headers.get("X-Hub-Signature-256", "")
@@ -70,7 +73,10 @@ def _is_json(text: str) -> bool:
 
 
 def _form_as_json(text: str) -> str:
-    """Decode a form, so that the gate can trace its values. Gitea's and GitHub's hold JSON."""
+    """Convert a URL-encoded form body to JSON, or return the text unchanged if it is not a form.
+
+    The gate can only trace values in JSON. Gitea and GitHub put theirs in a `payload` field.
+    """
     try:
         fields = parse_qs(text, keep_blank_values=True, strict_parsing=True)
     except ValueError:  # curl calls any text a form.

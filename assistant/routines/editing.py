@@ -31,7 +31,7 @@ TOKEN_REVOKED = (
 
 
 def create(user: User, fields: Mapping[str, Any]) -> tuple[Routine, str | None]:
-    """Store a new routine. Also return its webhook's address, if it has one."""
+    """Create a routine for the user. Return it, with its webhook URL if it has a webhook."""
     with db.user_lock(user.pk):
         if user.routines.count() >= MOST_ROUTINES:
             raise OverLimit(f"You may have {MOST_ROUTINES} routines. Delete one first.")
@@ -42,7 +42,7 @@ def create(user: User, fields: Mapping[str, Any]) -> tuple[Routine, str | None]:
 
 
 def change(routine: Routine, fields: Mapping[str, Any]) -> tuple[Routine, str | None]:
-    """Set the given fields. Also return the webhook's address, if this turned the webhook on."""
+    """Validate and save changes to a routine. Return it, with its webhook URL if that is new."""
     with locked(routine) as routine:
         was_enabled, old_schedule = routine.enabled, routine.schedule
         for name in fields.keys() - {"allow"}:
@@ -64,7 +64,7 @@ def change(routine: Routine, fields: Mapping[str, Any]) -> tuple[Routine, str | 
 
 
 def replace_hook(routine: Routine) -> str:
-    """Give the webhook a new address and return it. Only its digest is stored."""
+    """Generate and return a new secret URL for the routine's webhook. Only its hash is stored."""
     secret = secrets.token_urlsafe(32)
     hooked = Routine.objects.filter(pk=routine.pk, on_webhook=True)
     if not hooked.update(hook_digest=digest(secret)):
@@ -77,7 +77,7 @@ def digest(text: str) -> str:
 
 
 def pause(routine: Routine, *, why: str) -> None:
-    """Pause a locked routine on its owner's behalf, and tell them why."""
+    """Pause a routine and notify its owner of the reason. The caller must hold its lock."""
     routine.enabled, routine.next_run, routine.paused_because = False, None, why
     routine.save(update_fields=["enabled", "next_run", "paused_because"])
     _drop_queued(routine, keep_deliveries=routine.on_webhook)
@@ -86,7 +86,7 @@ def pause(routine: Routine, *, why: str) -> None:
 
 
 def pause_for_admin(routine: Routine) -> None:
-    """Pause a routine until an admin lifts that, and stop any run that is under way."""
+    """Pause a routine so that only an admin can resume it, and stop any run in progress."""
     with locked(routine) as routine:
         if not routine.paused_by_admin:
             Routine.objects.filter(pk=routine.pk).update(paused_by_admin=True)
@@ -95,9 +95,9 @@ def pause_for_admin(routine: Routine) -> None:
 
 
 def pause_for_revoked(tokens: Sequence[Token]) -> None:
-    """Pause the routines that these tokens made or changed, and end their queued and running runs.
+    """Pause the routines that these revoked tokens created or changed, and end their open runs.
 
-    Deliveries are dropped too, as whoever had a token may have had the webhook's address.
+    Queued webhook deliveries are dropped too, as whoever had a token may know the webhook's URL.
     """
     for found in Routine.objects.filter(tokens__in=tokens).distinct().order_by("user", "pk"):
         with suppress(NotFound), locked(found) as routine:
@@ -120,7 +120,7 @@ def link_to(routine: Routine) -> str:
 
 
 def _check(routine: Routine, fields: Mapping[str, Any]) -> None:
-    """Refuse the fields that the owner may not set."""
+    """Raise if the owner may not set these fields: enabled, model, assistant or destination."""
     if fields.get("enabled") and routine.paused_by_admin:
         raise Conflict("An admin paused this routine, and must lift that first.")
     if fields.get("enabled") and not may_have_routines(routine.user):
@@ -133,7 +133,10 @@ def _check(routine: Routine, fields: Mapping[str, Any]) -> None:
 
 
 def _drop_queued(routine: Routine, *, keep_deliveries: bool) -> None:
-    """Fail the queued runs. Deliveries can be kept, since their senders won't post them again."""
+    """Mark the routine's queued runs as failed, except webhook runs if `keep_deliveries` is set.
+
+    Those are worth keeping because their senders won't post them again.
+    """
     queued = routine.runs.filter(state=Run.State.QUEUED, ended=None)
     (queued.exclude(trigger=Run.Trigger.WEBHOOK) if keep_deliveries else queued).update(
         state=Run.State.FAILED, error="The routine was paused.", ended=timezone.now(), body=""
@@ -152,7 +155,7 @@ def _set_allowances(routine: Routine, entries: Sequence[Mapping[str, Any]]) -> N
     old = list(Allowance.objects.filter(workspace=routine.pk).prefetch_related("tools"))
     kept = []
     for entry in entries:
-        tools = [_allowable(routine.user, name) for name in entry["tools"]]
+        tools = [_tool_to_allow(routine.user, name) for name in entry["tools"]]
         same = (
             a for a in old if (set(a.tools.all()), a.arguments) == ({*tools}, entry["arguments"])
         )
@@ -169,7 +172,7 @@ def _set_allowances(routine: Routine, entries: Sequence[Mapping[str, Any]]) -> N
     Allowance.objects.filter(workspace=routine.pk).exclude(pk__in=kept).delete()
 
 
-def _allowable(user: User, name: str) -> Tool:
+def _tool_to_allow(user: User, name: str) -> Tool:
     tool = rights_of(user).tool(name)
     if tool is None:
         raise ValidationError({"allow": [f"You have no tool named {name}."]})

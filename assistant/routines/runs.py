@@ -42,34 +42,34 @@ _OUTCOMES = {
 
 
 def advance() -> None:
-    """Record what has become of the started runs, queue those that are due, and start some."""
-    for run in _with_progress(_open().exclude(state=State.QUEUED)).select_related("routine"):
+    """Update started routine runs, queue the runs that are due, and start queued ones."""
+    for run in _with_progress(_unfinished().exclude(state=State.QUEUED)).select_related("routine"):
         if _outcome(run)[0] != run.state:
             with suppress(NotFound):  # Its routine was just deleted.
-                _follow(run)
+                _update_state(run)
     triggers.queue_due(timezone.now())
     with db.advisory_lock(_STARTING):  # Two workers would each fill the same free places.
         _start_queued()
 
 
 def delete_old() -> None:
-    """Delete the runs that ended long ago, or that have been queued for as long."""
+    """Delete the routine runs that ended, or have been queued, longer ago than `KEPT`."""
     oldest = timezone.now() - KEPT
     Run.objects.filter(Q(ended__lt=oldest) | Q(state=State.QUEUED, created__lt=oldest)).delete()
 
 
-def _open() -> QuerySet[Run]:
+def _unfinished() -> QuerySet[Run]:
     return Run.objects.filter(ended=None).defer("body")
 
 
 def _start_queued() -> None:
-    """Start the oldest queued runs, while the site and their owners have room."""
-    running = _open().filter(state=State.RUNNING)
+    """Start queued runs, oldest first, within the site's and each owner's limits."""
+    running = _unfinished().filter(state=State.RUNNING)
     if (room := settings.TOOLCRIB_ROUTINES_AT_ONCE - running.count()) <= 0:
         return
-    waiting = _open().filter(state=State.WAITING).values("routine").annotate(runs=Count("pk"))
+    waiting = _unfinished().filter(state=State.WAITING).values("routine").annotate(runs=Count("pk"))
     ready = (
-        _open()
+        _unfinished()
         .filter(state=State.QUEUED, routine__enabled=True)
         .exclude(routine__in=running.values("routine"))
         .exclude(routine__in=waiting.filter(runs__gte=MOST_WAITING).values("routine"))
@@ -87,7 +87,10 @@ def _start_queued() -> None:
 
 
 def _has_room(user: User) -> bool:
-    """Whether the user is under half of their limits on turns. The rest is kept for their chat."""
+    """Whether the user has used less than half of their limits on turns, so that a run may start.
+
+    The other half is kept for their own chat.
+    """
     turns = Turn.objects.filter(user=user)
     running = turns.filter(state=Turn.State.RUNNING).count()
     recent = turns.filter(created__gt=Now() - timedelta(minutes=1)).count()
@@ -103,21 +106,26 @@ def _start(run: Run, routine: Routine) -> None:
     try:
         run.conversation = _new_conversation(run, routine)
     except Refusal as error:
-        _record(run, routine, State.FAILED, str(error))
+        _record_state(run, routine, State.FAILED, str(error))
     except ValidationError as error:
-        _record(run, routine, State.FAILED, " ".join(error.messages))
+        _record_state(run, routine, State.FAILED, " ".join(error.messages))
     except db.UNREACHABLE:
         raise
     except Exception:  # Left queued, it would hold up every run behind it.
         logger.exception("Run %s could not be started", run.pk)
-        _record(run, routine, State.FAILED, "Something went wrong on the server. Tell an admin.")
+        _record_state(
+            run, routine, State.FAILED, "Something went wrong on the server. Tell an admin."
+        )
     else:
-        _record(run, routine, State.RUNNING)
+        _record_state(run, routine, State.RUNNING)
 
 
 @transaction.atomic
 def _new_conversation(run: Run, routine: Routine) -> Conversation:
-    """Queue the routine's message, with any delivery as a file and never as its owner's words."""
+    """Start a run's conversation by queueing the routine's message as a turn.
+
+    A webhook's body is attached as a file, so that it is never taken for the owner's words.
+    """
     turn = queue_message(
         user=routine.user,
         text=routine.text,
@@ -134,7 +142,7 @@ def _new_conversation(run: Run, routine: Routine) -> Conversation:
 
 
 def _with_progress(runs: QuerySet[Run]) -> QuerySet[Any]:
-    """Add to each run what `_outcome` needs to know of its conversation, all in one statement."""
+    """Annotate each run with the state of its conversation's turns and calls, for `_outcome`."""
     turns = Turn.objects.filter(conversation=OuterRef("conversation")).order_by("-created")
     calls = Call.objects.filter(workspace=OuterRef("conversation"), reply__isnull=False)
     messages = Message.objects.filter(conversation=OuterRef("conversation")).order_by("-number")
@@ -151,7 +159,7 @@ def _with_progress(runs: QuerySet[Run]) -> QuerySet[Any]:
 
 
 def _outcome(run: Any) -> tuple[Run.State, str]:
-    """The state that a started run is now in, with any error."""
+    """Work out a started run's state and error message from `_with_progress`'s annotations."""
     if run.conversation_id is None:
         return State.FAILED, "Its conversation was deleted."
     if run.is_busy:
@@ -165,20 +173,20 @@ def _outcome(run: Any) -> tuple[Run.State, str]:
     return State.FINISHED, ""
 
 
-def _follow(seen: Run) -> None:
+def _update_state(seen: Run) -> None:
     with locked(seen.routine) as routine:
-        run = _with_progress(_open().filter(pk=seen.pk)).first()
+        run = _with_progress(_unfinished().filter(pk=seen.pk)).first()
         if run and (outcome := _outcome(run))[0] != run.state:
-            _record(run, routine, *outcome)
+            _record_state(run, routine, *outcome)
 
 
-def _record(run: Run, routine: Routine, state: Run.State, error: str = "") -> None:
+def _record_state(run: Run, routine: Routine, state: Run.State, error: str = "") -> None:
     """Store a run's new state, tell its owner, and pause a routine that keeps failing."""
     run.state, run.error, run.body = state, error, ""
     run.ended = timezone.now() if state in (State.FINISHED, State.FAILED) else None
     run.save(update_fields=["state", "error", "body", "ended", "conversation"])
     if state in _OUTCOMES:
-        _tell(run, routine, state)
+        _tell_owner(run, routine, state)
     if run.ended:
         routine.failures = routine.failures + 1 if state == State.FAILED else 0
         routine.save(update_fields=["failures"])
@@ -186,7 +194,7 @@ def _record(run: Run, routine: Routine, state: Run.State, error: str = "") -> No
             editing.pause(routine, why=f"It failed {MOST_FAILURES} times in a row.")
 
 
-def _tell(run: Run, routine: Routine, state: Run.State) -> None:
+def _tell_owner(run: Run, routine: Routine, state: Run.State) -> None:
     if state == State.FINISHED and routine.notify == Routine.Notify.PROBLEMS:
         return
     id, answer = run.conversation_id, ""

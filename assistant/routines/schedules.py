@@ -20,7 +20,7 @@ def zone_of(user: User) -> str:
 
 
 def check(schedule: str) -> None:
-    """Raise `ValidationError` unless it is five-field cron that will be due at some time."""
+    """Raise ValidationError unless the schedule is five-field cron that is ever due."""
     if len(schedule.split()) != 5 or not schedule.isascii():
         raise ValidationError(_FIELDS)
     try:
@@ -31,7 +31,10 @@ def check(schedule: str) -> None:
 
 
 def next_times(schedule: str, zone: str, *, after: datetime, count: int = 1) -> list[datetime]:
-    """The next due times, in UTC. A fixed time that the clocks skip or repeat is due once."""
+    """The next `count` times, in UTC, at which a cron schedule is due in the time zone.
+
+    A fixed time that daylight saving skips or repeats is due once.
+    """
     times = (at.astimezone(UTC) for at in CronSim(schedule, after.astimezone(ZoneInfo(zone))))
     # During a repeated hour, cronsim can give a time of that hour's first pass.
     return list(islice((at for at in times if at > after), count))
@@ -42,7 +45,7 @@ def in_words(schedule: str) -> str:
 
 
 def set_next_run(routine: Routine, *, after: datetime) -> None:
-    """Set, without saving it, when the routine is next due: never, if it is paused."""
+    """Set `routine.next_run` from its schedule, or to None if it is paused. Does not save it."""
     is_on = routine.enabled and routine.schedule
     times = next_times(routine.schedule, zone_of(routine.user), after=after) if is_on else []
     routine.next_run, routine.time_zone = next(iter(times), None), routine.user.time_zone

@@ -46,7 +46,7 @@ def queue_due(now: datetime) -> None:
 
 
 def run_now(routine: Routine) -> Run:
-    """Queue a run at its owner's request, or return the one that they have queued already."""
+    """Queue a manual run of the routine, or return the manual run that is already queued."""
     with locked(routine) as routine:
         _refuse_if_stopped(routine)
         asked = {"trigger": Run.Trigger.MANUAL, "state": Run.State.QUEUED}
@@ -54,14 +54,17 @@ def run_now(routine: Routine) -> Run:
 
 
 def deliver(routine: Routine, delivery: Delivery) -> None:
-    """Queue a run for a webhook's delivery, unless one with the same id has had its run."""
+    """Queue a run for a webhook delivery, unless the delivery's id has been seen before.
+
+    A routine that seems to be triggering itself is paused instead.
+    """
     key = editing.digest(delivery.id) if delivery.id else uuid4().hex
     with locked(routine) as routine:
         if routine.runs.filter(key=key).exists():
             return
         _refuse_if_stopped(routine)
         _check_rate(routine)
-        if (depth := _depth(routine)) < LONGEST_CHAIN:
+        if (depth := _chain_length(routine)) < LONGEST_CHAIN:
             file = {"file_name": delivery.file_name, "body": delivery.text}
             routine.runs.create(trigger=Run.Trigger.WEBHOOK, key=key, depth=depth, **file)
             return
@@ -84,11 +87,11 @@ def _check_rate(routine: Routine) -> None:
         raise OverLimit(f"This routine already has {MOST_QUEUED} runs queued.")
 
 
-def _depth(routine: Routine) -> int:
-    """Count the runs that seem to have led to a delivery that arrives now.
+def _chain_length(routine: Routine) -> int:
+    """Estimate how many of the routine's runs in a row have led to the webhook that just arrived.
 
-    Senders don't say what caused an event. So one that closely follows a write which a run made
-    unasked is taken for that write's echo.
+    Senders don't say what caused an event. So a delivery that closely follows a write which a run
+    made under an allowance is assumed to be caused by that write.
     """
     writes = Call.objects.filter(
         user=routine.user_id,

@@ -22,10 +22,10 @@ MISSING = "This link was revoked, or isn't shared with you."
 def create(
     user: User, id: UUID, *, groups: Collection[Group] | None, with_results: bool, digest: str
 ) -> Share:
-    """Share the user's conversation with these groups, or with everyone if they are None.
+    """Share a snapshot of the user's conversation with these groups, or with everyone if None.
 
-    A `digest`, if given, must be the snapshot's, so that only what was previewed is shared.
-    Sharing the same with the same people again gives the same share.
+    A `digest`, if given, must match the snapshot's, so that only what was previewed is shared.
+    Sharing the same content with the same people again returns the existing share.
     """
     with db.user_lock(user.pk):
         conversation = conversation_to_change(user, id)
@@ -47,14 +47,14 @@ def create(
 
 
 def access_share(user: User, id: UUID) -> Share:
-    """A share that the user may read."""
+    """Fetch a shared conversation that the user may read, or raise NotFound."""
     if (share := _readable_by(user).filter(pk=id).first()) is None:
         raise NotFound(MISSING)
     return share
 
 
 def access_file(user: User, id: UUID, file: UUID) -> StoredItem:
-    """A file that is shown in a share that the user may read."""
+    """Fetch a file from a shared conversation that the user may read, or raise NotFound."""
     share = _readable_by(user).filter(pk=id).defer("snapshot").first()
     if share is None or (item := share.files.defer("text").filter(pk=file).first()) is None:
         raise NotFound("There is no such file.")
@@ -68,7 +68,7 @@ def revoke(user: User, id: UUID) -> None:
 
 
 def _readable_by(user: User) -> QuerySet[Share]:
-    """The shares that are the user's own or meant for them, while their owners have access."""
+    """The shares that the user made or may read, except those whose owner has lost access."""
     through_groups = Share.objects.filter(groups__user=user)
     return (
         Share.objects.filter(

@@ -50,7 +50,9 @@ class Snapshot(TypedDict):
 
 
 def take(conversation: Conversation, *, with_results: bool) -> Snapshot:
-    """Copy the conversation's title and current branch."""
+    """Build a shareable snapshot of the conversation's title and the messages of its current
+    branch.
+    """
     messages = public_messages(conversation)
     states = dict(conversation.turns.values_list("id", "state"))
     last_of_turn = {message["turn"]: message["id"] for message in messages}

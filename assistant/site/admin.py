@@ -44,12 +44,15 @@ class Site(admin.AdminSite):
     index_title = "Administration"
 
     def get_urls(self) -> list[Any]:
-        """Register the admin's pages and return their URLs. Commands thus never import them."""
+        """Register the admin's pages and return their URLs.
+
+        Registering this late spares management commands from importing them.
+        """
         admin.autodiscover()
         return super().get_urls()
 
     def has_permission(self, request: Any) -> bool:
-        """Admit staff, who include the members of any group that has rights."""
+        """Whether the user may open the admin: active staff, or a member of a group with rights."""
         return bool(request.user.is_active and request.user.has_admin_access)
 
     def login(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:

@@ -56,7 +56,10 @@ async def _refuse(send: Send, status: int, body: Mapping[str, str]) -> None:
 
 
 def _capped(scope: dict[str, Any], receive: Receive) -> Receive:
-    """Wrap `receive` to refuse too large a body, which Django would write to disk unchecked."""
+    """Wrap an ASGI `receive` to raise RequestTooLarge once the body passes the size limit.
+
+    Django would write a body of any size to disk.
+    """
     room = settings.TOOLCRIB_MAX_REQUEST_MB * 2**20
     if int(dict(scope["headers"]).get(b"content-length", 0)) > room:
         raise RequestTooLarge

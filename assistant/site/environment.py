@@ -45,7 +45,10 @@ class Environment(environ.Env):  # type: ignore[misc]
         return value
 
     def address(self, var: str, *schemes: str) -> str:
-        """Read a URL with one of these schemes, or "" if unset. Errors never quote its password."""
+        """Read a URL from an environment variable, or "" if unset. It must have one of `schemes`.
+
+        Errors never quote the URL, which may hold a password.
+        """
         url: str = self.str(var, "")
         with suppress(ValueError):
             parts = urlsplit(url)

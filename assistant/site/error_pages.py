@@ -61,7 +61,7 @@ def server_error(request: HttpRequest) -> HttpResponse:
 
 
 def explain_wrong_methods(get_response: Responder) -> Responder:
-    """Middleware that gives a 405 a body, since Django has no handler for that status."""
+    """Middleware that replaces Django's empty 405 response with an error page or JSON."""
 
     def respond(request: HttpRequest) -> HttpResponse:
         response = get_response(request)

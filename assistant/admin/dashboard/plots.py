@@ -128,7 +128,7 @@ def _stack(
 
 
 class Timeline:
-    """The layout of a plot of how one call's arguments streamed in, by time or by length."""
+    """Lays out the chart of how one call's arguments streamed in, by time or by length."""
 
     def __init__(self, audit: Audit) -> None:
         self._audit, self._recording = audit, audit.recording
@@ -161,7 +161,7 @@ class Timeline:
         ]
 
     def _runs(self, verdicts: list[Verdict]) -> Iterator[Box]:
-        """Merge consecutive argument prefixes with the same audit verdict into one box."""
+        """Yield one box of the chart for each run of fragments that have the same verdict."""
         judged = zip(self._audit.judged, verdicts, strict=True)
         firsts = [next(run) for _, run in groupby(judged, key=lambda pair: pair[1])]
         rights = [*(self._at(index) for index, _ in firsts[1:]), 100]

@@ -46,13 +46,16 @@ def latest_turns(period: Period) -> QuerySet[Turn]:
 
 
 def with_usernames(turns: QuerySet[Turn]) -> QuerySet[Turn]:
-    """Give each turn a `username`, which is None if its user was deleted."""
+    """Annotate each turn with its user's `username`, which is None for a deleted user."""
     names = User.objects.filter(pk=OuterRef("user_id")).values("username")
     return turns.annotate(username=Subquery(names))
 
 
 def turns_cut_at(period: Period) -> datetime | None:
-    """Return the time up to which a period's turns are left out, if it has too many to sum."""
+    """The time before which the dashboard ignores turns, or None if it can sum them all.
+
+    A period with more than `MOST_TURNS` is cut to its latest ones.
+    """
     times = Turn.objects.filter(created__gte=period.start).values_list("created", flat=True)
     return next(iter(times.order_by("-created")[MOST_TURNS : MOST_TURNS + 1]), None)
 
@@ -68,7 +71,7 @@ def turns_by_day(period: Period, *, after: datetime | None) -> dict[date, Sums]:
 
 
 def costs_outside_turns(period: Period) -> dict[date, Sums]:
-    """Sum the prices of calls made outside any turn, such as with "Try it"."""
+    """Sum, by day, the prices of tool calls made outside any turn, such as with "Try it"."""
     calls = Call.objects.filter(created__gte=period.start, run_by=None, price__gt=0)
     return _sums(calls, _day(), ("price",))
 

@@ -64,7 +64,7 @@ class ConnectedModelAdmin(BaseAdmin[ConnectedModel]):
         return [(None, {"fields": shown}), self.fieldsets[1]]  # Headers and options can hold keys.
 
     def address(self, row: ConnectedModel) -> str:
-        """The host alone, since a path can hold a key."""
+        """The model's scheme and host, for display. The path is left out, as it can hold a key."""
         return origin(row.base_url)
 
     def state(self, row: ConnectedModel) -> str:
@@ -127,7 +127,7 @@ class ConnectedModelAdmin(BaseAdmin[ConnectedModel]):
 
     @method_decorator(require_POST)
     def probe(self, request: HttpRequest) -> HttpResponse:
-        """Test a form's model or list its address's models, without saving anything."""
+        """Test the model in the posted form, or list its server's models, without saving it."""
         if name := request.GET.get("environment"):
             require(self.has_change_permission(request))
             if name not in settings.TOOLCRIB_MODELS:

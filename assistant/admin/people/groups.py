@@ -36,8 +36,8 @@ class GroupAdmin(BaseAdmin[Group]):
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Group]:
         totals = {
-            "user_total": _size(User.groups.through),
-            "tool_total": _size(Tool.groups.through),
+            "user_total": _count_in(User.groups.through),
+            "tool_total": _count_in(Tool.groups.through),
         }
         return super().get_queryset(request).annotate(**totals)
 
@@ -80,10 +80,10 @@ class GroupAdmin(BaseAdmin[Group]):
         return super().formfield_for_manytomany(db_field, request, **rights)
 
     def has_change_permission(self, request: HttpRequest, group: Group | None = None) -> bool:
-        return super().has_change_permission(request) and _within_reach(request, group)
+        return super().has_change_permission(request) and _may_edit(request, group)
 
     def has_delete_permission(self, request: HttpRequest, group: Group | None = None) -> bool:
-        return super().has_delete_permission(request) and _within_reach(request, group)
+        return super().has_delete_permission(request) and _may_edit(request, group)
 
     def members(self, group: Any) -> str:
         return list_link("tools_user", f"{group.user_total:,}", groups__id__exact=group.pk)
@@ -108,14 +108,17 @@ class GroupAdmin(BaseAdmin[Group]):
         return rows or "None yet."
 
 
-def _size(link: Any) -> Subquery:
-    """Count a group's related rows in a subquery. Two joins would multiply members by tools."""
+def _count_in(link: Any) -> Subquery:
+    """A subquery that counts each group's rows in a many-to-many table.
+
+    Two joins would multiply members by tools.
+    """
     rows = link.objects.filter(group=OuterRef("pk"))
     return Subquery(rows.values(total=Func("pk", function="COUNT")))
 
 
-def _within_reach(request: HttpRequest, group: Group | None) -> bool:
-    """Whether the viewer may edit the group. One with rights takes a superuser.
+def _may_edit(request: HttpRequest, group: Group | None) -> bool:
+    """Whether the signed-in admin may edit this group. Only superusers may if it has rights.
 
     Otherwise staff could rename it to a group that single sign-on fills.
     """

@@ -23,7 +23,7 @@ class RightsField(forms.ModelMultipleChoiceField[Permission]):
 
 
 def offered_rights(request: HttpRequest) -> QuerySet[Permission]:
-    """List, for a superuser, the rights that some page checks, and any that are already held."""
+    """The permissions that a superuser can give: those that a page checks or someone holds."""
     useful = Q(codename__in=REPORT_RIGHTS)
     for model, pages in admin.site._registry.items():
         verbs = ("view", "add", "change", "delete")
@@ -39,6 +39,6 @@ def offered_rights(request: HttpRequest) -> QuerySet[Permission]:
 
 
 def groups_to_join(viewer: User) -> QuerySet[Group]:
-    """The groups that the viewer may put people in. Those with rights take a superuser."""
+    """The groups that this admin may add people to. Only superusers get those with rights."""
     groups = Group.objects.order_by("name")
     return groups if viewer.is_superuser else groups.filter(permissions=None)

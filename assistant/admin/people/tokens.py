@@ -9,7 +9,10 @@ from tools.admin.base import BaseAdmin
 
 @admin.register(Token)
 class TokenAdmin(BaseAdmin[Token]):
-    """Lists and revokes everyone's API tokens. It makes none, as that would impersonate a user."""
+    """The admin pages that list and revoke everyone's tokens.
+
+    Admins can't create one, as that would let them act as its user.
+    """
 
     list_display = ["name", "user", "scope", "created", "expires"]
     fields = ["name", "user", "scope", "assistant", "created", "expires"]

@@ -134,13 +134,16 @@ class UserAdmin(BaseAdmin[User]):
         return super().formfield_for_manytomany(db_field, request, **kwargs)
 
     def has_change_permission(self, request: HttpRequest, user: User | None = None) -> bool:
-        return super().has_change_permission(request) and _within_reach(request, user)
+        return super().has_change_permission(request) and _may_edit(request, user)
 
     def has_delete_permission(self, request: HttpRequest, user: User | None = None) -> bool:
-        return super().has_delete_permission(request) and _within_reach(request, user)
+        return super().has_delete_permission(request) and _may_edit(request, user)
 
     def has_link_permission(self, request: HttpRequest) -> bool:
-        """Only a superuser may make a link, since whoever holds it can sign in as its user."""
+        """Whether the signed-in admin may make sign-in links, which only superusers may.
+
+        Whoever holds a link can sign in as its user.
+        """
         return actor(request).is_superuser
 
     def get_deleted_objects(self, users: Any, request: HttpRequest) -> Any:
@@ -189,7 +192,10 @@ class UserAdmin(BaseAdmin[User]):
     def _show_links(
         self, request: HttpRequest, users: Iterable[User], submission: Submission
     ) -> HttpResponse:
-        """Create sign-in links for the users, and show them. A reload shows the same ones."""
+        """Create a sign-in link for each user and render the links.
+
+        A reload shows the same ones.
+        """
         site, shown = request.build_absolute_uri("/").rstrip("/"), []
         for user in users:
             secret, why_not = submission.secret(str(user.pk)), links.why_no_link(user)
@@ -213,7 +219,7 @@ class UserAdmin(BaseAdmin[User]):
     def _move(
         self, request: HttpRequest, users: QuerySet[User], verb: str, move: Callable[[Group], None]
     ) -> HttpResponse | None:
-        require(all(_within_reach(request, user) for user in users))
+        require(all(_may_edit(request, user) for user in users))
         form = GroupChoiceForm(answers(request), by=actor(request))
         if not form.is_valid():
             return self.ask(request, users, form, f"{verb} a group")
@@ -236,7 +242,7 @@ class UserAdmin(BaseAdmin[User]):
 
     @admin.display(description="admin access")
     def way_in(self, user: User) -> str:
-        """Say what gives the user access to the admin, if anything does."""
+        """Say whether the user can open the admin, and through which status or groups."""
         groups = user.groups.filter(permissions__isnull=False).distinct().order_by("name")
         ways = [*(["staff status"] if user.is_staff else []), *(f"group {g}" for g in groups)]
         return f"Yes, through {' and '.join(ways)}." if ways else "No."
@@ -248,7 +254,7 @@ class UserAdmin(BaseAdmin[User]):
 
     @admin.display(description="tools they can use")
     def usable_tools(self, user: User) -> str:
-        return render_to_string("admin/tools/user/tools.html", _explanation(user))
+        return render_to_string("admin/tools/user/tools.html", _tools_by_grant(user))
 
     @admin.display(description="rules they are under")
     def rules(self, user: User) -> str:
@@ -272,8 +278,8 @@ class UserAdmin(BaseAdmin[User]):
         return "A password." if user.has_usable_password() else "A sign-in link. No password yet."
 
 
-def _within_reach(request: HttpRequest, user: User | None) -> bool:
-    """Whether the viewer may edit the user. Editing staff takes a superuser.
+def _may_edit(request: HttpRequest, user: User | None) -> bool:
+    """Whether the signed-in admin may edit this user. Only superusers may edit staff.
 
     Groups carry rights, so staff could otherwise give themselves more.
     """
@@ -283,7 +289,7 @@ def _within_reach(request: HttpRequest, user: User | None) -> bool:
 
 
 def _last_superusers(users: Iterable[User]) -> list[User]:
-    """Return the active superusers if `users` includes them all, so that none would remain."""
+    """The active superusers, if removing `users` would leave none. Otherwise an empty list."""
     superusers = list(User.objects.filter(**ADMIN_FLAGS))
     return superusers if set(superusers) <= set(users) else []
 
@@ -294,8 +300,8 @@ def _demands(rule: Rule) -> str:
     return " and ".join(str(part) for part in (limits, approval) if part)
 
 
-def _explanation(user: User) -> dict[str, Any]:
-    """List the tools that a user may use, grouped by the grants that give them."""
+def _tools_by_grant(user: User) -> dict[str, Any]:
+    """Build the template context that lists a user's tools by the grants that give them."""
     permitted = permitted_tools(user)
     grants = {f"group {group}": group.tools for group in user.groups.all()}
     granted = {
@@ -315,6 +321,9 @@ def _explanation(user: User) -> dict[str, Any]:
 
 
 def _links(listed: str, tools: list[Tool]) -> str:
-    """Render links to the tools' admin pages. A template would take most of a second for 10,000."""
+    """Render HTML links to these tools' admin pages.
+
+    A template would take most of a second for 10,000.
+    """
     anchors = (f'<a href="{listed}{tool.pk}/">{html.escape(tool.name)}</a>' for tool in tools)
     return mark_safe(", ".join(anchors))

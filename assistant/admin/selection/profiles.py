@@ -135,7 +135,7 @@ class ProfileAdmin(BaseAdmin[Profile]):
         return "A model" if profile.requests else "Nobody yet"
 
     def writing(self, request: HttpRequest) -> HttpResponse:
-        """Show the page with each source's progress and spend on profiles, and the languages."""
+        """The page that shows each source's progress on profiles, and sets their languages."""
         require(self.has_view_permission(request))
         initial = {"languages": ProfileLanguages.current()}
         form = LanguagesForm(request.POST or None, initial=initial)

@@ -17,7 +17,7 @@ BANDS = [*((rank, rank) for rank in range(1, SIZE + 1)), (11, 15), (16, 25), (26
 
 
 class Offers(NamedTuple):
-    """Totals over recent turns that had tools. Tokens are the providers' own counts."""
+    """Totals of how tool selection did in recent turns. Tokens are the providers' own counts."""
 
     turns: int
     rounds: int
@@ -53,7 +53,7 @@ class CallCounts(NamedTuple):
 
 
 def offers(*, since: datetime) -> Offers:
-    """Add up the selection cards and the usage of the latest turns."""
+    """Total the tool selection figures and token usage of the turns since a given time."""
     turns = Turn.objects.filter(created__gte=since, selection__isnull=False).order_by("-created")
     rows = turns.values("selection", "rounds", "input_tokens", "cached_tokens")[:TURNS]
     cards = [{**row, **card} for row in rows if (card := row["selection"]) and card["permitted"]]
@@ -74,7 +74,7 @@ def offers(*, since: datetime) -> Offers:
 
 
 def calls(*, since: datetime) -> CallCounts:
-    """Count the latest calls by the rank that their tool had."""
+    """Count recent tool calls by the rank that selection gave their tool, as histogram bars."""
     latest = Call.objects.filter(created__gte=since).order_by("-created")[:CALLS]
     ranks = [rank for rank in latest.values_list("rank", flat=True) if rank]
     bars = [
@@ -91,7 +91,7 @@ def calls(*, since: datetime) -> CallCounts:
 
 
 def reports() -> QuerySet[Any]:
-    """The unhandled reports of wrong tools, newest first, each with its message as `request`."""
+    """Users' unhandled reports of wrong tools, newest first, with the message as `request`."""
     unhandled = SelectionFeedback.objects.filter(handled=False).select_related("turn")
     request = Left("message__text", MAX_EXAMPLE_CHARACTERS)
     return unhandled.annotate(request=request, conversation=F("message__conversation")).order_by(

@@ -82,7 +82,11 @@ class PlaygroundAdmin(Page):
     def _ranked(
         self, viewer: User, user: User, assistant: Assistant | None, message: str
     ) -> dict[str, Any]:
-        """Rank a user's tools. Their lessons hint at what they wrote, so only they may use them."""
+        """Rank a user's tools for a message, and return the playground's template context.
+
+        What was learned from a user's messages counts only when they are the viewer, since it hints
+        at what they wrote.
+        """
         permitted = permitted_tools(user, assistant.pk if assistant else None)
         if not permitted.tools:
             return {"permitted": permitted}
@@ -133,7 +137,7 @@ class SelectionReportAdmin(Page):
         }
 
     def handle_report(self, request: HttpRequest, pk: UUID) -> HttpResponse:
-        """Make a reported message an example for the tool that the admin names, or dismiss it."""
+        """Handle a report of wrong tools: save its message as a tool's example, or dismiss it."""
         if not request.user.has_perms(TO_SEE_REPORTS):
             raise PermissionDenied
         back = redirect("admin:selection_selectionreport_changelist")

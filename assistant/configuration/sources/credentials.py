@@ -5,7 +5,7 @@ from typing import Any
 
 from assistant.configuration.mistakes import Mistake, at
 from assistant.configuration.rows import assign
-from assistant.configuration.schema import CredentialEntry, written
+from assistant.configuration.schema import CredentialEntry, export_entry
 from assistant.configuration.variables import RowVariables
 from tools.admin.credentials import credential_problems
 from tools.credentials.addresses import document_keys
@@ -22,7 +22,7 @@ def export_credential(source: Source, variables: RowVariables) -> dict[str, Any]
     secrets = usable_secrets(credential)
     secret = variables.part("secret").name_for(secrets.secret) if secrets.secret else None
     extras = _names_for(secrets.extras, variables)
-    return written(CredentialEntry, credential, secret_env=secret, extras_env=extras) or None
+    return export_entry(CredentialEntry, credential, secret_env=secret, extras_env=extras) or None
 
 
 def export_document_keys(source: Source, variables: RowVariables) -> dict[str, str] | None:
@@ -40,7 +40,7 @@ def change_credential(
     *,
     is_other_command: bool,
 ) -> Credential | None:
-    """Give the unsaved source the credential that the entry describes. Returns it if it changed."""
+    """Update a source's credential from its entry, unsaved. Return it, or None if unchanged."""
     stored = Credential.objects.filter(source__name=source.name).select_related("source").first()
     if stored is None and entry in (None, CredentialEntry()):
         return None
@@ -73,7 +73,7 @@ def change_credential(
 def sealed_document_keys(
     source: Source, names: dict[str, str] | None, variables: RowVariables
 ) -> str:
-    """The keys that `document_keys_env` names, encrypted for the host of the document's URL."""
+    """Read the keys for a source's `document_url` from variables, and encrypt them."""
     stored = document_keys(source, source.document_url)
     if names is None:
         return source.sealed_document_keys

@@ -8,8 +8,8 @@ from django.contrib.auth.models import Group
 from assistant.configuration.mistakes import at
 from assistant.configuration.people import People
 from assistant.configuration.rows import set_members
-from assistant.configuration.schema import GrantEntry, written
-from assistant.configuration.sources.source_tools import SourceTools, key_of
+from assistant.configuration.schema import GrantEntry, export_entry
+from assistant.configuration.sources.source_tools import SourceTools, name_in_file
 from tools.models import Source, Tool, User
 from tools.registry import editing
 from tools.text import some_of
@@ -18,21 +18,21 @@ Holder = Group | User
 
 
 def export_grants(source: Source, tools: SourceTools) -> list[dict[str, Any]]:
-    held, whole, entries = _held(source), set(source.groups.all()), []
+    held, whole, entries = _granted_tool_ids(source), set(source.groups.all()), []
     for holder in sorted({*held, *whole}, key=lambda h: (isinstance(h, User), str(h))):
         who = {"user" if isinstance(holder, User) else "group": str(holder)}
         if holder in whole:
-            lacking = [key_of(tool) for tool in tools.current if tool.pk not in held[holder]]
-            entries.append(written(GrantEntry, None, **who, excepted=lacking))
-        elif names := [key_of(tool) for tool in tools.current if tool.pk in held[holder]]:
-            entries.append(written(GrantEntry, None, **who, tools=names))
+            lacking = [name_in_file(tool) for tool in tools.current if tool.pk not in held[holder]]
+            entries.append(export_entry(GrantEntry, None, **who, excepted=lacking))
+        elif names := [name_in_file(tool) for tool in tools.current if tool.pk in held[holder]]:
+            entries.append(export_entry(GrantEntry, None, **who, tools=names))
     return entries
 
 
 def apply_grants(
     entries: list[GrantEntry], source: Source, tools: SourceTools, people: People
 ) -> list[str]:
-    """Make the source's grants match the entries. Returns a line for each gain and loss."""
+    """Make the source's grants match the entries. Return lines saying who gains or loses tools."""
     current = {tool.pk for tool in tools.current}
     wanted: dict[Holder, set[int]] = defaultdict(set)
     whole: set[Group] = set()
@@ -46,10 +46,10 @@ def apply_grants(
                 wanted[holder] = current - excepted
                 holder.revoked_tools.add(*excepted)
                 whole.add(holder)
-    held, changes = _held(source), []
+    held, changes = _granted_tool_ids(source), []
 
     def tell(holder: Holder, verb: str, ids: set[int]) -> None:
-        names = [key_of(tool) for tool in tools.current if tool.pk in ids]
+        names = [name_in_file(tool) for tool in tools.current if tool.pk in ids]
         who = f"The {holder._meta.verbose_name} {holder}"
         changes.append(f"{who} {verb} {len(names):,} of the tools of {source}: {some_of(names)}")
 
@@ -66,7 +66,7 @@ def apply_grants(
     return changes
 
 
-def _held(source: Source) -> dict[Holder, set[int]]:
+def _granted_tool_ids(source: Source) -> dict[Holder, set[int]]:
     held: dict[Holder, set[int]] = defaultdict(set)
     for model in (Group, User):
         pairs = list(model.objects.filter(tools__source=source).values_list("pk", "tools"))

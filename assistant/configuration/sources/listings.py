@@ -31,7 +31,7 @@ def export_listings() -> dict[str, str]:
 
 
 def stored_listing(source: Source) -> str:
-    """The source's stored listing, as an export writes it."""
+    """The source's stored list of tools, as one JSON object a line."""
     tools = sync.stored_listing(source).tools
     entries = ({k: v for k, v in t._asdict().items() if v or k != "annotations"} for t in tools)
     return "".join(f"{compact(entry, ascii_only=True)}\n" for entry in entries)
@@ -70,5 +70,5 @@ def ask_source(source: Source) -> Listing:
 
 
 def _needs_a_user(source: Source) -> bool:
-    """Whether listing its tools takes an admin's own connection, which a new site lacks."""
+    """Whether the source uses personal credentials, so that a new site can't list its tools yet."""
     return hasattr(source, "credential") and source.credential.kind in Credential.PERSONAL

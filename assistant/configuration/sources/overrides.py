@@ -5,12 +5,12 @@ from typing import Any
 
 from assistant.configuration.mistakes import Mistake, at
 from assistant.configuration.rows import same, save_changes
-from assistant.configuration.schema import OverrideEntry, written
+from assistant.configuration.schema import OverrideEntry, export_entry
 from assistant.configuration.sources.source_tools import (
     SourceTools,
     fill_binding,
     hide_binding,
-    key_of,
+    name_in_file,
 )
 from assistant.configuration.variables import RowVariables
 from tools.importing.endpoints import check_path_arguments
@@ -23,10 +23,10 @@ _DEFAULTS = {field: getattr(Tool(), field) for field in (*editing.SWITCHES, *edi
 
 
 def export_overrides(tools: SourceTools, variables: RowVariables) -> list[dict[str, Any]]:
-    """What admins chose for the tools, with one entry for all that have the same choices."""
+    """Export admins' overrides of these tools, with one entry for all that have the same ones."""
     entries: dict[str, dict[str, Any]] = {}
     for tool in tools.current:
-        chosen = _choices(tool)
+        chosen = _overridden(tool)
         if tool.as_listed and tool.name != (plain := portable_name(tool.name_at_source)):
             # A second copy of one service has this prefix on every tool.
             prefix = f"{tool.source}_"
@@ -34,15 +34,17 @@ def export_overrides(tools: SourceTools, variables: RowVariables) -> list[dict[s
         if "binding" in chosen:
             chosen["binding"] = hide_binding(tool, chosen["binding"], variables)
         if chosen:
-            entry = entries.setdefault(repr(chosen), written(OverrideEntry, tools=[], **chosen))
-            entry["tools"].append(key_of(tool))
+            entry = entries.setdefault(
+                repr(chosen), export_entry(OverrideEntry, tools=[], **chosen)
+            )
+            entry["tools"].append(name_in_file(tool))
     return list(entries.values())
 
 
 def apply_overrides(
     entries: list[OverrideEntry], tools: SourceTools, variables: RowVariables
 ) -> None:
-    """Set what the entries choose, and undo admins' other choices. A tool keeps its name."""
+    """Apply the file's overrides to a source's tools, and reset all other overrides but names."""
     wanted: dict[Tool, dict[str, Any]] = defaultdict(dict)
     names: dict[Tool, tuple[int, str]] = {}
     for position, entry in enumerate(entries):
@@ -71,7 +73,7 @@ def apply_overrides(
 
 
 def _as_imported(tool: Tool) -> dict[str, Any]:
-    """The values that the tool would have in a new site, before any choice."""
+    """The default values of the tool's editable fields, as a fresh import would set them."""
     if not (said := tool.as_listed):
         return _DEFAULTS | {"sends_outside": takes_address(tool.input_schema)}
     read_only = bool(said.get("read_only_hint")) and tool.source.trust_hints
@@ -80,16 +82,16 @@ def _as_imported(tool: Tool) -> dict[str, Any]:
     return {field: said[field] for field in editing.DEFINITION} | _DEFAULTS | switches
 
 
-def _choices(tool: Tool) -> dict[str, Any]:
-    """The tool's fields that differ from a fresh import's, or that an admin has fixed."""
+def _overridden(tool: Tool) -> dict[str, Any]:
+    """The tool's field values that differ from a fresh import's, or that an admin set."""
     return {
         field: getattr(tool, field)
         for field, usual in _as_imported(tool).items()
-        if getattr(tool, field) != usual or _is_fixed(tool, field)
+        if getattr(tool, field) != usual or _is_set_by_admin(tool, field)
     }
 
 
-def _is_fixed(tool: Tool, field: str) -> bool:
+def _is_set_by_admin(tool: Tool, field: str) -> bool:
     return bool(tool.as_listed) and field in editing.SWITCHES and field in tool.overrides
 
 
@@ -97,7 +99,7 @@ def _check(tool: Tool, values: dict[str, Any], *, earlier: dict[str, Any]) -> No
     for field, value in values.items():
         with at(field):
             if field in earlier and not same(value, earlier[field]):
-                raise Mistake(f"An earlier override gives {key_of(tool)} another value.")
+                raise Mistake(f"An earlier override gives {name_in_file(tool)} another value.")
             if not tool.as_listed and field in ("name", *editing.DEFINITION):
                 raise Mistake(f"{tool} is made by hand, so change this under endpoints.")
             if not same(value, getattr(tool, field)):
@@ -113,14 +115,14 @@ def _edit(tool: Tool, wanted: dict[str, Any]) -> editing.Edit | None:
         field: value
         for field, value in wanted.items()
         if not same(value, getattr(tool, field))
-        or (tool.as_listed and field in editing.SWITCHES and field not in _choices(tool))
+        or (tool.as_listed and field in editing.SWITCHES and field not in _overridden(tool))
     }
     # A switch that a sync has left on the safe side is no admin's choice, so it stays.
     dropped = {
         field: usual[field]
-        for field in _choices(tool).keys() - wanted.keys()
+        for field in _overridden(tool).keys() - wanted.keys()
         if field in tool.overrides or field in editing.SETTINGS or not tool.as_listed
     }
     if wanted.get("warm") and not (dropped | values).get("read_only", tool.read_only):
-        raise Mistake(f"Only a read-only tool can be warmed, and {key_of(tool)} is not one.")
+        raise Mistake(f"Only a read-only tool can be warmed, and {name_in_file(tool)} is not one.")
     return editing.Edit(tool, values, dropped) if values or dropped else None

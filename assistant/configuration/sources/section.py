@@ -9,7 +9,7 @@ from assistant.configuration.mistakes import Mistake, at, suggestion
 from assistant.configuration.people import People
 from assistant.configuration.reading import read_text
 from assistant.configuration.rows import assign
-from assistant.configuration.schema import Configuration, SourceEntry, written
+from assistant.configuration.schema import Configuration, SourceEntry, export_entry
 from assistant.configuration.sources import credentials, listings
 from assistant.configuration.sources.grants import apply_grants, export_grants
 from assistant.configuration.sources.overrides import apply_overrides, export_overrides
@@ -42,7 +42,7 @@ def export_sources(sources: QuerySet[Source], variables: Variables) -> list[dict
 
 def _export(source: Source, site_variables: Variables) -> dict[str, Any]:
     tools, variables = SourceTools(source), site_variables.of(source, f"source {source}")
-    entry = written(
+    entry = export_entry(
         SourceEntry,
         source,
         **{key: variables.part(key).hide(getattr(source, key), map_url) for key in _URLS},
@@ -61,7 +61,7 @@ def _export(source: Source, site_variables: Variables) -> dict[str, Any]:
 def prepare_sources(
     content: Configuration, folder: Path, variables: Variables
 ) -> list["SourceUpdate"]:
-    """Check every source's settings and secrets, and only then ask any for its tools."""
+    """Validate each source in the file, then fetch its tools. Return the updates, still unsaved."""
     if unknown := sorted(content.listings.keys() - {entry.name for entry in content.sources}):
         raise Mistake("No source in this file has this name.", "listings", unknown[0])
     updates = []
@@ -150,7 +150,11 @@ class SourceUpdate:
             )
 
     def get_tools(self, folder: Path, exported: str | None) -> None:
-        """Read the source's tools. One whose entry has not changed is not asked, so may be down."""
+        """Load the source's list of tools from a document, an exported listing or the source
+        itself.
+
+        A source whose entry has not changed is not contacted, so it may be down.
+        """
         entry, source = self.entry, self.source
         restores = entry.deleted is not None and _deleted_from(source) - set(entry.deleted)
         is_stale = self.is_changed or self.credential or restores

@@ -18,7 +18,7 @@ _SHAPES = {
 
 def export_settings(source: Source, variables: RowVariables) -> dict[str, Any]:
     """The source's config for an export, with a variable in place of each secret."""
-    settings = _stated(source.config)
+    settings = _without_empty(source.config)
     settings |= variables.hide(_free_text(source.kind, settings), map_json)
     if args := settings.get("args"):
         settings["args"] = [
@@ -33,7 +33,7 @@ def export_settings(source: Source, variables: RowVariables) -> dict[str, Any]:
 def config_for(
     source: Source, settings: dict[str, Any], variables: RowVariables, *, is_other_host: bool
 ) -> dict[str, Any]:
-    """The config that the settings give the source, checked by the form that the admin uses."""
+    """Build a source's `config` from the file's settings, validated by the admin's form."""
     free_text = _free_text(source.kind, settings)
     stored = {} if is_other_host else source.config
     config = settings | variables.fill(free_text, map_json, stored=stored)
@@ -51,7 +51,9 @@ def config_for(
             field = fields["command"] if key == "cwd" else fields.get(key)
             if field and not _is_clean(field, value):
                 raise Mistake(f"Give {_SHAPES.get(type(field).__name__, 'text')}.")
-    return dict(source.config) if _stated(config) == _stated(source.config) else config
+    return (
+        dict(source.config) if _without_empty(config) == _without_empty(source.config) else config
+    )
 
 
 def _fields(kind: str, config: dict[str, Any]) -> dict[str, Any]:
@@ -59,7 +61,7 @@ def _fields(kind: str, config: dict[str, Any]) -> dict[str, Any]:
 
 
 def _free_text(kind: str, config: dict[str, Any]) -> dict[str, Any]:
-    """The settings in which a secret could be: the headers, or all for a kind without a form."""
+    """The part of a source's config that may hold secrets: headers, or all if it has no form."""
     keys = ["headers"] if _fields(kind, config) else config.keys() - {"args"}
     return {key: value for key, value in config.items() if key in keys}
 
@@ -73,14 +75,14 @@ def _is_clean(field: Any, value: Any) -> bool:
     return type(cleaned) is type(value) and bool(cleaned == value)
 
 
-def _stated(config: dict[str, Any]) -> dict[str, Any]:
+def _without_empty(config: dict[str, Any]) -> dict[str, Any]:
     """The config without its empty values, in the order of an export."""
     stated = {key: config[key] for key in sorted(config, key=lambda key: (key != "command", key))}
     return {key: value for key, value in stated.items() if value not in ([], {}, "", None)}
 
 
 def _arguments(source: Source, settings: dict[str, Any], variables: RowVariables) -> list[str]:
-    """The command's arguments, with each `{env: NAME}` read."""
+    """The arguments of an MCP server's command, with each `{env: NAME}` replaced by its value."""
     given, stored = settings["args"], source.config.get("args", [])
     if not isinstance(given, list):
         raise Mistake("Give a list, such as [a, b].")
@@ -105,7 +107,10 @@ def _arguments(source: Source, settings: dict[str, Any], variables: RowVariables
 
 
 def _argument(position: int, text: str, previous: str) -> Part:
-    """One argument of a command. It is judged alone, after its option, and as NAME=value."""
+    """Wrap a command's argument as a Part, marked with whether it looks like a secret.
+
+    It is judged by itself, as the value of the `previous` option, and as NAME=value.
+    """
     # Long words in a path or a package's name are no sign of a key.
     pairs = [("path" if "/" in text and "://" not in text else "", text)]
     if previous.startswith("--") and not text.startswith("-"):

@@ -4,7 +4,7 @@ from typing import Any
 
 from assistant.configuration.mistakes import Mistake, at, suggestion
 from assistant.configuration.rows import same, save_changes
-from assistant.configuration.schema import EndpointEntry, written
+from assistant.configuration.schema import EndpointEntry, export_entry
 from assistant.configuration.variables import Mapper, RowVariables, map_json, map_url
 from tools.credentials.recognition import split_keys
 from tools.importing.endpoints import binding_for, inherit_rules, is_hand_made
@@ -14,21 +14,21 @@ from tools.schemas.names import free_name
 from tools.schemas.validation import validate_schema
 
 
-def key_of(tool: Tool) -> str:
-    """The name that a file gives the tool: its source's, or its own if it is hand-made."""
+def name_in_file(tool: Tool) -> str:
+    """The tool's name in a configuration file: its name at the source, or its own if hand-made."""
     return tool.name_at_source if tool.as_listed else tool.name
 
 
 class SourceTools:
-    """A source's tools, by the names that a file may give them."""
+    """An index of a source's tools by the names that a configuration file may use for them."""
 
     def __init__(self, source: Source) -> None:
-        self.all = sorted(source.tools.all(), key=key_of)
+        self.all = sorted(source.tools.all(), key=name_in_file)
         self.current = [t for t in self.all if (t.as_listed and not t.is_gone) or is_hand_made(t)]
-        self.by_name = {t.name: t for t in self.all} | {key_of(t): t for t in self.all}
+        self.by_name = {t.name: t for t in self.all} | {name_in_file(t): t for t in self.all}
 
     def find(self, names: list[str], *, key: str) -> list[Tool]:
-        """The tools that an entry lists under `key`, without those that their source dropped."""
+        """Look up tools by name, skipping any that the source has dropped. Raises Mistake."""
         for position, name in enumerate(names):
             if name not in self.by_name:
                 hint = suggestion(name, self.by_name)
@@ -38,11 +38,11 @@ class SourceTools:
 
 def export_endpoints(tools: SourceTools, variables: RowVariables) -> list[dict[str, Any]]:
     return [
-        written(
+        export_entry(
             EndpointEntry,
             tool,
             method=tool.binding["method"],
-            path=_of_path(tool.name, variables).hide(tool.binding["path"], map_url),
+            path=_path_variables(tool.name, variables).hide(tool.binding["path"], map_url),
         )
         for tool in tools.current
         if is_hand_made(tool)
@@ -63,7 +63,7 @@ def apply_endpoint(
         raise Mistake("The source lists a tool of this name. Change it under overrides.", "name")
     with at("path"):
         stored = "" if is_other_host else tool.binding.get("path", "")
-        path = _of_path(entry.name, variables).fill_url(entry.path, stored=stored)
+        path = _path_variables(entry.name, variables).fill_url(entry.path, stored=stored)
     entry = entry.model_copy(update={"path": path})
     values = entry.values(without={"method", "path"})
     is_moved = (entry.method, entry.path) != (tool.binding.get("method"), tool.binding.get("path"))
@@ -78,15 +78,15 @@ def apply_endpoint(
 
 
 def hide_binding(tool: Tool, binding: dict[str, Any], variables: RowVariables) -> dict[str, Any]:
-    """The binding for an export, with a variable for each secret in its path or headers."""
-    own = _of_path(key_of(tool), variables)
+    """Copy a tool's binding for export, with `${NAME}` for each secret in its path or headers."""
+    own = _path_variables(name_in_file(tool), variables)
     mappers: dict[str, Mapper] = {"path": map_url, "headers": map_json}
     return {k: own.hide(v, mappers[k]) if k in mappers else v for k, v in binding.items()}
 
 
 def fill_binding(tool: Tool, binding: dict[str, Any], variables: RowVariables) -> dict[str, Any]:
-    """The binding from a file, with the variables in its path and headers read."""
-    own, filled = _of_path(key_of(tool), variables), dict(binding)
+    """Copy a tool's binding, replacing each `${NAME}` in its path or headers with its value."""
+    own, filled = _path_variables(name_in_file(tool), variables), dict(binding)
     if isinstance(path := binding.get("path"), str):
         filled["path"] = own.fill_url(path, stored=tool.binding.get("path", ""))
     if "headers" in binding:
@@ -96,7 +96,7 @@ def fill_binding(tool: Tool, binding: dict[str, Any], variables: RowVariables) -
     return filled
 
 
-def _of_path(tool: str, variables: RowVariables) -> RowVariables:
+def _path_variables(tool: str, variables: RowVariables) -> RowVariables:
     return variables._replace(label=f"tool {tool} path")
 
 

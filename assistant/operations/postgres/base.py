@@ -11,8 +11,8 @@ from psycopg_pool import PoolTimeout
 LONGEST_WAIT_SECONDS = 30
 
 
-def _is_quiet(connection: psycopg.Connection[Any]) -> bool:
-    """Whether an idle connection has nothing to read, so the server has not hung up."""
+def _is_open(connection: psycopg.Connection[Any]) -> bool:
+    """Whether an idle Postgres connection is still open, judged by having nothing to read."""
     poll = select.poll()
     poll.register(connection.fileno(), select.POLLIN)
     return not poll.poll(0)
@@ -20,12 +20,12 @@ def _is_quiet(connection: psycopg.Connection[Any]) -> bool:
 
 class DatabaseWrapper(base.DatabaseWrapper):
     def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
-        """Take a live pooled connection. Wait if all are busy, but fail if Postgres is down."""
+        """Take a live connection from the pool. Wait if all are busy; fail if Postgres is down."""
         deadline = time.monotonic() + LONGEST_WAIT_SECONDS
         while time.monotonic() < deadline:
             try:
                 connection = super().get_new_connection(conn_params)
-                if _is_quiet(connection):
+                if _is_open(connection):
                     connection.prepare_threshold = None  # See `tools.db.prepare_statements`.
                     return connection
                 connection.close()

@@ -113,7 +113,10 @@ class Block:
         self.input = ""  # Some gateways put all the arguments in the opening event.
 
     def for_replay(self) -> Json | None:
-        """This block as later requests repeat it, or None to omit it. A call is a placeholder."""
+        """This content block as JSON to send back in later requests, or None to omit it.
+
+        A tool call is only a placeholder.
+        """
         text = "".join(self.pieces)
         if self.kind == "thinking" and self.signature:
             return {"type": "thinking", "thinking": text, "signature": self.signature}

@@ -46,7 +46,7 @@ STOPS = {reason: stop for stop, reasons in _REASONS.items() for reason in reason
 
 
 def known_extras(model: ChatModel) -> tuple[str, ...]:
-    """Return the extras that this model's provider is known to need."""
+    """The optional request features that this model's provider is known to need."""
     needs = {
         GEMINI_TOOLS: "gemini" in model.id.lower(),
         UNCHECKED_CALLS: URL(model.base_url).host == "api.groq.com",
@@ -97,7 +97,10 @@ def _messages(entry: Question | Answer, model: ChatModel, extras: Collection[str
 
 
 def _returned_images(answer: Answer) -> list[Json]:
-    """A user message with the images that tools returned, since a tool message holds only text."""
+    """Build a user message with the images that tools returned, or nothing if there are none.
+
+    A tool message can hold only text.
+    """
     parts = [
         _part(part)
         for call in answer.calls
@@ -144,7 +147,7 @@ def _calls(answer: Answer, *, needs_signature: bool) -> list[Json]:
 
 
 def _reasoning(answer: Answer, extras: Collection[str]) -> Json:
-    """The message fields that return a reply's reasoning to the server, as it first sent them."""
+    """The fields that send an earlier reply's reasoning back, in the server's own format."""
     native, fields = answer.native, Json()
     if native.get("reasoning_content") and "reasoning_content" in extras:
         fields["reasoning_content"] = answer.reasoning
@@ -245,7 +248,7 @@ class ChatReader(Reader):
             self._reason = ""  # Some servers finish each call. This one needs a finish of its own.
 
     def _on_detail(self, detail: Json, *, is_shown: bool) -> None:
-        """Collect the pieces of OpenRouter's signed reasoning, which must be sent back whole."""
+        """Collect one streamed piece of OpenRouter's `reasoning_details`, to send back later."""
         last = self._details[-1][0] if self._details else {}
         goes_on = all(last.get(key) == detail.get(key) for key in ("type", "index"))
         if not last or not goes_on or "data" in detail or last.get("signature"):

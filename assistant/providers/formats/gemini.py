@@ -15,7 +15,10 @@ _KEYWORDS_OF = {
 
 
 def aliases(tools: Sequence[ToolSpec]) -> dict[str, str]:
-    """Map each tool name that starts with a digit or a dash to one that starts with `_`."""
+    """Give each tool whose name Gemini refuses an alias, and return the aliases by real name.
+
+    Such a name starts with a digit or a dash, and its alias with `_`.
+    """
     taken, names = {tool.name for tool in tools}, {}
     for name in (tool.name for tool in tools if tool.name[0] in "-0123456789"):
         names[name] = free_name(f"_{name}"[:MAX_LENGTH], taken=taken, salt=name)

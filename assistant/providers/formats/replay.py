@@ -54,7 +54,7 @@ class Replay(NamedTuple):
 
 
 def replay(prompt: Prompt, *, native_additions: bool = False) -> Replay:
-    """Convert the prompt for sending, and compute a checksum of all of it.
+    """Convert a prompt into tools and a history that any provider accepts, with a checksum.
 
     Without `native_additions`, added tools become text, to be called through `call_tool`. Each
     reply stores the checksum, since Claude refuses its thinking once anything before it changes.
@@ -79,7 +79,10 @@ def replay(prompt: Prompt, *, native_additions: bool = False) -> Replay:
 
 
 def _with_tools_as_text(entry: Question | Answer, declared: Container[str]) -> Question | Answer:
-    """Write an entry's added tools into its text, and its undeclared calls as `call_tool`."""
+    """Rewrite a history entry for a model that can't be given tools in mid-conversation.
+
+    Its added tools become text, and its calls of undeclared tools become calls of `call_tool`.
+    """
     added = [as_text(entry.added_tools)] if entry.added_tools else []
     if isinstance(entry, Question):
         return Question([*added, *entry.parts])
@@ -179,7 +182,10 @@ def _images(call: PastCall, model: ChatModel) -> list[PromptFile]:
 
 
 def _calls_as_text(message: AssistantMessage, model: ChatModel) -> Iterator[Question | Answer]:
-    """Write calls and results as text. Some providers refuse calls in a request without tools."""
+    """Rewrite a reply's tool calls and their results as plain text messages.
+
+    Some providers refuse calls in a request without tools.
+    """
     said = [f"(Called the tool {call.name} with {call.written or '{}'})" for call in message.calls]
     yield Answer("\n".join([message.text, *said]).strip())
     parts: list[str | PromptFile] = []

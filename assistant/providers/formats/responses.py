@@ -155,7 +155,10 @@ class ResponsesReader(Reader):
         return unfinished[-1]
 
     def _draft_of_item(self, item: Json, index: int | None) -> Draft | None:
-        """Find the call that an `output_item.done` ends, though ids may be missing or reused."""
+        """Find the draft call that an `output_item.done` event finishes, or None.
+
+        Ids may be missing or reused.
+        """
         call_id = item.get("call_id") or ""
         ids = dict(zip(self.reply.drafts, self.reply.native["ids"], strict=True))
         named = [self._drafts.get(key) for key in (item.get("id"), index) if key is not None]
@@ -192,7 +195,7 @@ class ResponsesReader(Reader):
         self._streamed.discard(kind)
 
     def _on_call(self, item: Json, index: int | None) -> None:
-        """Finish a call from its done item, which overrides the deltas, as some may be missing."""
+        """Finish a tool call from its completed item, which overrides the streamed deltas."""
         draft = self._draft_of_item(item, index) or self._open(item, index)
         draft.name = storable(item.get("name") or draft.name)
         if item.get("arguments"):

@@ -45,13 +45,13 @@ def loads(data: bytes) -> Any:
 
 
 def error_body(data: bytes) -> Any:
-    """Parse an error body as JSON, or else return its text. An HTML page gives no text."""
+    """Parse an error response as JSON, or else return its text. An HTML page gives ""."""
     text = data.decode(errors="replace").strip()
     return loads(data) or ("" if text.startswith("<") else text)
 
 
 def openai_usage(counts: Json, *, sent: str, written: str) -> Usage:
-    """Read OpenAI's token counts. `sent` and `written` are the keys for input and output."""
+    """Convert OpenAI's token counts to a Usage. `sent` and `written` are their keys' names."""
     details = counts.get(f"{sent}_details") or {}
     read = int(counts.get(sent) or 0)
     # xAI and Gemini bill reasoning as output, but count it only in the total.
@@ -62,7 +62,7 @@ def openai_usage(counts: Json, *, sent: str, written: str) -> Usage:
 
 
 def reported_cost(counts: Json) -> Decimal | None:
-    """Return the US dollars that OpenRouter's usage reports, or None from other providers."""
+    """The cost in US dollars that a usage report states, or None. Only OpenRouter's has one."""
     amounts = [counts.get("cost")]
     if counts.get("is_byok"):  # With the maker's own key, `cost` is only OpenRouter's fee.
         amounts.append((counts.get("cost_details") or {}).get("upstream_inference_cost"))

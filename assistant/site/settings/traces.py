@@ -13,7 +13,7 @@ _HEADER = re.compile(r"\s*([\w.-]+\s*=[ !#-+\--:<-\[\]-~]*)?")
 
 
 def _otlp(name: str) -> str:
-    """Return the name of the OTLP variable in force: the traces one if set, else the general."""
+    """The name of the OTLP variable to read: the one for traces if set, else the general one."""
     own = f"OTEL_EXPORTER_OTLP_TRACES_{name}"
     return own if env.str(own, "") else f"OTEL_EXPORTER_OTLP_{name}"
 
