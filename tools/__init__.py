@@ -1,4 +1,4 @@
-"""The registry, and all that happens between a finished call and its result."""
+"""The tool registry, and everything that checks, approves, runs and logs a tool call."""
 
 from tools.decorator import File, Progress, ToolError, tool
 

@@ -50,7 +50,7 @@ def this_month() -> date:
 
 
 def budgets_of(user_id: int) -> list[tuple[Budget, int, Decimal]]:
-    """Each budget that binds the user, with the tokens and dollars spent against it this month."""
+    """List (budget, tokens spent, dollars spent) this month for each budget that binds a user."""
     values = {"user": user_id, "month": this_month(), "default": settings.TOOLCRIB_MONTHLY_TOKENS}
     with connection.cursor() as cursor:
         cursor.execute(_BUDGETS, values)
@@ -64,7 +64,7 @@ def spent_against(budget: Budget) -> tuple[int, Decimal]:
 
 
 def limit_reached(budget: Budget, tokens: int, cost: Decimal) -> str:
-    """The budget's limit that this spending has used up, in words. Empty if neither is."""
+    """Describe the limit of the budget that this spending has reached, or return ""."""
     if budget.tokens is not None and tokens >= budget.tokens:
         return f"{budget.tokens:,} tokens"
     return dollars(budget.cost) if budget.cost is not None and cost >= budget.cost else ""

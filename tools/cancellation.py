@@ -11,11 +11,11 @@ STOPPED = "The user stopped the turn."
 
 
 class Stopped(Exception):
-    """The work was asked to stop."""
+    """Raised inside work whose cancellation has been requested."""
 
 
 class Cancellation:
-    """A request to stop. Work heeds it only at `check` and inside `interruptible`."""
+    """A cooperative cancel flag. It takes effect only at `check` and inside `interruptible`."""
 
     def __init__(self) -> None:
         self.requested = False
@@ -38,7 +38,7 @@ class Cancellation:
 
     @asynccontextmanager
     async def interruptible(self, when: bool = True) -> AsyncIterator[None]:
-        """Inside this block, a request to stop cancels what is awaited and raises `Stopped`."""
+        """Let a cancel request interrupt the block by raising `Stopped`, if `when` is true."""
         try:
             async with asyncio.timeout(None) as scope:
                 if when:
@@ -53,7 +53,7 @@ class Cancellation:
 
 
 async def uninterrupted(work: Awaitable[T]) -> T:
-    """Await the work to its end even if this task is cancelled, and only then be cancelled."""
+    """Await the work to its end, delaying any cancellation of this task until then."""
     task = asyncio.ensure_future(work)
     try:
         return await asyncio.shield(task)

@@ -1,4 +1,4 @@
-"""Reaching Postgres from async code, and fitting text and JSON into it."""
+"""Running database code from async code, advisory locks, and making text safe to store."""
 
 import asyncio
 import contextvars
@@ -28,7 +28,7 @@ _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 
 class Threads:
-    """Threads for ORM code, of which one user holds `per_user` at most.
+    """A thread pool for ORM code, in which one user holds at most `per_user` threads.
 
     With `pooled` off they connect to Postgres on their own, so they neither wait for the pool nor
     hold what turns need.
@@ -65,7 +65,7 @@ threads = contextvars.ContextVar("threads", default=_SHARED)
 
 @contextmanager
 def advisory_lock(number: int, *, wait: bool = True) -> Iterator[bool]:
-    """Hold a lock that spans all machines, and yield whether it was acquired.
+    """Hold a Postgres advisory lock during the block, and yield whether it was acquired.
 
     Without `wait`, it is not acquired if another process has it. Each use needs its own number.
     """
@@ -82,7 +82,7 @@ def advisory_lock(number: int, *, wait: bool = True) -> Iterator[bool]:
 
 @contextmanager
 def user_lock(user_id: int) -> Iterator[datetime]:
-    """Open a transaction that holds the user's lock, and give the time by Postgres's clock.
+    """Open a transaction that holds a per-user lock, and yield the database's current time.
 
     Starting a turn takes it, so one user's changes to their conversations happen one at a time.
     """
@@ -94,7 +94,7 @@ def user_lock(user_id: int) -> Iterator[datetime]:
 
 
 async def run(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-    """Run ORM code off the event loop, then release its connection.
+    """Run a synchronous database function in a thread, then release its connection.
 
     A turn outlives its request, so nothing else would release the connection.
     """
@@ -109,7 +109,10 @@ async def run(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
 
 
 async def run_with_retries(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-    """Like `run`, but try again while Postgres restarts. The function must be safe to repeat."""
+    """Run a database function in a thread, retrying while Postgres is unreachable.
+
+    The function must be safe to repeat.
+    """
 
     def step() -> T:
         prepare_statements()
@@ -127,7 +130,7 @@ async def run_with_retries(function: Callable[P, T], *args: P.args, **kwargs: P.
 
 
 def prepare_statements() -> None:
-    """Let Postgres keep the plans of repeated statements, until the connection is released.
+    """Turn on prepared statements for this thread's connection, until it is released.
 
     Only for a turn's own, which look up a few rows by a key. For a list or a report, a plan kept
     for the average user or tool is very slow for a busy one.
@@ -137,12 +140,12 @@ def prepare_statements() -> None:
 
 
 def storable(text: str) -> str:
-    """Replace NUL and lone surrogates, which neither Postgres nor a provider accepts."""
+    """Replace NUL and lone surrogates in text, since Postgres and providers refuse them."""
     return _UNSTORABLE.sub("\ufffd", text)
 
 
 class ExactJSONField(models.JSONField):
-    """JSON kept as text. jsonb would reorder keys, which models read in order, and refuse NUL."""
+    """A JSON field stored as text, since jsonb would reorder keys and refuse NUL."""
 
     def db_type(self, connection: Any) -> str:
         return "text"

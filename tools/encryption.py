@@ -24,7 +24,7 @@ _TOKEN_START = "gAAAA"  # Of every Fernet token, and of no address or JSON text.
 
 
 class UnusableSecret(SourceError):
-    """A stored secret can't be decrypted, or was entered for another address."""
+    """Raised when a stored secret can't be decrypted, or was entered for another address."""
 
 
 def encrypt(text: str) -> str:
@@ -54,7 +54,7 @@ def check_keys() -> None:
 
 
 def validate_keys() -> None:
-    """`check_keys` for a model's `clean`, so that no form overwrites what it could not show."""
+    """Raise `ValidationError` if the database's encryption key is missing. For `Model.clean`."""
     try:
         check_keys()
     except UnusableSecret as error:
@@ -67,7 +67,7 @@ def adopt_newest_key() -> None:
 
 
 class Undecryptable:
-    """An empty stand-in for a stored value that no key decrypts. Saving it keeps that value."""
+    """An empty placeholder for a stored value that no key decrypts. Saving keeps the original."""
 
     token: str
 
@@ -90,7 +90,7 @@ def require_decrypted(*values: object) -> None:
 
 
 class EncryptedCharField(models.CharField):
-    """A line of text that is stored encrypted, unless it is empty. Queries can't filter by it."""
+    """A text field that is stored encrypted, unless it is empty. Queries can't filter by it."""
 
     def db_type(self, connection: Any) -> str:
         return "text"
@@ -106,7 +106,7 @@ class EncryptedCharField(models.CharField):
 
 
 class EncryptedJSONField(ExactJSONField):
-    """A JSON object that is stored encrypted, unless it is empty. Queries can't filter by it.
+    """A JSON field that is stored encrypted, unless it is empty. Queries can't filter by it.
 
     With `only`, just the object under that key is encrypted, and the rest outlasts a lost key.
     """
@@ -143,7 +143,7 @@ def _is_token(stored: object) -> bool:
 
 
 def _to_token(value: Any) -> Any:
-    """The JSON value, encrypted. An empty one is returned as it is."""
+    """Encrypt a value as JSON for storage. An empty value is left unencrypted."""
     if value:
         return encrypt(compact(value, ascii_only=True))
     return value.token if isinstance(value, Undecryptable) else value
@@ -159,7 +159,7 @@ def _from_token(token: str, stand_in: type[Undecryptable]) -> Any:
 
 
 def _keys() -> tuple[bytes, ...]:
-    """The keys, newest first. The file is read each time, so that workers follow a rotation."""
+    """Load the encryption keys, newest first, from the setting or the key file. Never cached."""
     try:
         keys = settings.TOOLCRIB_ENCRYPTION_KEYS or settings.ENCRYPTION_KEY_FILE.read_text().split()
     except OSError:
@@ -184,6 +184,6 @@ def _cipher(keys: tuple[bytes, ...]) -> MultiFernet:
 
 @lru_cache(maxsize=1)
 def _checked_cipher(keys: tuple[bytes, ...]) -> MultiFernet:
-    """The cipher, after one `check_keys` for these keys rather than one for each row written."""
+    """Return the cipher for these keys, having checked once that they match the database."""
     check_keys()
     return _cipher(keys)

@@ -1,39 +1,39 @@
-"""Why a request is refused, or a source can't be reached. Every message here is safe to show."""
+"""The exceptions for refused requests and failed sources. Their messages are safe to show."""
 
 
 class Refusal(Exception):
-    """A request is refused before anything is done. `status` is the HTTP status that says so."""
+    """Base class for refusing a request before anything is done. `status` is its HTTP status."""
 
     status = 400
 
 
 class NotFound(Refusal):
-    """The object doesn't exist, or is someone else's."""
+    """Raised when an object doesn't exist, or belongs to someone else."""
 
     status = 404
 
 
 class Conflict(Refusal):
-    """The object is not in a state that allows the request."""
+    """Raised when an object's state doesn't allow the request."""
 
     status = 409
 
 
 class OverLimit(Refusal):
-    """The user has reached a limit, or used up a budget."""
+    """Raised when a user has reached a limit, or used up a budget."""
 
     status = 429
 
 
 class SourceError(Exception):
-    """The request never reached the service. The message is safe to show to users and models.
+    """Raised when a source can't be used, and no call has reached its service.
 
     Any other exception from `run` means that it may have, so a write's outcome is unknown.
     """
 
 
 class NotConnected(SourceError):
-    """The user must first visit `url`: our page for their own credential, or a server's link."""
+    """Raised when a user must first visit `url`, such as to connect their own account."""
 
     def __init__(self, message: str, *, url: str) -> None:
         super().__init__(message)
@@ -41,4 +41,4 @@ class NotConnected(SourceError):
 
 
 class Unanswered(Exception):
-    """The request may have reached the service. The message is safe to show."""
+    """Raised when a call may have reached its service, but no answer came back."""

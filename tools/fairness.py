@@ -15,7 +15,7 @@ current_user: ContextVar[int | None] = ContextVar("current_user", default=None) 
 
 
 class PerUserSemaphore:
-    """Lets each user do `size` things at once. The rest of theirs wait in line."""
+    """Gives each user a semaphore of their own, which admits `size` tasks at once."""
 
     def __init__(self, size: int) -> None:
         self._size = size
@@ -27,20 +27,20 @@ class PerUserSemaphore:
 
 
 class PerUserLimit:
-    """Counts what each user holds, such as streams or bytes, and refuses more at `most`."""
+    """Counts each user's use of a resource, such as open streams, and refuses more at `most`."""
 
     def __init__(self, most: int, refusal: str) -> None:
         self.most, self._refusal = most, refusal
         self._held, self._lock = Counter[int | None](), threading.RLock()
 
     def check(self, user: int | None) -> None:
-        """Raise `OverLimit` if the user holds the most that they may."""
+        """Raise `OverLimit` if the user's count has reached the limit."""
         if self._held[user] >= self.most:
             raise OverLimit(self._refusal)
 
     @contextmanager
     def holding(self, user: int | None, amount: int = 1, *, check: bool = True) -> Iterator[None]:
-        """Count `amount` against the user during the block, after a `check` unless that is off."""
+        """Add `amount` to the user's count during the block, after checking their limit."""
         with self._lock:
             if check:
                 self.check(user)
@@ -53,7 +53,7 @@ class PerUserLimit:
 
 
 class CpuAllowance:
-    """Seconds of CPU for each user: `seconds` at once, regained at `rate` seconds a second."""
+    """A token bucket of CPU time for each user: it holds `seconds`, and refills at `rate`."""
 
     def __init__(self, seconds: float, *, rate: float) -> None:
         self._seconds, self._rate = seconds, rate
@@ -65,7 +65,7 @@ class CpuAllowance:
 
     @contextmanager
     def counting(self, user: int) -> Iterator[None]:
-        """Take the CPU time that this thread uses within the block from the user's allowance."""
+        """Charge the user for the CPU time that this thread uses inside the block."""
         started = time.thread_time()
         try:
             yield

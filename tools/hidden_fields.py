@@ -25,7 +25,7 @@ class FieldUsage(NamedTuple):
 
 
 class CannotHide(Exception):
-    """The name is not one of the tool's optional fields."""
+    """Raised on an attempt to hide something that is not an optional field of the tool."""
 
 
 def field_usage(tool: Tool, calls: Sequence[Call]) -> list[FieldUsage]:

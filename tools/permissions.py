@@ -39,7 +39,7 @@ class Permitted:
 
 @dataclass(frozen=True)
 class Rights:
-    """A user's account and groups, and the registry's version, at one instant."""
+    """A snapshot of a user's account status and groups, from which their tools are worked out."""
 
     user_id: int
     is_active: bool
@@ -75,7 +75,7 @@ class Rights:
         return scope.narrow([tool], Tool.under).get(name) if scope and tool else None
 
     def _scope(self, assistant_id: int | None) -> "_Scope | None":
-        """Gather the user's grants, rules and assistant. None if they may use no tool at all."""
+        """Gather the grants, rules and assistant that apply to the user. None if tools are off."""
         if not self.is_active or self.preference is False:
             return None
         registry = catalogue(self.version)  # Only once: a second look may find a later one.
@@ -92,7 +92,7 @@ class Rights:
 
 
 def rights_of_each(user_ids: Collection[int]) -> dict[int, Rights]:
-    """Read these users' accounts and groups from Postgres, so that a revocation holds at once."""
+    """Fetch each user's current account status and groups in one query, by user id."""
     if not user_ids:
         return {}
     with connection.cursor() as cursor:
@@ -111,7 +111,7 @@ def permitted_tools(user: User, assistant_id: int | None = None) -> Permitted:
 
 
 class _Scope(NamedTuple):
-    """The grants, rules and assistant that decide a user's tools. Equal scopes share a result."""
+    """The grants, rules and assistant that decide a user's tools. It serves as a cache key."""
 
     registry: Catalogue
     groups: frozenset[int]  # Only those that have grants.
@@ -122,7 +122,7 @@ class _Scope(NamedTuple):
     def narrow(
         self, tools: Collection[Tool], under: Callable[[Tool, tuple[Rule, ...]], Tool]
     ) -> dict[str, Tool]:
-        """Keep the permitted tools, by name. `under` copies a tool to attach its rules."""
+        """Filter tools to the permitted ones, by name, attaching their rules with `under`."""
         registry, groups, user, rules, assistant = self
         grants = [registry.by_group[group] for group in groups]
         grants += [] if user is None else [registry.by_user[user]]
@@ -140,7 +140,7 @@ class _Scope(NamedTuple):
 
 @lru_cache(maxsize=1)
 def _views(registry: Catalogue) -> Callable[[_Scope], Permitted]:
-    """Return a cached function from a scope to its tools, for this copy of the registry."""
+    """Return a cached function that lists a scope's permitted tools in this registry snapshot."""
     under = cache(Tool.under)
 
     @lru_cache(maxsize=256)

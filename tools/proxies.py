@@ -7,7 +7,10 @@ LOOPBACK = ("localhost", "127.0.0.1", "[::1]")  # To a proxy, these would mean i
 
 
 def proxy_for(url: str) -> str | None:
-    """For aiohttp, whose own reading of the environment would also send what ~/.netrc holds."""
+    """Return the proxy that the environment sets for a URL, or None. Loopback never has one.
+
+    aiohttp can read the environment itself, but would then also send what ~/.netrc holds.
+    """
     parts = urlsplit(url)
     host = parts.netloc.rpartition("@")[2].lower()
     if host.removesuffix(f":{parts.port}") in LOOPBACK:
@@ -20,5 +23,5 @@ def proxy_for(url: str) -> str | None:
 
 
 def direct_mounts() -> dict[str, None]:
-    """For httpx, which reads the variables itself but makes no exception for loopback."""
+    """Return the httpx mounts that keep loopback requests from going through a proxy."""
     return dict.fromkeys(f"all://{host}" for host in LOOPBACK)

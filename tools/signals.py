@@ -1,4 +1,4 @@
-"""Lets higher packages hear of edits to the registry without being imported here."""
+"""The signal that tells other packages when tools have been edited."""
 
 from django.db import transaction
 from django.dispatch import Signal
@@ -7,5 +7,5 @@ tools_changed = Signal()
 
 
 def announce_change() -> None:
-    """Send `tools_changed` once the edit is committed. Bulk writes call this themselves."""
+    """Send the `tools_changed` signal once the current transaction commits."""
     transaction.on_commit(lambda: tools_changed.send(sender=None), robust=True)

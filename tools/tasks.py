@@ -18,7 +18,7 @@ INDEXING_SECONDS = 5
 
 @shared_task
 def index_call_log() -> None:
-    """Index new calls for search. A backlog takes several runs, so other tasks get a turn."""
+    """Add finished calls to the call log's search index, for a few seconds at most."""
     deadline = time.monotonic() + INDEXING_SECONDS
     while index_calls() and time.monotonic() < deadline:
         pass
@@ -26,7 +26,7 @@ def index_call_log() -> None:
 
 @shared_task
 def sync_due() -> None:
-    """Sync the sources that are due, in threads, so that a hung one holds up no others."""
+    """Sync the tools of every source whose periodic sync is due, in parallel."""
     with ThreadPoolExecutor(SYNCS_AT_ONCE, "sync") as threads:
         syncs = [threads.submit(sync_one, source.pk) for source in sources_due()]
     for sync in syncs:

@@ -21,7 +21,7 @@ class Decoded(NamedTuple):
 
 
 def decode(data: bytes) -> Decoded:
-    """Read bytes whose encoding nobody stated. It is a guess, so say which one was taken."""
+    """Decode bytes by guessing their encoding, and return the text with that encoding."""
     import chardet  # Here, so that commands which read no text start without it.
 
     sample = re.sub(TERMINAL_CODES.encode(), b" ", data)
@@ -67,5 +67,5 @@ def _is_exact(number: str) -> bool:
 
 
 def some_of(names: list[str]) -> str:
-    """The names with commas between them, cut to about 300 characters."""
+    """Join names with commas, truncated to about 300 characters."""
     return shorten(", ".join(names[:160]), 300, placeholder=" ...")

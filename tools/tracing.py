@@ -27,7 +27,7 @@ def use(tracer: Tracer | None) -> None:
 
 @contextmanager
 def span(name: str, *, is_client: bool = False) -> Iterator[Span | None]:
-    """Open a child of the current span, or yield None without tracing.
+    """Open a tracing span as a child of the current one. Yields None if tracing is off.
 
     Of an exception, only the type is recorded.
     """
@@ -74,7 +74,7 @@ def mark_failed(span: Span, error_type: str) -> None:
 
 @contextmanager
 def continuing(headers: Iterable[tuple[bytes, bytes]]) -> Iterator[None]:
-    """Make spans in the block part of the trace in a request's headers. Baggage is dropped."""
+    """Continue, inside the block, the trace that an incoming request's headers name."""
     if _tracer is None:
         yield
         return
@@ -87,7 +87,7 @@ def continuing(headers: Iterable[tuple[bytes, bytes]]) -> Iterator[None]:
 
 
 def fresh_context() -> Context:
-    """An empty context for a task that outlives its request, but stays in the same trace."""
+    """Create an empty `contextvars` context that keeps only the current trace."""
     fresh = Context()
     if _tracer is not None:
         from opentelemetry import context

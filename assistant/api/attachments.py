@@ -11,7 +11,7 @@ from rest_framework.request import Request
 from assistant.api.base import user_of
 from assistant.api.limits import LimitedView
 from assistant.attachments.downloads import as_download, chunks_of
-from tools.calls.inbox import is_sent_file
+from tools.calls.inbox import is_file_to_approve
 from tools.models import StoredItem
 from tools.results.parts import BYTES
 from tools.results.storage import downloadable_by
@@ -29,7 +29,7 @@ class AttachmentDownload(LimitedView):
         user = user_of(request)
         item = downloadable_by(user.pk).filter(id=id).first()
         if item is None:
-            if not is_sent_file(id, approver=user):
+            if not is_file_to_approve(id, approver=user):
                 raise Http404("There is no such file.")
             item = get_object_or_404(StoredItem.objects.defer("text"), id=id)
         return download(item, request)

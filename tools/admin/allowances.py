@@ -1,4 +1,4 @@
-"""Allowances. One is saved only after its admin has seen what it would have let through."""
+"""The admin pages of allowances. Saving one first shows which past calls it would allow."""
 
 from functools import partial
 from typing import Any

@@ -57,17 +57,17 @@ class StaleCheck(forms.BaseModelForm[Any]):
 
 
 def _comparable(value: Any) -> Any:
-    """The value, with related rows as sorted ids, since they come in no fixed order."""
+    """Normalize a form's initial value for hashing: a list of rows becomes their sorted ids."""
     if isinstance(value, list) and all(isinstance(row, Model) for row in value):
         return sorted(row.pk for row in value)
     return value
 
 
 class PickerView(AutocompleteJsonView):
-    """Answers the searches of forms' autocomplete fields."""
+    """The JSON view behind the admin's autocomplete fields."""
 
     def has_perm(self, request: HttpRequest, obj: object = None) -> bool:
-        """Let whoever may fill in a form search its picker, without the right to view all."""
+        """Allow the search if the user may edit the form that has the field, or view its rows."""
         owner = self.source_field.model
         if self.admin_site and self.admin_site.is_registered(owner):
             pages = self.admin_site.get_model_admin(owner)
@@ -85,7 +85,7 @@ class BaseAdmin(admin.ModelAdmin[M]):
     deleted_with: tuple[str, ...] = ()
 
     def route(self, pattern: str, view: Callable[..., Any]) -> URLPattern:
-        """A staff-only URL named after its view. The view must check its own permission."""
+        """Build the URL pattern for a staff-only view, which must check its own permission."""
         name = f"{self.opts.app_label}_{self.opts.model_name}_{view.__name__}"
         return path(pattern, self.admin_site.admin_view(view), name=name)
 
@@ -110,7 +110,7 @@ class BaseAdmin(admin.ModelAdmin[M]):
         return super().changelist_view(request, {"title": capfirst(self.opts.verbose_name_plural)})
 
     def lookup_allowed(self, lookup: str, value: str, request: Any = None) -> bool:
-        """Refuse to filter a list by a secret column, which would reveal it letter by letter."""
+        """Whether a list may be filtered by this lookup. Secret columns are always refused."""
         hidden = lookup.startswith(("password", "digest", "sealed"))
         return not hidden and super().lookup_allowed(lookup, value, request)
 
@@ -153,7 +153,7 @@ def require(allowed: bool) -> None:
 
 
 def actor(request: HttpRequest) -> User:
-    """The signed-in user. Nobody else reaches the admin's views."""
+    """Return the request's signed-in user, typed as a `User`."""
     return cast(User, request.user)
 
 

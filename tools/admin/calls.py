@@ -1,4 +1,4 @@
-"""The call log. Nobody edits it, superusers included."""
+"""The admin's read-only pages for the call log."""
 
 from typing import Any, cast
 
@@ -38,7 +38,7 @@ class SourceFilter(admin.SimpleListFilter):
 
 
 class SearchPaginator(Paginator):  # type: ignore[type-arg]
-    """Counts only so far, since a common word matches most of the log."""
+    """A paginator that stops counting at `MOST_FOUND` rows, to keep broad searches quick."""
 
     @cached_property
     def count(self) -> int:
@@ -101,7 +101,7 @@ class CallAdmin(BaseAdmin[Call]):
         return SearchPaginator(*args, **kwargs)
 
     def export(self, request: HttpRequest) -> Any:
-        """Every call that the list's present search and filters match."""
+        """Download as CSV every call that matches the list's current search and filters."""
         require(self.has_view_permission(request))
         try:
             calls = self.get_changelist_instance(request).queryset

@@ -207,7 +207,7 @@ class CredentialInline(admin.StackedInline[Credential, Source]):
 
 
 def _may_edit(request: HttpRequest, source: Source | None) -> bool:
-    """Whether the viewer may edit the credential.
+    """Whether the request's user may edit the source's credential.
 
     A command's environment decides what it runs, so it takes a superuser, like the command.
     """

@@ -34,19 +34,19 @@ def _as_text(value: Any) -> str:
 
 
 def versions_with_diffs(versions: Iterable[Any]) -> Iterator[tuple[Any, list[Diff]]]:
-    """Each version from a tool's history, with how it differs from the one before."""
+    """Yield each version in a tool's history, with its diffs from the previous version."""
     for version in versions:
         before = version.prev_record
         changes = version.diff_against(before).changes if before else []
         pairs = [(change.field, change.old, change.new) for change in changes]
         yield (
             version,
-            [diff(f, *(map(_source, pair) if f == "source" else pair)) for f, *pair in pairs],
+            [diff(f, *(map(_source_label, pair) if f == "source" else pair)) for f, *pair in pairs],
         )
 
 
-def _source(pk: int) -> str:
-    """A source's name and host, for its id in a tool's history."""
+def _source_label(pk: int) -> str:
+    """Format a source's id as its name and host, for display in a tool's history."""
     if source := Source.objects.filter(pk=pk).first():
         return f"{source} ({origin(source.url)})" if source.url else source.name
     return f"{DeletedSource.objects.filter(pk=pk).first() or 'A source'} (deleted)"

@@ -32,7 +32,7 @@ class NamesField(forms.CharField):
 
 
 class PolicyForm(forms.ModelForm[P]):
-    """Shows `Policy.tools` as two fields: sources to tick, and names of tools to type."""
+    """Base form for rules and assistants, with checkboxes for sources and a list of tool names."""
 
     sources = forms.MultipleChoiceField(
         required=False,

@@ -106,22 +106,22 @@ class RuleAdmin(PolicyAdmin[Rule]):
     ) -> Any:
         if context["original"]:  # Read again, since a refused form has changed that copy.
             rule = self.access(request, context["original"].pk)
-            context |= _unbound_context(rule) | {"missing": missing_names([rule])[rule]}
+            context |= _warnings_context(rule) | {"missing": missing_names([rule])[rule]}
             approvers = User.objects.filter(is_active=True, groups=rule.approvers_id or 0)
             context |= {"stored": rule, "approvers": list(approvers[:2])}
         return super().render_change_form(request, context, *args, **kwargs)
 
     def response_add(self, request: HttpRequest, obj: Rule, *args: Any, **kwargs: Any) -> Any:
         response = super().response_add(request, obj, *args, **kwargs)
-        return self._stay_if_incomplete(request, obj) or response
+        return self._redirect_if_warnings(request, obj) or response
 
     def response_change(self, request: HttpRequest, obj: Rule) -> Any:
         response = super().response_change(request, obj)
-        return self._stay_if_incomplete(request, obj) or response
+        return self._redirect_if_warnings(request, obj) or response
 
-    def _stay_if_incomplete(self, request: HttpRequest, rule: Rule) -> HttpResponse | None:
-        """After saving, stay on the rule's page if it has tools or arguments to warn of."""
-        found = _unbound_context(rule)
+    def _redirect_if_warnings(self, request: HttpRequest, rule: Rule) -> HttpResponse | None:
+        """Return a redirect back to a saved rule's page if that shows warnings, or else None."""
+        found = _warnings_context(rule)
         if "_save" in request.POST and any(found[k] for k in ("escaping", "withheld", "unknown")):
             return redirect("admin:tools_rule_change", rule.pk)
         return None
@@ -129,7 +129,7 @@ class RuleAdmin(PolicyAdmin[Rule]):
     @method_decorator(require_POST)
     @transaction.atomic
     def exempt(self, request: HttpRequest, pk: int) -> HttpResponse:
-        """Exempt the ticked tools, if the rule still withholds them."""
+        """Add the ticked tools to the rule's exemptions, so that it no longer blocks them."""
         editing.lock_registry()
         rule, ticked = self.access(request, pk, change=True), request.POST.getlist("tool")
         tools = [t for t in covered_tools(rule) if str(t.pk) in ticked and rule.withholds(t)]
@@ -143,10 +143,10 @@ class RuleAdmin(PolicyAdmin[Rule]):
     @method_decorator(require_POST)
     @transaction.atomic
     def revoke(self, request: HttpRequest, pk: int) -> HttpResponse:
-        """Revoke from the rule's groups the tools that its page listed."""
+        """Revoke from the rule's groups the tools that lack some of the arguments it limits."""
         require(request.user.has_perm("tools.change_tool"))
         rule = self.access(request, pk)
-        found = _unbound_context(rule)
+        found = _warnings_context(rule)
         if found["revocable"] and request.POST.get("shown") != found["shown"]:
             changed = "The list changed after you opened the page, so nothing was revoked."
             self.message_user(request, f"{changed} Look at it again.", "error")
@@ -158,8 +158,8 @@ class RuleAdmin(PolicyAdmin[Rule]):
         return redirect("admin:tools_rule_change", pk)
 
 
-def _unbound_context(rule: Rule) -> dict[str, Any]:
-    """The tools that lack a limited argument, and how the people under the rule come by them."""
+def _warnings_context(rule: Rule) -> dict[str, Any]:
+    """Build the template context for a rule's warnings on tools that lack its arguments."""
     covered = covered_tools(rule) if rule.arguments else []
     lacking = {tool: names for tool in covered if (names := rule.lacked_by(tool))}
     withheld = {tool: names for tool, names in lacking.items() if rule.withholds(tool)}
@@ -169,7 +169,7 @@ def _unbound_context(rule: Rule) -> dict[str, Any]:
     grants = Tool.groups.through.objects.filter(tool__in=ids, group__in=groups)
     revocable = set(grants.values_list("tool_id", flat=True))
     holders = list(groups.filter(pk__in=grants.values("group")).order_by("name"))
-    other_ways = _other_ways(rule, groups, ids) if ids else {}
+    other_ways = _other_grants(rule, groups, ids) if ids else {}
     held = revocable.union(*(tools for tools, _ in other_ways.values()))
     shown = ascii([sorted(revocable), [group.pk for group in holders]])
     return {
@@ -188,10 +188,13 @@ def _unbound_context(rule: Rule) -> dict[str, Any]:
     }
 
 
-def _other_ways(
+def _other_grants(
     rule: Rule, groups: QuerySet[Group], ids: list[int]
 ) -> dict[str, tuple[set[int], list[str]]]:
-    """The grants that revoking from `groups` would leave: each with its tools and its people."""
+    """Find the other groups and direct grants that give these tools to people under the rule.
+
+    Maps a label for each to its tools' ids and its users' names.
+    """
     bound = User.objects.filter(is_active=True)
     bound = bound if rule.everyone else bound.filter(groups__in=groups).distinct()
     ways = {}

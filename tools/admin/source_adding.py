@@ -27,7 +27,7 @@ class SourceAdding(BaseAdmin[Source]):
         return [self.route("add/<slug:way>/", self.connect), *super().get_urls()]
 
     def has_add_permission(self, request: HttpRequest) -> bool:
-        """Require the rights to change sources and tools too, since an import does both."""
+        """Whether the user may add sources, and also change sources and tools, as imports do."""
         return request.user.has_perms(
             ["tools.add_source", "tools.change_source", "tools.change_tool"]
         )
@@ -82,7 +82,7 @@ class SourceAdding(BaseAdmin[Source]):
 
 
 def _digest(plans: list[Plan]) -> str:
-    """A hash of what the preview showed, to tell whether the source changed before the import."""
+    """Hash the previewed import plans, to detect a change between the preview and the import."""
     shown = [(plan.source.destination, sorted(map(repr, plan.listing.tools))) for plan in plans]
     return hashlib.sha256(ascii(shown).encode()).hexdigest()
 

@@ -51,7 +51,7 @@ class AddForm(forms.Form):
         self.order_fields([name for name in self.fields if name not in ListingForm.base_fields])
 
     def attach_credential(self, source: Source) -> Callable[[Source], None]:
-        """Put the entered credential on the source. Returns a function that saves it."""
+        """Validate the entered credential for the source, and return a function that saves it."""
         form = self.credential = self._credential_form(source)
         if not form.has_changed():
             return lambda saved: None
@@ -101,7 +101,7 @@ class ListingForm(AddForm):
 
 
 class KindForm(ListingForm):
-    """Adds a source that is asked for its tools, such as an MCP server."""
+    """The form for adding a source that lists its own tools, such as an MCP server."""
 
     def __init__(self, request: HttpRequest, *, kind: str, settings: type[SettingsForm]) -> None:
         super().__init__(request)
@@ -228,7 +228,7 @@ class EndpointForm(AddForm):
 
 
 class Way(NamedTuple):
-    """One card under "Add a source"."""
+    """One option on the "Add a source" page, with the form that it leads to."""
 
     title: str
     about: str

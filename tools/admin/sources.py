@@ -55,7 +55,7 @@ class SourceAdmin(SourceAdding):
         ).order_by("name")
 
     def get_search_results(self, request: HttpRequest, sources: Any, term: str) -> Any:
-        """Match names and addresses in Python, since Postgres holds the addresses encrypted."""
+        """Filter sources by words in their name or URL, in Python since URLs are encrypted."""
         words, rows = term.lower().split(), Source.objects.values_list("pk", "name", "url")
         found = [pk for pk, *texts in rows if all(w in " ".join(texts).lower() for w in words)]
         return sources.filter(pk__in=found), False
@@ -101,7 +101,7 @@ class SourceAdmin(SourceAdding):
         self._apply_settings(request, form.instance, set(form.changed_data))
 
     def _apply_settings(self, request: HttpRequest, source: Source, edited: set[str]) -> None:
-        """Apply a withdrawn trust or an uploaded source's filter now, and say what must wait."""
+        """Update a source's tools after its settings are edited, and warn of what awaits a sync."""
         filtered = bool(edited.intersection(FILTERS)) and not can_sync(source)
         if filtered or any(not getattr(source, name) for name in edited & {"trust_hints", "warm"}):
             report = apply_settings(source, filtered=filtered, by=actor(request))
@@ -137,7 +137,7 @@ class SourceAdmin(SourceAdding):
         return super().change_view(*args, **kwargs)
 
     def changes(self, request: HttpRequest, pk: int, change_id: int) -> HttpResponse:
-        """Show one import's or sync's notes, and its diff of each tool."""
+        """Render the page for one import or sync, with its notes and each tool's diff."""
         source = self.access(request, pk)
         require(_may_see_tools(request))
         change = get_object_or_404(source.changes, pk=change_id)
@@ -159,7 +159,7 @@ class SourceAdmin(SourceAdding):
 
     @method_decorator(require_POST)
     def restore(self, request: HttpRequest, pk: int) -> HttpResponse:
-        """Let the next sync or import add the chosen deleted tools again, as new ones."""
+        """Forget that the chosen tools were deleted, so that the next sync adds them again."""
         source = self.access(request, pk, change=True)
         require(request.user.has_perm("tools.change_tool"))
         names = [storable(name) for name in request.POST.getlist("name")]

@@ -31,7 +31,7 @@ class AnyOfFilter(admin.SimpleListFilter):
         return set((self.value() or "").split(",")) - {""}
 
     def has_output(self) -> bool:
-        """Show the filter if it has choices or is in use. Django doesn't apply a hidden one."""
+        """Whether to show the filter: it has choices, or is in use. Django ignores a hidden one."""
         return bool(self.lookup_choices or self.chosen)
 
     def choices(self, changelist: Any) -> Iterator[Any]:

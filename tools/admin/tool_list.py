@@ -33,7 +33,7 @@ def _recent_calls() -> QuerySet[Call, Any]:
 
 
 def _sorted_by(figure: str) -> Any:
-    """An expression to sort by a figure. Only sorting needs that figure for every tool."""
+    """Build an ordering expression for tools' recent call count, error rate or latency."""
     own = _recent_calls().filter(tool=OuterRef("pk")).annotate(figure=FIGURES[figure])
     return Coalesce(Subquery(own.values("figure")), -1, output_field=FloatField())
 
@@ -116,7 +116,7 @@ class ToolList(BaseAdmin[Tool]):
     def warn_of_group_grants(
         self, request: HttpRequest, tools: QuerySet[Tool], holder: Group | User
     ) -> None:
-        """After a revocation from a user, say which of their groups still give them the tools."""
+        """Warn the admin if a user whose tools were revoked still has them through a group."""
         if isinstance(holder, User) and (groups := holder.groups.filter(tools__in=tools)):
             names = ", ".join(sorted({group.name for group in groups}))
             why = f"The user {holder} still has access through {names}. Revoke it there."

@@ -55,12 +55,16 @@ class ToolAdmin(ToolList):
     def get_form(
         self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any
     ) -> Any:
-        form = HandMadeToolForm if _may_move(request, obj) else ToolForm
+        form = HandMadeToolForm if _may_edit_endpoint(request, obj) else ToolForm
         return super().get_form(request, obj, change, **kwargs, form=form)
 
     def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
         first, *rest = super().get_fieldsets(request, obj)
-        endpoint = [("Endpoint", {"fields": ["method", "url"]})] if _may_move(request, obj) else []
+        endpoint = (
+            [("Endpoint", {"fields": ["method", "url"]})]
+            if _may_edit_endpoint(request, obj)
+            else []
+        )
         return [first, *endpoint, *rest]
 
     def render_change_form(
@@ -81,7 +85,7 @@ class ToolAdmin(ToolList):
         return ", ".join(map(label_of, tool.overrides)) or "Nothing that a sync could change."
 
     def save_model(self, request: HttpRequest, tool: Tool, form: Any, change: bool) -> None:
-        """Write only the edited fields, so that the others keep following the source."""
+        """Save a tool's edited fields as admin overrides. The others keep following the source."""
         edited = set(form.changed_data) - {"groups", "users", "method", "url"}
         if values := {field: getattr(tool, field) for field in edited}:
             editing.override(Tool.objects.filter(pk=tool.pk), by=actor(request), **values)
@@ -129,7 +133,7 @@ class ToolAdmin(ToolList):
             return redirect(request.path)
         form = ArgumentsForm(request.POST or None, tool=tool)
         if form.is_valid():
-            with self._within_budget(request):
+            with self._reporting_over_limit(request):
                 call = manual.try_tool(tool=tool, user=user, arguments=form.arguments())
                 return redirect("admin:tools_tool_tried", pk, call.pk)
         return self._try_page(request, tool, form=form)
@@ -139,7 +143,7 @@ class ToolAdmin(ToolList):
         call = get_object_or_404(manual.tries_of(tool=tool, user=actor(request)), pk=call_id)
         if request.method == "POST":
             # Either way, the page then shows what became of the call.
-            with self._within_budget(request), suppress(AlreadyDecided, InvalidEdit):
+            with self._reporting_over_limit(request), suppress(AlreadyDecided, InvalidEdit):
                 manual.decide(call=call, approve="approve" in request.POST)
             return redirect(request.path)
         form = ArgumentsForm(None, tool=tool, last=call.written)
@@ -148,8 +152,8 @@ class ToolAdmin(ToolList):
         return self._try_page(request, tool, form=form, **context)
 
     @contextmanager
-    def _within_budget(self, request: HttpRequest) -> Iterator[None]:
-        """Tell the admin if the block is refused because a budget is used up."""
+    def _reporting_over_limit(self, request: HttpRequest) -> Iterator[None]:
+        """Catch `OverLimit` in the block, and show it to the admin as an error message."""
         try:
             yield
         except OverLimit as error:
@@ -162,7 +166,7 @@ class ToolAdmin(ToolList):
         return self.page(request, "tools/tool/try", title=f"Try {tool}", original=tool, **context)
 
 
-def _may_move(request: HttpRequest, tool: Tool | None) -> bool:
+def _may_edit_endpoint(request: HttpRequest, tool: Tool | None) -> bool:
     """Whether the tool is hand-made and the viewer may edit its URL and method."""
     rights = ["tools.add_source", "tools.change_source", "tools.change_tool"]
     return tool is not None and endpoints.is_hand_made(tool) and request.user.has_perms(rights)

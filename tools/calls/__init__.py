@@ -1,1 +1,1 @@
-"""One call, from its draft through the gate to its result and the log."""
+"""The life of a tool call: parsing, approval, sending, its result and the log."""

@@ -1,4 +1,4 @@
-"""Letting a call run without asking, because an admin or its user allowed such calls beforehand."""
+"""Allowances: approvals given in advance, by an admin or a user, for calls within limits."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -22,7 +22,7 @@ PAST_CALLS, SHOWN = 2000, 10  # A preview tries the newest so many, and lists a 
 
 
 class Preview(NamedTuple):
-    """What an allowance would have done with the past calls to its tools that had to wait."""
+    """The outcome of trying an allowance on past calls that needed approval."""
 
     tried: int
     passed: int
@@ -32,25 +32,25 @@ class Preview(NamedTuple):
 
 
 class Allowances:
-    """Finds the allowance for each call of one reply, counting those that it has passed."""
+    """Matches the calls of one model reply to allowances, within their daily limits."""
 
     def __init__(self, workspace: Workspace, seen: Evidence) -> None:
         self._workspace, self._seen = workspace, seen
         self._passed = Counter[int]()
 
     def covering(self, call: FinishedCall) -> Allowance | None:
-        """An allowance that lets the call run now, if there is one."""
+        """Return an allowance that lets the call run without approval, and count its use."""
         for allowance in in_force(self._workspace, call.tool):
             if not fits(allowance, call.tool, call.arguments):
                 continue
             left = allowance.per_day - _uses(allowance, self._workspace.user_id).count()
-            if left > self._passed[allowance.pk] and not self._takes_from_text(allowance, call):
+            if left > self._passed[allowance.pk] and not self._has_untrusted_value(allowance, call):
                 self._passed[allowance.pk] += 1
                 return allowance
         return None
 
-    def _takes_from_text(self, allowance: Allowance, call: FinishedCall) -> bool:
-        """Whether an open argument has a value found only inside a text, which anyone may write."""
+    def _has_untrusted_value(self, allowance: Allowance, call: FinishedCall) -> bool:
+        """Whether an unrestricted argument's value was found only in untrusted free text."""
         free = {name: call.arguments.get(name) for name in allowance.open_arguments}
         return any(
             self._seen.provenance(v, call.tool).origin == "text" for _, v in scalars_in(free)
@@ -68,7 +68,7 @@ def in_force(workspace: Workspace, tool: Tool) -> QuerySet[Allowance]:
 
 
 def fits(allowance: Allowance, tool: Tool, arguments: Mapping[str, Any]) -> bool:
-    """Whether the allowance lists all the arguments, and each that it limits is given and fits."""
+    """Whether a call's arguments are all listed in the allowance, and within its limits."""
     limited = allowance.arguments.keys() - allowance.open_arguments
     if not limited <= arguments.keys() <= allowance.arguments.keys():
         return False
@@ -85,7 +85,7 @@ def check_arguments(allowance: Allowance, tools: Collection[Tool]) -> None:
 
 
 def still_covers(call: Call, tool: Tool) -> bool:
-    """Whether the call's allowance holds at the moment of sending. Use it in a transaction."""
+    """Whether the call's allowance still applies and has uses left today. Needs a transaction."""
     allowance = in_force(call.workspace, tool).filter(pk=call.allowance_id or 0).first()
     if allowance is None or not fits(allowance, tool, call.arguments or {}):
         return False
@@ -96,14 +96,14 @@ def still_covers(call: Call, tool: Tool) -> bool:
 
 
 def _uses(allowance: Allowance, user_id: int) -> QuerySet[Call]:
-    """The user's calls of the last day that it passed, and that were sent or are about to be."""
+    """The user's calls of the last 24 hours that count against the allowance's daily limit."""
     recent = Call.objects.filter(user=user_id, created__gt=Now() - timedelta(days=1))
     counted = Q(sent_at__isnull=False) | Q(state=Call.State.RUNNING)
     return recent.filter(counted, allowance_id=allowance.pk)
 
 
 def preview(allowance: Allowance, tools: Collection[Tool], calls: QuerySet[Call]) -> Preview:
-    """Try an allowance, which need not be saved, on those of `calls` that a person was asked."""
+    """Report which past calls that needed approval the allowance would have let through."""
     by_id = {tool.pk: tool for tool in tools}
     asked = Q(decided_at__isnull=False, allowance="") | Q(state=Call.State.WAITING)
     past = calls.filter(asked, tool__in=by_id, arguments__isnull=False).order_by("-created")
@@ -115,13 +115,13 @@ def preview(allowance: Allowance, tools: Collection[Tool], calls: QuerySet[Call]
 
 
 def can_allow(call: Call) -> bool:
-    """Whether its user may be offered an allowance for calls like this one."""
+    """Whether to offer the call's user the option of allowing similar calls in advance."""
     is_asked = call.state == Call.State.WAITING and call.channel == Channel.CHAT
     return bool(settings.TOOLCRIB_USER_ALLOWANCES and is_asked and not call.approvers)
 
 
 def like(call: Call, *, open_arguments: Sequence[str], for_routine: bool = False) -> Allowance:
-    """An unsaved allowance for calls like this one in its conversation, or its routine's runs."""
+    """Build an unsaved allowance for calls like this one, in its conversation or routine."""
     if not settings.TOOLCRIB_USER_ALLOWANCES:
         raise Conflict("An admin has turned allowances in conversations off.")
     if not (call.tool_id and call.arguments is not None and call.workspace.conversation_id):
@@ -141,7 +141,7 @@ def like(call: Call, *, open_arguments: Sequence[str], for_routine: bool = False
 
 
 def save_own(allowance: Allowance, call: Call) -> Allowance:
-    """Store a user's allowance for the call's tool, or return the same one if it is there."""
+    """Save a user's allowance for the call's tool, or return an identical existing one."""
     with db.user_lock(call.user_id):
         stored = Allowance.objects.filter(workspace=allowance.workspace, tools=call.tool_id)
         if same := next((a for a in stored if a.arguments == allowance.arguments), None):

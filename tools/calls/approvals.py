@@ -1,4 +1,4 @@
-"""Deciding the calls that wait.
+"""Approving, declining and expiring the calls that wait for approval.
 
 A call's own user decides it, unless a rule names approvers. Then the user confirms or withdraws
 it, and once it is confirmed one of the approvers decides it. Nobody is their own approver.
@@ -16,7 +16,7 @@ from django.utils import timezone
 
 from tools.calls.arguments import FinishedCall, Rejected, check, parse_strictly
 from tools.calls.files import with_files
-from tools.calls.gate import Ticket, approvers_of, checking_time, why_void
+from tools.calls.gate import Ticket, approvers_of, checking_time, why_unrunnable
 from tools.calls.outcomes import withdraw
 from tools.credentials import personal
 from tools.db import storable
@@ -28,27 +28,27 @@ State = Call.State
 
 
 class AlreadyDecided(Exception):
-    """The call is no longer waiting for this person."""
+    """Raised when a person tries to decide a call that no longer waits for their decision."""
 
 
 class InvalidEdit(Exception):
-    """The edit can't run. The call goes on waiting."""
+    """Raised when a user's edit of a waiting call is refused. The call goes on waiting."""
 
 
 def link_to(call: Call) -> str:
-    """The call's address in the inbox."""
+    """The absolute URL of the call in the approvals inbox."""
     return f"{settings.TOOLCRIB_URL}/approvals/?call={call.pk}"
 
 
 def current_tools(calls: Collection[Call]) -> dict[UUID, Tool | None]:
-    """Each call's tool as its user has it now, with their rules, by the call's id."""
+    """Map each call's id to its tool under its user's current permissions, or to None."""
     rights = rights_of_each({call.user_id for call in calls})
     tool_of = cache(lambda user_id, name, assistant_id: rights[user_id].tool(name, assistant_id))
     return {call.pk: tool_of(call.user_id, call.name, call.assistant_id) for call in calls}
 
 
 def approvable_by(user: User, calls: list[Call]) -> list[Call]:
-    """Those of the calls for which the user is a second approver, by the rules as they are now."""
+    """Filter the calls to those that the user may now decide as a second approver."""
     calls = [call for call in calls if call.confirmed_at and call.user_id != user.pk]
     groups, tools = set(user.groups.all()) if calls else set(), current_tools(calls)
 
@@ -84,7 +84,7 @@ def approve(
         why = storable(f"Not run. {finished.reason}")
         _decide(call, state=State.WITHDRAWN, result=why, approver=approver)
         return None
-    if url := unconnected(finished.tool, call.user_id):
+    if url := connect_url_if_needed(finished.tool, call.user_id):
         raise Conflict(
             f"{call.user} has yet to connect their account, at {settings.TOOLCRIB_URL}{url}"
         )
@@ -110,6 +110,7 @@ def approve(
 
 
 def decline(call: Call, *, by: User, reason: str = "") -> None:
+    """Decline a waiting call, storing who did so and why as its result."""
     approver = _approver(call, by)
     who = f"The approver {approver}" if approver else "The user"
     result = f"Not run. {who} declined this call." + (f" They said: {reason}" if reason else "")
@@ -118,13 +119,13 @@ def decline(call: Call, *, by: User, reason: str = "") -> None:
 
 
 def expire(calls: QuerySet[Call]) -> None:
-    """Withdraw those of the calls that have waited too long for approval."""
+    """Withdraw any of the calls that has waited too long for approval."""
     old = calls.filter(state=State.WAITING, created__lt=oldest_valid())
     withdraw(old, why="The request for approval expired.")
 
 
-def unconnected(tool: Tool, user_id: int) -> str:
-    """Where the user must connect their own account before the tool can run. Else nothing."""
+def connect_url_if_needed(tool: Tool, user_id: int) -> str:
+    """The URL where the user must connect an account to use the tool, or "" if not needed."""
     credential = getattr(tool.source, "credential", None)
     if credential is None or credential.kind not in Credential.PERSONAL:
         return ""
@@ -133,15 +134,15 @@ def unconnected(tool: Tool, user_id: int) -> str:
 
 
 def _approver(call: Call, by: User) -> str:
-    """The name of the second person who decides the call, or nothing if its own user does."""
+    """Check that `by` may decide the call, and return their username ("" for its own user)."""
     if call.state != State.WAITING or not (by.pk == call.user_id or approvable_by(by, [call])):
         raise AlreadyDecided
     return "" if by.pk == call.user_id else by.username
 
 
 def _checked_again(call: Call, tool: Tool | None, edit: str | None) -> FinishedCall | Rejected:
-    """Check the call again, since grants, rules and the tool may have changed while it waited."""
-    if (why := why_void(call, tool)) or tool is None:
+    """Validate a waiting call, or its edit, against the current grants, rules and tool."""
+    if (why := why_unrunnable(call, tool)) or tool is None:
         return Rejected(why)
     arguments = (call.arguments or {}) if edit is None else parse_strictly(edit)
     finished = arguments if isinstance(arguments, Rejected) else check(tool, arguments)
@@ -157,7 +158,7 @@ def oldest_valid() -> datetime:
 
 
 def _decide(call: Call, **fields: Any) -> None:
-    """Store a decision by compare and swap: of any number made at once, one succeeds."""
+    """Store a decision on a waiting call. Raises `AlreadyDecided` if another came first."""
     same = Call.objects.filter(pk=call.pk, confirmed_at=call.confirmed_at)
     if not same.filter(state=State.WAITING, created__gte=oldest_valid()).update(**fields):
         expire(same)

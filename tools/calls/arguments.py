@@ -1,4 +1,4 @@
-"""From a draft to a finished call or a rejection. Only a finished call has arguments to run."""
+"""Parsing and validating the arguments that a model writes for a tool call."""
 
 import time
 import zlib
@@ -18,7 +18,7 @@ from tools.text import InexactNumber, parse_json
 
 @dataclass(slots=True, eq=False)
 class Draft:
-    """A call that is being written. For display and warming: a later field can change it all."""
+    """A tool call that the model is still streaming. Its partial text is never run."""
 
     name: str
     id: UUID = field(default_factory=uuid4)
@@ -35,24 +35,28 @@ class Draft:
         return "".join(self.fragments)
 
     def timeline(self) -> bytes:
-        """Pack the fragments' lengths, and the milliseconds between them, for the prefix audit."""
+        """Encode each fragment's length and arrival time as compressed bytes, for audits."""
         at = [round((moment - self.started) * 1000) for moment in self.times]
         gaps = [later - earlier for earlier, later in zip([0, *at], at, strict=False)]
         return zlib.compress(array("I", [*map(len, self.fragments), *gaps]).tobytes(), 1)
 
 
 class FinishedCall(NamedTuple):
+    """A tool with complete, validated arguments."""
+
     tool: Tool
     arguments: dict[str, Any]
     files: Mapping[str, StoredItem] = {}  # Those that the arguments name, by handle.
 
 
 class Rejected(NamedTuple):
+    """The refusal of a call, with the reason that the model is told."""
+
     reason: str
 
 
 def finish(draft: Draft, tool: Tool) -> FinishedCall | Rejected:
-    """Parse and check a draft's whole text. Use it only once its reply has ended cleanly."""
+    """Parse and validate a draft's arguments. Use it only once its reply has ended cleanly."""
     arguments = parse_strictly(draft.text)
     if isinstance(arguments, Rejected):
         return arguments

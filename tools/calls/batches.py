@@ -59,7 +59,7 @@ def writes_under_way(calls: Sequence[Call]) -> list[Call]:
 
 
 async def _wait_for(others: Sequence[Call], caller: Caller) -> None:
-    """Wait until none of another decision's calls is running, and note how each ended."""
+    """Poll the database until none of the `others` is running, or the caller is stopped."""
 
     while any(c.state == Call.State.RUNNING for c in others) and not caller.cancellation.requested:
         await asyncio.sleep(QUEUE_SECONDS)
@@ -67,6 +67,7 @@ async def _wait_for(others: Sequence[Call], caller: Caller) -> None:
 
 
 async def _pause(tickets: Sequence[Ticket], caller: Caller, *, why: Call.Pause) -> None:
+    """Put approved, unsent writes back to waiting for approval, and tell the caller."""
     if tickets:
         await db.run_with_retries(_wait_again, tickets, why)
     for ticket in tickets:

@@ -51,7 +51,7 @@ class Result(NamedTuple):
 async def execute(
     call: FinishedCall, *, user: User, idempotency_key: str, on_progress: Listener | None = None
 ) -> Result:
-    """Send the call to its source, once. Whatever goes wrong becomes a result, not yet stored."""
+    """Send the call to its source once, and return the result. Errors become results too."""
     tool, timer = call.tool, CallTimer(call.tool.timeout_seconds, on_progress)
     try:
         await _check_rate_limit(tool)
@@ -61,11 +61,11 @@ async def execute(
             invocation = Invocation(tool, call.arguments, user, idempotency_key, files, report)
             output = await kind_of(tool.source).run(invocation)
     except NotConnected as error:
-        return Result(Call.State.FAILED, _fit(str(error), tool), connect_url=error.url)
+        return Result(Call.State.FAILED, _truncated(str(error), tool), connect_url=error.url)
     except SourceError as error:
-        return Result(Call.State.FAILED, _fit(str(error), tool))
+        return Result(Call.State.FAILED, _truncated(str(error), tool))
     except Unanswered as error:
-        return _unanswered(tool, _fit(str(error), tool))
+        return _unanswered(tool, _truncated(str(error), tool))
     except TimeoutError:
         return _unanswered(tool, timer.why_timed_out())
     except (Exception, SystemExit, asyncio.CancelledError) as error:
@@ -110,7 +110,7 @@ async def result_of(output: Output, *, tool: Tool, user: User) -> Result:
 
 
 async def _check_rate_limit(tool: Tool) -> None:
-    """Count the call against its tool's rate limit, or raise. Without Redis, it always raises."""
+    """Count a call against the tool's rate limit. Raises if it is over, or Redis is down."""
     if tool.calls_per_minute is None:
         return
     try:
@@ -137,6 +137,7 @@ def _rate_limiter() -> Callable[[Tool], bool]:
 
 
 def _unanswered(tool: Tool, why: str) -> Result:
+    """The result of a call that got no answer: failed for a read, unknown for a write."""
     if tool.read_only:
         return Result(Call.State.FAILED, why, tool.price_per_call)
     return Result(Call.State.UNKNOWN, f"{why} {UNKNOWN_OUTCOME}", tool.price_per_call)
@@ -146,7 +147,7 @@ def _cap(tool: Tool) -> int:
     return tool.result_cap or int(settings.TOOLCRIB_MAX_RESULT_CHARACTERS)
 
 
-def _fit(text: str, tool: Tool) -> str:
+def _truncated(text: str, tool: Tool) -> str:
     """Cut an error's message to the length that the tool's results may have."""
     cap = _cap(tool)
     if len(text) > cap:

@@ -15,7 +15,7 @@ Role = Literal["given", "returned", "reply"]  # The last holds all the results o
 
 
 class ItemRecord(TypedDict):
-    """An entry of `Call.stored`. It repeats the item's row, so showing a call takes no query."""
+    """A stored file or result as listed in `Call.stored`, so showing a call takes no query."""
 
     role: Role
     id: str
@@ -30,14 +30,14 @@ class ItemRecord(TypedDict):
 
 
 def file_arguments(tool: Tool) -> list[str]:
-    """The arguments that can take a file's handle, or a list of them."""
+    """The names of the tool's arguments that accept file handles, such as `file_1`."""
     return [*tool.binding.get("files", ()), *tool.binding.get("base64_files", ())]
 
 
 def with_files(
     finished: FinishedCall | Rejected, call: Call, *, hidden: Collection[str] = ()
 ) -> FinishedCall | Rejected:
-    """Look up the files that the arguments name, and note them on the call.
+    """Resolve the file handles in a call's arguments, and record the files in `call.stored`.
 
     All must exist, and none may be among the `hidden` handles.
     """
@@ -78,7 +78,7 @@ def read_given(call: FinishedCall) -> dict[str, File]:
 
 
 def records(items: Iterable[StoredItem], role: Role) -> list[ItemRecord]:
-    """Describe stored files and results for `Call.stored`, with the role that they had."""
+    """Convert stored files and results into entries for `Call.stored`, with the given role."""
     return [
         {
             "role": role,

@@ -50,7 +50,7 @@ class Origin:
 
     @classmethod
     def after(cls, call: Call, channel: Channel) -> "Origin":
-        """The origin of calls that come from a stored one, with its user and its tools."""
+        """Build the origin for calls derived from a stored call, such as its undo or look-up."""
         call.workspace.user = call.user
         return cls(call.workspace, parent=call, channel=channel, narrowed_to=call.assistant_id)
 
@@ -74,7 +74,7 @@ class Ticket(NamedTuple):
 
 
 class Judged(NamedTuple):
-    """Calls that have been through the gate, and the tickets of those that may run."""
+    """The gate's output: every call that it judged, and tickets for those that may run."""
 
     calls: list[Call]
     tickets: list[Ticket]
@@ -88,9 +88,10 @@ def judge(
     rank_of: Callable[[str], int | None] = lambda name: None,
     said: str = "",
 ) -> Judged:
-    """Make an unsaved call of each whole draft: invalid, waiting, or running with a ticket.
+    """Validate drafts and decide for each whether it is invalid, needs approval or may run.
 
-    `said` is what the model said before the calls, which approvers are shown as their reason.
+    Returns the calls unsaved, with a ticket for each that may run. `said` is the model's text
+    before the calls, which approvers are shown as the reason.
     """
     rights = origin.permitted()
     permitted, seen = (
@@ -120,7 +121,7 @@ def judge(
         call.arguments = finished.arguments
         is_gated = needs_approval(finished, origin.workspace)
         if is_gated or not tool.pk:  # Code passes its reason on to the calls that it proposes.
-            call.reason = origin.parent.reason if origin.parent else _shortened(said)
+            call.reason = origin.parent.reason if origin.parent else _reason_from(said)
         if is_gated and may_allow and (allowance := allowances.covering(finished)):
             call.allowance, call.allowance_id = allowance.name, allowance.pk
             call.decided_at, is_gated = timezone.now(), False
@@ -137,7 +138,7 @@ def judge(
 
 
 def reject_all(drafts: Sequence[Draft], *, origin: Origin, state: State, why: str) -> Judged:
-    """Make an unsaved call of each draft that says why it is not run, however whole it looks."""
+    """Turn every draft into an unsaved call that is refused with the given state and reason."""
     calls = [_new_call(draft, position, origin) for position, draft in enumerate(drafts)]
     for call in calls:
         call.state, call.result = state, f"Not run. {why}"
@@ -145,7 +146,7 @@ def reject_all(drafts: Sequence[Draft], *, origin: Origin, state: State, why: st
 
 
 def needs_approval(call: FinishedCall, workspace: Workspace) -> bool:
-    """Whether a person must approve the call. How its tool was offered makes no difference."""
+    """Whether a person must approve the call: a write, or a read that could leak data."""
     tool = call.tool
     if not tool.read_only or tool.approvers:
         return True
@@ -162,8 +163,8 @@ def approvers_of(tool: Tool) -> list[str]:
     return sorted(group.name for group in tool.approvers)
 
 
-def why_void(call: Call, tool: Tool | None) -> str:
-    """Why a stored call can no longer run, given its tool as its user has it now. Else nothing."""
+def why_unrunnable(call: Call, tool: Tool | None) -> str:
+    """The reason that a stored call can no longer run, or "". `tool` is its current version."""
     if not call.workspace.is_open:
         return "The client's token has expired or was revoked."
     if tool is None or tool.pk != call.tool_id:
@@ -189,8 +190,8 @@ def note_read(workspace_id: UUID, sources: Collection[str]) -> None:
     Workspace.objects.filter(pk=workspace_id).update(sources_read=merged)
 
 
-def _shortened(said: str) -> str:
-    """The last paragraph of what a model said, cut to the length of a reason."""
+def _reason_from(said: str) -> str:
+    """The last paragraph of a model's text, truncated for use as a call's reason."""
     last = said.strip().rpartition("\n\n")[2]
     return storable(
         Truncator(" ".join(last[: 4 * REASON_CHARACTERS].split())).chars(REASON_CHARACTERS)

@@ -7,9 +7,9 @@ from uuid import UUID
 
 from django.db.models import Exists, Q, QuerySet
 
-from tools.calls.approvals import approvable_by, current_tools, oldest_valid, unconnected
+from tools.calls.approvals import approvable_by, connect_url_if_needed, current_tools, oldest_valid
 from tools.calls.arguments import Rejected, check
-from tools.calls.gate import approvers_of, why_void
+from tools.calls.gate import approvers_of, why_unrunnable
 from tools.models import Call, Rule, User
 
 # What `approvable_by` and `statuses_of` read. Arguments can be megabytes, so they are left out.
@@ -18,7 +18,7 @@ _BRIEF_TOO = ("workspace__expires", "run_by", "read_only", "sent_at", "looked_up
 
 
 class ApprovalStatus(NamedTuple):
-    """What deciding a call would take now. Rules and groups may have changed since it was made."""
+    """Who must approve a waiting call under the current rules, and anything that prevents it."""
 
     description: str  # Its tool's.
     approvers: list[str]  # The groups that a second approver must be in. Usually none.
@@ -27,7 +27,7 @@ class ApprovalStatus(NamedTuple):
 
 
 def waiting_for(user: User) -> list[Call]:
-    """The user's own waiting calls and those that they may approve, without their arguments.
+    """List the waiting calls that the user made or may approve, without loading arguments.
 
     The oldest come first, but those that the user has passed on to approvers come last.
     Every open chat page asks this, so it is one query unless the user is an approver.
@@ -41,7 +41,7 @@ def waiting_for(user: User) -> list[Call]:
 
 
 def under_way_for(user: User) -> list[Call]:
-    """The approved calls that have yet to end, and that the user asked for or approved."""
+    """List the approved, still running calls that the user made or approved."""
     mine = Q(user=user) | Q(approver=user.username)
     return brief(Call.objects.filter(mine, state=Call.State.RUNNING, decided_at__isnull=False))
 
@@ -55,22 +55,22 @@ def _is_passed_on(call: Call, *, by: User) -> bool:
 
 
 def brief(calls: QuerySet[Call]) -> list[Call]:
-    """Fetch the calls in the order shown, without their arguments or results."""
+    """Fetch the calls oldest first, without their arguments or results."""
     calls = calls.select_related("workspace").only(*_BRIEF, *_BRIEF_TOO)
     return list(calls.order_by("created", "position"))
 
 
 def statuses_of(calls: Collection[Call]) -> dict[UUID, ApprovalStatus]:
-    """Who must approve each call now, and any reason why it can't be approved, by its id."""
+    """Map each call's id to who must approve it now, and any reason that it can't be approved."""
     tools, approvers_in = current_tools(calls), cache(_two_approvers)
-    where_to_connect = cache(unconnected)
+    where_to_connect = cache(connect_url_if_needed)
     limited = [id for id, tool in tools.items() if tool and any(r.arguments for r in tool.rules)]
     arguments = dict(Call.objects.filter(pk__in=limited).values_list("pk", "arguments"))
 
     def status(call: Call) -> ApprovalStatus:
         tool = tools[call.pk]
         groups = approvers_of(tool) if tool else []
-        problem, url = why_void(call, tool), ""
+        problem, url = why_unrunnable(call, tool), ""
         if tool and not problem and (given := arguments.get(call.pk)) is not None:
             checked = check(tool, given)
             problem = checked.reason if isinstance(checked, Rejected) else ""
@@ -89,15 +89,15 @@ def statuses_of(calls: Collection[Call]) -> dict[UUID, ApprovalStatus]:
     return {call.pk: status(call) for call in calls}
 
 
-def is_sent_file(item: UUID, *, approver: User) -> bool:
-    """Whether a call that waits for this approver would send the stored item."""
+def is_file_to_approve(item: UUID, *, approver: User) -> bool:
+    """Whether the stored file is an argument of a call that waits for this approver."""
     ids = [call.pk for call in waiting_for(approver)]
     given = [{"id": str(item), "role": "given"}]
     return Call.objects.filter(pk__in=ids, stored__contains=given).exists()
 
 
 def _two_approvers(*groups: str) -> set[int]:
-    """The ids of up to two people who are in all the groups. Only one can be whoever asked."""
+    """The ids of up to two active users in all the groups: enough to find a second person."""
     members = User.objects.filter(is_active=True)
     for name in groups:
         members = members.filter(groups__name=name)

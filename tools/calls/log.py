@@ -25,7 +25,7 @@ _FORMULA = re.compile(r"[\t\r\n]|\s*[-=+@－＝＋＠]")
 
 
 def search(calls: QuerySet[Call], text: str) -> QuerySet[Call]:
-    """The calls that match every term."""
+    """Filter the call log to the calls that match every word and quoted phrase of a query."""
     calls = calls.alias(ran=Cast("arguments", TextField()))
     terms = _TERM.findall(db.storable(text))
     found = calls.filter(*(_containing(phrase) if phrase else _matching(w) for phrase, w in terms))
@@ -35,7 +35,7 @@ def search(calls: QuerySet[Call], text: str) -> QuerySet[Call]:
 
 
 def _matching(word: str) -> Q:
-    """The condition for one search word: a person, a tool, an argument, an id, or any text."""
+    """Build the filter for one search word: `user:`, `tool:`, `key=value`, an id or any text."""
     key, _, name = word.partition(":")
     if key == "user":
         return _by_user(name)
@@ -59,7 +59,7 @@ def _by_user(name: str) -> Q:
 
 
 def _with_argument(name: str, value: str) -> Q:
-    """The condition that an argument has the value, or is a list that holds it."""
+    """Build a filter for calls whose named argument equals the value, or is a list with it."""
     key, text = (re.escape(json.dumps(part)[1:-1]) for part in (name, value))
     pattern = rf'"{key}":(\[([^]]*,)?)?"?{text}"?[],}}]'
     return _containing(name) & Q(ran__iregex=pattern)
@@ -74,7 +74,7 @@ def _containing(text: str) -> Q:
 
 
 def _using_index(*alternatives: Q) -> Q:
-    """Match any of the conditions, written so that Postgres scans only calls not yet indexed."""
+    """Combine filters with OR, in a form that lets Postgres use the partial search index."""
     indexed = (Q(indexed=True) & alternative for alternative in alternatives)
     return Q(*indexed, Q(indexed=False) & Q(*alternatives, _connector=Q.OR), _connector=Q.OR)
 
@@ -91,6 +91,7 @@ def index_calls() -> int:
 
 
 def approval_of(call: Call) -> str:
+    """Describe who approved, declined or allowed the call, for display in the log."""
     if call.decided_at is None:
         return f"Asked of {' and '.join(call.approvers)}" if call.confirmed_at else ""
     if call.allowance:
@@ -169,10 +170,10 @@ def _json(value: object) -> str:
 
 def _lines(rows: list[list[Any]]) -> str:
     text = io.StringIO()
-    csv.writer(text, quoting=csv.QUOTE_ALL).writerows(map(_inert, row) for row in rows)
+    csv.writer(text, quoting=csv.QUOTE_ALL).writerows(map(_escape_formula, row) for row in rows)
     return text.getvalue()
 
 
-def _inert(cell: Any) -> Any:
+def _escape_formula(cell: Any) -> Any:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell

@@ -1,4 +1,4 @@
-"""Reading the record that a waiting write touches, so that its card can say what will happen.
+"""Fetching the record that a waiting write would change, to show it on the approval card.
 
 A look-up is an ordinary logged call of the write's user. Its result never reaches a model.
 """
@@ -35,7 +35,7 @@ LONGEST_ANSWER = 2_000_000
 
 @transaction.atomic
 def take_undescribed(*, except_users: Collection[int]) -> list[Call]:
-    """Take one workspace's waiting calls that have no effect yet, for this worker to describe."""
+    """Claim for this worker one workspace's waiting calls whose effect is not yet described."""
     untaken = Q(looked_up_at=None) | Q(looked_up_at__lt=Now() - LEASE)
     due = _undescribed().filter(untaken).exclude(user__in=except_users).order_by("created")
     if (workspace := due.values_list("workspace", flat=True).first()) is None:
@@ -48,7 +48,7 @@ def take_undescribed(*, except_users: Collection[int]) -> list[Call]:
 
 
 async def describe_all(calls: Sequence[Call], *, typed: Sequence[str]) -> None:
-    """Look up and store the effects of one workspace's calls, a few at a time and in order."""
+    """Work out and store what each of one workspace's waiting calls would change."""
     first = calls[0]
     permitted = await db.run(permitted_tools, first.user, first.assistant_id)
     seen = Evidence(first.workspace_id, typed=typed, permitted=permitted)
@@ -56,18 +56,20 @@ async def describe_all(calls: Sequence[Call], *, typed: Sequence[str]) -> None:
     claimed: set[Field] = set()
     while calls:
         step, calls = calls[:CALLS_PER_STEP], calls[CALLS_PER_STEP:]
-        found = {call: _unclaimed(_record_read(call, permitted), claimed) for call in step}
+        found = {
+            call: _without_claimed_fields(_record_read(call, permitted), claimed) for call in step
+        }
         wanted = {read.read: call for call, read in found.items() if read}
         lists = await db.run(_lists_for, step, found, permitted, seen)
         wanted |= {read: call for read, call in lists.items() if read not in made}
         made |= lists.keys()
         answers = await _look_up_all(wanted, permitted)
-        if not await db.run(_store, found, answers, permitted, seen, rest=calls):
+        if not await db.run(_store_effects, found, answers, permitted, seen, rest=calls):
             return
 
 
 async def has_changed(call: Call, tool: Tool, ours: set[Field]) -> bool:
-    """Read an approved write's record again, and tell whether what it overwrites has changed.
+    """Whether the fields that an approved write overwrites have changed since it was shown.
 
     The call's effect then has the present values, for its card, the log and an undo. `ours` holds
     the fields that earlier writes of its batch have set, and gains this one's.
@@ -108,8 +110,8 @@ def _record_read(call: Call, permitted: Permitted) -> RecordRead | None:
     return reads.record_read(tool, call.arguments or {}, permitted)
 
 
-def _unclaimed(read: RecordRead | None, claimed: set[Field]) -> RecordRead | None:
-    """The read, less the fields that an earlier waiting write sets. Their values will differ."""
+def _without_claimed_fields(read: RecordRead | None, claimed: set[Field]) -> RecordRead | None:
+    """Remove from a read's overwritten fields any that an earlier waiting write also sets."""
     if read is None:
         return None
     own = frozenset(name for name in read.overwrites if (read.read, name) not in claimed)
@@ -123,7 +125,7 @@ def _lists_for(
     permitted: Permitted,
     seen: Evidence,
 ) -> dict[Read, Call]:
-    """The reads that may name the calls' ids, where nothing seen so far does."""
+    """Choose the list requests that could give names to unexplained ids in the calls."""
     lists: dict[Read, Call] = {}
     for call in calls:
         tool, arguments, record = permitted.tools.get(call.name), call.arguments or {}, found[call]
@@ -143,7 +145,7 @@ def _lists_for(
 
 
 def _may_look_up(tool: Tool) -> bool:
-    """Whether a read costs nothing: no price, and no part of a rate limit that calls need."""
+    """Whether the tool may be used for look-ups: read-only, free and with no rate limit."""
     return tool.read_only and not tool.price_per_call and tool.calls_per_minute is None
 
 
@@ -159,7 +161,7 @@ async def _look_up_all(wanted: Mapping[Read, Call], permitted: Permitted) -> dic
 
 
 async def _look_up(read: Read, write: Call) -> Any:
-    """Make the read if the gate lets it run, and return its JSON. None if there is none."""
+    """Run a read on behalf of a waiting write and return its parsed JSON, or None on failure."""
     with suppress(TimeoutError, records.Unsure):
         async with asyncio.timeout(SECONDS):
             ticket = await db.run(_admit, read, write)
@@ -176,7 +178,7 @@ async def _look_up(read: Read, write: Call) -> Any:
 
 
 def _admit(read: Read, write: Call) -> gate.Ticket | None:
-    """Put a look-up through the gate, and store it only if it may run without approval."""
+    """Save a look-up call and return its ticket, or None if it may not run without approval."""
     origin = gate.Origin.after(write, Channel.LOOK_UP)
     _, tickets = gate.judge([Draft(read.tool, fragments=[read.arguments])], origin=origin)
     for ticket in tickets:
@@ -185,7 +187,7 @@ def _admit(read: Read, write: Call) -> gate.Ticket | None:
     return None
 
 
-def _store(
+def _store_effects(
     found: Mapping[Call, RecordRead | None],
     answers: Mapping[Read, Any],
     permitted: Permitted,
@@ -193,7 +195,7 @@ def _store(
     *,
     rest: Sequence[Call],
 ) -> bool:
-    """Store the effects of calls that still wait unedited. Return whether any of `rest` waits."""
+    """Describe and save the effects of waiting calls. Return whether any of `rest` still waits."""
     for read, answer in answers.items():
         seen.add_look_up(permitted.tools[read.tool], json.loads(read.arguments), answer)
     for call, record in found.items():

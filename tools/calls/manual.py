@@ -12,7 +12,7 @@ from tools.models import Call, Channel, Tool, User, Workspace
 
 
 def try_tool(*, tool: Tool, user: User, arguments: str) -> Call:
-    """Make the call, and run it unless it needs approval. May raise `OverLimit`."""
+    """Create an admin's test call, and run it unless it needs approval. May raise `OverLimit`."""
     budgets.check(user.pk)
     workspace, _ = Workspace.objects.get_or_create(user=user, channel=Channel.ADMIN)
     draft = Draft(tool.name)
@@ -24,7 +24,7 @@ def try_tool(*, tool: Tool, user: User, arguments: str) -> Call:
 
 
 def decide(*, call: Call, approve: bool) -> None:
-    """Approve and run, or decline, one's own waiting call. May raise `OverLimit`."""
+    """Approve and run, or decline, an admin's waiting test call. May raise `OverLimit`."""
     if not approve:
         return approvals.decline(call, by=call.user)
     budgets.check(call.user_id)
@@ -33,6 +33,6 @@ def decide(*, call: Call, approve: bool) -> None:
 
 
 def tries_of(*, tool: Tool, user: User) -> QuerySet[Call]:
-    """The user's "Try it" calls to the tool. A chat's calls must be decided in their chat."""
+    """The test calls that the user has made to the tool from the admin's "Try it" form."""
     calls = Call.objects.filter(name=tool.name, user=user, channel=Channel.ADMIN)
     return calls.select_related("user", "workspace")

@@ -1,4 +1,4 @@
-"""Giving each call exactly one result.
+"""Recording how calls end: with a result, withdrawn, cancelled or abandoned.
 
 A result is written only over an open state, so the first result is also the last.
 """
@@ -31,7 +31,7 @@ _UNSENT = Q(state__in=Call.OPEN, sent_at=None)
 
 
 def with_parts_saved(result: Result, *, user_id: int) -> Result:
-    """Write a result's long text and files to storage. If that fails, it says what was lost."""
+    """Save a result's long text and files to storage, and return it with the stored items."""
     try:
         return result._replace(items=storage.save(result.parts, user_id=user_id))
     except storage.NoRoom as error:
@@ -44,7 +44,7 @@ def with_parts_saved(result: Result, *, user_id: int) -> Result:
 
 
 def record(call: Call, result: Result) -> None:
-    """Give a running call its result, unless it has one already. It is safe to repeat.
+    """Store a running call's result in the database, unless it has one. It is safe to repeat.
 
     The price was paid when the call was sent, and is refunded if the request never left.
     """
@@ -61,7 +61,7 @@ def record(call: Call, result: Result) -> None:
         note_read(call.workspace_id, call.sources)  # First: its row is locked before a call's.
         if is_first := Call.objects.filter(pk=call.pk, state=State.RUNNING).update(**fields):
             budgets.charge(call.user_id, cost=result.price - call.price)
-            fields |= _give_items(call, result)
+            fields |= _attach_items(call, result)
     if is_first:
         vars(call).update(fields)
     else:
@@ -70,15 +70,15 @@ def record(call: Call, result: Result) -> None:
 
 
 def reload(calls: Sequence[Call]) -> None:
-    """Read again how the calls stand, after someone else may have closed them."""
+    """Refresh the calls' state and result from the database, in place."""
     fields = ("state", "result", "preview", "stored", "paused", "decided_at", "run_by")
     by_id = {call.pk: call for call in calls}
     for row in Call.objects.filter(pk__in=by_id).values("id", *fields, "approver", "allowance"):
         vars(by_id[row["id"]]).update(row)
 
 
-def _give_items(call: Call, result: Result) -> Mapping[str, Any]:
-    """Give the result's saved items their handles, and name those in the call's stored result."""
+def _attach_items(call: Call, result: Result) -> Mapping[str, Any]:
+    """Attach a result's stored items to the call's workspace, and return the updated fields."""
     if not result.items:
         return {}
     storage.assign(result.items, workspace=call.workspace, sources=call.sources)
@@ -103,18 +103,18 @@ def _text_of(result: Result, parts: str) -> str:
 
 
 def withdraw(calls: QuerySet[Call], *, why: str) -> None:
-    """Close those of the calls that have not been sent, whether they wait or were approved."""
+    """Mark as withdrawn any of the calls that is waiting or approved, but not yet sent."""
     calls.filter(_UNSENT).update(state=State.WITHDRAWN, result=f"Not run. {why}")
 
 
 def cancel_unsent(calls: QuerySet[Call], *, why: str) -> None:
-    """Close those of the calls that were free to run, and have not been sent."""
+    """Mark as cancelled any of the calls that was cleared to run, but not yet sent."""
     unsent = calls.filter(_UNSENT, state=State.RUNNING)
     unsent.update(state=State.CANCELLED, result=f"Not run. {why} The call was never sent.")
 
 
 def abandon(calls: QuerySet[Call], *, why: str) -> None:
-    """Close running calls that nobody will report on. Only a write that was sent is unknown."""
+    """End running calls whose results will never come: sent writes as unknown, others cancelled."""
     cancel_unsent(calls, why=why)
     running = calls.filter(state=State.RUNNING)
     running.filter(read_only=True).update(state=State.CANCELLED, result=why)
@@ -122,14 +122,14 @@ def abandon(calls: QuerySet[Call], *, why: str) -> None:
 
 
 def abandon_overdue(calls: QuerySet[Call]) -> None:
-    """Close the running calls that have no turn, and whose worker has stopped renewing them."""
+    """End the running calls outside any turn whose worker has stopped renewing their lease."""
     silence = timedelta(seconds=settings.TOOLCRIB_LEASE_SECONDS + db.PATIENCE_SECONDS)
     heard = calls.alias(heard=Coalesce("alive_at", "decided_at", "created"))
     abandon(heard.filter(run_by=None, heard__lt=Now() - silence), why=SERVER_STOPPED)
 
 
 def close_workspace(id: UUID, *, why: str) -> None:
-    """End a workspace, so that none of its calls is sent from now on."""
+    """Expire a workspace, delete its allowances and withdraw its unsent calls."""
     Workspace.objects.filter(pk=id).update(expires=Now())
     Allowance.objects.filter(workspace=id).delete()
     withdraw(Call.objects.filter(workspace=id), why=why)

@@ -29,7 +29,7 @@ class _Ended(NamedTuple):
 
 
 class Plan:
-    """Collects a run's proposals in memory. None is stored unless the code succeeds."""
+    """The writes that one run of code proposes, held in memory until the code succeeds."""
 
     def __init__(self, run: Call, origin: gate.Origin) -> None:
         self._run, self._room = run, MOST_BYTES
@@ -53,7 +53,7 @@ class Plan:
 
     @transaction.atomic
     def submit(self) -> None:
-        """Store the calls, which then wait for approval. Raises `Refusal` if they can't."""
+        """Save the proposed calls as waiting for approval. May raise `Refusal`."""
         if not self.calls:
             return
         run = Call.objects.filter(pk=self._run.pk, state=Call.State.RUNNING)
@@ -67,16 +67,17 @@ class Plan:
 
 
 def calls_of(run: UUID) -> QuerySet[Call]:
+    """The calls that a run of code proposed, in order."""
     return Call.objects.filter(parent=run, channel=Channel.PLAN).order_by("position")
 
 
 def sources_of(run: UUID) -> list[str]:
-    """The sources whose answers a plan's summary may quote."""
+    """The sources that a plan's calls read from, and that its summary may therefore quote."""
     return sorted({s for each in calls_of(run).values_list("sources", flat=True) for s in each})
 
 
 def summary(run: UUID) -> str:
-    """What a model reads of a plan once all its calls have ended: counts, and what went wrong."""
+    """Summarize a finished plan for the model: counts by outcome, then failed or edited calls."""
     starts = Left("written", LINE_CHARACTERS), Left("result", LINE_CHARACTERS)
     rows = [_Ended(*row) for row in calls_of(run).values_list("name", "state", "edited", *starts)]
     counts = Counter((row.name, Call.State(row.state).label.lower()) for row in rows)

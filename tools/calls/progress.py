@@ -1,4 +1,4 @@
-"""A running call's progress, which puts off its timeout up to a hard limit."""
+"""Timing out running calls. Each progress report extends the timeout, up to a hard limit."""
 
 import asyncio
 import math

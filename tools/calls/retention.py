@@ -27,14 +27,14 @@ def erase(calls: QuerySet[Call]) -> None:
 
 
 def erase_older(cutoff: datetime) -> None:
-    """Erase all the text of ended calls from before the cutoff, unless their conversation lives."""
+    """Erase the text of ended calls older than the cutoff, unless their conversation exists."""
     old = Call.objects.filter(created__lt=cutoff).exclude(state__in=Call.OPEN)
     old = old.exclude(workspace__channel=Channel.CHAT, workspace__expires=None)
     _erase_all(old.exclude(decided_at__gte=cutoff).exclude(result="", written=""))
 
 
 def without_passages(effect: Effect | None) -> Effect | None:
-    """The effect without the passages that it quotes from a conversation's results and files."""
+    """Copy a call's effect, leaving out the text that it quotes from results and files."""
     if effect is None:
         return None
     values = [value.copy() for value in effect["values"]]

@@ -1,4 +1,4 @@
-"""Running the calls that have tickets. Every channel sends its calls through `run_call`."""
+"""Sending the calls that the gate has cleared. Every channel goes through `run_call`."""
 
 import asyncio
 import time
@@ -31,27 +31,30 @@ QUEUE_SECONDS = 0.1  # How often a write looks whether another decision's writes
 
 
 class NotSent(Exception):
-    """The call failed the checks made when it was to be sent, and has been given its result."""
+    """Raised when a call fails its last checks before sending. Its result is already stored."""
 
 
 class Caller:
-    """Whoever runs calls: it can stop them, hears how they go, and may answer some itself."""
+    """The hooks through which the code that runs calls can stop, observe or answer them."""
 
     def __init__(self, cancellation: Cancellation | None = None) -> None:
         self.cancellation = cancellation or Cancellation()
 
     def answer_for(self, ticket: Ticket) -> Answer | None:
-        """What answers the call in place of its source: a built-in tool, or a read begun early."""
+        """Return a function that answers the call in place of its source, or None.
+
+        Built-in tools and reads that were started early are answered this way.
+        """
         return None
 
     def on_send(self, call: Call) -> None:
-        """Hear that the call is being sent."""
+        """Called just before a call is sent."""
 
     def on_progress(self, call: Call, report: ProgressReport) -> None:
-        """Hear how far a running call has come."""
+        """Called when a running call reports progress."""
 
     def on_change(self, call: Call) -> None:
-        """Hear that the call has its result, or waits for approval again."""
+        """Called when a call gets its result, or goes back to waiting for approval."""
 
 
 async def run_call(ticket: Ticket, caller: Caller) -> Result:
@@ -76,7 +79,7 @@ async def run_call(ticket: Ticket, caller: Caller) -> Result:
 
 
 async def _send(ticket: Ticket, caller: Caller) -> Result:
-    """Wait for a slot and, for a write, for earlier writes. Then claim the call and send it."""
+    """Wait for a free slot and for earlier writes, then send the call and return its result."""
     call, cancellation, answer = ticket.call, caller.cancellation, caller.answer_for(ticket)
     while True:
         async with AsyncExitStack() as held:
@@ -97,7 +100,7 @@ async def _send(ticket: Ticket, caller: Caller) -> Result:
 async def _timed(
     call: Call, finished: FinishedCall, answer: Answer | None, caller: Caller
 ) -> Result:
-    """Await the call's result inside its span, and note on the call how long that took."""
+    """Execute the call inside a tracing span, and set `call.milliseconds` to its duration."""
     started, on_progress = time.monotonic(), partial(caller.on_progress, call)
     with spans.executing(call, finished.tool) as note_state:
         result = await (
@@ -142,19 +145,19 @@ def _claim(ticket: Ticket) -> FinishedCall | None:
 
 
 def _is_behind_another_write(call: Call) -> bool:
-    """Whether its workspace has a write under way, or one to send that was approved earlier."""
+    """Whether another write in the call's workspace is in flight, or was approved earlier."""
     others = Call.objects.filter(workspace=call.workspace_id, state=State.RUNNING, read_only=False)
     ahead = Q(sent_at__isnull=False) | Q(decided_at__lt=call.decided_at)
     return others.filter(ahead).exclude(pk=call.pk).exists()
 
 
 def checked_again(ticket: Ticket) -> FinishedCall | Rejected:
-    """Check a ticket against the grants, rules and allowances of this moment, in a transaction."""
+    """Revalidate a ticket's call against current grants, rules and allowances, in a transaction."""
     call, checked = ticket
     permitted = permitted_tools(call.user, call.assistant_id).tools
     is_built_in = checked.tool.pk is None
     tool = checked.tool if is_built_in and permitted else permitted.get(call.name)
-    if (why := gate.why_void(call, tool)) or tool is None:
+    if (why := gate.why_unrunnable(call, tool)) or tool is None:
         return Rejected(why)
     if call.allowance and not allowances.still_covers(call, tool):
         return Rejected(f"The allowance {call.allowance} no longer covers it.")
@@ -198,7 +201,7 @@ def _abandon(call: Call, *, why: str) -> None:
 
 @contextmanager
 def _renewing_lease(call: Call) -> Iterator[None]:
-    """Note every few seconds that a call is still running, unless its turn's lease shows that."""
+    """Keep updating the call's `alive_at` while the block runs, unless it belongs to a turn."""
 
     async def renew() -> None:
         while True:

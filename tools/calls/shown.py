@@ -1,4 +1,4 @@
-"""Decides what a model reads of one reply's results: each is packed, and all fit a budget.
+"""Compressing and truncating the results of one reply's calls to fit the model's budget.
 
 The text is decided once, when every call of the reply has ended, and is stored in `Call.shown`. So
 each later request repeats it exactly. `Call.result` keeps the original for people and clients.
@@ -43,17 +43,17 @@ class _Answer(NamedTuple):
 
 
 def texts_of(calls: Sequence[Any]) -> list[str]:
-    """What a model reads of each result of one reply. Takes `Call`s, or rows with their fields."""
+    """Return the text that the model is sent for each call of one reply, shortened to fit."""
     shown = {call.id: call.shown for call in calls}
     if None in shown.values() and sum(len(call.result) for call in calls) >= SHORT:
         rows = Call.objects.filter(pk__in=shown).order_by("position")
-        _decide(list(rows.defer("timeline", "written", "preview")))
+        _store_shown(list(rows.defer("timeline", "written", "preview")))
         shown = dict(rows.values_list("id", "shown"))
     return [shown.get(call.id) or call.result for call in calls]
 
 
-def _decide(calls: list[Call]) -> None:
-    """Fill in `shown` for the calls, and store what is cut, unless another worker has done so."""
+def _store_shown(calls: list[Call]) -> None:
+    """Compute and save `Call.shown` for one reply's calls, unless another worker already has."""
     answers = [_answer_of(call) for call in calls]
     budget = settings.TOOLCRIB_MAX_RESULT_CHARACTERS
     cuts = _cuts([each for each in answers if each.call.read_only], budget)
@@ -75,6 +75,7 @@ def _decide(calls: list[Call]) -> None:
 
 
 def _answer_of(call: Call) -> _Answer:
+    """Split a call's result into its JSON and the text around it, and pack the JSON."""
     text = call.result
     start = found.start() if (found := _JSON_LINE.search(text)) else 0
     try:
@@ -116,7 +117,7 @@ def _cuts(answers: list[_Answer], budget: int) -> dict[Call, str]:
 
 
 def _shortened(answers: list[_Answer], room: int) -> Iterator[tuple[Call, str]]:
-    """Yield each answer's call, and about `room` characters that best stand for the answer."""
+    """Yield each answer's call with a preview of the answer, of about `room` characters."""
     by_tool: dict[str, list[_Answer]] = defaultdict(list)
     for each in answers:
         if each.json and room >= PREVIEW_FROM:
@@ -134,7 +135,7 @@ def _shortened(answers: list[_Answer], room: int) -> Iterator[tuple[Call, str]]:
 
 
 def _save(answers: list[_Answer]) -> list[StoredItem]:
-    """Write the answers to storage as one JSON list. Returns its item, or none if that fails."""
+    """Save the answers to storage as one JSON list. Returns [the item], or [] on failure."""
     entries = (
         f'{{"tool":{compact(call.name)},"arguments":{compact(call.arguments)},'
         f'"result":{json or compact(rest)},"notes":{compact(rest.strip() if json else "")}}}'
@@ -150,7 +151,7 @@ def _save(answers: list[_Answer]) -> list[StoredItem]:
 
 
 def _with_pointers(answers: list[_Answer], cuts: dict[Call, str], *, handle: str) -> Iterator[str]:
-    """Yield each answer's text. A cut one says where the rest is, and the first also says why."""
+    """Yield each answer's final text, adding to a truncated one where the whole is stored."""
     where = (
         f"All are stored as {handle}, a list of {{tool, arguments, result, notes}}. "
         f"{contents.how_to_read()}"

@@ -1,4 +1,4 @@
-"""What traces say of calls, in OpenTelemetry's GenAI and MCP conventions."""
+"""Tracing spans and events for tool calls, in OpenTelemetry's GenAI and MCP conventions."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -11,7 +11,7 @@ ERROR_TYPES = {Call.State.FAILED: "tool_error", Call.State.UNKNOWN: "outcome_unk
 
 @contextmanager
 def executing(call: Call, tool: Tool) -> Iterator[Callable[[Call.State], None]]:
-    """The span of a call that is sent. Gives a function to call with the state that it ends in."""
+    """Open a tracing span for a call, and yield a function that records its final state."""
     with tracing.span(f"execute_tool {tool.name}") as span:
 
         def note_state(state: Call.State) -> None:

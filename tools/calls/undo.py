@@ -1,4 +1,4 @@
-"""Making new calls from earlier ones, without a model: to undo them, or bring them back.
+"""Undoing writes and reviving withdrawn calls, by creating new calls without a model.
 
 The new calls go through the gate, and always wait for approval.
 """
@@ -20,7 +20,7 @@ _STANDING = (*Call.OPEN, State.DONE, State.UNKNOWN)  # A call in another state m
 
 
 def undo(user: User, ids: Collection[UUID]) -> list[Call]:
-    """Make the calls that restore what the writes overwrote, the last write's first."""
+    """Create waiting calls that restore the values which the given writes overwrote, last first."""
 
     def restoring(call: Call) -> dict[str, Any]:
         if not call.can_undo or call.arguments is None or call.effect is None:
@@ -33,7 +33,7 @@ def undo(user: User, ids: Collection[UUID]) -> list[Call]:
 
 
 def bring_back(user: User, ids: Collection[UUID]) -> list[Call]:
-    """Make withdrawn calls again, with the same arguments and in the same order."""
+    """Create waiting copies of the user's withdrawn calls, in their original order."""
 
     def same(call: Call) -> dict[str, Any]:
         if not call.can_bring_back or call.arguments is None:
@@ -51,7 +51,7 @@ def _make_from(
     *,
     order: str,
 ) -> list[Call]:
-    """Make a waiting call from each of the user's, or none. A repeat gives the same calls."""
+    """Create a waiting call from each of the user's given calls, atomically and idempotently."""
     with db.user_lock(user.pk):
         own = Call.objects.filter(user=user, pk__in=ids).select_related("user", "workspace")
         earlier = list(own.order_by(order))
@@ -63,16 +63,18 @@ def _make_from(
         made, new = {c.parent: c for c in standing.filter(parent__in=firsts.values())}, []
         for call, first in firsts.items():
             if first not in made:
-                new.append(made.setdefault(first, _from(call, channel, arguments_for(call))))
+                new.append(
+                    made.setdefault(first, _derived_call(call, channel, arguments_for(call)))
+                )
                 new[-1].parent = first
         Call.objects.bulk_create(new, batch_size=200)
     return list(dict.fromkeys(made[first] for first in firsts.values()))
 
 
-def _from(earlier: Call, channel: Channel, arguments: dict[str, Any]) -> Call:
+def _derived_call(earlier: Call, channel: Channel, arguments: dict[str, Any]) -> Call:
     origin = gate.Origin.after(earlier, channel)
     tool = origin.permitted().tools.get(earlier.name)
-    if why := gate.why_void(earlier, tool):
+    if why := gate.why_unrunnable(earlier, tool):
         raise Conflict(f"{earlier.name}: {why}")
     draft = Draft(earlier.name, fragments=[compact(arguments)])
     [call], _ = gate.judge([draft], origin=origin)

@@ -26,7 +26,7 @@ SHORTEST_WAIT, LONGEST_WAIT = timedelta(seconds=30), timedelta(hours=1)
 
 
 def send_due() -> None:
-    """Send the messages that are due. Stops at a failure, so a dead receiver costs one timeout."""
+    """Post the approval notifications that are due, stopping at the first failure."""
     while settings.TOOLCRIB_APPROVAL_WEBHOOK_URL and (calls := _take_due()):
         if problem := _post(_message(calls)):
             logger.warning("The approval webhook failed (%s), and will be tried again", problem)
@@ -36,7 +36,7 @@ def send_due() -> None:
 
 @transaction.atomic
 def _take_due() -> list[Call]:
-    """Fetch the calls for the next message, and schedule a retry in case sending it fails."""
+    """Claim the calls for the next notification, and schedule a retry in case sending fails."""
     now = timezone.now()
     due = Call.objects.filter(state=Call.State.WAITING, notify_at__lte=now)
     due = due.select_for_update(skip_locked=True, of=["self"]).select_related("user")
@@ -52,7 +52,7 @@ def _take_due() -> list[Call]:
 
 
 def _message(calls: list[Call]) -> bytes:
-    """The webhook's body: who asks whom to approve which tools, and never the arguments."""
+    """Build the webhook's JSON body: the requester, approvers and tools, but no arguments."""
     first = calls[0]
     listed = [
         {"id": str(call.pk), "tool": call.name, "source": call.source_name, "url": link_to(call)}
@@ -64,7 +64,7 @@ def _message(calls: list[Call]) -> bytes:
 
 
 def _post(body: bytes) -> str:
-    """Post to the webhook. Return what went wrong, if anything, without its secret address."""
+    """Post the body to the approval webhook. Return a short error, or "" on success."""
     url = settings.TOOLCRIB_APPROVAL_WEBHOOK_URL
     try:
         with httpx2.stream(

@@ -30,7 +30,7 @@ def new_engine() -> wasmtime.Engine:
 
 
 def load(engine: wasmtime.Engine) -> Component:
-    """Load the sandbox from the cache, building it if it is missing or can't run here."""
+    """Load the compiled WebAssembly Python from the cache, building it first if necessary."""
     file = cache_file()
     with FileLock(file.with_suffix(".lock")):
         with suppress(wasmtime.WasmtimeError):
@@ -41,7 +41,7 @@ def load(engine: wasmtime.Engine) -> Component:
 
 
 def cache_file() -> Path:
-    """Return the cached sandbox's path, which changes with everything that it is built from."""
+    """The path of the compiled sandbox. Its name holds a hash of all that it is built from."""
     versions = [metadata.version(name) for name in ("componentize-py", "wasmtime", *BUNDLED)]
     sources = [file.read_bytes() for file in sorted(GUEST.iterdir()) if file.is_file()]
     digest = hashlib.sha256(repr([versions, sources]).encode()).hexdigest()[:12]
@@ -51,6 +51,7 @@ def cache_file() -> Path:
 
 
 def build(file: Path) -> None:
+    """Compile Python and the guest code to WebAssembly, and write the machine code to `file`."""
     import componentize_py  # Only here, since it takes 40 MB.
 
     with TemporaryDirectory(dir=file.parent) as folder:

@@ -1,4 +1,4 @@
-"""The calls that one run of code makes. Each goes through the gate, as a model's own does."""
+"""Running the tool calls that sandboxed code makes, through the same gate as a model's."""
 
 from dataclasses import replace
 
@@ -20,7 +20,7 @@ from tools.results.parts import Spool
 
 
 class CallsFromCode:
-    """Makes one call at a time, and adds each to its parent's `made`.
+    """Runs one script's tool calls one at a time, and lists them in the parent call's `made`.
 
     A result is recorded before the code sees it, so the gate knows all that the code has read.
     """
@@ -53,20 +53,20 @@ class CallsFromCode:
         return value._replace(headers={key.lower(): text for key, text in result.headers.items()})
 
     async def close(self) -> None:
-        """Give a result to a call that was stored just as the code was stopped, if there is one."""
+        """Cancel the script's last tool call if it was still running when the script ended."""
         if self._made and self._made[-1].state == Call.State.RUNNING:
             last = Call.objects.filter(pk=self._made[-1].pk)
             await uninterrupted(db.run(outcomes.abandon, last, why="The code was stopped."))
             self._made[-1].state = Call.State.CANCELLED
 
     def note(self) -> str:
-        """What the model should know even if its code prints none of it, such as a next page."""
+        """Build a note for the model: how many calls failed, and the last call's paging hints."""
         failed = sum(call.state != Call.State.DONE for call in self._made)
         count = f"[{failed} of the code's {len(self._made)} calls failed.]" if failed else ""
         return f"{count}\n{self._last_note}".strip()
 
     def _draft(self, name: str, arguments: Spool) -> Draft:
-        """Make a call's draft, if its arguments fit in what is left of the run's allowance.
+        """Build a call's draft. Raises `CodeError` once the run's arguments are too long in total.
 
         Every call is kept in the worker and in the log, so a run gets as much as one model call.
         """
@@ -80,7 +80,7 @@ class CallsFromCode:
         return draft
 
     def _admit(self, draft: Draft) -> gate.Judged:
-        """Put the call through the gate and store it, unless the code's own call has ended."""
+        """Put a call through the gate and save it. Raises `CodeError` if the run has been ended."""
         if self.origin.workspace.channel == Channel.MCP:
             try:
                 budgets.check_client_rate(self.origin.user)

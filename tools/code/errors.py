@@ -29,11 +29,11 @@ _ADVICE = {
 
 
 class CodeError(Exception):
-    """The code failed, or asked for what it can't have. The message is for the model."""
+    """Raised when sandboxed code fails or passes a limit. The message is shown to the model."""
 
 
 def with_advice(problem: str) -> str:
-    """Add a line on how to mend the code to an exception's text, if there is advice for it."""
+    """Append a hint on how to fix the code to an exception's text, if one is known for it."""
     matching = (text for start, text in _ADVICE.items() if re.search(f"(?m)^(?:{start})", problem))
     limits = {"memory": settings.TOOLCRIB_CODE_MEMORY_MB, "cpu": settings.TOOLCRIB_CODE_CPU_SECONDS}
     return f"{problem}\n{next(matching, '').format(**limits)}".rstrip()

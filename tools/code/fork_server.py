@@ -42,7 +42,7 @@ def main() -> None:
 
 
 def _run(linker: Linker, python: Component, cpu_seconds: float, memory_bytes: int) -> None:
-    """Run a new instance, which gets the standard streams and no folder, network or variable."""
+    """Run the WebAssembly Python with a memory limit, the standard streams and nothing else."""
     os.write(2, b"started\n")
     threading.Thread(target=_watch, args=[cpu_seconds], daemon=True).start()
     wasi = wasmtime.WasiConfig()
@@ -58,7 +58,7 @@ def _run(linker: Linker, python: Component, cpu_seconds: float, memory_bytes: in
 
 
 def _watch(cpu_seconds: float) -> None:
-    """End this process once it has used its CPU time, or the worker has hung up on its output."""
+    """Exit this process once it has used its CPU time, or the worker has closed its output."""
     try:
         while (left := cpu_seconds - time.process_time()) > 0:
             if select.select([1], [], [], max(left, 0.01))[0]:

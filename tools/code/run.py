@@ -1,4 +1,4 @@
-"""One call of `run_code`, from its ticket to its result."""
+"""Running a `run_code` call: queueing for a sandbox, and serving the code's requests."""
 
 import asyncio
 import logging
@@ -46,7 +46,7 @@ async def run_code(ticket: gate.Ticket, *, origin: gate.Origin, caller: Caller) 
 
 
 class _NoPlaceToWait(Exception):
-    """The code is about to call a tool or sleep, and too many runs are waiting already."""
+    """Raised when code is about to call a tool or sleep, but all waiting slots are taken."""
 
 
 class _CodeRun:
@@ -61,6 +61,7 @@ class _CodeRun:
         self._sandbox: Sandbox | None = None  # None while the run is queued.
 
     async def output(self, code: str) -> Output:
+        """Run the code, and return what it printed, returned and saved, or else its error."""
         try:
             async with (
                 asyncio.timeout(seconds := settings.TOOLCRIB_CODE_SECONDS),
@@ -89,9 +90,9 @@ class _CodeRun:
         return Output(text, files=list(self._files.values()), note=self._calls.note())
 
     async def _run(self, code: str) -> str:
-        """Run the code in a computing place. If it must queue to wait, end it and run it again.
+        """Run the code in a computing slot, or restart it in a waiting slot if it must queue.
 
-        That repeats nothing that anyone has seen, since it had not yet made a call.
+        Restarting is safe, since the code has not yet made a call.
         """
         try:
             return await self._run_in(_computing_sandboxes.of(None), code)
@@ -118,7 +119,7 @@ class _CodeRun:
             return await self._sandbox.run(code)
 
     async def _begin_waiting(self, *_: object) -> Value:
-        """Trade the run's computing place for a waiting one, before its first call or sleep."""
+        """Move the run from a computing slot to a waiting slot, before its first call or sleep."""
         if not self._may_wait:
             if (places := _waiting_sandboxes.of(None)).locked():
                 raise _NoPlaceToWait
@@ -158,7 +159,7 @@ class _CodeRun:
         return item
 
     async def _save(self, name: str, content: Spool, *, default_type: str) -> Value:
-        """Keep a file for the user. Saving under the same name again replaces it."""
+        """Keep a file that the code saves for the user, replacing any of the same name."""
         others = [file for key, file in self._files.items() if key != name]
         if len(others) >= MAX_FILES:
             raise CodeError(f"One run may save {MAX_FILES} files.")

@@ -30,7 +30,7 @@ BROKE_OFF = "The sandbox broke off. Try simpler code, or less data at once."
 
 
 class Value(NamedTuple):
-    """An answer to the code. `json` that doesn't parse arrives as text, and `rows` are a pickle."""
+    """A message from the worker to sandboxed code: text, JSON, pickled rows or an error."""
 
     kind: Literal["text", "json", "rows", "error"] = "text"
     data: bytes = b""
@@ -42,7 +42,7 @@ HostFunction = Callable[[str, Spool], Awaitable[Value]]
 
 
 class _ForkServer:
-    """This worker's `fork_server` process, which is started on first use and after it has died."""
+    """Starts the helper process that forks sandboxes, and restarts it if it has died."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -78,7 +78,10 @@ _fork_server = _ForkServer()
 
 
 class Sandbox:
-    """One run of code. `on_delay` is called each second while the sandbox is still being built."""
+    """Runs one script in a WebAssembly process, and answers its requests with `functions`.
+
+    `on_delay` is called each second while the sandbox is still being built.
+    """
 
     def __init__(self, functions: Mapping[str, HostFunction], on_delay: Callable[[], None]) -> None:
         self._functions, self._on_delay = functions, on_delay
@@ -89,7 +92,7 @@ class Sandbox:
         return self._printed[:MAX_OUTPUT_BYTES].decode(errors="replace")
 
     async def run(self, code: str) -> str:
-        """Return the last expression's value as text, or raise `CodeError`. Cancel to end it."""
+        """Run the code and return its last expression as text. Raises `CodeError` on failure."""
         with ExitStack() as stack:
             ours, theirs = zip(socket.socketpair(), socket.socketpair(), strict=True)
             for each in theirs:
@@ -127,13 +130,13 @@ class Sandbox:
                 self._on_delay()
 
     async def _collect(self, output: asyncio.StreamReader, lifeline: asyncio.StreamWriter) -> None:
-        """Keep what the code prints, and end its process if that is too much."""
+        """Read what the code prints, and end its process if that passes the size limit."""
         while len(self._printed) <= MAX_OUTPUT_BYTES and (chunk := await output.read(CHUNK_BYTES)):
             self._printed += chunk
         lifeline.close()
 
     async def _converse(self, code: str) -> tuple[bool, str]:
-        """Send the code and serve its requests. Returns whether it failed, and its last text."""
+        """Send the code and answer its requests. Returns (failed, final value or error)."""
         await self._send(Value("text", code.encode(errors="replace")))
         while True:
             function, name, data = await self._receive()

@@ -1,4 +1,4 @@
-"""`run_code` as the model reads it, and as the gate knows it."""
+"""The name, description and schema of the built-in `run_code` tool."""
 
 from django.conf import settings
 
@@ -22,5 +22,5 @@ CODE_TOOL = Tool(name=RUN_CODE.name, input_schema=RUN_CODE.schema, read_only=Tru
 
 
 def code_tools() -> dict[str, Tool]:
-    """`run_code` by its name, as the gate takes built-in tools. Empty if it is turned off."""
+    """Return `{"run_code": tool}` for the gate's built-in tools, or {} if it is turned off."""
     return {CODE_TOOL.name: CODE_TOOL} if settings.TOOLCRIB_RUN_CODE else {}

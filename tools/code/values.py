@@ -1,4 +1,4 @@
-"""Stored items and calls' results, as code receives them."""
+"""Converting stored items and tool results into the values that sandboxed code receives."""
 
 from pathlib import PurePath
 
@@ -17,7 +17,7 @@ SPREADSHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
 async def value_of_item(item: StoredItem) -> Value:
-    """Return a stored result as JSON or text, a spreadsheet as rows, and another file as text."""
+    """Load a stored item for sandboxed code: as JSON, a spreadsheet's rows, or text."""
     try:
         if item.kind == StoredItem.Kind.RESULT:
             data = await in_thread(lambda: storage.read_bytes(item), user_id=item.user_id)
@@ -32,7 +32,7 @@ async def value_of_item(item: StoredItem) -> Value:
 
 
 async def value_of_result(result: Result, *, user_id: int) -> Value:
-    """Return a call's whole answer. For a file, that is its rows or text, or else its handle."""
+    """Convert a tool's whole result for sandboxed code. A file becomes rows, text or a handle."""
     if result.parts and result.parts[0].kind == StoredItem.Kind.RESULT:
         whole = result.parts[0]
         data = await in_thread(whole.content.read, user_id=user_id)
@@ -53,6 +53,6 @@ def _is_spreadsheet(item: StoredItem) -> bool:
 
 
 def _rows(item: StoredItem) -> bytes:
-    """Return a spreadsheet's rows, or nothing for a CSV or HTML export that is named like one."""
+    """Read a stored spreadsheet as pickled rows. Returns b"" if it is really CSV or HTML."""
     data = storage.read_bytes(item)
     return read_rows(data) if data.startswith((b"PK", OLD_OFFICE_START)) else b""

@@ -1,4 +1,4 @@
-"""Putting together the `effect` of a call, from its look-ups and what its workspace has seen."""
+"""Building a call's `Effect`: the record that it changes, and its values before and after."""
 
 import base64
 from collections.abc import Mapping
@@ -16,6 +16,8 @@ LONGEST_BEFORE = 200_000  # Characters of one earlier value. A longer one is not
 
 
 class Value(TypedDict):
+    """One scalar in a call's arguments, with its display name and where it came from."""
+
     pointer: str
     name: str | None
     origin: str
@@ -25,7 +27,7 @@ class Value(TypedDict):
 
 
 class Change(TypedDict):
-    """One argument's earlier and new values as people read them. A list has several of each."""
+    """One argument's old and new values, formatted for display. A list has several of each."""
 
     argument: str
     was: list[str]
@@ -33,6 +35,8 @@ class Change(TypedDict):
 
 
 class Effect(TypedDict):
+    """What a write will do, as shown on its approval card and kept for undo."""
+
     target: str | None
     target_is_parent: bool
     key: str  # The argument that identifies the target.
@@ -45,7 +49,10 @@ class Effect(TypedDict):
 def describe(
     tool: Tool, arguments: Mapping[str, Any], read: RecordRead | None, answer: Any, seen: Evidence
 ) -> Effect:
-    """Describe a call. `answer` is what `read` gave, or None if it was not made or failed."""
+    """Build a call's `Effect`: its target, old and new values, and the origin of each value.
+
+    `answer` is the result of `read`, or None if that was not made or failed.
+    """
     target = records.name_of(records.unwrapped(answer))
     key = read.key if read and target else ""
     before = values_before(tool, arguments, read, answer) if read else {}
@@ -92,7 +99,7 @@ def describe(
 def values_before(
     tool: Tool, arguments: Mapping[str, Any], read: RecordRead, answer: Any
 ) -> dict[str, Any]:
-    """The record's present value for each argument that overwrites one, where that is certain."""
+    """Map each argument that overwrites a field to the field's current value, where known."""
     schemas, before = tool.input_schema.get("properties", {}), {}
     for name in filter(read.overwrites.__contains__, arguments):
         with suppress(records.Unsure):
@@ -103,7 +110,7 @@ def values_before(
 
 
 def is_same(one: Any, other: Any) -> bool:
-    """Whether two values of a field are equal. Services return a set's members in any order."""
+    """Whether two field values are equal, ignoring the order of a list's items."""
     if isinstance(one, list) and isinstance(other, list):
         return sorted(map(compact, one)) == sorted(map(compact, other))
     return bool(one == other)
@@ -112,7 +119,7 @@ def is_same(one: Any, other: Any) -> bool:
 def _can_undo(
     tool: Tool, arguments: Mapping[str, Any], read: RecordRead | None, before: dict[str, Any]
 ) -> bool:
-    """Whether all that the call sets was seen, and the same tool would take the earlier values."""
+    """Whether the write can be reversed by calling the same tool with the earlier values."""
     if not (read and before) or arguments.keys() - read.address != before.keys():
         return False
     changed = [value for name, value in before.items() if not is_same(value, arguments[name])]
@@ -123,7 +130,7 @@ def _can_undo(
 
 
 def _decoded(value: Any) -> str:
-    """The text that a base64 string holds. Empty if the value is anything else."""
+    """Decode a base64 string that holds printable text. Returns "" for any other value."""
     with suppress(ValueError, TypeError):
         text = base64.b64decode(value, validate=True).decode()
         if len(value) >= 8 and "".join(text.split()).isprintable():

@@ -1,4 +1,4 @@
-"""What a workspace has seen: where each value of a call came from, and what its ids are called."""
+"""Tracing a call's values to earlier messages, results and files, and finding names for ids."""
 
 import re
 from collections import defaultdict
@@ -20,7 +20,7 @@ _ADDRESS = re.compile(r"(?<![\w.+-])[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)+|https?://[
 
 
 class Provenance(NamedTuple):
-    """Where a value came from. If only from inside a text, also that passage and who gave it."""
+    """Where an argument's value came from: the user, a result's field, free text or the model."""
 
     origin: Literal["user", "field", "text", "model"]
     passage: str = ""
@@ -28,7 +28,7 @@ class Provenance(NamedTuple):
 
 
 class _Seen(NamedTuple):
-    """One result or file."""
+    """The content of one earlier tool result or file."""
 
     name: str
     content: Any  # Parsed JSON, or else text.
@@ -37,7 +37,7 @@ class _Seen(NamedTuple):
 
 
 def scalars_in(value: Any, pointer: str = "") -> Iterator[tuple[str, Any]]:
-    """Each string, number, boolean and null in a JSON value, with its JSON pointer."""
+    """Yield the JSON pointer and value of each string, number, boolean and null in a JSON value."""
     if isinstance(value, dict):
         for key, inner in value.items():
             yield from scalars_in(inner, f"{pointer}/{key.replace('~', '~0').replace('/', '~1')}")
@@ -49,7 +49,7 @@ def scalars_in(value: Any, pointer: str = "") -> Iterator[tuple[str, Any]]:
 
 
 class Evidence:
-    """The user's words, and the results and files that the model could read. It queries once.
+    """A searchable view of the user's messages and a workspace's results and files, loaded once.
 
     Without a workspace, it knows only the look-ups that are added to it.
     """
@@ -62,7 +62,7 @@ class Evidence:
         self._traced: dict[str, Provenance] = {}
 
     def provenance(self, value: Any, tool: Tool) -> Provenance:
-        """Trace one scalar argument of a call to the tool."""
+        """Find where one scalar argument value of a call to the tool came from."""
         text = str(value).strip().lower()
         if text not in self._traced:
             self._traced[text] = self._trace(text)
@@ -73,7 +73,7 @@ class Evidence:
     def name_of(
         self, write: Tool, arguments: Mapping[str, Any], argument: str, id: Any
     ) -> str | None:
-        """The name of what an id refers to, if all that was seen of it in this scope agrees."""
+        """The display name of the record with this id, or None if unknown or ambiguous."""
         key = (write.source_id, kind_of_argument(write, argument), str(id))
         names = {
             records.name_of(record)
@@ -84,19 +84,23 @@ class Evidence:
         return names.pop() if len(names) == 1 else None
 
     def add_look_up(self, tool: Tool, arguments: Mapping[str, Any], answer: Any) -> None:
-        """Learn names from a look-up. The model never saw it, so it is no origin of a value."""
+        """Index a look-up's records so that ids can be named. It never counts as an origin."""
         _index(self._records, _Seen(tool.name, answer, tool, arguments))
 
     def _trace(self, text: str) -> Provenance:
-        if _find(text, self._typed) >= 0:
+        if _find_word(text, self._typed) >= 0:
             return Provenance("user")
         if text in self._fields:
             return Provenance("field")
         for part in dict.fromkeys([text, *_ADDRESS.findall(text[:100_000])]):
-            if len(part) < SHORTEST_TRACED or part in self._fields or _find(part, self._typed) >= 0:
+            if (
+                len(part) < SHORTEST_TRACED
+                or part in self._fields
+                or _find_word(part, self._typed) >= 0
+            ):
                 continue
             for name, whole, lowered in self._texts:
-                if (at := _find(part, lowered)) >= 0:
+                if (at := _find_word(part, lowered)) >= 0:
                     start, end = max(0, at - PASSAGE_MARGIN), at + min(len(part), 200)
                     before, after = whole[start:at], whole[at : end + PASSAGE_MARGIN]
                     passage = before.rpartition("\0")[2] + after.partition("\0")[0]
@@ -105,13 +109,13 @@ class Evidence:
 
     @cached_property
     def _fields(self) -> set[str]:
-        """Each whole value of a result, in lower case."""
+        """The set of all scalar values in earlier results, as lower-case text."""
         values = (value for seen in self._seen for _, value in scalars_in(seen.content))
         return {str(value).strip().lower() for value in values}
 
     @cached_property
     def _texts(self) -> list[tuple[str, str, str]]:
-        """Each result's name, and its strings joined by NUL, as they are and in lower case."""
+        """List (name, text, lower-case text) for each result, with its strings joined by NUL."""
         strings = ((v for _, v in scalars_in(s.content) if isinstance(v, str)) for s in self._seen)
         joined = ("\0".join(dict.fromkeys(each)) for each in strings)
         return [(s.name, text, text.lower()) for s, text in zip(self._seen, joined, strict=True)]
@@ -136,7 +140,7 @@ class Evidence:
         return found
 
     def _stored(self) -> Iterator[tuple[str, str, Tool | None, Mapping[str, Any]]]:
-        """The text of each file, and of each result that a source gave, the newest first."""
+        """Yield (name, text, tool, arguments) for the workspace's files and newest results."""
         if self._workspace_id is None:
             return
         items = {str(item.pk): item for item in storage.items_in(self._workspace_id)}
@@ -164,7 +168,7 @@ def _text_of(item: StoredItem) -> str:
 
 
 def _index(index: dict[tuple[int, str, str], list[Any]], seen: _Seen) -> None:
-    """Add a result's records by source, kind and id. Each keeps the scope that it was read in."""
+    """Add a result's records to the index by source, kind and id, with the read's arguments."""
     if seen.tool:
         required = seen.tool.input_schema.get("required", ())
         scope = {name: value for name, value in seen.arguments.items() if name in required}
@@ -173,13 +177,13 @@ def _index(index: dict[tuple[int, str, str], list[Any]], seen: _Seen) -> None:
 
 
 def _choices_of(tool: Tool) -> set[str]:
-    """The values that the tool's schema offers, which the model may as well have taken from it."""
+    """All the enum values in the tool's input schema, in lower case."""
     offered = (v for pointer, v in scalars_in(tool.input_schema) if "/enum/" in pointer)
     return {str(value).lower() for value in offered}
 
 
-def _find(needle: str, text: str) -> int:
-    """Where the needle first stands in the text on its own, and not as part of a word. Else -1."""
+def _find_word(needle: str, text: str) -> int:
+    """The index of the first whole-word occurrence of `needle` in `text`, or -1."""
     at = text.find(needle) if needle else -1
     while at >= 0:
         end = at + len(needle)

@@ -1,4 +1,4 @@
-"""Choosing the reads that show the record which a write touches, and name the ids that it gives."""
+"""Choosing the read-only calls that fetch a write's target record and the names of its ids."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -23,7 +23,7 @@ class Read(NamedTuple):
 
 
 class RecordRead(NamedTuple):
-    """The read of the record that a write touches, or of that record's parent."""
+    """A read that fetches the record which a write changes, or that record's parent."""
 
     read: Read
     key: str  # The write's argument that identifies the record. Empty if none does.
@@ -35,7 +35,7 @@ class RecordRead(NamedTuple):
 def record_read(
     write: Tool, arguments: Mapping[str, Any], permitted: Permitted
 ) -> RecordRead | None:
-    """Find the read among the user's tools: the one named for the write, or one by its path."""
+    """Find the read that fetches a write's target record, as configured or by its URL path."""
     if write.look_up:
         return _named_read(write, arguments, permitted)
     path, method = write.binding.get("path", ""), write.binding.get("method", "POST")
@@ -57,7 +57,7 @@ def record_read(
 def list_read(
     write: Tool, arguments: Mapping[str, Any], kind: str, permitted: Permitted
 ) -> Read | None:
-    """Find a read that lists things of this kind near the write, as a repository's labels."""
+    """Find a read that lists records of a kind near the write's path, such as a repo's labels."""
     path = write.binding.get("path", "")
     for prefix in [*_record_paths(path), ""] if path else []:
         for listing in _collections(permitted).get((write.source_id, _shape(prefix), kind), ()):
@@ -85,6 +85,7 @@ def kind_of_results(read: Tool) -> str:
 def _named_read(
     write: Tool, arguments: Mapping[str, Any], permitted: Permitted
 ) -> RecordRead | None:
+    """Build the read that the write's `look_up` setting names, from the write's arguments."""
     read = permitted.tools.get(write.look_up["tool"])
     if read is None or read.source_id != write.source_id:
         return None
@@ -100,8 +101,8 @@ def _named_read(
 def _read_at(
     path: str, write: Tool, arguments: Mapping[str, Any], permitted: Permitted
 ) -> tuple[Read, set[str]] | None:
-    """The GET at a path, filled in from the write's arguments, and the names of those it took."""
-    read = _gets(permitted).get((write.source_id, _shape(path)))
+    """Build the GET call for a path from a write's arguments. Also return the names it used."""
+    read = _get_tools_by_path(permitted).get((write.source_id, _shape(path)))
     if read is None:
         return None
     own = _path_arguments(read, read.binding["path"])
@@ -120,7 +121,7 @@ def _read_at(
 
 
 def _record_paths(path: str) -> Iterator[str]:
-    """The path and its prefixes that end in an id, the longest first."""
+    """Yield each prefix of a URL path template that ends in a placeholder, longest first."""
     segments = path.rstrip("/").split("/")
     for end in range(len(segments), 0, -1):
         if "{" in segments[end - 1]:
@@ -128,7 +129,7 @@ def _record_paths(path: str) -> Iterator[str]:
 
 
 def _path_arguments(tool: Tool, path: str) -> list[str]:
-    """The tool's arguments that fill the placeholders of its path, or of a part of it."""
+    """The names of the tool's arguments that fill the placeholders in a URL path template."""
     parameters = tool.binding.get("parameters", {}).items()
     renamed = {how.get("name", name): name for name, how in parameters if how.get("in") == "path"}
     return [renamed.get(name, name) for name in _PLACEHOLDER.findall(path)]
@@ -139,17 +140,17 @@ def _shape(path: str) -> str:
 
 
 @lru_cache(maxsize=8)
-def _gets(permitted: Permitted) -> dict[tuple[int, str], Tool]:
-    """The permitted GET operations, by their source and their path without its ids' names."""
+def _get_tools_by_path(permitted: Permitted) -> dict[tuple[int, str], Tool]:
+    """Index the permitted GET tools by source id and path, with placeholder names removed."""
     tools = (t for t in permitted.tools.values() if t.binding.get("method") == "GET")
     return {(t.source_id, _shape(t.binding["path"])): t for t in tools if "path" in t.binding}
 
 
 @lru_cache(maxsize=8)
 def _collections(permitted: Permitted) -> dict[tuple[int, str, str], list[str]]:
-    """The last segments of those paths, by source, the rest of the path, and the kind they list."""
+    """Index the last path segments of permitted list tools by source, parent path and kind."""
     found: dict[tuple[int, str, str], list[str]] = {}
-    for source, shape in _gets(permitted):
+    for source, shape in _get_tools_by_path(permitted):
         parent, _, last = shape.rpartition("/")
         if "{" not in last:
             found.setdefault((source, parent, kind_of(last)), []).append(last)

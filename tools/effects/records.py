@@ -15,17 +15,17 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
 
 class Unsure(Exception):
-    """The record does not show the value for certain."""
+    """Raised when a value can't be read from a service's answer with certainty."""
 
 
 def json_start(text: str) -> int:
-    """Where the first line begins that may be JSON."""
+    """The index of the first line that starts with `[` or `{`, or 0 if there is none."""
     found = re.search(r"(?m)^[\[{]", text)
     return found.start() if found else 0
 
 
 def parse(text: str) -> Any:
-    """The JSON value in a result, between any summary and notes. Raises `Unsure` if it has none."""
+    """Parse the JSON in a tool's result, ignoring text around it. May raise `Unsure`."""
     try:
         return json.JSONDecoder().raw_decode(text, json_start(text))[0]
     except (ValueError, RecursionError):
@@ -43,7 +43,7 @@ def is_id_name(name: str) -> bool:
 
 
 def unwrapped(answer: Any) -> Mapping[str, Any]:
-    """The record in an answer, which may be wrapped as in `{"data": {…}}`. Empty if it has none."""
+    """Return the record in an answer, removing a wrapper like `{"data": {…}}`. {} if none."""
     if not isinstance(answer, dict):
         return {}
     inner = [value for value in answer.values() if isinstance(value, dict)]
@@ -52,7 +52,7 @@ def unwrapped(answer: Any) -> Mapping[str, Any]:
 
 
 def name_of(record: Mapping[str, Any]) -> str | None:
-    """What people call the record, such as its title."""
+    """A record's display name, taken from a field such as `title` or `name`, or None."""
     places = (record, record.get("fields"), record.get("attributes"))
     for fields in (place for place in places if isinstance(place, dict)):
         for key in (*_NAME_KEYS, *_LOGIN_KEYS):
@@ -62,7 +62,7 @@ def name_of(record: Mapping[str, Any]) -> str | None:
 
 
 def records_in(value: Any, kind: str) -> Iterator[tuple[str, Mapping[str, Any]]]:
-    """Each object with an id, and its kind: `kind` at the top, or else the key that holds it."""
+    """Yield (kind, object) for each object with an id. A nested one's kind comes from its key."""
     if isinstance(value, list):
         for item in value:
             yield from records_in(item, kind)
@@ -80,7 +80,7 @@ def is_known_by_id(record: Mapping[str, Any], argument: str) -> bool:
 
 
 def present_value(answer: Any, argument: str, given: Any, schema: Any) -> Any:
-    """What the record has for an argument, in the form of the `given` value. May raise `Unsure`.
+    """Read a record's current value for an argument, in the form of `given`. May raise `Unsure`.
 
     A record holds whole objects where a write takes their ids or logins.
     """
@@ -121,7 +121,7 @@ def _in_form_of(value: Any, argument: str, given: Any, schema: Any) -> Any:
 
 
 def _reference_to(record: Mapping[str, Any], argument: str, wanted: type) -> Any:
-    """The id, login or name by which an argument of the wanted type would refer to the record."""
+    """Return the record's id, login or name, whichever an argument of the wanted type takes."""
     keys: tuple[str, ...] = ()
     if is_id_name(argument) or (wanted is int and is_known_by_id(record, argument)):
         keys = ("id",)

@@ -32,7 +32,7 @@ class Extracted(NamedTuple):
     data: bytes = b""  # For a model to look at, where text won't do.
 
     def pack(self) -> bytes:
-        """Serialize this for the parent process: a line of JSON, then the bytes."""
+        """Serialize the content for the parent process: a line of JSON, then the bytes."""
         return json.dumps(self[:-1]).encode() + b"\n" + self.data
 
     @classmethod

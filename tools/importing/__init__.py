@@ -1,1 +1,1 @@
-"""From a document or a source's listing to rows in the registry: read, preview, apply, sync."""
+"""Importing and syncing tools: from a document or a source's listing to rows in the registry."""

@@ -1,4 +1,4 @@
-"""What a source's listing changes in the registry. Nothing is written here.
+"""Comparing the tools that a source lists with the stored ones. Nothing is written here.
 
 `Tool.as_listed` holds what the source said last time, and `Tool.overrides` what an admin decided.
 An override wins, with one exception: "read-only" lapses once the tool makes another request.
@@ -20,6 +20,8 @@ FOLLOWED = ("description", "input_schema", "binding", "tag", "warm")
 
 
 class Change(NamedTuple):
+    """What an import does to one tool."""
+
     tool: Tool  # As it will be.
     action: Literal["added", "changed", "vanished", "returned", "unchanged"]
     fields: dict[str, tuple[Any, Any]]  # Before and after.
@@ -28,6 +30,8 @@ class Change(NamedTuple):
 
 
 class Report(NamedTuple):
+    """All that an import would change, with the tools that it skips and notes for the admin."""
+
     changes: list[Change]
     skipped: dict[str, str]
     notes: list[str]
@@ -47,11 +51,12 @@ class Report(NamedTuple):
 
     @property
     def lasting_notes(self) -> list[str]:
+        """The notes to store with the import: all but those on rules and holds, which expire."""
         return [note for note in self.notes if note not in (*self.rule_notes, *self.hold_notes)]
 
     @property
     def names(self) -> dict[str, list[str]]:
-        """The names of the tools that changed, by what happened to them."""
+        """Map each action, such as "added", to the names of the tools that it applies to."""
         names: dict[str, list[str]] = defaultdict(list)
         for change in self.changes:
             if change.action != "unchanged":
@@ -69,7 +74,7 @@ class Report(NamedTuple):
 
     @property
     def unstated_reads(self) -> list[Tool]:
-        """The read-only tools for which neither source nor admin says if they send data out."""
+        """The read-only tools of which neither source nor admin says if they send data out."""
         return [
             tool
             for tool, *_ in self.changes
@@ -79,7 +84,7 @@ class Report(NamedTuple):
 
 
 def compare(source: Source, listing: Listing, *, ungate: bool) -> Report:
-    """Work out what the listing changes in the registry.
+    """Compare a source's listing with its stored tools, and report what would change.
 
     `ungate` is for the one import in which an operator starts to trust the source's hints.
     """
@@ -121,7 +126,8 @@ def compare(source: Source, listing: Listing, *, ungate: bool) -> Report:
     )
 
 
-def _said(listed: ListedTool, source: Source) -> dict[str, Any]:
+def _as_listed(listed: ListedTool, source: Source) -> dict[str, Any]:
+    """Build the value of `Tool.as_listed` from a listed tool and its source's trust settings."""
     read_only = listed.read_only_hint and source.trust_hints
     is_open = listed.open_world_hint
     return {
@@ -139,14 +145,15 @@ def _said(listed: ListedTool, source: Source) -> dict[str, Any]:
 
 
 def _add(listed: ListedTool, source: Source, *, name: str) -> Change:
-    said = _said(listed, source)
+    said = _as_listed(listed, source)
     fields = {field: said[field] for field in (*FOLLOWED, "read_only", "sends_outside")}
     tool = Tool(source=source, name=name, name_at_source=listed.name, as_listed=said, **fields)
     return Change(tool, "added", {})
 
 
 def _update(stored: Tool, listed: ListedTool, *, ungate: bool) -> Change:
-    before, said = stored.as_listed, _said(listed, stored.source)
+    """Work out how a stored tool changes to match its new listing, keeping admins' overrides."""
+    before, said = stored.as_listed, _as_listed(listed, stored.source)
     if before == said and stored.name_at_source == listed.name and not ungate:
         return Change(stored, "unchanged", {}, stored)
     tool = _copy(stored)
@@ -198,7 +205,7 @@ def _request(binding: dict[str, Any]) -> str:
 
 
 def _sends_outside(before: dict[str, Any], said: dict[str, Any]) -> dict[str, bool]:
-    """The change to `sends_outside`, if any. A source may set it, but clears only a guessed one."""
+    """Return the update to `sends_outside`, or {}. A source can clear only a guessed flag."""
     if said["sends_outside"]:
         return {} if before.get("sends_outside") else {"sends_outside": True}
     guessed = before.get("sends_outside") and before.get("open_world_hint") is None
@@ -206,7 +213,7 @@ def _sends_outside(before: dict[str, Any], said: dict[str, Any]) -> dict[str, bo
 
 
 def _retire(stored: Tool, *, listed: Collection[str]) -> Change:
-    """Disable a tool that is no longer listed, and free its source's name if another has that."""
+    """Disable a tool that is no longer listed, changing its `name_at_source` if that is reused."""
     tool = _copy(stored)
     tool.as_listed = tool.as_listed | {"gone": True}
     name = free_name(tool.name_at_source, taken=listed, salt=str(tool.pk))

@@ -1,4 +1,4 @@
-"""One HTTP endpoint as a hand-made tool: adding it, and changing its URL or method."""
+"""Creating and editing hand-made tools, each of which calls one HTTP endpoint."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -39,7 +39,7 @@ def add_endpoint(
     by: User | None = None,
     save_secrets: Callable[[Source], None] | None = None,
 ) -> Tool:
-    """Create a tool that calls one URL, in the source for its host.
+    """Create a tool that calls one URL, adding a source for the URL's host if there is none.
 
     `{id}` in the path is filled from that argument. The others go in the body or the query.
     """
@@ -80,7 +80,7 @@ def url_of(tool: Tool) -> str:
 
 @transaction.atomic
 def move_endpoint(tool: Tool, *, method: str, url: str, by: User | None) -> list[str]:
-    """Give a hand-made tool another method or URL, under the same rules. Returns notes.
+    """Change a hand-made tool's method or URL, keeping its rules. Returns notes for the admin.
 
     It keeps its credential on the same host. A secret never follows it to another.
     """
@@ -106,7 +106,7 @@ def move_endpoint(tool: Tool, *, method: str, url: str, by: User | None) -> list
 
 
 def inherit_rules(tool: Tool) -> list[str]:
-    """Put a hand-made tool under the rules of any other, even a deleted one, with its request."""
+    """Apply to a tool the rules of any tool with the same method and path. Returns notes."""
     request, rules = request_key(tool.binding), list(Rule.objects.all())
     others = [*tool.source.tools.exclude(pk=tool.pk), *deleted_tools(tool.source)] if rules else []
     twins = [other for other in others if request_key(other.binding) == request]
@@ -118,7 +118,7 @@ def inherit_rules(tool: Tool) -> list[str]:
 
 
 def _source_after_move(tool: Tool, old: Source, url: str) -> Source:
-    """The source for a tool's new URL: its own, that of the new host, or else a copy of its own."""
+    """Choose or create the source that a tool belongs to once its URL changes."""
     is_same_host, base = origin(old.url) == origin(url), urlsplit(old.url).path.rstrip("/")
     is_under = is_same_host and f"{urlsplit(url).path}/".startswith(f"{base}/")
     is_alone = not (old.document_url or old.tools.exclude(pk=tool.pk).exists())
@@ -143,7 +143,7 @@ def _source_after_move(tool: Tool, old: Source, url: str) -> Source:
 
 
 def binding_for(method: str, url: str, *, schema: Schema) -> dict[str, Any]:
-    """Build the binding that calls the URL from its host, without the keys in its query."""
+    """Build a tool's binding (method, path, body type) from a URL, leaving out API keys."""
     if method not in METHODS:
         raise ValidationError({"method": f"Use one of {', '.join(METHODS)}."})
     if PLACEHOLDER.search(urlsplit(url).query):
@@ -167,7 +167,7 @@ def check_path_arguments(binding: dict[str, Any], schema: Schema, *, field: str)
 
 
 def _shared_source(url: str) -> Source | None:
-    """The source of hand-made tools that a URL can join, and whose credential it then uses."""
+    """Find an existing source of hand-made tools that a tool with this URL can be added to."""
     for source in Source.objects.filter(kind="http").order_by("pk"):
         is_bare = source.url == origin(url) and not source.document_url
         listed = source.tools.values_list("as_listed", flat=True)
@@ -183,7 +183,7 @@ def _new_source(url: str, **fields: Any) -> Source:
 
 
 def _can_share(source: Source, url: str) -> bool:
-    """Whether the URL can join the source: it has the same host, and no key with another value."""
+    """Whether the URL has the source's host, and no API key that conflicts with the source's."""
     stored, keys = stored_keys(source), split_keys(url)[1]
     is_same_host = origin(source.url) == origin(url)
     return is_same_host and all(stored.get(name, key) == key for name, key in keys.items())

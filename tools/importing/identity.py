@@ -1,4 +1,4 @@
-"""Telling which stored tool a listed one is.
+"""Matching the tools that a source lists to the stored ones.
 
 An HTTP operation is known by its method and path, or else by its name. Any other tool has only its
 name, so a renamed one can't be told from a new one.
@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 def match(stored: Iterable[Tool], listed: Sequence[ListedTool]) -> dict[str, Tool]:
-    """The stored tool that each listed one is, by the listed name. New tools are left out."""
+    """Map the names of listed tools to their stored tools, matching by request or by name."""
     matched: dict[str, Tool] = {}
     rows = {tool: (tool.name_at_source, listed_request(tool)) for tool in stored}
     entries = {tool.name: (tool.name, request_key(tool.binding)) for tool in listed}
@@ -35,7 +35,7 @@ def match(stored: Iterable[Tool], listed: Sequence[ListedTool]) -> dict[str, Too
 
 
 def listed_request(tool: Tool) -> str:
-    """The `request_key` of the tool as its source last listed it, whatever an admin overrode."""
+    """The hash of the tool's method and path as its source last listed them."""
     return request_key(tool.as_listed.get("binding", {}))
 
 

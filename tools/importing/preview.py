@@ -27,6 +27,8 @@ SERVERS_AT_ONCE = 8
 
 
 class Options(NamedTuple):
+    """The choices that an admin makes for an import."""
+
     name: str
     base_url: str = ""
     groups: Sequence[str] = ()
@@ -41,6 +43,8 @@ class Options(NamedTuple):
 
 @dataclass(frozen=True)
 class Plan:
+    """A pending import of one source: the unsaved source, its tools and the groups to grant."""
+
     source: Source  # As it will be.
     listing: Listing
     groups: Sequence[str] = ()
@@ -88,7 +92,7 @@ def _openapi_plan(document: Document, options: Options) -> Plan:
         listing = listing._replace(notes=(note, *listing.notes))
         options = options._replace(base_url=url)
     found = Source(name=options.name, kind="openapi", document_url=document.url)
-    found.url = _whole_address(server, document)
+    found.url = _absolute_url(server, document)
     plan = _plan(found, listing, options)
     plan.source.config, plan.source.suggested_credential = intended.config, credential
     return plan
@@ -107,8 +111,8 @@ def _under_base_path(base_url: str, server: str) -> str:
     return given._replace(path=path).geturl()
 
 
-def _whole_address(server: str, document: Document) -> str:
-    """The server's full URL, or "" if the document gives only a placeholder or a bare path."""
+def _absolute_url(server: str, document: Document) -> str:
+    """Resolve the document's server to an absolute URL. Returns "" if that is not possible."""
     try:
         address = urljoin(document.url, server)
         validate_url(address)

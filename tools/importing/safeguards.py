@@ -1,4 +1,8 @@
-"""Keeping limits across an import: rules follow their tools, and doubtful tools are held."""
+"""Keeping an import from lifting limits on tools.
+
+Rules follow a tool that is renamed. A tool that may be a limited one under a new name is held: it
+is disabled until an admin has reviewed it.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
@@ -14,7 +18,10 @@ from tools.text import some_of
 
 
 def safeguard(source: Source, report: Report) -> Report:
-    """Add to a comparison the edits of rules and the holds that it needs. Nothing is saved."""
+    """Extend an import's report so that no tool escapes its limits. Nothing is saved.
+
+    Rules are edited to follow changed tools, and doubtful tools are disabled for review.
+    """
     rules = list(Rule.objects.all())
     stored = [deepcopy(rule.naming) for rule in rules]
     for change in report.changes:
@@ -28,7 +35,12 @@ def safeguard(source: Source, report: Report) -> Report:
     tools = [change.tool for change in report.changes]
     reach = [note for rule in rules if (note := withholding_note(rule, tools))]
     reach += [note for rule in rules if (note := partial_note(rule, added))]
-    notes += [*holds, *reach, *_copy_notes(source, added, rules), *_allowance_notes(report)]
+    notes += [
+        *holds,
+        *reach,
+        *_duplicate_source_notes(source, added, rules),
+        *_allowance_notes(report),
+    ]
     edited = [rule for rule, before in zip(rules, stored, strict=True) if rule.naming != before]
     return report._replace(
         notes=[*report.notes, *notes], rule_notes=reach, hold_notes=holds, rules=edited
@@ -36,6 +48,7 @@ def safeguard(source: Source, report: Report) -> Report:
 
 
 def _follow(rules: list[Rule], before: Tool, tool: Tool) -> None:
+    """Update the rules, in memory, so that they go on covering a tool that has changed."""
     for rule in rules:
         rule.follow(before, tool)
         if request_key(before.binding) != request_key(tool.binding):  # Nobody has judged this one.
@@ -43,16 +56,16 @@ def _follow(rules: list[Rule], before: Tool, tool: Tool) -> None:
 
 
 def _deleted_from(source: Source, added: list[Tool], deleted: list[Tool]) -> list[Tool]:
-    """The deleted tools of this source, or of one with its name or half of the same tools."""
-    marks = {mark for tool in added for mark in _marks(tool)}
+    """Filter deleted tools to those whose source had this name, or half of the same tools."""
+    marks = {mark for tool in added for mark in _identifiers(tool)}
     balance = Counter[int]()
     for tool in (tool for tool in deleted if tool.enabled):
-        balance[tool.source.pk] += -1 if marks.isdisjoint(_marks(tool)) else 1
+        balance[tool.source.pk] += -1 if marks.isdisjoint(_identifiers(tool)) else 1
     return [t for t in deleted if t.source.name == source.name or balance.get(t.source.pk, -1) >= 0]
 
 
 def _hold(source: Source, report: Report, deleted: list[Tool], rules: list[Rule]) -> list[str]:
-    """Disable each tool that may be a limited one under another name. Returns notes."""
+    """Disable for review each imported tool that may be a renamed, limited one. Returns notes."""
     if not (arrivals := [c for c in report.changes if c.tool.enabled and c.action != "unchanged"]):
         return []
     revocations = Tool.revoked_from.through.objects.filter(tool__source=source.pk or 0)
@@ -63,7 +76,7 @@ def _hold(source: Source, report: Report, deleted: list[Tool], rules: list[Rule]
         tool = change.tool
         limits = ((other, _limit_on(other, tool, rules, revoked)) for other in suspects.of(change))
         reasons = (f"It may be {other.name}, which {limit}." for other, limit in limits if limit)
-        why = suspects.earlier_hold(change) or next(reasons, "")
+        why = suspects.inherited_hold_reason(change) or next(reasons, "")
         why = why or _renamed_argument(suspects.earlier_form(change), tool, rules)
         if not why and (name := suspects.deletion_like(change)):
             why = f"It may be {name}, which an admin deleted."
@@ -83,7 +96,7 @@ def _hold(source: Source, report: Report, deleted: list[Tool], rules: list[Rule]
 
 
 def _renamed_argument(earlier: Tool, later: Tool, rules: list[Rule]) -> str:
-    """Why to hold a tool that sends a limited name in fewer places, and has a new name. Or ""."""
+    """Return a warning if an argument that a rule limits seems to have been renamed, or ""."""
     limited = [(rule, name) for rule in rules if rule.applies_to(later) for name in rule.arguments]
     if limited and earlier is not later:
         was, now = (sent_names(tool.input_schema, tool.binding) for tool in (earlier, later))
@@ -94,30 +107,33 @@ def _renamed_argument(earlier: Tool, later: Tool, rules: list[Rule]) -> str:
 
 
 def _is_unidentified(change: Change) -> bool:
-    """Whether the tool is new, or has returned with nothing but its name to know it by."""
+    """Whether the tool is new, or has reappeared with no method and path to identify it."""
     return change.before is None or (
         change.action == "returned" and not listed_request(change.tool)
     )
 
 
 class _Suspects:
-    """Finds the other tools, as they were before an import, that an imported tool may really be."""
+    """Finds the earlier or deleted tools that an imported tool may be a renamed version of."""
 
     def __init__(self, report: Report, deleted: list[Tool]) -> None:
         now = [change.tool for change in report.changes if not change.tool.is_gone]
         pairs = [(c.before, c.tool) for c in report.changes if c.before and not c.tool.is_gone]
         earlier = [*report.gone, *(before for before, _ in pairs)]
         redescribed = [old for old, new in pairs if _description(old) != _description(new)]
-        listed = {mark for tool in now for mark in _marks(tool)}
+        listed = {mark for tool in now for mark in _identifiers(tool)}
         self._gone = report.gone
         added = {c.tool.name_at_source: c.tool for c in report.changes if c.before is None}
         self._deleted = [  # Those that are not back for certain.
             tool
             for tool in deleted
-            if listed.isdisjoint(_marks(tool)) or _may_differ(tool, added.get(tool.name_at_source))
+            if listed.isdisjoint(_identifiers(tool))
+            or _may_differ(tool, added.get(tool.name_at_source))
         ]
-        self._deleted_by_mark = {mark: tool for tool in deleted for mark in _marks(tool)}
-        self._holds = {m: t.held_because for t in deleted if t.held_because for m in _marks(t)}
+        self._deleted_by_mark = {mark: tool for tool in deleted for mark in _identifiers(tool)}
+        self._holds = {
+            m: t.held_because for t in deleted if t.held_because for m in _identifiers(t)
+        }
         refused = {*report.deletions, *report.unlisted_deletions}
         self._refused = unique(
             {t.name: t.description for t in deleted if t.name_at_source in refused}
@@ -126,26 +142,27 @@ class _Suspects:
         self._by_request = unique({tool: listed_request(tool) for tool in earlier})
         self._by_description = unique({t: _description(t) for t in [*report.gone, *redescribed]})
 
-    def earlier_hold(self, change: Change) -> str:
-        """Why a new tool was being held when it was deleted, if it was."""
-        marks = _marks(change.tool) if change.before is None else ()
+    def inherited_hold_reason(self, change: Change) -> str:
+        """If a new tool matches one deleted while held for review, the hold's reason. Else ""."""
+        marks = _identifiers(change.tool) if change.before is None else ()
         return next((self._holds[mark] for mark in marks if mark in self._holds), "")
 
     def earlier_form(self, change: Change) -> Tool:
-        """The tool as it was before the import or when it was deleted, or else as it is now."""
+        """The version of a tool from before the import or its deletion, or else the current one."""
         marks = request_key(change.tool.binding), change.tool.name_at_source
         return change.before or next(
             filter(None, map(self._deleted_by_mark.get, marks)), change.tool
         )
 
     def deletion_like(self, change: Change) -> str | None:
-        """The name of the deleted tool whose description a stored tool has taken over, if any."""
+        """The name of an admin-deleted tool whose description this tool now has, or None."""
         now = _description(change.tool)
         if change.before and not listed_request(change.tool) and _description(change.before) != now:
             return self._refused.get(now)
         return None
 
     def of(self, change: Change) -> Iterator[Tool]:
+        """Yield each earlier or deleted tool that the changed tool may be a renamed version of."""
         tool, before, request = change.tool, change.before, listed_request(change.tool)
         namesake = self._by_name.get(tool.name_at_source)
         if _is_unidentified(change):
@@ -161,13 +178,14 @@ class _Suspects:
 
 
 def _may_differ(deleted: Tool, namesake: Tool | None) -> bool:
-    """Whether a new tool that is known only by a deleted one's name may be another tool."""
+    """Whether a new tool with a deleted tool's name might in fact be a different tool."""
     if namesake is None or listed_request(namesake):
         return False
     return bool(deleted.held_because) or deleted.description != namesake.description
 
 
-def _marks(tool: Tool) -> set[str]:
+def _identifiers(tool: Tool) -> set[str]:
+    """The values that identify a tool at its source: its name, and its method and path's hash."""
     return {tool.name_at_source, request_key(tool.binding)} - {""}
 
 
@@ -176,7 +194,7 @@ def _description(tool: Tool) -> str:
 
 
 def _limit_on(earlier: Tool, later: Tool, rules: list[Rule], revoked: Collection[int]) -> str:
-    """A limit on one tool that the other would escape if they were the same, or ""."""
+    """Describe a restriction on the earlier tool that the later one lacks, or return ""."""
     for rule in (rule for rule in rules if rule.applies_to(earlier)):
         had = set(rule.arguments) - set(rule.lacked_by(earlier))
         had |= set(rule.lost_arguments.get(earlier.name, ()))
@@ -197,8 +215,8 @@ def _limit_on(earlier: Tool, later: Tool, rules: list[Rule], revoked: Collection
     return ""
 
 
-def _copy_notes(source: Source, added: list[Tool], rules: list[Rule]) -> Iterator[str]:
-    """A note for each rule that covers, in another source at this address, what is added here."""
+def _duplicate_source_notes(source: Source, added: list[Tool], rules: list[Rule]) -> Iterator[str]:
+    """Yield a warning for each rule that covers the added tools only in a duplicate source."""
     if not (added and rules and any(_address(source))):
         return
     others = Source.objects.filter(kind=source.kind).exclude(pk=source.pk or 0)
@@ -219,7 +237,7 @@ def _copy_notes(source: Source, added: list[Tool], rules: list[Rule]) -> Iterato
 
 
 def _allowance_notes(report: Report) -> Iterator[str]:
-    """A note that names the tools whose allowances end, as they now make another request."""
+    """Yield a warning naming the tools that lose allowances as their method or path changed."""
     allowed = Tool.objects.filter(pk__in=report.rerouted, allowances__isnull=False).distinct()
     if names := list(allowed.values_list("name", flat=True)):
         yield f"Taken out of their allowances, as their method or path changed: {some_of(names)}."

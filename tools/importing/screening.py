@@ -22,6 +22,7 @@ MAX_SCHEMA_CHARACTERS = 1_000_000
 
 
 def ask(list_tools: Callable[[], Awaitable[Listing]]) -> Listing:
+    """Run a source's `list_tools` from sync code, within the time limit for listings."""
     return async_to_sync(_in_time)(list_tools)
 
 
@@ -35,7 +36,7 @@ async def _in_time(list_tools: Callable[[], Awaitable[Listing]]) -> Listing:
 
 
 def screen(listing: Listing, *, source: Source) -> Listing:
-    """The listing in a storable form, with each unusable tool moved to `skipped`."""
+    """Validate and clean a listing's tools, moving each unusable one to `skipped`."""
     if len(listing.tools) > (limit := settings.TOOLCRIB_MAX_TOOLS_PER_SOURCE):
         raise SourceError(f"It lists over {limit:,} tools (TOOLCRIB_MAX_TOOLS_PER_SOURCE).")
     # Checking a schema takes about a millisecond, so none is checked twice.
@@ -80,7 +81,7 @@ def _usable(tool: ListedTool, valid: set[str]) -> ListedTool:
 
 
 def _validate(schema: Any, valid: set[str]) -> None:
-    """Validate a schema, skipping the definitions in `valid`, since tools repeat the same ones."""
+    """Validate a JSON Schema, skipping the `$defs` that `valid` lists as already checked."""
     shared = isinstance(schema, dict) and "$schema" not in schema and schema.get("$defs")
     texts = (
         {name: f"$defs {_text(s)}" for name, s in shared.items()}

@@ -22,7 +22,7 @@ from tools.importing.preview import Plan
 from tools.importing.safeguards import safeguard
 from tools.importing.screening import ask, screen
 from tools.models import Allowance, DeletedTool, Source, SourceChange, SyncState, Tool, User
-from tools.registry.editing import BATCH, lock_registry, override, save_all
+from tools.registry.editing import BATCH, bulk_save_tools, lock_registry, override
 from tools.signals import announce_change
 from tools.sources import ListedTool, Listing, kind_of, traits_of
 from tools.sources.openapi import within_filter
@@ -32,7 +32,7 @@ CHANGES_KEPT = 50  # For each source.
 
 @transaction.atomic
 def apply(plan: Plan, *, by: User | None = None, flag_unstated_reads: bool = False) -> Report:
-    """Store a planned import. Repeating one changes nothing, and undoes no revocation."""
+    """Save a planned import: the source, its tools and their grants. It is safe to repeat."""
     check_keys()
     lock_registry()
     source = plan.source
@@ -58,7 +58,7 @@ def apply(plan: Plan, *, by: User | None = None, flag_unstated_reads: bool = Fal
 
 
 def _grant_source(source: Source, group_name: str) -> list[str]:
-    """Grant the source's tools, present and future. Returns a note if some stay revoked."""
+    """Grant a group the source's current and future tools. Returns a note on revoked ones."""
     group = Group.objects.get_or_create(name=group_name)[0]
     revoked = group.revoked_tools.filter(source=source)
     if not source.groups.contains(group):  # Granting the whole source anew is the later choice.
@@ -70,7 +70,7 @@ def _grant_source(source: Source, group_name: str) -> list[str]:
 
 
 def sync_source(source: Source, *, by: User | None = None) -> Report:
-    """Fetch the source's tools and store the changes. A failure is recorded, then raised."""
+    """Fetch the source's tools and save the changes. A failure is recorded, then raised."""
     if not can_sync(source):
         raise SourceError(f"{source.name} has no document URL to sync from. Import it again.")
     _record(source, started=timezone.now(), finished=None)
@@ -94,7 +94,7 @@ def sync_source(source: Source, *, by: User | None = None) -> Report:
 
 @transaction.atomic
 def apply_settings(source: Source, *, filtered: bool, by: User | None = None) -> Report:
-    """Make the stored tools follow the source's trust, and its filter if asked, at once."""
+    """Update a source's stored tools to match its trust settings, and its filter if `filtered`."""
     lock_registry()
     report = compare(source, stored_listing(source, filtered=filtered), ungate=False)
     _write(source, report, by=by, reason="The source's settings changed")
@@ -102,7 +102,7 @@ def apply_settings(source: Source, *, filtered: bool, by: User | None = None) ->
 
 
 def stored_listing(source: Source, *, filtered: bool = False) -> Listing:
-    """What the source last said of the tools that it still has, or those that its filter takes."""
+    """Rebuild a source's last listing from its stored tools, optionally applying its filter."""
     rows = source.tools.values_list("name_at_source", "as_listed") if source.pk else []
     tools = [
         ListedTool(name, **{field: said[field] for field in ListedTool._fields if field in said})
@@ -113,7 +113,7 @@ def stored_listing(source: Source, *, filtered: bool = False) -> Listing:
 
 
 def can_sync(source: Source) -> bool:
-    """Whether the source can be asked for its tools, unlike an uploaded or hand-made one."""
+    """Whether the source's tools can be fetched again. Uploaded and hand-made ones can't."""
     return bool(source.document_url) or not traits_of(source).from_document
 
 
@@ -127,7 +127,7 @@ def sources_due() -> list[Source]:
 
 
 def release_connection() -> None:
-    """Hand this thread's connection back to the pool, rather than hold it through a long wait."""
+    """Return this thread's database connection to the pool, unless it is in a transaction."""
     if not connection.in_atomic_block:
         connection.close()
 
@@ -141,7 +141,7 @@ def _write(source: Source, report: Report, *, by: User | None, reason: str) -> N
     if renamed := [change.tool.pk for change in updated if "name_at_source" in change.fields]:
         Tool.objects.filter(pk__in=renamed).update(name_at_source=Cast(RandomUUID(), CharField()))
     fields = {"as_listed", "overrides", *(field for change in updated for field in change.fields)}
-    save_all([change.tool for change in updated], fields)
+    bulk_save_tools([change.tool for change in updated], fields)
     edited = [change.tool for change in updated if change.fields]
     Tool.history.bulk_history_create(edited, BATCH, update=True, **history)
     if added:
@@ -157,7 +157,7 @@ def _write(source: Source, report: Report, *, by: User | None, reason: str) -> N
 
 
 def _remember_deletions(source: Source, requests: dict[str, str]) -> None:
-    """Store each deleted tool under its present name too, with the request that identifies it."""
+    """Record admin-deleted tools under their current names, so that syncs go on skipping them."""
     known = dict(source.deleted_tools.values_list("name_at_source", "request"))
     for name, request in requests.items():
         if name not in known or (request and not known[name]):

@@ -6,7 +6,7 @@ from tools.schemas.limits import validate_limits
 
 
 class Allowance(models.Model):
-    """Approval given beforehand for certain calls, by an admin or a chat's or routine's user."""
+    """An approval given in advance, by an admin or a user, for calls within set limits."""
 
     name = models.SlugField(max_length=64)
     # Not by name, as a rule has them: a tool that takes this one's name must not inherit this.
@@ -43,7 +43,7 @@ class Allowance(models.Model):
 
     @property
     def open_arguments(self) -> list[str]:
-        """The listed arguments that may have any value."""
+        """The names of the arguments that the allowance lists without limiting their values."""
         return [name for name, limit in self.arguments.items() if _is_open(limit)]
 
 

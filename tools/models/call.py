@@ -10,7 +10,7 @@ from tools.models.workspace import Channel, Workspace
 
 
 class Call(models.Model):
-    """One call that a model or an admin made, and its one result. Its id is its approval's id."""
+    """One tool call: its arguments, approval and result. Together these rows are the call log."""
 
     class State(models.TextChoices):
         WAITING = "waiting", "Waiting for approval"
@@ -148,7 +148,7 @@ class Call(models.Model):
 
     @property
     def who(self) -> str:
-        """Its user's name, also after they were deleted."""
+        """The name of the user who made the call, even if their account has been deleted."""
         return self.deleted_user or self.user.username
 
     @property
@@ -157,11 +157,11 @@ class Call(models.Model):
 
     @property
     def can_bring_back(self) -> bool:
-        """Whether it is a write that was withdrawn or stopped before it was sent."""
+        """Whether the call is a write that was withdrawn or cancelled, and so can be made again."""
         was_dropped = self.state in (self.State.WITHDRAWN, self.State.CANCELLED)
         return was_dropped and not self.read_only and self.arguments is not None
 
     @property
     def is_queued(self) -> bool:
-        """Whether it is an approved write that has yet to be sent."""
+        """Whether the call is an approved write that has yet to be sent."""
         return self.state == self.State.RUNNING and not self.read_only and self.sent_at is None

@@ -15,7 +15,7 @@ IDENTIFYING = {"name", "source", "input_schema", "binding"}
 
 
 def follow_edits(tools: Collection[Tool]) -> None:
-    """Keep edited tools under their rules and in their assistants. Call it before saving them."""
+    """Update rules and assistants so that they still cover edited tools. Call it before saving."""
     rules, assistants = list(Rule.objects.all()), list(Assistant.objects.all())
     if not (tools and (rules or assistants)):
         return
@@ -37,7 +37,7 @@ def follow_edits(tools: Collection[Tool]) -> None:
 
 
 def _rename(policies: list[Policy], old: str, new: str, *, keep: bool) -> set[Policy]:
-    """Replace a name in the policies, and return those that changed.
+    """Rename a tool or source in rules and assistants, and return the ones that changed.
 
     With `keep`, the old name also means something deleted, so rules go on listing it.
     """
@@ -59,7 +59,7 @@ def _rename(policies: list[Policy], old: str, new: str, *, keep: bool) -> set[Po
 
 
 def _renamed(names: list[str], old: str, new: str) -> list[str]:
-    """The list with `old` renamed. An earlier `new` meant something since deleted, so it goes."""
+    """Copy the list with `old` replaced by `new`, dropping any `new` that was already there."""
     return [new if name == old else name for name in names if name != new]
 
 
@@ -74,7 +74,7 @@ def _follow_tool(instance: Tool, update_fields: Any, **kwargs: Any) -> None:
 
 @receiver(post_delete, sender=Tool)
 def _end_exemptions(instance: Tool, **kwargs: Any) -> None:
-    """Take a deleted tool out of rules' exemptions, so that no later tool has one by its name."""
+    """Remove a deleted tool from rules' exemptions, so that no namesake inherits one."""
     for rule in Rule.objects.filter(exempt__contains=[instance.name]):
         rule.exempt = [name for name in rule.exempt if name != instance.name]
         rule.save(update_fields=["exempt"])

@@ -16,7 +16,7 @@ SOURCE_PREFIX = "source:"
 
 
 class NamedTool(Protocol):
-    """What a policy needs to know of a tool. The model `Tool` imports this module."""
+    """The attributes of a tool that policies read. It avoids a circular import of `Tool`."""
 
     @property
     def name(self) -> str: ...
@@ -62,14 +62,14 @@ class Policy(models.Model):
 
     @property
     def naming(self) -> list[Any]:
-        """The values of the fields that hold tools' names, to tell whether one has changed."""
+        """The policy's fields that hold tool names, for comparing before and after an edit."""
         return [self.tools, getattr(self, "exempt", None), getattr(self, "lost_arguments", None)]
 
     def applies_to(self, tool: NamedTool) -> bool:
         return self.covers(tool=tool.name, source=tool.source.name)
 
     def cover(self, earlier: NamedTool, later: NamedTool) -> bool:
-        """List the tool's later form by name if only the earlier is covered. Returns if it did."""
+        """Add a changed tool's name if only its earlier version is covered. Return if it did."""
         if is_needed := self.applies_to(earlier) and not self.applies_to(later):
             self.tools.append(later.name)
             vars(self).pop("_tool_names", None)
@@ -126,18 +126,18 @@ class Rule(Policy):
         return compact(self.arguments)
 
     def lacked_by(self, tool: NamedTool) -> list[str]:
-        """The limited arguments that the tool does not have."""
+        """The names of the arguments that this rule limits and the tool does not have."""
         return [name for name in self.arguments if plain_name(name) not in tool.argument_names]
 
     def withholds(self, tool: NamedTool) -> bool:
-        """Whether a covered tool is refused, as it has no limited argument or has lost one."""
+        """Whether the rule blocks a tool for having none of its arguments, or having lost one."""
         if not (lacked := self.lacked_by(tool)) or tool.name in self.exempt:
             return False
         lost = self.lost_arguments.get(tool.name, ())
         return len(lacked) == len(self.arguments) or any(name in lost for name in lacked)
 
     def follow(self, earlier: NamedTool, later: NamedTool) -> bool:
-        """Keep a tool that was covered limited in its later form. Returns whether to save this."""
+        """Update the rule so that it still limits a changed tool. Return whether it changed."""
         if not self.applies_to(earlier):
             return False
         before = list(self.tools), list(self.exempt), self.lost_arguments.get(later.name, [])

@@ -11,7 +11,10 @@ from tools.encryption import EncryptedCharField, EncryptedJSONField, validate_ke
 
 
 def validate_url(url: str) -> None:
-    """Require a full HTTP address. Django's validator would refuse intranet hosts without a dot."""
+    """Raise `ValidationError` unless the URL is a full http(s) address without a password.
+
+    Django's own validator would refuse intranet hosts that have no dot.
+    """
     try:
         parts = urlsplit(url)
         usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
@@ -119,7 +122,7 @@ class SourceChange(models.Model):
 
 
 class SyncState(models.Model):
-    """The outcome of a source's latest import or sync. Writing it reloads no worker."""
+    """The outcome of a source's latest import or sync, kept apart from the cached registry."""
 
     source = models.OneToOneField(Source, models.CASCADE, related_name="sync_state")
     started = models.DateTimeField(default=timezone.now)
@@ -134,9 +137,6 @@ class SyncState(models.Model):
 
     @property
     def running(self) -> bool:
-        """Whether a sync is under way.
-
-        One that is well past its time limit is taken to have died.
-        """
+        """Whether a sync is under way. One far past its time limit counts as dead."""
         limit = timedelta(seconds=settings.TOOLCRIB_LISTING_SECONDS * 3)
         return self.finished is None and timezone.now() - self.started < limit

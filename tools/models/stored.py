@@ -7,7 +7,7 @@ from django.dispatch import receiver
 
 
 class StoredItem(models.Model):
-    """A long result or a file, kept whole in storage. Models and code know it by its `handle`."""
+    """A long tool result or a file in storage, known by a handle such as `result_1`."""
 
     class Kind(models.TextChoices):
         RESULT = "result"
@@ -61,7 +61,7 @@ class StoredItem(models.Model):
 
 @receiver(models.signals.post_delete, sender=StoredItem)
 def delete_stored_files(instance: StoredItem, **kwargs: Any) -> None:
-    """Delete an item's files. It is a signal, since nothing else hears of a cascade."""
+    """Delete a deleted item's files from storage, once the transaction commits."""
     names = {instance.content.name, instance.sent.name}
 
     def delete() -> None:

@@ -31,7 +31,7 @@ def no_arguments() -> dict[str, Any]:
 
 
 def request_key(binding: Mapping[str, Any]) -> str:
-    """A hash of a binding's method and path, whatever its placeholders are called. "" if none."""
+    """Hash a binding's HTTP method and path, ignoring placeholder names. "" if it has no path."""
     if "path" not in binding:
         return ""
     path = re.sub(r"\{[^{}/]*\}", "{}", str(binding["path"])).rstrip("/")
@@ -179,11 +179,11 @@ class Tool(models.Model):
 
     @cached_property
     def _specs(self) -> dict[tuple[str, ...], ToolSpec]:
-        """A cache of `spec` for each set of rules, shared with the copies that `under` makes."""
+        """A cache of `spec` for each set of rules, shared by the copies that `under` makes."""
         return {}
 
     def under(self, rules: tuple[Rule, ...]) -> "Tool":
-        """This tool as a user who is under these rules has it."""
+        """Return a copy of this tool with the rules that apply to one user attached."""
         bound = copy.copy(self)
         bound.rules, bound._specs = rules, self._specs
         return bound
@@ -195,7 +195,7 @@ class Tool(models.Model):
 
     @cached_property
     def argument_names(self) -> frozenset[str]:
-        """The names by which a rule can limit this tool's arguments, in their plain spelling."""
+        """The normalized names of this tool's arguments, which rules are matched against."""
         return limits.argument_names(self.input_schema, self.binding)
 
     @cached_property
@@ -208,7 +208,7 @@ class Tool(models.Model):
 
     @property
     def is_gone(self) -> bool:
-        """Whether its source has stopped listing it."""
+        """Whether the tool's source has stopped listing it."""
         return "gone" in self.as_listed
 
     @property
@@ -223,7 +223,7 @@ class Tool(models.Model):
 
 
 class DeletedTool(models.Model):
-    """A listed tool that an admin deleted. Syncs skip it for as long as this row exists."""
+    """A record that an admin deleted a source's tool, so that syncs don't add it again."""
 
     source = models.ForeignKey("Source", models.CASCADE, related_name="deleted_tools")
     name_at_source = models.CharField(max_length=500)
@@ -241,7 +241,7 @@ class DeletedTool(models.Model):
 
 
 class RegistryVersion(models.Model):
-    """A single row that triggers change on any write to tools, sources or grants."""
+    """One row whose value changes on any write to tools, sources or grants, to expire caches."""
 
     version = models.UUIDField()
 

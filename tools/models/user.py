@@ -39,7 +39,7 @@ class User(AbstractUser):
 
     @classmethod
     def staff(cls) -> "models.QuerySet[User]":
-        """The users with admin access: by their own staff status, or a group that has rights."""
+        """The users with admin access: staff, and members of any group that has permissions."""
         members = cls.groups.through.objects.filter(group__permissions__isnull=False)
         return cls.objects.filter(models.Q(is_staff=True) | models.Q(pk__in=members.values("user")))
 

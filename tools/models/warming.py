@@ -19,7 +19,7 @@ _ADD = """
 
 
 class WarmingCount(models.Model):
-    """How many of one tool's warmed reads were used and wasted on one day."""
+    """One day's counts of a tool's speculative reads: how many were used, and how many wasted."""
 
     day = models.DateField()
     tool = models.ForeignKey("Tool", models.SET_NULL, null=True, related_name="warming_counts")

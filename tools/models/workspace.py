@@ -9,7 +9,7 @@ CLIENT_MEMORY = timedelta(hours=24)  # How long an MCP client is taken to rememb
 
 
 class Channel(models.TextChoices):
-    """The way that a call came in."""
+    """Where a call came from: chat, code, an MCP client and so on."""
 
     CHAT = "chat"
     CODE = "code"
@@ -68,12 +68,12 @@ class Workspace(models.Model):
 
     @property
     def conversation_id(self) -> uuid.UUID | None:
-        """Its conversation's id, which is its own. None if it doesn't belong to a conversation."""
+        """The id of the workspace's conversation, which equals its own, or None if it has none."""
         return self.id if self.channel == Channel.CHAT else None
 
     @property
     def remembered_sources(self) -> set[str]:
-        """The sources whose data may be in the model's context. "Try it" has no model."""
+        """The sources read in this workspace whose data may still be in a model's context."""
         if self.channel == Channel.ADMIN:
             return set()
         since = 0 if self.conversation_id else (timezone.now() - CLIENT_MEMORY).timestamp()

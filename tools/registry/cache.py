@@ -1,4 +1,4 @@
-"""Each process's copy of the tools, grants, rules and assistants, keyed by a version."""
+"""An in-memory cache of tools, grants, rules and assistants, reloaded when any of them changes."""
 
 import copy
 import threading
@@ -15,7 +15,7 @@ from tools.models import Assistant, Credential, RegistryVersion, Rule, Source, T
 
 @dataclass(frozen=True, eq=False)
 class Catalogue:
-    """The enabled tools, grants, rules and assistants at one version. Shared, so read-only."""
+    """A read-only snapshot of the enabled tools, grants, rules and assistants."""
 
     version: UUID | None = None
     tools: Mapping[str, Tool] = field(default_factory=dict)  # By name, in name order.

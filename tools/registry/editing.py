@@ -1,4 +1,4 @@
-"""Admins' choices about tools. They are stored apart from what sources say, so no sync undoes them.
+"""Admins' bulk edits, grants and deletions of tools. No sync undoes them.
 
 Each leaves a line in the history of every tool that it changes.
 """
@@ -39,58 +39,64 @@ class Edit(NamedTuple):
 
 
 def lock_registry() -> None:
-    """Take the row that every writer of tools takes, so that no edit slips in after a read."""
+    """Lock the registry against other writers until the current transaction ends."""
     RegistryVersion.objects.select_for_update().first()
 
 
 @transaction.atomic
 def override(tools: QuerySet[Tool], *, by: User | None, **values: Any) -> int:
-    """Set fields to valid values, whatever the source says. Returns how many tools changed."""
+    """Set fields on tools as admin choices that syncs keep. Returns how many tools changed."""
     lock_registry()
-    rows = list(_frozen(tools).prefetch_related("source"))
-    changed = [tool for tool in rows if _choose(tool, values)]
+    rows = list(_by_id(tools).prefetch_related("source"))
+    changed = [tool for tool in rows if _apply_choices(tool, values)]
     _save_choices(rows, values)
-    return _record(changed, by=by)
+    return _record_history(changed, by=by)
 
 
 def override_each(edits: list[Edit], *, by: User | None) -> int:
-    """Like `override`, with each tool's own values. Read the tools under `lock_registry`."""
+    """Apply different admin edits to each tool, and return how many tools changed.
+
+    The tools must have been read under `lock_registry`.
+    """
     fields, changed = set[str](), []
     for tool, chosen, dropped in edits:
         fields |= {*chosen, *dropped}
-        if _choose(tool, dropped | chosen):
+        if _apply_choices(tool, dropped | chosen):
             changed.append(tool)
         tool.overrides = {f: value for f, value in tool.overrides.items() if f not in dropped}
     _save_choices([edit.tool for edit in edits], fields)
-    return _record(changed, by=by)
+    return _record_history(changed, by=by)
 
 
 @transaction.atomic
 def follow_source(tools: QuerySet[Tool], *, by: User | None) -> int:
-    """Drop admins' edits of descriptions and schemas. Returns how many tools changed."""
+    """Reset tools' descriptions, schemas and bindings to the source's. Returns how many."""
     lock_registry()
-    edited = [t for t in _frozen(tools) if t.as_listed and t.overrides.keys() & DEFINITION]
+    edited = [t for t in _by_id(tools) if t.as_listed and t.overrides.keys() & DEFINITION]
     for tool in edited:
-        _choose(tool, {field: tool.as_listed[field] for field in DEFINITION})
+        _apply_choices(tool, {field: tool.as_listed[field] for field in DEFINITION})
     _save_choices(edited, DEFINITION)
-    return _record(edited, by=by, reason="Follows its source again")
+    return _record_history(edited, by=by, reason="Follows its source again")
 
 
 @transaction.atomic
 def grant(tools: QuerySet[Tool], *, holder: Group | User, by: User | None) -> int:
-    """Returns how many tools the holder did not have."""
-    changed = _frozen(tools.exclude(pk__in=holder.tools.all()))
+    """Grant the tools to a group or user, and return how many of them were newly granted."""
+    changed = _by_id(tools.exclude(pk__in=holder.tools.all()))
     ids = list(changed.values_list("pk", flat=True))
     holder.tools.add(*ids)
     if isinstance(holder, Group):
         holder.revoked_tools.remove(*ids)
-    return _record(changed.defer("as_listed"), by=by, reason=f"Granted to {_named(holder)}")
+    return _record_history(changed.defer("as_listed"), by=by, reason=f"Granted to {_named(holder)}")
 
 
 @transaction.atomic
 def revoke(tools: QuerySet[Tool], *, holder: Group | User, by: User | None) -> int:
-    """Returns how many tools the holder had. A group left with none of a source gets no more."""
-    changed = _frozen(tools.filter(pk__in=holder.tools.all()))
+    """Revoke the tools from a group or user, and return how many of them were revoked.
+
+    A group that is left with none of a source's tools also stops getting its new ones.
+    """
+    changed = _by_id(tools.filter(pk__in=holder.tools.all()))
     ids = list(changed.values_list("pk", flat=True))
     holder.tools.remove(*ids)
     if isinstance(holder, Group):
@@ -98,14 +104,16 @@ def revoke(tools: QuerySet[Tool], *, holder: Group | User, by: User | None) -> i
         touched = Source.objects.filter(pk__in=changed.values("source"))
         emptied = touched.exclude(pk__in=holder.tools.filter(enabled=True).values("source"))
         holder.sources.remove(*emptied)
-    return _record(changed.defer("as_listed"), by=by, reason=f"Revoked from {_named(holder)}")
+    return _record_history(
+        changed.defer("as_listed"), by=by, reason=f"Revoked from {_named(holder)}"
+    )
 
 
 @transaction.atomic
 def delete(tools: QuerySet[Tool]) -> None:
     """Delete tools, and keep syncs from adding them again."""
     lock_registry()
-    tools = _frozen(tools)
+    tools = _by_id(tools)
     listed = (tool for tool in tools if tool.as_listed)
     DeletedTool.objects.bulk_create(
         (
@@ -122,23 +130,24 @@ def delete(tools: QuerySet[Tool]) -> None:
     tools.delete()
 
 
-def save_all(tools: list[Tool], fields: set[str]) -> None:
-    """Write these fields with an upsert, as bulk_update builds a CASE for every row and field."""
+def bulk_save_tools(tools: list[Tool], fields: set[str]) -> None:
+    """Save the given fields of many existing tools in bulk."""
+    # An upsert, since bulk_update builds a CASE for every row and field.
     Tool.objects.bulk_create(
         tools, batch_size=BATCH, update_conflicts=True, unique_fields=["id"], update_fields=fields
     )
 
 
 def _save_choices(tools: list[Tool], fields: Iterable[str]) -> None:
-    """Save these fields and those that `_choose` derives, and keep the tools under their rules."""
+    """Save admins' edits of these fields in bulk, and update the rules that name the tools."""
     if IDENTIFYING.intersection(fields):
         follow_edits(tools)  # A bulk write sends no signal.
-    save_all(tools, {"overrides", "sends_outside", "warm", "held_because", *fields})
+    bulk_save_tools(tools, {"overrides", "sends_outside", "warm", "held_because", *fields})
     announce_change()
 
 
-def _choose(tool: Tool, values: dict[str, Any]) -> bool:
-    """Record the choice and apply what follows from it. Returns whether the tool changed."""
+def _apply_choices(tool: Tool, values: dict[str, Any]) -> bool:
+    """Apply an admin's values to a tool in memory, as overrides. Return whether it changed."""
     for field, value in values.items():
         if field in DEFINITION and tool.as_listed.get(field) == value:
             tool.overrides.pop(field, None)
@@ -160,8 +169,8 @@ def _choose(tool: Tool, values: dict[str, Any]) -> bool:
     return changed
 
 
-def _frozen(tools: QuerySet[Tool]) -> QuerySet[Tool]:
-    """The same rows, even after a write has made them stop matching."""
+def _by_id(tools: QuerySet[Tool]) -> QuerySet[Tool]:
+    """Return a queryset of the tools that match now, by id, so that updates can't shrink it."""
     return Tool.objects.filter(pk__in=list(tools.values_list("pk", flat=True)))
 
 
@@ -169,6 +178,8 @@ def _named(holder: Group | User) -> str:
     return f"{holder._meta.verbose_name} {str(holder)[:80]}"
 
 
-def _record(tools: list[Tool] | QuerySet[Tool], *, by: User | None, reason: str = "") -> int:
+def _record_history(
+    tools: list[Tool] | QuerySet[Tool], *, by: User | None, reason: str = ""
+) -> int:
     options = {"default_user": by, "default_change_reason": reason}
     return len(Tool.history.bulk_history_create(tools, BATCH, update=True, **options))

@@ -1,4 +1,4 @@
-"""How rules and assistants, which keep tools by name, relate to the tools that exist."""
+"""Checking rules and assistants against the tools that exist, and warning admins about gaps."""
 
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
@@ -17,7 +17,7 @@ UNKNOWN_SHOWN = 5
 
 
 def check_tool_names(names: Collection[str], *, kept: Collection[str] = ()) -> None:
-    """Refuse a name that is no tool's or source's, since a misspelled one would cover nothing.
+    """Raise `ValidationError` for any name that is not an existing tool or source.
 
     Names in `kept` were stored earlier. They pass, so that a tool that returns is still covered.
     """
@@ -27,14 +27,14 @@ def check_tool_names(names: Collection[str], *, kept: Collection[str] = ()) -> N
 
 
 def check_exempt(names: Collection[str], *, kept: Collection[str] = ()) -> None:
-    """Refuse an exemption that names no tool. A whole source can't be exempt."""
+    """Raise `ValidationError` unless each of a rule's exemptions names an existing tool."""
     if any(name.startswith(SOURCE_PREFIX) for name in names):
         raise ValidationError("Name single tools. To exempt a source, leave it out of the rule.")
     check_tool_names(names, kept=kept)
 
 
 def check_spelling(rule: Rule, *, kept: Collection[str] = ()) -> None:
-    """Refuse a limited argument that no covered tool has, if it is nearly one that they do have.
+    """Raise `ValidationError` if a rule limits what looks like a misspelled argument name.
 
     The rule's other arguments would keep those tools from being withheld. Names in `kept` pass.
     """
@@ -47,7 +47,7 @@ def check_spelling(rule: Rule, *, kept: Collection[str] = ()) -> None:
 
 
 def covered_tools(rule: Rule) -> list[Tool]:
-    """The enabled tools that a rule covers, as stored now, even inside a transaction."""
+    """Fetch from the database, not the cache, the enabled tools that a rule covers."""
     tools = Tool.objects.filter(enabled=True).defer("as_listed", "overrides")
     if not rule.all_tools:
         sources = [name.removeprefix(SOURCE_PREFIX) for name in rule.tools if ":" in name]
@@ -60,7 +60,7 @@ def rules_withholding(tool: Tool) -> list[Rule]:
 
 
 def withholding_note(rule: Rule, tools: Iterable[Tool]) -> str:
-    """A sentence for admins on which of these tools the rule withholds. "" if it withholds none."""
+    """Write a warning naming the tools that a rule blocks for lack of its arguments, or ""."""
     withheld = [t for t in tools if t.enabled and rule.applies_to(t) and rule.withholds(t)]
     if not withheld:
         return ""
@@ -72,7 +72,7 @@ def withholding_note(rule: Rule, tools: Iterable[Tool]) -> str:
 
 
 def partial_note(rule: Rule, tools: Iterable[Tool]) -> str:
-    """A sentence for admins on which of these tools run with only some of the rule's limits."""
+    """Write a warning naming the tools that have only some of a rule's arguments, or ""."""
     names = [
         tool.name
         for tool in tools
@@ -85,7 +85,7 @@ def partial_note(rule: Rule, tools: Iterable[Tool]) -> str:
 
 
 def warnings_about(rule: Rule) -> list[str]:
-    """What an admin should know of a rule: what it withholds, and arguments that no tool has."""
+    """List the warnings to show admins about a rule, such as the tools that it blocks."""
     tools = covered_tools(rule) if rule.arguments else []
     unknown = [
         n for n in rule.arguments if not any(plain_name(n) in t.argument_names for t in tools)
@@ -102,7 +102,7 @@ def warnings_about(rule: Rule) -> list[str]:
 
 
 def deleted_tools(source: Source) -> list[Tool]:
-    """The last form of each tool that was deleted from this source, or along with any source."""
+    """Rebuild from history the tools deleted from this source, or from a deleted source."""
     rows = Tool.history.filter(history_type="-")
     rows = rows.exclude(source__in=Source.objects.exclude(pk=source.pk or 0))
     others = Source.objects.exclude(pk=source.pk or 0).values("name")  # Such a name means them now.
@@ -119,7 +119,7 @@ def deleted_tools(source: Source) -> list[Tool]:
 def cover_new_tools(
     added: Collection[Tool], earlier: Iterable[Tool], rules: list[Rule]
 ) -> list[str]:
-    """Put new tools under the rules of earlier ones with the same name or request.
+    """Extend rules to new tools that share a name, or method and path, with covered earlier ones.
 
     At worst, a rule then covers a tool too many. The caller saves the rules. Returns notes.
     """
@@ -141,7 +141,7 @@ def cover_new_tools(
 
 
 def missing_names(rules: Collection[Policy]) -> dict[Policy, list[str]]:
-    """The tools and sources that each names, but that were deleted or have vanished."""
+    """Map each rule or assistant to the tools and sources in it that no longer exist."""
     tools = Tool.objects.filter(name__in={name for rule in rules for name in rule.tools})
     known = {tool.name for tool in tools.only("name", "as_listed") if not tool.is_gone}
     known |= _source_names()

@@ -31,7 +31,7 @@ def compacted(text: str) -> str:
 
 
 def text_part(text: str | Spool, *, is_json: bool, cap: int) -> Part:
-    """Prepare a long result for storage, with a preview. Up to `cap` characters are shown whole."""
+    """Prepare a long text result for storage, with a preview, and in whole if it fits `cap`."""
     content = Spool(storable(text).encode()) if isinstance(text, str) else text
     characters = min(cap, previews.CHARACTERS)
     preview = previews.of_json(content.rewound(), characters=characters)
@@ -70,12 +70,12 @@ def remarks_on(found: Extracted) -> str:
 
 
 def as_text(parts: Sequence[Part], items: Sequence[StoredItem], *, brief: bool = False) -> str:
-    """Describe stored parts to a model: each one's handle and content, or preview if `brief`."""
+    """Write the text that a model reads for stored parts: handle, then content or preview."""
     return "\n".join(_described(*pair, brief) for pair in zip(parts, items, strict=True))
 
 
 def as_unstored_text(parts: Sequence[Part]) -> str:
-    """Describe parts that were not stored to a model: each one's content, or only its preview."""
+    """Write the text that a model reads for parts that could not be stored."""
     lost = "[{} was not stored, so only this is kept of it.]\n{}"
     return "\n".join(part.shown or lost.format(part.name, part.preview) for part in parts)
 

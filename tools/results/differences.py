@@ -16,7 +16,7 @@ _ADDRESS = re.compile(r'"\w+://')
 
 
 def leaves(record: Mapping[str, Any], above: Path = ()) -> Iterator[tuple[Path, Any]]:
-    """Yield an object's fields with their paths, and those of the objects inside it."""
+    """Yield (path, value) for each field of an object, flattening nested objects up to `DEPTH`."""
     for key, value in record.items():
         if isinstance(value, dict) and value and len(above) + 1 < DEPTH:
             yield from leaves(value, (*above, key))
@@ -25,7 +25,7 @@ def leaves(record: Mapping[str, Any], above: Path = ()) -> Iterator[tuple[Path, 
 
 
 def ranked(rows: Sequence[Mapping[Path, str]]) -> tuple[list[Path], list[Path]]:
-    """Sort the rows' fields into those that differ and those that don't, the most telling first.
+    """Split the rows' fields into (varying, constant), each with the most informative first.
 
     Identifiers and names come first, and web addresses last. Of an inner object's fields that
     change together, such as an author's id, login and email, only the most telling is kept.
@@ -46,7 +46,7 @@ def ranked(rows: Sequence[Mapping[Path, str]]) -> tuple[list[Path], list[Path]]:
 
 
 def usual_values(rows: Sequence[Mapping[Path, str]], paths: Sequence[Path]) -> dict[Path, str]:
-    """The value that most rows have, for each field that has one. It is "" if most lack it."""
+    """Map each field to the value that over 80% of the rows have, where there is one."""
     commonest = {p: Counter(row.get(p, "") for row in rows).most_common(1)[0] for p in paths}
     return {path: text for path, (text, count) in commonest.items() if count > 0.8 * len(rows)}
 

@@ -43,7 +43,7 @@ DECODER = json.JSONDecoder(parse_int=Number, parse_float=Number, parse_constant=
 
 @dataclass(eq=False)
 class _Value:
-    """A JSON value. Equal values are one instance, however often they occur."""
+    """A parsed JSON value with a count of its occurrences. Equal values share one instance."""
 
     text: str  # As minified JSON.
     key: str = ""  # The nearest key above its first occurrence.
@@ -57,7 +57,7 @@ _ABSENT = _Value("absent")  # In place of a key that an object lacks and others 
 
 @dataclass(eq=False)
 class _Type:
-    """The keys that some objects share: those given by position, and those with a default."""
+    """A `type` line of the packed form: positional keys, and keys with defaults."""
 
     name: str
     positional: list[str]
@@ -65,21 +65,21 @@ class _Type:
 
 
 class _Group(NamedTuple):
-    """Objects that may share a type."""
+    """A set of JSON objects with similar keys, which may be written with one type."""
 
     usual_keys: frozenset[str]
     all_keys: set[str]
     members: list[_Value]
 
     def takes(self, keys: frozenset[str]) -> bool:
-        """Whether the keys are mostly the usual ones, and would not make the type too long."""
+        """Whether an object with these keys is similar enough to join the group."""
         shared = len(self.usual_keys & keys)
         is_similar = 2 * shared > len(self.usual_keys) + len(keys) - shared
         return is_similar and len(self.all_keys | keys) <= 2 * len(self.usual_keys) + 10
 
 
 def pack(text: str) -> str:
-    """Pack minified JSON, if that makes it much shorter. Any other text is returned as it is."""
+    """Rewrite minified JSON with repeats written once, unless that would save little."""
     try:
         packed = f"{LEGEND}\n{packed_form(text)}"
         if re.search(r"[(,=]absent[,)]", packed):
@@ -90,7 +90,7 @@ def pack(text: str) -> str:
 
 
 def packed_form(text: str) -> str:
-    """Write minified JSON in the packed form. Raises `ValueError` for any other text."""
+    """Rewrite minified JSON with `type` lines and numbered values. May raise `ValueError`."""
     values: dict[str, _Value] = {}
     root = _intern(DECODER.decode(text), "item", values)
     if root.text != text:
@@ -99,7 +99,7 @@ def packed_form(text: str) -> str:
 
 
 def _intern(parsed: Any, key: str, values: dict[str, _Value]) -> _Value:
-    """Convert parsed JSON, adding each distinct value in it to `values`."""
+    """Convert parsed JSON into a tree of `_Value`s, reusing and counting equal ones in `values`."""
     if isinstance(parsed, dict):
         fields = {name: _intern(member, name, values) for name, member in parsed.items()}
         text = ",".join(f"{compact(name)}:{member.text}" for name, member in fields.items())
@@ -115,7 +115,7 @@ def _intern(parsed: Any, key: str, values: dict[str, _Value]) -> _Value:
 
 
 def _types_of(objects: list[_Value]) -> dict[_Value, _Type]:
-    """Give a type to each group of similar objects that is shorter with one."""
+    """Map objects to shared types, for each group of similar objects that a type makes shorter."""
     types: dict[_Value, _Type] = {}
     names: Counter[str] = Counter()
     for group in _similar(objects):
@@ -132,7 +132,7 @@ def _types_of(objects: list[_Value]) -> dict[_Value, _Type]:
 
 
 def _similar(objects: list[_Value]) -> list[list[_Value]]:
-    """Group objects that share most of their keys. One that is like no other is left out."""
+    """Group the objects that share most of their keys, leaving out groups of one."""
     by_keys: dict[frozenset[str], list[_Value]] = {}
     for each in objects:
         by_keys.setdefault(frozenset(each.fields), []).append(each)
@@ -166,7 +166,7 @@ def _add_key(kind: _Type, key: str, column: list[_Value]) -> int:
 
 
 class _Writer:
-    """Writes one value, after the type lines and numbered values that it needs."""
+    """Serializes a value in the packed form, with the type lines and numbered values it needs."""
 
     def __init__(self, types: dict[_Value, _Type]) -> None:
         self.types = types
@@ -183,14 +183,14 @@ class _Writer:
         return "\n".join([*signatures, *self.definitions, body])
 
     def _count(self, value: _Value) -> None:
-        """Count how often each value will be written. What is inside a repeat counts once."""
+        """Add to `uses` how often a value and each value inside it will be written."""
         self.uses[value] += 1
         if self.uses[value] == 1:
             for _, member in self._members(value):
                 self._count(member)
 
     def _members(self, value: _Value) -> Iterator[tuple[str, _Value]]:
-        """Yield what is written inside a list or object, each with the label that precedes it."""
+        """Yield (label, value) for each member of a list or object that is written out."""
         if kind := self.types.get(value):
             yield from (("", value.fields.get(key, _ABSENT)) for key in kind.positional)
             for key, usual in kind.defaults.items():

@@ -45,7 +45,7 @@ class Spool:
 
 
 class ReturnedFile(NamedTuple):
-    """A file in a tool's answer."""
+    """A file that a tool returned, not yet stored."""
 
     name: str
     media_type: str
@@ -70,7 +70,7 @@ def media_type_of(name: str, *, default: str = BYTES) -> str:
 
 
 class Part(NamedTuple):
-    """A long text or a file, ready to be stored."""
+    """A tool's long text or file, prepared for storage along with its preview."""
 
     kind: str  # A `StoredItem.Kind`.
     name: str
@@ -84,6 +84,6 @@ class Part(NamedTuple):
 
 
 async def in_thread(function: Callable[[], T], *, user_id: int) -> T:
-    """Run a function on a whole result in a small thread pool, one at a time for each user."""
+    """Run a function in the thread pool for large results, one at a time for each user."""
     async with _each_user.of(user_id):
         return await asyncio.get_running_loop().run_in_executor(_threads, function)

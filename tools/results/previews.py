@@ -28,13 +28,13 @@ _DETAIL = [
 
 
 class _List(list[Any]):
-    """The first items of a JSON list."""
+    """The first items of a JSON list, with its full length in `total`."""
 
     total = 0
 
 
 class _Object(dict[str, Any]):
-    """The first keys of a JSON object."""
+    """The first entries of a JSON object, with its full number of keys in `total`."""
 
     total = 0
 
@@ -81,7 +81,7 @@ def of_json(file: IO[bytes], *, characters: int = CHARACTERS) -> str | None:
 
 
 def what_differs(records: Sequence[Mapping[str, Any]], *, characters: int) -> list[str]:
-    """Shorten each object to the fields that set it apart from the others.
+    """Summarize each JSON object in `characters`, by the fields that set it apart from the rest.
 
     A value that few of them have comes first, such as the one `"ok":false` among a hundred.
     """
@@ -98,7 +98,7 @@ def what_differs(records: Sequence[Mapping[str, Any]], *, characters: int) -> li
 
 
 def _lists_of_objects(value: Any, where: Path = ()) -> Iterator[tuple[Path, list[Any]]]:
-    """Yield each list of three or more objects that is inside no other list, with its path."""
+    """Yield (path, list) for each outermost list of three or more objects in a JSON value."""
     if isinstance(value, dict):
         for key, member in value.items():
             yield from _lists_of_objects(member, (*where, key))
@@ -107,7 +107,7 @@ def _lists_of_objects(value: Any, where: Path = ()) -> Iterator[tuple[Path, list
 
 
 def _table(where: Path, records: list[Any], *, characters: int) -> str:
-    """Tabulate the most telling fields of as many objects as fit. It is "" if too few do."""
+    """Format a list of objects as a table of their most informative fields, or "" if few fit."""
     rows = [_cells(record, characters=CELL_CHARACTERS) for record in records]
     widths = {
         path: sum(len(row.get(path, "")) for row in rows) // len(rows)
@@ -129,7 +129,7 @@ def _table(where: Path, records: list[Any], *, characters: int) -> str:
 
 
 def _cells(record: Mapping[str, Any], *, characters: int) -> dict[Path, str]:
-    """An object's fields by path, each as short text."""
+    """Flatten an object into a map from each field's path to its value as short text."""
     return {
         path: _abridged(value, 3, 2, min(characters, CELL_CHARACTERS), 2)
         for path, value in differences.leaves(record)
@@ -137,7 +137,7 @@ def _cells(record: Mapping[str, Any], *, characters: int) -> dict[Path, str]:
 
 
 def _that_fit(sizes: Mapping[Path, int], room: int) -> list[Path]:
-    """Take fields in order, passing over each that no longer fits."""
+    """Choose fields in order while their sizes fit in `room`, skipping any that is too large."""
     kept = []
     for path, size in sizes.items():
         if size < room:
@@ -149,7 +149,7 @@ def _that_fit(sizes: Mapping[Path, int], room: int) -> list[Path]:
 def _sample(
     first: tuple[str, Any], events: Iterator[tuple[str, Any]], depth: int, items: int
 ) -> Any:
-    """Read one JSON value from the parser's events, keeping only the first members of each."""
+    """Build a JSON value from parser events, keeping only the first members of each container."""
     event, value = first
     if event not in ("start_array", "start_map"):
         return value
@@ -182,7 +182,7 @@ def _skip(events: Iterator[tuple[str, Any]]) -> None:
 def _abridged(
     value: Any, items: int, keys: int, characters: int, depth: int, *, tabled: object = None
 ) -> str:
-    """Write JSON within the given limits. The list `tabled` keeps only its first item."""
+    """Serialize a JSON value, truncated to the given items, keys, string length and depth."""
 
     def inner(member: Any) -> str:
         return _abridged(member, items, keys, characters, depth - 1, tabled=tabled)
@@ -224,12 +224,12 @@ def _type(value: Any) -> str:
 
 
 def _total(container: list[Any] | dict[str, Any]) -> int:
-    """How many members a list or object has, with those that sampling left out."""
+    """The original number of members of a sampled list or object."""
     return container.total if isinstance(container, _List | _Object) else len(container)
 
 
 def _more(container: list[Any] | dict[str, Any], *, shown: int) -> list[str]:
-    """The mark for a list's or object's members that are not shown, if there are any."""
+    """Return a marker such as `«3 more of 5 items»` in a list, or [] if all members are shown."""
     left = _total(container) - shown
     return [f"«{left:,} more of {_size(container)}»"] if left else []
 

@@ -30,15 +30,18 @@ CLIENT_LIFETIME = timedelta(days=1)  # In a workspace that is not a conversation
 
 
 class NotText(Exception):
-    """The file has no text to read."""
+    """Raised when a stored file has no text to read."""
 
 
 class NoRoom(Exception):
-    """The user has stored as much as one user may. The message is for them."""
+    """Raised when a user's storage quota is full. The message is shown to them."""
 
 
 def save(parts: Sequence[Part], *, user_id: int) -> list[StoredItem]:
-    """Write the parts to storage, all or none. Call it outside a transaction, then `assign`."""
+    """Write results or files to storage, all or none, and return their new rows.
+
+    Call it outside a transaction, and then call `assign`.
+    """
     if parts:
         _make_room(user_id, adding=sum(part.content.size for part in parts))
     items = StoredItem.objects.bulk_create(_new_item(part, user_id) for part in parts)
@@ -54,7 +57,7 @@ def save(parts: Sequence[Part], *, user_id: int) -> list[StoredItem]:
 
 
 def assign(items: Sequence[StoredItem], *, workspace: Workspace, sources: Sequence[str]) -> None:
-    """Give saved items the workspace's next handles. Call it in a transaction."""
+    """Attach saved items to a workspace and number them, as `file_2`. Needs a transaction."""
     row = Workspace.objects.filter(pk=workspace.pk)
     # A client's items may all have gone, and it must still never meet a handle twice.
     last = row.select_for_update(no_key=True).values_list("last_numbers", flat=True).get()
@@ -68,7 +71,7 @@ def assign(items: Sequence[StoredItem], *, workspace: Workspace, sources: Sequen
 
 
 def discard(items: Iterable[StoredItem]) -> None:
-    """Delete those of the items that were never assigned."""
+    """Delete any of the saved items that was never attached to a workspace."""
     _items().filter(pk__in=[item.pk for item in items], workspace=None).delete()
 
 
@@ -77,7 +80,7 @@ def delete_expired() -> None:
 
 
 def find(workspace_id: UUID, handles: Iterable[str]) -> dict[str, StoredItem]:
-    """The workspace's items with these handles. A handle that names nothing is left out."""
+    """Map handles such as `file_1` to the workspace's stored items, omitting unknown handles."""
     matches = filter(None, map(HANDLE.fullmatch, set(handles)))
     wanted = [Q(kind=match[1], number=match[2]) for match in matches]
     items = items_in(workspace_id).filter(Q(*wanted, _connector=Q.OR)) if wanted else ()

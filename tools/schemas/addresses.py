@@ -1,4 +1,4 @@
-"""Whether a tool takes a web address, and so can be made to send data to any host."""
+"""Guessing from a tool's schema whether it takes a web address, and so could send data anywhere."""
 
 import re
 from typing import Any
@@ -15,7 +15,7 @@ _NOT_TEXT = ("boolean", "integer", "number")
 
 
 def takes_address(schema: Any) -> bool:
-    """Whether the name, format or description of an argument, at any depth, suggests an address."""
+    """Whether any argument in the schema seems to be a URL or host, by name, format or text."""
     pending = [schema]
     while pending:
         part = pending.pop()

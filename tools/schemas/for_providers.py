@@ -70,7 +70,7 @@ def make_portable(schema: Schema, *, hidden: Collection[str] = ()) -> Portable:
 
 
 def optional_fields(schema: Schema) -> dict[str, Any]:
-    """A schema's optional top-level arguments, each with its schema as the model is sent it."""
+    """Map each optional top-level argument of a schema to its shortened schema."""
     shape = _shape(schema, schema, {})
     optional = _optional(shape)
     return {n: lean(shape.schema_of(n), within=schema) for n in shape.properties if n in optional}

@@ -1,4 +1,4 @@
-"""A rule's limits on arguments: a JSON Schema for each argument's name."""
+"""Checking a call's arguments against a rule's limits, which are JSON Schemas by argument name."""
 
 import re
 from collections import Counter
@@ -37,7 +37,7 @@ def validate_limits(limits: Any) -> None:
 
 
 def _refuse_unknown_keywords(schema: Any, argument: str) -> Any:
-    """Raise for a keyword that JSON Schema would ignore: a misspelled limit allows anything."""
+    """Raise `ValidationError` if a limit's schema has an unknown keyword, at any depth."""
     if isinstance(schema, dict):
         if unknown := sorted(set(schema) - _KEYWORDS):
             raise ValidationError(f"For {argument}, “{unknown[0]}” would check nothing.")
@@ -46,17 +46,17 @@ def _refuse_unknown_keywords(schema: Any, argument: str) -> Any:
 
 
 def plain_name(name: str) -> str:
-    """One spelling for names that services read alike, such as repoId, repo_id and Repo-Id[]."""
+    """Normalize an argument's name, so that repoId, repo_id and Repo-Id[] compare equal."""
     return re.sub(r"(?<=\w)[-_. ]+(?=\w)|\[\d*\]$", "", name.strip()).casefold()
 
 
 def argument_names(schema: Schema, binding: Binding) -> frozenset[str]:
-    """The plain names of a tool's declared arguments, as the model writes them and as sent."""
+    """The normalized names of a tool's arguments, both as declared and as sent to the service."""
     return frozenset([*map(plain_name, _properties(schema)), *sent_names(schema, binding)])
 
 
 def sent_names(schema: Schema, binding: Binding) -> Counter[str]:
-    """How many of a tool's declared arguments and body fields are sent under each plain name."""
+    """Count a tool's arguments and body fields by the normalized name that each is sent under."""
     names = [_sent_name(name, binding) for name in _properties(schema)]
     return Counter(map(plain_name, [*names, *_body_fields(schema, binding)]))
 
@@ -87,7 +87,7 @@ def problems_with(
 def _is_omitted(
     limited: str, found: dict[str, Any], arguments: dict[str, Any], schema: Schema, binding: Binding
 ) -> bool:
-    """Whether the tool has the limited argument and the call leaves it out, even of one record."""
+    """Whether the call leaves out an argument that its tool has and a rule limits."""
     plain = plain_name(limited)
     if limited in _properties(schema):
         return arguments.get(limited) is None
@@ -102,7 +102,7 @@ def _is_omitted(
 
 
 def _sent_values(arguments: dict[str, Any], binding: Binding) -> Iterator[tuple[str, str, Any]]:
-    """Each value that the service gets under a name of its own: a label, that name, the value."""
+    """Yield (label, name as sent, value) for each argument and each field sent separately."""
     for argument, value in arguments.items():
         name = _sent_name(argument, binding)
         yield argument, name, value
@@ -140,7 +140,7 @@ def _properties(schema: Schema) -> dict[str, Any]:
 
 
 def _body_fields(schema: Schema, binding: Binding) -> set[str]:
-    """The declared fields of the argument that is the whole body, or of its items."""
+    """The field names in the schema of the argument that is sent as the whole request body."""
     if (body := _properties(schema).get(binding.get("whole_body", ""))) is None:
         return set()
     shared = {key: schema[key] for key in ("$defs", "definitions") if key in schema}

@@ -143,7 +143,7 @@ def _is_needed(keyword: str, value: Any) -> bool:
 
 
 def _titles_of_constants(node: Schema) -> list[tuple[Any, str]]:
-    """The values and titles of a union of constants, or nothing if the schema is not one."""
+    """List (value, title) for a schema that is a union of constants. [] for any other."""
     branches = node.get("oneOf") or node.get("anyOf") or []
     if not all(isinstance(branch, dict) and "const" in branch for branch in branches):
         return []
@@ -190,7 +190,7 @@ def _simplified(schema: Schema) -> Schema:
 
 
 def _without_wrapper(schema: Schema, keyword: str) -> Schema:
-    """Unwrap a union of one branch, or of one branch and null."""
+    """Replace an `anyOf` or `allOf` that has one branch, apart from null, with that branch."""
     branches = schema[keyword]
     real = [b for b in branches if keyword == "allOf" or b != {"type": "null"}]
     if len(real) != 1 or real[0] is False:

@@ -1,4 +1,4 @@
-"""A tool as the model reads it."""
+"""A tool's name, description and schema as sent to a model, and their size in tokens."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +10,7 @@ CHARACTERS_PER_TOKEN = 4
 
 
 def estimate_tokens(text: str) -> int:
-    """Estimate tokens from the length, since providers' tokenizers differ and some are private."""
+    """Estimate a text's number of tokens from its length, at four characters each."""
     return -(-len(text) // CHARACTERS_PER_TOKEN)
 
 

@@ -55,7 +55,7 @@ def _dialect(schema: dict[str, Any]) -> type[Validator]:
 
 @cache
 def _validator_class(dialect: Any) -> Any:
-    """A validator class for the dialect, which checks a deadline at every keyword.
+    """Build a jsonschema validator class for the dialect, with a CPU deadline at every keyword.
 
     It replaces `uniqueItems`, which took quadratic time, and `multipleOf`, since in floating
     point 19.99 is no multiple of 0.01.
@@ -121,7 +121,7 @@ def _check_references(resource: Resource[Any], resolver: Any) -> None:
 
 
 def root_branches(schema: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """The schema, and each subschema that also describes the top-level object."""
+    """Yield the schema, and each subschema that also describes its top-level object."""
     resolver = Registry().resolver_with_root(_resource(schema))
     keywords = (*ALWAYS, *CHOICES, *CONDITIONAL)
     return all_branches(schema, keywords, lambda reference: resolver.lookup(reference).contents)

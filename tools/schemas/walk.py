@@ -45,7 +45,7 @@ def map_subschemas(schema: Schema, change: Callable[[Any, str], Any]) -> Schema:
 def direct_branches(
     schema: Schema, keywords: Collection[str], lookup: Callable[[str], Any]
 ) -> list[Any]:
-    """The subschemas under these keywords. `lookup` gives what a `$ref` points at."""
+    """List a schema's direct subschemas under these keywords, resolving `$ref` with `lookup`."""
     found: list[Any] = []
     for keyword in keywords:
         value: Any = schema.get(keyword)

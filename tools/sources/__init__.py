@@ -74,7 +74,7 @@ class Kind(Protocol):
 
 
 class Traits(NamedTuple):
-    """Describes a kind of source to the admin and to dispatch. A kind's module sets `TRAITS`."""
+    """What a kind of source supports, and its admin forms. Its module sets one as `TRAITS`."""
 
     label: str
     forms: tuple[type[SettingsForm], ...] = (RawSettingsForm,)

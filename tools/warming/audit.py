@@ -1,4 +1,4 @@
-"""Shows what would have happened had a call been sent before it was finished. Runs nothing."""
+"""Analyzing what would have been sent had a call been run before the model finished writing it."""
 
 import json
 import time
@@ -25,7 +25,7 @@ class Verdict(IntEnum):
 
 
 class Firing(NamedTuple):
-    """The point in a call's stream at which one rule for sending early would have sent it."""
+    """The moment at which one early-send strategy would have sent a call, and with what result."""
 
     rule: str
     fragment: int  # Counted from one.
@@ -58,7 +58,7 @@ PARSERS = {"Strict": parse_strictly, "Tolerant": parse_tolerantly}
 
 
 def tool_of(call: Call) -> Tool | None:
-    """The call's tool, looked up by name if the reply was cut off before it was linked."""
+    """Return the call's tool, looking it up by name if the call was never linked to one."""
     return call.tool or Tool.objects.filter(name=call.name).first()
 
 

@@ -1,4 +1,4 @@
-"""How a call was written: its fragments, their times, and when each field closed."""
+"""Recordings of how calls' arguments were streamed, and timing statistics drawn from them."""
 
 import math
 import zlib
@@ -30,7 +30,7 @@ class Recording:
 
     @classmethod
     def of_call(cls, call: Call) -> Self:
-        """Unpack the fragments' lengths and times that were stored with a call."""
+        """Build a recording from the argument text and fragment timeline stored with a call."""
         numbers = array("I", zlib.decompress(call.timeline) if call.timeline else b"")
         half = len(numbers) // 2
         return cls(call.written, [*accumulate(numbers[:half])], [*accumulate(numbers[half:])])
@@ -58,7 +58,7 @@ class Recording:
         return self.times[self.fragment_with(length)]
 
     def required_end(self, schema: dict[str, Any]) -> int | None:
-        """How many characters were written when the last required value ended, if all did."""
+        """The text offset where the last required argument ends, or None if one is missing."""
         ends = {field.name: field.end for field in self.fields}
         required = schema.get("required", ())
         if not self.ends or not ends.keys() >= set(required):
@@ -66,7 +66,7 @@ class Recording:
         return max((ends[name] for name in required), default=self.text.find("{") + 1)
 
     def spans(self) -> Iterator[tuple[str, int, int]]:
-        """Each top-level field's name, and where it starts and ends, its key included."""
+        """Yield (name, start offset, end offset) for each top-level field in the text."""
         starts = [0, *(field.end for field in self.fields)]
         return ((f.name, start, f.end) for f, start in zip(self.fields, starts, strict=False))
 
@@ -84,7 +84,7 @@ class Timing(NamedTuple):
 
 
 def sample_of(calls: QuerySet[Call], *, limit: int) -> list[Call]:
-    """Load the latest valid calls that a model wrote. Those past the first megabyte lack text."""
+    """Load up to `limit` recent valid calls by models, with their text for the first megabyte."""
     size = Func("written", function="octet_length", output_field=IntegerField())
     valid = calls.filter(tool__isnull=False, reply__isnull=False).exclude(state__in=_NOT_SAMPLED)
     figures = ("id", "tool_id", "milliseconds", "window_ms")
@@ -104,7 +104,7 @@ def timing_of(tool: Tool, calls: Sequence[Call]) -> Timing:
 
 
 def keep_windows(calls: QuerySet[Call]) -> None:
-    """Store the latest calls' windows as numbers, so that erasing their text changes no timing."""
+    """Save recent calls' warming windows in `window_ms`, so that they survive erasing the text."""
     recorded = [call for call in sample_of(calls, limit=SAMPLE_CALLS) if call.timeline]
     tools: dict[Any, Tool] = Tool.objects.in_bulk({call.tool_id for call in recorded})
     for call in recorded:
@@ -113,7 +113,7 @@ def keep_windows(calls: QuerySet[Call]) -> None:
 
 
 def _window(tool: Tool, call: Call) -> float | None:
-    """The milliseconds from a call's last required value to its end, if they are known."""
+    """The milliseconds from a call's last required argument to its last fragment, or None."""
     recording = Recording.of_call(call)
     if not recording.ends or (end := recording.required_end(tool.portable.schema)) is None:
         return call.window_ms

@@ -1,4 +1,4 @@
-"""Starting a read while the model is still writing it. A wrong guess is never seen."""
+"""Speculative reads: sending a read-only call while the model is still writing its arguments."""
 
 import asyncio
 import hashlib
@@ -33,7 +33,7 @@ PATIENCE = 0.25  # After this share of the tool's timeout, the call stops relyin
 
 
 def why_not_warmed(tool: Tool) -> str:
-    """Why the tool's reads may not be started early. Empty if they may."""
+    """The reason that the tool's calls may not be sent speculatively, or "" if they may."""
     if not tool.read_only:
         return "It is not read-only."
     if not tool.warm:
@@ -50,7 +50,7 @@ def why_not_warmed(tool: Tool) -> str:
 
 
 class GuessTrigger:
-    """Decides when to guess a draft's arguments: once while they are written, and at their end."""
+    """Watches streamed arguments, and decides when they are complete enough to send early."""
 
     def __init__(self, schema: dict[str, Any]) -> None:
         self._scanner = Scanner()
@@ -59,7 +59,7 @@ class GuessTrigger:
         self._guessed_fields: int | None = None
 
     def feed(self, fragment: str) -> str | None:
-        """Read the draft's next fragment, and return the arguments to guess now, if any."""
+        """Take the next streamed fragment, and return JSON arguments to send early, or None."""
         scanner = self._scanner
         if scanner.place is Place.LOST or scanner.length + len(fragment) > LONGEST_GUESS:
             scanner.place = Place.LOST
@@ -76,7 +76,7 @@ class GuessTrigger:
 
     @property
     def holds(self) -> bool:
-        """Whether nothing written since the last guess contradicts it."""
+        """Whether the last guess at the arguments still matches all that has been streamed."""
         at_rest = self._scanner.place in (Place.AFTER_VALUE, Place.END)
         return at_rest and len(self._scanner.fields) == self._guessed_fields
 
@@ -102,7 +102,7 @@ class _Guess:
 
 
 class Warmer:
-    """Starts the reads of one reply early, and serves those whose arguments were guessed right."""
+    """Sends one reply's reads speculatively, and reuses a result if its arguments were right."""
 
     def __init__(self, *, origin: Origin, permitted: Permitted) -> None:
         self._origin, self._permitted = origin, permitted
@@ -112,7 +112,7 @@ class Warmer:
         self._overtaken: list[Tool] = []  # Of proper reads that lost a race with their guess.
 
     def watch(self, draft: Draft) -> None:
-        """Start or drop a guess for the draft. Call it on the event loop after each fragment."""
+        """Start or cancel a draft's speculative read. Call it after each streamed fragment."""
         tool = self._permitted.tools.get(draft.name)
         if tool is None or why_not_warmed(tool):
             return
@@ -129,7 +129,7 @@ class Warmer:
             self._guesses.append(guess)
 
     def take(self, call: FinishedCall) -> Callable[[], Awaitable[Result]] | None:
-        """A function that gives the result of the early read with these arguments, if any."""
+        """Return a function that awaits the speculative read matching this call, or None."""
         for guess in self._guesses:
             if not guess.key:  # The reply is over, so sending it now could only double a read.
                 guess.drop()
@@ -142,7 +142,7 @@ class Warmer:
         return None
 
     async def close(self) -> Decimal:
-        """Drop the unused guesses, store the counts, and charge and return the wasted price."""
+        """Cancel unused speculative reads, save usage counts, and charge and return their cost."""
         for guess in self._guesses:
             guess.drop()
         counts = [_count(guess) for guess in self._guesses if guess.key]
@@ -176,7 +176,7 @@ class Warmer:
             guess.answered_at = time.monotonic()
 
     def _check_guess(self, name: str, text: str, owed: Decimal) -> tuple[FinishedCall, str] | None:
-        """Put a guess through the checks that a real call meets, as they stand right now.
+        """Check guessed arguments like a real call's. Return the call and its hash, or None.
 
         The budget must also cover `owed`, the price of the reply's earlier guesses.
         """
@@ -213,7 +213,7 @@ class Warmer:
 
 
 def _key(call: FinishedCall) -> str:
-    """A hash of the tool and the arguments as JSON text. As values, 1, 1.0 and True are equal."""
+    """Hash a call's tool and arguments, to match it exactly with a speculative read."""
     identity = [call.tool.pk, call.tool.fingerprint, call.arguments]
     return hashlib.sha256(json.dumps(identity).encode()).hexdigest()
 

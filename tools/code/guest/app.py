@@ -1,4 +1,4 @@
-"""The sandbox's entry point. It is imported once, and every run starts from that moment's copy."""
+"""The sandbox's entry point. It is imported at build time, and each run starts from a snapshot."""
 
 import ast
 import io
@@ -72,7 +72,7 @@ class WitWorld(wit_world.WitWorld):  # type: ignore[misc]
 
 
 def _evaluate(code: str, names: dict[str, Any], missing: dict[str, str]) -> str:
-    """Run the code with the stored items that it names, and return its last expression as text.
+    """Execute the code, with the handles that it uses loaded, and return its last value as text.
 
     `missing` gets the reason for each handle that could not be made a variable.
     """

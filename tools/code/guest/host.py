@@ -55,13 +55,13 @@ def save(name: str, content: object) -> None:
 
 
 def sleep(seconds: float) -> None:
-    """Sleep as `time.sleep` does, after letting the worker give this run's place to another."""
+    """Replace `time.sleep`: tell the worker that this run is idle, then sleep."""
     ask("wait")
     _sleep(seconds)
 
 
 def ask(function: str, name: str = "", data: bytes = b"") -> Any:
-    """Have the worker run one of its functions, and return the answer as a Python value."""
+    """Call one of the worker's functions from the sandbox, and return its decoded answer."""
     global _headers
     send(function, name, data)
     kind, answer_headers, answer = receive()
@@ -102,7 +102,7 @@ class _WouldRound(Exception):
 
 
 def _parse_exactly(text: str) -> Any:
-    """Parse JSON. If a float would round any number, every fraction becomes a Decimal.
+    """Parse JSON with floats, or with Decimals throughout if a float would round any number.
 
     A mixture would be of no use, since a Decimal and a float can't be added.
     """
@@ -122,7 +122,7 @@ def _exact_float(digits: str) -> float:
 
 
 def _as_json_number(value: object) -> float:
-    """Convert a Decimal in a call's arguments, which may have come from a result, if exact."""
+    """Convert a Decimal to an int or float for JSON. Raises if that would round it."""
     if not isinstance(value, Decimal):
         raise TypeError(f"Object of type {type(value).__name__} is not JSON serializable")
     if value == value.to_integral_value():

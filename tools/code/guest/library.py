@@ -37,7 +37,7 @@ class _Resources(TraversableResources):
 
 
 def keep_importable(*folders: Path) -> None:
-    """Copy the folders into memory while the sandbox is built, and import from there later."""
+    """Zip the folders' modules in memory, and install an importer that loads them from there."""
     with zipfile.ZipFile(copy := io.BytesIO(), "w", zipfile.ZIP_DEFLATED, compresslevel=1) as kept:
         for folder in folders:
             for file in folder.rglob("*"):

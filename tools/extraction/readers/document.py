@@ -1,4 +1,4 @@
-"""A Word document's text, with its tables, text boxes, headers, footers, notes and comments."""
+"""Extracting a Word document's text, with its tables, headers, footers, notes and comments."""
 
 import io
 import re

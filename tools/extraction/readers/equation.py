@@ -31,7 +31,10 @@ _OPERATORS = tuple("=+-−<>≤≥≠≈±,;")
 
 
 def structure_text(element: Any, text_of: Callable[[Any], str]) -> str:
-    """Write one of `STRUCTURES`, such as a fraction. `text_of` gives the text inside an element."""
+    """Write a Word equation element, such as a fraction or a root, as plain text.
+
+    `text_of` gives the text inside a child element.
+    """
     tag = element.tag.rpartition("}")[2]
 
     def part(name: str) -> str:

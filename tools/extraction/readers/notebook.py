@@ -1,4 +1,4 @@
-"""A Jupyter notebook's cells and their outputs, without the pictures that it holds in base64."""
+"""Extracting a Jupyter notebook's cells and outputs as text, leaving out pictures."""
 
 import json
 from collections.abc import Iterator

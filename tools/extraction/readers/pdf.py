@@ -1,4 +1,4 @@
-"""A PDF's text, with its filled-in fields and comments. Scans are for the model to look at."""
+"""Extracting a PDF's text, form fields and comments. A scanned PDF is passed on as bytes."""
 
 import io
 import re
@@ -81,7 +81,7 @@ def _page(number: int, page: PageObject, counts: Counter[str]) -> Iterator[str]:
 
 
 def _text(page: PageObject, counts: Counter[str]) -> str:
-    """Extract a PDF page's text, and count doubts about it. Return "" if it is mostly garbled."""
+    """Extract a PDF page's text, or "" if it is garbled. Likely flaws are added to `counts`."""
     unmapped, has_equations = 0, False
 
     def look_at_font(text: str, _matrix: Any, _text_matrix: Any, font: Any, _size: Any) -> None:

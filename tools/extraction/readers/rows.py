@@ -1,4 +1,4 @@
-"""Any spreadsheet's cells as Python values, for code: a list of rows for each sheet's name."""
+"""Reading a spreadsheet's cells as Python values, as a list of rows for each sheet."""
 
 import io
 import pickle
@@ -18,7 +18,7 @@ def extract(data: bytes) -> Extracted:
 
 
 def _rows(sheet: CalamineSheet) -> list[list[Any]]:
-    """Return equally long rows from cell A1 on. A merged label fills its whole range.
+    """Return a sheet's cell values as equally long rows, repeating labels across merged cells.
 
     A merged number stays in its first cell, or a total would count it several times.
     """

@@ -1,4 +1,4 @@
-"""The text of a Rich Text file."""
+"""Extracting the text of a Rich Text file."""
 
 from striprtf.striprtf import rtf_to_text
 

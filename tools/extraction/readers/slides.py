@@ -1,4 +1,4 @@
-"""A PowerPoint deck's text by slide, with its tables, charts' figures and speaker's notes."""
+"""Extracting a PowerPoint deck's text by slide, with tables, chart data and speaker's notes."""
 
 import io
 import zipfile
@@ -50,7 +50,7 @@ def _slide(number: int, slide: Any) -> Iterator[str]:
 
 
 def _mark_runs(slide: Any) -> None:
-    """Put marks around raised, lowered and struck text, in place."""
+    """Wrap a slide's superscript, subscript and struck-through text in marks, in place."""
     for style in slide.iterfind(".//{*}r/{*}rPr"):
         if (text := style.getparent().find("{*}t")) is None or not text.text:
             continue

@@ -1,4 +1,4 @@
-"""The values of an XLS, XLSB or OpenDocument spreadsheet, as CSV."""
+"""Converting the values of an XLS, XLSB or OpenDocument spreadsheet to CSV."""
 
 import io
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""A web page's text, as Markdown."""
+"""Converting a web page to Markdown."""
 
 from bs4 import BeautifulSoup
 from bs4.dammit import EncodingDetector

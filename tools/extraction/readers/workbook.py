@@ -1,4 +1,4 @@
-"""An Excel workbook as CSV: every sheet, with formulas, comments and merged or hidden cells."""
+"""Converting an Excel workbook to CSV, with formulas, comments and merged or hidden cells."""
 
 import csv
 import io

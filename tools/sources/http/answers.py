@@ -109,7 +109,7 @@ def _is_utf8(encoding: str) -> bool:
 
 
 def _headers(response: aiohttp.ClientResponse, tool: Tool, auth: Auth) -> dict[str, str]:
-    """The response headers that the model sees: declared ones, paging, ETag and Location."""
+    """Pick the response headers to show the model: declared ones, paging, ETag and Location."""
     declared, shown = tool.binding.get("response_headers", ()), {}
     for name in response.headers:
         key, value = name.lower(), ", ".join(response.headers.getall(name))

@@ -88,7 +88,7 @@ async def download_document(url: str, *, source: Source | None = None) -> Docume
 async def _with_files(
     document: Document, *, uri: str, read: Callable[[str], Awaitable[bytes]]
 ) -> Document:
-    """Load the files that an OpenAPI document refers to. Together they get one size limit."""
+    """Return an OpenAPI document with the files that its `$ref`s point to loaded into it."""
     if not is_openapi(document.data):
         return document
     total, limit = 0, settings.TOOLCRIB_MAX_DOCUMENT_BYTES
@@ -137,7 +137,7 @@ def _parse(content: bytes) -> Any:
 
 
 def _parse_commented_json(text: str) -> Any:
-    """Parse JSON with comments and trailing commas. Blanking them keeps errors' positions true."""
+    """Parse JSON that may have comments and trailing commas, keeping errors' positions."""
 
     def blank(match: re.Match[str]) -> str:
         return re.sub(r".", " ", match[0]) if match[1] else match[0]

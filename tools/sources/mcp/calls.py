@@ -172,7 +172,7 @@ async def _session_is_lost(session: Session) -> bool:
 
 
 async def _intercept_call(message: Any, call_next: Any) -> Any:
-    """SDK middleware that keeps a tool's result from the SDK, and refuses requests for input.
+    """SDK middleware that bypasses validation of tool results, and refuses requests for input.
 
     A finished call's receipt comes back as its structured content. A call that only needs another
     round trip is left for the SDK to continue.

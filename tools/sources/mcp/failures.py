@@ -88,7 +88,7 @@ def quote(error: HttpStatusError, auth: Auth) -> str:
 
 
 def links_in(error: BaseException) -> list[Any]:
-    """Return the requests to open a link that an error carries, or [] if it is another error."""
+    """Return the "open this URL" requests in an MCP elicitation error, or [] for other errors."""
     inner = error.rpc_error if isinstance(error, HttpStatusError) else error
     if isinstance(inner, MCPError) and inner.code == URL_ELICITATION_REQUIRED:
         match inner.data:
@@ -98,7 +98,7 @@ def links_in(error: BaseException) -> list[Any]:
 
 
 def refusal_for(requests: list[Any], *, opening: str, auth: Auth) -> SourceError:
-    """Build the error that reports a server's questions for the user, and the links among them.
+    """Build the error for an MCP server that asked the user for input, quoting its requests.
 
     Each link is given with its real host. The first also becomes a link on the call's card.
     """
@@ -116,7 +116,7 @@ def refusal_for(requests: list[Any], *, opening: str, auth: Auth) -> SourceError
 
 
 def _host_of(link: Any) -> str | None:
-    """Return the ASCII host of an HTTP or HTTPS link that every browser reads alike, or None."""
+    """Return the host of an http(s) URL, or None if the URL is invalid or ambiguous."""
     if isinstance(link, str) and link.isprintable() and re.fullmatch(r"https?://[^\s\\]+", link):
         with suppress(ValueError):
             return URL(link).raw_host

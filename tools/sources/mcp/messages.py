@@ -59,7 +59,10 @@ def _extended(piece: Spool, text: str) -> Spool:
 
 
 def for_sdk(spool: Spool) -> bytes:
-    """Rewrite one message as JSON that the SDK accepts. Return b"" if it is not a JSON object."""
+    """Clean up a server's JSON-RPC message for the SDK, swapping any result for a receipt.
+
+    Returns b"" if the message is not a JSON object.
+    """
     try:
         message = json.loads(spool.read(), strict=False)
     except (ValueError, RecursionError):
@@ -99,10 +102,10 @@ def error_in(error: Any) -> dict[str, Any]:
 
 
 def claim(receipt: dict[str, Any]) -> Spool:
-    """Take the message that a receipt stands for. `result_in` parses it."""
+    """Remove and return the buffered JSON-RPC message that a receipt stands for."""
     return _results.pop(receipt["receipt"])
 
 
 def result_in(spool: Spool, *, exact: bool = False) -> Any:
-    """Parse a claimed message's result. With `exact`, fractions are Decimals."""
+    """Parse a buffered JSON-RPC message and return its `result`, with Decimals if `exact`."""
     return json.loads(spool.read(), strict=False, parse_float=Decimal if exact else float)["result"]

@@ -50,7 +50,7 @@ def _blocks_in(result: dict[str, Any]) -> list[Any]:
 
 
 def _main_text(structured: Any, texts: list[str]) -> tuple[str, bool, list[str]]:
-    """Choose a result's main text. Return it, whether it is JSON, and the texts that add to it."""
+    """Choose the main text of an MCP result. Return (text, whether it is JSON, other texts)."""
     if structured is None and len(texts) < 2:
         return "".join(texts), False, []
     values = [_parsed(text) for text in texts]
@@ -75,7 +75,7 @@ def _without(value: Any, texts: list[str]) -> list[str]:
 
 
 def _read(block: Any, auth: Auth) -> tuple[str, ReturnedFile | None]:
-    """Convert one content block to text, a file or both. One of no known shape is shown as JSON."""
+    """Convert one MCP content block to (text, file or None). An unknown kind becomes JSON text."""
     match block:
         case None:
             return "", None

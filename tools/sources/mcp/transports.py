@@ -217,12 +217,12 @@ class Http(Transport):
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Any]:
         client = _client(
-            request=[self._prepare], response=[self._note_status, _check_status, _mend]
+            request=[self._prepare], response=[self._note_status, _check_status, _clean_body]
         )
         transport = streamable_http_client(
             self.source.url,
             http_client=client,
-            max_sse_event_size=None,  # `_mend` has the limit.
+            max_sse_event_size=None,  # `_clean_body` has the limit.
             keep_open_on_network_error=True,
         )
         async with client, transport as streams:
@@ -250,7 +250,7 @@ class Sse(Transport):
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Any]:
         async with (
-            _client(request=[self._prepare], response=[_mend]) as client,
+            _client(request=[self._prepare], response=[_clean_body]) as client,
             client.sse(self.source.url, follow_redirects=True, max_event_size=None) as source,
         ):
             if source.response.is_error:
@@ -312,11 +312,11 @@ async def _check_status(response: httpx2.Response) -> None:
         raise error
 
 
-async def _mend(response: httpx2.Response) -> None:
-    """Response hook that passes the body's messages through `messages`, within the size limit."""
+async def _clean_body(response: httpx2.Response) -> None:
+    """Response hook that rewrites each JSON-RPC message in the body to a form the SDK accepts."""
     if response.is_success:
         is_events = "text/event-stream" in response.headers.get("content-type", "").lower()
-        response.stream = _MendedBody(_detach_body(response), is_events=is_events)
+        response.stream = _CleanedBody(_detach_body(response), is_events=is_events)
         if not is_events:  # Some servers send JSON as text/plain, or with no type.
             response.headers["content-type"] = "application/json"
 
@@ -328,7 +328,7 @@ def _detach_body(response: httpx2.Response) -> httpx2.Response:
     return holder
 
 
-class _MendedBody(httpx2.AsyncByteStream):
+class _CleanedBody(httpx2.AsyncByteStream):
     def __init__(self, original: httpx2.Response, *, is_events: bool) -> None:
         self._original, self._is_events = original, is_events
 

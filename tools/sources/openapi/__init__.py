@@ -108,7 +108,7 @@ def _filtered(operations: list[Operation], source: Source) -> list[Operation]:
 
 
 def within_filter(tools: list[ListedTool], config: dict[str, Any]) -> list[ListedTool]:
-    """Return the imported tools that a filter takes. Only an operation's first tag is known."""
+    """Return the imported tools that match a source's tag, path and method filters."""
     slugs = [slugify(tag.replace("/", "-"), allow_unicode=True) for tag in config.get("tags") or []]
     return [
         tool

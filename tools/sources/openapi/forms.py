@@ -67,7 +67,7 @@ class OpenAPISettingsForm(OpenAPIFields, DocumentSettingsForm):
 
 
 def chosen_config(given: dict[str, Any], *, clear_filter: bool = False) -> dict[str, list[str]]:
-    """Return the `Source.config` entries that an import sets. Empty choices change nothing."""
+    """Convert an import's filter and header options to `Source.config` entries, if given."""
     validate_open_headers(given["open_headers"])
     names = ["open_headers"] if given["open_headers"] else []
     if clear_filter or any(given[name] for name in FILTERS):

@@ -269,7 +269,7 @@ class _Arguments:
         return None
 
     def _either_body(self, plain: Any, upload: Any) -> dict[str, Any] | None:
-        """Merge an upload with the body's other media type, so that one tool can send either.
+        """Merge a body's multipart and plain variants into one schema, so one tool can send either.
 
         Return None if that would lose something: the other type is no object of fields.
         """
