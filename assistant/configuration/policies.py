@@ -17,15 +17,23 @@ from assistant.configuration.schema import (
 from assistant.models import ConnectedModel, SystemPrompt
 from assistant.providers.environment import environment_models
 from tools.calls import allowances
-from tools.models import Allowance, Assistant, Budget, Call, DeletedTool, Rule, Source, Tool
+from tools.models import Allowance, Assistant, Budget, Call, DeletedTool, Rule, Tool
 from tools.registry.policies import (
     check_exempt,
     check_spelling,
     check_tool_names,
-    cover_new_tools,
-    deleted_tools,
     missing_names,
     warnings_about,
+)
+from tools.text import some_of
+
+_LAPSED = (
+    "{} these, as they have changed since: {}. Add any that are safe again in the admin, and take "
+    "the others out of the file."
+)
+_STAYING = (
+    "The rule {} also keeps these, which took over from names in the file: {}. Add them to the "
+    "file, or take them out in the admin."
 )
 
 
@@ -85,13 +93,14 @@ def apply_assistant(entry: AssistantEntry, people: People, *, missing: list[str]
 
 
 def apply_rule(
-    entry: RuleEntry, people: People, *, missing: list[str], endpoints: set[str]
-) -> None:
+    entry: RuleEntry, people: People, *, missing: list[str], created: set[str]
+) -> list[str]:
+    """Store a rule. Returns a note for each way in which it stays stricter than the file."""
     row = Rule.objects.filter(name=entry.name).first() or Rule()
     groups = people.groups(entry.groups, create=False)
     with at("approvers"):
         approvers = None if entry.approvers is None else people.group(entry.approvers, create=True)
-    given, earlier, listed = entry.model_fields_set, list(row.arguments), set(row.tools)
+    given, earlier = entry.model_fields_set, list(row.arguments)
     # A file from before exemptions existed must not undo those that the upgrade made.
     keeps = row.exempted_by_upgrade and "exempt" not in given and entry.arguments == row.arguments
     exempt = row.exempt if keeps else entry.exempt
@@ -99,28 +108,20 @@ def apply_rule(
         check_exempt(exempt, kept=[*_deleted_names(), *missing])
     # An exemption for a tool that is not here would pass to whichever next takes its name.
     here = set(Tool.objects.filter(name__in=exempt).values_list("name", flat=True))
-    exempt = [name for name in exempt if name in here]
+    ended = sorted(set(row.ended).difference(row.exempt, created))
+    lapsed = [name for name in exempt if name in here and name in ended]
+    exempt = [name for name in exempt if name in here and name not in ended]
+    gained = {later for name in entry.tools or () for later in row.successors.get(name, ())}
+    staying = [name for name in row.tools if name in gained.difference(entry.tools or ())]
+    if staying:
+        entry = entry.model_copy(update={"tools": [*(entry.tools or ()), *staying]})
     values = {"exempt": exempt, "lost_arguments": entry.lost_arguments | row.lost_arguments}
-    _save(row, entry, groups, missing, approvers=approvers, exempted_by_upgrade=keeps, **values)
-    _keep_successors(row, listed.difference(row.tools), endpoints)
+    values |= {"ended": ended, "exempted_by_upgrade": keeps}
+    _save(row, entry, groups, missing, approvers=approvers, **values)
     with at("arguments"):
         check_spelling(row, kept=earlier)
-
-
-def _keep_successors(rule: Rule, dropped: set[str], endpoints: set[str]) -> None:
-    """Put back in a rule each tool that the file dropped but that replaces a tool it still covers.
-
-    The replaced tool was deleted, or is a hand-made tool that is no longer among `endpoints`.
-    """
-    for source in Source.objects.filter(
-        pk__in=Tool.objects.filter(name__in=dropped).values("source")
-    ):
-        tools = list(source.tools.filter(name__in=dropped))
-        replaced = deleted_tools(source)
-        if endpoints & {tool.name for tool in tools}:
-            replaced += [t for t in source.tools.exclude(name__in=endpoints) if not t.as_listed]
-        if cover_new_tools(tools, replaced, [rule]):
-            rule.save()
+    notes = [_LAPSED.format(f"The rule {row} no longer exempts", some_of(lapsed))] if lapsed else []
+    return notes + ([_STAYING.format(row, some_of(staying))] if staying else [])
 
 
 def rule_warnings() -> list[str]:
@@ -132,8 +133,11 @@ def _deleted_names() -> list[str]:
     return list(DeletedTool.objects.values_list("name_at_source", flat=True))
 
 
-def apply_allowance(entry: AllowanceEntry, people: People) -> None:
-    """Create or update an allowance, and report how many past calls it would have run."""
+def apply_allowance(entry: AllowanceEntry, people: People, *, created: set[str]) -> list[str]:
+    """Create or update an allowance, and report how many past calls it would have run.
+
+    Returns a note if the file lists tools whose allowance has ended, and which stay out of it.
+    """
     row = Allowance.objects.filter(name=entry.name, workspace=None).first() or Allowance()
     before = export_allowances()
     tools = Tool.objects.in_bulk(entry.tools, field_name="name")
@@ -142,8 +146,11 @@ def apply_allowance(entry: AllowanceEntry, people: People) -> None:
         raise Mistake(f"There is no tool {unknown}.{hint or ' Name each tool itself.'}", "tools")
     groups = people.groups(entry.groups, create=True)
     values = entry.values(without={"tools", "groups"})
-    save_changes(row, values | {"everyone": entry.groups is None})
+    allowed = row.tools.values_list("name", flat=True) if row.pk else ()
+    ended = sorted(set(row.ended).difference(allowed, created))
+    save_changes(row, values | {"everyone": entry.groups is None, "ended": ended})
     allowances.check_arguments(row, tools.values())
+    lapsed = [name for name in ended if tools.pop(name, None)]
     set_members(row.tools, set(tools.values()))
     set_members(row.groups, groups)
     if export_allowances() != before:
@@ -156,6 +163,8 @@ def apply_allowance(entry: AllowanceEntry, people: People) -> None:
             f"that had to wait, {tried.declined} of which were declined. It leaves open: "
             f"{', '.join(tried.open_arguments) or 'nothing'}."
         )
+    opening = f"The allowance {row} no longer covers"
+    return [_LAPSED.format(opening, some_of(lapsed))] if lapsed else []
 
 
 def apply_budget(entry: BudgetEntry, people: People) -> None:

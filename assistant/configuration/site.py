@@ -18,7 +18,7 @@ from assistant.configuration.writing import differences, entry_name
 from assistant.profiles.status import estimate_due
 from tools.db import advisory_lock
 from tools.encryption import check_keys
-from tools.models import Source
+from tools.models import Source, Tool
 from tools.registry.editing import lock_registry
 from tools.sources import traits_of
 from tools.text import some_of
@@ -68,7 +68,7 @@ def apply_file(file: ConfigurationFile, *, dry_run: bool) -> Outcome:
         with transaction.atomic():
             lock_registry()
             before, people = export_site(Variables(), only_sources=named), People()
-            _write(content, updates, people, variables)
+            stricter = _write(content, updates, people, variables)
             after = export_site(Variables(), only_sources=named)
             changes = list(differences(before, after))
             changes += [line for update in updates for line in update.changes]
@@ -81,7 +81,7 @@ def apply_file(file: ConfigurationFile, *, dry_run: bool) -> Outcome:
     except Mistake as mistake:
         raise file.refusal(Mistake(variables.redact(str(mistake)), *mistake.place)) from None
     notes = [variables.redact(note) for update in updates for note in update.notes]
-    notes = list(dict.fromkeys([*notes, *warnings]))
+    notes = list(dict.fromkeys([*notes, *stricter, *warnings]))
     if missing := after.get("missing"):
         notes.append(f"Rules or assistants name these, which are missing: {some_of(missing)}")
     return Outcome(
@@ -101,14 +101,15 @@ def _notes_on_omitted(content: Configuration, site: dict[str, Any]) -> Iterator[
 
 def _write(
     content: Configuration, updates: list[SourceUpdate], people: People, variables: Variables
-) -> None:
-    """Save each section of the file to the database, after the sections that it can refer to."""
+) -> list[str]:
+    """Save each section of the file, after the sections that it can refer to. Return notes."""
     people.groups(content.groups, create=True)
     people.add_users(content.users)
     if content.system_prompt is not None:
         with at("system_prompt"):
             policies.apply_system_prompt(content.system_prompt)
     apply_models(content.models, people, variables)
+    new_sources = [update.entry.name for update in updates if update.is_new]
     # Sources that exist go first, so that a tool they rename frees its name for a new source's.
     for position, update in sorted(enumerate(updates), key=lambda pair: pair[1].is_new):
         with at("sources", position):
@@ -116,13 +117,16 @@ def _write(
     for position, assistant in enumerate(content.assistants):
         with at("assistants", position):
             policies.apply_assistant(assistant, people, missing=content.missing)
-    endpoints = {endpoint.name for source in content.sources for endpoint in source.endpoints}
+    # A file that adds a source says which tools its names mean, as it does on a new site.
+    created = set(Tool.objects.filter(source__name__in=new_sources).values_list("name", flat=True))
+    notes = []
     for position, rule in enumerate(content.rules):
         with at("rules", position):
-            policies.apply_rule(rule, people, missing=content.missing, endpoints=endpoints)
+            notes += policies.apply_rule(rule, people, missing=content.missing, created=created)
     for position, allowance in enumerate(content.allowances):
         with at("allowances", position):
-            policies.apply_allowance(allowance, people)
+            notes += policies.apply_allowance(allowance, people, created=created)
     for position, budget in enumerate(content.budgets):
         with at("budgets", position):
             policies.apply_budget(budget, people)
+    return notes

@@ -52,7 +52,7 @@ def _follow(rules: list[Rule], before: Tool, tool: Tool) -> None:
     for rule in rules:
         rule.follow(before, tool)
         if request_key(before.binding) != request_key(tool.binding):  # Nobody has judged this one.
-            rule.exempt = [name for name in rule.exempt if name != tool.name]
+            rule.end_exemption(tool.name)
 
 
 def _deleted_from(source: Source, added: list[Tool], deleted: list[Tool]) -> list[Tool]:

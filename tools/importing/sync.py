@@ -147,8 +147,11 @@ def _write(source: Source, report: Report, *, by: User | None, reason: str) -> N
     if added:
         _grant(bulk_create_with_history(added, Tool, BATCH, **history), source.groups.all())
     for rule in report.rules:
-        rule.save(update_fields=["tools", "exempt", "lost_arguments"])
-    Allowance.tools.through.objects.filter(tool__in=report.rerouted).delete()
+        rule.save(update_fields=rule.NAMING)
+    for allowance in Allowance.objects.filter(tools__in=report.rerouted).distinct():
+        rerouted = list(allowance.tools.filter(pk__in=report.rerouted))
+        allowance.tools.remove(*rerouted)
+        allowance.end(tool.name for tool in rerouted)
     _remember_deletions(source, report.deletions)
     if added or updated:
         announce_change()

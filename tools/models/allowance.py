@@ -1,3 +1,5 @@
+from collections.abc import Iterable
+
 from django.core.validators import MinValueValidator
 from django.db import models
 
@@ -11,6 +13,8 @@ class Allowance(models.Model):
     name = models.SlugField(max_length=64)
     # Not by name, as a rule has them: a tool that takes this one's name must not inherit this.
     tools = models.ManyToManyField("Tool", related_name="allowances")
+    # The names that no longer mean the tool that was allowed. A file can't bring them back.
+    ended = models.JSONField(default=list, blank=True, editable=False)
     # Not "no groups", since deleting a group would then widen it.
     everyone = models.BooleanField(default=False, help_text="Whatever their groups.")
     groups = models.ManyToManyField("auth.Group", blank=True, related_name="allowances")
@@ -40,6 +44,10 @@ class Allowance(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    def end(self, names: Iterable[str]) -> None:
+        self.ended = sorted({*self.ended, *names})
+        self.save(update_fields=["ended"])
 
     @property
     def open_arguments(self) -> list[str]:

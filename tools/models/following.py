@@ -3,9 +3,10 @@
 from collections.abc import Collection
 from typing import Any
 
-from django.db.models.signals import post_delete, pre_delete, pre_save
+from django.db.models.signals import pre_delete, pre_save
 from django.dispatch import receiver
 
+from tools.models.allowance import Allowance
 from tools.models.policy import SOURCE_PREFIX, Assistant, Policy, Rule
 from tools.models.source import DeletedSource, Source
 from tools.models.tool import Tool
@@ -17,7 +18,7 @@ IDENTIFYING = {"name", "source", "input_schema", "binding"}
 def follow_edits(tools: Collection[Tool]) -> None:
     """Update rules and assistants so that they still cover edited tools. Call it before saving."""
     rules, assistants = list(Rule.objects.all()), list(Assistant.objects.all())
-    if not (tools and (rules or assistants)):
+    if not (tools and (rules or assistants or Allowance.objects.exists())):
         return
     edited = set[Policy]()
     stored = Tool.objects.select_related("source").in_bulk([tool.pk for tool in tools])
@@ -29,6 +30,10 @@ def follow_edits(tools: Collection[Tool]) -> None:
             deleted = Tool.history.filter(history_type="-", name=earlier.name)
             is_shared = deleted.exclude(name_at_source=earlier.name_at_source).exists()
             edited |= _rename([*rules, *assistants], earlier.name, later.name, keep=is_shared)
+            _end_allowed_name(earlier)
+            for allowance in Allowance.objects.filter(ended__contains=[earlier.name]):
+                if not allowance.tools.contains(earlier):
+                    allowance.end([later.name])
             earlier.name = later.name
         edited.update(rule for rule in rules if rule.follow(earlier, later))
         edited.update(one for one in assistants if one.cover(earlier, later))
@@ -45,7 +50,11 @@ def _rename(policies: list[Policy], old: str, new: str, *, keep: bool) -> set[Po
     for policy in policies:
         before = repr(policy.naming)
         if isinstance(policy, Rule):
+            if old in policy.exempt or old in policy.ended:
+                policy.ended = sorted({*policy.ended, old if old in policy.exempt else new})
             policy.exempt = _renamed(policy.exempt, old, new)
+            if old in policy.tools:
+                policy.note_successor(old, new)
             names = [new if name == old else name for name in policy.tools]
             policy.tools = list(dict.fromkeys([*(policy.tools if keep else ()), *names]))
             if old in (lost := policy.lost_arguments):
@@ -63,6 +72,12 @@ def _renamed(names: list[str], old: str, new: str) -> list[str]:
     return [new if name == old else name for name in names if name != new]
 
 
+def _end_allowed_name(tool: Tool) -> None:
+    """Note in a tool's allowances that it is giving up its name, which another tool may take."""
+    for allowance in Allowance.objects.filter(tools=tool):
+        allowance.end([tool.name])
+
+
 # These are signals so that no way of saving or deleting a row escapes them.
 
 
@@ -72,12 +87,13 @@ def _follow_tool(instance: Tool, update_fields: Any, **kwargs: Any) -> None:
         follow_edits([instance])
 
 
-@receiver(post_delete, sender=Tool)
-def _end_exemptions(instance: Tool, **kwargs: Any) -> None:
-    """Remove a deleted tool from rules' exemptions, so that no namesake inherits one."""
+@receiver(pre_delete, sender=Tool)
+def _end_exceptions(instance: Tool, **kwargs: Any) -> None:
+    """End a deleted tool's exemptions and allowances, so that no later tool has one by its name."""
+    _end_allowed_name(instance)
     for rule in Rule.objects.filter(exempt__contains=[instance.name]):
-        rule.exempt = [name for name in rule.exempt if name != instance.name]
-        rule.save(update_fields=["exempt"])
+        rule.end_exemption(instance.name)
+        rule.save(update_fields=["exempt", "ended"])
 
 
 @receiver(pre_save, sender=Source)

@@ -37,6 +37,8 @@ class Policy(models.Model):
     Tools are kept by name, so a tool that is deleted and imported again is still covered.
     """
 
+    NAMING = ["tools"]  # The fields that hold tools' names.
+
     name = models.SlugField(max_length=64, unique=True)
     all_tools = models.BooleanField(default=False, help_text="Whatever is listed below.")
     tools = models.JSONField(
@@ -63,7 +65,7 @@ class Policy(models.Model):
     @property
     def naming(self) -> list[Any]:
         """The policy's fields that hold tool names, for comparing before and after an edit."""
-        return [self.tools, getattr(self, "exempt", None), getattr(self, "lost_arguments", None)]
+        return [getattr(self, field) for field in self.NAMING]
 
     def applies_to(self, tool: NamedTool) -> bool:
         return self.covers(tool=tool.name, source=tool.source.name)
@@ -90,6 +92,8 @@ class Policy(models.Model):
 class Rule(Policy):
     """Limits the arguments of calls, or has them approved by a second person, or both."""
 
+    NAMING = ["tools", "successors", "exempt", "ended", "lost_arguments"]
+
     arguments = ExactJSONField(
         default=dict,
         blank=True,
@@ -104,6 +108,10 @@ class Rule(Policy):
         help_text="Names of tools that may run although they have none of these arguments. "
         "The others are withheld from the people under this rule.",
     )
+    # These two keep an older configuration file from undoing what a sync, rename or deletion did:
+    # the names that took over from each name in `tools`, and the names that left `exempt`.
+    successors = models.JSONField(default=dict, blank=True, editable=False)
+    ended = models.JSONField(default=list, blank=True, editable=False)
     # Whether an upgrade wrote `exempt`, and no admin has set it since.
     exempted_by_upgrade = models.BooleanField(default=False, editable=False)
     # By a tool's name, the limited arguments that it once had. It is withheld until they return.
@@ -141,16 +149,28 @@ class Rule(Policy):
         if not self.applies_to(earlier):
             return False
         before = list(self.tools), list(self.exempt), self.lost_arguments.get(later.name, [])
-        self.cover(earlier, later)
+        if self.cover(earlier, later):
+            for name in {earlier.name, SOURCE_PREFIX + earlier.source.name}.intersection(before[0]):
+                self.note_successor(name, later.name)
         lacked, lacked_before = self.lacked_by(later), self.lacked_by(earlier)
         if just_lost := [name for name in lacked if name not in lacked_before]:
-            self.exempt = [name for name in self.exempt if name != later.name]
+            self.end_exemption(later.name)
         known = {*just_lost, *self.lost_arguments.get(earlier.name, ()), *before[2]}
         if lost := [name for name in lacked if name in known]:
             self.lost_arguments[later.name] = lost
         else:
             self.lost_arguments.pop(later.name, None)
         return before != (self.tools, self.exempt, lost)
+
+    def note_successor(self, old: str, new: str) -> None:
+        """Record that the rule lists `new` because it listed `old`, or what `old` came from."""
+        for name in [old, *(name for name, later in self.successors.items() if old in later)]:
+            self.successors[name] = sorted({*self.successors.get(name, ()), new})
+
+    def end_exemption(self, name: str) -> None:
+        if name in self.exempt:
+            self.exempt = [other for other in self.exempt if other != name]
+            self.ended = sorted({*self.ended, name})
 
 
 class Assistant(Policy):

@@ -320,6 +320,92 @@ def test_a_file_keeps_a_deleted_tools_successor_in_its_rule_while_it_names_that_
     assert not permitted_tools(kim).tools["erase"].approvers
 
 
+def _give_the_name_to_another_tool():
+    editing.override(named("me"), by=None, name="whoami")
+    editing.override(named("search"), by=None, name="me")
+
+
+def _delete_and_import_another():
+    Source.objects.all().delete()
+    load(operations(issues="/issues repo", me="/everyone"))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda: load(operations(issues="/issues repo", me="/everyone", search="/search")),
+        _give_the_name_to_another_tool,
+        _delete_and_import_another,
+    ],
+)
+def test_an_unchanged_file_restores_no_exemption_or_allowance_that_has_ended(kim, change):
+    load(operations(issues="/issues repo", me="/me", search="/search"))
+    site = {
+        "rules": [{"name": "own", "tools": ["source:desk"], "arguments": OWN, "exempt": ["me"]}],
+        "allowances": [{"name": "routine", "tools": ["me"]}],
+    }
+    apply(**site)
+    change()
+
+    for said in apply(**site), apply(**site):
+        assert "The rule own no longer exempts these, as they have changed since: me." in said
+        assert "The allowance routine no longer covers these" in said
+        assert "me" not in usable(kim) and not named("me").get().allowances.exists()
+
+    Rule.objects.update(exempt=["me"])  # As an admin would.
+    Allowance.objects.get().tools.set(named("me"))
+    assert "no longer" not in apply(**site)
+    assert "me" in usable(kim) and named("me").get().allowances.exists()
+
+
+def test_a_file_that_adds_a_deleted_source_again_brings_back_its_exemptions(kim):
+    source = {"name": "shop", "kind": "http", "url": "http://127.0.0.1:9"}
+    source |= {
+        "endpoints": [
+            {"name": "me", "method": "POST", "path": "/me", "input_schema": {"type": "object"}}
+        ]
+    }
+    site = {
+        "sources": [source | {"grants": [{"group": "desk"}]}],
+        "rules": [{"name": "own", "arguments": OWN, "exempt": ["me"]}],
+        "allowances": [{"name": "routine", "tools": ["me"]}],
+    }
+    apply(**site)
+    Source.objects.all().delete()
+
+    apply(**site)
+
+    assert usable(kim) == ["me"] and named("me").get().allowances.exists()
+
+
+@pytest.mark.parametrize("listed_as", ["wipe", "source:desk"])
+def test_an_older_file_drops_no_name_that_a_rule_gained_by_renames(kim, listed_as):
+    load(operations(wipe="/a"))
+    apply(rules=[entry := {"name": "own", "tools": [listed_as], "approvers": "managers"}])
+    for name in "clear", "erase":
+        editing.override(Tool.objects.all(), by=None, name=name)
+        source = Source.objects.get()
+        source.name = name
+        source.save()
+    load(operations(wipe="/b"))
+
+    assert "The rule own also keeps these" in apply(rules=[entry])
+    assert "Nothing to change" in apply(rules=[entry])
+    assert all(permitted_tools(kim).tools[name].approvers for name in ("erase", "wipe"))
+
+
+def test_an_older_file_keeps_a_tool_in_its_rule_after_a_move_to_another_source(kim):
+    for name in "refund", "other":
+        endpoint = {"name": name, "description": "", "method": "POST", "input_schema": RECORD}
+        made = add_endpoint(**endpoint, url=f"http://127.0.0.1:9/{name}", groups=kim.groups.all())
+    apply(rules=[entry := {"name": "own", "tools": [f"source:{made.source}"], "arguments": OWN}])
+    move_endpoint(named("refund").get(), method="POST", url="http://localhost:9/refund", by=None)
+
+    apply(rules=[entry])
+
+    assert passes(kim, "refund", repo="support") and not passes(kim, "refund", repo="payroll")
+
+
 def test_the_upgrade_exempts_todays_tools_and_an_older_file_leaves_that_alone(kim, caplog):
     load(operations(issues="/issues repo", me="/me"))
     apply(rules=[entry := {"name": "own", "tools": ["source:desk"], "arguments": OWN}])
