@@ -1,3 +1,5 @@
+import sys
+from importlib import import_module
 from typing import Any
 
 from django.apps import AppConfig
@@ -9,8 +11,12 @@ class AssistantConfig(AppConfig):
     name = "assistant"
 
     def ready(self) -> None:
+        from assistant.operations.traces import SkipRedisMetrics
         from tools.signals import tools_changed
 
+        sys.meta_path.insert(0, SkipRedisMetrics())
+        import_module("assistant.site.celery")  # So that every `shared_task` finds the broker.
+        import_module("assistant.operations.checks")
         tools_changed.connect(_write_profiles_soon)
         pre_delete.connect(_forget_user, sender=settings.AUTH_USER_MODEL)
 

@@ -1,5 +1,6 @@
 """Reading bytes as text or as JSON, and writing JSON."""
 
+import hashlib
 import json
 import re
 from decimal import Decimal, InvalidOperation
@@ -38,6 +39,11 @@ def decode(data: bytes) -> Decoded:
 def compact(value: Any, *, ascii_only: bool = False, allow_nan: bool = True) -> str:
     """Write a value as JSON without spaces."""
     return json.dumps(value, ensure_ascii=ascii_only, allow_nan=allow_nan, separators=(",", ":"))
+
+
+def sha256_of(text: str) -> str:
+    """The SHA-256 hash of a text, in hex."""
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()
 
 
 class InexactNumber(ValueError):

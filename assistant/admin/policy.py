@@ -8,10 +8,10 @@ from django.conf import settings
 from django.contrib import admin
 from django.core.exceptions import ValidationError
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
 from django.utils.html import format_html
 from django.utils.text import Truncator
 
+from assistant.admin.base import SingleRowAdmin
 from assistant.models import SystemPrompt
 from assistant.providers.available import all_models
 from tools.admin.base import BaseAdmin, badge, require
@@ -40,20 +40,10 @@ class BudgetForm(forms.ModelForm[Budget]):
 
 
 @admin.register(SystemPrompt)
-class SystemPromptAdmin(BaseAdmin[SystemPrompt]):
+class SystemPromptAdmin(SingleRowAdmin):
     """The admin page of the one system prompt. Deleting the prompt restores the default."""
 
     form = SystemPromptForm
-
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return False
-
-    def get_object(self, request: HttpRequest, *args: Any, **kwargs: Any) -> SystemPrompt:
-        return SystemPrompt.objects.first() or SystemPrompt()
-
-    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
-        require(self.has_view_permission(request))
-        return redirect("admin:assistant_systemprompt_change", SystemPrompt().pk)
 
 
 def use_of(budget: Budget) -> str:

@@ -7,13 +7,13 @@ from django import forms
 from django.conf import settings
 from django.contrib import admin
 from django.db.models import QuerySet
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
+from django.http import HttpRequest
 
+from assistant.admin.base import SingleRowAdmin
 from assistant.models import Destination, Routine, RoutinePolicy
 from assistant.notices import services
 from assistant.routines import editing, schedules
-from tools.admin.base import BaseAdmin, badge, require
+from tools.admin.base import BaseAdmin, badge
 from tools.encryption import validate_keys
 from tools.errors import NotFound
 
@@ -74,21 +74,11 @@ class RoutineAdmin(BaseAdmin[Routine]):
 
 
 @admin.register(RoutinePolicy)
-class RoutinePolicyAdmin(BaseAdmin[RoutinePolicy]):
+class RoutinePolicyAdmin(SingleRowAdmin):
     autocomplete_fields = ["groups"]
-
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return False
 
     def has_delete_permission(self, request: HttpRequest, policy: Any = None) -> bool:
         return False
-
-    def get_object(self, request: HttpRequest, *args: Any, **kwargs: Any) -> RoutinePolicy:
-        return RoutinePolicy.objects.first() or RoutinePolicy()
-
-    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
-        require(self.has_view_permission(request))
-        return redirect("admin:assistant_routinepolicy_change", RoutinePolicy().pk)
 
 
 class DestinationForm(forms.ModelForm[Destination]):

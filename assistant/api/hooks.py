@@ -5,15 +5,16 @@ from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_POST
 
 from assistant.models import Routine
-from assistant.routines import deliveries, editing, triggers
+from assistant.routines import deliveries, triggers
 from tools.encryption import Undecryptable
 from tools.errors import OverLimit, Refusal
+from tools.text import sha256_of
 
 
 @csrf_exempt
 @require_POST
 def receive(request: HttpRequest, secret: str) -> JsonResponse:
-    routine = Routine.objects.filter(hook_digest=editing.digest(secret)).first()
+    routine = Routine.objects.filter(hook_digest=sha256_of(secret)).first()
     if routine is None:
         return _answer(404, "There is no such webhook.")
     if len(body := request.read(deliveries.MOST_BYTES + 1)) > deliveries.MOST_BYTES:

@@ -4,7 +4,6 @@ Credentials always go by a variable. A part of an address, a header, an option o
 argument does if it came from one, or looks like a secret.
 """
 
-import hashlib
 import os
 import re
 from collections.abc import Callable, Mapping
@@ -16,6 +15,7 @@ from tools.credentials.auth import Auth
 from tools.credentials.recognition import is_secret
 from tools.models import Source
 from tools.schemas.names import free_name
+from tools.text import sha256_of
 
 VARIABLE = re.compile(r"\$\{([^}]*)\}")
 _SHORTEST_SECRET = 6  # Shorter values are settings, which would be found in any text.
@@ -95,7 +95,7 @@ class RowVariables(NamedTuple):
 
         It is the one that the secret was read from, or else a name made from the label.
         """
-        name = self.names.get(digest(secret)) or re.sub(r"[^A-Z0-9]+", "_", self.label.upper())
+        name = self.names.get(sha256_of(secret)) or re.sub(r"[^A-Z0-9]+", "_", self.label.upper())
         if self.site.exported.get(name, secret) != secret:
             name = free_name(name, taken=self.site.exported, salt=self.label).upper()
         self.site.exported[name] = secret
@@ -122,7 +122,7 @@ class RowVariables(NamedTuple):
         if value != stored:
             self.site.changes.append(f"The {self.label} is {'set' if value else 'removed'}.")
         if name:
-            self.names[digest(value)] = name
+            self.names[sha256_of(value)] = name
         return value
 
     def read_each(self, names: dict[str, str], *, stored: Mapping[str, str]) -> dict[str, str]:
@@ -135,7 +135,7 @@ class RowVariables(NamedTuple):
 
     def hides(self, part: Part) -> bool:
         """Whether this part of a value is a secret, which an export must not show."""
-        return part.looks_secret or digest(part.text) in self.names
+        return part.looks_secret or sha256_of(part.text) in self.names
 
     def hide(self, value: Any, mapper: Mapper) -> Any:
         """Copy a value for export, with `${NAME}` in place of each secret."""
@@ -182,11 +182,6 @@ class RowVariables(NamedTuple):
         if VARIABLE.search(filled):
             raise Mistake("A variable can only be a whole part of the path, as in /hooks/${KEY}/x.")
         return filled
-
-
-def digest(secret: str) -> str:
-    """The SHA-256 hash of a secret, which is its key in a row's `variable_names`."""
-    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
 def _texts_by_label(value: Any, mapper: Mapper) -> dict[str, str]:

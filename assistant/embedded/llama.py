@@ -1,6 +1,5 @@
 """Fetches one `local:` model and serves it with llama.cpp, while the app is already up."""
 
-import http.client
 import os
 import secrets
 import signal
@@ -8,7 +7,6 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import closing, suppress
 from ctypes.util import find_library
 from pathlib import Path
 
@@ -17,7 +15,7 @@ from assistant.embedded.errors import SetupError
 from assistant.embedded.home import Home
 from assistant.embedded.model import WHAT_TO_SET, LocalEndpoint, Unavailable, publish
 from assistant.embedded.programs import OPENMP, installed
-from assistant.embedded.web import LOOPBACK
+from assistant.embedded.web import LOOPBACK, status_at
 from assistant.embedded.weights import fetch
 
 RETRY_SECONDS = 600
@@ -33,11 +31,7 @@ class Llama(Service):
         super().__init__(home, name, [*command, weights, self.port], env=env)
 
     def is_ready(self) -> bool:
-        connection = http.client.HTTPConnection(LOOPBACK, self.port, timeout=1)
-        with closing(connection), suppress(OSError):
-            connection.request("GET", "/health")
-            return connection.getresponse().status == 200
-        return False
+        return status_at(LOOPBACK, self.port, "/health") == 200
 
 
 def server_environment() -> dict[str, str]:

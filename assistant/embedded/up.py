@@ -1,7 +1,6 @@
 """`toolcrib up`: install, start and watch over everything. It loads no Django app."""
 
 import argparse
-import http.client
 import os
 import shutil
 import signal
@@ -124,14 +123,7 @@ def wait_for_first_answer(webs: Sequence[Child], listener: socket.socket) -> Non
     def answers() -> bool:
         if not all(child.running for child in webs):
             raise SetupError("The web server could not start, for the reason given above.")
-        connection = http.client.HTTPConnection(host, port, timeout=1)
-        try:
-            connection.request("GET", "/livez", headers={"Host": "localhost"})
-            return bool(connection.getresponse())
-        except OSError:
-            return False
-        finally:
-            connection.close()
+        return web.status_at(host, port, "/livez") is not None
 
     wait_until(answers, seconds=float("inf"))
 

@@ -2,9 +2,11 @@
 
 import argparse
 import errno
+import http.client
 import os
 import socket
 import time
+from contextlib import closing, suppress
 
 from assistant.embedded.errors import SetupError
 
@@ -38,6 +40,15 @@ def listen(host: str, port: int, *, tries: int = 10) -> socket.socket:
     if hasattr(socket, "TCP_USER_TIMEOUT"):  # Drop a client that has taken nothing for a minute.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 60_000)
     return listener
+
+
+def status_at(host: str, port: int, path: str) -> int | None:
+    """The HTTP status that a server on this machine answers a GET with, or None if it doesn't."""
+    connection = http.client.HTTPConnection(host, port, timeout=1)
+    with closing(connection), suppress(OSError):
+        connection.request("GET", path, headers={"Host": "localhost"})
+        return connection.getresponse().status
+    return None
 
 
 def refuse_bad_settings() -> None:

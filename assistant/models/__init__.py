@@ -1,9 +1,13 @@
 from assistant.models.accounts import CacheEntry, SignInLink, Token
-from assistant.models.attachment import Attachment
 from assistant.models.connected_model import ConnectedModel
-from assistant.models.conversation import Conversation, Message, Turn
-from assistant.models.dashboard import Dashboard
-from assistant.models.feedback import SelectionFeedback
+from assistant.models.conversation import (
+    Attachment,
+    Conversation,
+    Dashboard,
+    Message,
+    SelectionFeedback,
+    Turn,
+)
 from assistant.models.notice import Destination, Notice, Subscription
 from assistant.models.policy import SystemPrompt
 from assistant.models.routine import Routine, RoutinePolicy, Run

@@ -167,3 +167,47 @@ class Message(models.Model):
 
     def __str__(self) -> str:
         return str(self.id)
+
+
+class Attachment(models.Model):
+    """A stored file attached to a message, with the preview and notes that the model is given."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    message = models.ForeignKey("Message", models.CASCADE, related_name="attachments")
+    position = models.PositiveSmallIntegerField()
+    stored = models.ForeignKey("tools.StoredItem", models.CASCADE, related_name="+")
+    name = models.TextField()
+    preview = models.TextField(blank=True, help_text="Sent in place of a text that is too long.")
+    left_out = models.TextField(blank=True, help_text="What it holds that the text lacks.")
+    note = models.TextField(blank=True, help_text="How it was read, such as in which encoding.")
+    pages = models.PositiveIntegerField(default=1)
+
+    class Meta:
+        ordering = ["position"]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class SelectionFeedback(models.Model):
+    """A user's report that a turn was offered the wrong tools. It lets admins read that message."""
+
+    turn = models.OneToOneField(Turn, models.CASCADE, primary_key=True, related_name="feedback")
+    message = models.ForeignKey(Message, models.CASCADE, related_name="+")
+    created = models.DateTimeField(default=timezone.now)
+    handled = models.BooleanField(default=False, help_text="An admin has dealt with it.")
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"Wrong tools in {self.turn_id}"
+
+
+class Dashboard(Turn):
+    """A proxy model that gives the dashboard an entry in the admin's menu, and a permission."""
+
+    class Meta:
+        proxy = True
+        default_permissions = ["view"]
+        verbose_name_plural = "dashboard"

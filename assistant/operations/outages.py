@@ -5,11 +5,11 @@ import logging
 import os
 import shutil
 import tempfile
-from collections.abc import Callable
 
 import psycopg
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.utils.deprecation import MiddlewareMixin
 
 from assistant.embedded.home import Home
 from assistant.logs import causes
@@ -74,12 +74,8 @@ def disk_full() -> HttpResponse:
     return JsonResponse(DISK_FULL, status=503)
 
 
-class OutageMiddleware:
-    def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
-        self.get_response = get_response
-
-    def __call__(self, request: HttpRequest) -> HttpResponse:
-        return self.get_response(request)
+class OutageMiddleware(MiddlewareMixin):
+    """Answers 503 when a view fails because Postgres is unreachable or a disk is full."""
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
         if is_disk_full(error):

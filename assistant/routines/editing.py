@@ -1,6 +1,5 @@
 """Creating, changing, pausing and deleting routines."""
 
-import hashlib
 import secrets
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -21,6 +20,7 @@ from tools.calls import allowances, outcomes
 from tools.errors import Conflict, NotFound, OverLimit
 from tools.models import Allowance, Tool, User
 from tools.permissions import rights_of
+from tools.text import sha256_of
 
 MOST_ROUTINES = 100  # For each user.
 BY_ADMIN = "An admin paused it."
@@ -67,13 +67,9 @@ def replace_hook(routine: Routine) -> str:
     """Generate and return a new secret URL for the routine's webhook. Only its hash is stored."""
     secret = secrets.token_urlsafe(32)
     hooked = Routine.objects.filter(pk=routine.pk, on_webhook=True)
-    if not hooked.update(hook_digest=digest(secret)):
+    if not hooked.update(hook_digest=sha256_of(secret)):
         raise Conflict("This routine has no webhook.")
     return f"{settings.TOOLCRIB_URL}/api/hooks/{secret}/"
-
-
-def digest(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()
 
 
 def pause(routine: Routine, *, why: str) -> None:

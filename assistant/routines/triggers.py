@@ -13,6 +13,7 @@ from assistant.routines.access import NOT_ALLOWED, locked, may_have_routines
 from assistant.routines.deliveries import Delivery
 from tools.errors import Conflict, OverLimit
 from tools.models import Call
+from tools.text import sha256_of
 
 DUE_AT_ONCE = 500
 DELIVERIES_PER_MINUTE, MOST_QUEUED = 60, 100  # For each routine.
@@ -58,7 +59,7 @@ def deliver(routine: Routine, delivery: Delivery) -> None:
 
     A routine that seems to be triggering itself is paused instead.
     """
-    key = editing.digest(delivery.id) if delivery.id else uuid4().hex
+    key = sha256_of(delivery.id) if delivery.id else uuid4().hex
     with locked(routine) as routine:
         if routine.runs.filter(key=key).exists():
             return

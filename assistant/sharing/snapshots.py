@@ -5,7 +5,6 @@ those of a plan or an undo are made from them. Reasoning, what a card looked up,
 other branches are never copied.
 """
 
-import hashlib
 import json
 from collections.abc import Iterator
 from typing import TypedDict
@@ -17,6 +16,7 @@ from assistant.conversations.representation import (
     public_messages,
 )
 from assistant.models import Conversation
+from tools.text import sha256_of
 
 
 class SharedFile(TypedDict):
@@ -64,7 +64,7 @@ def take(conversation: Conversation, *, with_results: bool) -> Snapshot:
 
 
 def digest_of(snapshot: Snapshot) -> str:
-    return hashlib.sha256(json.dumps(snapshot).encode()).hexdigest()
+    return sha256_of(json.dumps(snapshot))
 
 
 def file_ids(snapshot: Snapshot) -> Iterator[str]:

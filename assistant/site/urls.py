@@ -1,6 +1,7 @@
 from django.contrib import admin
 from django.urls import include, path
 
+from assistant.operations import views as operations
 from assistant.site import error_pages
 
 urlpatterns = [
@@ -8,7 +9,9 @@ urlpatterns = [
     path("admin/", admin.site.urls),
     path("connections/", include("tools.connections.urls")),
     path("", include("assistant.accounts.urls")),
-    path("", include("assistant.operations.urls")),
+    path("livez", operations.livez, name="livez"),
+    path("healthz", operations.healthz, name="healthz"),
+    path("metrics", operations.metrics, name="metrics"),
     path("", include("assistant.pages.urls")),
 ]
 

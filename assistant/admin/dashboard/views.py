@@ -1,61 +1,54 @@
 """The dashboard, and one tool's figures."""
 
+from typing import Any
+
 from django.contrib import admin, messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import URLPattern, path
 
+from assistant.admin.base import PERIODS, ReportAdmin, days_asked
 from assistant.admin.dashboard import plots, queries
 from assistant.models import Dashboard
-from tools.admin.base import BaseAdmin, require
+from tools.admin.base import require
 from tools.hidden_fields import CannotHide, field_usage, set_hidden
 from tools.models import Tool
 from tools.warming.recordings import sample_of, timing_of
 from tools.warming.warmer import why_not_warmed
 
-PERIODS = {"7": 7, "30": 30, "90": 90}
 CALLS_OF_ONE_TOOL = 500
 TURNS_LISTED = 15
 
 
 @admin.register(Dashboard)
-class DashboardAdmin(BaseAdmin[Dashboard]):
+class DashboardAdmin(ReportAdmin):
+    template = "figures/dashboard"
+
     def get_urls(self) -> list[URLPattern]:
-        staff = self.admin_site.admin_view
-        return [
-            path("", staff(self.dashboard), name="assistant_dashboard_changelist"),
-            path("tools/<int:pk>/", staff(self.tool), name="figures_tool"),
-        ]
+        tool = self.admin_site.admin_view(self.tool)
+        return [*super().get_urls(), path("tools/<int:pk>/", tool, name="figures_tool")]
 
-    def has_add_permission(self, request: HttpRequest, obj: Dashboard | None = None) -> bool:
-        return False
-
-    has_change_permission = has_add_permission
-
-    def dashboard(self, request: HttpRequest) -> HttpResponse:
-        require(self.has_view_permission(request))
-        period = queries.Period.last(PERIODS.get(request.GET.get("days", ""), 7))
+    def contents(self, request: HttpRequest) -> dict[str, Any]:
+        period = queries.Period.last(days_asked(request))
         cut_at = queries.turns_cut_at(period)
         turns, warming = queries.turns_by_day(period, after=cut_at), queries.warming_by_day(period)
         tools, sampled = queries.busiest_tools(period)
         latest = queries.with_usernames(queries.latest_turns(period))[:TURNS_LISTED]
-        return self.page(
-            request,
-            "figures/dashboard",
-            title="Dashboard",
-            periods=PERIODS.values(),
-            days=len(period.days),
-            cut_at=cut_at,
-            turns=queries.total(turns),
-            warming=queries.total(warming),
-            plots=plots.daily_plots(period.days, turns, warming),
-            tools=tools,
-            sampled=sampled,
-            most_tools=queries.MOST_TOOLS,
-            widest=max((row.timing.window_p90 or 0 for row in tools), default=0),
-            latest=plots.turn_bars(list(latest)),
-            time_labels=plots.TIME_LABELS,
-        )
+        return {
+            "title": "Dashboard",
+            "periods": PERIODS.values(),
+            "days": len(period.days),
+            "cut_at": cut_at,
+            "turns": queries.total(turns),
+            "warming": queries.total(warming),
+            "plots": plots.daily_plots(period.days, turns, warming),
+            "tools": tools,
+            "sampled": sampled,
+            "most_tools": queries.MOST_TOOLS,
+            "widest": max((row.timing.window_p90 or 0 for row in tools), default=0),
+            "latest": plots.turn_bars(list(latest)),
+            "time_labels": plots.TIME_LABELS,
+        }
 
     def tool(self, request: HttpRequest, pk: int) -> HttpResponse:
         require(

@@ -25,31 +25,26 @@ from selection.profiles import (
 )
 from tools.admin.base import BaseAdmin, require
 from tools.models import Source, Tool
+from tools.sources.openapi.forms import LinesField
 
 MAX_LANGUAGES = 6
 
 
-class ShortLinesField(forms.CharField):
-    """A form field for a list of short texts, typed one to a line."""
+class ShortLinesField(LinesField):
+    """A textarea with a limited number of short entries, one on each line."""
 
-    def __init__(self, *, most: int, characters: int, rows: int, **options: Any) -> None:
+    def __init__(
+        self, *, most: int, characters: int, rows: int, required: bool = True, **options: Any
+    ) -> None:
         super().__init__(widget=forms.Textarea(attrs={"rows": rows, "cols": 70}), **options)
-        self.most, self.characters = most, characters
+        self.most, self.characters, self.required = most, characters, required
 
-    def prepare_value(self, value: Any) -> Any:
-        return "\n".join(value) if isinstance(value, list) else value
-
-    def has_changed(self, initial: Any, data: Any) -> bool:
-        return self._lines(data) != (initial or [])
-
-    def clean(self, value: Any) -> list[str]:
-        lines = self._lines(super().clean(value))
+    def validate(self, lines: list[str]) -> None:
+        super().validate(lines)
+        if self.required and not lines:
+            raise ValidationError(self.error_messages["required"], code="required")
         if len(lines) > self.most or any(len(line) > self.characters for line in lines):
             raise ValidationError(f"Give up to {self.most} lines of {self.characters} characters.")
-        return lines
-
-    def _lines(self, text: str | None) -> list[str]:
-        return [line.strip() for line in (text or "").splitlines() if line.strip()]
 
 
 class ProfileForm(forms.ModelForm[Profile]):

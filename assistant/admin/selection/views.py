@@ -9,14 +9,13 @@ from uuid import UUID
 from asgiref.sync import async_to_sync
 from django import forms
 from django.contrib import admin, messages
-from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect, render
+from django.shortcuts import redirect
 from django.urls import URLPattern, path
 from django.utils import timezone
 from django.views.decorators.http import require_POST
 
-from assistant.admin.dashboard.views import PERIODS
+from assistant.admin.base import PERIODS, ReportAdmin, days_asked
 from assistant.admin.selection import queries
 from assistant.models import SelectionFeedback
 from selection.directory import directory_of
@@ -25,7 +24,7 @@ from selection.models import Playground, SelectionReport
 from selection.ranking.cut import SIZE, cut
 from selection.ranking.ranker import Utterance
 from selection.selector import selector
-from tools.admin.base import actor
+from tools.admin.base import actor, require
 from tools.db import storable
 from tools.models import Assistant, Tool, User
 from tools.permissions import permitted_tools
@@ -34,29 +33,6 @@ from tools.schemas.spec import estimate_tokens
 ROWS = 30
 # Reports of wrong tools quote what people wrote.
 TO_SEE_REPORTS = ["assistant.view_message", "selection.add_example"]
-
-
-class Page(admin.ModelAdmin[Any]):
-    """An admin entry that shows one custom page instead of a model's list of rows."""
-
-    def get_urls(self) -> list[URLPattern]:
-        name = f"{self.opts.app_label}_{self.opts.model_name}_changelist"
-        return [path("", self.admin_site.admin_view(self.changelist_view), name=name)]
-
-    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
-        if not self.has_view_permission(request):
-            raise PermissionDenied
-        context = self.admin_site.each_context(request) | self.contents(request)
-        return render(request, f"admin/selection/{self.opts.model_name}.html", context)
-
-    def contents(self, request: HttpRequest) -> dict[str, Any]:
-        raise NotImplementedError
-
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return False
-
-    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return False
 
 
 class Trial(forms.Form):
@@ -73,7 +49,9 @@ class Trial(forms.Form):
 
 
 @admin.register(Playground)
-class PlaygroundAdmin(Page):
+class PlaygroundAdmin(ReportAdmin):
+    template = "selection/playground"
+
     def contents(self, request: HttpRequest) -> dict[str, Any]:
         form = Trial(request.POST or None, initial={"user": request.user.get_username()})
         ranked = self._ranked(actor(request), **form.cleaned_data) if form.is_valid() else {}
@@ -109,7 +87,9 @@ class PlaygroundAdmin(Page):
 
 
 @admin.register(SelectionReport)
-class SelectionReportAdmin(Page):
+class SelectionReportAdmin(ReportAdmin):
+    template = "selection/selectionreport"
+
     def get_urls(self) -> list[URLPattern]:
         handle = self.admin_site.admin_view(require_POST(self.handle_report))
         return [path("reports/<uuid:pk>/", handle, name="selection_report"), *super().get_urls()]
@@ -118,7 +98,7 @@ class SelectionReportAdmin(Page):
         return super().has_view_permission(request) or request.user.has_perms(TO_SEE_REPORTS)
 
     def contents(self, request: HttpRequest) -> dict[str, Any]:
-        days = PERIODS.get(request.GET.get("days", ""), 7)
+        days = days_asked(request)
         since = timezone.now() - timedelta(days=days)
         calls = queries.calls(since=since)
         return {
@@ -138,8 +118,7 @@ class SelectionReportAdmin(Page):
 
     def handle_report(self, request: HttpRequest, pk: UUID) -> HttpResponse:
         """Handle a report of wrong tools: save its message as a tool's example, or dismiss it."""
-        if not request.user.has_perms(TO_SEE_REPORTS):
-            raise PermissionDenied
+        require(request.user.has_perms(TO_SEE_REPORTS))
         back = redirect("admin:selection_selectionreport_changelist")
         if (report := queries.reports().filter(pk=pk).first()) is None:
             messages.info(request, "That report has been dealt with, or its author took it back.")

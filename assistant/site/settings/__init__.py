@@ -56,7 +56,6 @@ REDIS_URL = env.address("REDIS_URL", "redis", "rediss", "unix") or TOOLCRIB_HOME
 
 INSTALLED_APPS = [
     "assistant",
-    "assistant.operations",
     "selection",
     "tools",
     "assistant.site.admin.Config",

@@ -1,1 +1,0 @@
-"""The pages on which admins connect and test models."""
