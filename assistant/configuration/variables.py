@@ -36,7 +36,7 @@ Mapper = Callable[[Any, Callable[[Part], str]], Any]
 
 
 def map_url(url: str, replace: Callable[[Part], str]) -> str:
-    """Copy a URL, replacing each segment of its path and each value in its query."""
+    """Copy a URL, passing each path segment and each query value through `replace`."""
     _, origin, path, mark, query, *_ = _URL.split(url, maxsplit=1)
     segments = [replace(_part(text, f"part {n}")) for n, text in enumerate(path.split("/"))]
     pairs = [
@@ -49,7 +49,7 @@ def map_url(url: str, replace: Callable[[Part], str]) -> str:
 
 
 def map_json(value: Any, replace: Callable[[Part], str], label: str = "", name: str = "") -> Any:
-    """Copy a JSON value, replacing each string in it."""
+    """Copy a JSON value, passing each string in it through `replace`."""
     if isinstance(value, dict):
         return {key: map_json(v, replace, f"{label} {key}", key) for key, v in value.items()}
     if isinstance(value, list):

@@ -132,7 +132,7 @@ class Redis(Server):
 
 
 class Servers(NamedTuple):
-    """The two embedded servers. Each has `stop()`, `kill()` and `start()`."""
+    """The embedded Postgres and Redis, as a pair."""
 
     postgres: Postgres
     redis: Redis

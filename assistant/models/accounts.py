@@ -60,7 +60,7 @@ class Token(Secret):
 
 
 class SignInLink(Secret):
-    """Works once. A user's fresh link replaces their last."""
+    """A one-time link that signs a user in. A user's new link replaces their last."""
 
     user = models.OneToOneField(settings.AUTH_USER_MODEL, models.CASCADE)
 

@@ -11,7 +11,7 @@ from tools.models import Workspace
 
 
 class Conversation(models.Model):
-    """A chat. Its workspace, which has the same id, owns its calls and files."""
+    """A chat between a user and a model. Its workspace, with the same id, owns its calls."""
 
     workspace = models.OneToOneField(Workspace, models.CASCADE, primary_key=True, db_column="id")
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, db_index=False)

@@ -37,7 +37,7 @@ _LOCK = 0x70726F66696C6573  # "profiles"
 
 
 class WritingFailed(Exception):
-    """Profiles can't be written now. The message tells an admin why."""
+    """Raised when tool profiles can't be written now. The message tells an admin why."""
 
 
 def profile_model() -> ChatModel:

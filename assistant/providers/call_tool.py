@@ -45,7 +45,7 @@ def as_text(tools: Sequence[ToolSpec]) -> str:
 
 @contextmanager
 def unwrapping(reply: Reply) -> Iterator[None]:
-    """While a reply streams, turn its calls of `call_tool` into calls of the tools they name."""
+    """During the block, turn the reply's `call_tool` calls into calls of the tools they name."""
     listener = reply.listener = _Unwrapper(reply.listener)
     try:
         yield

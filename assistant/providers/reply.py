@@ -37,7 +37,7 @@ class Usage:
 
 
 class Listener:
-    """Callbacks for each piece of a streamed reply. No delta is empty or has a lone surrogate."""
+    """Receives each piece of a streamed reply. No delta is empty or has a lone surrogate."""
 
     def on_reading(self, read: int, total: int) -> None:
         """Called when the server reports how many of the prompt's tokens it has processed."""

@@ -181,7 +181,7 @@ def _update_state(seen: Run) -> None:
 
 
 def _record_state(run: Run, routine: Routine, state: Run.State, error: str = "") -> None:
-    """Store a run's new state, tell its owner, and pause a routine that keeps failing."""
+    """Save a run's new state, notify its owner, and pause a routine that keeps failing."""
     run.state, run.error, run.body = state, error, ""
     run.ended = timezone.now() if state in (State.FINISHED, State.FAILED) else None
     run.save(update_fields=["state", "error", "body", "ended", "conversation"])

@@ -146,7 +146,7 @@ class ProfileAdmin(BaseAdmin[Profile]):
 
     @method_decorator(require_POST)
     def control(self, request: HttpRequest, source: int) -> HttpResponse:
-        """Start or stop the writing of one source's profiles."""
+        """Start or stop automatic profile writing for one source, as the posted form asks."""
         require(self.has_change_permission(request))
         chosen = get_object_or_404(Source, pk=source)
         if "stop" in request.POST:

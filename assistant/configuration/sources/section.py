@@ -75,7 +75,7 @@ def prepare_sources(
 
 
 class SourceUpdate:
-    """The update of one source from its entry. Nothing is stored before `write`."""
+    """Applies one source's entry from a configuration file. Nothing is saved before `write`."""
 
     def __init__(self, entry: SourceEntry, variables: Variables) -> None:
         self.entry = entry

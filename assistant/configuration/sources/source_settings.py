@@ -67,7 +67,7 @@ def _free_text(kind: str, config: dict[str, Any]) -> dict[str, Any]:
 
 
 def _is_clean(field: Any, value: Any) -> bool:
-    """Whether the field accepts the value as it is, without converting it from text."""
+    """Whether a form field accepts the value as it is, without converting it to another type."""
     try:
         cleaned = field.clean(field.prepare_value(value))
     except TypeError:

@@ -62,7 +62,7 @@ class CallMatcher:
             slot.early.append(fragment)
 
     def flush(self) -> None:
-        """At the stream's end, add nameless calls to the reply, and store ids and signatures."""
+        """Finish the stream: add any nameless calls to the reply, and store ids and signatures."""
         for slot in self._slots:
             if slot.draft is None:
                 self._name(slot, "")

@@ -171,7 +171,7 @@ class Reader(ABC):
 
 
 class Wire(Protocol):
-    """A module that speaks one provider format."""
+    """The interface of a module that builds requests and reads streams in one provider format."""
 
     PATH: str
     MODELS_PATH: str  # Where an address lists its models.
