@@ -4,6 +4,7 @@ from celery import shared_task
 from django.core.management import call_command
 
 from assistant import deletion
+from assistant.accounts import rechecks
 from assistant.notices import outbox, waiting
 from assistant.routines import runs
 from assistant.turns import recovery
@@ -28,6 +29,11 @@ def advance_routines() -> None:
 def send_notices() -> None:
     waiting.tell_of_waiting_calls()
     outbox.send_due()
+
+
+@shared_task
+def recheck_accounts() -> None:
+    rechecks.check_due()
 
 
 @shared_task

@@ -35,7 +35,7 @@ class Threads:
     """
 
     def __init__(self, name: str, size: int, *, per_user: int, pooled: bool = True) -> None:
-        self._executor = ThreadPoolExecutor(size, name, None if pooled else _leave_pool)
+        self._executor = ThreadPoolExecutor(size, name, None if pooled else leave_pool)
         self._share = PerUserSemaphore(per_user)
 
     async def run(self, job: Callable[[], T]) -> T:
@@ -53,7 +53,8 @@ class Threads:
                 )
 
 
-def _leave_pool() -> None:
+def leave_pool() -> None:
+    """Make this thread connect to Postgres on its own, and not through the pool."""
     options = connection.settings_dict["OPTIONS"] | {"pool": None}
     connection.settings_dict = connection.settings_dict | {"OPTIONS": options}
 

@@ -1,18 +1,27 @@
-"""Reads which of the mapped groups a person is in, from what their provider said at sign-in."""
+"""Reads who a person is, and which of the mapped groups they are in, from the provider's claims."""
 
-import logging
+import hashlib
 from typing import Any
 from urllib.parse import urljoin
 
-from allauth.socialaccount.adapter import get_adapter
-from allauth.socialaccount.models import SocialLogin
 from django.conf import settings
-from django.http import HttpRequest
+from pydantic import BaseModel
 
-logger = logging.getLogger(__name__)
+from tools.credentials import provider
+
+Claims = dict[str, Any]
 
 GRAPH_CHECK = "/v1.0/me/checkMemberGroups"
 GRAPH_GROUPS_PER_REQUEST = 20
+
+
+class _GraphAnswer(BaseModel):
+    value: list[str]
+
+
+def account_id(subject: object) -> str:
+    """The stored id of a provider's account. It includes the issuer, as subjects may coincide."""
+    return hashlib.sha256(f"{settings.TOOLCRIB_OIDC_ISSUER} {subject}".encode()).hexdigest()
 
 
 def group_mapping() -> list[tuple[str, str]]:
@@ -26,23 +35,25 @@ def mapped_names() -> set[str]:
     return {ours for _, ours in group_mapping()} if settings.TOOLCRIB_OIDC_ISSUER else set()
 
 
-def claimed_groups(request: HttpRequest, login: SocialLogin) -> set[str]:
-    """Return our names for the mapped groups that the sign-in provider says a person is in.
+def mentions_groups(claims: Claims) -> bool:
+    """Whether the claims list the person's groups, or say that there are too many to list."""
+    name = settings.TOOLCRIB_OIDC_GROUPS_CLAIM
+    return _claim(claims, name) is not None or name in claims.get("_claim_names", {})
 
-    Raises OSError if they had to be looked up, and that failed.
+
+def claimed_groups(claims: Claims, *, access_token: str) -> list[str]:
+    """Return our names for the mapped groups that the claims put a person in.
+
+    Raises ProviderError if they had to be looked up, and that failed.
     """
-    said, name = login.account.extra_data, settings.TOOLCRIB_OIDC_GROUPS_CLAIM
-    claims = said.get("id_token", {}) | said.get("userinfo", {})
-    value = _claim(claims, name)
-    if value is None and name in claims.get("_claim_names", {}):
-        value = _ask_microsoft_graph(request, login)
-    if value is None and group_mapping():
-        logger.warning("The provider sent no claim %r, only %s", name, ", ".join(sorted(claims)))
+    value = _claim(claims, settings.TOOLCRIB_OIDC_GROUPS_CLAIM)
+    if value is None and mentions_groups(claims):
+        value = _ask_microsoft_graph(access_token)
     named = value if isinstance(value, list) else [value]
-    return {ours for theirs, ours in group_mapping() if theirs in named}
+    return sorted({ours for theirs, ours in group_mapping() if theirs in named})
 
 
-def _claim(claims: dict[str, Any], name: str) -> Any:
+def _claim(claims: Claims, name: str) -> Any:
     """Look up a claim by its name, which may hold dots, or by a path like realm_access.roles."""
     if name in claims:
         return claims[name]
@@ -52,18 +63,15 @@ def _claim(claims: dict[str, Any], name: str) -> Any:
     return None
 
 
-def _ask_microsoft_graph(request: HttpRequest, login: SocialLogin) -> list[str]:
+def _ask_microsoft_graph(access_token: str) -> list[str]:
     """Ask Microsoft Graph which mapped groups a person is in, when too many to fit a token.
 
     Graph is also Entra's userinfo endpoint, so the access token goes nowhere new.
     """
-    address = urljoin(login.provider.get_oauth2_adapter(request).profile_url, GRAPH_CHECK)
-    headers = {"Authorization": f"Bearer {login.token.token}"}
+    address = urljoin(provider.metadata().userinfo_endpoint, GRAPH_CHECK)
+    headers = {"Authorization": f"Bearer {access_token}"}
     ids, found = sorted({theirs for theirs, _ in group_mapping()}), []
-    with get_adapter().get_requests_session() as session:
-        for start in range(0, len(ids), GRAPH_GROUPS_PER_REQUEST):
-            asked = {"groupIds": ids[start : start + GRAPH_GROUPS_PER_REQUEST]}
-            response = session.post(address, json=asked, headers=headers)
-            response.raise_for_status()
-            found += response.json()["value"]
+    for start in range(0, len(ids), GRAPH_GROUPS_PER_REQUEST):
+        asked = {"groupIds": ids[start : start + GRAPH_GROUPS_PER_REQUEST]}
+        found += provider.fetch(_GraphAnswer, "POST", address, json=asked, headers=headers).value
     return found

@@ -38,10 +38,8 @@ def authenticate(secret: str, *, scope: Token.Scope) -> Token:
             f"This token opens only {_PATHS[Token.Scope(token.scope)]}. "
             f"For {_PATHS[scope]}, create one with the scope `{scope}`."
         )
-    if token.user.access_has_lapsed:
-        raise TokenRefused(
-            "The token is paused until its owner next signs in through single sign-on."
-        )
+    if why := token.user.why_paused:
+        raise TokenRefused(why)
     return token
 
 

@@ -5,7 +5,7 @@ from allauth.socialaccount.providers.openid_connect import views as oidc
 from django.urls import path
 
 from assistant.accounts import links, views
-from assistant.accounts.oidc import explaining_outages
+from assistant.accounts.oidc import explaining_outages, start_sign_in
 
 urlpatterns = [
     path("accounts/login/", allauth.login, name="account_login"),
@@ -15,7 +15,7 @@ urlpatterns = [
     path(links.PATH.format(secret="<slug:secret>"), views.sign_in_by_link, name="account_link"),
     path(
         "accounts/<slug:provider_id>/start/",
-        explaining_outages(oidc.login),
+        explaining_outages(start_sign_in),
         name="openid_connect_login",
     ),
     path(

@@ -73,7 +73,7 @@ def _start_queued() -> None:
         .filter(state=State.QUEUED, routine__enabled=True)
         .exclude(routine__in=running.values("routine"))
         .exclude(routine__in=waiting.filter(runs__gte=MOST_WAITING).values("routine"))
-        # Single sign-on has lapsed, so they may have left. Their runs wait for their next sign-in.
+        # Single sign-on has lapsed, so they may have left. Their runs wait until it resumes.
         .exclude(routine__user__access_until__lte=Now())
     )
     while room and (run := ready.select_related("routine").order_by("pk").first()):

@@ -5,6 +5,7 @@ from tools.models.credential import Credential, KeyFingerprint, PersonalSecret
 from tools.models.following import follow_edits
 from tools.models.note import Note
 from tools.models.policy import Assistant, Rule
+from tools.models.sign_on import SignOn
 from tools.models.source import DeletedSource, Source, SourceChange, SyncState
 from tools.models.stored import StoredItem
 from tools.models.tool import DeletedTool, RegistryVersion, Tool
@@ -26,6 +27,7 @@ __all__ = [
     "PersonalSecret",
     "RegistryVersion",
     "Rule",
+    "SignOn",
     "Source",
     "SourceChange",
     "Spend",

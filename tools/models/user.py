@@ -1,9 +1,12 @@
 import zoneinfo
 
+from django.conf import settings
 from django.contrib.auth.models import AbstractUser
 from django.core.exceptions import ValidationError
 from django.db import models
 from django.utils import timezone
+
+from tools.models.sign_on import SignOn
 
 
 def validate_time_zone(name: str) -> None:
@@ -50,6 +53,18 @@ class User(AbstractUser):
     @property
     def access_has_lapsed(self) -> bool:
         return self.access_until is not None and self.access_until <= timezone.now()
+
+    @property
+    def why_paused(self) -> str:
+        """Why single sign-on access has lapsed and how to resume it, or "" if it has not."""
+        if not self.access_has_lapsed:
+            return ""
+        problem = SignOn.objects.filter(user=self).values_list("problem", flat=True).first()
+        why = SignOn.Problem(problem).label if problem else "The last sign-in has run out."
+        return (
+            f"Access through single sign-on is paused. {why} To resume, sign in at "
+            f"{settings.TOOLCRIB_URL}/accounts/login/ or ask an admin."
+        )
 
     def get_session_auth_hash(self) -> str:
         """The hash that validates sessions. It changes when single sign-on access lapses."""

@@ -138,27 +138,28 @@ TOOLCRIB_OIDC_ISSUER = env.address("TOOLCRIB_OIDC_ISSUER", "https", "http").rstr
 _is_google = TOOLCRIB_OIDC_ISSUER == "https://accounts.google.com"
 # The claim that lists a person's groups, or a path to it. Google sends only a Workspace's domain.
 TOOLCRIB_OIDC_GROUPS_CLAIM = env.str("TOOLCRIB_OIDC_GROUPS_CLAIM", "hd" if _is_google else "groups")
-# How long after a sign-in through the provider a person's sessions and tokens work.
+# How long a person's sessions and tokens work after the provider last confirmed their account.
 TOOLCRIB_OIDC_ACCESS_HOURS = env.float("TOOLCRIB_OIDC_ACCESS_HOURS", 24)
 # The groups whose members the provider decides, comma-separated: NAME, or THEIRS=OURS.
 TOOLCRIB_OIDC_GROUPS = env.list("TOOLCRIB_OIDC_GROUPS", default=[])
 # Let in everyone whom the provider knows, and not only the members of those groups.
 TOOLCRIB_OIDC_ADMIT_ALL = env.bool("TOOLCRIB_OIDC_ADMIT_ALL", False)
+# Ask for a refresh token, and use it to confirm accounts in the background.
+TOOLCRIB_OIDC_REFRESH = env.bool("TOOLCRIB_OIDC_REFRESH", True)
+# The scopes to ask for. Some providers send groups only with a scope of that name.
+TOOLCRIB_OIDC_SCOPES = env.list("TOOLCRIB_OIDC_SCOPES", default=["openid", "profile", "email"])
+# This site's client at the provider.
+TOOLCRIB_OIDC_CLIENT_ID = env.str("TOOLCRIB_OIDC_CLIENT_ID", "")
+TOOLCRIB_OIDC_CLIENT_SECRET = env.str("TOOLCRIB_OIDC_CLIENT_SECRET", "")
 _provider = {
     "provider_id": "sso",
     # What the sign-in button calls the provider.
     "name": env.str("TOOLCRIB_OIDC_NAME", "single sign-on"),
-    # This site's client at the provider.
-    "client_id": env.str("TOOLCRIB_OIDC_CLIENT_ID", ""),
-    "secret": env.str("TOOLCRIB_OIDC_CLIENT_SECRET", ""),
-    "settings": {
-        "server_url": TOOLCRIB_OIDC_ISSUER,
-        "oauth_pkce_enabled": True,
-        # The scopes to ask for. Some providers send groups only with a scope of that name.
-        "scope": env.list("TOOLCRIB_OIDC_SCOPES", default=["openid", "profile", "email"]),
-    },
+    "client_id": TOOLCRIB_OIDC_CLIENT_ID,
+    "secret": TOOLCRIB_OIDC_CLIENT_SECRET,
+    "settings": {"server_url": TOOLCRIB_OIDC_ISSUER, "oauth_pkce_enabled": True},
 }
-if TOOLCRIB_OIDC_ISSUER and not _provider["client_id"]:
+if TOOLCRIB_OIDC_ISSUER and not TOOLCRIB_OIDC_CLIENT_ID:
     raise SetupError("TOOLCRIB_OIDC_ISSUER is set, so set TOOLCRIB_OIDC_CLIENT_ID too.")
 if TOOLCRIB_OIDC_ISSUER and not (TOOLCRIB_OIDC_GROUPS or TOOLCRIB_OIDC_ADMIT_ALL):
     _example = "your Workspace's domain, as example.com" if _is_google else "a group, as staff"
@@ -270,6 +271,7 @@ CELERY_BEAT_SCHEDULE = {
         "selection.tasks.embed": 60,
         "tools.tasks.index_call_log": 30,
         "tools.tasks.sync_due": 60,
+        **({"assistant.tasks.recheck_accounts": 10} if TOOLCRIB_OIDC_ISSUER else {}),
         **({"tools.tasks.notify_approvers": 5} if TOOLCRIB_APPROVAL_WEBHOOK_URL else {}),
     }.items()
 }

@@ -1,18 +1,9 @@
 """Single sign-on, against a provider on loopback that checks the code, PKCE and the client."""
 
-import base64
-import hashlib
-import json
 import runpy
-import threading
-import time
-import uuid
 from datetime import timedelta
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from importlib import import_module
-from urllib.parse import parse_qsl, urlsplit
 
-import jwt
 import pytest
 from allauth.socialaccount.models import SocialAccount
 from django.apps import apps
@@ -28,80 +19,17 @@ from assistant.accounts.users import add_user, group_named
 from assistant.embedded.errors import SetupError
 from assistant.site import settings as site_settings
 from tests.assistant.admin.helpers import act, browser_of, submit
+from tests.support.identity import serving
 from tools.models import Source, Tool, User
 from tools.permissions import permitted_tools
 
 pytestmark = pytest.mark.django_db
 
 
-class Endpoints(BaseHTTPRequestHandler):
-    def do_GET(self):
-        provider = self.server
-        if self.path == "/userinfo":
-            return self.answer(provider.claims)
-        names = ["authorization_endpoint", "token_endpoint", "jwks_uri"]
-        document = {name: f"{provider.url}/{name}" for name in names}
-        return self.answer(
-            document | {"issuer": provider.url, "userinfo_endpoint": f"{provider.url}/userinfo"}
-        )
-
-    def do_POST(self):
-        provider = self.server
-        if self.path == "/v1.0/me/checkMemberGroups":
-            return self.check_member_groups()
-        form = dict(parse_qsl(self.rfile.read(int(self.headers["Content-Length"])).decode()))
-        proof = base64.urlsafe_b64encode(hashlib.sha256(form["code_verifier"].encode()).digest())
-        if (form["client_secret"], proof.decode().rstrip("=")) != ("hush", provider.challenge):
-            return self.answer({"error": "invalid_grant"}, status=400)
-        claims = {"iss": provider.url, "aud": "toolcrib", "exp": time.time() + 60}
-        claims |= {"jti": str(uuid.uuid4())} | provider.claims | provider.id_token_only
-        return self.answer({"access_token": "a", "id_token": jwt.encode(claims, "k" * 32)})
-
-    def check_member_groups(self):
-        """As Microsoft Graph documents it."""
-        asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["groupIds"]
-        held = self.server.graph_groups
-        if held is None or len(asked) > 20 or self.headers["Authorization"] != "Bearer a":
-            return self.answer({"error": {"code": "Request_BadRequest"}}, status=400)
-        return self.answer({"value": [group for group in asked if group in held]})
-
-    def answer(self, body, status=200):
-        self.send_response(status)
-        self.send_header("Content-Type", "application/json")
-        self.end_headers()
-        self.wfile.write(json.dumps(body).encode())
-
-    def log_message(self, *args):
-        pass
-
-
-class Provider(HTTPServer):
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), Endpoints)
-        self.url = f"http://127.0.0.1:{self.server_port}"
-
-    def sign_in(self, client=None, query="", id_token_only=None, **claims):
-        """Whoever the browser is signed in as, after a round trip to the provider."""
-        client = client or Client()
-        self.claims = {"sub": "17", "preferred_username": "ada", "groups": ["staff"]} | claims
-        self.id_token_only = id_token_only or {}
-        asked = dict(parse_qsl(urlsplit(client.get(f"/accounts/sso/start/{query}").url).query))
-        self.challenge = asked["code_challenge"]
-        client.get(asked["redirect_uri"], {"code": "c", "state": asked["state"]})
-        return get_user(client)
-
-
 @pytest.fixture
 def provider(settings):
-    with Provider() as server:
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        app = site_settings._provider | {"client_id": "toolcrib", "secret": "hush"}
-        app["settings"] = app["settings"] | {"server_url": server.url}
-        settings.SOCIALACCOUNT_PROVIDERS = {"openid_connect": {"APPS": [app]}}
-        settings.TOOLCRIB_OIDC_ISSUER = server.url
-        settings.TOOLCRIB_OIDC_GROUPS = ["staff", "/emea/sales=sales"]
+    with serving(settings) as server:
         yield server
-        server.shutdown()
 
 
 def groups_of(user):
