@@ -48,6 +48,9 @@ KEEP_PASTED = """addEventListener("paste", (event) => {
     window.pasted = ["text/plain", "text/html"].map((type) => event.clipboardData.getData(type));
 }, { once: true })"""
 POLICY = re.compile("Security.Policy")
+# Firefox can log this for a request that is cut off by leaving the page. Chromium words an abort
+# differently, so there a script that fails to catch one still fails its test.
+FIREFOX_ABORT = "The operation was aborted. "
 DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 375, "height": 720}
 TOUCH = {"viewport": PHONE, "has_touch": True, "is_mobile": True}
 expect.set_options(timeout=20_000)
@@ -120,7 +123,7 @@ class Site(Installation):
             context.on("weberror", lambda fault: errors.append(fault.error))
             context.on("console", lambda say: POLICY.search(say.text) and errors.append(say.text))
             yield Chat(context.new_page())
-            assert errors == [], errors
+            assert [error for error in errors if FIREFOX_ABORT not in str(error)] == [], errors
 
 
 @contextmanager
