@@ -30,7 +30,7 @@ def delete(conversation: Conversation) -> None:
         keep_windows(calls)
         retention.erase(calls)
         storage.items_in(conversation.pk).delete()
-        conversation.turns.update(error="", notices=[])
+        conversation.turns.update(error="", notices=[], history_digest=None)
         forget_conversation(conversation.pk)
         conversation.delete()
 
@@ -46,6 +46,13 @@ def delete_past_retention() -> None:
         retention.erase_older(cutoff)
 
 
+def delete_client_tasks() -> None:
+    """Delete the hidden conversations in which /v1 clients asked for titles, after an hour."""
+    cutoff = timezone.now() - timedelta(hours=1)
+    for task in Conversation.objects.filter(kind=Conversation.Kind.TASK, updated__lt=cutoff):
+        delete(task)
+
+
 def forget_user(user: User) -> None:
     """Stop a deleted user's turns and calls, and erase their text.
 
@@ -56,6 +63,7 @@ def forget_user(user: User) -> None:
     for turn in turns.filter(state=Turn.State.RUNNING).select_for_update():
         store.close(turn, Turn.State.CANCELLED)
     turns.update(error="", notices=[], request_digest="", key_digest="", token_id=None)
+    turns.update(history_digest=None)
     user.workspaces.update(expires=timezone.now(), name="")
     Allowance.objects.filter(workspace__user=user).delete()
     outcomes.withdraw(calls, why=why)

@@ -40,6 +40,7 @@ def recheck_accounts() -> None:
 def expire() -> None:
     approvals.expire(Call.objects.all())
     deletion.delete_past_retention()
+    deletion.delete_client_tasks()
     storage.delete_expired()
     runs.delete_old()
     call_command("clearsessions")

@@ -126,6 +126,7 @@ def urls(alice, model):
         "budget": Budget.objects.create(user=alice.user).pk,
         "systemprompt": SystemPrompt.objects.create(text=PRIVATE).pk,
         "way": "command",
+        "model_name": "helpdesk",
         "app_label": "tools",
         **dict.fromkeys(["secret", "provider_id", "issuer", "r", "object_id", "url"], "1"),
     }

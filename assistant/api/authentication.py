@@ -12,11 +12,11 @@ from tools.models import User
 
 
 class BearerAuthentication(TokenAuthentication):
-    keyword = "Bearer"
+    keyword, scope = "Bearer", Token.Scope.API
 
     def authenticate_credentials(self, key: str) -> tuple[User, Token]:
         try:
-            token = authenticate(key, scope=Token.Scope.API)
+            token = authenticate(key, scope=self.scope)
         except TokenRefused as error:
             raise AuthenticationFailed(str(error)) from None
         return token.user, token

@@ -31,14 +31,13 @@ _DECISION = {
 
 
 class EventStream(StreamingHttpResponse):
-    """A response that streams a turn's events, and counts among its reader's open streams."""
+    """A response of server-sent events that are already encoded."""
 
     is_async = True
     streaming_content: Any = None  # Frames are bytes already, so they skip Django's conversion.
 
-    def __init__(self, batches: AsyncGenerator[Batch, None], *, user_id: int) -> None:
+    def __init__(self, frames: AsyncIterator[bytes]) -> None:
         headers = {"Cache-Control": "no-store, no-transform", "X-Accel-Buffering": "no"}
-        frames = _frames(batches, user_id)
         super().__init__(frames, content_type="text/event-stream", headers=headers)
 
     def __aiter__(self) -> AsyncIterator[bytes]:
@@ -46,7 +45,17 @@ class EventStream(StreamingHttpResponse):
         return frames
 
 
-async def _frames(batches: AsyncGenerator[Batch, None], user_id: int) -> AsyncIterator[bytes]:
+def frame(value: Json) -> bytes:
+    """Encode a JSON object as one server-sent event."""
+    data = orjson.dumps(value)
+    if not data.isascii():
+        for separator in "\x85\u2028\u2029":  # Some clients split lines at these too.
+            data = data.replace(separator.encode(), b"\\u%04x" % ord(separator))
+    return b"data: %b\n\n" % data
+
+
+async def ag_ui_frames(batches: AsyncGenerator[Batch, None], user_id: int) -> AsyncIterator[bytes]:
+    """Encode a turn's events for AG-UI, while counting among the reader's open streams."""
     with open_streams.holding(user_id, check=False):
         async with aclosing(batches):
             async for batch in batches:
@@ -58,12 +67,8 @@ async def _frames(batches: AsyncGenerator[Batch, None], user_id: int) -> AsyncIt
 
 def _numbered(batch: Batch) -> Iterator[bytes]:
     for number, event in enumerate(batch.events, start=(batch.after or 0) + 1):
-        data = orjson.dumps(_as_ag_ui(event))
-        if not data.isascii():
-            for separator in "\x85\u2028\u2029":  # Some clients split lines at these too.
-                data = data.replace(separator.encode(), b"\\u%04x" % ord(separator))
         id = b"" if batch.after is None else b"id: %d\n" % number
-        yield b"%bdata: %b\n\n" % (id, data)
+        yield id + frame(_as_ag_ui(event))
 
 
 def _as_ag_ui(event: events.Event) -> Json:

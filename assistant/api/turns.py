@@ -18,7 +18,7 @@ from rest_framework.views import APIView
 
 from assistant.api import serializers
 from assistant.api.base import Pages, StreamView, streams, user_of, valid
-from assistant.api.event_stream import EventStream
+from assistant.api.event_stream import EventStream, ag_ui_frames
 from assistant.api.limits import LimitedView, open_streams
 from assistant.conversations.access import access_turn, conversation_to_change, turn_to_stop
 from assistant.models import Turn
@@ -41,27 +41,33 @@ def launch(accepted: AcceptedTurn, viewer: User) -> StreamingHttpResponse:
     batches = runner.launch(accepted).follow()
     if viewer.pk != accepted.turn.user_id:
         batches = outcomes_only(batches, accepted, viewer)
-    return EventStream(batches, user_id=viewer.pk)
+    return EventStream(ag_ui_frames(batches, viewer.pk))
 
 
 def replay(turn: Turn, user: User, *, after: int = 0) -> StreamingHttpResponse:
     open_streams.check(user.pk)
-    return EventStream(follow(turn, after=after), user_id=user.pk)
+    return EventStream(ag_ui_frames(follow(turn, after=after), user.pk))
 
 
 def once(
     request: Request, begin: Callable[..., AcceptedTurn], **fields: Any
 ) -> StreamingHttpResponse:
     """Start a turn, or replay the one that the same request started under the same key."""
-    user, key = user_of(request), request.headers.get(IDEMPOTENCY_KEY.name)
-    via = Via(token_id=getattr(request.auth, "pk", None))
-    if key:  # Files count by their names. Another request under the same key is not a repeat.
-        whole = json.dumps([key, request.path, fields | {"seen": None}], default=str)
-        via = via._replace(digest=_digest(whole), key_digest=_digest(key))
+    user, via = user_of(request), via_of(request, fields | {"seen": None})
     try:
         return launch(begin(user=user, via=via, **fields), user)
     except Repeated as repeat:
         return replay(repeat.turn, user)
+
+
+def via_of(request: Request, content: object) -> Via:
+    """The request's token and, if it has an idempotency key, digests of that and its `content`."""
+    via = Via(token_id=getattr(request.auth, "pk", None))
+    if key := request.headers.get(IDEMPOTENCY_KEY.name):
+        # Files count by their names. Another request under the same key is not a repeat.
+        whole = json.dumps([key, request.path, content], default=str)
+        via = via._replace(digest=_digest(whole), key_digest=_digest(key))
+    return via
 
 
 def _digest(text: str) -> str:

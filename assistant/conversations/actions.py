@@ -17,7 +17,7 @@ def search(user: User, query: str) -> QuerySet[Conversation]:
     Files count whether they were attached, returned by a tool or saved by code. The most recent
     come first. Each has a `match`, which shows where a word was found.
     """
-    found = access.conversations_of(user).order_by("-updated")
+    found = access.conversations_of(user).exclude(kind=Conversation.Kind.TASK).order_by("-updated")
     words = sorted(dict.fromkeys(query.split()), key=len, reverse=True)[:MOST_WORDS]
     if not words:
         return found

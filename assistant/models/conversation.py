@@ -13,12 +13,21 @@ from tools.models import Workspace
 class Conversation(models.Model):
     """A chat between a user and a model. Its workspace, with the same id, owns its calls."""
 
+    class Kind(models.TextChoices):
+        CHAT = "chat"
+        CLIENT = "client", "Started at /v1"
+        TASK = "task", "A client's own request, such as for a title"
+
     workspace = models.OneToOneField(Workspace, models.CASCADE, primary_key=True, db_column="id")
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, db_index=False)
     title = models.CharField(max_length=200)
     model = models.TextField()
     assistant_name = models.TextField(blank=True)
     client_thread = models.TextField(blank=True, help_text="An AG-UI client's own id for it.")
+    kind = models.CharField(max_length=10, choices=Kind, default=Kind.CHAT, db_default="chat")
+    client_prompt = models.TextField(
+        blank=True, default="", db_default="", help_text="The latest system message sent to /v1."
+    )
     created = models.DateTimeField(default=timezone.now)
     updated = models.DateTimeField(default=timezone.now)
 
@@ -74,6 +83,12 @@ class Turn(models.Model):
     key_digest = models.CharField(
         max_length=64, blank=True, db_default="", help_text="Of that key alone."
     )
+    history_digest = models.CharField(  # noqa: DJ001  Nulls stay out of its index.
+        max_length=64, null=True, help_text="Of the messages that were sent to /v1 to start it."
+    )
+    is_undelivered = models.BooleanField(
+        default=False, db_default=False, help_text="Its /v1 client hung up before the answer."
+    )
     after = models.UUIDField(null=True, help_text="The message that it goes on from.")
     replaces = models.UUIDField(
         null=True, help_text="For a retry: where the branch ended, until a new answer displaces it."
@@ -115,6 +130,11 @@ class Turn(models.Model):
             models.Index(
                 fields=["key_digest"], condition=~models.Q(key_digest=""), name="turns_by_key"
             ),
+            models.Index(
+                fields=["history_digest", "-created"],
+                condition=models.Q(history_digest__isnull=False),
+                name="turns_by_history",
+            ),
         ]
         constraints = [
             models.UniqueConstraint(
@@ -149,6 +169,9 @@ class Message(models.Model):
     visited = models.DateTimeField(db_default=Now(), help_text="When a branch last ended here.")
     role = models.CharField(max_length=10, choices=Role)
     text = models.TextField(blank=True)
+    is_imported = models.BooleanField(
+        default=False, db_default=False, help_text="It came in a /v1 client's history."
+    )
     time_zone = models.TextField(blank=True, help_text="Its user's, when they sent it.")
     reasoning = models.TextField(blank=True)
     native = ExactJSONField(default=dict, help_text="What only its own provider needs back.")

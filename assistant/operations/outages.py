@@ -11,6 +11,7 @@ from django.conf import settings
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.utils.deprecation import MiddlewareMixin
 
+from assistant.completions.errors import shaped_for
 from assistant.embedded.home import Home
 from assistant.logs import causes
 
@@ -62,16 +63,16 @@ def explain(error: BaseException) -> str:
     )
 
 
-def unavailable() -> HttpResponse:
+def unavailable(path: str) -> HttpResponse:
     logger.warning("Postgres cannot be reached; answering 503")
     detail = "The database cannot be reached right now. Try again in a moment."
     body = {"detail": detail, "code": "database_unavailable"}
-    return JsonResponse(body, status=503, headers={"Retry-After": "2"})
+    return JsonResponse(shaped_for(path, 503, body), status=503, headers={"Retry-After": "2"})
 
 
-def disk_full() -> HttpResponse:
+def disk_full(path: str = "") -> HttpResponse:
     logger.error("A disk is full; answering 503")
-    return JsonResponse(DISK_FULL, status=503)
+    return JsonResponse(shaped_for(path, 503, DISK_FULL), status=503)
 
 
 class OutageMiddleware(MiddlewareMixin):
@@ -79,5 +80,5 @@ class OutageMiddleware(MiddlewareMixin):
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
         if is_disk_full(error):
-            return disk_full()
-        return unavailable() if is_outage(error) else None
+            return disk_full(request.path_info)
+        return unavailable(request.path_info) if is_outage(error) else None

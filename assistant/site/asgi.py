@@ -10,6 +10,7 @@ import django
 from django.conf import settings
 
 from assistant import gateway
+from assistant.completions.errors import shaped_for
 from assistant.operations.outages import DISK_FULL, is_disk_full
 from assistant.operations.traces import exporting
 from assistant.site.handler import Handler
@@ -42,14 +43,14 @@ async def application(scope: dict[str, Any], receive: Receive, send: Send) -> No
         limit = settings.TOOLCRIB_MAX_REQUEST_MB
         each = settings.TOOLCRIB_MAX_ATTACHMENT_BYTES / 1e6
         detail = f"A request may have {limit} MB at most, and each file in it {each:g} MB."
-        await _refuse(send, 413, {"detail": detail})
+        await _refuse(send, 413, shaped_for(scope["path"], 413, {"detail": detail}))
     except OSError as error:  # Django writes a large body to disk before any middleware runs.
         if not is_disk_full(error):
             raise
-        await _refuse(send, 503, DISK_FULL)
+        await _refuse(send, 503, shaped_for(scope["path"], 503, DISK_FULL))
 
 
-async def _refuse(send: Send, status: int, body: Mapping[str, str]) -> None:
+async def _refuse(send: Send, status: int, body: Mapping[str, Any]) -> None:
     headers = [(b"content-type", b"application/json")]
     await send({"type": "http.response.start", "status": status, "headers": headers})
     await send({"type": "http.response.body", "body": json.dumps(body).encode()})

@@ -7,13 +7,19 @@ from django.core.exceptions import DisallowedHost, RequestDataTooBig, TooManyFil
 from django.http import HttpRequest, HttpResponse, HttpResponseNotAllowed, JsonResponse
 from django.template.loader import render_to_string
 
+from assistant.completions.errors import shaped_for
+
 Responder = Callable[[HttpRequest], HttpResponse]
 
 
 def error_response(request: HttpRequest, status: int, title: str, detail: str) -> HttpResponse:
-    for_a_program = request.path_info.startswith("/api/") or not request.accepts("text/html")
+    for_a_program = request.path_info.startswith(("/api/", "/v1/")) or not request.accepts(
+        "text/html"
+    )
     if for_a_program:
-        return JsonResponse({"detail": detail}, status=status)
+        return JsonResponse(
+            shaped_for(request.path_info, status, {"detail": detail}), status=status
+        )
     # Showing who is signed in takes the database, which may be what failed.
     visitor = request if status < 500 else None
     page = render_to_string("error.html", {"title": title, "detail": detail}, visitor)

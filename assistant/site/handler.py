@@ -12,6 +12,7 @@ from django.db import close_old_connections, connection, reset_queries
 from django.http import HttpRequest, HttpResponseBase
 from servestatic.middleware import ServeStaticMiddleware
 
+from assistant.api.deferred import Deferred
 from tools.fairness import PerUserSemaphore
 
 REQUEST_THREADS = 64
@@ -52,6 +53,8 @@ class Handler(ASGIHandler):
     async def send_response(self, response: HttpResponseBase, send: Any) -> None:
         from assistant.api.limits import sending  # It needs Django to be set up.
 
+        while isinstance(response, Deferred):
+            response = await response.resolve()
         with sending(response):
             await super().send_response(response, send)
 

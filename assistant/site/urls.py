@@ -6,6 +6,7 @@ from assistant.site import error_pages
 
 urlpatterns = [
     path("api/", include("assistant.api.urls")),
+    path("v1/", include("assistant.completions.urls")),
     path("admin/", admin.site.urls),
     path("connections/", include("tools.connections.urls")),
     path("", include("assistant.accounts.urls")),

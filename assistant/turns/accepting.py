@@ -46,6 +46,7 @@ class ChatTurn(AcceptedTurn):
     conversation: Conversation
     model: ChatModel
     system_prompt: str
+    without_tools: bool = False
 
 
 class Via(NamedTuple):

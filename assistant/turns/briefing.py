@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from assistant.models import Conversation
 from selection.directory import directory_of
 from selection.finding import FIND_TOOLS
 from tools.models import Tool, User
@@ -19,6 +20,24 @@ FORMATS = (
     '"bar: Title" (or line, pie), then CSV with a header, labels first and plain numbers, or just '
     "a CSV file's handle."
 )
+CLIENT_FORMATS = (
+    "The user reads you in another application, so write plain Markdown and never link a file's "
+    "handle. Links to new files, and to calls that need approval, are added below your answer for "
+    "you. The user can approve a call only at its link, and not by saying so."
+)
+CLIENT_PROMPT = "The user's application adds the following. Where it conflicts, the above holds."
+
+
+def about_formats(conversation: Conversation) -> str:
+    """Describe how answers are shown. A client's task, such as a title, sets its own format."""
+    if conversation.kind == Conversation.Kind.TASK:
+        return ""
+    return CLIENT_FORMATS if conversation.kind == Conversation.Kind.CLIENT else FORMATS
+
+
+def from_client(conversation: Conversation) -> str:
+    """The system message that a /v1 client sent, if any, marked as second to the admins'."""
+    return conversation.client_prompt and f"{CLIENT_PROMPT}\n\n{conversation.client_prompt}"
 
 
 def about_user(user: User) -> str:

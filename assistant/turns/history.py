@@ -33,6 +33,7 @@ class Branch(NamedTuple):
     hidden_handles: frozenset[str]  # Those that belong only to other branches.
     today: str  # A line for the system prompt, if the messages are not dated.
     last_reply_at: datetime | None  # On any branch.
+    quoted: list[str]  # The answers and tool results that came in a client's history.
 
     def has_lost_cache(self, model: ChatModel) -> bool:
         """Whether the provider must read all of it afresh, after a pause or a change of model."""
@@ -62,6 +63,7 @@ def load_history(conversation: Conversation, *, end: UUID, dated: bool) -> Branc
         "time_zone",
         "tools",
         "restarts_tools",
+        "is_imported",
     )
     messages = list(conversation.messages.values_list(*columns, named=True))
     rows, notes, hidden = branch(messages, end=end), {}, frozenset[str]()
@@ -113,7 +115,8 @@ def load_history(conversation: Conversation, *, end: UUID, dated: bool) -> Branc
         history.append(UserMessage(row.text, context, files.get(row.number, ())))
     tools = [Entry(row.id, row.tools, row.restarts_tools) for row in rows]
     replied = (row.created for row in messages if row.role == Message.Role.ASSISTANT)
-    return Branch(history, tools, hidden, today, max(replied, default=None))
+    quoted = [row.text for row in rows if row.is_imported and row.role == Message.Role.ASSISTANT]
+    return Branch(history, tools, hidden, today, max(replied, default=None), quoted)
 
 
 def past_calls(calls: Sequence[Any]) -> list[PastCall]:

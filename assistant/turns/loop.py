@@ -29,7 +29,7 @@ from tools.code.spec import CODE_TOOL
 from tools.models import Call
 from tools.warming.warmer import Warmer
 
-_NOTICES = {
+NOTICES = {
     Stop.CUT_OFF: "The answer was cut off at the model's output limit. Ask it to go on.",
     Stop.REFUSED: "The model refused to answer.",
 }
@@ -44,8 +44,10 @@ class TurnLoop(TurnRun):
     def __init__(self, accepted: ChatTurn, *, feed: Feed, cancellation: Cancellation) -> None:
         super().__init__(accepted, feed=feed, cancellation=cancellation)
         self.conversation, self.last_message = accepted.conversation, cast(UUID, self.turn.after)
-        self.origin = Origin(self.conversation.workspace, turn=self.turn.pk)
-        self.offer = OfferedTools(self.origin.user, accepted.model, accepted.system_prompt)
+        self.origin = Origin(
+            self.conversation.workspace, turn=self.turn.pk, without_tools=accepted.without_tools
+        )
+        self.offer = OfferedTools(self.conversation, accepted.model, accepted.system_prompt)
         self.media = MediaLoader()
         self.history: History = []
         self._today = ""
@@ -83,7 +85,9 @@ class TurnLoop(TurnRun):
         branch = load_history(self.conversation, end=self.last_message, dated=dated)
         self.history, self._today = branch.messages, branch.today
         typed = [message.text for message in self.history if isinstance(message, UserMessage)]
-        self.origin = replace(self.origin, hidden_handles=branch.hidden_handles, typed=typed)
+        self.origin = replace(
+            self.origin, hidden_handles=branch.hidden_handles, typed=typed, quoted=branch.quoted
+        )
         return branch
 
     def _between_rounds(self) -> None:
@@ -105,8 +109,8 @@ class TurnLoop(TurnRun):
         # A plan waits, and so may writes that an allowance passed, after one has failed.
         gated |= any(call.proposed or call.paused for call in calls)
         self.cancellation.check()
-        if reply.stop in _NOTICES:
-            self._notice(_NOTICES[reply.stop])
+        if reply.stop in NOTICES:
+            self._notice(NOTICES[reply.stop])
             return False
         if not calls and reply.stop is not Stop.PAUSED:
             if not reply.text.strip():

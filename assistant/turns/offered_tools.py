@@ -7,6 +7,7 @@ from uuid import UUID
 
 from django.conf import settings
 
+from assistant.models import Conversation
 from assistant.providers.call_tool import CALL_TOOL, UNWRAPPED_SCHEMA
 from assistant.providers.context import needs_new_cut, tokens_in
 from assistant.providers.model import ChatModel
@@ -20,7 +21,7 @@ from selection.offer import SIZE, Limits, Offer, fit, select_tools
 from tools import db
 from tools.calls.execution import Result
 from tools.code.spec import RUN_CODE, code_tools
-from tools.models import Call, Tool, User
+from tools.models import Call, Tool
 from tools.permissions import Permitted
 from tools.schemas.spec import ToolSpec, estimate_tokens
 
@@ -34,13 +35,14 @@ SHED_IF_UNCACHED, SHED_IF_CACHED = 2_000, 150_000
 
 
 class OfferedTools:
-    def __init__(self, user: User, model: ChatModel, system_prompt: str) -> None:
+    def __init__(self, conversation: Conversation, model: ChatModel, system_prompt: str) -> None:
         code = code_tools()
         self.built_in = {FINDER.name: FINDER} | code
         self.permitted = Permitted()  # The turn renews this before every round.
         self.log = ToolLog([])
         self.card: dict[str, Any] = {}  # Kept up to date as tools are loaded.
-        self._user, self._model, self._system_prompt = user, model, system_prompt
+        self._conversation, self._user = conversation, conversation.workspace.user
+        self._model, self._system_prompt = model, system_prompt
         self._chosen = Offer([])
         self._loaded: list[str] = []  # By the model, since the user's last message.
         limits = Limits.for_model(
@@ -215,14 +217,16 @@ class OfferedTools:
         fixed, directory = self._code(), self._directory(log)
         if fixed:  # Only code can read the rest of a previewed result.
             messages = log.with_previews(messages)
-        system = [self._system_prompt, briefing.FORMATS, *briefing.about_tools(self.permitted)]
+        formats = briefing.about_formats(self._conversation)
+        system = [self._system_prompt, formats, *briefing.about_tools(self.permitted)]
         if directory and self._model.is_local:  # Its template puts the system prompt first.
             fixed, system = [*fixed, FIND_TOOLS], [*system, directory]
         elif directory:
             fixed = [*fixed, briefing.finder_spec(directory)]
+        system += [briefing.about_user(self._user), briefing.from_client(self._conversation)]
         return Prompt(
             self._model,
-            "\n\n".join(filter(None, [*system, briefing.about_user(self._user)])),
+            "\n\n".join(filter(None, system)),
             [*fixed, *declared],
             messages,
             cache_key=f"user-{self._user.pk}",

@@ -169,9 +169,11 @@ class TurnRunner:
         current_user.set(user)
 
         async def describe_waiting_calls() -> None:
-            said = Message.objects.filter(conversation=workspace, role=Message.Role.USER)
-            typed = await db.run(lambda: list(said.values_list("text", flat=True)))
-            await look_ups.describe_all(calls, typed=typed)
+            texts = Message.objects.filter(conversation=workspace).values_list("text", flat=True)
+            typed = await db.run(lambda: list(texts.filter(role=Message.Role.USER)))
+            imported = texts.filter(role=Message.Role.ASSISTANT, is_imported=True)
+            quoted = await db.run(lambda: list(imported))
+            await look_ups.describe_all(calls, typed=typed, quoted=quoted)
 
         await _tolerate(describe_waiting_calls)
         del self.look_ups[user]

@@ -45,6 +45,14 @@ MOVED_ON = "The conversation has moved on since you last saw it, so nothing was 
 _reading_uploads = WeakValueDictionary[int, threading.Semaphore]()
 
 
+class TurnRunning(Conflict):
+    """The conversation can't be changed while this turn runs in it."""
+
+    def __init__(self, turn: Turn) -> None:
+        super().__init__("A turn is running in this conversation. Wait for it, or stop it.")
+        self.turn = turn
+
+
 def send_message(
     *,
     user: User,
@@ -62,24 +70,15 @@ def send_message(
     `seen` is the last message that the client shows, which keeps a stale tab from acting.
     """
     read_ahead(text, user)
-    uploads = _read_files(files, user, conversation, model, assistant, via)
+    uploads = read_files(files, user, conversation, model, assistant, via)
     with saved(uploads, user=user) as items, accepting(user, via) as acceptance:
         if client_thread:
             conversation = access.find_by_client_thread(user, client_thread)
         choice, parent = choose(acceptance.rights, conversation, model, assistant), None
         if conversation is None:
-            check_quotas(user, choice.model)
-            assistant_id = choice.assistant.pk if choice.assistant else None
-            conversation = Conversation.objects.create(
-                workspace=user.workspaces.create(assistant_id=assistant_id),
-                user=user,
-                title=_title(text, files),
-                model=choice.model.name,
-                assistant_name=assistant,
-                client_thread=client_thread,
-            )
+            conversation = new_conversation(user, choice, text, files, client_thread=client_thread)
         else:
-            conversation = _make_way(user, conversation, choice)
+            conversation = make_way(user, conversation.pk, choice)
             parent = branches.last_message(conversation).id
             if seen and seen != parent:
                 raise Conflict(MOVED_ON)
@@ -139,10 +138,10 @@ def edit_message(
     It has the old version's files, less those to `remove`, and then the new `files`.
     """
     read_ahead(text, user)
-    uploads = _read_files(files, user, conversation, model, "", via)
+    uploads = read_files(files, user, conversation, model, "", via)
     with saved(uploads, user=user) as items, accepting(user, via) as acceptance:
         choice = choose(acceptance.rights, conversation, model)
-        conversation = _make_way(user, conversation, choice)
+        conversation = make_way(user, conversation.pk, choice)
         old, _ = _locate(conversation, edits, seen=seen)
         if old.role != Message.Role.USER:
             raise ValidationError({"edits": ["Only your own messages can be edited."]})
@@ -169,7 +168,7 @@ def retry(
     """
     with accepting(user, via) as acceptance:
         choice = choose(acceptance.rights, conversation, model)
-        conversation = _make_way(user, conversation, choice)
+        conversation = make_way(user, conversation.pk, choice)
         old, end = _locate(conversation, answer, seen=seen)
         its_calls = Call.objects.filter(workspace=conversation.pk, reply=old.id)
         is_answer = old.role == Message.Role.ASSISTANT and not its_calls.exists()
@@ -189,13 +188,29 @@ def switch_branch(*, user: User, conversation: Conversation, through: UUID) -> N
         branches.make_current(end)
 
 
+def new_conversation(
+    user: User, choice: Choice, text: str, files: Sequence["UploadedFile[bytes]"], **fields: Any
+) -> Conversation:
+    """Check the user's quotas, and store an empty conversation titled after its first message."""
+    check_quotas(user, choice.model)
+    assistant = choice.assistant
+    return Conversation.objects.create(
+        workspace=user.workspaces.create(assistant_id=assistant.pk if assistant else None),
+        user=user,
+        title=_title(text, files),
+        model=choice.model.name,
+        assistant_name=assistant.name if assistant else "",
+        **fields,
+    )
+
+
 def _refuse_while_running(conversation: Conversation) -> None:
     for turn in conversation.turns.filter(state=Turn.State.RUNNING):
         if not recovery.reclaim(turn):
-            raise Conflict("A turn is running in this conversation. Wait for it, or stop it.")
+            raise TurnRunning(turn)
 
 
-def _read_files(
+def read_files(
     files: Sequence["UploadedFile[bytes]"],
     user: User,
     conversation: Conversation | None,
@@ -235,9 +250,9 @@ def _locate(
     return found, end
 
 
-def _make_way(user: User, conversation: Conversation, choice: Choice) -> Conversation:
+def make_way(user: User, id: UUID, choice: Choice) -> Conversation:
     """Prepare a conversation for a new turn: withdraw its waiting calls, or refuse if one runs."""
-    conversation = access.conversation_to_change(user, conversation.pk)  # As it is under the lock.
+    conversation = access.conversation_to_change(user, id)  # As it is under the lock.
     _refuse_while_running(conversation)
     check_quotas(user, choice.model)
     outcomes.withdraw(store.calls_of_replies(conversation.pk), why="The user moved on.")

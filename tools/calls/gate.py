@@ -45,6 +45,8 @@ class Origin:
     parent: Call | None = None  # The call that they come from, such as one of `run_code`.
     channel: Channel | None = None  # With a parent, how they come from it.
     typed: Sequence[str] = ()  # What the user has written in the conversation.
+    quoted: Sequence[str] = ()  # What a client says that models and tools wrote in it.
+    without_tools: bool = False  # The client asked for an answer without any.
     hidden_handles: frozenset[str] = frozenset()  # Results and files of other branches.
     narrowed_to: int | None = None  # The assistant in a client's address, if its token has none.
 
@@ -63,7 +65,7 @@ class Origin:
         return self.workspace.assistant_id or self.narrowed_to
 
     def permitted(self) -> Permitted:
-        return permitted_tools(self.user, self.assistant_id)
+        return Permitted() if self.without_tools else permitted_tools(self.user, self.assistant_id)
 
 
 class Ticket(NamedTuple):
@@ -96,7 +98,7 @@ def judge(
     rights = origin.permitted()
     permitted, seen = (
         rights.tools,
-        Evidence(origin.workspace.pk, typed=origin.typed, permitted=rights),
+        Evidence(origin.workspace.pk, typed=origin.typed, quoted=origin.quoted, permitted=rights),
     )
     allowances = Allowances(origin.workspace, seen)
     # Only a model's own calls can be allowed, and none that would overtake a write that waits.

@@ -47,11 +47,13 @@ def take_undescribed(*, except_users: Collection[int]) -> list[Call]:
     return calls
 
 
-async def describe_all(calls: Sequence[Call], *, typed: Sequence[str]) -> None:
+async def describe_all(
+    calls: Sequence[Call], *, typed: Sequence[str], quoted: Sequence[str] = ()
+) -> None:
     """Work out and store what each of one workspace's waiting calls would change."""
     first = calls[0]
     permitted = await db.run(permitted_tools, first.user, first.assistant_id)
-    seen = Evidence(first.workspace_id, typed=typed, permitted=permitted)
+    seen = Evidence(first.workspace_id, typed=typed, quoted=quoted, permitted=permitted)
     made: set[Read] = set()  # Lists, which are read once. A record is read for each step.
     claimed: set[Field] = set()
     while calls:

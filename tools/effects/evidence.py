@@ -55,10 +55,16 @@ class Evidence:
     """
 
     def __init__(
-        self, workspace_id: UUID | None, *, typed: Sequence[str], permitted: Permitted
+        self,
+        workspace_id: UUID | None,
+        *,
+        typed: Sequence[str],
+        permitted: Permitted,
+        quoted: Sequence[str] = (),
     ) -> None:
         self._workspace_id, self._permitted = workspace_id, permitted
         self._typed = "\n".join(typed).lower()
+        self._quoted = [_Seen("the client's history", list(quoted))] if quoted else []
         self._traced: dict[str, Provenance] = {}
 
     def provenance(self, value: Any, tool: Tool) -> Provenance:
@@ -116,9 +122,10 @@ class Evidence:
     @cached_property
     def _texts(self) -> list[tuple[str, str, str]]:
         """List (name, text, lower-case text) for each result, with its strings joined by NUL."""
-        strings = ((v for _, v in scalars_in(s.content) if isinstance(v, str)) for s in self._seen)
+        seen = self._seen + self._quoted
+        strings = ((v for _, v in scalars_in(s.content) if isinstance(v, str)) for s in seen)
         joined = ("\0".join(dict.fromkeys(each)) for each in strings)
-        return [(s.name, text, text.lower()) for s, text in zip(self._seen, joined, strict=True)]
+        return [(s.name, text, text.lower()) for s, text in zip(seen, joined, strict=True)]
 
     @cached_property
     def _records(self) -> dict[tuple[int, str, str], list[Any]]:

@@ -1,0 +1,138 @@
+"""Finding the stored conversation that a client's history continues.
+
+Each turn keeps a digest of the history that started it. A later history continues that turn if it
+begins with the same messages, and then has the answer that the turn gave.
+"""
+
+import re
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import NamedTuple
+from uuid import UUID
+
+from django.db import connection
+
+from assistant.completions import footer
+from assistant.completions.request import ChatRequest, Exchange
+from assistant.conversations import branches
+from assistant.models import Conversation, Message, Turn
+from assistant.turns.accepting import Choice
+from tools.models import User
+
+RECENT = timedelta(minutes=10)  # How long after a turn the same request may be a retry of it.
+MOST_CANDIDATES = 50
+_REASONING = re.compile(r'\s*(<think>.*?</think>|<details type="reasoning".*?</details>)', re.S)
+
+# Written by hand, since the ORM takes longer to build this than Postgres takes to run it.
+_TURNS = f"""
+    SELECT t.id, t.history_digest, t.conversation_id, t.after, t.state, t.cancel_requested,
+        t.is_undelivered, t.lease_until > now(), t.lease_until > now() - %(recent)s,
+        t.model = %(model)s AND c.client_prompt = %(system)s,
+        coalesce(said.text, ''), coalesce(said.ids[1], t.after), said.is_continued
+    FROM assistant_turn t
+    JOIN assistant_conversation c ON c.id = t.conversation_id
+    JOIN tools_workspace w ON w.id = c.id,
+    LATERAL (
+        SELECT string_agg(text, ' ' ORDER BY number) AS text,
+            array_agg(id ORDER BY number DESC) AS ids,
+            bool_or(continued_by <> t.id) AS is_continued
+        FROM assistant_message WHERE turn_id = t.id AND role = 'assistant' AND NOT is_imported
+    ) said
+    WHERE t.id IN (
+        SELECT newest.id FROM unnest(%(digests)s::text[]) wanted (digest), LATERAL (
+            SELECT id FROM assistant_turn WHERE history_digest = wanted.digest
+            AND user_id = %(user)s ORDER BY created DESC LIMIT {MOST_CANDIDATES}
+        ) newest
+    ) AND c.kind = %(kind)s AND w.assistant_id IS NOT DISTINCT FROM %(assistant)s
+    ORDER BY t.created DESC
+"""
+
+
+class PastTurn(NamedTuple):
+    """An earlier turn that began with the same messages as a request, or with the first of them."""
+
+    id: UUID
+    digest: str
+    conversation: UUID
+    question: UUID
+    state: str
+    is_stopping: bool
+    is_undelivered: bool
+    has_lease: bool
+    is_recent: bool
+    has_same_options: bool  # The request's model and system message.
+    answer: str  # The text of all its replies.
+    last_message: UUID
+    is_continued: bool  # Whether the model went on after the user decided its calls.
+
+    @property
+    def is_running(self) -> bool:
+        return self.state == Turn.State.RUNNING
+
+
+class Match(NamedTuple):
+    """What Toolcrib has seen of a request's history."""
+
+    same: PastTurn | None  # The latest turn that was sent all of it.
+    before: PastTurn | None  # The turn that gave the last answer that is known.
+    unseen: list[Exchange]  # The exchanges after that answer.
+
+
+def find(user: User, asked: ChatRequest, choice: Choice, kind: Conversation.Kind) -> Match:
+    """Look the history up among the user's own conversations of this kind and assistant."""
+
+    def turns_of(exchanges: Sequence[Exchange]) -> list[PastTurn]:
+        values = {
+            "digests": [exchange.digest for exchange in exchanges],
+            "user": user.pk,
+            "kind": kind.value,
+            "assistant": choice.assistant.pk if choice.assistant else None,
+            "model": choice.model.name,
+            "system": asked.system,
+            "recent": RECENT,
+        }
+        with connection.cursor() as cursor:
+            cursor.execute(_TURNS, values)  # type: ignore[arg-type]
+            return [PastTurn(*row) for row in cursor.fetchall()]
+
+    exchanges = asked.exchanges
+    turns = turns_of(exchanges[-2:])  # Nearly always enough.
+    same = next((turn for turn in turns if turn.digest == exchanges[-1].digest), None)
+    before, known = _last_known(exchanges, turns)
+    if before is None and len(exchanges) > 2:
+        before, known = _last_known(exchanges, turns_of(exchanges[-MOST_CANDIDATES:-2]))
+    return Match(same, before, exchanges[known:])
+
+
+def end_of_answer(turn: PastTurn, conversation: Conversation) -> UUID:
+    """The turn's last message or, if its calls were decided since, the last reply to those."""
+    end = turn.last_message
+    for row in branches.outline(conversation) if turn.is_continued else ():
+        if row.parent == end and row.role == Message.Role.ASSISTANT:
+            end = row.id
+    return end
+
+
+def _last_known(exchanges: list[Exchange], turns: list[PastTurn]) -> tuple[PastTurn | None, int]:
+    """The turn that gave the history's last known answer, and how many exchanges that covers."""
+    for count in range(len(exchanges) - 1, 0, -1) if turns else ():
+        exchange = exchanges[count - 1]
+        gave = [t for t in turns if t.digest == exchange.digest and _gave(t, exchange.answer)]
+        if gave:
+            return min(gave, key=lambda turn: turn.is_running), count
+    return None, 0
+
+
+def _gave(turn: PastTurn, answer: str) -> bool:
+    """Whether this may be the turn's answer. A client has only the start of one that broke off."""
+    if turn.is_running:  # Its text is not stored yet, so the request will wait and look again.
+        return True
+    ours, theirs = _words(turn.answer), _words(answer)
+    return ours == theirs or (turn.state != Turn.State.FINISHED and ours.startswith(theirs))
+
+
+def _words(answer: str) -> str:
+    """An answer without its footer, its spacing, or reasoning that a client wrote before it."""
+    while reasoning := _REASONING.match(answer):
+        answer = answer[reasoning.end() :]
+    return "".join(footer.split(answer)[0].split())
