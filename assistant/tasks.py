@@ -6,6 +6,7 @@ from django.core.management import call_command
 from assistant import deletion
 from assistant.accounts import rechecks
 from assistant.notices import outbox, waiting
+from assistant.oauth import cleanup
 from assistant.routines import runs
 from assistant.turns import recovery
 from tools.calls import approvals, outcomes
@@ -43,4 +44,5 @@ def expire() -> None:
     deletion.delete_client_tasks()
     storage.delete_expired()
     runs.delete_old()
+    cleanup.delete_unused()
     call_command("clearsessions")

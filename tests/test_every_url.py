@@ -21,12 +21,19 @@ from tools.models import Allowance, Assistant, Budget, Credential, Rule, Tool
 
 PRIVATE = "zebra-crossing"
 PUBLIC = {
+    ".well-known/oauth-authorization-server",
+    ".well-known/oauth-protected-resource",
+    ".well-known/oauth-protected-resource/mcp",
+    ".well-known/oauth-protected-resource/mcp/",
     "accounts/login/",
     "accounts/logout/",
     "api/docs/",
     "api/schema/",
     "healthz",
     "livez",
+    "oauth/register/",
+    "oauth/revoke/",
+    "oauth/token/",
 }
 # These serve whoever is signed in with what is their own. The chat page is an empty shell.
 OWN = {
@@ -54,6 +61,7 @@ OWN = {
     "approvals/",
     "c/<uuid:conversation_id>/",
     "connections/",
+    "oauth/authorize/",
     "routines/",
     "shared/<uuid:share_id>/",
 }
@@ -127,6 +135,7 @@ def urls(alice, model):
         "systemprompt": SystemPrompt.objects.create(text=PRIVATE).pk,
         "way": "command",
         "model_name": "helpdesk",
+        "client_id": "unknown",
         "app_label": "tools",
         **dict.fromkeys(["secret", "provider_id", "issuer", "r", "object_id", "url"], "1"),
     }

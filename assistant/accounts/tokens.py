@@ -8,6 +8,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.shortcuts import get_object_or_404
 from django.utils import timezone
+from oauth2_provider.models import AccessToken
 
 from assistant.models import Token, Turn
 from assistant.routines.editing import pause_for_revoked
@@ -24,14 +25,25 @@ class TokenRefused(Exception):
     """An API token was not accepted. The message is safe to show to whoever sent it."""
 
 
+class TokenPaused(TokenRefused):
+    """The token is valid, but opens nothing until its owner's single sign-on is renewed."""
+
+    def __init__(self, why: str, *, user_id: int) -> None:
+        super().__init__(why)
+        self.user_id = user_id
+
+
 def authenticate(secret: str, *, scope: Token.Scope) -> Token:
-    """Return the valid token with this secret and scope, or raise TokenRefused."""
-    token = (
-        Token.objects.select_related("user", "workspace")
-        .filter(digest=Token.digest_of(secret))
-        .first()
-    )
-    if token is None or token.expired or not token.user.is_active:
+    """Return the valid token with this secret and scope, or raise TokenRefused.
+
+    The secret may also be an OAuth access token, which stands for its grant.
+    """
+    tokens, digest = Token.objects.select_related("user", "workspace"), Token.digest_of(secret)
+    token = tokens.filter(digest=digest).first()
+    if token is None:
+        access = AccessToken.objects.filter(token_checksum=digest, expires__gt=timezone.now())
+        token = tokens.filter(workspace__in=access.values("refresh_token__token_family")).first()
+    if token is None or not is_live(token):
         raise TokenRefused("The token is unknown, revoked or expired.")
     if token.scope != scope:
         raise TokenRefused(
@@ -39,8 +51,13 @@ def authenticate(secret: str, *, scope: Token.Scope) -> Token:
             f"For {_PATHS[scope]}, create one with the scope `{scope}`."
         )
     if why := token.user.why_paused:
-        raise TokenRefused(why)
+        raise TokenPaused(why, user_id=token.user_id)
     return token
+
+
+def is_live(token: Token) -> bool:
+    """Whether the token has not expired and its owner is active. It may still be paused."""
+    return not token.expired and token.user.is_active
 
 
 def assistant_id_for(user: User, *, name: str, scope: str) -> int | None:
@@ -64,6 +81,7 @@ def create_token(
     scope: str = "",
     assistant_id: int | None = None,
     made_by: Token | None = None,
+    granted_to: str = "",
 ) -> tuple[Token, str]:
     """Create an API token, and return it with its secret, which is stored only as a hash.
 
@@ -88,11 +106,13 @@ def create_token(
         scope=scope or Token.Scope.API,
         workspace=workspace,
         made_by=made_by,
+        granted_to=granted_to,
     )
     return token, secret
 
 
 def tokens_of(user: User) -> QuerySet[Token]:
+    """Return the user's tokens and OAuth grants, newest first."""
     return user.tokens.select_related("workspace").order_by("-created")
 
 
@@ -105,7 +125,8 @@ def revoke_token(*, user: User, token_id: int, asking: Token | None = None) -> N
 def revoke(tokens: Iterable[Token], *, asking: Token | None = None) -> None:
     """Delete the tokens and all that they made, and stop their routines, turns and calls.
 
-    A token that is `asking` to revoke its own maker takes that one's place, as in a rotation.
+    `asking` is the token that sent the request. If one of these made it, it is spared and takes
+    its maker's place, so that a program can replace its own token.
     """
     family, locked = [], Token.objects.select_for_update()  # So that none makes another meanwhile.
     generation = list(locked.filter(pk__in=[token.pk for token in tokens]))

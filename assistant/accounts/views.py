@@ -1,8 +1,7 @@
-from typing import Any, cast
+from typing import cast
 
 from allauth.account import views as allauth
 from allauth.account.utils import perform_login
-from django import forms
 from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth.decorators import login_required
@@ -16,18 +15,12 @@ from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_POST
 
 from assistant.accounts import links
+from assistant.accounts.forms import TokenForm
 from assistant.accounts.oidc import belongs_to_provider, refusal
 from assistant.accounts.submissions import record_submission
-from assistant.accounts.tokens import (
-    PREFIX,
-    assistant_id_for,
-    create_token,
-    revoke_token,
-    tokens_of,
-)
+from assistant.accounts.tokens import PREFIX, create_token, revoke_token, tokens_of
 from assistant.models import Token
 from tools.models import User
-from tools.permissions import rights_of
 
 
 @never_cache
@@ -66,48 +59,10 @@ def set_password(request: HttpRequest) -> HttpResponse:
     return cast(HttpResponse, allauth.password_set(request))
 
 
-class TokenForm(forms.Form):
-    name = forms.CharField(max_length=100, label="What is it for?", label_suffix="")
-    scope = forms.ChoiceField(
-        choices=[
-            (Token.Scope.API, "A program, which may chat and approve as you"),
-            (Token.Scope.TOOLS, "An MCP client, such as Claude Code, Cursor or VS Code"),
-            (Token.Scope.CHAT, "An OpenAI-compatible chat client, such as Open WebUI"),
-        ],
-        required=False,
-        initial=Token.Scope.API,
-        widget=forms.RadioSelect,
-        label="What will use it?",
-        label_suffix="",
-    )
-    assistant = forms.CharField(
-        required=False, label="Which tools may an MCP client use?", label_suffix=""
-    )
-    days = forms.IntegerField(
-        min_value=1,
-        max_value=settings.TOOLCRIB_TOKEN_DAYS,
-        initial=min(90, settings.TOOLCRIB_TOKEN_DAYS),
-        label="Days until it expires",
-        label_suffix="",
-    )
-
-    def __init__(self, data: Any = None, *, user: User) -> None:
-        super().__init__(data)
-        self.user = user
-        choices = [(a.name, f"Only those of {a.title or a}") for a in rights_of(user).assistants]
-        self.fields["assistant"].widget = forms.Select(choices=[("", "All of mine"), *choices])
-        if not choices and not self["assistant"].data:
-            del self.fields["assistant"]
-
-    def clean(self) -> dict[str, Any]:
-        data = self.cleaned_data
-        name, scope = data.pop("assistant", ""), data.get("scope", "")
-        return data | {"assistant_id": assistant_id_for(self.user, name=name, scope=scope)}
-
-
 @never_cache
 @login_required
 def tokens(request: HttpRequest) -> HttpResponse:
+    """List the user's tokens and OAuth grants. A POST creates a token and shows its secret."""
     user = cast(User, request.user)
     form, secret = TokenForm(request.POST or None, user=user), ""
     for_mcp = form.is_valid() and form.cleaned_data["scope"] == Token.Scope.TOOLS
@@ -120,8 +75,13 @@ def tokens(request: HttpRequest) -> HttpResponse:
             elif not tokens_of(user).filter(digest=Token.digest_of(secret)).exists():
                 secret = ""  # It has since been revoked.
         form = TokenForm(user=user)
-    mcp_url = f"{settings.TOOLCRIB_URL}/mcp" if for_mcp else ""
-    context = {"form": form, "secret": secret, "mcp_url": mcp_url, "tokens": tokens_of(user)}
+    context = {
+        "form": form,
+        "secret": secret,
+        "for_mcp": for_mcp,
+        "mcp_url": f"{settings.TOOLCRIB_URL}/mcp",
+        "tokens": tokens_of(user),
+    }
     return render(request, "account/tokens.html", context)
 
 

@@ -27,7 +27,7 @@ class TokenSerializer(serializers.ModelSerializer[Token]):
 
     class Meta:
         model = Token
-        fields = ["id", "name", "scope", "assistant", "created", "expires"]
+        fields = ["id", "name", "scope", "assistant", "granted_to", "created", "expires"]
 
 
 class NewTokenSerializer(TokenSerializer):

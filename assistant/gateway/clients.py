@@ -1,4 +1,4 @@
-"""Who is behind a request to /mcp, and what its address asks for."""
+"""Checks a request to /mcp: its host, origin and query, and whose token it carries."""
 
 from typing import NamedTuple, cast
 
@@ -6,7 +6,7 @@ from django.conf import settings
 from django.core.exceptions import DisallowedHost
 from django.http import HttpRequest
 
-from assistant.accounts.tokens import TokenRefused, authenticate
+from assistant.accounts.tokens import TokenPaused, TokenRefused, authenticate
 from assistant.models import Token
 from tools.calls.gate import Origin
 from tools.models import Workspace
@@ -16,17 +16,35 @@ NO_ASSISTANT = 0  # No assistant has this id, so it permits no tool.
 
 
 class Client(NamedTuple):
+    """The sender of an accepted request."""
+
     origin: Origin
-    lists_all: bool
+    lists_all: bool  # Whether it asked for the tools themselves, with ?list=all.
+
+    @property
+    def user_id(self) -> int:
+        return self.origin.user.pk
+
+
+class PausedClient(NamedTuple):
+    """The sender of a request whose token is paused. It is told why, and nothing else."""
+
+    user_id: int
+    why: str
 
 
 class HttpRefusal(Exception):
+    """The request is answered with this HTTP status before the SDK sees it."""
+
     def __init__(self, status: int, detail: str) -> None:
         self.status, self.detail = status, detail
 
 
 def check_address(request: HttpRequest) -> None:
-    """Make the checks of Django's middleware, and MCP's against requests from other sites."""
+    """Raise HttpRefusal for a wrong host or scheme, another site's page, or an unknown query.
+
+    Django's middleware doesn't run for /mcp, so its checks are repeated here.
+    """
     try:
         here = f"{request.scheme}://{request.get_host()}"
     except DisallowedHost:
@@ -41,14 +59,16 @@ def check_address(request: HttpRequest) -> None:
             raise HttpRefusal(400, "The address takes only list=all and assistant=NAME, once each.")
 
 
-def identify(request: HttpRequest) -> Client:
+def identify(request: HttpRequest) -> Client | PausedClient:
     """Find the client from its bearer token, which needs the tools scope. No session counts."""
     scheme, _, secret = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
     if scheme.lower() != "bearer":
         where = f"{settings.TOOLCRIB_URL}/accounts/tokens/"
-        raise HttpRefusal(401, f"Send `Authorization: Bearer TOKEN`, with a token from {where}.")
+        raise HttpRefusal(401, f"Sign in with OAuth, or send a bearer token from {where}.")
     try:
         token = authenticate(secret.strip(), scope=Token.Scope.TOOLS)
+    except TokenPaused as error:
+        return PausedClient(error.user_id, str(error))
     except TokenRefused as error:
         raise HttpRefusal(401, str(error)) from None
     workspace, narrowed_to = cast(Workspace, token.workspace), None

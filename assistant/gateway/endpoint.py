@@ -18,14 +18,13 @@ from starlette.responses import JSONResponse
 
 from assistant.gateway import answers, calls, listing
 from assistant.gateway.admission import ToolRequest
-from assistant.gateway.clients import Client, HttpRefusal, check_address, identify
+from assistant.gateway.clients import Client, HttpRefusal, PausedClient, check_address, identify
+from assistant.oauth.addresses import challenge
 from tools import db
 from tools.errors import OverLimit
 from tools.fairness import PerUserLimit, current_user
 
 NO_DATABASE = "The database cannot be reached right now. Try again in a moment."
-_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "2"}}
-_HEADERS[503] = _HEADERS[429]
 
 Context = ServerRequestContext[Any, Any]
 
@@ -53,13 +52,12 @@ class Endpoint:
         self._task = asyncio.create_task(self._run_sdk(), context=contextvars.Context())
 
     async def __call__(self, scope: dict[str, Any], receive: Any, send: Any) -> None:
+        request = ASGIRequest(scope, io.BytesIO())
         try:
-            client = await self._accept(ASGIRequest(scope, io.BytesIO()))
+            client = await self._accept(request)
         except HttpRefusal as refusal:
-            body = {"detail": refusal.detail}
-            response = JSONResponse(body, refusal.status, _HEADERS.get(refusal.status))
-            return await response(scope, receive, send)
-        with requests.holding(client.origin.user.pk, check=False):
+            return await _response_to(request, refusal)(scope, receive, send)
+        with requests.holding(client.user_id, check=False):
             await self._started.wait()
             await self._sdk.handle_request(scope | {"client": client}, receive, send)
 
@@ -68,12 +66,12 @@ class Endpoint:
         self._stopping.set()
         await self._task
 
-    async def _accept(self, request: ASGIRequest) -> Client:
-        """Refuse what can be refused before the body is read."""
+    async def _accept(self, request: ASGIRequest) -> Client | PausedClient:
+        """Check the address, the token and the user's load before the body is read."""
         check_address(request)
         try:
             client = await db.run(identify, request)
-            requests.check(client.origin.user.pk)
+            requests.check(client.user_id)
         except db.UNREACHABLE:
             raise HttpRefusal(503, NO_DATABASE) from None
         except OverLimit as error:
@@ -87,27 +85,43 @@ class Endpoint:
             await self._stopping.wait()
 
 
-def _client_of(context: Context) -> Client:
+def _response_to(request: ASGIRequest, refusal: HttpRefusal) -> JSONResponse:
+    """Return the refusal as JSON, with a header that says how to sign in or when to retry."""
+    response = JSONResponse({"detail": refusal.detail}, refusal.status)
+    if refusal.status == 401:
+        response.headers["WWW-Authenticate"] = challenge(request)
+    elif refusal.status in (429, 503):
+        response.headers["Retry-After"] = "2"
+    return response
+
+
+def _client_of(context: Context) -> Client | PausedClient:
+    """Return the request's sender. A paused one gets this far since clients hide a 401's text."""
     assert context.request
-    client: Client = context.request.scope["client"]
-    current_user.set(client.origin.user.pk)
+    client: Client | PausedClient = context.request.scope["client"]
+    current_user.set(client.user_id)
     return client
 
 
 async def _list_tools(
     context: Context, params: types.PaginatedRequestParams | None
 ) -> types.ListToolsResult:
-    cursor = params.cursor if params else None
+    client, cursor = _client_of(context), params.cursor if params else None
+    if isinstance(client, PausedClient):
+        raise MCPError(types.INVALID_REQUEST, client.why)
     try:
-        return await db.run(listing.page, _client_of(context), after=cursor)
+        return await db.run(listing.page, client, after=cursor)
     except db.UNREACHABLE:
         raise MCPError(types.INTERNAL_ERROR, NO_DATABASE) from None
 
 
 async def _call_tool(context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
     assert context.request
+    client = _client_of(context)
+    if isinstance(client, PausedClient):
+        return answers.error(client.why)
     request = ToolRequest(params.name, params.arguments or {}, await context.request.body())
     try:
-        return await calls.answer(request, _client_of(context))
+        return await calls.answer(request, client)
     except db.UNREACHABLE:
         return answers.error(NO_DATABASE)

@@ -37,11 +37,17 @@ class Token(Secret):
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="tokens")
     name = models.CharField(max_length=100)
     scope = models.CharField(max_length=10, choices=Scope, default=Scope.API, db_default="api")
-    # An MCP client's grant. It holds the client's results and waiting calls, and outlives a token.
+    # Holds an MCP client's results and waiting calls. It stays, for the log, once this is revoked.
     workspace = models.ForeignKey(Workspace, models.CASCADE, null=True, editable=False)
     # The token that created this one. Revoking that revokes this too.
     made_by = models.ForeignKey(
         "self", models.SET_NULL, null=True, editable=False, related_name="+"
+    )
+    granted_to = models.TextField(
+        default="",
+        db_default="",
+        editable=False,
+        help_text="For a client that signed in with OAuth: where its access was sent.",
     )
     created = models.DateTimeField(default=timezone.now, editable=False)
 

@@ -13,6 +13,8 @@ urlpatterns = [
     path("livez", operations.livez, name="livez"),
     path("healthz", operations.healthz, name="healthz"),
     path("metrics", operations.metrics, name="metrics"),
+    path("", include("assistant.oauth.urls")),
+    path("", include("assistant.operations.urls")),
     path("", include("assistant.pages.urls")),
 ]
 

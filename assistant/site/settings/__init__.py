@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
 import django_stubs_ext
+from django.conf import global_settings
 
 from assistant.embedded.errors import SetupError
 from assistant.embedded.home import Home
@@ -71,6 +72,7 @@ INSTALLED_APPS = [
     "allauth.socialaccount.providers.openid_connect",
     "drf_spectacular",
     "drf_spectacular_sidecar",
+    "oauth2_provider",
     "rest_framework",
     "simple_history",
 ]
@@ -230,6 +232,8 @@ _host = f"[{_address.hostname}]" if ":" in _address.hostname else _address.hostn
 # Other host names to answer to, comma-separated.
 ALLOWED_HOSTS = [*_loopback, _host, *env.list("TOOLCRIB_ALLOWED_HOSTS", default=[])]
 CSRF_TRUSTED_ORIGINS = [TOOLCRIB_URL]
+# assistant.oauth keeps http redirects to loopback, and has a grace period with only hashes stored.
+SILENCED_SYSTEM_CHECKS = ["oauth2_provider.W008", "oauth2_provider.E001"]
 
 if _address.scheme == "https":
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
@@ -239,7 +243,48 @@ if _address.scheme == "https":
     # How long browsers insist on https for this host. Nothing can take that back early.
     SECURE_HSTS_SECONDS = round(env.float("TOOLCRIB_HSTS_DAYS", 1) * 24 * 3600)
     # Subdomains and browsers' preload lists are for whoever owns the domain to decide.
-    SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]
+    SILENCED_SYSTEM_CHECKS += ["security.W005", "security.W021"]
+
+# --- OAuth for MCP clients ---
+
+# The URL schemes of desktop apps that a sign-in may return to, comma-separated.
+TOOLCRIB_OAUTH_APP_SCHEMES = env.list(
+    "TOOLCRIB_OAUTH_APP_SCHEMES", default=["cursor", "vscode", "vscode-insiders"]
+)
+OAUTH2_PROVIDER: dict[str, Any] = {
+    "OIDC_ISS_ENDPOINT": TOOLCRIB_URL,
+    "OAUTH2_PROTECTED_RESOURCE_NAME": "Toolcrib",
+    "OAUTH2_PROTECTED_RESOURCE_AUTHORIZATION_SERVERS": [TOOLCRIB_URL],
+    "OAUTH2_VALIDATOR_CLASS": "assistant.oauth.grants.Validator",
+    "OAUTH2_GRANT_TYPES_SUPPORTED": ["authorization_code", "refresh_token"],
+    "OAUTH2_TOKEN_ENDPOINT_AUTH_METHODS_SUPPORTED": [
+        "none",
+        "client_secret_basic",
+        "client_secret_post",
+    ],
+    "SCOPES": {"tools": "Use your tools"},
+    "ALLOWED_REDIRECT_URI_SCHEMES": ["https", "http", *TOOLCRIB_OAUTH_APP_SCHEMES],
+    "ALLOW_LOCALHOST_LOOPBACK": True,  # On any port, as 127.0.0.1 is.
+    "ACCESS_TOKEN_EXPIRE_SECONDS": 60 * 60,
+    "REFRESH_TOKEN_EXPIRE_SECONDS": TOOLCRIB_TOKEN_DAYS * 24 * 60 * 60,
+    "REFRESH_TOKEN_GRACE_PERIOD_SECONDS": 60,
+    "REFRESH_TOKEN_REUSE_PROTECTION": True,
+    "CLIENT_SECRET_HASHER": "client_secret",
+    "DCR_ENABLED": True,
+    "DCR_REGISTRATION_PERMISSION_CLASSES": ["oauth2_provider.dcr.AllowAllDCRPermission"],
+    "CIMD_ENABLED": True,
+    "CIMD_METADATA_FETCHER": "assistant.oauth.clients.DocumentFetcher",
+    "CIMD_REGISTRATION_PERMISSION_CLASSES": ["assistant.oauth.clients.FetchPermission"],
+    "CIMD_MAX_CONCURRENT_FETCHES": 4,
+    "COMPLIANT_BCP_RFC9700_ACCESS_TOKEN_TRANSPORT": True,
+    "COMPLIANT_BCP_RFC9700_AUTHZ_RESPONSE_ISS": True,
+    "COMPLIANT_BCP_RFC9700_IMPLICIT_GRANT": True,
+    "COMPLIANT_BCP_RFC9700_PASSWORD_GRANT": True,
+    "COMPLIANT_BCP_RFC9700_PKCE_METHOD": True,
+    "COMPLIANT_BCP_RFC9700_TOKEN_STORAGE": True,
+}
+ACCOUNT_RATE_LIMITS = {"register_client": "30/m/ip,300/h/ip,1000/h/key"}
+PASSWORD_HASHERS = [*global_settings.PASSWORD_HASHERS, "assistant.oauth.hashers.ClientSecretHasher"]
 
 # --- Background work ---
 

@@ -45,7 +45,7 @@ def test_mcp_takes_no_other_token_and_no_session(site, agent, alice, client):
 
     refused = agent.posts(headers={"Authorization": "", "Cookie": session})
 
-    assert (refused.status_code, refused.headers["WWW-Authenticate"]) == (401, "Bearer")
+    assert refused.status_code == 401 and refused.headers["WWW-Authenticate"].startswith("Bearer ")
     assert "scope `tools`" in Agent(site, alice.token).posts().json()["detail"]
 
 
@@ -55,13 +55,23 @@ def test_mcp_takes_no_other_token_and_no_session(site, agent, alice, client):
         lambda: Token.objects.all().delete(),
         lambda: Token.objects.update(expires=timezone.now()),
         lambda: User.objects.update(is_active=False),
-        lambda: User.objects.update(access_until=timezone.now()),
     ],
 )
 def test_access_ends_from_the_next_request(agent, end):
     assert agent.posts().status_code == 200
     end()
     assert agent.posts().status_code == 401
+
+
+def test_a_paused_token_runs_nothing_and_says_why_where_a_client_shows_it(agent, backend):
+    User.objects.update(access_until=timezone.now())
+
+    told = agent.calls("find_invoices", client="Acme")
+
+    assert told.failed and "paused" in told.text and backend.hits == []
+    assert agent.posts("tools/list").json()["error"]["message"] == told.text
+    User.objects.update(access_until=None)
+    assert not agent.calls("find_invoices", client="Acme").failed
 
 
 def test_requests_that_are_refused_before_the_protocol(site, agent, settings, monkeypatch):
