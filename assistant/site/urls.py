@@ -14,7 +14,6 @@ urlpatterns = [
     path("healthz", operations.healthz, name="healthz"),
     path("metrics", operations.metrics, name="metrics"),
     path("", include("assistant.oauth.urls")),
-    path("", include("assistant.operations.urls")),
     path("", include("assistant.pages.urls")),
 ]
 
