@@ -72,13 +72,13 @@ def _message(run: dict[str, Any]) -> dict[str, Any]:
 
 
 def _choices(run: dict[str, Any]) -> dict[str, Any]:
-    """The model and assistant that the client names, if it does."""
+    """The `model` and `assistant` that an AG-UI request names in its `forwardedProps`, if any."""
     props = run["forwardedProps"]
     return {k: props[k] for k in ("model", "assistant") if isinstance(props, dict) and k in props}
 
 
 def _spoke_since(decision: Decision, messages: list[Any]) -> bool:
-    """Whether the client's history goes on from the waiting call to a new user message."""
+    """Whether the client's messages end with a user message sent after the waiting call."""
     return any(map(_is_from_user, messages[-1:])) and str(decision.approval) in str(messages[:-1])
 
 

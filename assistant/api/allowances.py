@@ -65,7 +65,7 @@ class PreviewSerializer(serializers.Serializer[Any]):
 
 
 def _asked_for(request: Request) -> tuple[Allowance, Call]:
-    """The unsaved allowance that a request describes, and the call that it is modelled on."""
+    """Build the unsaved allowance that a request asks for. Also return the call it is based on."""
     user, fields = user_of(request), valid(NewAllowanceSerializer, request.data)
     call = user.calls.select_related("workspace", "tool").filter(pk=fields["call"]).first()
     if call is None:

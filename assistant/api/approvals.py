@@ -193,7 +193,7 @@ class BringBack(LimitedView):
 
 
 def _page(calls: list[Call], viewer: User) -> Iterator[ListedApproval]:
-    """Yield the calls with their arguments, read a few at a time, until a page is full."""
+    """Yield one page of the inbox: these calls, serialised, until a size limit is reached."""
     statuses, size, step = inbox.statuses_of(calls), 0, 100
     rows = (
         Call.objects.filter(state=Call.State.WAITING)

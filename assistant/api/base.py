@@ -26,9 +26,9 @@ def user_of(request: Request) -> User:
 
 @contextmanager
 def holding_token(request: Request) -> Iterator[list[Token]]:
-    """Open a transaction in which the request's token can't be revoked.
+    """Open a transaction that locks the request's API token, so that it can't be revoked meanwhile.
 
-    It gives a list of that token, which is empty for a session.
+    Yields a list with that token, or an empty list for a session.
     """
     tokens = [request.auth] if isinstance(request.auth, Token) else []
     with transaction.atomic():
@@ -44,7 +44,7 @@ def valid(shape: type[Input], data: Any) -> dict[str, Any]:
 
 
 def streams(request: type[Input] | None, **more: Any) -> Callable[[Method], Method]:
-    """Describe, for OpenAPI, a method that answers with events."""
+    """A decorator that documents, in OpenAPI, a view's method that answers with an event stream."""
     responses = {
         (200, "text/event-stream"): OpenApiResponse(OpenApiTypes.STR, "AG-UI events."),
         ("4XX", "application/json"): OpenApiResponse(RefusalSerializer, "A refusal."),

@@ -6,7 +6,10 @@ from django.http import HttpResponseBase, StreamingHttpResponse
 
 
 class Deferred(StreamingHttpResponse):
-    """Stands in for the response that `make` gives. The handler awaits that, holding no thread."""
+    """A placeholder for a response that `make` builds later, asynchronously.
+
+    The ASGI handler awaits it, holding no thread.
+    """
 
     def __init__(self, make: Callable[[], Awaitable[HttpResponseBase]]) -> None:
         super().__init__(())

@@ -31,7 +31,7 @@ _DECISION = {
 
 
 class EventStream(StreamingHttpResponse):
-    """A response of server-sent events that are already encoded."""
+    """A response that streams a turn's events, counted against the user's limit on streams."""
 
     is_async = True
     streaming_content: Any = None  # Frames are bytes already, so they skip Django's conversion.

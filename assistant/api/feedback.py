@@ -37,7 +37,7 @@ class WrongTools(LimitedView):
 
 
 def _question(turn: Turn) -> int:
-    """The user's message that the turn answers, which after a retry is an earlier turn's."""
+    """The number of the user message that the turn answers, even if the turn is a retry."""
     messages = Message.objects.filter(conversation=turn.conversation_id)
     rows = list(messages.only("id", "parent", "turn", "role"))
     first = next((row.id for row in rows if row.turn_id == turn.pk), None)

@@ -12,7 +12,7 @@ from tools.text import parse_json
 
 
 class StrictJSONParser(BaseParser):
-    """Refuses repeated keys, lone surrogates, deep nesting and numbers that a float would round."""
+    """Parses JSON, refusing repeated keys, lone surrogates, deep nesting and inexact numbers."""
 
     media_type = "application/json"
 
@@ -41,6 +41,6 @@ class FastJSONRenderer(BaseRenderer):
 
 
 class EventStreamRenderer(FastJSONRenderer):
-    """Lets a client accept only streams. What this renders is a refusal, so it is still JSON."""
+    """Renders errors as JSON for a client whose Accept header allows only event streams."""
 
     media_type, format = "text/event-stream", "sse"

@@ -37,7 +37,7 @@ class LimitedView(APIView):
 
 
 def sending(response: HttpResponseBase) -> AbstractContextManager[None]:
-    """Count the memory that a response holds against its reader, for as long as it is sent."""
+    """Count a response's bytes against its user's limit on unread data, during the block."""
     is_whole = isinstance(response, HttpResponse)
     size = len(response.content) if is_whole else getattr(response, "held_bytes", 0)  # type: ignore[attr-defined]
     return unread_bytes.holding(getattr(response, "reader", None), size, check=False)

@@ -27,7 +27,7 @@ STALE_FORM = "This page's security cookie is missing or out of date. Reload, the
 
 
 def explain(error: Exception, context: dict[str, Any]) -> Response | None:
-    """Answer an exception with a `detail` sentence and, for a 400, the `errors` by field."""
+    """Convert an exception to an API error response with a `detail`, and `errors` by field."""
     if isinstance(error, RequestDataTooBig):
         return Response({"detail": "The request is too large. Send less text."}, status=413)
     if isinstance(error, Refusal):
@@ -45,7 +45,7 @@ def explain(error: Exception, context: dict[str, Any]) -> Response | None:
 
 
 def _reworded(errors: Any, field: str) -> Any:
-    """The same errors, with each stock message made a sentence that says what it is about."""
+    """Rewrite stock validation messages as sentences that name their field."""
     if isinstance(errors, dict):
         return {k: _reworded(v, k if _is_field(k) else field) for k, v in errors.items()}
     if isinstance(errors, list):

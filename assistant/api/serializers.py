@@ -156,7 +156,7 @@ class ConversationSerializer(serializers.ModelSerializer[Conversation]):
         return title or name
 
     def _names(self, conversation: Conversation) -> tuple[str, str]:
-        """The assistant's name and title now or, if it was deleted, the name that it had."""
+        """The name and title of the conversation's assistant, or its old name if deleted."""
         id, stored = conversation.assistant_id, (conversation.assistant_name, "")
         return self._assistants.get(id, stored) if id else stored
 
@@ -183,7 +183,7 @@ class WholeConversationSerializer(ConversationSerializer):
         fields = [*ConversationSerializer.Meta.fields, "is_read_only", "turns", "messages"]
 
     def get_is_read_only(self, conversation: Conversation) -> bool:
-        """Whether it has an assistant that you may no longer use."""
+        """Whether the conversation is read-only, because you may no longer use its assistant."""
         id = conversation.assistant_id
         return id is not None and not rights_of(conversation.user).assistant(id)
 
@@ -201,7 +201,7 @@ class AllBranchesSerializer(WholeConversationSerializer):
         fields = [*WholeConversationSerializer.Meta.fields, "other_messages"]
 
     def get_other_messages(self, conversation: Conversation) -> list[PublicMessage]:
-        """Those that are not on the current branch, the oldest first."""
+        """The conversation's messages that are not on its current branch, the oldest first."""
         return public_messages(conversation, others=True)
 
 

@@ -37,7 +37,7 @@ IDEMPOTENCY_KEY = OpenApiParameter(
 
 
 def launch(accepted: AcceptedTurn, viewer: User) -> StreamingHttpResponse:
-    """Start the turn and stream it. A second approver hears only what became of the calls."""
+    """Start the turn and return its event stream. A second approver gets only calls' states."""
     batches = runner.launch(accepted).follow()
     if viewer.pk != accepted.turn.user_id:
         batches = outcomes_only(batches, accepted, viewer)
@@ -52,7 +52,7 @@ def replay(turn: Turn, user: User, *, after: int = 0) -> StreamingHttpResponse:
 def once(
     request: Request, begin: Callable[..., AcceptedTurn], **fields: Any
 ) -> StreamingHttpResponse:
-    """Start a turn, or replay the one that the same request started under the same key."""
+    """Start a turn with `begin` and stream it, or replay it if the idempotency key repeats."""
     user, via = user_of(request), via_of(request, fields | {"seen": None})
     try:
         return launch(begin(user=user, via=via, **fields), user)
@@ -61,7 +61,7 @@ def once(
 
 
 def via_of(request: Request, content: object) -> Via:
-    """The request's token and, if it has an idempotency key, digests of that and its `content`."""
+    """Build a Via from the request's token and from hashes of its idempotency key and `content`."""
     via = Via(token_id=getattr(request.auth, "pk", None))
     if key := request.headers.get(IDEMPOTENCY_KEY.name):
         # Files count by their names. Another request under the same key is not a repeat.

@@ -18,7 +18,10 @@ CHUNK_BYTES = 256 * 1024
 def as_download(
     chunks: Iterator[bytes], *, name: str, media_type: str, in_memory: int = 0
 ) -> StreamingHttpResponse:
-    """A response that streams the chunks as a file. `in_memory` bytes of it are held already."""
+    """Build a response that streams the chunks as a file to download.
+
+    `in_memory` is how many of its bytes are already held in memory.
+    """
 
     async def each_in_a_thread() -> AsyncIterator[bytes]:
         while (chunk := await asyncio.to_thread(next, chunks, None)) is not None:
@@ -39,7 +42,7 @@ def chunks_of(file: IO[bytes]) -> Iterator[bytes]:
 
 
 def zipped(texts: Mapping[str, str], items: Sequence[StoredItem]) -> Iterator[bytes]:
-    """A zip file of these texts, by name, and of each item under its handle and name."""
+    """Stream a zip file that holds these named texts and the stored items' files."""
     with zipfile.ZipFile(pipe := _Pipe(), "w") as archive:
         for name, text in texts.items():
             archive.writestr(name, text)
@@ -58,7 +61,7 @@ def zipped(texts: Mapping[str, str], items: Sequence[StoredItem]) -> Iterator[by
 
 
 class _Pipe(io.RawIOBase):
-    """Collects what is written until it is taken."""
+    """A writable stream that buffers bytes until `take` removes them."""
 
     def __init__(self) -> None:
         self._written = bytearray()

@@ -16,13 +16,16 @@ MISSING = Counter("toolcrib_attachments_missing", "Attachments that were not fou
 
 
 class MediaLoader:
-    """Keeps what the last prompt carried, so that the rounds of a turn read each file once."""
+    """Loads a prompt's images and PDFs from storage, keeping them for the turn's next round."""
 
     def __init__(self) -> None:
         self._data: dict[str, bytes] = {}
 
     async def load(self, prompt: Prompt) -> Prompt:
-        """The prompt with its media's bytes. Call it once the prompt has been fitted."""
+        """Copy the prompt, with its images' and PDFs' bytes read from storage.
+
+        Fit the prompt first, so that nothing is read that would be dropped.
+        """
         paths = {file.path for file in files_in(prompt.messages) if file.size}
         if not paths or not prompt.model.takes_media:
             return prompt

@@ -20,7 +20,7 @@ from tools.results.parts import Part, Spool, media_type_of
 
 @contextmanager
 def saved(uploads: Sequence[Upload], *, user: User) -> Iterator[list[StoredItem]]:
-    """Write the files to storage, and delete them if the block, a transaction, fails."""
+    """Write uploads to storage and yield their items. They are deleted if the block raises."""
     try:
         items = storage.save([_part(upload) for upload in uploads], user_id=user.pk)
     except storage.NoRoom as error:
@@ -35,7 +35,7 @@ def saved(uploads: Sequence[Upload], *, user: User) -> Iterator[list[StoredItem]
 def attach(
     uploads: Sequence[Upload], items: Sequence[StoredItem], *, message: Message, after: int = 0
 ) -> None:
-    """Give saved files their handles and their message, in the transaction that stores it.
+    """Attach saved uploads to a message and give each a handle, in the message's transaction.
 
     `after` is the number of files that the message has already.
     """
@@ -64,7 +64,7 @@ def attach(
 
 
 def copy_attachments(source: int, *, message: Message, without: Collection[UUID]) -> int:
-    """Attach the files of the message numbered `source` to another too, and count them."""
+    """Copy the attachments of the message numbered `source` to `message`. Return how many."""
     every = Attachment.objects.filter(message=source)
     if not set(without) <= {row.stored_id for row in every}:
         raise ValidationError("A file to remove is not one of this message's.")
@@ -75,7 +75,10 @@ def copy_attachments(source: int, *, message: Message, without: Collection[UUID]
 
 
 def files_of(conversation_id: UUID) -> dict[int, list[PromptFile]]:
-    """A conversation's files, by the number of their message. Images and scans are not yet read."""
+    """A conversation's attachments in the prompt's form, by the number of their message.
+
+    The bytes of images and scans are not loaded.
+    """
     rows = (
         Attachment.objects.filter(message__conversation_id=conversation_id)
         .select_related("stored")

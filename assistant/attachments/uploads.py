@@ -32,10 +32,12 @@ class Upload(NamedTuple):
 def read_uploads(
     uploads: Sequence["UploadedFile[bytes]"], *, model: ChatModel, tools: Iterable[Tool] = ()
 ) -> list[Upload]:
-    """Read every file, or raise a ValidationError that names each one that can't be used.
+    """Extract each uploaded file's content and fit it to the model's context.
 
-    A file that can't be read is accepted if one of the user's `tools` takes files. This blocks,
-    so keep it off the event loop.
+    Raises a ValidationError that names each file that can't be used.
+
+    A file that can't be read is accepted if one of the user's `tools` takes files. This blocks, so
+    keep it off the event loop.
     """
     if len(uploads) > settings.TOOLCRIB_MAX_ATTACHMENTS:
         raise ValidationError(f"Attach at most {settings.TOOLCRIB_MAX_ATTACHMENTS} files at once.")
@@ -91,7 +93,11 @@ def _unread(name: str, size: int, error: UnreadableFile) -> PromptFile:
 
 
 def _for_model(file: PromptFile, model: ChatModel) -> PromptFile:
-    """A PDF with some text falls back on that text, and `left_out` tells the user."""
+    """Adapt a file to a model that can't take its image or PDF data, by sending only its text.
+
+    The same goes for data too large for the context. Raises UnreadableFile if the model takes no
+    media and the file has no text.
+    """
     if not file.data:
         return file
     is_taken, room = model.takes_media, model.prompt_tokens

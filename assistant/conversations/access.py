@@ -17,12 +17,12 @@ def conversations_of(user: User) -> QuerySet[Conversation]:
 
 
 def conversation_to_read(user: User, id: UUID) -> Conversation:
-    """A conversation that the user may see and export."""
+    """Fetch a conversation that the user may see and export, or raise NotFound."""
     return _one(conversations_of(user), id)
 
 
 def conversation_to_change(user: User, id: UUID) -> Conversation:
-    """A conversation that the user may add to, rename or delete, which only its owner may."""
+    """Fetch a conversation that the user owns, and so may change, or raise NotFound."""
     conversation = _one(conversations_of(user), id)
     conversation.user = conversation.workspace.user = user
     return conversation
@@ -36,19 +36,19 @@ def _one(conversations: QuerySet[Conversation], id: UUID) -> Conversation:
 
 
 def find_by_client_thread(user: User, thread: str) -> Conversation | None:
-    """The conversation that an AG-UI client means: by our id, or by one that the client chose."""
+    """Find the user's conversation by an AG-UI thread id: ours, or one that the client chose."""
     with suppress(ValueError, NotFound):
         return conversation_to_change(user, UUID(thread))
     return conversations_of(user).filter(client_thread=thread).first()
 
 
 def access_turn(user: User, id: UUID) -> Turn:
-    """A turn in one of the user's conversations."""
+    """Fetch a turn of one of the user's conversations, or raise NotFound."""
     return _turn(id, Q(conversation__user=user))
 
 
 def turn_to_stop(user: User, id: UUID) -> Turn:
-    """Any turn of the user's, or one that is running calls which they approved for someone else."""
+    """Fetch a turn that the user may stop: their own, or one running calls that they approved."""
     approved = Call.objects.filter(run_by=id, state=Call.State.RUNNING, approver=user.username)
     return _turn(id, Q(user=user) | Q(Exists(approved)))
 
@@ -61,7 +61,7 @@ def _turn(id: UUID, allowed: Q) -> Turn:
 
 
 def access_approvals(user: User, ids: Collection[UUID]) -> list[Call]:
-    """Calls that are the user's own or that they are a second approver of, in the order shown."""
+    """Fetch calls that the user made or may approve, in the order shown, or raise NotFound."""
     found = Call.objects.filter(pk__in=ids).select_related("user", "workspace")
     calls = list(found.order_by("created", "position"))
     others = [c for c in calls if c.user_id != user.pk]

@@ -12,7 +12,7 @@ EXCERPT_CHARACTERS, EXCERPT_LEAD = 120, 24
 
 
 def search(user: User, query: str) -> QuerySet[Conversation]:
-    """The user's conversations that have each word in their title, a message or a file's name.
+    """Find the user's conversations that have every word in a title, message or file name.
 
     Files count whether they were attached, returned by a tool or saved by code. The most recent
     come first. Each has a `match`, which shows where a word was found.
@@ -33,7 +33,7 @@ def search(user: User, query: str) -> QuerySet[Conversation]:
 
 
 def _excerpt(messages: QuerySet[Message], word: str) -> Subquery:
-    """The text around the word, in the first of these messages."""
+    """A subquery for an excerpt around the word, from the first of these messages."""
     start = StrIndex(Upper("text"), Upper(Value(word))) - EXCERPT_LEAD
     later = Concat(Value("…"), Substr("text", start, EXCERPT_CHARACTERS), output_field=TextField())
     excerpt = Case(

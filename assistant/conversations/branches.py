@@ -18,22 +18,22 @@ OUTLINE = ("number", "id", "parent", "visited", "role")
 
 
 def last_message(conversation: Conversation) -> Message:
-    """The end of the current branch."""
+    """The last message of the conversation's current branch."""
     return conversation.messages.only("id", "parent", "role").latest("visited", "number")
 
 
 def outline(conversation: Conversation) -> list[Any]:
-    """All its messages without their text, the oldest first."""
+    """The ids, parents and roles of all the conversation's messages, oldest first."""
     return list(conversation.messages.values_list(*OUTLINE, named=True))
 
 
 def make_current(message: UUID) -> None:
-    """Show the branch that ends at this message."""
+    """Make the branch that ends at this message the conversation's current one."""
     Message.objects.filter(id=message).update(visited=Now())
 
 
 def branch(rows: Sequence[Row], *, end: UUID | None) -> list[Row]:
-    """Of a conversation's messages, those from the first one to `end`."""
+    """Pick from a conversation's messages the chain that leads from the first one to `end`."""
     by_id, found = {row.id: row for row in rows}, []
     while end in by_id:
         found.append(by_id[end])
@@ -46,7 +46,10 @@ def current_branch(rows: Sequence[Row]) -> list[Row]:
 
 
 def end_below(rows: Sequence[Row], message: UUID) -> UUID | None:
-    """The end of the branch through this message that was current last. None if there is none."""
+    """The id of the last message of the most recently shown branch that contains `message`.
+
+    None if `message` is not among the rows.
+    """
     below: dict[UUID, Row] = {}
     for row in rows:  # A parent comes before its children.
         if row.id == message or row.parent in below:
@@ -55,7 +58,7 @@ def end_below(rows: Sequence[Row], message: UUID) -> UUID | None:
 
 
 def question_behind(rows: Sequence[Row], message: UUID | None) -> Row | None:
-    """The user's last message on the branch that ends at this one."""
+    """The latest user message at or before `message` on its branch, or None."""
     earlier = reversed(branch(rows, end=message))
     return next((row for row in earlier if row.role == Message.Role.USER), None)
 

@@ -35,7 +35,7 @@ def as_markdown(conversation: Conversation) -> str:
 
 
 def _remarks(conversation: Conversation, branch: list[PublicMessage]) -> dict[UUID, list[str]]:
-    """Each turn's notices, and how it ended if not well, by the message that they follow.
+    """The notices and bad endings of a conversation's turns, by the message that each follows.
 
     A turn is left out if its answer was replaced, or if it added nothing and is not the latest.
     """
@@ -71,7 +71,10 @@ def _blocks(message: PublicMessage) -> Iterator[str]:
 
 
 def _closed(text: str) -> str:
-    """The text, with no block left open that would swallow the rest of the document."""
+    """Close any code fence or HTML block that a Markdown text leaves open.
+
+    It would swallow the rest of the document.
+    """
     if not re.search("```|~~~|<", text):
         return text
     from markdown_it import MarkdownIt  # Slow to import, and seldom needed.
@@ -87,6 +90,6 @@ def _span(text: str) -> str:
 
 
 def _fenced(text: str, language: str) -> str:
-    """In a fence longer than any that the text holds, so that the text stays text."""
+    """Wrap a text in a Markdown code fence that is longer than any inside it. "" stays ""."""
     fence = "`" * (1 + max(map(len, re.findall("``+", text)), default=2))
     return text and f"{fence}{language}\n{text}\n{fence}"

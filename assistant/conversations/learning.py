@@ -39,7 +39,10 @@ def learn() -> None:
 
 
 def requests_behind(replies: Mapping[UUID, UUID]) -> dict[UUID, str]:
-    """The text of the user's message behind each reply. `replies` maps them to conversations."""
+    """Map each reply's id to the text of the user message that it answered.
+
+    `replies` maps the replies' ids to those of their conversations.
+    """
     outlines = defaultdict(list)
     messages = Message.objects.filter(conversation__in=set(replies.values()))
     for row in messages.values_list(*OUTLINE, "conversation", named=True):

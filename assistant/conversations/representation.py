@@ -171,7 +171,7 @@ def _returned_files(call: Call) -> list[PublicFile]:
 
 
 def public_approval(call: Call, *, viewer: User) -> PublicApproval:
-    """A call as the person who decides it sees it. A second approver gets nothing else."""
+    """Serialise a call for its approver, hiding what a second approver may not see."""
     public, is_own = public_call(call), call.user_id == viewer.pk
     return {
         "id": call.id,
@@ -230,7 +230,7 @@ def public_turns(conversation: Conversation) -> list[PublicTurn]:
 
 
 def _calls_of(conversation: Conversation) -> list[Call]:
-    """The calls that the model made or proposed, each with those that its code made."""
+    """The calls that the model made or proposed, each with its code's calls in `made`."""
     every = Call.objects.filter(workspace=conversation.pk).order_by("created", "position")
     calls = list(every.filter(reply__isnull=False).defer("timeline"))
     if any(call.name == RUN_CODE.name for call in calls):
@@ -245,7 +245,7 @@ def _calls_of(conversation: Conversation) -> list[Call]:
 
 
 def public_messages(conversation: Conversation, *, others: bool = False) -> list[PublicMessage]:
-    """The current branch or, with `others`, the messages that are not on it."""
+    """Serialise the messages of the current branch or, with `others`, of all other branches."""
     # Messages first: a reply and its calls are committed together, so none is seen without them.
     columns = ("number", "id", "parent", "visited", "turn", "role", "text", "reasoning", "created")
     rows = list(conversation.messages.values_list(*columns, named=True))
@@ -279,7 +279,7 @@ def public_messages(conversation: Conversation, *, others: bool = False) -> list
 
 
 def _shown(conversation: Conversation, rows: list[Any]) -> set[UUID]:
-    """The ids of the current branch's messages, less an answer that is being asked for again."""
+    """The ids of the messages to show: the current branch, less an answer being regenerated."""
     if shown := current_branch(rows):
         retrying = conversation.turns.filter(state=Turn.State.RUNNING, replaces=shown[-1].id)
         if after := retrying.values_list("after", flat=True).first():

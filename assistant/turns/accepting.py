@@ -50,7 +50,7 @@ class ChatTurn(AcceptedTurn):
 
 
 class Via(NamedTuple):
-    """What a turn keeps of the request that started it, if one did."""
+    """The idempotency key and API token of the request that started a turn, if one did."""
 
     digest: str = ""  # Of a request that came with an idempotency key.
     token_id: int | None = None  # Revoking this token stops the turn.
@@ -61,7 +61,7 @@ NO_REQUEST = Via()
 
 
 class Repeated(Exception):
-    """The same request came before, with the same idempotency key, and started this turn."""
+    """Raised for a repeated request, with the turn that its idempotency key already started."""
 
     def __init__(self, turn: Turn) -> None:
         self.turn = turn
@@ -76,7 +76,7 @@ class Choice(NamedTuple):
 
 @dataclass(frozen=True)
 class Acceptance:
-    """The open transaction in which one user's turn is accepted."""
+    """The state of the open transaction in which a user's new turn is checked and stored."""
 
     user: User
     rights: Rights
@@ -98,9 +98,10 @@ class Acceptance:
 
 @contextmanager
 def accepting(user: User, via: Via) -> Iterator[Acceptance]:
-    """Store all of a turn or nothing, under the user's lock. Raises `Repeated` for a repeat.
+    """Open the transaction that checks and stores a user's new turn, under the user's lock.
 
-    A repeat is either refused or breaks a unique constraint, so only then is it looked for.
+    Raises `Repeated` if the same request has already started a turn. A repeat is either refused or
+    breaks a unique constraint, so only then is it looked for.
     """
     db.prepare_statements()
     try:
@@ -118,7 +119,7 @@ def refuse_repeat(user: User, via: Via) -> None:
 
 
 def chat_turn(turn: Turn, conversation: Conversation, choice: Choice, rights: Rights) -> ChatTurn:
-    """Put together what a stored turn needs in order to ask its model."""
+    """Build a ChatTurn from a stored turn, adding its model and its system prompt."""
     prompt = _site_prompt(rights.version)
     if choice.assistant and choice.assistant.prompt:
         prompt += f"\n\n{choice.assistant.prompt}"
@@ -126,7 +127,7 @@ def chat_turn(turn: Turn, conversation: Conversation, choice: Choice, rights: Ri
 
 
 def touch(conversation: Conversation, choice: Choice) -> None:
-    """Store that the conversation was used just now, and with which model."""
+    """Save the conversation's last-used time as now, and its model as the chosen one."""
     conversation.model, conversation.updated = choice.model.name, timezone.now()
     conversation.save(update_fields=["model", "updated"])
 
@@ -152,13 +153,16 @@ def check_quotas(user: User, model: ChatModel) -> None:
 def choose(
     rights: Rights, conversation: Conversation | None, model: str, assistant: str = ""
 ) -> Choice:
-    """Look up the named model and assistant. An empty name leaves it to the conversation."""
+    """Resolve the model and assistant for a turn by name, defaulting to the conversation's."""
     chosen = choose_assistant(rights, assistant, conversation)
     return Choice(choose_model(rights, model, conversation, chosen), chosen)
 
 
 def choose_model(rights: Rights, asked: str, *usual: Conversation | Assistant | None) -> ChatModel:
-    """The model that was asked for, or the first usual one that the user has, or their default."""
+    """Pick a turn's model: the one named `asked`, or else that of a `usual` row, or the default.
+
+    Only the models that these rights allow count. Naming another raises ValidationError.
+    """
     models = models_for(rights)
     by_name = {model.name: model for model in models}
     if asked and asked not in by_name:
@@ -172,7 +176,7 @@ def choose_model(rights: Rights, asked: str, *usual: Conversation | Assistant | 
 def choose_assistant(
     rights: Rights, asked: str, conversation: Conversation | None
 ) -> Assistant | None:
-    """The conversation's assistant, or for a new conversation the one that was asked for."""
+    """Pick a turn's assistant: the conversation's own, or for a new one that named `asked`."""
     if conversation is None:
         named = rights.assistant_named(asked) if asked else None
         if asked and not named:
@@ -192,5 +196,5 @@ def choose_assistant(
 
 @lru_cache(maxsize=1)
 def _site_prompt(_version: UUID | None) -> str:
-    """The admins' system prompt, cached until a trigger changes the registry's version."""
+    """The site's system prompt, cached for as long as the registry's version stays the same."""
     return SystemPrompt.objects.values_list("text", flat=True).first() or DEFAULT_SYSTEM_PROMPT

@@ -29,7 +29,10 @@ CLIENT_PROMPT = "The user's application adds the following. Where it conflicts, 
 
 
 def about_formats(conversation: Conversation) -> str:
-    """Describe how answers are shown. A client's task, such as a title, sets its own format."""
+    """The system prompt's paragraph on how to format answers, for this kind of conversation.
+
+    A client's task, such as a title, sets its own format and gets none.
+    """
     if conversation.kind == Conversation.Kind.TASK:
         return ""
     return CLIENT_FORMATS if conversation.kind == Conversation.Kind.CLIENT else FORMATS
@@ -41,18 +44,21 @@ def from_client(conversation: Conversation) -> str:
 
 
 def about_user(user: User) -> str:
-    """Introduce the user. Their details are written as JSON, since they may choose their name."""
+    """The line of the system prompt that gives the user's name, username and email.
+
+    They are written as JSON, since a user may choose their own name.
+    """
     details = {"name": user.get_full_name(), "username": user.username, "email": user.email}
     return f"Your user: {compact({key: value for key, value in details.items() if value})}"
 
 
 def about_tools(permitted: Permitted) -> list[str]:
-    """Paragraphs on how approval works, and the admins' notes on the user's sources."""
+    """The system prompt's paragraphs on approvals and on the user's sources, if they have tools."""
     return [APPROVALS, directory_of(permitted).notes] if permitted.tools else []
 
 
 def marked_spec(tool: Tool) -> ToolSpec:
-    """The tool's definition, which says so if its calls wait for approval."""
+    """The tool's definition for the model, with a mark if its calls need approval."""
     if not tool.read_only or tool.approvers:
         mark = "[Needs approval]"
     elif tool.sends_outside:
@@ -63,7 +69,7 @@ def marked_spec(tool: Tool) -> ToolSpec:
 
 
 def finder_spec(directory: str) -> ToolSpec:
-    """`find_tools`, with the directory as the description of its `names`."""
+    """The definition of the `find_tools` tool, with the directory of all tools inside it."""
     properties = FIND_TOOLS.schema["properties"]
     names = properties["names"] | {"description": directory}
     schema = FIND_TOOLS.schema | {"properties": properties | {"names": names}}

@@ -39,10 +39,10 @@ class Decision(NamedTuple):
 def decide(
     *, user: User, decisions: Sequence[Decision], model: str = "", via: Via = NO_REQUEST
 ) -> AcceptedTurn:
-    """Approve or decline waiting calls: all of these decisions, or none.
+    """Approve or decline waiting calls in one transaction, and return the turn that follows.
 
-    The turn is that of whoever asked for the calls, even if a second approver decides them.
-    Only the asker can choose the `model` that goes on.
+    The turn belongs to the user who asked for the calls, even if a second approver decides them.
+    Only that user can choose the `model` that goes on.
     """
     by_id = {decision.approval: decision for decision in decisions}
     calls = access.access_approvals(user, by_id)
@@ -83,7 +83,7 @@ def decide(
 
 
 def _conversation_of(call: Call) -> UUID | None:
-    """The conversation whose model waits for the call. No model waits for an undo."""
+    """The id of the conversation whose model made the call, or None, as for an undo."""
     return call.workspace.conversation_id if call.reply else None
 
 

@@ -49,14 +49,14 @@ class CallEnded(NamedTuple):
 
 
 class Report(NamedTuple):
-    """News for the page, such as a call's state or the selection card. docs/api.md lists them."""
+    """An event with extra information for the page, such as a call's state. See docs/api.md."""
 
     name: str
     value: Any
 
 
 class Snapshot(NamedTuple):
-    """The stored conversation, for a client whose live events are gone."""
+    """An event with the whole stored conversation, for a client whose live events are gone."""
 
     messages: list[PublicMessage]
 
@@ -93,7 +93,7 @@ def started(thread: UUID | str, turn: Turn, conversation: Conversation | None) -
 
 
 def ended(thread: UUID | str, turn: Turn, waiting: Sequence[Call]) -> Finished | Failed:
-    """The last event of a turn that has been closed."""
+    """Build the final event of a turn: Failed, or Finished with any calls that wait."""
     if turn.state == Turn.State.FAILED:
         return Failed(turn.error)
     questions = {str(call.id): _question(call) for call in waiting}
@@ -101,7 +101,7 @@ def ended(thread: UUID | str, turn: Turn, waiting: Sequence[Call]) -> Finished |
 
 
 def call_changed(call: Call) -> Iterator[Event]:
-    """The events that tell of a call's new state, and of its result if it has one."""
+    """Yield the events that report a call's new state, and its result if it has ended."""
     yield Report("call", public_call(call))
     if call.state not in Call.OPEN:
         yield CallEnded(str(call.id), call.result)
@@ -148,7 +148,7 @@ class ReplyEvents(Listener):
         self._watch(draft)
 
     def close(self) -> None:
-        """Emit the end of each part that is still open."""
+        """Emit an end event for each of the reply's open parts: reasoning, text and tool calls."""
         self._stop_thinking()
         if self._speaking:
             self._emit(PartClosed("text", self._id))

@@ -11,14 +11,17 @@ EVENTS_PER_BATCH = 256
 
 
 class Batch(NamedTuple):
-    """The next events of a turn. An empty batch only shows that the stream is alive."""
+    """The next events of a turn, for a reader. An empty batch is a heartbeat."""
 
     events: Sequence[Event]
     after: int | None = None  # How many came before. None if a client can't resume from these.
 
 
 class Feed:
-    """One turn's events. Readers keep only their place in them, so a slow one costs no memory."""
+    """The in-memory list of one turn's events, which any number of readers can follow.
+
+    A reader keeps only its position, so a slow one costs no memory.
+    """
 
     def __init__(self) -> None:
         self.events: list[Event] = []
@@ -34,7 +37,7 @@ class Feed:
         self.emit(last)
 
     def wake(self) -> None:
-        """Wake the readers. Those that find nothing new get an empty batch."""
+        """Wake every reader that waits for events. One that finds none gets an empty batch."""
         self._changed.set()
         self._changed.clear()
 
@@ -49,7 +52,7 @@ class Feed:
 
 
 def in_chunks(encoded: Iterable[bytes]) -> Iterator[list[bytes]]:
-    """Group encoded events into lists that fit in one small write, or hold a single large one."""
+    """Group encoded events into lists of up to `BYTES_PER_CHUNK`. A larger event goes alone."""
     chunk: list[bytes] = []
     size = 0
     for one in encoded:

@@ -38,9 +38,10 @@ async def follow(turn: Turn, *, after: int) -> AsyncGenerator[Batch, None]:
 async def outcomes_only(
     batches: AsyncGenerator[Batch, None], accepted: AcceptedTurn, approver: User
 ) -> AsyncGenerator[Batch, None]:
-    """A turn as its second approver sees it: the states of the decided calls, until each has ended.
+    """Filter a turn's events for a second approver, to only the states of the decided calls.
 
-    None of the turn's own events is passed on, since they hold results and the conversation.
+    It ends once they all have. The turn's own events hold results and the conversation, so none is
+    passed on.
     """
     turn = str(accepted.turn.pk)
     shown = {call.pk: "" for call in accepted.decided}
@@ -74,7 +75,7 @@ async def _from_elsewhere(turn: Turn, after: int) -> AsyncIterator[Batch]:
 
 
 async def _listen(turn: Turn, after: int, *, seconds: float) -> Heard:
-    """The turn's new events from Redis. If there are none, or Redis is down, it takes `seconds`."""
+    """Read the turn's new events from Redis, waiting `seconds` if there are none or it is down."""
     deadline = time.monotonic() + seconds
     try:
         heard = await runner.relay.listen(turn.pk, after=after, seconds=seconds)

@@ -26,7 +26,7 @@ UTTERANCES_FOR_SELECTION = 12
 
 
 class Branch(NamedTuple):
-    """One branch of a conversation, from its first message."""
+    """One branch of a conversation as the model reads it: its messages and offered tools."""
 
     messages: History
     tools: list[Entry]  # What the model was given after each message.
@@ -36,7 +36,7 @@ class Branch(NamedTuple):
     quoted: list[str]  # The answers and tool results that came in a client's history.
 
     def has_lost_cache(self, model: ChatModel) -> bool:
-        """Whether the provider must read all of it afresh, after a pause or a change of model."""
+        """Whether the provider's prompt cache is gone, after a pause or a change of model."""
         replies = [m for m in self.messages if isinstance(m, AssistantMessage)]
         if not (replies and self.last_reply_at):
             return False
@@ -46,7 +46,9 @@ class Branch(NamedTuple):
 
 
 def load_history(conversation: Conversation, *, end: UUID, dated: bool) -> Branch:
-    """Read the branch up to the message `end`, once each of its calls has a result.
+    """Load the conversation's branch that ends at the message `end`, in the prompt's form.
+
+    Each of its calls must have a result.
 
     If `dated`, each of the user's messages says when it was sent. Otherwise `today` gives the last
     one's day: a small model takes a dated message for a record, and is less likely to act on it.
@@ -120,7 +122,7 @@ def load_history(conversation: Conversation, *, end: UUID, dated: bool) -> Branc
 
 
 def past_calls(calls: Sequence[Any]) -> list[PastCall]:
-    """One reply's `Call`s, or rows with their fields, as the model reads them. It may query."""
+    """Convert one reply's stored calls, with their results, to the prompt's form. It may query."""
     return [*map(_past_call, calls, shown.texts_of(calls))]
 
 
@@ -150,7 +152,7 @@ def _past_call(call: Any, text: str) -> PastCall:
 
 
 def dialogue_of(history: Sequence[UserMessage | AssistantMessage]) -> list[Utterance]:
-    """The latest messages up to the user's last one, as selection reads them."""
+    """Convert the latest messages, up to the user's last, to the input of tool selection."""
     end = len(history)
     while not isinstance(history[end - 1], UserMessage):
         end -= 1

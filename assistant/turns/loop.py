@@ -66,7 +66,10 @@ class TurnLoop(TurnRun):
                 await db.run_with_retries(self._between_rounds)
 
     async def _begin(self) -> bool:
-        """Prepare the first round. Return False if another turn continues the conversation."""
+        """Run any approved calls, load the history and select tools, before the first request.
+
+        Return False if another turn is to ask the model instead.
+        """
         if decided := self.accepted.decided:
             await super()._work()
             if not await db.run_with_retries(store.claim_continuation, self.turn, decided[0]):
@@ -96,7 +99,7 @@ class TurnLoop(TurnRun):
         self.offer.permitted = self.origin.permitted()
 
     async def _round(self) -> bool:
-        """Ask for one reply and run its calls. Return whether the model is to be asked again."""
+        """Ask the model for one reply and run its calls. Return whether to ask it again."""
         warmer = self._warmer = Warmer(origin=self.origin, permitted=self.offer.permitted)
         try:
             reply, (calls, tickets) = await self._ask(warmer)
@@ -129,7 +132,12 @@ class TurnLoop(TurnRun):
         return True
 
     async def _ask(self, warmer: Warmer) -> tuple[Reply, Judged]:
-        """Stream one reply, and store it however it ends. Only then can a call get a ticket."""
+        """Stream one reply from the model and store it.
+
+        Return it, with its calls as the gate left them.
+
+        It is stored however it ends, and no call gets a ticket before that.
+        """
         turn, id = self.turn, uuid4()
         reply_events = events.ReplyEvents(id, emit=self.feed.emit, watch=warmer.watch)
         prompt = await self.media.load(self._prompt())
@@ -172,7 +180,7 @@ class TurnLoop(TurnRun):
         return prompt
 
     def _halt(self) -> str:
-        """Why no call of the reply that just ended may run, if there is a reason."""
+        """The reason not to run the latest reply's calls, a Stop or the limit on rounds, or ""."""
         if self.cancellation.requested:
             return self.cancellation.reason
         if self.turn.rounds >= settings.TOOLCRIB_MAX_ROUNDS:
@@ -180,7 +188,7 @@ class TurnLoop(TurnRun):
         return ""
 
     def _count(self, reply: Reply, *, asked_at: float, first_output_at: float) -> None:
-        """Add one round's tokens, cost and times to the turn's."""
+        """Add one model request's tokens, cost and timings to the turn's totals."""
         turn, usage = self.turn, reply.usage
         turn.rounds += 1
         turn.input_tokens += usage.input_tokens

@@ -55,14 +55,14 @@ class OfferedTools:
 
     @property
     def held(self) -> list[str]:
-        """The tools that the model has been given, less any that have been revoked since."""
+        """The names of the tools that the model has been given, and that are still permitted."""
         return [name for name in self.log.names if name in self.permitted.tools]
 
     def rank_of(self, name: str) -> int | None:
         return self._chosen.rank_of(name)
 
     async def select(self, branch: Branch, *, continued: bool) -> dict[str, Any]:
-        """Rank the tools for the latest message, add those that the model lacks, return the card.
+        """Choose the tools to offer for the latest message, and return the selection card's data.
 
         A retry, or a turn that is `continued` after an approval, keeps the tools that it had.
         """
@@ -99,7 +99,7 @@ class OfferedTools:
         return self.card
 
     def prompt(self, history: History) -> Prompt:
-        """The next request, after shedding old tools and results if that is due."""
+        """Build the next request's prompt, first dropping old tools and results if that pays."""
         prompt = self._prompt(history, self.log)
         is_cut = needs_new_cut(prompt)
         at_least = SHED_IF_UNCACHED if is_cut else SHED_IF_CACHED
@@ -112,7 +112,7 @@ class OfferedTools:
         return prompt
 
     async def find(self, arguments: dict[str, Any]) -> Result:
-        """Run `find_tools`. What it finds is added after this reply's results."""
+        """Run the model's `find_tools` call, and offer it the tools that are found."""
         found = await find_tools(
             permitted=self.permitted,
             offered=self.held,
@@ -130,9 +130,10 @@ class OfferedTools:
         return Result(Call.State.DONE, "\n".join(lines + found.notes))
 
     async def note_reply(self, id: UUID, calls: Sequence[Call]) -> None:
-        """Count a stored reply's calls, and load the tools that it called wrongly without schemas.
+        """Update the selection card's counts with a reply's calls.
 
-        A round that did nothing but that, or call `find_tools`, is counted as spent on loading.
+        A tool that the model called with invalid arguments before it had the schema is loaded. A
+        round that did nothing but that, or call `find_tools`, is counted as spent on loading.
         """
         self.log.entries.append(Entry(id))
         held = set(self.held)
@@ -147,7 +148,7 @@ class OfferedTools:
             await self._load(guessed)
 
     def save(self) -> None:
-        """Store which tools were added since the last save."""
+        """Save, on the conversation's messages, which tools were added since the last save."""
         self.log.save()
 
     @property
@@ -156,7 +157,7 @@ class OfferedTools:
         return self._model.added_tools == "replace" or CALL_TOOL.name in self.permitted.tools
 
     def _was_missed(self, name: str, held: set[str]) -> bool:
-        """Whether selection had not sent this tool or, in shadow mode, would not have."""
+        """Whether selection had not offered this tool or, in shadow mode, would not have."""
         is_beyond = self.card["mode"] == "shadow" and (self.rank_of(name) or 0) > SIZE
         return is_beyond or name not in held or name in self._loaded
 
@@ -171,7 +172,7 @@ class OfferedTools:
             self._add(self._chosen.to_add if is_new else [])
 
     def _add(self, names: Sequence[str]) -> None:
-        """Add the tools that the model lacks. If they don't fit, restart with those in use."""
+        """Offer these tools to the model too. If they don't fit, keep only the tools in use."""
         held = self.held
         wanted = list(dict.fromkeys([*held, *names]))
         if len(fit(self.permitted, wanted, self._limits)) < len(wanted):
@@ -180,13 +181,19 @@ class OfferedTools:
             self.log.add(lacking)
 
     def _in_use(self, *, first: Sequence[str] = ()) -> list[str]:
-        """The tools to keep at a restart: as many as fit of those loaded, then of those chosen."""
+        """The names of the tools to keep when the offered list is rebuilt.
+
+        As many as fit: `first`, then those that the model loaded, then those selected.
+        """
         wanted = [*first, *reversed(self._loaded), *(tool.name for tool in self._chosen.tools)]
         fitting = fit(self.permitted, wanted, self._limits)
         return [name for name in dict.fromkeys([*self.held, *wanted]) if name in fitting]
 
     def _shed(self, history: History, *, at_least: int) -> bool:
-        """Restart if that shortens the prompt by `at_least` tokens. Return whether it did."""
+        """Drop old tools and long results, if that saves `at_least` tokens.
+
+        Return whether it did.
+        """
         names = self._in_use()
         now, then = (self._prompt(history, log) for log in (self.log, self.log.restarted(names)))
         pays = tokens_in(now) - tokens_in(then) >= at_least
@@ -199,7 +206,7 @@ class OfferedTools:
         self.card["shed"] = True
 
     async def _load(self, names: Sequence[str]) -> list[str]:
-        """Add tools that the model asked for, and return all that it then holds."""
+        """Offer the tools that the model asked for, and return the names of all that it now has."""
         before = self.held
         self._add(names)
         held = self.held
@@ -211,7 +218,10 @@ class OfferedTools:
         return held
 
     def _prompt(self, history: History, log: ToolLog) -> Prompt:
-        """Put what conversations share first, so that they share its place in the cache."""
+        """Build a prompt from the history, the system prompt and the tools in the log.
+
+        What conversations have in common comes first, so that they share its place in the cache.
+        """
         declared = self._specs(log.names if self._replaces else log.entries[log.start].names)
         messages = history if self._replaces else log.with_additions(history, self._specs)
         fixed, directory = self._code(), self._directory(log)
@@ -242,7 +252,7 @@ class OfferedTools:
         return [RUN_CODE] if self.permitted.tools and RUN_CODE.name in self.built_in else []
 
     def _directory(self, log: ToolLog) -> str:
-        """The names of all permitted tools. Empty if all were declared at the latest restart."""
+        """The text that lists all permitted tools by name, or "" if all are already declared."""
         if self.permitted.tools.keys() <= set(log.entries[log.start].names):
             return ""
         return DIRECTORY_HEADING + directory_of(self.permitted).text(self._limits.directory_tokens)

@@ -34,7 +34,9 @@ _OUTCOMES = {
 def notes_on_writes(
     branch: Sequence[Any], messages: Iterable[Any], calls: Iterable[Any]
 ) -> dict[int, str]:
-    """Notes on other branches' writes, by the number of the user's message that each follows.
+    """Build notes that tell the model of writes made on the conversation's other branches.
+
+    They are keyed by the number of the user's message that each follows.
 
     `messages` and `calls` are all of the conversation's. Results are left out, since text from
     outside must not reach the model as the user's.
@@ -53,7 +55,10 @@ def notes_on_writes(
 
 
 def notes_on_undoing(branch: Sequence[Any], calls: Iterable[Any]) -> dict[int, str]:
-    """Notes on sent calls that undo or bring back others, by the number of the next message."""
+    """Build notes that tell the model of calls that the user sent to undo or redo others.
+
+    They are keyed by the number of the user's next message.
+    """
     questions = [message for message in branch if message.role == Message.Role.USER]
     lines = defaultdict(list)
     for call in sorted(
@@ -67,7 +72,7 @@ def notes_on_undoing(branch: Sequence[Any], calls: Iterable[Any]) -> dict[int, s
 def handles_elsewhere(
     branch: Sequence[Any], files: Mapping[int, Sequence[PromptFile]], calls: Iterable[Any]
 ) -> frozenset[str]:
-    """The handles of the results and files that only other branches have.
+    """The handles of stored files and results that belong only to other branches.
 
     A model that wrote `file_1` out of habit would otherwise read the file that an edit replaced.
     """
@@ -83,7 +88,10 @@ def handles_elsewhere(
 
 
 def _in_brief(arguments: Mapping[str, Any]) -> str:
-    """Shorten arguments, long texts first, so that a mail's body doesn't hide its recipient."""
+    """Write a call's arguments as short JSON, truncating each long text and then the whole.
+
+    So a mail's body doesn't hide its recipient.
+    """
     brief = {
         name: Truncator(value).chars(VALUE_CHARACTERS) if isinstance(value, str) else value
         for name, value in arguments.items()

@@ -26,7 +26,7 @@ def orphans() -> QuerySet[Turn]:
 
 @transaction.atomic
 def reclaim(turn: Turn) -> bool:
-    """End the turn if its lease has run out. False if a worker is still running it."""
+    """Fail the turn if its worker's lease has run out. Return False if it is still running."""
     orphan = orphans().select_for_update().filter(pk=turn.pk).first()
     if orphan is None:
         return not Turn.objects.filter(pk=turn.pk, state=Turn.State.RUNNING).exists()
@@ -37,7 +37,7 @@ def reclaim(turn: Turn) -> bool:
 
 
 def _keep_what_was_said(turn: Turn) -> None:
-    """Store a dead worker's unfinished reply from its events in Redis, the only copy left."""
+    """Recover the unfinished reply of a turn whose worker died from Redis, and store it."""
     said: dict[str, list[str]] = defaultdict(list)
     drafts: dict[str, dict[str, Draft]] = defaultdict(dict)
     reply = ""

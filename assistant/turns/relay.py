@@ -37,7 +37,7 @@ def _number(entry_id: bytes) -> int:
 
 
 def _unpack(entries: list[tuple[bytes, dict[bytes, bytes]]], *, after: int) -> Heard:
-    """Decode the events after number `after`, each once and up to any gap in the entries."""
+    """Decode Redis Stream entries into the events after number `after`, stopping at any gap."""
     heard: list[Event] = []
     ended = False
     for id, fields in entries:
@@ -50,7 +50,7 @@ def _unpack(entries: list[tuple[bytes, dict[bytes, bytes]]], *, after: int) -> H
 
 
 class Relay:
-    """One worker's connection to the streams. Its methods raise `RedisError` in an outage."""
+    """Copies turns' events to Redis Streams and reads them back. An outage raises RedisError."""
 
     def __init__(self) -> None:
         self._redis = redis.asyncio.Redis.from_url(
@@ -59,7 +59,7 @@ class Relay:
         self._sent: dict[UUID, int] = {}
 
     async def send(self, feeds: Mapping[UUID, Feed]) -> None:
-        """Send what is new in these feeds, in one round trip."""
+        """Append each turn's unsent events to its Redis Stream, all in one round trip."""
         self._sent = {turn: self._sent.get(turn, 0) for turn in feeds}
         pipeline = self._redis.pipeline(transaction=False)
         added = []
@@ -87,7 +87,7 @@ class Relay:
         return self._sent.get(turn) == len(feed.events)
 
     async def listen(self, turn: UUID, *, after: int, seconds: float) -> Heard:
-        """The events after the numbered one, waiting a while if there are none yet."""
+        """Read a turn's events after number `after` from Redis, waiting up to `seconds`."""
         streams: Any = await self._redis.xread({_key(turn): f"{after}-0"}, count=ENTRIES_PER_READ)
         if not streams:
             last: Any = await self._redis.xrevrange(_key(turn), count=1)
@@ -105,7 +105,7 @@ class Relay:
 
 
 def salvage(turn: UUID) -> list[Event]:
-    """An orphaned turn's events from its start, as far as Redis has them."""
+    """Read all the events that Redis still has of a turn whose worker died."""
     try:
         with redis.Redis.from_url(settings.REDIS_URL, **_CLIENT) as client:
             entries: Any = client.xrange(_key(turn))

@@ -27,7 +27,7 @@ _BUG = "Something went wrong on the server. Your message is kept; retry, or tell
 
 
 class TurnRun(Caller):
-    """Runs the calls that were just approved. `TurnLoop` adds the model's rounds."""
+    """Runs a turn that only sends approved calls. `TurnLoop` adds the requests to the model."""
 
     def __init__(self, accepted: AcceptedTurn, *, feed: Feed, cancellation: Cancellation) -> None:
         super().__init__(cancellation)
@@ -38,7 +38,7 @@ class TurnRun(Caller):
         self._writes: dict[UUID, int] = {}  # The place of each of those that are being run.
 
     async def run(self) -> None:
-        """Run the turn. Whatever happens, its last event is `Finished` or `Failed`."""
+        """Run the turn to its end and emit its events, of which the last is Finished or Failed."""
         started = time.monotonic()
         thread = self.accepted.client_thread or self.turn.conversation_id or self.turn.pk
         self.feed.emit(events.started(thread, self.turn, self.turn.conversation))
@@ -108,7 +108,7 @@ class TurnRun(Caller):
             self.turn.tools_ms += milliseconds(started)
 
     def _close(self, state: Turn.State, error: str) -> tuple[list[Call], list[Call]]:
-        """End the turn. Return the calls that this closed, and those that are left waiting."""
+        """Store the turn's end. Return the calls that ended with it, and those still waiting."""
         conversation = self.turn.conversation_id
         if state == Turn.State.CANCELLED and self.accepted.decided and conversation:
             # Stopping also withdraws the calls that an earlier turn left waiting.
@@ -128,5 +128,5 @@ class TurnRun(Caller):
 
 
 def milliseconds(start: float, end: float | None = None) -> float:
-    """The time from `start` to `end` or now, both by `time.monotonic`."""
+    """The milliseconds between two `time.monotonic` readings. `end` defaults to now."""
     return round(((end or time.monotonic()) - start) * 1000, 1)

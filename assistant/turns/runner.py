@@ -70,7 +70,10 @@ class TurnRunner:
         self._chores.append(asyncio.create_task(self._take_work()))
 
     def launch(self, accepted: AcceptedTurn) -> Feed:
-        """Start the turn on this worker, from any thread. It runs even if nobody reads its feed."""
+        """Start running a turn on this worker, from any thread, and return its feed of events.
+
+        It runs even if nobody reads the feed.
+        """
         running = RunningTurn(Feed(), Cancellation())
         # A fresh context, so that the turn holds on to nothing of the request.
         self._loop.call_soon_threadsafe(
@@ -79,12 +82,15 @@ class TurnRunner:
         return running.feed
 
     def cancel(self, turn: UUID) -> None:
-        """Stop the turn if it runs here, from any thread. Another worker reads its stored flag."""
+        """Ask a turn to stop if this worker is running it. Any thread may call this.
+
+        Another worker learns of a Stop from the turn's stored flag.
+        """
         if running := self.turns.get(turn):
             self._loop.call_soon_threadsafe(running.cancellation.request)
 
     def drain(self) -> asyncio.Task[None]:
-        """Begin to let the running turns finish before a shutdown. Repeating it does nothing."""
+        """Start, once, the shutdown task that lets running turns finish, and return it."""
         self._draining = self._draining or asyncio.create_task(self._finish_turns())
         return self._draining
 
@@ -100,7 +106,7 @@ class TurnRunner:
         await self._watch.run(lambda: connection.close())
 
     async def _finish_turns(self) -> None:
-        """Let the turns finish. Then stop those that are left, so that they are stored."""
+        """Wait a while for running turns to finish, then stop the rest so that they are stored."""
         await self._idle(seconds=settings.TOOLCRIB_DRAIN_SECONDS)
         for running in self.turns.values():
             running.cancellation.request(RESTARTED)
@@ -147,7 +153,10 @@ class TurnRunner:
                 del self.turns[turn]
 
     async def _take_work(self) -> None:
-        """Take what any worker may do from Postgres, every second and when calls begin to wait."""
+        """Keep claiming queued turns and waiting calls' look-ups from Postgres, and start them.
+
+        It looks every second, and whenever calls begin to wait.
+        """
         while True:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self.has_work.wait(), QUEUE_SECONDS)

@@ -28,7 +28,7 @@ _CARD_FIELDS = ("mode", "fallback", "sent", "permitted", "tokens_sent")
 
 
 async def traced(work: Awaitable[None], accepted: AcceptedTurn) -> None:
-    """Run a turn inside its span, which is the parent of all its others."""
+    """Await a turn's work inside a tracing span, which is the parent of the turn's other spans."""
     chat = accepted if isinstance(accepted, ChatTurn) else None
     agent = (chat and chat.conversation.assistant_name) or "Toolcrib"
     with tracing.span(f"invoke_agent {agent}") as span:
@@ -61,7 +61,7 @@ def selection(offer: OfferedTools) -> Iterator[None]:
 
 @contextmanager
 def model_request(chat: ChatTurn, reply: Reply, events: ReplyEvents) -> Iterator[None]:
-    """The span of one round's request to the model, with any retries."""
+    """Trace one request to the model, with its retries, as a span around the block."""
     started = time.monotonic()
     with tracing.span(f"chat {chat.model.id}", is_client=True) as span:
         try:

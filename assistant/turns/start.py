@@ -46,7 +46,7 @@ _reading_uploads = WeakValueDictionary[int, threading.Semaphore]()
 
 
 class TurnRunning(Conflict):
-    """The conversation can't be changed while this turn runs in it."""
+    """Raised when a conversation can't be changed because a turn is running in it."""
 
     def __init__(self, turn: Turn) -> None:
         super().__init__("A turn is running in this conversation. Wait for it, or stop it.")
@@ -65,7 +65,7 @@ def send_message(
     seen: UUID | None = None,
     via: Via = NO_REQUEST,
 ) -> ChatTurn:
-    """Add a message to the conversation, or start a conversation with it.
+    """Store a user's message, in a new or existing conversation, and return the turn to run.
 
     `seen` is the last message that the client shows, which keeps a stale tab from acting.
     """
@@ -96,7 +96,7 @@ def queue_message(
     assistant: str = "",
     files: Sequence["UploadedFile[bytes]"] = (),
 ) -> Turn:
-    """Start a conversation from any process, leaving its turn for a web worker to take."""
+    """Start a conversation with a message, and queue its turn for any web worker to run."""
     turn = send_message(user=user, text=text, model=model, assistant=assistant, files=files).turn
     Turn.objects.filter(pk=turn.pk).update(queued=True)
     return turn
@@ -104,7 +104,7 @@ def queue_message(
 
 @transaction.atomic
 def take_queued() -> ChatTurn | None:
-    """Take the oldest queued turn for this worker to run. None if there is none that can run."""
+    """Claim the oldest queued turn for this worker, or return None if none can run."""
     queued = Turn.objects.filter(queued=True, state=Turn.State.RUNNING).order_by("created")
     turn = queued.select_for_update(skip_locked=True, no_key=True).first()
     if turn is None or turn.conversation_id is None:
@@ -133,7 +133,7 @@ def edit_message(
     seen: UUID | None = None,
     via: Via = NO_REQUEST,
 ) -> ChatTurn:
-    """Start a branch with a new version of one of the user's messages.
+    """Store a new version of a user's message on a new branch, and return the turn to run.
 
     It has the old version's files, less those to `remove`, and then the new `files`.
     """
@@ -162,9 +162,10 @@ def retry(
     seen: UUID | None = None,
     via: Via = NO_REQUEST,
 ) -> ChatTurn:
-    """Ask again for an answer, by default the last. It is kept, and no call runs a second time.
+    """Create a turn that regenerates an answer, by default the conversation's last.
 
-    A reply without calls gets a new version. After any other message, the model goes on from it.
+    The old answer is kept, and no call runs a second time. A reply without calls gets a new
+    version. After any other message, the model goes on from it.
     """
     with accepting(user, via) as acceptance:
         choice = choose(acceptance.rights, conversation, model)
@@ -179,7 +180,10 @@ def retry(
 
 
 def switch_branch(*, user: User, conversation: Conversation, through: UUID) -> None:
-    """Make current the branch through this message. Calls that wait on another go on waiting."""
+    """Switch the conversation to the branch that contains the message `through`.
+
+    Calls that wait on another branch go on waiting.
+    """
     with db.user_lock(user.pk):
         _refuse_while_running(conversation)
         end = branches.end_below(branches.outline(conversation), through)
@@ -218,7 +222,10 @@ def read_files(
     assistant: str,
     via: Via,
 ) -> list[Upload]:
-    """Read a message's files. That can be slow, so first check that it would be accepted."""
+    """Extract the content of a message's uploaded files, for its model.
+
+    That can be slow, so it first checks that the message would be accepted.
+    """
     if not files:
         return []
     refuse_repeat(user, via)
@@ -235,9 +242,9 @@ def read_files(
 def _locate(
     conversation: Conversation, message: UUID | None, *, seen: UUID | None
 ) -> tuple[Any, UUID]:
-    """A message of the current branch, by default its last, and the id of the branch's end.
+    """Find a message on the current branch, by default its last. Also return the last one's id.
 
-    `seen` is the last message that the client shows, which keeps a stale tab from acting.
+    Raises Conflict if `seen`, the last message that the client shows, is out of date.
     """
     rows = branches.outline(conversation)
     current = branches.current_branch(rows)
@@ -251,7 +258,10 @@ def _locate(
 
 
 def make_way(user: User, id: UUID, choice: Choice) -> Conversation:
-    """Prepare a conversation for a new turn: withdraw its waiting calls, or refuse if one runs."""
+    """Ready a conversation for a new turn: check quotas and withdraw its waiting calls.
+
+    Returns the conversation, freshly loaded. Raises TurnRunning if a turn is running in it.
+    """
     conversation = access.conversation_to_change(user, id)  # As it is under the lock.
     _refuse_while_running(conversation)
     check_quotas(user, choice.model)
@@ -263,7 +273,7 @@ def make_way(user: User, id: UUID, choice: Choice) -> Conversation:
 def _new_question(
     acceptance: Acceptance, conversation: Conversation, *, text: str, parent: UUID | None
 ) -> Message:
-    """Store a message of the user's, and the turn that answers it."""
+    """Store a new message from the user, with the turn that will answer it."""
     turn = acceptance.new_turn(conversation, after=(id := uuid4()))
     return Message.objects.create(
         id=id,

@@ -46,11 +46,14 @@ _PROGRESS = ["selection", "notices", "rounds", *_USAGE, *_TIMES]
 
 
 class TurnAlreadyEnded(Exception):
-    """The turn was ended by someone else."""
+    """Raised when a worker writes to a turn that something else has already ended."""
 
 
 def lease() -> timedelta:
-    """How long a lease lasts. Add it to Postgres's clock, the only one that all workers share."""
+    """How long a worker's claim on a turn lasts before it must be renewed.
+
+    Add it to Postgres's clock, the only one that all workers share.
+    """
     return timedelta(seconds=settings.TOOLCRIB_LEASE_SECONDS)
 
 
@@ -70,7 +73,7 @@ def request_stop(turns: QuerySet[Turn]) -> None:
 
 
 def to_be_stopped(turns: Collection[UUID]) -> set[UUID]:
-    """Those of a worker's turns that were asked to stop, or that someone else has ended."""
+    """The ids, among these turns, of those that were asked to stop or have already ended."""
     wanted = _running(pk__in=turns, cancel_requested=False).values_list("pk", flat=True)
     return set(turns) - set(wanted)
 
@@ -84,7 +87,7 @@ def store_reply(
     offer: "OfferedTools",
     halt: str,
 ) -> gate.Judged:
-    """Put a reply's calls through the gate, and store them with it.
+    """Store a model's reply with its tool calls, after the gate has decided which may run.
 
     None may run if the reply is not whole, or if `halt` gives a reason.
     """
@@ -117,7 +120,7 @@ def _judge(reply: Reply, origin: gate.Origin, offer: "OfferedTools", halt: str) 
 
 
 def save_reply(message: Message, calls: Sequence[Call]) -> None:
-    """Insert a reply and its calls. A repeat, after a commit that went unanswered, adds nothing."""
+    """Insert a reply and its calls into the database. Repeating it adds nothing."""
     same_id: dict[str, Any] = {"update_conflicts": True, "unique_fields": ["id"]}
     Message.objects.bulk_create([message], update_fields=["role"], **same_id)
     Call.objects.bulk_create(calls, update_fields=["position"], **same_id)
@@ -132,10 +135,10 @@ def message_of(
 
 
 def claim_continuation(turn: Turn, call: Call) -> bool:
-    """Claim the right to ask the model again after the call's reply. True if this turn has it.
+    """Try to become the one turn that asks the model again after this call's reply.
 
-    Each turn records its results before it asks, so the last one finds no call open. If several
-    do, the swap lets one through.
+    Return False if any call of that reply is still open, or another turn was first. Each turn
+    records its results before it tries, so the last one finds no call open.
     """
     if Call.objects.filter(
         workspace=call.workspace_id, reply=call.reply, state__in=Call.OPEN
@@ -152,7 +155,7 @@ def closed_among(calls: Collection[UUID]) -> list[Call]:
 
 
 def calls_of_replies(conversation: UUID) -> QuerySet[Call]:
-    """The calls that the model made or proposed. An undo, say, is not among them."""
+    """The conversation's calls that the model made or proposed, and not those such as an undo."""
     return Call.objects.filter(workspace=conversation, reply__isnull=False)
 
 
@@ -163,7 +166,10 @@ def waiting_calls(conversation: UUID) -> list[Call]:
 
 @transaction.atomic
 def close(turn: Turn, state: Turn.State, error: str = "") -> None:
-    """End the turn, leaving none of its calls running. If it has ended already, that stands."""
+    """Store a turn's final state, close its unfinished calls and charge its usage to budgets.
+
+    A turn that has already ended keeps its earlier state.
+    """
     turn.state, turn.error = state, storable(error)
     if _save(turn, "state", "error"):
         if state != Turn.State.FINISHED:
@@ -180,7 +186,7 @@ def close(turn: Turn, state: Turn.State, error: str = "") -> None:
 
 @transaction.atomic(savepoint=False)
 def charge(turn: Turn) -> None:
-    """Add to the budgets what the model has used since the last charge. A repeat adds nothing."""
+    """Charge the turn's new tokens and cost to its user's budgets. A repeat adds nothing."""
     tokens, cost = turn.input_tokens + turn.output_tokens, turn.cost or Decimal(0)
     row = Turn.objects.filter(pk=turn.pk, charged_tokens__lt=tokens)
     if paid := row.select_for_update(no_key=True).values_list("charged_tokens", "charged_cost")[:1]:
@@ -196,7 +202,7 @@ def _close_calls(turn: Turn) -> None:
 
 
 def _choose_answer(turn: Turn, *, earlier: UUID) -> None:
-    """Go back to the earlier branch, unless the retry gave an answer or made a real call."""
+    """After a retry, switch back to the earlier answer unless the retry answered or made a call."""
     calls = Call.objects.filter(workspace=turn.conversation_id, turn=turn.pk)
     unused = [Call.State.CUT_OFF, Call.State.CANCELLED, Call.State.INVALID]
     said = "".join(turn.messages.values_list("text", flat=True)).strip()

@@ -36,25 +36,25 @@ class ToolLog:
 
     @property
     def start(self) -> int:
-        """The position of the latest restart."""
+        """The index of the latest entry that declared the tools afresh, or 0."""
         return max((n for n, entry in enumerate(self.entries) if entry.is_restart), default=0)
 
     @property
     def names(self) -> list[str]:
-        """All the tools that the model has been given since the latest restart."""
+        """The names of all tools given to the model since its tools were last replaced."""
         return list(dict.fromkeys(n for entry in self.entries[self.start :] for n in entry.names))
 
     def add(self, names: Sequence[str]) -> None:
-        """Give the model more tools after the last message."""
+        """Record that the model is given these further tools after the last message."""
         last = self.entries[-1]
         self._set(last._replace(names=[*last.names, *names]))
 
     def restart(self, names: Sequence[str]) -> None:
-        """Declare these tools in place of all earlier ones."""
+        """Record that, from the last message on, these tools replace all earlier ones."""
         self._set(Entry(self.entries[-1].message, names, is_restart=True))
 
     def restarted(self, names: Sequence[str]) -> "ToolLog":
-        """A copy of the log as `restart` would leave it."""
+        """A copy of the log in which these tools replace all earlier ones."""
         copy = ToolLog(list(self.entries))
         copy.restart(names)
         return copy
@@ -62,7 +62,7 @@ class ToolLog:
     def with_additions(
         self, history: History, specs: Callable[[Iterable[str]], list[ToolSpec]]
     ) -> History:
-        """The history, with each tool that came after the latest restart at its message."""
+        """Copy the history, attaching each later-added tool to the message where it was added."""
         messages, seen = list(history), set(self.entries[self.start].names)
         for position in range(self.start + 1, len(messages)):
             # A retry can add to a message that later ones on another branch already follow.
@@ -72,13 +72,19 @@ class ToolLog:
         return messages
 
     def with_previews(self, history: History) -> History:
-        """The history, with previews for the long results that were old at the latest restart."""
+        """Copy the history, replacing old long results with their previews.
+
+        Old means older than the last `WHOLE_EXCHANGES` at the time of the latest restart.
+        """
         asked = [n for n, m in enumerate(history[: self.start + 1]) if isinstance(m, UserMessage)]
         old = min(asked[-WHOLE_EXCHANGES:], default=0)
         return [*map(_previewed, history[:old]), *history[old:]]
 
     def save(self) -> None:
-        """Store the changed entries on their messages. It is safe to repeat."""
+        """Save the log's changed entries on their messages in the database.
+
+        It is safe to repeat.
+        """
         for entry in list(self._unsaved.values()):
             stored = Message.objects.filter(id=entry.message)
             stored.update(tools=entry.names, restarts_tools=entry.is_restart)
