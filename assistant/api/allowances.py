@@ -1,4 +1,4 @@
-"""A user's own allowances, each of which lets certain calls in a chat or a routine run unasked."""
+"""Endpoints for a user's allowances, which let calls in a chat or routine skip approval."""
 
 from typing import Any
 
@@ -98,7 +98,7 @@ class Allowances(LimitedView):
 class AllowancePreview(LimitedView):
     @extend_schema(request=NewAllowanceSerializer, responses=PreviewSerializer)
     def post(self, request: Request) -> Response:
-        """Which of your past calls such an allowance would have run. Nothing is saved."""
+        """Preview which of your past calls an allowance would have covered. Nothing is saved."""
         allowance, call = _asked_for(request)
         tools = [call.tool] if call.tool else []
         preview = allowances.preview(allowance, tools, user_of(request).calls.all())

@@ -147,7 +147,7 @@ class Approval(StreamView):
         responses={200: OpenApiResponse(OpenApiTypes.OBJECT, "Like an entry of the list.")}
     )
     def get(self, request: Request, id: UUID) -> Response:
-        """One call, whether it still waits or not."""
+        """Read one call that you may decide, whether it still waits or not."""
         user = user_of(request)
         [call] = access_approvals(user, [id])
         if call.state == Call.State.WAITING and call.created < approvals.oldest_valid():
@@ -166,7 +166,7 @@ class Approval(StreamView):
 class Summary(LimitedView):
     @extend_schema(parameters=[WatchedSerializer], responses=SummarySerializer)
     def get(self, request: Request) -> Response:
-        """What waits, without any arguments. This is the one to poll."""
+        """Count your waiting calls, and list a conversation's open ones. Cheap enough to poll."""
         user, watched = user_of(request), valid(WatchedSerializer, request.query_params)
         calls = []
         if conversation := watched["conversation"]:

@@ -1,4 +1,4 @@
-"""What the views share."""
+"""Base classes and helpers for the API's views."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

@@ -1,4 +1,4 @@
-"""The selection card's "Wrong tools" button."""
+"""The endpoint with which a user reports that a turn was offered the wrong tools."""
 
 from uuid import UUID
 
@@ -31,7 +31,7 @@ class WrongTools(LimitedView):
         return Response({"reported": True})
 
     def delete(self, request: Request, id: UUID) -> Response:
-        """Take the report back."""
+        """Withdraw your report that this turn had the wrong tools."""
         SelectionFeedback.objects.filter(turn=access_turn(user_of(request), id)).delete()
         return Response({"reported": False})
 

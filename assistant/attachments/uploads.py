@@ -1,4 +1,4 @@
-"""From an uploaded file to what a model is sent, or to a refusal that names the file and cause."""
+"""Reading uploaded files into what a model is sent, or refusing each by name with the cause."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""Calls, turns and conversations as clients see them, the same in events and in responses."""
+"""Serialising calls, turns and messages for clients, in both events and responses."""
 
 import json
 from collections import defaultdict

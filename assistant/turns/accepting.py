@@ -29,7 +29,7 @@ from tools.permissions import Rights, rights_of
 
 @dataclass(frozen=True, kw_only=True)
 class AcceptedTurn:
-    """A stored turn that has yet to run. Unless it is a `ChatTurn`, it only runs approved calls."""
+    """A stored turn that has yet to run. Only the subclass `ChatTurn` also asks a model."""
 
     turn: Turn
     decided: Sequence[Call] = ()
@@ -68,7 +68,7 @@ class Repeated(Exception):
 
 
 class Choice(NamedTuple):
-    """The model and assistant that a turn is to have."""
+    """The model that answers in a turn, and the assistant, if any, that it answers as."""
 
     model: ChatModel
     assistant: Assistant | None

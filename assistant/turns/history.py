@@ -1,4 +1,4 @@
-"""A stored conversation as the model, and selection, read it."""
+"""Loading a stored conversation as messages for the model and for tool selection."""
 
 import json
 from collections import defaultdict

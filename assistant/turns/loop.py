@@ -1,4 +1,4 @@
-"""One turn: select, stream, finish, gate, run, and round again until the model has answered."""
+"""A turn's main loop: select tools, ask the model and run its calls, until it has answered."""
 
 import time
 from dataclasses import replace

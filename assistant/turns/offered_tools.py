@@ -1,4 +1,4 @@
-"""The tools that the model reads during one turn, and the selection card that reports on them."""
+"""Choosing which tools' schemas a turn sends to the model, and reporting that on a card."""
 
 import time
 from collections.abc import Iterable, Sequence

@@ -20,7 +20,7 @@ ORPHANED = "The server stopped during this turn."
 
 
 def orphans() -> QuerySet[Turn]:
-    """The running turns whose worker has stopped renewing their lease."""
+    """Return the running turns whose worker has stopped renewing their lease."""
     return Turn.objects.filter(state=Turn.State.RUNNING, queued=False, lease_until__lt=Now())
 
 

@@ -1,4 +1,4 @@
-"""What every turn does: it reports its start, runs calls, and is closed however it ends."""
+"""The base of every turn: emitting its start, running its calls and storing how it ended."""
 
 import logging
 import time
@@ -96,7 +96,7 @@ class TurnRun(Caller):
     async def _run_calls(
         self, calls: Sequence[Call], tickets: Sequence[Ticket], decision: AcceptedTurn | None = None
     ) -> None:
-        """Tell the client of the calls, and run those that have tickets."""
+        """Emit the calls' states, and run those that the gate has passed."""
         self._tell(calls)
         spans.note_unsent(calls)
         writes = (ticket.call.pk for ticket in tickets if not ticket.call.read_only)

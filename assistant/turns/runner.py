@@ -1,4 +1,4 @@
-"""The turns that this web worker is running, and the chores that keep them reachable."""
+"""Running turns in this web worker, renewing their leases and copying their events to Redis."""
 
 import asyncio
 import logging

@@ -1,4 +1,4 @@
-"""The spans of a turn, its selection and its model requests, in the GenAI conventions."""
+"""OpenTelemetry spans for a turn, its tool selection and its model requests."""
 
 import time
 from collections.abc import Awaitable, Iterator
