@@ -35,7 +35,7 @@ class SomeoneElseSignedIn(APIException):
 
 
 class PageAuthentication(SessionAuthentication):
-    """A session, unless the page that sent the request still shows another user.
+    """Session authentication that refuses a tab which was opened as another user.
 
     All of a browser's tabs share its cookies, so each tab names its user in a header.
     """

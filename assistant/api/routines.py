@@ -67,7 +67,7 @@ class RoutineSerializer(serializers.ModelSerializer[Routine]):
         return schedule
 
     def validate_allow(self, entries: list[Any]) -> list[Any]:
-        """Check each entry whole. A PATCH would otherwise make its fields optional too."""
+        """Validate each allowance in full. A PATCH would otherwise make its fields optional."""
         return [valid(AllowSerializer, entry) for entry in entries]
 
     def get_schedule_in_words(self, routine: Routine) -> str:

@@ -93,7 +93,10 @@ class MessageWithFilesSerializer(MessageSerializer, FilesSerializer):
 
 @extend_schema_field({"oneOf": [{"type": "object"}, {"type": "string"}]})
 class EditField(serializers.Field[str, Any, str, None]):
-    """Arguments as an object or as its JSON text. The gate checks them as it does a model's."""
+    """A field for a call's edited arguments, given as an object or as JSON text.
+
+    The gate checks them as it does a model's.
+    """
 
     def to_internal_value(self, data: Any) -> str:
         return data if isinstance(data, str) else json.dumps(data)
