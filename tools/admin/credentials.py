@@ -7,6 +7,7 @@ from copy import copy
 from typing import Any, cast
 
 from django import forms
+from django.conf import settings
 from django.contrib import admin
 from django.core.exceptions import ValidationError
 from django.http import HttpRequest
@@ -15,11 +16,13 @@ from django.views.decorators.debug import sensitive_variables
 from tools.credentials import shared
 from tools.credentials.recognition import split_keys
 from tools.credentials.vault import UnusableSecret, seal, unseal
-from tools.models import Credential, Source
+from tools.models import Credential, Source, User
 from tools.sources import settings_form_of, traits_of
 
 Kind = Credential.Kind
 WRITE_ONLY = ("secret", "extras")
+# Whoever may point it at a server of their own could collect colleagues' tokens for any service.
+SUPERUSERS_ONLY = "Only a superuser may choose which address gets users' single sign-on tokens."
 
 
 class WriteOnlyTextarea(forms.Textarea):
@@ -55,6 +58,9 @@ class CredentialForm(forms.ModelForm[Credential]):
         label="Keep the secret and headers that I typed", required=False, widget=forms.HiddenInput
     )
 
+    by_superuser = False
+    _is_new_audience = False  # Also when only the source's address has changed.
+
     class Meta:
         model = Credential
         fields = [
@@ -73,6 +79,9 @@ class CredentialForm(forms.ModelForm[Credential]):
         self.fields["kind"].required = False
         if self.is_bound:
             self._keep_typed()
+
+    def has_changed(self) -> bool:
+        return super().has_changed() or self._is_new_audience
 
     def clean_kind(self) -> str:
         return self.cleaned_data["kind"] or Kind.NONE
@@ -102,8 +111,12 @@ class CredentialForm(forms.ModelForm[Credential]):
         # A password must not turn into a bearer token because the kind was changed.
         secret = data["secret"] or ("" if "kind" in self.changed_data else kept.secret)
         extras = {name: value for name, value in {**kept.extras, **data["extras"]}.items() if value}
-        secrets = shared.Secrets(secret, extras)
+        secrets = shared.Secrets(secret, extras, edited.token_audience)
         problems = dict(credential_problems(edited, secrets))
+        self._is_new_audience = secrets.token_audience != kept.token_audience
+        needs_superuser = self._is_new_audience or "scopes" in self.changed_data
+        if edited.token_audience and needs_superuser and not self.by_superuser:
+            problems["kind"] = SUPERUSERS_ONLY
         given = {*kept.extras, *data["extras"], *split_keys(source.url)[1]}
         if lost := ", ".join(sorted(self._stored_names() - given)):
             problems["extras"] = f"The address has changed. Enter again, or remove: {lost}."
@@ -135,6 +148,14 @@ class CredentialForm(forms.ModelForm[Credential]):
         return set(shared.usable_secrets(stored).extras) if stored else set()
 
 
+class SuperusersCredentialForm(CredentialForm):
+    by_superuser = True
+
+
+def credential_form_for(user: User) -> type[CredentialForm]:
+    return SuperusersCredentialForm if user.is_superuser else CredentialForm
+
+
 def credential_problems(
     credential: Credential, secrets: shared.Secrets
 ) -> Iterator[tuple[str, str]]:
@@ -144,6 +165,10 @@ def credential_problems(
         yield "kind", "This needs a source with a URL. A command takes environment variables."
     if kind == Kind.USER_OAUTH and not traits_of(source).sign_in:
         yield "kind", "Only an MCP server offers this sign-in."
+    if kind == Kind.USER_SSO and not settings.TOOLCRIB_OIDC_ISSUER:
+        yield "kind", "This site has no single sign-on. Set TOOLCRIB_OIDC_ISSUER first."
+    if kind == Kind.USER_SSO and name in ("", settings.TOOLCRIB_OIDC_CLIENT_ID):
+        yield "name", "Give the service's own audience at the provider, which is not this site's."
     if not name and (
         kind in (Kind.HEADER, Kind.QUERY, Kind.BASIC, Kind.CLIENT)
         or (kind == Kind.USER_TOKEN and not source.url)
@@ -152,7 +177,7 @@ def credential_problems(
         yield "name", "This kind of credential needs a name."
     if not secrets.secret and kind not in (Kind.NONE, *Credential.PERSONAL):
         yield "secret", "Enter the secret. A stored one is not kept for a new address or kind."
-    if secrets.secret and kind in (Kind.NONE, Kind.USER_TOKEN):
+    if secrets.secret and kind in (Kind.NONE, Kind.USER_TOKEN, Kind.USER_SSO):
         yield "secret", "This kind of credential has no shared secret. Choose another kind."
     if (kind == Kind.CLIENT or (kind == Kind.USER_OAUTH and name)) and not re.match(
         r"https?://[^/@\s\[]+(/\S*)?\Z|https?://\[[\da-f:]+\]", credential.oauth_url
@@ -174,9 +199,12 @@ def credential_problems(
 
 class CredentialInline(admin.StackedInline[Credential, Source]):
     model = Credential
-    form = CredentialForm
     verbose_name_plural = "credential"
     readonly_fields = ["stored"]
+
+    def get_formset(self, request: HttpRequest, obj: Source | None = None, **kwargs: Any) -> Any:
+        form = credential_form_for(cast(User, request.user))
+        return super().get_formset(request, obj, form=form, **kwargs)
 
     def get_fields(self, request: HttpRequest, obj: Source | None = None) -> Any:
         fields = [*CredentialForm.Meta.fields, "stored"]

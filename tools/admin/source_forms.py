@@ -12,7 +12,7 @@ from django.db import transaction
 from django.http import HttpRequest
 
 from tools.admin.base import actor
-from tools.admin.credentials import CredentialForm
+from tools.admin.credentials import CredentialForm, credential_form_for
 from tools.admin.fields import JSONTextField, ProseField
 from tools.credentials.addresses import supplied_parameters
 from tools.credentials.recognition import split_keys
@@ -72,7 +72,7 @@ class AddForm(forms.Form):
             if data.get("credential-extras") and not data.get("credential-secret"):
                 suggested = {}
             data |= {f"credential-{name}": value for name, value in suggested.items()}
-        return CredentialForm(data or None, prefix="credential", initial=suggested)
+        return credential_form_for(self.user)(data or None, prefix="credential", initial=suggested)
 
 
 class ListingForm(AddForm):

@@ -21,7 +21,7 @@ from tools.calls.outcomes import withdraw
 from tools.credentials import personal
 from tools.db import storable
 from tools.errors import Conflict
-from tools.models import Call, Credential, PersonalSecret, Tool, User
+from tools.models import Call, Credential, Tool, User
 from tools.permissions import permitted_tools, rights_of_each
 
 State = Call.State
@@ -129,8 +129,8 @@ def connect_url_if_needed(tool: Tool, user_id: int) -> str:
     credential = getattr(tool.source, "credential", None)
     if credential is None or credential.kind not in Credential.PERSONAL:
         return ""
-    has_secret = PersonalSecret.objects.filter(credential=credential, user=user_id)
-    return "" if has_secret.exists() else personal.connect_url(tool.source)
+    is_connected = personal.connected_users(credential).filter(pk=user_id).exists()
+    return "" if is_connected else personal.connect_url(tool.source)
 
 
 def _approver(call: Call, by: User) -> str:

@@ -1,4 +1,4 @@
-"""Which sources a user may connect to, and how each connection stands."""
+"""Lists the sources that take a user's own account, and disconnects an account from one."""
 
 import logging
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from django.shortcuts import get_object_or_404
 
 from tools.calls.outcomes import withdraw
 from tools.credentials import origin
-from tools.credentials.personal import PersonalSecrets, pasted_token
+from tools.credentials.personal import PersonalSecrets, connected_users, pasted_token
 from tools.errors import SourceError
 from tools.models import Call, Credential, PersonalSecret, User
 from tools.permissions import permitted_tools
@@ -20,9 +20,12 @@ from tools.permissions import permitted_tools
 logger = logging.getLogger(__name__)
 
 REFUSED = "The service refused your credential at your last call. Connect again."
+LOCAL_ACCOUNT = "This source needs single sign-on, and you are signed in with a local account."
 
 
 class Connection(NamedTuple):
+    """What the connections page shows of one source."""
+
     credential: Credential
     goes_to: str
     connected: bool
@@ -36,7 +39,8 @@ def connections_of(user: User) -> list[Connection]:
 
 def access_credential(*, user: User, source_id: int) -> Credential:
     """Fetch a credential that the user may connect to. Forbidden and missing are both 404."""
-    return get_object_or_404(_open_to(user), source_id=source_id)
+    connectable = _open_to(user).exclude(kind=Credential.Kind.USER_SSO)  # Signing in does that.
+    return get_object_or_404(connectable, source_id=source_id)
 
 
 @contextmanager
@@ -72,6 +76,7 @@ def disconnect(*, credential: Credential, user: User) -> bool:
 
 
 def _open_to(user: User) -> QuerySet[Credential]:
+    """The per-user credentials of the sources that the user may use, edit or has a token for."""
     personal = Credential.objects.filter(kind__in=Credential.PERSONAL)
     personal = personal.select_related("source").order_by("source__name")
     if user.has_perm("tools.change_source"):  # A source may list no tools until an admin connects.
@@ -85,6 +90,11 @@ def _open_to(user: User) -> QuerySet[Credential]:
 def _connection(credential: Credential, user: User) -> Connection:
     url = credential.source.url
     goes_to = origin(url) if url else "a program on this server"
+    if credential.kind == Credential.Kind.USER_SSO:
+        if not user.uses_single_sign_on:
+            return Connection(credential, goes_to, False, False, problem=LOCAL_ACCOUNT)
+        is_connected = connected_users(credential).filter(pk=user.pk).exists()
+        return Connection(credential, goes_to, is_connected, False)
     lasting = PersonalSecrets(credential, user).rows.filter(expires=None)
     held = lasting.exists()
     given = lasting.filter(key__in=[PersonalSecret.TOKEN, PersonalSecret.SIGN_IN]).first()

@@ -1,5 +1,7 @@
 """Credentials for sources: stored encrypted, and opened only to be sent where they belong."""
 
+import logging
+
 from tools import db
 from tools.credentials import personal
 from tools.credentials.auth import (
@@ -18,6 +20,8 @@ from tools.preloading import preload
 
 __all__ = ["Auth", "auth_for", "origin"]
 
+logger = logging.getLogger(__name__)
+
 Kind = Credential.Kind
 
 
@@ -31,7 +35,8 @@ async def auth_for(source: Source, user: User | None) -> Auth:
     if credential is None:
         return Auth(secrets=in_url)
     stored = read_secrets(credential)
-    if not stored.secret and credential.kind not in (Kind.NONE, *Credential.PERSONAL):
+    lacks_secret = not stored.secret and credential.kind not in (Kind.NONE, *Credential.PERSONAL)
+    if lacks_secret or stored.token_audience != credential.token_audience:
         raise SourceError(f"Not run: an admin must enter the credential of {source} again.")
     pairs = dict(stored.extras)
     token = await _token(credential, stored.secret, user)
@@ -68,6 +73,7 @@ def _prefix(credential: Credential) -> str:
 
 
 async def _token(credential: Credential, secret: str, user: User | None) -> AccessToken:
+    """The value to send for this kind of credential, fetched first if it has to be."""
     match credential.kind:
         case Kind.BASIC:
             return AccessToken(basic(credential.name, secret))
@@ -76,9 +82,9 @@ async def _token(credential: Credential, secret: str, user: User | None) -> Acce
             from tools.credentials.client_tokens import client_token
 
             return await client_token(credential, secret)
-        case Kind.USER_TOKEN | Kind.USER_OAUTH if user is None:
+        case kind if kind in Credential.PERSONAL and user is None:
             return await _an_admins_token(credential)
-        case Kind.USER_TOKEN | Kind.USER_OAUTH if user:
+        case kind if kind in Credential.PERSONAL and user:
             if token := await _own_token(credential, user):
                 return token
             source = credential.source
@@ -88,8 +94,14 @@ async def _token(credential: Credential, secret: str, user: User | None) -> Acce
 
 
 async def _own_token(credential: Credential, user: User) -> AccessToken | None:
+    """The user's own token for the source, or None if they have not connected their account."""
     if credential.kind == Kind.USER_TOKEN:
         return await db.run(personal.pasted_token, credential, user)
+    if credential.kind == Kind.USER_SSO:
+        await preload("tools.credentials.exchange")
+        from tools.credentials.exchange import exchanged_token
+
+        return await exchanged_token(credential, user)
     await preload("tools.credentials.oauth")
     from tools.credentials import oauth
 
@@ -99,6 +111,12 @@ async def _own_token(credential: Credential, user: User) -> AccessToken | None:
 async def _an_admins_token(credential: Credential) -> AccessToken:
     """The personal token of the oldest connected admin, or an empty one. Only for listing."""
     for admin in await db.run(personal.connected_admins, credential):
-        if token := await _own_token(credential, admin):
-            return token
+        try:
+            if token := await _own_token(credential, admin):
+                return token
+        except SourceError as error:
+            if credential.kind != Kind.USER_SSO:
+                raise
+            # No admin chose to connect, so this one may simply have no access to the service.
+            logger.warning("Tools are not listed as user %s. %s", admin.pk, error)
     return AccessToken("")

@@ -5,10 +5,11 @@ Among a credential's extras, the key of `?api_key=…` has the name `?api_key`.
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from urllib.parse import parse_qsl, urlsplit
 
 from tools.credentials.recognition import split_keys
-from tools.credentials.shared import Secrets, origin, set_secrets, usable_secrets
+from tools.credentials.shared import origin, set_secrets, usable_secrets
 from tools.credentials.vault import UnusableSecret, seal, unseal
 from tools.models import Credential, Source
 
@@ -41,7 +42,7 @@ def store_keys(source: Source, keys: Mapping[str, str]) -> None:
     stored, extras = usable_secrets(credential), dict(keys)
     is_its_secret = credential.kind == Kind.QUERY and credential.carrier in keys
     secret = extras.pop(credential.carrier) if is_its_secret else stored.secret
-    if (wanted := Secrets(secret, {**stored.extras, **extras})) != stored:
+    if (wanted := replace(stored, secret=secret, extras={**stored.extras, **extras})) != stored:
         set_secrets(credential, wanted)
         credential.save()
 

@@ -1,18 +1,16 @@
-"""OAuth's client credentials grant. Each worker keeps its token in memory until it expires."""
+"""OAuth's client credentials grant."""
 
-import asyncio
 import math
-import re
-import time
-from dataclasses import dataclass
+from functools import partial
 from typing import Any
 from urllib.parse import quote_plus
-from weakref import WeakValueDictionary
 
 import aiohttp
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import ValidationError
 
 from tools.credentials.auth import AccessToken, basic
+from tools.credentials.grants import Grant, error_code
+from tools.credentials.token_cache import TokenCache
 from tools.errors import SourceError
 from tools.models import Credential
 from tools.proxies import proxy_for
@@ -21,38 +19,16 @@ SECONDS = 10
 MAX_BYTES = 100_000
 
 
-class _Grant(BaseModel):
-    access_token: str = Field(pattern=r"^[ -~]+$")
-    expires_in: float | None = None
-
-
-@dataclass(repr=False)
-class _Kept:
-    value: str
-    good_until: float
-    asked_with: tuple[str, ...]
-
-    def discard(self) -> None:
-        self.good_until = 0
-
-
-_kept: dict[int | None, _Kept] = {}
-_locks: WeakValueDictionary[object, asyncio.Lock] = WeakValueDictionary()
+_cache = TokenCache(default_seconds=math.inf)
 
 
 async def client_token(credential: Credential, secret: str) -> AccessToken:
-    asked_with = (credential.oauth_url, credential.name, credential.scopes, secret)
-    async with _locks.setdefault((asyncio.get_running_loop(), credential.pk), asyncio.Lock()):
-        kept = _kept.get(credential.pk)
-        if not kept or kept.asked_with != asked_with or kept.good_until <= time.monotonic():
-            grant = await _ask(credential, secret)
-            lifetime = math.inf if grant.expires_in is None else grant.expires_in
-            good_until = time.monotonic() + 0.9 * lifetime
-            kept = _kept[credential.pk] = _Kept(grant.access_token, good_until, asked_with)
-        return AccessToken(kept.value, kept.discard)
+    """The access token of the source's own OAuth client."""
+    key = (credential.pk, credential.oauth_url, credential.name, credential.scopes, secret)
+    return await _cache.get(key, partial(_request_token, credential, secret))
 
 
-async def _ask(credential: Credential, secret: str) -> _Grant:
+async def _request_token(credential: Credential, secret: str) -> Grant:
     form = {"grant_type": "client_credentials"}
     if credential.scopes:
         form["scope"] = credential.scopes
@@ -62,16 +38,16 @@ async def _ask(credential: Credential, secret: str) -> _Grant:
         form |= {"client_id": credential.name, "client_secret": secret}
         status, body = await _post(credential.oauth_url, data=form)
     if status != 200:
-        code = re.search(rb"\b(invalid|unauthorized|unsupported)_(client|scope|grant\w*)\b", body)
-        cause = f"HTTP {status}" + (f", {code[0].decode()}" if code else "")
+        cause = ", ".join(filter(None, [f"HTTP {status}", error_code(body)]))
         raise SourceError(f"The OAuth token endpoint refused the source's client ({cause}).")
     try:
-        return _Grant.model_validate_json(body)
+        return Grant.model_validate_json(body)
     except ValidationError:
         raise SourceError("The OAuth token endpoint answered without an access token.") from None
 
 
 async def _post(url: str, **request: Any) -> tuple[int, bytes]:
+    """Post a form, and return the status and the start of the body."""
     try:
         async with (
             aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(SECONDS)) as http,

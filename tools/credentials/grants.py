@@ -8,6 +8,11 @@ class Grant(BaseModel):
     expires_in: float | None = None
     refresh_token: str | None = Field(None, repr=False)
     id_token: str | None = Field(None, repr=False)
+    token_type: str | None = None
+
+    def usable_seconds(self, *, default: float) -> float:
+        """How long to use the access token: a little less than its life, so none expires in use."""
+        return 0.9 * (default if self.expires_in is None else self.expires_in)
 
 
 class _Error(BaseModel):

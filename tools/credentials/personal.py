@@ -6,15 +6,18 @@ from datetime import timedelta
 from django.conf import settings
 from django.db import IntegrityError, transaction
 from django.db.models import QuerySet
+from django.db.models.functions import Now
 from django.urls import reverse
 from django.utils import timezone
 
 from tools.credentials.auth import AccessToken
 from tools.credentials.shared import audience
 from tools.credentials.vault import UnusableSecret, seal, unseal
-from tools.models import Credential, PersonalSecret, Source, User
+from tools.models import Credential, PersonalSecret, SignOn, Source, User
 
 logger = logging.getLogger(__name__)
+
+ADMINS_TRIED = 10
 
 
 class PersonalSecrets:
@@ -63,6 +66,7 @@ class PersonalSecrets:
 
 
 def connect_url(source: Source) -> str:
+    """The path of the page where a user connects their account to the source."""
     return f"{reverse('connections')}#{source.name}"
 
 
@@ -78,13 +82,24 @@ def pasted_token(credential: Credential, user: User) -> AccessToken | None:
 
 
 def save_token(*, credential: Credential, user: User, token: str) -> None:
+    """Store a pasted token in place of all that the user had for the source."""
     stored = PersonalSecrets(credential, user)
     with transaction.atomic():
         stored.rows.delete()
         stored.swap(PersonalSecret.TOKEN, None, token)
 
 
+def connected_users(credential: Credential) -> QuerySet[User]:
+    """The users for whom a token is stored that this credential can use."""
+    holders: QuerySet[PersonalSecret] | QuerySet[SignOn]
+    if credential.kind == Credential.Kind.USER_SSO:
+        holders = SignOn.objects.exclude(sealed="")
+    else:
+        holders = PersonalSecret.objects.filter(credential_id=credential.pk)
+    return User.objects.filter(pk__in=holders.values("user"))
+
+
 def connected_admins(credential: Credential) -> list[User]:
-    holders = PersonalSecret.objects.filter(credential_id=credential.pk).values("user")
-    admins = User.staff().filter(pk__in=holders, is_active=True).order_by("pk")
-    return [admin for admin in admins if not admin.access_has_lapsed]
+    """The first few connected users who have access to the admin, oldest account first."""
+    admins = (User.staff() & connected_users(credential)).filter(is_active=True)
+    return list(admins.exclude(access_until__lte=Now()).order_by("pk")[:ADMINS_TRIED])

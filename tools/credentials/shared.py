@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
 from django.core.exceptions import ValidationError
@@ -20,9 +20,12 @@ _VARIABLE_NAME = re.compile(r"[^\s=\0]+")
 class Secrets:
     secret: str = ""  # The token, header value, password or client secret.
     extras: Mapping[str, str] = field(default_factory=dict)  # Headers and ?keys, or variables.
+    # Stored with the secrets so that, like them, users' tokens for it go to no other address.
+    token_audience: str = ""
 
 
 def origin(url: str) -> str:
+    """The scheme, host and port of a URL, in lower case."""
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.netloc}".lower()
 
@@ -33,6 +36,7 @@ def audience(credential: Credential) -> str:
 
 
 def read_secrets(credential: Credential) -> Secrets:
+    """Decrypt the secrets. Raises UnusableSecret if the key is missing or the address is new."""
     if not credential.sealed:
         return Secrets()
     return Secrets(**unseal(credential.sealed, audience=audience(credential)))
@@ -48,7 +52,7 @@ def usable_secrets(credential: Credential) -> Secrets:
 
 def set_secrets(credential: Credential, secrets: Secrets) -> None:
     """Encrypt the secrets on the credential, for its present address. The caller saves."""
-    value = {"secret": secrets.secret, "extras": dict(secrets.extras)}
+    value = vars(secrets) | {"extras": dict(secrets.extras)}
     sealed = seal(value, audience=audience(credential))  # Refuses while the key is missing.
     credential.revision += secrets != usable_secrets(credential)
     credential.sealed = sealed if any(value.values()) else ""
@@ -63,7 +67,11 @@ def check_move(source: Source, url: str, *, given: Iterable[str] = ()) -> None:
     if credential is None or origin(url) == origin(source.url):
         return
     stored = usable_secrets(credential)
-    if stored.secret or stored.extras.keys() - {*given, *split_keys(url)[1]}:
+    if (
+        stored.secret
+        or stored.token_audience
+        or stored.extras.keys() - {*given, *split_keys(url)[1]}
+    ):
         raise SourceError(
             f"The credential of {source} was entered for another address, and is sent nowhere "
             "else. Change the URL on the source's page in the admin, and enter it again there."
@@ -74,7 +82,7 @@ def attach_extras(source: Source, extras: Mapping[str, str]) -> Credential:
     """Give a source, saved or not, these headers or variables. The caller saves the result."""
     credential = getattr(source, "credential", None) or Credential(source=source)
     if extras:
-        set_secrets(credential, Secrets(usable_secrets(credential).secret, extras))
+        set_secrets(credential, replace(usable_secrets(credential), extras=extras))
     return credential
 
 

@@ -81,6 +81,31 @@ def refresh(user_id: int) -> Grant:
         return _refresh(row)
 
 
+def access_token(user_id: int, *, rejected: str = "") -> str:
+    """The user's access token, refreshed first if it has expired or is the `rejected` one."""
+    with _locked(user_id) as row:
+        held = _open(row)
+        is_due = held.refresh and held.good_until <= time.time()
+        return (
+            _refresh(row).access_token if is_due or held.access in ("", rejected) else held.access
+        )
+
+
+def token_with_scope(user_id: int, scope: str) -> str:
+    """Get an access token for another scope. A refusal may be of the scope, so it ends nothing."""
+    with _locked(user_id) as row:
+        return _redeem(row, scope=scope).access_token
+
+
+def requested_scopes() -> list[str]:
+    """The configured scopes, and offline_access if a refresh token is wanted and it is offered."""
+    scopes = list(settings.TOOLCRIB_OIDC_SCOPES)
+    is_offered = "offline_access" in provider.metadata().scopes_supported
+    if is_offered and settings.TOOLCRIB_OIDC_REFRESH and "offline_access" not in scopes:
+        scopes.append("offline_access")
+    return scopes
+
+
 def _refresh(row: SignOn) -> Grant:
     # Entra requires the scopes again. Others refuse any that they did not grant at first.
     scope = " ".join(requested_scopes()) if provider.metadata().is_entra else ""
@@ -93,15 +118,6 @@ def _refresh(row: SignOn) -> Grant:
         raise SignInNeeded(row.get_problem_display()) from None
     _store(row, _Tokens(_open(row).refresh, grant.access_token, _good_until(grant)))
     return grant
-
-
-def requested_scopes() -> list[str]:
-    """The configured scopes, and offline_access if a refresh token is wanted and it is offered."""
-    scopes = list(settings.TOOLCRIB_OIDC_SCOPES)
-    is_offered = "offline_access" in provider.metadata().scopes_supported
-    if is_offered and settings.TOOLCRIB_OIDC_REFRESH and "offline_access" not in scopes:
-        scopes.append("offline_access")
-    return scopes
 
 
 def _redeem(row: SignOn, *, scope: str) -> Grant:
@@ -153,7 +169,7 @@ def _locked(user_id: int) -> Iterator[SignOn]:
 
 
 def _good_until(grant: Grant) -> float:
-    return time.time() + 0.9 * (grant.expires_in or 0)
+    return time.time() + grant.usable_seconds(default=0)
 
 
 def _open(row: SignOn) -> _Tokens:

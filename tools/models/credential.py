@@ -15,8 +15,9 @@ class Credential(models.Model):
         CLIENT = "client", "OAuth client credentials"
         USER_TOKEN = "user_token", "Each user pastes a token"
         USER_OAUTH = "user_oauth", "Each user signs in (MCP OAuth)"
+        USER_SSO = "user_sso", "Each user's single sign-on"
 
-    PERSONAL = (Kind.USER_TOKEN, Kind.USER_OAUTH)
+    PERSONAL = (Kind.USER_TOKEN, Kind.USER_OAUTH, Kind.USER_SSO)
     NAMED = (Kind.HEADER, Kind.QUERY, Kind.USER_TOKEN)  # `name` says where their token goes.
 
     source = models.OneToOneField("Source", models.CASCADE, related_name="credential")
@@ -25,7 +26,8 @@ class Credential(models.Model):
         max_length=500,
         blank=True,
         help_text="The name of the header or query key, the user name or the OAuth client id. For "
-        "pasted tokens that are not bearer tokens: a header, a variable, or ?NAME for the query.",
+        "pasted tokens that are not bearer tokens: a header, a variable, or ?NAME for the query. "
+        "For single sign-on, the service's audience at the provider.",
     )
     oauth_url = models.CharField(
         "OAuth URL",
@@ -53,6 +55,11 @@ class Credential(models.Model):
         if self.kind == self.Kind.QUERY:
             return f"?{self.name}"
         return self.name if self.kind in self.NAMED and self.name else "Authorization"
+
+    @property
+    def token_audience(self) -> str:
+        """The audience for which users' sign-on tokens are exchanged, or "" for other kinds."""
+        return self.name if self.kind == self.Kind.USER_SSO else ""
 
     @property
     def identity(self) -> list[object]:

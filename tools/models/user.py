@@ -51,6 +51,10 @@ class User(AbstractUser):
         return self.is_staff or self.staff().filter(pk=self.pk).exists()
 
     @property
+    def uses_single_sign_on(self) -> bool:
+        return bool(settings.TOOLCRIB_OIDC_ISSUER and self.access_until)
+
+    @property
     def access_has_lapsed(self) -> bool:
         return self.access_until is not None and self.access_until <= timezone.now()
 

@@ -60,7 +60,7 @@ def change_credential(
             extras = variables.read_each(entry.extras_env, stored=kept.extras)
         elif lost := ", ".join(before.extras.keys() - kept.extras.keys()):
             raise Mistake(f"The address has changed. Name variables for {lost}, or give {{}}.")
-    secrets = Secrets(secret, extras)
+    secrets = Secrets(secret, extras, credential.token_audience)
     if not changed and secrets == before == kept:
         return None
     credential.clean_fields(exclude=["source"])
