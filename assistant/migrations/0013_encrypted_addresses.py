@@ -7,15 +7,22 @@ from collections.abc import Iterator
 from contextlib import suppress
 from hashlib import sha256
 from typing import Any
+from urllib.parse import urlsplit
 
 from django.db import migrations, models, transaction
 
 import assistant.models.connected_model
 import tools.encryption
-from tools.credentials.shared import audience, origin, usable_secrets
-from tools.credentials.vault import UnusableSecret, encrypt_all, unseal
+from tools.encryption import UnusableSecret, decrypt
 
 logger = logging.getLogger(__name__)
+
+ENCRYPTED_FIELDS = {
+    "tools.Source": ["url", "document_url", "config", "variable_names"],
+    "tools.Tool": ["binding", "as_listed", "overrides"],
+    "tools.HistoricalTool": ["binding"],
+    "assistant.ConnectedModel": ["base_url", "headers", "options", "variable_names"],
+}
 
 
 def move_variable_names(apps: Any, schema_editor: Any) -> None:
@@ -35,12 +42,24 @@ def move_variable_names(apps: Any, schema_editor: Any) -> None:
             model.objects.filter(pk=row.pk).update(variable_names=in_clear)
 
 
+def _origin(url: str) -> str:
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc}".lower()
+
+
+def _unsealed(sealed: str, audience: str) -> Any:
+    """Decrypt a secret as 0.2.0 stored it. None if it has no key, or is for another address."""
+    with suppress(UnusableSecret):
+        sealed_for, value = json.loads(decrypt(sealed))
+        return value if sealed_for == audience else None
+    return None
+
+
 def _slots_of_model(row: Any) -> Iterator[tuple[str, str]]:
     for name, value in row.headers.items():
         yield f"model {row.name} {name} for {row.base_url}", value
-    with suppress(UnusableSecret):
-        key = unseal(row.sealed, audience=f"model at {row.base_url.rstrip('/')}")
-        yield f"model {row.name} key for {row.base_url}", key
+    key = _unsealed(row.sealed, f"model at {row.base_url.rstrip('/')}")
+    yield f"model {row.name} key for {row.base_url}", key
 
 
 def _slots_of_source(source: Any) -> Iterator[tuple[str, str]]:
@@ -56,19 +75,23 @@ def _slots_of_source(source: Any) -> Iterator[tuple[str, str]]:
     for n, argument in enumerate(source.config.get("args") or (), 1):
         yield f"{label} argument {n} for {command}", argument
     if credential := getattr(source, "credential", None):
-        secrets = usable_secrets(credential)
-        for name, secret in [("secret", secrets.secret), *secrets.extras.items()]:
-            yield f"{label} {name} for {command or audience(credential)}", secret
-    with suppress(UnusableSecret):
-        host = origin(source.document_url)
-        for name, key in unseal(source.sealed_document_keys, audience=host).items():
-            yield f"{label} document {name} for {host}", key
+        audience = f"{_origin(source.url)} {credential.oauth_url}"
+        if secrets := _unsealed(credential.sealed, audience):
+            for name, secret in [("secret", secrets["secret"]), *secrets["extras"].items()]:
+                yield f"{label} {name} for {command or audience}", secret
+    host = _origin(source.document_url)
+    for name, key in (_unsealed(source.sealed_document_keys, host) or {}).items():
+        yield f"{label} document {name} for {host}", key
 
 
 def encrypt(apps: Any, schema_editor: Any) -> None:
+    """Write each value again, since its field reads plain text but writes it encrypted."""
     try:
         with transaction.atomic():
-            encrypt_all(apps)
+            for label, fields in ENCRYPTED_FIELDS.items():
+                rows = apps.get_model(label).objects.order_by()
+                for row in rows.values("pk", *fields).iterator():
+                    rows.filter(pk=row.pop("pk")).update(**row)
     except UnusableSecret as error:  # They go on working.
         logger.warning("Addresses stay unencrypted until `toolcrib rotate_keys`. %s", error)
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from django.apps import apps as installed_apps
+from django.apps import apps
 from django.db.models import QuerySet, TextField
 from django.db.models.functions import Cast
 
@@ -48,17 +48,17 @@ def unseal(sealed: str, *, audience: str) -> Any:
 
 def has_had_a_key() -> bool:
     """Whether this database has recorded a key, or holds a secret from before keys were."""
-    sealed = (rows for rows, name in _columns(installed_apps) if name.startswith("sealed"))
+    sealed = (rows for rows, name in _columns() if name.startswith("sealed"))
     return KeyFingerprint.objects.exists() or any(rows.exists() for rows in sealed)
 
 
-def encrypt_all(apps: Any = installed_apps) -> Encrypted:
+def encrypt_all() -> Encrypted:
     """Encrypt every secret and encrypted field anew, with the newest key.
 
     Safe while serving, and to repeat. A value that no key decrypts is left as it is.
     """
     moved = unreadable = 0
-    for rows, name in _columns(apps):
+    for rows, name in _columns():
         for pk, stored, value in rows.values_list("pk", "stored", name).iterator():
             try:
                 value = encrypt(decrypt(value)) if name.startswith("sealed") else value
@@ -72,7 +72,7 @@ def encrypt_all(apps: Any = installed_apps) -> Encrypted:
     return Encrypted(moved, unreadable)
 
 
-def _columns(apps: Any) -> Iterator[tuple[QuerySet[Any], str]]:
+def _columns() -> Iterator[tuple[QuerySet[Any], str]]:
     """Each encrypted field and each named `sealed…`, with the rows in which it holds anything."""
     for model in apps.get_models():
         for field in model._meta.fields:
