@@ -36,8 +36,11 @@ Mapper = Callable[[Any, Callable[[Part], str]], Any]
 
 
 def map_url(url: str, replace: Callable[[Part], str]) -> str:
-    """Copy a URL, passing each path segment and each query value through `replace`."""
+    """Copy a URL, replacing each label of its host, segment of its path and value in its query."""
     _, origin, path, mark, query, *_ = _URL.split(url, maxsplit=1)
+    scheme, slashes, host = origin.partition("://")
+    labels = re.split(r"([.:@])", host) if host else []
+    labels[::2] = [replace(_part(text, f"host {n}")) for n, text in enumerate(labels[::2], 1)]
     segments = [replace(_part(text, f"part {n}")) for n, text in enumerate(path.split("/"))]
     pairs = [
         f"{name}={replace(_part(text, name, name=name))}"
@@ -45,7 +48,7 @@ def map_url(url: str, replace: Callable[[Part], str]) -> str:
         else replace(_part(name, f"query {n}"))
         for n, (name, equals, text) in enumerate((p.partition("=") for p in query.split("&")), 1)
     ]
-    return f"{origin}{'/'.join(segments)}{mark}{'&'.join(pairs)}"
+    return f"{scheme}{slashes}{''.join(labels)}{'/'.join(segments)}{mark}{'&'.join(pairs)}"
 
 
 def map_json(value: Any, replace: Callable[[Part], str], label: str = "", name: str = "") -> Any:
@@ -170,17 +173,28 @@ class RowVariables(NamedTuple):
         An unset one keeps its stored secret only if the rest of the URL is unchanged.
         """
         earlier = _texts_by_label(stored, map_url)
-        unchanged = map_url(
-            url, lambda p: earlier.get(p.label, "") if VARIABLE.fullmatch(p.text) else p.text
-        )
+
+        def compared(part: Part) -> str:
+            """The part as it will be if it is in the host, and otherwise with its stored secret."""
+            if not (variable := VARIABLE.fullmatch(part.text)):
+                return part.text
+            given = os.environ.get(variable[1], "").strip() if part.label[:5] == "host " else ""
+            return given or earlier.get(part.label, "")
+
+        unchanged = map_url(url, compared)
         filled: str = self.fill(url, map_url, stored=stored if unchanged == stored else "")
         is_same_shape = (
             _texts_by_label(filled, map_url).keys() == _texts_by_label(url, map_url).keys()
         )
         if not is_same_shape or filled.count("#") != url.count("#"):
-            raise Mistake("A variable's value can't hold /, ? or #. Use one for each part.")
+            raise Mistake(
+                "A variable's value can't hold /, ? or #, or a dot in a host name. "
+                "Use one for each part."
+            )
         if VARIABLE.search(filled):
-            raise Mistake("A variable can only be a whole part of the path, as in /hooks/${KEY}/x.")
+            raise Mistake(
+                "A variable can only be a whole part of the path or host, as in /hooks/${KEY}/x."
+            )
         return filled
 
 

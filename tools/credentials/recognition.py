@@ -48,6 +48,11 @@ def is_secret(name: str, value: str) -> bool:
     return bool(names_a_secret)
 
 
+def public_host(url: str) -> str:
+    """The URL's host and port, without any label that looks like a key."""
+    return ".".join(part for part in urlsplit(url).netloc.split(".") if not is_secret("", part))
+
+
 def split_keys(url: str, *, declared: Collection[str] = ()) -> tuple[str, dict[str, str]]:
     """The address without the keys in its query, and those keys as `{"?name": value}`."""
     parts = urlsplit(url)

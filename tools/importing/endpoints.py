@@ -10,7 +10,7 @@ from django.db import transaction
 
 from tools.credentials import origin
 from tools.credentials.addresses import store_keys, stored_keys
-from tools.credentials.recognition import split_keys
+from tools.credentials.recognition import public_host, split_keys
 from tools.models import Credential, Rule, Source, Tool, User
 from tools.models.source import validate_url
 from tools.models.tool import request_key
@@ -176,9 +176,17 @@ def _shared_source(url: str) -> Source | None:
     return None
 
 
+def is_named_after_a_key(source: Source) -> bool:
+    """Whether the source is named after its whole host, which holds a key."""
+    host = urlsplit(source.url).netloc
+    return host != public_host(source.url) and portable_name(host.lower())[:50] in source.name
+
+
 def _new_source(url: str, **fields: Any) -> Source:
     taken = set(Source.objects.values_list("name", flat=True))
-    name = free_name(portable_name(urlsplit(url).netloc.lower()), taken=taken, salt=origin(url))
+    name = free_name(
+        portable_name(public_host(url).lower() or "http"), taken=taken, salt=origin(url)
+    )
     return Source.objects.create(name=name, kind="http", url=url, **fields)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from assistant.configuration.mistakes import Mistake, at
 from assistant.configuration.rows import assign
 from assistant.configuration.schema import CredentialEntry, export_entry
-from assistant.configuration.variables import RowVariables
+from assistant.configuration.variables import RowVariables, map_url
 from tools.admin.credentials import credential_problems
 from tools.credentials.addresses import document_keys
 from tools.credentials.shared import Secrets, origin, set_secrets, usable_secrets
@@ -22,7 +22,11 @@ def export_credential(source: Source, variables: RowVariables) -> dict[str, Any]
     secrets = usable_secrets(credential)
     secret = variables.part("secret").name_for(secrets.secret) if secrets.secret else None
     extras = _names_for(secrets.extras, variables)
-    return export_entry(CredentialEntry, credential, secret_env=secret, extras_env=extras) or None
+    url = variables.part("oauth url").hide(credential.oauth_url, map_url)
+    entry = export_entry(
+        CredentialEntry, credential, secret_env=secret, extras_env=extras, oauth_url=url
+    )
+    return entry or None
 
 
 def export_document_keys(source: Source, variables: RowVariables) -> dict[str, str] | None:
@@ -47,6 +51,10 @@ def change_credential(
     before = usable_secrets(stored) if stored else Secrets()
     credential = stored or Credential()
     credential.source, earlier_kind = source, credential.kind
+    if entry is not None:
+        with at("oauth_url"):
+            url = variables.part("oauth url").fill_url(entry.oauth_url, stored=credential.oauth_url)
+        entry = entry.model_copy(update={"oauth_url": url})
     changed = entry is not None and assign(credential, entry.values(without={*_KEYS.values()}))
     kept = Secrets() if is_other_command else usable_secrets(credential)
     if credential.kind != earlier_kind:  # A password must not turn into a bearer token.

@@ -117,8 +117,14 @@ class SourceUpdate:
     def _configure(self) -> None:
         entry, source, variables = self.entry, self.source, self.variables
         source.name, command = entry.name, _command(source)
+        values: dict[str, Any] = {"trust_hints": entry.trust_hints, "warm": entry.warm}
+        values["look_ups"] = entry.look_ups
+        for key in _URLS:
+            with at(key):
+                stored = getattr(source, key)
+                values[key] = variables.part(key).fill_url(getattr(entry, key), stored=stored)
         with at("settings"):
-            is_other_host = origin(entry.url) != self.earlier_origin
+            is_other_host = origin(values["url"]) != self.earlier_origin
             config = config_for(source, entry.settings, variables, is_other_host=is_other_host)
         self.is_other_filter = any(
             (config.get(key) or []) != (source.config.get(key) or []) for key in FILTERS
@@ -127,12 +133,6 @@ class SourceUpdate:
             raise Mistake("Give either a url or a command.", "url")
         if "command" not in config and not entry.url and (source.url or entry.kind == "mcp"):
             raise Mistake("This key is required.", "url")
-        values: dict[str, Any] = {"trust_hints": entry.trust_hints, "warm": entry.warm}
-        values["look_ups"] = entry.look_ups
-        for key in _URLS:
-            with at(key):
-                stored = getattr(source, key)
-                values[key] = variables.part(key).fill_url(getattr(entry, key), stored=stored)
         if assign(source, values | {"config": config}):
             self.is_changed = True
             source.clean_fields()

@@ -10,6 +10,8 @@ from assistant.configuration.sources.listings import export_listings
 from assistant.configuration.variables import Variables
 from assistant.configuration.writing import to_yaml
 from tools.encryption import UnusableSecret, check_keys
+from tools.importing.endpoints import is_named_after_a_key
+from tools.models import Source
 from tools.registry.editing import lock_registry
 
 
@@ -26,6 +28,13 @@ class Command(BaseCommand):
             check_keys()  # Addresses and credentials would silently be left out.
         except UnusableSecret as error:
             raise CommandError(error) from None
+        if named := [
+            source.name for source in Source.objects.all() if is_named_after_a_key(source)
+        ]:
+            raise CommandError(
+                "These sources' names seem to hold a key from their host name, and would be "
+                f"printed. Rename them in the admin: {', '.join(f'{name[:4]}…' for name in named)}"
+            )
         with transaction.atomic():
             lock_registry()  # So that no edit lands between two sections.
             variables = Variables()

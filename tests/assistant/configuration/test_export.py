@@ -236,3 +236,50 @@ def test_no_key_in_an_overridden_binding_is_printed():
 
     assert "a1a1" not in exported and "hunter2" not in exported
     assert "Nothing to change" in apply(exported) and tool("send_mail").binding == binding
+
+
+HOST_KEY = "k7q2m9x4v1b8n3c6z5"
+
+
+def test_no_key_in_a_host_name_is_printed(monkeypatch):
+    host = f"https://{HOST_KEY}.hooks.invalid:8443"
+    endpoint = {"name": "ping", "description": "", "method": "POST"}
+    source = add_endpoint(**endpoint, url=f"{host}/ping", input_schema=schema_with({})).source
+    Credential.objects.create(source=source, kind="client", name="id", oauth_url=f"{host}/token")
+    set_secrets(source.credential, Secrets("a-secret"))
+    source.credential.save()
+    shown = apply(models=[{"name": "fast", "wire": "openai-chat", "model": "f", "base_url": host}])
+
+    exported = run("export")
+
+    assert HOST_KEY not in (shown + exported).lower() and "}.hooks.invalid:8443" in exported
+    assert "Nothing to change" in apply(exported)
+    Source.objects.all().delete()
+    for name in re.findall(r"(?m)^#   (\w+)$", exported):
+        monkeypatch.setenv(name, HOST_KEY if "HOST" in name else "a-secret")
+    apply(exported)
+    assert Source.objects.get().url == host
+    assert Credential.objects.get().oauth_url == f"{host}/token"
+
+
+def test_a_stored_key_does_not_follow_a_variable_to_another_host(monkeypatch):
+    url = "https://${TENANT}.models.invalid/${PATH_KEY}/v1"
+    models = [{"name": "fast", "wire": "openai-chat", "model": "f", "base_url": url}]
+    monkeypatch.setenv("TENANT", "ours")
+    monkeypatch.setenv("PATH_KEY", "hunter2")
+    apply(models=models)
+    monkeypatch.delenv("PATH_KEY")
+    assert "Nothing to change" in apply(models=models)
+
+    monkeypatch.setenv("TENANT", "theirs")
+
+    with pytest.raises(CommandError, match="PATH_KEY is not set"):
+        apply(models=models)
+
+
+def test_a_source_that_is_named_after_a_key_must_be_renamed_first():
+    url = f"https://{HOST_KEY}.hooks.invalid"
+    Source.objects.create(name=f"{HOST_KEY}_hooks_invalid", kind="http", url=url)
+
+    with pytest.raises(CommandError, match=r"Rename them in the admin: k7q2…$"):
+        run("export")

@@ -14,7 +14,8 @@ from mcp.types import PARSE_ERROR, URL_ELICITATION_REQUIRED
 from pydantic import ValidationError
 from yarl import URL
 
-from tools.credentials import Auth, origin
+from tools.credentials import Auth
+from tools.credentials.recognition import public_host
 from tools.errors import NotConnected, SourceError
 from tools.models import Source
 from tools.sources.mcp.messages import AnswerTooLarge
@@ -47,7 +48,9 @@ def never_arrived(error: BaseException) -> bool:
 
 def explain(error: BaseException, source: Source, auth: Auth) -> str:
     """Describe a connection error in a sentence, with the server's own reason if it gave one."""
-    server = "The MCP server" + (f" at {origin(source.url)}" if source.url else "")
+    server = "The MCP server" + (
+        f" at {URL(source.url).scheme}://{public_host(source.url)}" if source.url else ""
+    )
     match cause := root_cause(error):
         case HttpStatusError():
             return f"{server} answered HTTP {cause.code}.{quote(cause, auth)}"
