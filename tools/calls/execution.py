@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 from functools import cache, partial
@@ -52,13 +53,29 @@ async def execute(
     call: FinishedCall, *, user: User, idempotency_key: str, on_progress: Listener | None = None
 ) -> Result:
     """Send the call to its source once, and return the result. Errors become results too."""
-    tool, timer = call.tool, CallTimer(call.tool.timeout_seconds, on_progress)
+    links = deque[NotConnected](maxlen=1)  # The last one that its server asked the user to open.
+    timer = CallTimer(call.tool.timeout_seconds, on_progress)
+    result = await _outcome(call, user, idempotency_key, timer, links.append)
+    if not links or result.connect_url:
+        return result
+    note = f"{result.note}\n{_truncated(str(links[0]), call.tool)}".strip()
+    return result._replace(note=note, connect_url=storable(links[0].url))
+
+
+async def _outcome(
+    call: FinishedCall,
+    user: User,
+    key: str,
+    timer: CallTimer,
+    on_link: Callable[[NotConnected], None],
+) -> Result:
+    tool = call.tool
     try:
         await _check_rate_limit(tool)
         await preload(f"tools.sources.{tool.source.kind}")
         async with timer.running() as report:
             files = await in_thread(lambda: read_given(call), user_id=user.pk) if call.files else {}
-            invocation = Invocation(tool, call.arguments, user, idempotency_key, files, report)
+            invocation = Invocation(tool, call.arguments, user, key, files, report, on_link)
             output = await kind_of(tool.source).run(invocation)
     except NotConnected as error:
         return Result(Call.State.FAILED, _truncated(str(error), tool), connect_url=error.url)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 
 from tools.decorator import File, Progress
 from tools.encryption import require_decrypted
-from tools.errors import SourceError
+from tools.errors import NotConnected, SourceError
 from tools.models import Source, Tool, User
 from tools.results.parts import ReturnedFile, Spool
 from tools.sources.forms import RawSettingsForm, SettingsForm
@@ -49,6 +49,7 @@ class Invocation(NamedTuple):
     idempotency_key: str
     files: Mapping[str, File] = {}  # By handle, for the arguments that `binding["files"]` lists.
     progress: Progress = Progress()
+    on_link: Callable[[NotConnected], None] = lambda link: None  # Shows one with the result.
 
 
 class Output(NamedTuple):

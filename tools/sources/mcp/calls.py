@@ -13,7 +13,7 @@ from mcp.types import INVALID_REQUEST, PARSE_ERROR
 from prometheus_client import Counter
 
 from tools.credentials import Auth, auth_for
-from tools.errors import SourceError, Unanswered
+from tools.errors import NotConnected, SourceError, Unanswered
 from tools.models import Source, User
 from tools.results.parts import IN_MEMORY_BYTES, in_thread
 from tools.sources import Invocation, Listing, Output, listing_from_mcp
@@ -36,6 +36,7 @@ T = TypeVar("T")
 MAX_LISTED = 20_000
 PING_SECONDS = 2
 UNFINISHED = "The tool stopped unfinished to ask for input, which can't be given in a call."
+ASKED_MIDWAY = "The server asked the user to open a link, which they had no chance to do yet."
 GOES_ROUND = "The server's pages of tools went round in a circle, so some tools may be missing."
 
 logger = logging.getLogger(__name__)
@@ -96,7 +97,13 @@ async def _call(invocation: Invocation, auth: Auth, deadline: float) -> Output:
         deadline = time.monotonic() + patience
         invocation.progress.report(progress, total, auth.redact(message or ""))
 
+    def on_link(request: dict[str, Any]) -> None:
+        asked = refusal_for([request], opening=ASKED_MIDWAY, auth=auth)
+        if isinstance(asked, NotConnected):
+            invocation.on_link(asked)
+
     with session.in_use():
+        session.on_link.add(on_link)
         try:
             client = await _wait_for_client(session, deadline)
             result = await client.call_tool(
@@ -108,6 +115,8 @@ async def _call(invocation: Invocation, auth: Auth, deadline: float) -> Output:
             raise
         except Exception as error:
             return await _handle_failure(error, invocation, session, auth)
+        finally:
+            session.on_link.remove(on_link)
     answer = claim(result.structured_content)
 
     def read() -> Output:

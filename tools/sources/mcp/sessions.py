@@ -5,8 +5,9 @@ import contextvars
 import logging
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import anyio
@@ -14,7 +15,13 @@ from celery import signature
 from django.conf import settings
 from mcp import Client
 from mcp.client import ClientMiddleware
-from mcp.types import Implementation, ToolListChangedNotification
+from mcp.types import (
+    ElicitationCapability,
+    ElicitResult,
+    Implementation,
+    ToolListChangedNotification,
+    UrlElicitationCapability,
+)
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from tools.credentials import Auth
@@ -24,6 +31,7 @@ from tools.sources.mcp.transports import Http, HttpStatusError, Stdio, Transport
 
 logger = logging.getLogger(__name__)
 
+EVERYONE = "everyone"  # The owner of a session that all users share.
 SYNC_SECONDS = 5
 _sync_starts: dict[int, float] = {}  # By source: when the sync that this worker queued begins.
 
@@ -48,6 +56,7 @@ class Session:
         self.opened_with = (source.destination, auth.identity)
         self.transport: Transport = (Http if source.url else Stdio)(source, auth)
         self.calls = 0
+        self.on_link: set[Callable[[dict[str, Any]], None]] = set()  # One for each running call.
         self.suspect = False  # To be replaced at its next use.
         self.retired = False
         self._client: Client | None = None
@@ -134,6 +143,9 @@ class Session:
             client_info=Implementation(name="Toolcrib", version="1"),
             middleware=[middleware],
             message_handler=self._on_message,
+            # In a shared session, a link could reach the wrong user.
+            elicitation_callback=None if self.owner in (None, EVERYONE) else self._on_elicitation,
+            elicitation_capabilities=ElicitationCapability(url=UrlElicitationCapability()),
             validate_tool_results=False,  # The call has run: its answer is worth having.
         ) as self._client:
             self._schedule_end()
@@ -141,6 +153,15 @@ class Session:
             if self.owner is not None:
                 await _subscribe_to_changes(self._client)
             await anyio.sleep_forever()
+
+    async def _on_elicitation(self, context: object, params: Any) -> ElicitResult:
+        """Pass a link to the user's running calls, as the request doesn't say which it is for.
+
+        The answer is "cancel", since only the user could accept or decline.
+        """
+        for listener in self.on_link:
+            listener({"message": params.message, "url": params.url})
+        return ElicitResult(action="cancel")
 
     async def _on_message(self, message: object) -> None:
         # A listing's session has no owner. Some servers announce a change to every new session.
@@ -174,7 +195,7 @@ async def _queue_sync(source_id: int) -> None:
 def session_for(source: Source, user: User, auth: Auth, middleware: ClientMiddleware) -> Session:
     """Return the user's open session with the source, opening one if none is usable."""
     shared = source.config.get("stateless") is True and not auth.account
-    owner = "everyone" if shared else (user.pk, auth.account)
+    owner = EVERYONE if shared else (user.pk, auth.account)
     current = (source.destination, auth.identity)
     for session in _on_this_loop():
         if session.source_id != source.pk or not session.open:

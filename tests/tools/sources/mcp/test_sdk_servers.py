@@ -10,6 +10,7 @@ from mcp.server import MCPServer
 from mcp.server.auth import provider
 from mcp.server.auth.middleware.auth_context import get_access_token
 from mcp.server.auth.settings import AuthSettings, ClientRegistrationOptions, RevocationOptions
+from mcp.server.mcpserver import Context
 from mcp.shared.auth import OAuthToken
 from starlette.responses import Response
 
@@ -30,6 +31,13 @@ class SseSite:
             self.ran.append(word)
             return word * times
 
+        @server.tool()
+        async def pay(link: str, then: str, context: Context) -> str:
+            answer = await context.elicit_url("Confirm it.", link, "e1")
+            if then == "fail":
+                raise ValueError("Not confirmed")
+            return answer.action
+
         self._app = server.sse_app()
 
     async def __call__(self, scope, receive, send):
@@ -48,7 +56,7 @@ def depot():
 def test_a_server_of_the_older_transport_is_listed_and_called_with_its_key(depot, call):
     source = at(depot.url, {"X-Key": "open-sesame"})
 
-    assert [tool.name for tool in async_to_sync(mcp.list_tools)(source).tools] == ["count"]
+    assert [tool.name for tool in async_to_sync(mcp.list_tools)(source).tools] == ["count", "pay"]
     assert call(source, "count", {"word": "crate"})[:2] == ("done", "crate")
     assert depot.keys == {b"open-sesame"}
 
@@ -79,6 +87,25 @@ def test_over_sse_nothing_is_posted_to_another_origin(depot, call, backend):
 
     assert call(at(depot.url), "count").text.startswith("Not run.")
     assert backend.hits == []
+
+
+@pytest.mark.parametrize(("then", "state"), [("answer", "done"), ("fail", "failed")])
+def test_a_link_that_is_asked_for_midway_is_shown_and_not_opened(depot, call, backend, then, state):
+    source, link = at(depot.url), backend.url.replace("://", "://bank.example@") + "/pay/7"
+
+    outcome = call(source, "pay", {"link": link, "then": then})
+
+    assert (outcome.state, outcome.connect_url) == (state, link) and backend.hits == []
+    assert "Confirm it." in outcome.note and "link to 127.0.0.1," in outcome.note
+    assert then == "fail" or outcome.text == "cancel"
+    assert call(source, "count", {"word": "next"}).connect_url == ""
+
+
+@pytest.mark.parametrize(("link", "shared"), [("javascript:0", False), ("https://a.test/", True)])
+def test_no_link_is_shown_unless_it_is_plain_and_for_this_user(depot, call, link, shared):
+    outcome = call(at(depot.url, stateless=shared), "pay", {"link": link, "then": "answer"})
+
+    assert outcome.connect_url == "" and link not in outcome.text + outcome.note
 
 
 class Accounts:
