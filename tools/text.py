@@ -11,7 +11,7 @@ import jiter
 
 # Added to chardet's confidence. A few accents or symbols fit many code pages, and most such files
 # are in this one.
-PRIOR: dict[str | None, float] = {"Windows-1252": 0.01}
+PRIOR: dict[str | None, float] = {"Windows-1252": 0.001}
 # Colours, cursor moves, titles and links in a terminal's output, which chardet takes for binary.
 TERMINAL_CODES = r"\x1b(?:\(B\x1b)?\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)|\x07|\x08"
 
@@ -29,7 +29,7 @@ def decode(data: bytes) -> Decoded:
     guesses = chardet.detect_all(
         sample,
         ignore_threshold=True,
-        encoding_era=chardet.EncodingEra.MODERN_WEB,
+        encoding_era=chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_ISO,
         max_bytes=len(data) + 1,
     )
     encoding = max(guesses, key=lambda g: g["confidence"] + PRIOR.get(g["encoding"], 0))["encoding"]

@@ -49,6 +49,10 @@ def test_a_lone_accent_or_symbol_is_read_as_western_european(name, cell):
     ("encoding", "table"),
     [
         ("cp1250", "imię,miasto\nŁukasz,Łódź\nMałgorzata,Gdańsk\n"),
+        ("iso8859-2", "imię,miasto\nStanisław,Elbląg\nJaśmina,Świdnica\n"),
+        ("cp1250", "id,name,total\n1,Jiří Dvořák,120\n2,Anna Berg,75\n3,Tom Lee,40\n"),
+        ("cp1254", "id,name,total\n1,Ayşe Yılmaz,120\n2,Anna Berg,75\n3,Tom Lee,40\n"),
+        ("cp1257", "id,name,total\n1,Jānis Bērziņš,120\n2,Anna Berg,75\n3,Tom Lee,40\n"),
         ("cp1251", "имя,город\nИван,Москва\nОльга,Казань\n"),
         ("cp932", "名前,都市\n田中,東京\n鈴木,大阪\n"),
     ],
