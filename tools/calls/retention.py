@@ -30,7 +30,8 @@ def erase_older(cutoff: datetime) -> None:
     """Erase the text of ended calls older than the cutoff, unless their conversation exists."""
     old = Call.objects.filter(created__lt=cutoff).exclude(state__in=Call.OPEN)
     old = old.exclude(workspace__channel=Channel.CHAT, workspace__expires=None)
-    _erase_all(old.exclude(decided_at__gte=cutoff).exclude(result="", written=""))
+    kept = Q() if settings.TOOLCRIB_KEEP_WRITES else Q(arguments__isnull=True)
+    _erase_all(old.exclude(decided_at__gte=cutoff).exclude(kept, result="", written=""))
 
 
 def without_passages(effect: Effect | None) -> Effect | None:
@@ -45,5 +46,6 @@ def without_passages(effect: Effect | None) -> Effect | None:
 
 
 def _erase_all(calls: QuerySet[Call]) -> None:
-    calls.filter(approver="").update(arguments=None)  # What a second person decided is kept.
+    # What a second person decided is kept, if the site keeps a record of writes at all.
+    (calls.filter(approver="") if settings.TOOLCRIB_KEEP_WRITES else calls).update(arguments=None)
     calls.update(written="", effect=None, reason="", **_NO_RESULT)

@@ -5,10 +5,11 @@ from django.contrib.auth.models import Group
 from django.core.exceptions import ValidationError
 from django.utils import timezone
 
+from assistant.models import Turn
 from tests.support.chat import eventually
 from tests.support.fixtures import person
 from tests.support.model import Script
-from tools.calls import manual
+from tools.calls import manual, retention
 from tools.models import Assistant, Call, Rule, Source, Tool, User
 
 MAIL = {"to": "kim@example.org", "body": "Hello"}
@@ -85,6 +86,27 @@ def test_a_rule_holds_after_an_edit_and_for_a_call_that_waited(alice, model, bac
 def test_a_rule_that_would_check_nothing_is_refused(db, limits):
     with pytest.raises(ValidationError):
         Rule(name="typo", arguments=limits).full_clean()
+
+
+@pytest.mark.parametrize("erased_by", ["deletion", "retention"])
+def test_a_site_that_keeps_no_writes_keeps_no_approved_arguments(
+    alice, manager, model, settings, erased_by
+):
+    settings.TOOLCRIB_KEEP_WRITES = erased_by == "retention"
+    model.will_call("send_mail", **MAIL)
+    asked = alice.says("Mail Kim")
+    alice.approves(*asked.approvals)
+    manager.approves(*asked.approvals)
+    eventually(lambda: not Turn.objects.filter(state="running").exists())
+    alice.http.delete(f"/api/conversations/{asked.conversation}/").raise_for_status()
+    if erased_by == "retention":
+        retention.erase_older(timezone.now())
+        assert Call.objects.get().arguments == MAIL
+        settings.TOOLCRIB_KEEP_WRITES = False
+        retention.erase_older(timezone.now())
+
+    assert Call.objects.get().approver == "manager" and "kim@" not in str(Call.objects.values()[0])
+    assert manager.http.get(f"/api/approvals/{asked.approvals[0]}/").status_code in (200, 404)
 
 
 def test_a_second_person_approves_and_the_turn_goes_on(alice, manager, outsider, model, backend):
