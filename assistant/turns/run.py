@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Sequence
+from functools import partial
 from uuid import UUID
 
 from assistant.conversations.representation import public_turn
@@ -30,7 +31,7 @@ class TurnRun(Caller):
     """Runs a turn that only sends approved calls. `TurnLoop` adds the requests to the model."""
 
     def __init__(self, accepted: AcceptedTurn, *, feed: Feed, cancellation: Cancellation) -> None:
-        super().__init__(cancellation)
+        super().__init__(cancellation, why_barred=partial(store.why_token_lapsed, accepted.turn))
         self.accepted, self.turn, self.feed = accepted, accepted.turn, feed
         self.last_message = self.turn.after  # Then each reply, once it is stored.
         self.may_wait = bool(accepted.decided)  # Whether calls may be waiting when the turn ends.

@@ -16,7 +16,7 @@ from django.db.models import Q, QuerySet
 from django.db.models.functions import Now
 
 from assistant.conversations.branches import make_current
-from assistant.models import Message, Turn
+from assistant.models import Message, Token, Turn
 from assistant.providers.reply import Reply, Stop
 from tools import budgets
 from tools.calls import gate, outcomes
@@ -70,6 +70,14 @@ def request_stop(turns: QuerySet[Turn]) -> None:
     ids = list(turns.filter(state=Turn.State.RUNNING).values_list("pk", flat=True))
     _running(pk__in=ids).update(cancel_requested=True)
     outcomes.cancel_unsent(Call.objects.filter(run_by__in=ids), why=STOPPED)
+
+
+def why_token_lapsed(turn: Turn) -> str:
+    """Why the API token that started the turn no longer works. "" if it does, or if none did."""
+    tokens = Token.objects.filter(pk=turn.token_id or 0, expires__gt=Now())
+    if turn.token_id is None or tokens.exclude(user__access_until__lte=Now()).exists():
+        return ""
+    return "The token that started this turn has expired, or was paused or revoked."
 
 
 def to_be_stopped(turns: Collection[UUID]) -> set[UUID]:

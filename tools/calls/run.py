@@ -37,8 +37,11 @@ class NotSent(Exception):
 class Caller:
     """The hooks through which the code that runs calls can stop, observe or answer them."""
 
-    def __init__(self, cancellation: Cancellation | None = None) -> None:
+    def __init__(
+        self, cancellation: Cancellation | None = None, *, why_barred: Callable[[], str] = str
+    ) -> None:
         self.cancellation = cancellation or Cancellation()
+        self.why_barred = why_barred  # Asked as each call is sent. Any answer but "" withdraws it.
 
     def answer_for(self, ticket: Ticket) -> Answer | None:
         """Return a function that answers the call in place of its source, or None.
@@ -86,7 +89,7 @@ async def _send(ticket: Ticket, caller: Caller) -> Result:
             async with cancellation.interruptible():
                 if not answer:  # An answer makes its own calls, if any, and those take the slots.
                     await held.enter_async_context(slots.of(call.user_id))
-            if finished := await uninterrupted(db.run_with_retries(_claim, ticket)):
+            if finished := await uninterrupted(db.run_with_retries(_claim, ticket, caller)):
                 if call.read_only and cancellation.requested:  # Recording this refunds its price.
                     return Result(State.CANCELLED, f"Not run. {cancellation.reason}")
                 caller.on_send(call)
@@ -115,7 +118,7 @@ async def _timed(
     return result
 
 
-def _claim(ticket: Ticket) -> FinishedCall | None:
+def _claim(ticket: Ticket, caller: Caller) -> FinishedCall | None:
     """Mark the call as sent and charge its price. None if an earlier write has yet to end.
 
     Raises `NotSent` if the call was closed meanwhile, as by Stop, or may no longer run.
@@ -129,7 +132,7 @@ def _claim(ticket: Ticket) -> FinishedCall | None:
         sent = list(row.select_for_update().values_list("sent_at", flat=True))
         if sent and not call.read_only and _is_behind_another_write(call):
             return None
-        finished = checked_again(ticket)
+        finished = Rejected(why) if (why := caller.why_barred()) else checked_again(ticket)
         # If it is marked as sent, this is a retry after a commit that went unanswered.
         if sent and isinstance(finished, FinishedCall) and (sent[0] or _paid(call, finished)):
             call.sent_at, call.price = timezone.now(), finished.tool.price_per_call

@@ -44,7 +44,7 @@ class CallsFromCode:
             raise CodeError(f"{call.name}: {call.result}")
         report = ProgressReport(None, None, f"Call {len(self._made)}: {call.name}")
         self._caller.on_progress(self._parent, report)
-        result = await run_call(tickets[0], Caller())
+        result = await run_call(tickets[0], Caller(why_barred=self._caller.why_barred))
         self._parent.sources = sorted({*self._parent.sources, *call.sources})
         if call.state != Call.State.DONE:
             raise CodeError(f"{call.name}: {call.preview or call.result}")

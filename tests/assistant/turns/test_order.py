@@ -90,6 +90,14 @@ def test_a_failure_also_holds_back_a_later_decision(alice, asked, backend):
     assert states() == ["failed", *["waiting"] * 3]
 
 
+def test_no_write_is_sent_once_the_token_that_approved_it_has_expired(alice, asked, backend):
+    with first_under_way(alice, asked.approvals, backend):
+        Token.objects.update(expires=timezone.now())
+
+    assert sent(backend) == [0] and states() == ["done", "withdrawn", "waiting", "waiting"]
+    assert "has expired" in Call.objects.get(state="withdrawn").result
+
+
 def test_a_write_does_not_overtake_one_that_needs_a_second_person(alice, model, backend, grant):
     grant([listed("pay")])
     managers = Group.objects.create(name="managers")
