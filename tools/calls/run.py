@@ -46,7 +46,8 @@ class Caller:
     def answer_for(self, ticket: Ticket) -> Answer | None:
         """Return a function that answers the call in place of its source, or None.
 
-        Built-in tools and reads that were started early are answered this way.
+        Built-in tools and reads that were started early are answered this way. Whoever started
+        such a read has paid its price.
         """
         return None
 
@@ -89,7 +90,9 @@ async def _send(ticket: Ticket, caller: Caller) -> Result:
             async with cancellation.interruptible():
                 if not answer:  # An answer makes its own calls, if any, and those take the slots.
                     await held.enter_async_context(slots.of(call.user_id))
-            if finished := await uninterrupted(db.run_with_retries(_claim, ticket, caller)):
+            if finished := await uninterrupted(
+                db.run_with_retries(_claim, ticket, caller, is_paid=bool(answer))
+            ):
                 if call.read_only and cancellation.requested:  # Recording this refunds its price.
                     return Result(State.CANCELLED, f"Not run. {cancellation.reason}")
                 caller.on_send(call)
@@ -118,7 +121,7 @@ async def _timed(
     return result
 
 
-def _claim(ticket: Ticket, caller: Caller) -> FinishedCall | None:
+def _claim(ticket: Ticket, caller: Caller, *, is_paid: bool) -> FinishedCall | None:
     """Mark the call as sent and charge its price. None if an earlier write has yet to end.
 
     Raises `NotSent` if the call was closed meanwhile, as by Stop, or may no longer run.
@@ -134,7 +137,11 @@ def _claim(ticket: Ticket, caller: Caller) -> FinishedCall | None:
             return None
         finished = Rejected(why) if (why := caller.why_barred()) else checked_again(ticket)
         # If it is marked as sent, this is a retry after a commit that went unanswered.
-        if sent and isinstance(finished, FinishedCall) and (sent[0] or _paid(call, finished)):
+        if (
+            sent
+            and isinstance(finished, FinishedCall)
+            and (sent[0] or _paid(call, finished, is_paid))
+        ):
             call.sent_at, call.price = timezone.now(), finished.tool.price_per_call
             is_read = finished.tool.pk and call.channel != Channel.LOOK_UP
             quotable = {source for file in finished.files.values() for source in file.sources}
@@ -183,13 +190,15 @@ def _may_still_approve(call: Call) -> bool:
     return set(call.approvers) <= set(approver.values_list("groups__name", flat=True))
 
 
-def _paid(call: Call, finished: FinishedCall) -> bool:
+def _paid(call: Call, finished: FinishedCall, is_paid: bool) -> bool:
     """Charge the call's price. If a budget doesn't allow it, close the call and return False."""
     price = finished.tool.price_per_call
     try:
-        if price:
+        if price and not is_paid:
             budgets.pay(call.user_id, price)
-        elif not call.approver:  # A free call that a second person approved is not held back.
+        elif not (
+            price or call.approver
+        ):  # A free call that a second person approved is not held back.
             budgets.check(call.user_id)
     except OverLimit as error:
         Call.objects.filter(pk=call.pk).update(state=State.CANCELLED, result=f"Not run. {error}")

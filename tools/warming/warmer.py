@@ -13,6 +13,7 @@ from typing import Any
 from uuid import uuid4
 
 from django.db import Error as DatabaseError
+from django.db import transaction
 
 from tools import budgets, db, tracing
 from tools.calls.arguments import Draft, FinishedCall, finish
@@ -20,6 +21,7 @@ from tools.calls.execution import Result, execute, slots
 from tools.calls.files import file_arguments
 from tools.calls.gate import JUDGING_SECONDS, Origin, checking_time
 from tools.calls.spans import ERROR_TYPES
+from tools.cancellation import uninterrupted
 from tools.errors import OverLimit
 from tools.models import Call, Tool, WarmingCount
 from tools.permissions import Permitted
@@ -109,6 +111,7 @@ class Warmer:
         self._rules: dict[Draft, GuessTrigger] = {}
         self._standing: dict[Draft, _Guess] = {}
         self._guesses: list[_Guess] = []
+        self._payments: list[Decimal] = []  # One is taken back for each call that is served.
         self._overtaken: list[Tool] = []  # Of proper reads that lost a race with their guess.
 
     def watch(self, draft: Draft) -> None:
@@ -124,8 +127,7 @@ class Warmer:
             self._standing.pop(draft).drop()
         if text and len(self._guesses) < GUESSES_PER_REPLY:
             guess = self._standing[draft] = _Guess(tool)
-            owed = sum((earlier.tool.price_per_call for earlier in self._guesses), Decimal(0))
-            guess.task = asyncio.create_task(self._read_early(guess, text, owed))
+            guess.task = asyncio.create_task(self._read_early(guess, text))
             self._guesses.append(guess)
 
     def take(self, call: FinishedCall) -> Callable[[], Awaitable[Result]] | None:
@@ -142,27 +144,33 @@ class Warmer:
         return None
 
     async def close(self) -> Decimal:
-        """Cancel unused speculative reads, save usage counts, and charge and return their cost."""
+        """Drop the unused guesses, store the counts, and return the price of the wasted reads.
+
+        What was paid for a read that never left is refunded.
+        """
         for guess in self._guesses:
             guess.drop()
+        if paying := [g.task for g in self._guesses if g.tool.price_per_call and not g.key]:
+            await asyncio.wait(paying)
         counts = [_count(guess) for guess in self._guesses if guess.key]
         counts += [_waste(tool, tool.price_per_call) for tool in self._overtaken]
         self._guesses.clear()
         self._overtaken.clear()
         self._standing.clear()
         wasted = sum((count.wasted_price for count in counts), Decimal(0))
-        if counts:
-            try:
-                if wasted:
-                    await db.run(budgets.charge, self._origin.user.pk, cost=wasted)
+        refund, self._payments = sum(self._payments) - wasted, []
+        try:
+            if refund:
+                await db.run(budgets.charge, self._origin.user.pk, cost=-refund)
+            if counts:
                 await db.run(WarmingCount.add, counts)
-            except DatabaseError as error:
-                logger.warning("Lost %d warming counts: %s", len(counts), type(error).__name__)
+        except DatabaseError as error:
+            logger.warning("Lost %d warming counts: %s", len(counts), type(error).__name__)
         return wasted
 
-    async def _read_early(self, guess: _Guess, text: str, owed: Decimal) -> None:
+    async def _read_early(self, guess: _Guess, text: str) -> None:
         try:
-            checked = await db.run(self._check_guess, guess.tool.name, text, owed)
+            checked = await uninterrupted(db.run(self._check_guess, guess.tool.name, text))
         except (DatabaseError, OverLimit) as error:
             logger.warning("Did not warm %s: %s", guess.tool.name, type(error).__name__)
             return
@@ -175,24 +183,37 @@ class Warmer:
                     tracing.mark_failed(span, error_type)
             guess.answered_at = time.monotonic()
 
-    def _check_guess(self, name: str, text: str, owed: Decimal) -> tuple[FinishedCall, str] | None:
-        """Check guessed arguments like a real call's. Return the call and its hash, or None.
-
-        The budget must also cover `owed`, the price of the reply's earlier guesses.
-        """
+    def _check_guess(self, name: str, text: str) -> tuple[FinishedCall, str] | None:
+        """Put a guess through the checks that a real call meets right now, and pay its price."""
         tool = self._origin.permitted().tools.get(name)
         if tool is None or why_not_warmed(tool):
             return None
         if checking_time.left(self._origin.user.pk) < 2 * JUDGING_SECONDS:
             return None  # What is left is for real calls.
-        if tool.price_per_call:
-            budgets.check(self._origin.user.pk, price=tool.price_per_call + owed)
         with checking_time.counting(self._origin.user.pk):
             call = finish(Draft(name, fragments=[text]), tool)
-        return (call, _key(call)) if isinstance(call, FinishedCall) else None
+        if not isinstance(call, FinishedCall):
+            return None
+        if tool.price_per_call:  # A wrong guess must leave enough for the call itself.
+            budgets.check(self._origin.user.pk, price=2 * tool.price_per_call)
+            self._pay(tool)
+        return call, _key(call)
+
+    def _pay(self, tool: Tool) -> None:
+        with transaction.atomic():
+            budgets.pay(self._origin.user.pk, tool.price_per_call)
+        self._payments.append(tool.price_per_call)
 
     async def _serve(self, guess: _Guess, call: FinishedCall, *, taken_at: float) -> Result:
+        self._payments.append(-call.tool.price_per_call)  # From here on, it is the call's price.
         await asyncio.wait([guess.task], timeout=PATIENCE * call.tool.timeout_seconds)
+        if guess.success is None and call.tool.price_per_call:
+            try:
+                await uninterrupted(db.run(self._pay, call.tool))
+            except OverLimit:  # The budget covers no second read, so the first must do.
+                await asyncio.wait([guess.task])
+                guess.saved_ms = 0
+                return guess.result or Result(Call.State.FAILED, "The read was interrupted.")
         if guess.success is None:
             # It has failed, or it is hung or just slow: the call is sent, and they race.
             proper = asyncio.create_task(self._read(call))

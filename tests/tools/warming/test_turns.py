@@ -8,7 +8,7 @@ from assistant.models import Turn
 from tests.support.chat import eventually
 from tests.support.model import Script, fragments
 from tests.support.model_streams import frames
-from tools.models import Budget, Call, Tool, User, WarmingCount
+from tools.models import Budget, Call, Spend, Tool, User, WarmingCount
 
 
 @pytest.fixture
@@ -52,6 +52,28 @@ def test_the_guesses_of_one_reply_share_the_budget(warmed, model, backend, held)
     warmed.says("Find everyone's invoices")
 
     assert 1 <= len(backend.hits) <= 2
+
+
+def test_guesses_and_calls_together_stay_within_the_budget(warmed, model, backend, held):
+    Budget.objects.create(user=warmed.user, cost=1)
+    calls = [("find_invoices", [f'{{"client": "C{n}"', " ", ', "limit": 5}']) for n in range(6)]
+    model.will(Script(calls=calls))
+
+    turn = warmed.says("Find everyone's invoices")
+
+    assert "done" in turn.states and len(backend.hits) <= 4
+    assert len(backend.hits) / 4 <= Spend.objects.get(user=warmed.user).cost <= 1
+
+
+@pytest.mark.parametrize(("status", "reads"), [(200, 1), (500, 2)])
+def test_each_read_is_paid_for_once(warmed, model, backend, held, status, reads):
+    backend.status = status
+    model.will(Script(calls=[("find_invoices", ['{"client": "Acme"}', " "])]))
+
+    warmed.says("Find Acme's invoices")
+
+    assert len(backend.hits) == reads
+    assert Spend.objects.get(user=warmed.user).cost == Turn.objects.get().tool_cost == reads / 4
 
 
 def test_a_right_guess_is_not_served_if_the_reply_is_cut_off(warmed, model, backend, held):
