@@ -70,8 +70,10 @@ async def _stream_with_retries(prompt: Prompt, reply: Reply) -> None:
     attempt, retries = Attempt(prompt, *_accepted.get(served, untried)), 0
     while failure := await _send_once(attempt, reply):
         cause, wait = "", 0.0
-        # Groq refuses a call after streaming the reasoning that led to it.
-        if not reply.has_begun or (failure.is_bad_call and not (reply.text or reply.drafts)):
+        # Groq may refuse a call after streaming what led to it.
+        if failure.is_bad_call and reply.drafts:
+            return  # The reply stays failed, so its calls don't run, and the model is told so.
+        if not reply.has_begun or failure.is_bad_call:
             if reply.usage.is_estimate:
                 reply.usage = Usage()  # Providers don't bill a request that they failed to start.
             cause = "too_long" if isinstance(failure, PromptShortened) else attempt.amend(failure)
@@ -83,6 +85,8 @@ async def _stream_with_retries(prompt: Prompt, reply: Reply) -> None:
         if not cause:
             raise ProviderError(failure.explained(secrets=model.secrets)) from failure
         RETRIES.labels(cause, model.name).inc()
+        if reply.text:  # The next attempt starts the answer again.
+            reply.take_text_as_reasoning(without="")
         await asyncio.sleep(wait)
     _accepted[served] = attempt.wire, (*attempt.extras, *attempt.guessed_extras)
 

@@ -280,6 +280,17 @@ def test_groq_is_told_to_leave_the_checking_of_calls_to_us(provider, refusal):
     assert "disable_tool_validation" in chat.known_extras(groq)
 
 
+def test_a_call_that_groq_refuses_after_some_text_is_asked_for_again(provider):
+    refusal = {"error": UNOFFERED | {"status_code": 400}}
+    again = Script(text="One moment.", calls=[("clock", ["{}"])])
+    provider.will(Script(raw=sse(chunk(content="Let me look."), refusal)), again)
+
+    reply = ask(prompt("openai-chat"))
+
+    assert (reply.error, reply.text, calls(reply)) == ("", "One moment.", [("clock", "{}")])
+    assert reply.reasoning == "Let me look."
+
+
 def test_a_call_that_groq_cannot_parse_is_asked_for_again_but_not_for_ever(provider):
     garbled = groqs("Failed to call a function. Please adjust your prompt.")
     provider.will(*[Script(status=400, error=garbled)] * 2, CALL)

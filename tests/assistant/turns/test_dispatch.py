@@ -190,3 +190,16 @@ def test_usage_is_summed_over_rounds(alice, model, wire):
     stored = Turn.objects.get(pk=turn.id)
     assert stored.input_tokens >= 2 * one["input_tokens"] > 0
     assert (stored.rounds, float(stored.tool_cost)) == (2, 0.25) and stored.tools_ms > 0
+
+
+def test_the_turn_goes_on_after_groq_refuses_the_second_of_two_calls(alice, model, backend):
+    function = {"name": "find_invoices", "arguments": '{"client": "Acme"}'}
+    delta = {"tool_calls": [{"index": 0, "id": "call_1", "type": "function", "function": function}]}
+    error = {"message": "Failed to call a function.", "code": "tool_use_failed", "status_code": 400}
+    events = {"choices": [{"index": 0, "delta": delta}]}, {"error": error}
+    model.will(Script(raw="".join(f"data: {json.dumps(one)}\n\n" for one in events).encode()))
+    model.will_say("Sorry.")
+
+    turn = alice.says("Find Acme's invoices, and Birch's")
+
+    assert (turn.states, turn.text, backend.hits) == (["cut_off"], "Sorry.", [])
