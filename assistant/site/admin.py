@@ -7,6 +7,8 @@ from django.contrib.admin import apps
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
+from assistant.site.admin_links import without_closed_links
+
 # Each section's pages, by model name, with a line for the index and for an empty list.
 SECTIONS = {
     "Tools": {
@@ -50,6 +52,9 @@ class Site(admin.AdminSite):
         """
         admin.autodiscover()
         return super().get_urls()
+
+    def admin_view(self, view: Any, cacheable: bool = False) -> Any:
+        return super().admin_view(without_closed_links(view), cacheable)
 
     def has_permission(self, request: Any) -> bool:
         """Whether the user may open the admin: active staff, or a member of a group with rights."""

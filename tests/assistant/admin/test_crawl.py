@@ -143,10 +143,10 @@ def test_every_page_opens_after_every_field_is_edited(one_of_everything, backend
     assert opened >= {"tools_tool_history", "tools_user_delete"}
 
 
-def test_for_staff_with_one_right_each_link_opens_or_is_refused(one_of_everything):
-    clerk = staff_with()
+def test_staff_with_one_right_are_offered_no_link_that_they_cannot_open(one_of_everything):
+    clerk, faults = staff_with(), []
     for model in admin.site._registry:
-        right, faults = f"view_{model._meta.model_name}", []
+        right = f"view_{model._meta.model_name}"
         clerk.user.user_permissions.set(Permission.objects.filter(codename=right))
         open_every_page(clerk, ["/admin/"], faults)
-        assert [fault for fault in faults if not fault.endswith(": 403")] == []
+    assert not faults, "\n".join(faults)
