@@ -82,7 +82,7 @@ def _start_queued() -> None:
                 ready = ready.exclude(routine__user=routine.user)
                 continue
             room -= 1
-            if current := ready.filter(pk=run.pk).first():  # Another worker may have been first.
+            if current := ready.filter(pk=run.pk).first():  # Unless it was paused meanwhile.
                 _start(current, routine)
 
 

@@ -1,5 +1,6 @@
 """A turn's main loop: select tools, ask the model and run its calls, until it has answered."""
 
+import asyncio
 import time
 from dataclasses import replace
 from functools import partial
@@ -29,6 +30,7 @@ from tools.code.spec import CODE_TOOL
 from tools.models import Call
 from tools.warming.warmer import Warmer
 
+BEHIND_RUN_SECONDS = 0.5
 NOTICES = {
     Stop.CUT_OFF: "The answer was cut off at the model's output limit. Ask it to go on.",
     Stop.REFUSED: "The model refused to answer.",
@@ -61,9 +63,18 @@ class TurnLoop(TurnRun):
         return self._warmer.take(ticket.finished) if self._warmer else None
 
     async def _work(self) -> None:
+        if self.conversation.workspace.parent_id:
+            await self._wait_for_other_runs()
         if await self._begin():
             while await self._round():
                 await db.run_with_retries(self._between_rounds)
+
+    async def _wait_for_other_runs(self) -> None:
+        """Let a routine's runs take turns, also when an approval has resumed an earlier one."""
+        while await db.run_with_retries(store.is_behind_another_run, self.turn):
+            self._notice("A routine's runs take turns, and another was under way.")
+            async with self.cancellation.interruptible():
+                await asyncio.sleep(BEHIND_RUN_SECONDS)
 
     async def _begin(self) -> bool:
         """Run any approved calls, load the history and select tools, before the first request.

@@ -16,7 +16,7 @@ from django.db.models import Q, QuerySet
 from django.db.models.functions import Now
 
 from assistant.conversations.branches import make_current
-from assistant.models import Message, Token, Turn
+from assistant.models import Message, Run, Token, Turn
 from assistant.providers.reply import Reply, Stop
 from tools import budgets
 from tools.calls import gate, outcomes
@@ -78,6 +78,15 @@ def why_token_lapsed(turn: Turn) -> str:
     if turn.token_id is None or tokens.exclude(user__access_until__lte=Now()).exists():
         return ""
     return "The token that started this turn has expired, or was paused or revoked."
+
+
+def is_behind_another_run(turn: Turn) -> bool:
+    """Whether this turn is in a routine's open run, and another has an earlier turn under way."""
+    runs = Run.objects.filter(ended=None)
+    routine = runs.filter(conversation=turn.conversation_id).values("routine")
+    others = runs.filter(routine__in=routine).exclude(conversation=turn.conversation_id)
+    earlier = _running(conversation__in=others.values("conversation"), created__lt=turn.created)
+    return earlier.exists()
 
 
 def to_be_stopped(turns: Collection[UUID]) -> set[UUID]:

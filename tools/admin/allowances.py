@@ -76,7 +76,8 @@ class AllowanceAdmin(BaseAdmin[Allowance]):
 
     def for_whom(self, row: Allowance) -> str:
         if row.workspace:
-            return f"{row.workspace.user}, in one conversation"
+            where = "conversation" if row.workspace.conversation_id else "routine's runs"
+            return f"{row.workspace.user}, in one {where}"
         return "Everyone" if row.everyone else ", ".join(g.name for g in row.groups.all())
 
     def leaves_open(self, row: Allowance) -> str:

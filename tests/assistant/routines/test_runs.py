@@ -9,7 +9,9 @@ import pytest
 from django.utils import timezone
 
 from assistant.accounts.tokens import create_token
+from assistant.accounts.users import add_user
 from assistant.routines import deliveries, editing, runs, triggers
+from tests.assistant.admin.helpers import browser_of
 from tests.assistant.routines.helpers import Made
 from tests.support.chat import Person, eventually
 from tests.support.model import Script
@@ -41,6 +43,35 @@ def test_a_write_waits_and_approving_can_allow_it_for_later_runs(alice, model, b
     assert alice.says("Mail Bob").approvals and len(backend.ran) == 2
     alice.http.delete(routine.url).raise_for_status()
     assert alice.http.get("/api/allowances/").json()["results"] == []
+
+
+def test_an_approved_run_waits_for_a_later_one_that_is_running(alice, model, backend):
+    routine = Made(alice)
+    mails(model)
+    assert routine.run() == "waiting"
+    [call] = alice.http.get("/api/approvals/").json()["results"]
+    model.will_call("find_invoices", client="Acme")
+    alice.http.post(f"{routine.url}run/").raise_for_status()
+    decision = {"ids": [call["id"]], "approve": True}
+
+    with backend.held():
+        eventually(lambda: runs.advance() or backend.hits)
+        with alice.opens("POST", "/api/approvals/", json=decision) as turn:
+            turn.listen(until=lambda heard: heard.custom("notice"))
+            assert len(backend.hits) == 1
+            backend.release()
+            turn.listen()
+
+    assert routine.settle() == ["finished"] * 2
+    assert [tool for tool, _ in backend.ran] == ["find_invoices", "send_mail"]
+
+
+def test_the_admin_says_that_an_allowance_is_a_routines(alice):
+    Made(alice, allow=[MAIL])
+
+    page = browser_of(add_user(name="root", admin=True)).get("/admin/tools/allowance/").text
+
+    assert "alice, in one routine" in page
 
 
 def test_an_allowance_counts_across_runs_and_edits(alice, model):
