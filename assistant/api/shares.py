@@ -3,7 +3,6 @@
 from typing import Any
 from uuid import UUID
 
-from django.contrib.auth.models import Group
 from django.http import StreamingHttpResponse
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
@@ -31,7 +30,7 @@ class ShareContentSerializer(Input):
 
 class NewShareSerializer(ShareContentSerializer):
     groups = serializers.ListField(
-        child=serializers.CharField(),
+        child=serializers.CharField(max_length=150),
         required=False,
         allow_empty=False,
         max_length=100,
@@ -40,12 +39,6 @@ class NewShareSerializer(ShareContentSerializer):
     digest = serializers.CharField(
         default="", help_text="A preview's, so that a conversation that has changed gets 409."
     )
-
-    def validate_groups(self, names: list[str]) -> list[Group]:
-        groups = list(Group.objects.filter(name__in=names))
-        if unknown := set(names) - {group.name for group in groups}:
-            raise serializers.ValidationError(f"There is no group called {min(unknown)[:150]}.")
-        return groups
 
     def validate(self, fields: dict[str, Any]) -> dict[str, Any]:
         """Refuse unknown fields, since a misspelt `groups` would share with everyone."""
@@ -56,7 +49,7 @@ class NewShareSerializer(ShareContentSerializer):
 
 class ShareSerializer(serializers.ModelSerializer[Share]):
     url = serializers.SerializerMethodField()
-    groups: Any = serializers.SlugRelatedField(slug_field="name", many=True, read_only=True)
+    groups = serializers.ListField(child=serializers.CharField(), source="group_names")
 
     class Meta:
         model = Share
@@ -97,7 +90,7 @@ class Shares(LimitedView):
         user = user_of(request)
         made = conversation_to_change(user, id).shares.defer("snapshot").order_by("-created")
         listing = {
-            "results": made.prefetch_related("groups"),
+            "results": made,
             "your_groups": user.groups.order_by("name").values_list("name", flat=True),
         }
         return Response(SharesSerializer(listing, context={"request": request}).data)

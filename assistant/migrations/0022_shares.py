@@ -27,6 +27,13 @@ class Migration(migrations.Migration):
                         help_text="Kept apart from the groups, so that deleting one opens nothing.",
                     ),
                 ),
+                (
+                    "group_names",
+                    models.JSONField(
+                        default=list,
+                        help_text="As its owner gave them, so as not to show which groups exist.",
+                    ),
+                ),
                 ("with_results", models.BooleanField(default=False)),
                 ("snapshot", tools.db.ExactJSONField(help_text="Only what its readers may see.")),
                 ("digest", models.CharField(help_text="Of the snapshot.", max_length=64)),

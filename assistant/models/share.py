@@ -17,6 +17,9 @@ class Share(models.Model):
         default=False, help_text="Kept apart from the groups, so that deleting one opens nothing."
     )
     groups = models.ManyToManyField("auth.Group", related_name="shares")
+    group_names = models.JSONField(
+        default=list, help_text="As its owner gave them, so as not to show which groups exist."
+    )
     with_results = models.BooleanField(default=False)
     snapshot = ExactJSONField(help_text="Only what its readers may see.")
     digest = models.CharField(max_length=64, help_text="Of the snapshot.")

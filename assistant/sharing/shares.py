@@ -20,12 +20,13 @@ MISSING = "This link was revoked, or isn't shared with you."
 
 
 def create(
-    user: User, id: UUID, *, groups: Collection[Group] | None, with_results: bool, digest: str
+    user: User, id: UUID, *, groups: Collection[str] | None, with_results: bool, digest: str
 ) -> Share:
     """Share a snapshot of the user's conversation with these groups, or with everyone if None.
 
     A `digest`, if given, must match the snapshot's, so that only what was previewed is shared.
-    Sharing the same content with the same people again returns the existing share.
+    Sharing the same content with the same people again returns the existing share. A name that is
+    no group's admits nobody. It is not refused, as that would tell which groups exist.
     """
     with db.user_lock(user.pk):
         conversation = conversation_to_change(user, id)
@@ -34,13 +35,14 @@ def create(
         if digest and digest != actual:
             raise Conflict("The conversation has changed since the preview. Look at it again.")
         terms = {"digest": actual, "with_results": with_results, "everyone": groups is None}
-        for earlier in conversation.shares.filter(**terms).defer("snapshot"):
-            if set(earlier.groups.all()) == set(groups or ()):
-                return earlier
+        terms["group_names"] = names = sorted(set(groups or ()))
+        if share := conversation.shares.filter(**terms).defer("snapshot").first():
+            share.groups.set(Group.objects.filter(name__in=names))
+            return share
         if conversation.shares.count() >= MOST_PER_CONVERSATION:
             raise Conflict(f"A conversation may have {MOST_PER_CONVERSATION} links. Revoke one.")
         share = conversation.shares.create(snapshot=snapshot, **terms)
-        share.groups.set(groups or ())
+        share.groups.set(Group.objects.filter(name__in=names))
         shown = items_in(id).filter(pk__in=snapshots.file_ids(snapshot))
         share.files.set(shown.only("pk"))
     return share

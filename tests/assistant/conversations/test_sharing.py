@@ -76,8 +76,19 @@ def test_groups_limit_it_even_once_they_are_deleted(alice, outsider, conversatio
     assert outsider.http.get(address).status_code == 404 and alice.http.get(address).is_success
 
 
+def test_sharing_does_not_tell_which_groups_exist(alice, outsider, conversation):
+    Group.objects.create(name="finance")
+
+    real, unknown = (share(alice, conversation, groups=[name]) for name in ("finance", "fnance"))
+
+    assert real.status_code == unknown.status_code == 201
+    listed = alice.http.get(f"/api/conversations/{conversation}/shares/").json()["results"]
+    assert [one["groups"] for one in listed] == [["fnance"], ["finance"]]
+    assert outsider.http.get(address_of(unknown)).status_code == 404
+
+
 def test_a_mistake_in_the_groups_shares_nothing(alice, conversation):
-    for fields in ({"groups": []}, {"groups": None}, {"groups": ["desk", "x"]}, {"group": "desk"}):
+    for fields in ({"groups": []}, {"groups": None}, {"group": "desk"}):
         assert share(alice, conversation, **fields).status_code == 400
     assert not Share.objects.exists()
 

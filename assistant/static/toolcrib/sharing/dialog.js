@@ -51,7 +51,7 @@ async function list() {
 }
 
 function linkItem({ id, url, created, everyone, groups, with_results: withResults }) {
-  const readers = everyone ? "Anyone signed in" : groups.join(", ") || "Only you, as its groups are gone";
+  const readers = everyone ? "Anyone signed in" : groups.join(", ");
   const when = new Date(created).toLocaleString("en", { dateStyle: "medium", timeStyle: "short" });
   const link = el("input", { value: url, readOnly: true, ariaLabel: "Link", onfocus: () => link.select() });
   link.dataset.share = id;
