@@ -55,17 +55,19 @@ def test_bytes_become_a_file():
 
 
 @pytest.mark.parametrize(
-    ("limit", "outcome"), [(60, "Finished."), (0.6, "still working after 0.6 s")]
+    ("limit", "outcome"), [(6000, "Finished."), (600, "still working after 600 s")]
 )
-def test_progress_puts_off_the_timeout_up_to_the_hard_limit(settings, limit, outcome):
+def test_progress_puts_off_the_timeout_up_to_the_hard_limit(settings, monkeypatch, limit, outcome):
     async def work(progress: Progress):
+        loop = asyncio.get_running_loop()
         for step in range(20):
             progress.report(step, 20, "Counting")
-            await asyncio.sleep(0.05)
+            await asyncio.sleep(0.001)  # Only lets the loop run. Its clock is moved by hand.
+            monkeypatch.setattr(loop, "time", lambda before=loop.time: before() + 50)
         return "Finished."
 
     settings.TOOLCRIB_MAX_CALL_SECONDS, heard = limit, []
-    call = FinishedCall(as_tool(work, timeout_seconds=0.5), {})
+    call = FinishedCall(as_tool(work, timeout_seconds=500), {})
 
     result = async_to_sync(execute)(call, user=User(), idempotency_key="", on_progress=heard.append)
 
