@@ -1,7 +1,10 @@
-"""The manual names every setting, and its links lead somewhere."""
+"""The manual names every setting, its links lead somewhere, and its configuration files parse."""
 
 import re
 
+import yaml
+
+from assistant.configuration.schema import Configuration
 from tests import ROOT
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "benchmarks/README.md"]
@@ -35,3 +38,10 @@ def test_every_link_leads_to_a_file_or_a_heading():
         target = page.parent / file if file else page
         assert target.exists() and (not anchor or anchor in anchors(target)), (page, file, anchor)
     assert links
+
+
+def test_every_example_of_a_configuration_file_is_valid():
+    blocks = [b for page in PAGES for b in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.S)]
+    examples = [example for example in map(yaml.safe_load, blocks) if "openapi" not in example]
+
+    assert [Configuration.model_validate(example) for example in examples]
