@@ -42,6 +42,7 @@ def test_every_link_leads_to_a_file_or_a_heading():
 
 def test_every_example_of_a_configuration_file_is_valid():
     blocks = [b for page in PAGES for b in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.S)]
-    examples = [example for example in map(yaml.safe_load, blocks) if "openapi" not in example]
+    sections = Configuration.model_fields.keys()
+    files = [example for example in map(yaml.safe_load, blocks) if sections & example]
 
-    assert [Configuration.model_validate(example) for example in examples]
+    assert [Configuration.model_validate(file) for file in files]
