@@ -36,6 +36,17 @@ def decode(data: bytes) -> Decoded:
     return Decoded(data.decode(encoding or "utf-8", "replace"), encoding)
 
 
+def json_start(text: str) -> int:
+    """The index of the first line that starts with `[` or `{`, or 0 if there is none."""
+    found = re.search(r"(?m)^[\[{]", text)
+    return found.start() if found else 0
+
+
+def as_list(value: Any) -> list[Any]:
+    """Return a JSON list as it is, and any other value as a list of one."""
+    return value if isinstance(value, list) else [value]
+
+
 def compact(value: Any, *, ascii_only: bool = False, allow_nan: bool = True) -> str:
     """Write a value as JSON without spaces."""
     return json.dumps(value, ensure_ascii=ascii_only, allow_nan=allow_nan, separators=(",", ":"))

@@ -25,6 +25,9 @@ from tools.models import User
 
 M = TypeVar("M", bound=Model)
 
+# Adding a source, or moving a tool to another URL, writes both sources and tools.
+IMPORT_RIGHTS = ("tools.add_source", "tools.change_source", "tools.change_tool")
+
 
 class StaleCheck(forms.BaseModelForm[Any]):
     """A model form mixin that refuses to save a row that changed after the page was opened.

@@ -24,7 +24,13 @@ from tools.admin.fields import JSONTextField
 from tools.admin.policies import PEOPLE_FIELDS, TOOL_FIELDS, NamesField, PolicyAdmin, PolicyForm
 from tools.models import Rule, Tool, User
 from tools.registry import editing
-from tools.registry.policies import check_exempt, check_spelling, covered_tools, missing_names
+from tools.registry.policies import (
+    check_exempt,
+    check_spelling,
+    covered_tools,
+    missing_names,
+    unknown_arguments,
+)
 
 NAMES_SHOWN = 20
 
@@ -174,9 +180,7 @@ def _warnings_context(rule: Rule) -> dict[str, Any]:
     shown = ascii([sorted(revocable), [group.pk for group in holders]])
     return {
         "withheld": list(withheld.items()),
-        "unknown": [
-            n for n in rule.arguments if covered and all(n in lacking.get(t, ()) for t in covered)
-        ],
+        "unknown": unknown_arguments(rule, covered),
         "escaping": [(tool, lacks) for tool, lacks in unbound.items() if tool.pk in held],
         "revocable": revocable,
         "groups": holders,

@@ -11,7 +11,7 @@ from django.urls import URLPattern
 from django.utils.decorators import method_decorator
 from django.views.decorators.debug import sensitive_post_parameters
 
-from tools.admin.base import BaseAdmin, actor, require
+from tools.admin.base import IMPORT_RIGHTS, BaseAdmin, actor, require
 from tools.admin.diffs import diff
 from tools.admin.source_forms import EndpointForm, ListingForm, ways_to_add
 from tools.errors import SourceError
@@ -27,10 +27,7 @@ class SourceAdding(BaseAdmin[Source]):
         return [self.route("add/<slug:way>/", self.connect), *super().get_urls()]
 
     def has_add_permission(self, request: HttpRequest) -> bool:
-        """Whether the user may add sources, and also change sources and tools, as imports do."""
-        return request.user.has_perms(
-            ["tools.add_source", "tools.change_source", "tools.change_tool"]
-        )
+        return request.user.has_perms(IMPORT_RIGHTS)
 
     def add_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
         require(self.has_add_permission(request))

@@ -8,10 +8,10 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from tools.encryption import Undecryptable
+from tools.importing.endpoints import METHODS
 from tools.models import Source, Tool
 
 HTTP_KINDS = ("http", "openapi")
-METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE")
 OTHER = "Other"
 
 

@@ -14,7 +14,7 @@ from django.urls import URLPattern
 from django.utils.html import format_html
 
 from tools.admin.arguments_form import ArgumentsForm
-from tools.admin.base import actor, indented, require
+from tools.admin.base import IMPORT_RIGHTS, actor, indented, require
 from tools.admin.diffs import label_of, versions_with_diffs
 from tools.admin.tool_forms import HandMadeToolForm, ToolForm
 from tools.admin.tool_list import ToolList
@@ -168,5 +168,5 @@ class ToolAdmin(ToolList):
 
 def _may_edit_endpoint(request: HttpRequest, tool: Tool | None) -> bool:
     """Whether the tool is hand-made and the viewer may edit its URL and method."""
-    rights = ["tools.add_source", "tools.change_source", "tools.change_tool"]
-    return tool is not None and endpoints.is_hand_made(tool) and request.user.has_perms(rights)
+    is_hand_made = tool is not None and endpoints.is_hand_made(tool)
+    return is_hand_made and request.user.has_perms(IMPORT_RIGHTS)

@@ -16,9 +16,10 @@ from tools.effects.evidence import Evidence, scalars_in
 from tools.errors import Conflict
 from tools.models import Allowance, Call, Channel, Tool, User, Workspace
 from tools.schemas.limits import problems_with
-from tools.schemas.validation import root_branches
+from tools.schemas.validation import declared_properties
 
 PAST_CALLS, SHOWN = 2000, 10  # A preview tries the newest so many, and lists a few.
+_ANY: tuple[object, ...] = ({}, True)  # The schemas that every value fits.
 
 
 class Preview(NamedTuple):
@@ -72,14 +73,14 @@ def fits(allowance: Allowance, tool: Tool, arguments: Mapping[str, Any]) -> bool
     limited = allowance.arguments.keys() - allowance.open_arguments
     if not limited <= arguments.keys() <= allowance.arguments.keys():
         return False
-    limits = {name: allowance.arguments[name] for name in arguments if name in limited}
+    # An open argument may be left out, but it must have any type that the allowance states.
+    limits = {n: allowance.arguments[n] for n in arguments if allowance.arguments[n] not in _ANY}
     return not problems_with(dict(arguments), limits, tool.input_schema, {})
 
 
 def check_arguments(allowance: Allowance, tools: Collection[Tool]) -> None:
     """Raise `ValidationError` if the allowance lists an argument that none of its tools has."""
-    branches = (branch for tool in tools for branch in root_branches(tool.input_schema))
-    declared = {name for branch in branches for name in branch.get("properties", ())}
+    declared = {name for tool in tools for name in declared_properties(tool.input_schema)}
     if tools and (unknown := sorted(allowance.arguments.keys() - declared)):
         raise ValidationError({"arguments": f"None of these tools has the argument {unknown[0]}."})
 

@@ -10,6 +10,7 @@ from tools.decorator import File
 from tools.errors import SourceError
 from tools.models import Call, StoredItem, Tool
 from tools.results import storage
+from tools.text import as_list
 
 Role = Literal["given", "returned", "reply"]  # The last holds all the results of the call's reply.
 
@@ -47,7 +48,7 @@ def with_files(
     values = [arguments.get(name) for name in binding.get("files", ())]
     encoded = (str(arguments.get(name)) for name in binding.get("base64_files", ()))
     values += [text for text in encoded if storage.HANDLE.fullmatch(text)]  # No base64 has a "_".
-    listed = (each for value in values for each in (value if isinstance(value, list) else [value]))
+    listed = (each for value in values for each in as_list(value))
     handles = [str(each) for each in listed if each is not None]
     found = storage.find(call.workspace_id, set(handles).difference(hidden))
     if missing := [handle for handle in handles if handle not in found]:

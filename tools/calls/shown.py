@@ -6,7 +6,6 @@ each later request repeats it exactly. `Call.result` keeps the original for peop
 
 import io
 import logging
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -19,7 +18,7 @@ from tools.db import storable
 from tools.models import Call, StoredItem
 from tools.results import contents, packing, previews, storage
 from tools.results.parts import Part, Spool
-from tools.text import compact
+from tools.text import compact, json_start
 
 logger = logging.getLogger(__name__)
 
@@ -28,8 +27,6 @@ WRITES_DIVISOR = 3  # Writes get a third of the reads' budget: their answers mos
 LEAST_ROOM = 60  # For a result that is cut, however many there are.
 PREVIEW_FROM = 1000  # With less room, there is none for a shape and a first item.
 POINTER_ROOM = len("\n[Cut: see result_100[100].]")
-
-_JSON_LINE = re.compile(r"^[\[{]", re.MULTILINE)  # An MCP server's summary may come before it.
 
 
 class _Answer(NamedTuple):
@@ -77,7 +74,7 @@ def _store_shown(calls: list[Call]) -> None:
 def _answer_of(call: Call) -> _Answer:
     """Split a call's result into its JSON and the text around it, and pack the JSON."""
     text = call.result
-    start = found.start() if (found := _JSON_LINE.search(text)) else 0
+    start = json_start(text)  # An MCP server's summary may come before the JSON.
     try:
         value, end = packing.DECODER.raw_decode(text, start)
     except (ValueError, RecursionError):

@@ -11,8 +11,7 @@ from tools.calls.arguments import Draft
 from tools.calls.progress import ProgressReport
 from tools.calls.run import Caller, run_call
 from tools.cancellation import uninterrupted
-from tools.code.errors import CodeError
-from tools.code.sandbox import Value
+from tools.code.sandbox import CodeError, Value
 from tools.code.values import value_of_result
 from tools.errors import OverLimit
 from tools.models import Call, Channel

@@ -15,8 +15,7 @@ from tools.calls.progress import ProgressReport
 from tools.calls.run import Caller
 from tools.cancellation import uninterrupted
 from tools.code.calls import CallsFromCode
-from tools.code.errors import CodeError
-from tools.code.sandbox import HostFunction, Sandbox, Value
+from tools.code.sandbox import CodeError, HostFunction, Sandbox, Value
 from tools.code.spec import CODE_TOOL
 from tools.code.values import value_of_item
 from tools.errors import Refusal
@@ -98,6 +97,7 @@ class _CodeRun:
             return await self._run_in(_computing_sandboxes.of(None), code)
         except _NoPlaceToWait:
             self._sandbox, self._files, self._may_wait, self._reads = None, {}, True, 0
+            self._plan = Plan(self._call, self._calls.origin)
             return await self._run_in(_waiting_sandboxes.of(None), code)
 
     async def _run_in(self, places: asyncio.Semaphore, code: str) -> str:
@@ -109,7 +109,6 @@ class _CodeRun:
             "save_bytes": partial(self._save, default_type="application/octet-stream"),
             "wait": self._begin_waiting,
         }
-        self._plan = Plan(self._call, self._calls.origin)
         report = ProgressReport(None, None, "Setting up Python. This happens only once.")
         async with self._place:
             await self._place.enter_async_context(places)

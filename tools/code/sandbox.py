@@ -9,6 +9,7 @@ where the limits on CPU and memory apply.
 import asyncio
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -21,12 +22,37 @@ from typing import Literal, NamedTuple
 from django.conf import settings
 
 from tools.code import RUN_LIMITS
-from tools.code.errors import MAX_OUTPUT_BYTES, CodeError, with_advice
 from tools.results.parts import Spool
 
 CHUNK_BYTES = 1 << 18
 NOT_SET_UP = "Not run: the sandbox could not be set up. The server's log tells an admin why."
 BROKE_OFF = "The sandbox broke off. Try simpler code, or less data at once."
+MAX_OUTPUT_BYTES = 1_000_000
+
+# For each error, the advice of the first pattern that matches the start of a line.
+_ADVICE = {
+    r"ModuleNotFoundError": "There is only the standard library, and nothing can be installed.",
+    r"NameError: name": (
+        "Each run starts afresh, so import or define it. Run a tool with call(name, arguments)."
+    ),
+    r"TypeError: call\(\)": 'Give the arguments as one dict: call("name", {{"key": "value"}}).',
+    r"TypeError: the JSON object must be": "Results are already parsed, so leave json.loads out.",
+    r"TypeError.*Decimal": (
+        "A result's fractions are Decimal if a float would round any. Convert other numbers with "
+        "Decimal(str(x)), and write one into JSON as str(x) or float(x)."
+    ),
+    r"FileNotFoundError|PermissionError|URLError": (
+        "There are no files or network. A file is in a variable such as file_1, and "
+        "save(name, content) makes one."
+    ),
+    r"RuntimeError: can't start new thread": "There are no threads. Use a plain loop.",
+    r"MemoryError": "Code may hold {memory:,} MB. Total as you go, and keep no copies.",
+    r"TimeoutError$": "Code may compute for {cpu:g} s. Look for an endless loop, or do less.",
+}
+
+
+class CodeError(Exception):
+    """Raised when sandboxed code fails or passes a limit. The message is shown to the model."""
 
 
 class Value(NamedTuple):
@@ -115,7 +141,7 @@ class Sandbox:
         if len(self._printed) > MAX_OUTPUT_BYTES:
             raise CodeError(f"Code may print {MAX_OUTPUT_BYTES:,} bytes, so print a summary.")
         if has_failed:
-            raise CodeError(with_advice(text))
+            raise CodeError(_with_advice(text))
         return text
 
     async def _wait_for_start(self, server: "subprocess.Popen[bytes]") -> None:
@@ -178,3 +204,10 @@ class Sandbox:
         for chunk in chain([f"{head}\n".encode()], chunks):
             await self._writer.drain()  # First, since it raises if the process has ended.
             self._writer.write(chunk)
+
+
+def _with_advice(problem: str) -> str:
+    """Append a hint on how to fix the code to an exception's text, if one is known for it."""
+    matching = (text for start, text in _ADVICE.items() if re.search(f"(?m)^(?:{start})", problem))
+    limits = {"memory": settings.TOOLCRIB_CODE_MEMORY_MB, "cpu": settings.TOOLCRIB_CODE_CPU_SECONDS}
+    return f"{problem}\n{next(matching, '').format(**limits)}".rstrip()

@@ -4,8 +4,7 @@ from pathlib import PurePath
 
 from tools import db
 from tools.calls.execution import Result
-from tools.code.errors import CodeError
-from tools.code.sandbox import Value
+from tools.code.sandbox import CodeError, Value
 from tools.extraction import UnreadableFile
 from tools.extraction.reading import OLD_OFFICE_START, read_rows
 from tools.models import StoredItem
@@ -26,7 +25,7 @@ async def value_of_item(item: StoredItem) -> Value:
             rows := await in_thread(lambda: _rows(item), user_id=item.user_id)
         ):
             return Value("rows", rows)
-        return Value("text", await db.run(lambda: storage.read_value(item).encode()))
+        return Value("text", await db.run(lambda: storage.read_text(item).encode()))
     except (storage.NotText, UnreadableFile) as error:
         raise CodeError(f'{error} To give it to a tool, write "{item.handle}" in quotes.') from None
 

@@ -13,6 +13,7 @@ from tools.effects.reads import kind_of_argument, kind_of_results
 from tools.models import Call, Channel, StoredItem, Tool
 from tools.permissions import Permitted
 from tools.results import storage
+from tools.text import json_start
 
 MOST_RESULTS, MOST_CHARACTERS = 1000, 20_000_000  # The newest are read, up to either.
 SHORTEST_TRACED, PASSAGE_MARGIN = 3, 120
@@ -140,7 +141,7 @@ class Evidence:
         for name, text, tool, arguments in self._stored():
             content: Any = text
             with suppress(records.Unsure):
-                content = [text[: records.json_start(text)], records.parse(text)]
+                content = [text[: json_start(text)], records.parse(text)]
             found.append(_Seen(name, content, tool, arguments))
             if (room := room - len(text)) < 0:
                 break

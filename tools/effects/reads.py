@@ -1,6 +1,5 @@
 """Choosing the read-only calls that fetch a write's target record and the names of its ids."""
 
-import re
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from itertools import pairwise
@@ -8,10 +7,10 @@ from typing import Any, NamedTuple
 
 from tools.effects.records import kind_of
 from tools.models import Tool
+from tools.models.tool import PLACEHOLDER, path_shape
 from tools.permissions import Permitted
 from tools.text import compact
 
-_PLACEHOLDER = re.compile(r"\{([^{}/]+)\}")
 _SAME_AS = {"ref": "branch"}  # Forges read a file at a `ref`, and write it to a `branch`.
 
 
@@ -60,7 +59,7 @@ def list_read(
     """Find a read that lists records of a kind near the write's path, such as a repo's labels."""
     path = write.binding.get("path", "")
     for prefix in [*_record_paths(path), ""] if path else []:
-        for listing in _collections(permitted).get((write.source_id, _shape(prefix), kind), ()):
+        for listing in _collections(permitted).get((write.source_id, path_shape(prefix), kind), ()):
             full = f"{prefix}/{listing}"
             if not path.startswith(full) and (found := _read_at(full, write, arguments, permitted)):
                 return found[0]
@@ -102,7 +101,7 @@ def _read_at(
     path: str, write: Tool, arguments: Mapping[str, Any], permitted: Permitted
 ) -> tuple[Read, set[str]] | None:
     """Build the GET call for a path from a write's arguments. Also return the names it used."""
-    read = _get_tools_by_path(permitted).get((write.source_id, _shape(path)))
+    read = _get_tools_by_path(permitted).get((write.source_id, path_shape(path)))
     if read is None:
         return None
     own = _path_arguments(read, read.binding["path"])
@@ -132,18 +131,14 @@ def _path_arguments(tool: Tool, path: str) -> list[str]:
     """The names of the tool's arguments that fill the placeholders in a URL path template."""
     parameters = tool.binding.get("parameters", {}).items()
     renamed = {how.get("name", name): name for name, how in parameters if how.get("in") == "path"}
-    return [renamed.get(name, name) for name in _PLACEHOLDER.findall(path)]
-
-
-def _shape(path: str) -> str:
-    return _PLACEHOLDER.sub("{}", path).rstrip("/")
+    return [renamed.get(name, name) for name in PLACEHOLDER.findall(path)]
 
 
 @lru_cache(maxsize=8)
 def _get_tools_by_path(permitted: Permitted) -> dict[tuple[int, str], Tool]:
     """Index the permitted GET tools by source id and path, with placeholder names removed."""
     tools = (t for t in permitted.tools.values() if t.binding.get("method") == "GET")
-    return {(t.source_id, _shape(t.binding["path"])): t for t in tools if "path" in t.binding}
+    return {(t.source_id, path_shape(t.binding["path"])): t for t in tools if "path" in t.binding}
 
 
 @lru_cache(maxsize=8)

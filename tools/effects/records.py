@@ -7,6 +7,8 @@ from typing import Any
 
 from django.utils.text import Truncator
 
+from tools.text import json_start
+
 NAME_CHARACTERS = 160
 _NAME_KEYS = ("title", "subject", "summary", "full_name", "display_name", "displayName", "name")
 _LOGIN_KEYS = ("login", "username")
@@ -16,12 +18,6 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
 class Unsure(Exception):
     """Raised when a value can't be read from a service's answer with certainty."""
-
-
-def json_start(text: str) -> int:
-    """The index of the first line that starts with `[` or `{`, or 0 if there is none."""
-    found = re.search(r"(?m)^[\[{]", text)
-    return found.start() if found else 0
 
 
 def parse(text: str) -> Any:

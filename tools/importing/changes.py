@@ -9,7 +9,7 @@ from collections.abc import Collection
 from copy import copy
 from typing import Any, Literal, NamedTuple
 
-from tools.importing.identity import deleted_among, listed_request, match
+from tools.importing.identity import deleted_among, match
 from tools.models import Rule, Source, Tool
 from tools.models.tool import RESERVED_NAMES, request_key
 from tools.schemas.addresses import takes_address
@@ -91,7 +91,7 @@ def compare(source: Source, listing: Listing, *, ungate: bool) -> Report:
     stored = list(source.tools.all()) if source.pk else []
     deleted = list(source.deleted_tools.all()) if source.pk else []
     requests = {tool.name: request_key(tool.binding) for tool in listing.tools}
-    same = {t.name_at_source for t in stored if requests.get(t.name_at_source) == listed_request(t)}
+    same = {t.name_at_source for t in stored if requests.get(t.name_at_source) == t.listed_request}
     refused = deleted_among(listing.tools, deleted) - same
     offered = [listed for listed in listing.tools if listed.name not in refused]
     matched = match(stored, offered)
@@ -112,7 +112,7 @@ def compare(source: Source, listing: Listing, *, ungate: bool) -> Report:
     ]
     notes = [f"{change.tool.name}: {note}" for change in changes for note in change.notes]
     # The name of a deleted tool doesn't account for it if another operation has taken that name.
-    vacated = set(map(listed_request, gone)) - {""}
+    vacated = {tool.listed_request for tool in gone} - {""}
     known = {*requests.values(), *(name for name in refused if requests[name] not in vacated)}
     return Report(
         changes,

@@ -13,16 +13,16 @@ from tools.credentials.addresses import store_keys, stored_keys
 from tools.credentials.recognition import public_host, split_keys
 from tools.models import Credential, Rule, Source, Tool, User
 from tools.models.source import validate_url
-from tools.models.tool import request_key
+from tools.models.tool import PLACEHOLDER, request_key
 from tools.registry import editing
 from tools.registry.policies import deleted_tools, withholding_note
 from tools.schemas.addresses import takes_address
 from tools.schemas.names import free_name, portable_name
 from tools.schemas.validation import validate_schema
 from tools.schemas.walk import Schema
-from tools.sources.http.request import JSON, PLACEHOLDER
+from tools.sources.http.request import JSON
 
-METHODS = ("GET", "HEAD", "DELETE", "POST", "PUT", "PATCH")
+METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE")
 WITH_BODY = ("POST", "PUT", "PATCH")
 
 

@@ -18,7 +18,7 @@ T = TypeVar("T")
 def match(stored: Iterable[Tool], listed: Sequence[ListedTool]) -> dict[str, Tool]:
     """Map the names of listed tools to their stored tools, matching by request or by name."""
     matched: dict[str, Tool] = {}
-    rows = {tool: (tool.name_at_source, listed_request(tool)) for tool in stored}
+    rows = {tool: (tool.name_at_source, tool.listed_request) for tool in stored}
     entries = {tool.name: (tool.name, request_key(tool.binding)) for tool in listed}
     keys: list[Callable[[str, str], Hashable]] = [
         lambda name, request: (name, request),
@@ -32,11 +32,6 @@ def match(stored: Iterable[Tool], listed: Sequence[ListedTool]) -> dict[str, Too
                 matched[name] = tool
                 del rows[tool], entries[name]
     return matched
-
-
-def listed_request(tool: Tool) -> str:
-    """The hash of the tool's method and path as its source last listed them."""
-    return request_key(tool.as_listed.get("binding", {}))
 
 
 def deleted_among(listed: Sequence[ListedTool], deleted: Collection[DeletedTool]) -> set[str]:

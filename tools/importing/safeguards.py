@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator
 from copy import deepcopy
 
 from tools.importing.changes import Change, Report
-from tools.importing.identity import listed_request, unique
+from tools.importing.identity import unique
 from tools.models import Rule, Source, SyncState, Tool
 from tools.models.tool import request_key
 from tools.registry.policies import cover_new_tools, deleted_tools, partial_note, withholding_note
@@ -108,9 +108,7 @@ def _renamed_argument(earlier: Tool, later: Tool, rules: list[Rule]) -> str:
 
 def _is_unidentified(change: Change) -> bool:
     """Whether the tool is new, or has reappeared with no method and path to identify it."""
-    return change.before is None or (
-        change.action == "returned" and not listed_request(change.tool)
-    )
+    return change.before is None or (change.action == "returned" and not change.tool.listed_request)
 
 
 class _Suspects:
@@ -139,7 +137,7 @@ class _Suspects:
             {t.name: t.description for t in deleted if t.name_at_source in refused}
         )
         self._by_name = {tool.name_at_source: tool for tool in earlier}
-        self._by_request = unique({tool: listed_request(tool) for tool in earlier})
+        self._by_request = unique({tool: tool.listed_request for tool in earlier})
         self._by_description = unique({t: _description(t) for t in [*report.gone, *redescribed]})
 
     def inherited_hold_reason(self, change: Change) -> str:
@@ -157,13 +155,13 @@ class _Suspects:
     def deletion_like(self, change: Change) -> str | None:
         """The name of an admin-deleted tool whose description this tool now has, or None."""
         now = _description(change.tool)
-        if change.before and not listed_request(change.tool) and _description(change.before) != now:
+        if change.before and not change.tool.listed_request and _description(change.before) != now:
             return self._refused.get(now)
         return None
 
     def of(self, change: Change) -> Iterator[Tool]:
         """Yield each earlier or deleted tool that the changed tool may be a renamed version of."""
-        tool, before, request = change.tool, change.before, listed_request(change.tool)
+        tool, before, request = change.tool, change.before, change.tool.listed_request
         namesake = self._by_name.get(tool.name_at_source)
         if _is_unidentified(change):
             yield from self._gone
@@ -179,7 +177,7 @@ class _Suspects:
 
 def _may_differ(deleted: Tool, namesake: Tool | None) -> bool:
     """Whether a new tool with a deleted tool's name might in fact be a different tool."""
-    if namesake is None or listed_request(namesake):
+    if namesake is None or namesake.listed_request:
         return False
     return bool(deleted.held_because) or deleted.description != namesake.description
 
@@ -217,10 +215,10 @@ def _limit_on(earlier: Tool, later: Tool, rules: list[Rule], revoked: Collection
 
 def _duplicate_source_notes(source: Source, added: list[Tool], rules: list[Rule]) -> Iterator[str]:
     """Yield a warning for each rule that covers the added tools only in a duplicate source."""
-    if not (added and rules and any(_address(source))):
+    if not (added and rules and source.location):
         return
     others = Source.objects.filter(kind=source.kind).exclude(pk=source.pk or 0)
-    others_here = [other for other in others if _address(other) == _address(source)]
+    others_here = [other for other in others if other.location == source.location]
     copies = {request_key(tool.binding) or tool.name_at_source: tool for tool in added}
     pairs = [
         (original, copy)
@@ -241,7 +239,3 @@ def _allowance_notes(report: Report) -> Iterator[str]:
     allowed = Tool.objects.filter(pk__in=report.rerouted, allowances__isnull=False).distinct()
     if names := list(allowed.values_list("name", flat=True)):
         yield f"Taken out of their allowances, as their method or path changed: {some_of(names)}."
-
-
-def _address(source: Source) -> list[object]:
-    return [source.url.rstrip("/"), source.config.get("command"), source.config.get("args")]

@@ -8,13 +8,12 @@ from typing import Any
 from asgiref.sync import async_to_sync
 from django.conf import settings
 from django.core.exceptions import ValidationError
-from django.utils.text import slugify
 
 from tools.db import storable
 from tools.errors import SourceError
 from tools.models import Source
 from tools.schemas.validation import validate_schema
-from tools.sources import ListedTool, Listing
+from tools.sources import ListedTool, Listing, tag_slug
 from tools.text import compact
 
 MAX_NAME_CHARACTERS = 500
@@ -74,7 +73,7 @@ def _usable(tool: ListedTool, valid: set[str]) -> ListedTool:
     return tool._replace(
         name=storable(tool.name),
         description=storable(tool.description).replace("\r\n", "\n").strip(),
-        tag=slugify(storable(tool.tag).replace("/", "-"), allow_unicode=True)[:64],
+        tag=tag_slug(storable(tool.tag)),
         input_schema=schema,
         binding=json.loads(binding),
     )

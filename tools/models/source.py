@@ -88,6 +88,12 @@ class Source(models.Model):
         validate_keys()
 
     @property
+    def location(self) -> str:
+        """The source's URL, or its command line, for telling whether two sources are the same."""
+        parts = self.url.rstrip("/"), self.config.get("command"), self.config.get("args")
+        return " ".join(str(part) for part in parts if part)
+
+    @property
     def destination(self) -> object:
         """The values that decide where calls are sent. A change voids waiting approvals."""
         return [self.kind, self.url, self.config]

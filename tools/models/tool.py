@@ -24,17 +24,23 @@ from tools.signals import announce_change
 
 RESERVED_NAMES = ("find_tools", "run_code")
 LONGEST_TIMEOUT = 3600
+PLACEHOLDER = re.compile(r"\{([^{}/]+)\}")  # In a binding's path.
 
 
 def no_arguments() -> dict[str, Any]:
     return {"type": "object", "properties": {}}
 
 
+def path_shape(path: str) -> str:
+    """Remove the names of a URL path's placeholders, so `/issues/{id}/` becomes `/issues/{}`."""
+    return PLACEHOLDER.sub("{}", path).rstrip("/")
+
+
 def request_key(binding: Mapping[str, Any]) -> str:
     """Hash a binding's HTTP method and path, ignoring placeholder names. "" if it has no path."""
     if "path" not in binding:
         return ""
-    path = re.sub(r"\{[^{}/]*\}", "{}", str(binding["path"])).rstrip("/")
+    path = path_shape(str(binding["path"]))
     return hashlib.sha256(ascii([binding.get("method"), path]).encode()).hexdigest()
 
 
@@ -210,6 +216,11 @@ class Tool(models.Model):
     def is_gone(self) -> bool:
         """Whether the tool's source has stopped listing it."""
         return "gone" in self.as_listed
+
+    @property
+    def listed_request(self) -> str:
+        """The hash of the tool's method and path, as its source last listed them."""
+        return request_key(self.as_listed.get("binding", {}))
 
     @property
     def fingerprint(self) -> str:

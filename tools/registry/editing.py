@@ -12,7 +12,6 @@ from django.db.models import QuerySet
 
 from tools.models import DeletedTool, RegistryVersion, Source, Tool, User
 from tools.models.following import IDENTIFYING, follow_edits
-from tools.models.tool import request_key
 from tools.schemas.addresses import takes_address
 from tools.signals import announce_change
 
@@ -120,7 +119,7 @@ def delete(tools: QuerySet[Tool]) -> None:
             DeletedTool(
                 source_id=tool.source_id,
                 name_at_source=tool.name_at_source,
-                request=request_key(tool.as_listed.get("binding", {})),
+                request=tool.listed_request,
             )
             for tool in listed
         ),

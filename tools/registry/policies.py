@@ -38,12 +38,19 @@ def check_spelling(rule: Rule, *, kept: Collection[str] = ()) -> None:
 
     The rule's other arguments would keep those tools from being withheld. Names in `kept` pass.
     """
-    known = {name for tool in covered_tools(rule) for name in tool.argument_names}
-    unknown = [name for name in rule.arguments if plain_name(name) not in known]
+    tools = covered_tools(rule)
+    known = {name for tool in tools for name in tool.argument_names}
+    unknown = unknown_arguments(rule, tools)
     others = known - set(map(plain_name, rule.arguments))
     for name in unknown if len(unknown) < len(rule.arguments) else ():
         if name not in kept and (near := get_close_matches(plain_name(name), others, 1, 0.7)):
             raise ValidationError(f"No tool of this rule has {name}. Did you mean {near[0]}?")
+
+
+def unknown_arguments(rule: Rule, tools: Collection[Tool]) -> list[str]:
+    """The arguments that a rule limits and none of the tools has. [] if there are no tools."""
+    known = {name for tool in tools for name in tool.argument_names}
+    return [name for name in rule.arguments if tools and plain_name(name) not in known]
 
 
 def covered_tools(rule: Rule) -> list[Tool]:
@@ -87,11 +94,8 @@ def partial_note(rule: Rule, tools: Iterable[Tool]) -> str:
 def warnings_about(rule: Rule) -> list[str]:
     """List the warnings to show admins about a rule, such as the tools that it blocks."""
     tools = covered_tools(rule) if rule.arguments else []
-    unknown = [
-        n for n in rule.arguments if not any(plain_name(n) in t.argument_names for t in tools)
-    ]
     notes = [withholding_note(rule, tools), partial_note(rule, tools)]
-    if unknown and tools:
+    if unknown := unknown_arguments(rule, tools):
         notes.append(f"The rule {rule} limits {', '.join(unknown)}, which none of its tools has.")
     if rule.exempted_by_upgrade and rule.exempt:
         notes.append(

@@ -6,11 +6,9 @@ workspace took is deleted.
 """
 
 import io
-import json
 import re
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
-from typing import Any
 from uuid import UUID
 
 from django.conf import settings
@@ -96,11 +94,8 @@ def read_bytes(item: StoredItem) -> bytes:
         return bytes(stored.read())
 
 
-def read_value(item: StoredItem) -> Any:
-    """A result as parsed JSON or text, or a file's text. It may query, and may raise NotText."""
-    if item.kind == StoredItem.Kind.RESULT:
-        data = read_bytes(item)
-        return json.loads(data) if item.media_type == JSON else data.decode()
+def read_text(item: StoredItem) -> str:
+    """Return a stored file's extracted or decoded text. It may query, and may raise `NotText`."""
     if item.text:
         return item.text
     text, encoding = ("", None) if item.sent else decode(read_bytes(item))

@@ -10,9 +10,9 @@ from django.core.exceptions import ValidationError
 from jsonschema import Draft202012Validator
 from referencing.exceptions import Unresolvable
 
-from tools.schemas.validation import Checker, root_branches, validate_schema
+from tools.schemas.validation import Checker, declared_properties, root_branches, validate_schema
 from tools.schemas.walk import BOUNDS, Schema, map_subschemas
-from tools.text import compact
+from tools.text import as_list, compact
 
 Limits = Mapping[str, Any]
 Binding = Mapping[str, Any]
@@ -52,12 +52,12 @@ def plain_name(name: str) -> str:
 
 def argument_names(schema: Schema, binding: Binding) -> frozenset[str]:
     """The normalized names of a tool's arguments, both as declared and as sent to the service."""
-    return frozenset([*map(plain_name, _properties(schema)), *sent_names(schema, binding)])
+    return frozenset([*map(plain_name, declared_properties(schema)), *sent_names(schema, binding)])
 
 
 def sent_names(schema: Schema, binding: Binding) -> Counter[str]:
     """Count a tool's arguments and body fields by the normalized name that each is sent under."""
-    names = [_sent_name(name, binding) for name in _properties(schema)]
+    names = [_sent_name(name, binding) for name in declared_properties(schema)]
     return Counter(map(plain_name, [*names, *_body_fields(schema, binding)]))
 
 
@@ -89,10 +89,10 @@ def _is_omitted(
 ) -> bool:
     """Whether the call leaves out an argument that its tool has and a rule limits."""
     plain = plain_name(limited)
-    if limited in _properties(schema):
+    if limited in declared_properties(schema):
         return arguments.get(limited) is None
     if plain in map(plain_name, _body_fields(schema, binding)):
-        records = _as_list(arguments.get(binding["whole_body"]))
+        records = as_list(arguments.get(binding["whole_body"]))
         return not all(
             isinstance(record, dict)
             and any(plain_name(key) == plain and record[key] is not None for key in record)
@@ -109,7 +109,7 @@ def _sent_values(arguments: dict[str, Any], binding: Binding) -> Iterator[tuple[
         style = binding.get("parameters", {}).get(argument, {})
         in_query = style.get("in") == "query" or ("method" in binding and "body" not in binding)
         if argument == binding.get("whole_body"):
-            for n, record in enumerate(_as_list(value)):
+            for n, record in enumerate(as_list(value)):
                 for key, item in _fields_set_by(record, binding).items():
                     yield f"{argument}[{n}].{key}", key, item
         elif isinstance(value, dict) and (in_query or style.keys() & {"style", "explode"}):
@@ -135,23 +135,15 @@ def _sent_name(argument: str, binding: Binding) -> str:
     return str(binding.get("parameters", {}).get(argument, {}).get("name", argument))
 
 
-def _properties(schema: Schema) -> dict[str, Any]:
-    return {n: s for b in root_branches(schema) for n, s in b.get("properties", {}).items()}
-
-
 def _body_fields(schema: Schema, binding: Binding) -> set[str]:
     """The field names in the schema of the argument that is sent as the whole request body."""
-    if (body := _properties(schema).get(binding.get("whole_body", ""))) is None:
+    if (body := declared_properties(schema).get(binding.get("whole_body", ""))) is None:
         return set()
     shared = {key: schema[key] for key in ("$defs", "definitions") if key in schema}
     with suppress(Unresolvable):
         items = [b["items"] for b in root_branches(shared | {"allOf": [body]}) if "items" in b]
-        return set(_properties(shared | {"allOf": [body, *items]}))
+        return set(declared_properties(shared | {"allOf": [body, *items]}))
     return set()
-
-
-def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
 
 
 def _with_implied_type(schema: Any, keyword: str = "") -> Any:

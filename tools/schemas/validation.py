@@ -22,6 +22,7 @@ from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
 from tools.schemas.walk import ALWAYS, CHOICES, CONDITIONAL, all_branches
+from tools.text import as_list
 
 CHECK_SECONDS = 1.0  # Of CPU, for one call's arguments.
 PROBLEMS_SHOWN = 5
@@ -96,8 +97,7 @@ def validate_schema(schema: Any) -> None:
     """Raise `ValidationError` unless this is a valid JSON Schema for an object of arguments."""
     if not isinstance(schema, dict) or not isinstance(schema.get("$schema", ""), str):
         raise ValidationError("The schema must be a JSON Schema object.")
-    kind = schema.get("type", "object")
-    if "object" not in (kind if isinstance(kind, list) else [kind]):
+    if "object" not in as_list(schema.get("type", "object")):
         raise ValidationError('The schema\'s "type" must be "object": arguments have names.')
     try:
         _dialect(schema).check_schema(schema, format_checker=_formats)  # type: ignore[call-arg]
@@ -125,6 +125,11 @@ def root_branches(schema: dict[str, Any]) -> Iterator[dict[str, Any]]:
     resolver = Registry().resolver_with_root(_resource(schema))
     keywords = (*ALWAYS, *CHOICES, *CONDITIONAL)
     return all_branches(schema, keywords, lambda reference: resolver.lookup(reference).contents)
+
+
+def declared_properties(schema: dict[str, Any]) -> dict[str, Any]:
+    """Map each top-level property that a schema declares, in any branch, to its subschema."""
+    return {n: s for b in root_branches(schema) for n, s in b.get("properties", {}).items()}
 
 
 class Checker:
@@ -155,7 +160,7 @@ class Checker:
         JSON Schema allows extras by default, but ignoring a misnamed filter widens a query.
         """
         branches = list(root_branches(self._schema))
-        declared = dict.fromkeys(name for b in branches for name in b.get("properties", ()))
+        declared = declared_properties(self._schema)
         extras = ("additionalProperties", "unevaluatedProperties")
         if not declared or any(b.get(key, False) is not False for b in branches for key in extras):
             return []

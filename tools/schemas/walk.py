@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
-from tools.text import compact
+from tools.text import as_list, compact
 
 Schema = dict[str, Any]
 
@@ -87,8 +87,7 @@ def understood(schema: Schema) -> Schema:
 
 
 def types_of(schema: Schema) -> list[Any]:
-    kind = schema.get("type", [])
-    return kind if isinstance(kind, list) else [kind]
+    return as_list(schema.get("type", []))
 
 
 def or_null(schema: Schema) -> Schema:

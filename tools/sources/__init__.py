@@ -8,6 +8,8 @@ from importlib import import_module
 from pkgutil import iter_modules
 from typing import Any, NamedTuple, Protocol
 
+from django.utils.text import slugify
+
 from tools.decorator import File, Progress
 from tools.encryption import require_decrypted
 from tools.errors import NotConnected, SourceError
@@ -89,6 +91,11 @@ class Traits(NamedTuple):
     sign_in: bool = False
     # Says why its requests can't carry these valid arguments unchanged, or nothing if they can.
     why_unsendable: Callable[[Tool, dict[str, Any]], str] = lambda tool, arguments: ""
+
+
+def tag_slug(tag: str) -> str:
+    """Convert a tag from a source, such as `Pull Requests`, to the slug that tools store."""
+    return slugify(tag.replace("/", "-"), allow_unicode=True)[:64]
 
 
 def listing_from_mcp(entries: list[Any]) -> Listing:

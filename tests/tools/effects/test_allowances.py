@@ -35,6 +35,14 @@ def test_only_a_call_with_just_the_listed_arguments_is_allowed(shop):
     assert (done["state"], done["allowance"]) == ("done", "usual") and len(shop.writes) == 1
 
 
+def test_an_open_argument_must_have_the_type_that_the_allowance_states(shop):
+    allow("edit_order", PACKING | {"order": {"type": "string"}})
+    assert shop.asks("Do it", [pack(1)]).approvals
+
+    Allowance.objects.update(arguments=PACKING | {"order": {"type": "integer"}})
+    assert not shop.asks("Do it", [pack(2)]).approvals
+
+
 def test_the_days_limit_holds_within_one_reply(shop):
     allow("edit_order", PACKING, per_day=2)
 

@@ -47,7 +47,8 @@ def test_a_page_of_issues_is_kept_whole_and_says_that_there_are_more(kim, model)
     [preview] = model.requests[-1].results
     assert "50 items" in preview and "X-Total-Count: 60" in preview and 'rel="next"' in preview
     assert len(preview) < 5000
-    assert len(storage.read_value(storage.find(turn.conversation, ["result_1"])["result_1"])) == 50
+    item = storage.find(turn.conversation, ["result_1"])["result_1"]
+    assert len(json.loads(storage.read_bytes(item))) == 50
 
 
 def test_code_totals_240_issues_by_label_across_four_repositories(kim, model, gitea):

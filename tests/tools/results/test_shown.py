@@ -94,7 +94,7 @@ def test_many_writes_show_what_differs_and_failures_whole(reply):
     assert json.loads(texts[120]) == results[120]
     assert texts[77].startswith('{"number":77,') and texts[90].startswith('{"ok":false,"number":90')
     [item] = storage.find(calls[0].workspace_id, re.findall(r"result_\d+", texts[77])).values()
-    assert [each["result"] for each in storage.read_value(item)] == results
+    assert [each["result"] for each in json.loads(storage.read_bytes(item))] == results
     assert item.sources == ["desk"]
 
 

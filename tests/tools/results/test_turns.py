@@ -81,7 +81,7 @@ def test_a_long_result_is_previewed_kept_whole_and_goes_with_its_conversation(
     [preview], whole = model.requests[-1].results, turn.custom("call")[-1]["whole_result"]
     assert len(preview) < 4500 and "result_1" in preview and "2,000 items" in preview
     [item] = storage.find(turn.conversation, ["result_1", "result_2", "file_1"]).values()
-    assert storage.read_value(item) == download(alice, whole).json() == ROWS
+    assert json.loads(storage.read_bytes(item)) == download(alice, whole).json() == ROWS
     assert download(outsider, whole).status_code == 404
     alice.http.delete(f"/api/conversations/{turn.conversation}/")
     assert (StoredItem.objects.count(), media()) == (0, [])
@@ -405,4 +405,4 @@ def test_a_table_too_long_for_the_context_is_previewed_and_kept_whole(alice, mod
     sent = json.dumps(model.requests[0].body["messages"][-1])
     assert len(sent) < 6000 and "file_1" in sent and "100,001 lines" in sent
     assert "only its start" in turn.custom("notice")[0]["text"]
-    assert storage.read_value(storage.find(turn.conversation, ["file_1"])["file_1"]) == table
+    assert storage.read_text(storage.find(turn.conversation, ["file_1"])["file_1"]) == table

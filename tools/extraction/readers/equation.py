@@ -6,25 +6,8 @@ from typing import Any
 
 from tools.extraction.readers.numbering import attribute
 
-STRUCTURES = {
-    *[
-        "f",
-        "sSup",
-        "sSub",
-        "sSubSup",
-        "sPre",
-        "limLow",
-        "limUpp",
-        "rad",
-        "nary",
-        "d",
-        "func",
-        "acc",
-        "bar",
-        "groupChr",
-    ],
-    *["m", "mr", "eqArr", "phant"],
-}
+STRUCTURES = {"f", "rad", "nary", "d", "func", "acc", "bar", "groupChr", "m", "mr", "eqArr"}
+STRUCTURES |= {"sSup", "sSub", "sSubSup", "sPre", "limLow", "limUpp", "phant"}
 # A number, a letter with any accents, or one bracketed group.
 _ATOM = re.compile(r"\d+(\.\d+)?|\S[\u0300-\u036f\u20d0-\u20ff]*|[(\[][^()\[\]]*[)\]]")
 _OPERATORS = tuple("=+-−<>≤≥≠≈±,;")

@@ -31,16 +31,16 @@ from tools.decorator import File
 from tools.encryption import require_decrypted
 from tools.errors import SourceError
 from tools.models import Source, Tool
+from tools.models.tool import PLACEHOLDER
 from tools.sources.http import styles
-from tools.sources.http.styles import Rule, Unsendable
-from tools.text import compact
+from tools.sources.http.styles import Placement, Unsendable
+from tools.text import as_list, compact
 
 JSON, FORM, MULTIPART = (
     "application/json",
     "application/x-www-form-urlencoded",
     "multipart/form-data",
 )
-PLACEHOLDER = re.compile(r"\{([^{}/]+)\}")
 # These only make a request stricter or its answer smaller, so they are always open.
 CONDITIONAL_HEADERS = {
     "if-match",
@@ -78,7 +78,7 @@ class Request(NamedTuple):
 
 class _Field(NamedTuple):
     value: Any
-    rule: Rule
+    placement: Placement
 
 
 _Fields = dict[str, _Field]  # By the name that the service knows.
@@ -108,7 +108,7 @@ def build_request(tool: Tool, arguments: dict[str, Any], files: Mapping[str, Fil
 def why_unsendable(tool: Tool, arguments: dict[str, Any]) -> str:
     """Return why the tool's HTTP request can't carry these arguments, or "" if it can."""
     named = [arguments.get(name) for name in tool.binding.get("files", ())]
-    handles = [each for value in named for each in (value if isinstance(value, list) else [value])]
+    handles = [each for value in named for each in as_list(value)]
     try:
         url = build_request(tool, arguments, dict.fromkeys(map(str, handles), _STAND_IN)).url
         if url.raw_query_string and (credential := getattr(tool.source, "credential", None)):
@@ -132,12 +132,17 @@ def open_headers(source: Source) -> set[str]:
     return (CONDITIONAL_HEADERS | opened) - RESERVED_HEADERS
 
 
+def bare_type(media_type: str) -> str:
+    """Return a media type in lower case, without parameters such as its charset."""
+    return media_type.partition(";")[0].strip().lower()
+
+
 def is_json(media_type: str) -> bool:
-    return media_type.partition(";")[0].strip().lower().endswith(("/json", "+json"))
+    return bare_type(media_type).endswith(("/json", "+json"))
 
 
 def _files(name: str, value: Any, files: Mapping[str, File]) -> list[File]:
-    handles = value if isinstance(value, list) else [value]
+    handles = as_list(value)
     if not handles or not all(isinstance(each, str) and each in files for each in handles):
         raise Unsendable(f"{name} must name a file, such as file_1.")
     return [files[handle] for handle in handles]
@@ -149,9 +154,9 @@ def _by_place(binding: dict[str, Any], arguments: dict[str, Any]) -> dict[str, _
     whole_body = binding.get("whole_body")
     places: dict[str, _Fields] = defaultdict(dict)
     for argument, value in arguments.items():
-        rule = binding.get("parameters", {}).get(argument, {})
+        placement = binding.get("parameters", {}).get(argument, {})
         usual = "path" if argument in in_path else "body" if "body" in binding else "query"
-        place, name = rule.get("in", usual), rule.get("name", argument)
+        place, name = placement.get("in", usual), placement.get("name", argument)
         has_room = {
             "path": name in in_path,
             "query": True,
@@ -160,7 +165,7 @@ def _by_place(binding: dict[str, Any], arguments: dict[str, Any]) -> dict[str, _
         }
         if not has_room.get(place) or name in places[place]:
             raise Unsendable(f"the request has no place for {argument}.")
-        places[place][name] = _Field(value, rule)
+        places[place][name] = _Field(value, placement)
     return places
 
 
@@ -247,8 +252,8 @@ def _form(fields: _Fields) -> bytes:
     # Without a style, an object in a form is JSON. Spread out, it would lose its name.
     objects = {
         name: _Field(value, {"style": "json"})
-        for name, (value, rule) in fields.items()
-        if isinstance(value, dict) and not rule.keys() & {"style", "explode"}
+        for name, (value, placement) in fields.items()
+        if isinstance(value, dict) and not placement.keys() & {"style", "explode"}
     }
     return _urlencoded(fields | objects, fixed={}).encode()
 
@@ -281,12 +286,12 @@ def _file_part_headers(file: File) -> str:
     return f'; filename="{name}"\r\nContent-Type: {file.media_type}'
 
 
-def _parts(name: str, value: Any, rule: Rule) -> list[tuple[str, bool]]:
+def _parts(name: str, value: Any, placement: Placement) -> list[tuple[str, bool]]:
     """Split one field of a multipart form into parts: each one's text, and whether it is JSON."""
-    if isinstance(value, dict) or rule.get("style") == "json":
+    if isinstance(value, dict) or placement.get("style") == "json":
         return [(compact(value), True)]
-    if isinstance(value, list) and rule.get("explode") is False:
-        return [(text, False) for _, text in styles.pairs(name, value, rule)]
+    if isinstance(value, list) and placement.get("explode") is False:
+        return [(text, False) for _, text in styles.pairs(name, value, placement)]
     styles.refuse_if_empty(name, value)
-    items = value if isinstance(value, list) else [value]
+    items = as_list(value)
     return [(styles.as_text(name, item), isinstance(item, dict | list)) for item in items]

@@ -13,7 +13,7 @@ from urllib.parse import quote
 from tools.errors import SourceError
 from tools.text import compact
 
-Rule = dict[str, Any]  # One argument's entry in a binding's "parameters".
+Placement = dict[str, Any]  # One argument's entry in a binding's "parameters".
 
 _SEPARATORS = {"spaceDelimited": " ", "pipeDelimited": "|", "tabDelimited": "\t"}
 
@@ -44,9 +44,9 @@ def refuse_if_empty(name: str, value: Any) -> None:
         )
 
 
-def pairs(name: str, value: Any, rule: Rule) -> Iterator[tuple[str, str]]:
+def pairs(name: str, value: Any, placement: Placement) -> Iterator[tuple[str, str]]:
     """Yield one argument's keys and values for a query string or form, in its OpenAPI style."""
-    style = rule.get("style", "form")
+    style = placement.get("style", "form")
     if style == "json":
         yield name, compact(value)
         return
@@ -57,8 +57,8 @@ def pairs(name: str, value: Any, rule: Rule) -> Iterator[tuple[str, str]]:
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             if not re.fullmatch(r"[^\[\]]+", str(key)):
                 raise Unsendable(f"a key in {name} can't be empty or hold a square bracket.")
-            yield from pairs(f"{name}[{key}]", item, rule)
-    elif not rule.get("explode", style == "form"):
+            yield from pairs(f"{name}[{key}]", item, placement)
+    elif not placement.get("explode", style == "form"):
         separator = _SEPARATORS.get(style, ",")
         yield name, separator.join(_items(name, value, separator=separator))
     elif isinstance(value, dict):
@@ -68,9 +68,9 @@ def pairs(name: str, value: Any, rule: Rule) -> Iterator[tuple[str, str]]:
         yield from ((name, as_text(name, item)) for item in value)
 
 
-def path_segment(name: str, value: Any, rule: Rule) -> str:
+def path_segment(name: str, value: Any, placement: Placement) -> str:
     """Format one argument for the URL path, escaped so that it can't leave its segment."""
-    style, explode = rule.get("style", "simple"), rule.get("explode", False)
+    style, explode = placement.get("style", "simple"), placement.get("explode", False)
     prefix = {"label": ".", "matrix": f";{quote(name)}="}.get(style, "")
     if explode and style == "matrix" and isinstance(value, dict):
         prefix = ";"
@@ -84,9 +84,9 @@ def path_segment(name: str, value: Any, rule: Rule) -> str:
     return prefix + quote(separator, safe=",;=%").join(quote(item, safe=safe) for item in items)
 
 
-def header_value(name: str, value: Any, rule: Rule) -> str:
-    value = compact(value, ascii_only=True) if rule.get("style") == "json" else value
-    text = ",".join(_items(name, value, separator=",", keyed=rule.get("explode", False)))
+def header_value(name: str, value: Any, placement: Placement) -> str:
+    value = compact(value, ascii_only=True) if placement.get("style") == "json" else value
+    text = ",".join(_items(name, value, separator=",", keyed=placement.get("explode", False)))
     if not (text and text.isascii() and text.isprintable() and text == text.strip()):
         raise Unsendable(f"{name} is a header, so it must be one line of ASCII, with no padding.")
     return text

@@ -12,6 +12,7 @@ from tools.credentials import Auth
 from tools.db import storable
 from tools.results.parts import IN_MEMORY_BYTES, WITHHELD, ReturnedFile, Spool
 from tools.sources import Output
+from tools.text import as_list
 
 SUMMARY_CHARACTERS = 2000  # A longer text beside structured content becomes a file.
 _NOT_CONTENT = ("content", "structuredContent", "isError", "resultType", "_meta")
@@ -46,7 +47,7 @@ def _blocks_in(result: dict[str, Any]) -> list[Any]:
     content = result.get("content")
     if content is None and result.get("structuredContent") is None:
         content = {key: value for key, value in result.items() if key not in _NOT_CONTENT} or None
-    return content if isinstance(content, list) else [content]
+    return as_list(content)
 
 
 def _main_text(structured: Any, texts: list[str]) -> tuple[str, bool, list[str]]:

@@ -99,23 +99,17 @@ def keep_earlier_names(servers: list[Found], *, name: str) -> None:
     Naming depends on whether the file has one server or several, which may have changed since.
     """
     stored = Source.objects.filter(kind="mcp", name__startswith=name).in_bulk(field_name="name")
-    places = Counter(_address_or_command(server.source) for server in servers)
+    places = Counter(server.source.location for server in servers)
     for server in servers:
-        source, place = server.source, _address_or_command(server.source)
+        source, place = server.source, server.source.location
         other = name if len(servers) > 1 else _long_name(name, server.key)
-        is_same = (
-            other in stored and _address_or_command(stored[other]) == place and places[place] == 1
-        )
+        is_same = other in stored and stored[other].location == place and places[place] == 1
         if is_same and (len(servers) == 1 or source.name not in stored):
             source.name = other
 
 
 def _long_name(name: str, key: str) -> str:
     return f"{name}-{slugify(key) or 'server'}"[:64]
-
-
-def _address_or_command(source: Source) -> str:
-    return repr([source.url, source.config.get("command"), source.config.get("args")])
 
 
 def _entries(document: dict[str, Any]) -> Any:

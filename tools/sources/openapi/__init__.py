@@ -8,17 +8,16 @@ from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from django.utils.text import slugify
-
 from tools import db
 from tools.credentials.addresses import supplied_parameters
 from tools.errors import SourceError
 from tools.models import Source
+from tools.models.tool import PLACEHOLDER
 from tools.schemas.names import free_name
-from tools.sources import ListedTool, Listing, Traits
+from tools.sources import ListedTool, Listing, Traits, tag_slug
 from tools.sources.http import run
 from tools.sources.http.documents import Document, download_document, is_openapi
-from tools.sources.http.request import PLACEHOLDER, open_headers, why_unsendable
+from tools.sources.http.request import open_headers, why_unsendable
 from tools.sources.openapi.forms import FILTERS, OpenAPISettingsForm
 from tools.sources.openapi.operations import Operation, ParameterPolicy, describe
 from tools.sources.openapi.schemas import Translator, Unsupported, check_expansion
@@ -109,22 +108,13 @@ def _filtered(operations: list[Operation], source: Source) -> list[Operation]:
 
 def within_filter(tools: list[ListedTool], config: dict[str, Any]) -> list[ListedTool]:
     """Return the imported tools that match a source's tag, path and method filters."""
-    slugs = [slugify(tag.replace("/", "-"), allow_unicode=True) for tag in config.get("tags") or []]
-    return [
-        tool
-        for tool in tools
-        if "path" not in tool.binding
-        or _matches_filter(
-            Operation(
-                tool.name,
-                tool.binding["method"],
-                tool.binding["path"].partition("?")[0],
-                {"tags": [tool.tag]},
-                [],
-            ),
-            config | {"tags": [slug[:64] for slug in slugs]},
-        )
-    ]
+    config = config | {"tags": [tag_slug(tag) for tag in config.get("tags") or []]}
+
+    def matches(tool: ListedTool) -> bool:
+        method, path = tool.binding["method"], tool.binding["path"].partition("?")[0]
+        return _matches_filter(Operation(tool.name, method, path, {"tags": [tool.tag]}, []), config)
+
+    return [tool for tool in tools if "path" not in tool.binding or matches(tool)]
 
 
 def _matches_filter(operation: Operation, config: dict[str, Any]) -> bool:

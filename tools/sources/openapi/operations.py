@@ -5,10 +5,11 @@ from collections import defaultdict
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from tools.models.tool import PLACEHOLDER
 from tools.schemas.names import free_name
 from tools.schemas.walk import Schema, combined
 from tools.sources import FILE_ARGUMENT, ListedTool
-from tools.sources.http.request import FORM, JSON, MULTIPART, PLACEHOLDER, is_json
+from tools.sources.http.request import FORM, JSON, MULTIPART, bare_type, is_json
 from tools.sources.openapi.schemas import Translator, Unsupported, properties_of, required_by
 from tools.text import compact
 
@@ -79,14 +80,9 @@ def describe(
         input_schema=translator.standalone(arguments.schema),
         binding=arguments.binding,
         read_only_hint=operation.method in ("GET", "HEAD", "QUERY"),
-        tag=_tag(operation),
+        tag=next(iter(operation.tags), ""),
     )
     return tool, arguments.missing_headers
-
-
-def _tag(operation: Operation) -> str:
-    tags = operation.fields.get("tags")
-    return tags[0] if isinstance(tags, list) and tags and isinstance(tags[0], str) else ""
 
 
 def _description(operation: Operation) -> str:
@@ -261,7 +257,7 @@ class _Arguments:
     def _upload_type(self, offered: dict[str, Any]) -> str | None:
         """Return the body's multipart media type, if that has a file field."""
         for media_type in offered:
-            if _essence(media_type) == MULTIPART:
+            if bare_type(media_type) == MULTIPART:
                 branches = self._branches_of(offered[media_type])
                 fields = _fields_of(branches).values() if _is_flat(branches) else ()
                 if any(self._is_file(s) and not self._translator.is_read_only(s) for s in fields):
@@ -439,7 +435,7 @@ def _choose_media_type(offered: dict[str, Any]) -> str | None:
     """Pick the best of a body's media types that can be sent, or None if none can."""
     for wanted in _PREFERRED_MEDIA_TYPES:
         for media_type in offered:
-            if re.fullmatch(wanted, _essence(media_type)):
+            if re.fullmatch(wanted, bare_type(media_type)):
                 return media_type
     # YAML, XML and the like can be sent where the document describes them as a plain string.
     return next((media_type for media_type in offered if _is_string(offered[media_type])), None)
@@ -455,11 +451,7 @@ def _content_type(media_type: str, content: Any) -> str:
         return "text/plain" if is_text and not is_json(media_type) else JSON
     if is_json(media_type):
         return re.sub(r"(?i);\s*charset=[^;]*", "", media_type).strip()
-    return _essence(media_type)
-
-
-def _essence(media_type: str) -> str:
-    return media_type.partition(";")[0].strip().lower()
+    return bare_type(media_type)
 
 
 def _is_string(content: Any) -> bool:
