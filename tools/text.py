@@ -58,7 +58,7 @@ def sha256_of(text: str) -> str:
 
 
 class InexactNumber(ValueError):
-    """A JSON number has more digits than a float can hold."""
+    """Raised when a JSON number has more digits than a float can hold."""
 
 
 def parse_json(data: bytes) -> Any:

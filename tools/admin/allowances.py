@@ -67,7 +67,7 @@ class AllowanceAdmin(BaseAdmin[Allowance]):
         return rows.prefetch_related("tools", "groups")
 
     def has_change_permission(self, request: HttpRequest, row: Allowance | None = None) -> bool:
-        """Let admins delete a user's own allowance, but not change it."""
+        """Whether the admin may edit the allowance. One that a user made can't be edited."""
         return not (row and row.workspace_id) and super().has_change_permission(request, row)
 
     @admin.display(description="tools")

@@ -134,7 +134,7 @@ class BaseAdmin(admin.ModelAdmin[M]):
         return field
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
-        """Count the rows that a deletion takes along, where Django would list each one."""
+        """Summarize a deletion for its confirmation page, counting related rows by model."""
         counts = Counter({str(self.opts.verbose_name_plural): len(objs)})
         for name in self.deleted_with:
             relation: Any = self.opts.get_field(name)

@@ -38,7 +38,7 @@ class ValueCheckbox(forms.CheckboxInput):
 
 
 class CredentialForm(forms.ModelForm[Credential]):
-    """Edits a credential. Outside an inline, set `instance.source` (saved or not) first."""
+    """The form that edits a source's credential. Outside an inline, set `instance.source`."""
 
     secret = forms.CharField(
         required=False,

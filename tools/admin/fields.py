@@ -11,7 +11,7 @@ from tools.text import parse_json
 
 
 class ProseField(forms.CharField):
-    """A text area whose line ends are normalised.
+    """A text area field that normalises line ends to LF.
 
     Browsers submit CRLF, which would make each save an edit that syncs then leave alone.
     """

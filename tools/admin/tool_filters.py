@@ -55,7 +55,7 @@ class MethodFilter(AnyOfFilter):
         return [(method, method) for method in (*METHODS, OTHER) if has_methods]
 
     def queryset(self, request: HttpRequest, tools: QuerySet[Tool]) -> QuerySet[Tool]:
-        """Keep the tools with a chosen method. Bindings are encrypted, so SQL can't do this."""
+        """Filter tools by the chosen HTTP methods, in Python since bindings are encrypted."""
         if not (chosen := self.chosen):
             return tools
         rows = tools.values_list("pk", "source__kind", "binding")

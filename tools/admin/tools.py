@@ -105,7 +105,7 @@ class ToolAdmin(ToolList):
         editing.delete(tools)
 
     def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
-        """Save changed grants through `editing`, which records them in the history."""
+        """Save the form's changes to a tool's group and user grants, with history entries."""
         this = Tool.objects.filter(pk=form.instance.pk)
         for name in ("groups", "users"):
             before, after = set(getattr(form.instance, name).all()), set(form.cleaned_data[name])

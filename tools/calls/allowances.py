@@ -59,7 +59,7 @@ class Allowances:
 
 
 def in_force(workspace: Workspace, tool: Tool) -> QuerySet[Allowance]:
-    """The allowances for the tool in this workspace. There are none if a rule names approvers."""
+    """The allowances that apply to the tool in this workspace. Empty if it needs approvers."""
     for_user = Q(everyone=True) | Q(groups__user=workspace.user_id)
     applies = Q(for_user, workspace=None)
     if settings.TOOLCRIB_USER_ALLOWANCES:

@@ -34,7 +34,7 @@ slots = PerUserSemaphore(32)  # Held around `execute`, until the answer is out o
 
 
 class Result(NamedTuple):
-    """The outcome of a call. A model reads its `summary`, `text`, `parts` and `note`, in order."""
+    """The outcome of running a call: its final state, text, files and price."""
 
     state: Call.State
     text: str

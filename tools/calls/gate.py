@@ -177,7 +177,7 @@ def why_unrunnable(call: Call, tool: Tool | None) -> str:
 
 
 def source_of(tool: Tool) -> str:
-    """The key in `Workspace.sources_read` for the tool's results.
+    """Return the key, such as `source 3`, that identifies where a tool's results come from.
 
     Python functions share a source only in name, so each counts as a source of its own.
     """
@@ -186,7 +186,7 @@ def source_of(tool: Tool) -> str:
 
 
 def note_read(workspace_id: UUID, sources: Collection[str]) -> None:
-    """Record that data from these sources is being read in the workspace now."""
+    """Record in the workspace that data from these sources has just been read."""
     now = Value(dict.fromkeys(sources, timezone.now().timestamp()), JSONField())
     merged = Func(F("sources_read"), now, template="%(expressions)s", arg_joiner=" || ")
     Workspace.objects.filter(pk=workspace_id).update(sources_read=merged)

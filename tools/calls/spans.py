@@ -39,7 +39,7 @@ def _attributes_of(call: Call, tool: Tool) -> tracing.Attributes:
 
 
 def note_unsent(calls: Iterable[Call]) -> None:
-    """Give the current span an event for each call that waits, or that will never run."""
+    """Add an event to the current tracing span for each call that is waiting or refused."""
     if span := tracing.current_span():
         for call in calls:
             if call.state != Call.State.RUNNING:

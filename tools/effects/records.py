@@ -71,7 +71,7 @@ def records_in(value: Any, kind: str) -> Iterator[tuple[str, Mapping[str, Any]]]
 
 
 def is_known_by_id(record: Mapping[str, Any], argument: str) -> bool:
-    """Whether the argument must mean the record's `id`, and not another number that it has."""
+    """Whether the argument surely refers to the record's `id`, not its `number` or `iid`."""
     return is_id_name(argument) or not any(key in record for key in _OTHER_NUMBERS)
 
 

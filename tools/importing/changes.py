@@ -65,7 +65,7 @@ class Report(NamedTuple):
 
     @property
     def rerouted(self) -> list[int]:
-        """The ids of the stored tools that get another method or path."""
+        """The ids of the existing tools whose HTTP method or path the import changes."""
         return [
             tool.pk
             for tool, _, fields, *_ in self.changes

@@ -99,7 +99,7 @@ def _openapi_plan(document: Document, options: Options) -> Plan:
 
 
 def _under_base_path(base_url: str, server: str) -> str:
-    """Add the path of the document's server to a base URL that has none, or return ""."""
+    """Append the server URL's path to a base URL that has no path. Otherwise return ""."""
     try:
         given, path = urlsplit(base_url), urlsplit(server).path.rstrip("/")
     except ValueError:

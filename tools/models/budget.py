@@ -6,7 +6,7 @@ from django.db import models
 
 
 class Budget(models.Model):
-    """A monthly cap on one user, or on a group's members together."""
+    """A monthly limit on the tokens or dollars that one user, or a whole group, may spend."""
 
     user = models.OneToOneField(settings.AUTH_USER_MODEL, models.CASCADE, null=True, blank=True)
     group = models.OneToOneField("auth.Group", models.CASCADE, null=True, blank=True)
@@ -34,7 +34,7 @@ class Budget(models.Model):
 
 
 class Spend(models.Model):
-    """A user's or a group's total for one month, so that checking a budget reads no turns."""
+    """The running total of tokens and dollars that a user or a group has spent in a month."""
 
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, null=True, db_index=False)
     group = models.ForeignKey("auth.Group", models.CASCADE, null=True, db_index=False)

@@ -90,7 +90,7 @@ class Policy(models.Model):
 
 
 class Rule(Policy):
-    """Limits the arguments of calls, or has them approved by a second person, or both."""
+    """An admin's rule that limits tools' arguments, requires a second approver, or both."""
 
     NAMING = ["tools", "successors", "exempt", "ended", "lost_arguments"]
 

@@ -100,7 +100,7 @@ class Source(models.Model):
 
 
 class DeletedSource(models.Model):
-    """The id and last name of a deleted source, so that its rules can find its tools again."""
+    """A record of a deleted source's id and name, so that rules still apply if it returns."""
 
     name = models.SlugField(max_length=64)
 

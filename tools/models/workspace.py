@@ -22,7 +22,7 @@ class Channel(models.TextChoices):
 
 
 class Workspace(models.Model):
-    """The owner of calls and stored items: a conversation, an MCP client's grant, or "Try it".
+    """The context that calls and files belong to: a conversation, an MCP client, or "Try it".
 
     It outlives a deleted conversation or user and a revoked token, so that the log stays whole.
     """

@@ -35,7 +35,7 @@ _PLAIN_KEY = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
 class Number(str):
-    """A JSON number, as it was written."""
+    """A JSON number kept as its original text, so that it is never rounded."""
 
 
 DECODER = json.JSONDecoder(parse_int=Number, parse_float=Number, parse_constant=Number)

@@ -119,7 +119,7 @@ def _sent_values(arguments: dict[str, Any], binding: Binding) -> Iterator[tuple[
 
 
 def _fields_set_by(record: Any, binding: Binding) -> dict[str, Any]:
-    """The top-level fields of one object in a body, or those that a JSON Patch step changes."""
+    """Return the top-level fields that a request body's object or JSON Patch step sets."""
     if not isinstance(record, dict):
         return {}
     if "json-patch" not in binding.get("body", ""):

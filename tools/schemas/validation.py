@@ -155,7 +155,7 @@ class Checker:
             del _check.deadline
 
     def _undeclared(self, arguments: dict[str, Any]) -> list[str]:
-        """Report arguments that the schema doesn't declare.
+        """Return an error message, in a list, for any arguments that the schema doesn't declare.
 
         JSON Schema allows extras by default, but ignoring a misnamed filter widens a query.
         """

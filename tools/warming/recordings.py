@@ -72,7 +72,7 @@ class Recording:
 
 
 class Timing(NamedTuple):
-    """Percentiles of a tool's calls, in ms: how long they ran, and the window for warming.
+    """Percentiles, in ms, of how long a tool's calls ran and how much earlier they could start.
 
     The window runs from a call's last required value to its last fragment.
     """
