@@ -1,9 +1,11 @@
+"""This site's rules for allauth: who may sign in, and which of its messages are shown."""
+
 from typing import Any
 
 from allauth.account.adapter import DefaultAccountAdapter
 from django.http import HttpRequest
 
-from assistant.accounts.oidc import SINGLE_SIGN_ON_ONLY, belongs_to_provider, refusal
+from assistant.accounts.oidc import SINGLE_SIGN_ON_ONLY, refusal
 from tools.models import User
 
 
@@ -17,7 +19,7 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
             return refusal(request, "This account has been deactivated. Ask an admin.")
         if "sociallogin" in (details["signal_kwargs"] or {}):
             return None
-        if belongs_to_provider(user):
+        if user.uses_single_sign_on:
             return refusal(request, SINGLE_SIGN_ON_ONLY)
         if user.access_until:  # Single sign-on has since been turned off.
             user.access_until = None

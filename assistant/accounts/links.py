@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 from django.db.models.functions import Least
 from django.utils import timezone
 
-from assistant.accounts.oidc import SINGLE_SIGN_ON_ONLY, belongs_to_provider
+from assistant.accounts.oidc import SINGLE_SIGN_ON_ONLY
 from assistant.models import SignInLink
 from tools.models import User
 
@@ -21,10 +21,11 @@ def why_no_link(user: User) -> str:
     """Return why this user can't sign in by link, or "" if they can."""
     if not user.is_active:
         return "This account is deactivated."
-    return SINGLE_SIGN_ON_ONLY if belongs_to_provider(user) else ""
+    return SINGLE_SIGN_ON_ONLY if user.uses_single_sign_on else ""
 
 
 def create_link(*, user: User, secret: str = "") -> str:
+    """Store a sign-in link for the user in place of their last, and return its URL."""
     secret = secret or secrets.token_urlsafe(32)
     expires = timezone.now() + timedelta(hours=settings.TOOLCRIB_SIGN_IN_LINK_HOURS)
     SignInLink.objects.update_or_create(
@@ -44,11 +45,12 @@ def invite(*, user: User) -> str:
 
 
 def holder_of(secret: str, *, browser: str = "") -> User | None:
+    """The active user whom this link would sign in, or None if it no longer works."""
     return User.objects.filter(is_active=True, signinlink__in=_usable(secret, browser)).first()
 
 
 def use_up(secret: str, *, browser: str) -> bool:
-    """End a link, and return whether it still worked. Of browsers that race, one gets True.
+    """Mark a link as used, and return whether it was valid. Only one browser gets True.
 
     `browser` is a secret from its cookies. That browser alone may use the link for a minute more,
     in case the answer that signs it in is lost.

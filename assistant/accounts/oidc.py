@@ -10,7 +10,7 @@ from typing import Any, cast
 from allauth.account.utils import get_next_redirect_url
 from allauth.core.exceptions import ImmediateHttpResponse
 from allauth.socialaccount.adapter import DefaultSocialAccountAdapter, get_adapter
-from allauth.socialaccount.models import SocialAccount, SocialApp, SocialLogin
+from allauth.socialaccount.models import SocialApp, SocialLogin
 from django.conf import settings
 from django.db import transaction
 from django.http import Http404, HttpRequest, HttpResponse
@@ -103,11 +103,6 @@ def explaining_outages(view: Callable[..., HttpResponse]) -> Callable[..., HttpR
             return _failure(request, error)
 
     return guarded
-
-
-def belongs_to_provider(user: User) -> bool:
-    """Whether the user signs in through the provider, and so may have no password or link."""
-    return bool(settings.TOOLCRIB_OIDC_ISSUER and SocialAccount.objects.filter(user=user).exists())
 
 
 def is_admitted(groups: list[str]) -> bool:

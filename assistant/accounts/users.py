@@ -1,3 +1,5 @@
+"""Creating local users and groups."""
+
 from collections.abc import Iterable
 
 from django.contrib.auth.models import Group
@@ -26,6 +28,7 @@ def check_name_is_free(name: str, *, but_for: User | None = None) -> None:
 
 
 def group_named(name: str) -> Group:
+    """Get or create the group with this name. Raises ValidationError for an invalid name."""
     try:
         Group(name=name).clean_fields()
     except ValidationError:

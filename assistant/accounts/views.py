@@ -16,7 +16,7 @@ from django.views.decorators.http import require_POST
 
 from assistant.accounts import links
 from assistant.accounts.forms import TokenForm
-from assistant.accounts.oidc import belongs_to_provider, refusal
+from assistant.accounts.oidc import refusal
 from assistant.accounts.submissions import record_submission
 from assistant.accounts.tokens import PREFIX, create_token, revoke_token, tokens_of
 from assistant.models import Token
@@ -54,7 +54,7 @@ def sign_in_by_link(request: HttpRequest, secret: str) -> HttpResponse:
 
 @login_required
 def set_password(request: HttpRequest) -> HttpResponse:
-    if belongs_to_provider(cast(User, request.user)):
+    if cast(User, request.user).uses_single_sign_on:
         return refusal(request, "You use single sign-on, so your password is changed there.")
     return cast(HttpResponse, allauth.password_set(request))
 

@@ -45,7 +45,7 @@ def access_credential(*, user: User, source_id: int) -> Credential:
 
 @contextmanager
 def changing(credential: Credential, user: User) -> Iterator[None]:
-    """If the block replaces or removes the user's account, withdraw the calls made under it."""
+    """Withdraw the user's waiting calls to the source if the block changes their account."""
     stored = PersonalSecrets(credential, user)
 
     def account() -> str | None:

@@ -43,6 +43,7 @@ def overview(request: HttpRequest) -> HttpResponse:
 @require_POST
 @never_cache
 def connect(request: HttpRequest, source_id: int) -> HttpResponse:
+    """Save a pasted token, or start an OAuth sign-in, for the source."""
     user = cast(User, request.user)
     credential = accounts.access_credential(user=user, source_id=source_id)
     if credential.kind == Credential.Kind.USER_OAUTH:
@@ -64,6 +65,7 @@ def connect(request: HttpRequest, source_id: int) -> HttpResponse:
 @require_GET
 @never_cache
 def callback(request: HttpRequest, source_id: int, issuer: str) -> HttpResponse:
+    """Finish an OAuth sign-in, when the authorization server redirects the user back."""
     user = cast(User, request.user)
     credential = accounts.access_credential(user=user, source_id=source_id)
     if credential.kind != Credential.Kind.USER_OAUTH:

@@ -109,7 +109,7 @@ async def _own_token(credential: Credential, user: User) -> AccessToken | None:
 
 
 async def _an_admins_token(credential: Credential) -> AccessToken:
-    """The personal token of the oldest connected admin, or an empty one. Only for listing."""
+    """A token to list tools with: that of the oldest connected admin, or an empty one."""
     for admin in await db.run(personal.connected_admins, credential):
         try:
             if token := await _own_token(credential, admin):

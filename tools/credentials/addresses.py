@@ -57,7 +57,7 @@ def stored_keys(source: Source) -> dict[str, str]:
 
 
 def document_keys(source: Source, url: str) -> dict[str, str]:
-    """The keys of the document's address, if they were entered for the host of `url`."""
+    """Decrypt the query keys of the source's document URL, if `url` is on the same host."""
     with suppress(UnusableSecret):
         if source.sealed_document_keys:
             return dict(unseal(source.sealed_document_keys, audience=origin(url)))

@@ -24,13 +24,17 @@ _WORD_END = r"(?![A-Za-z0-9]|\.\d)"
 
 @dataclass(frozen=True, repr=False)
 class AccessToken:
+    """A value to authenticate with. `discard` is set if a new one can be fetched in its place."""
+
     value: str
-    discard: Callable[[], object] | None = None  # If another can be had.
+    discard: Callable[[], object] | None = None
     account: object = None
 
 
 @dataclass(frozen=True, repr=False)
 class Auth:
+    """What to add to one request to authenticate it, and the secrets to hide in its answer."""
+
     headers: Mapping[str, str] = field(default_factory=dict)
     query: Mapping[str, str] = field(default_factory=dict)  # As `with_keys` takes them.
     environment: Mapping[str, str] = field(default_factory=dict)  # For a command on the host.
@@ -75,7 +79,7 @@ class Auth:
         return self.discard_token is not None
 
     def refusal(self) -> SourceError:
-        """The error to raise for a 401 that a new token can't cure."""
+        """The error to raise when the service answers 401 and no new token will help."""
         if self.connect_url and self.account is None:
             return NotConnected(
                 "The service lists its tools only to someone who is signed in. An admin must "
@@ -90,11 +94,13 @@ class Auth:
 
 
 def not_connected(why: str, url: str) -> NotConnected:
+    """The error for a call that can't run until its user connects their account at `url`."""
     where = f"{settings.TOOLCRIB_URL}{url}"
     return NotConnected(f"Not run: {why}. They can connect their account at {where}", url=url)
 
 
 def basic(name: str, password: str) -> str:
+    """Encode a user name and password for HTTP Basic authentication."""
     return base64.b64encode(f"{name}:{password}".encode()).decode()
 
 
@@ -104,6 +110,7 @@ def bare(token: str) -> str:
 
 
 def secrets_among(pairs: Mapping[str, str]) -> Iterator[str]:
+    """Yield the values to redact, from headers, variables and `?name` query keys."""
     for name, value in pairs.items():
         if name.startswith("?") or is_secret(name, value):
             yield from (value, bare(value), *PASSWORD_IN_URL.findall(value))
@@ -119,6 +126,7 @@ def _pattern(secret: str) -> str:
 
 
 def _spellings(secret: str) -> tuple[str, ...]:
+    """The secret as it may be echoed: plain, JSON-escaped and URL-encoded."""
     if len(secret) < SHORTEST_SECRET:
         return ()
     escaped = json.dumps(secret)[1:-1]

@@ -3,6 +3,7 @@
 The sign-on token is sent only to the provider that issued it.
 """
 
+import logging
 from dataclasses import replace
 from functools import partial
 
@@ -19,6 +20,8 @@ from tools.credentials.token_cache import TokenCache
 from tools.errors import SourceError
 from tools.models import Credential, User
 
+logger = logging.getLogger(__name__)
+
 ACCESS_TOKEN = "urn:ietf:params:oauth:token-type:access_token"
 # The first is RFC 8693's code for a subject token that is not accepted. Providers use all three.
 BAD_SUBJECT_TOKEN = ("invalid_request", "invalid_grant", "invalid_token")
@@ -31,16 +34,16 @@ _threads = db.Threads("exchange", 8, per_user=2, pooled=False)
 async def exchanged_token(credential: Credential, user: User) -> AccessToken:
     """The user's token for the credential's audience. Raises SourceError if none can be had."""
     source = credential.source
-    if not user.uses_single_sign_on:
-        raise SourceError(
-            f"Not run: {source.name} acts as the user through single sign-on, and this is a local "
-            "account. They need to sign in through single sign-on, which gives them another."
-        )
     asked = (user.pk, credential.name, credential.scopes)
     fetch = partial(_threads.run, partial(_exchange, *asked))
     try:
         token = await _cache.get((settings.TOOLCRIB_OIDC_ISSUER, *asked), fetch)
     except sign_on.SignInNeeded:
+        if not await db.run(lambda: user.uses_single_sign_on):
+            raise SourceError(
+                f"Not run: {source.name} acts as the user through single sign-on, and this is a "
+                "local account. They can use it from an account that has single sign-on."
+            ) from None
         why = f"{source.name} needs this user to sign in again through single sign-on"
         raise not_connected(why, connect_url(source)) from None
     except SourceError as error:
@@ -49,7 +52,9 @@ async def exchanged_token(credential: Credential, user: User) -> AccessToken:
 
 
 def _exchange(user_id: int, audience: str, scopes: str) -> Grant:
+    """Get a token for the audience. If the sign-on token is rejected, refresh it and retry."""
     try:
+        sign_on.require_tokens(user_id)
         if provider.metadata().is_entra:
             return _on_behalf_of(user_id, audience, scopes)
         subject = sign_on.access_token(user_id)
@@ -58,13 +63,14 @@ def _exchange(user_id: int, audience: str, scopes: str) -> Grant:
         except ProviderError as error:
             if error.code not in BAD_SUBJECT_TOKEN:
                 raise
+            logger.info("Refreshing the sign-on token of user %s. %s", user_id, error)
         return _token_exchange(sign_on.access_token(user_id, rejected=subject), audience, scopes)
     finally:
         connection.close()
 
 
 def _token_exchange(subject: str, audience: str, scopes: str) -> Grant:
-    """Make the request that RFC 8693 describes."""
+    """Trade the `subject` token for one with this audience, as RFC 8693 describes."""
     grant = provider.request_token(
         grant_type="urn:ietf:params:oauth:grant-type:token-exchange",
         subject_token=subject,
@@ -77,7 +83,8 @@ def _token_exchange(subject: str, audience: str, scopes: str) -> Grant:
 
 
 def _on_behalf_of(user_id: int, audience: str, scopes: str) -> Grant:
-    """Make Entra's request, which takes a token for this site. That of a sign-in is for Graph."""
+    """Get a token for the audience through Entra's on-behalf-of flow."""
+    # It accepts only a token whose audience is this site. The one from signing in is for Graph.
     subject = sign_on.token_with_scope(user_id, f"{settings.TOOLCRIB_OIDC_CLIENT_ID}/.default")
     # Entra names the service in each scope, and takes one without a service to mean Graph.
     prefix = f"{audience}/"

@@ -4,6 +4,8 @@ from pydantic import BaseModel, Field, ValidationError
 
 
 class Grant(BaseModel):
+    """The tokens in a successful answer."""
+
     access_token: str = Field(pattern=r"^[ -~]+$", repr=False)
     expires_in: float | None = None
     refresh_token: str | None = Field(None, repr=False)

@@ -24,7 +24,7 @@ _rejected: dict[tuple[int, int], str] = {}
 
 
 class _Store:
-    """The SDK's storage, in a user's secrets. Compare-and-set lets only one worker refresh."""
+    """Keeps the SDK's OAuth state among a user's encrypted secrets, for all workers."""
 
     def __init__(self, stored: PersonalSecrets) -> None:
         self._stored = stored
@@ -55,6 +55,7 @@ async def access_token(credential: Credential, user: User) -> AccessToken | None
 
 
 async def is_signed_in(credential: Credential, user: User) -> bool:
+    """Whether the user has tokens for the MCP server, without asking it."""
     with _explained():
         return (await _account(credential, user).status()).state == "authorized"
 
@@ -75,6 +76,7 @@ async def start(credential: Credential, user: User, *, callback: str, browser: s
 
 
 async def finish(credential: Credential, user: User, *, url: str, browser: str) -> None:
+    """Complete a sign-in, from the `url` that the authorization server redirected to."""
     with _explained():
         app = _app(credential, user)
         await app.finish_authorization(url, user_id=str(user.pk), session_id=browser)
@@ -85,6 +87,7 @@ async def finish(credential: Credential, user: User, *, url: str, browser: str) 
 
 
 async def revoke(credential: Credential, user: User) -> bool:
+    """Delete the user's tokens, and return whether the server revoked them too."""
     with _explained():
         return await _account(credential, user).delete_tokens()
 
@@ -99,6 +102,7 @@ def _account(
 def _app(
     credential: Credential, user: User, callback: str | None = None, *, document: bool = True
 ) -> oauth.OAuthApp:
+    """The SDK's OAuth client for a user. `document` lets it offer our client-id document."""
     client = None
     if credential.name:
         client = oauth.RegisteredClient(

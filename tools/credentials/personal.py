@@ -32,10 +32,11 @@ class PersonalSecrets:
         return PersonalSecret.objects.filter(**self._owner)
 
     def get(self, key: str) -> str | None:
+        """The decrypted value, or None if it is missing, has expired or can't be decrypted."""
         return self._open(self.rows.filter(key=key).first())
 
     def swap(self, key: str, old: str | None, new: str | None, seconds: int | None = None) -> bool:
-        """Replace `old` with `new`, unless another worker was first. None means no value."""
+        """Store `new` if the value is still `old`, and return whether it was. None is no value."""
         row = self.rows.filter(key=key).first()
         if self._open(row) != old:
             return False
@@ -77,6 +78,7 @@ def client_document_url(source_id: int) -> str | None:
 
 
 def pasted_token(credential: Credential, user: User) -> AccessToken | None:
+    """The token that the user pasted for the source, if any."""
     value = PersonalSecrets(credential, user).get(PersonalSecret.TOKEN)
     return AccessToken(value, account=value) if value else None
 
@@ -91,12 +93,10 @@ def save_token(*, credential: Credential, user: User, token: str) -> None:
 
 def connected_users(credential: Credential) -> QuerySet[User]:
     """The users for whom a token is stored that this credential can use."""
-    holders: QuerySet[PersonalSecret] | QuerySet[SignOn]
     if credential.kind == Credential.Kind.USER_SSO:
-        holders = SignOn.objects.exclude(sealed="")
-    else:
-        holders = PersonalSecret.objects.filter(credential_id=credential.pk)
-    return User.objects.filter(pk__in=holders.values("user"))
+        return User.objects.filter(pk__in=SignOn.objects.exclude(sealed="").values("user"))
+    holders = PersonalSecret.objects.filter(credential_id=credential.pk).values("user")
+    return User.objects.filter(pk__in=holders)
 
 
 def connected_admins(credential: Credential) -> list[User]:

@@ -34,7 +34,7 @@ _MIXED_RUN = re.compile(r"(?=[a-z]*\d)(?=\d*[a-z])[a-z\d]{16,}", re.IGNORECASE)
 
 
 def is_secret(name: str, value: str) -> bool:
-    """Whether a value looks like a secret. One without a name is judged more strictly."""
+    """Whether a named value looks like a secret. With no name, mixed letters and digits do."""
     words = " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)).lower()
     names_a_secret = re.search(rf"\b{_SECRET_WORD}s?\b", words)
     if PASSWORD_IN_URL.search(value) or (not name and _MIXED_RUN.search(value)):

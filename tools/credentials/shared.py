@@ -79,7 +79,7 @@ def check_move(source: Source, url: str, *, given: Iterable[str] = ()) -> None:
 
 
 def attach_extras(source: Source, extras: Mapping[str, str]) -> Credential:
-    """Give a source, saved or not, these headers or variables. The caller saves the result."""
+    """Put these headers or variables on a source's credential, and return it unsaved."""
     credential = getattr(source, "credential", None) or Credential(source=source)
     if extras:
         set_secrets(credential, replace(usable_secrets(credential), extras=extras))

@@ -75,6 +75,13 @@ def record_sign_in(user: User, grant: Grant) -> None:
     row.save()
 
 
+def require_tokens(user_id: int) -> None:
+    """Raise SignInNeeded unless single sign-on is set up, and tokens are stored for the user."""
+    stored = SignOn.objects.filter(user=user_id).exclude(sealed="")
+    if not (settings.TOOLCRIB_OIDC_ISSUER and stored.exists()):
+        raise SignInNeeded("No token was kept from a sign-in.")
+
+
 def refresh(user_id: int) -> Grant:
     """Get new tokens for the user from the provider. Raises SourceError if that fails."""
     with _locked(user_id) as row:
@@ -107,6 +114,7 @@ def requested_scopes() -> list[str]:
 
 
 def _refresh(row: SignOn) -> Grant:
+    """Replace the locked row's tokens. If the provider refuses, delete them."""
     # Entra requires the scopes again. Others refuse any that they did not grant at first.
     scope = " ".join(requested_scopes()) if provider.metadata().is_entra else ""
     try:
@@ -124,6 +132,7 @@ def _redeem(row: SignOn, *, scope: str) -> Grant:
     """Send the refresh token, and put any replacement for it on the row."""
     held = _open(row)
     if not (held.refresh and settings.TOOLCRIB_OIDC_REFRESH):
+        row.sealed, row.check_at = "", None  # The access token is spent, and can't be replaced.
         raise SignInNeeded(row.get_problem_display() or Problem.NO_TOKEN.label)
     check_keys()  # Now, because a replacement that can't be stored is lost.
     form = {"grant_type": "refresh_token", "refresh_token": held.refresh, "scope": scope}

@@ -22,7 +22,7 @@ class _Kept:
 
 
 class TokenCache:
-    """`default_seconds` is the life of a token whose grant states none."""
+    """Access tokens by key. One whose grant states no life lasts `default_seconds`."""
 
     def __init__(self, *, default_seconds: float) -> None:
         self._default_seconds = default_seconds

@@ -47,7 +47,7 @@ def unseal(sealed: str, *, audience: str) -> Any:
 
 
 def has_had_a_key() -> bool:
-    """Whether this database has recorded a key, or holds a secret from before keys were."""
+    """Whether this database has ever been used with an encryption key."""
     sealed = (rows for rows, name in _columns() if name.startswith("sealed"))
     return KeyFingerprint.objects.exists() or any(rows.exists() for rows in sealed)
 
@@ -73,12 +73,14 @@ def encrypt_all() -> Encrypted:
 
 
 def _columns() -> Iterator[tuple[QuerySet[Any], str]]:
-    """Each encrypted field and each named `sealed…`, with the rows in which it holds anything."""
+    """Yield the non-empty rows and the name of each column that is stored encrypted."""
     for model in apps.get_models():
         for field in model._meta.fields:
             is_encrypted = isinstance(field, EncryptedCharField | EncryptedJSONField)
             if is_encrypted or field.name.startswith("sealed"):
-                rows = model.objects.annotate(stored=Cast(field.name, TextField())).order_by()
+                rows = model._default_manager.annotate(
+                    stored=Cast(field.name, TextField())
+                ).order_by()
                 if only := getattr(field, "only", None):
                     rows = rows.filter(stored__contains=f'"{only}":')
                 yield rows.exclude(stored__in=["", "{}"]), field.name

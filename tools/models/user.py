@@ -52,7 +52,9 @@ class User(AbstractUser):
 
     @property
     def uses_single_sign_on(self) -> bool:
-        return bool(settings.TOOLCRIB_OIDC_ISSUER and self.access_until)
+        """Whether the user signs in through the provider, and so has no password or link."""
+        linked = User.objects.filter(pk=self.pk, socialaccount__isnull=False)
+        return bool(settings.TOOLCRIB_OIDC_ISSUER) and linked.exists()
 
     @property
     def access_has_lapsed(self) -> bool:

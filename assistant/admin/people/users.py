@@ -23,7 +23,6 @@ from django.utils.safestring import mark_safe
 from django.views.decorators.http import require_POST
 
 from assistant.accounts import links
-from assistant.accounts.oidc import belongs_to_provider
 from assistant.accounts.submissions import Submission, record_submission
 from assistant.accounts.users import add_user, check_name_is_free
 from assistant.admin.people.rights import RightsField, groups_to_join, offered_rights
@@ -273,7 +272,7 @@ class UserAdmin(BaseAdmin[User]):
         return format_html_join("", "<div>{}: {}</div>", lines)
 
     def signs_in_with(self, user: User) -> str:
-        if belongs_to_provider(user):
+        if user.uses_single_sign_on:
             return "Single sign-on, which also sets the mapped groups."
         return "A password." if user.has_usable_password() else "A sign-in link. No password yet."
 

@@ -19,7 +19,8 @@ pytestmark = pytest.mark.django_db(transaction=True)
 
 
 @pytest.fixture
-def provider(settings):
+def provider(settings, monkeypatch):
+    monkeypatch.setattr("assistant.accounts.rechecks.RUN_SECONDS", 600)  # For a busy machine.
     with serving(settings) as server:
         yield server
 

@@ -151,7 +151,8 @@ def test_nothing_is_sent_unless_the_exchange_gave_a_new_token(
     assert not any(token in result.text for token in provider.access_tokens)
 
 
-def test_a_local_user_is_told_why_it_does_not_run(source, backend, root):
+def test_a_local_user_is_told_why_it_does_not_run(provider, source, backend, root):
+    provider.metadata = {}  # It is not even asked.
     result = call("find", user=User.objects.get(username="root"))
 
     assert "this is a local account" in result.text and backend.hits == []
@@ -159,7 +160,11 @@ def test_a_local_user_is_told_why_it_does_not_run(source, backend, root):
     assert root.post(f"/connections/{source.pk}/connect/", {"token": "a"}).status_code == 404
 
 
-def test_a_user_whose_sign_in_has_ended_is_led_to_a_new_one(provider, source, backend, client):
+@pytest.mark.parametrize("left_out", [set(), {"refresh_token"}])
+def test_a_user_whose_sign_in_has_ended_is_led_to_a_new_one(
+    provider, source, backend, client, left_out
+):
+    provider.left_out = left_out
     ada, tool = provider.sign_in(client), source.tools.get()
     ada.tools.add(tool)
     assert "Connected." in client.get("/connections/").text
