@@ -54,6 +54,7 @@ def sign_in_by_link(request: HttpRequest, secret: str) -> HttpResponse:
 
 @login_required
 def set_password(request: HttpRequest) -> HttpResponse:
+    """Let a user choose a first password, unless they must use single sign-on."""
     if cast(User, request.user).uses_single_sign_on:
         return refusal(request, "You use single sign-on, so your password is changed there.")
     return cast(HttpResponse, allauth.password_set(request))

@@ -1,4 +1,4 @@
-"""From a client's request to a stored call: its limits, the gate, and calls that are repeated."""
+"""Turns a client's request into a stored call: it checks limits, asks the gate, finds repeats."""
 
 import json
 from datetime import timedelta
@@ -33,13 +33,18 @@ class BadArguments(Exception):
 
 
 class Admission(NamedTuple):
+    """A stored call, with a ticket if it may run now."""
+
     call: Call
     ticket: gate.Ticket | None = None
     is_repeat: bool = False
 
 
 def admit(request: ToolRequest, client: Client) -> Admission:
-    """Judge and store the call. If the same one awaits approval or collection, give that one."""
+    """Check the user's limits, ask the gate whether the call may run, and store it.
+
+    If the client made the same call before and has not been told its outcome, return that one.
+    """
     origin = client.origin
     budgets.check_client_rate(origin.user)
     budgets.check(origin.user.pk)
@@ -63,12 +68,14 @@ def admit(request: ToolRequest, client: Client) -> Admission:
 
 
 def checked(tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
+    """Return the arguments if they fit the tool's schema, or raise BadArguments."""
     if isinstance(finished := check(tool, arguments), Rejected):
         raise BadArguments(f"{tool.name}: {finished.reason}")
     return arguments
 
 
 def _draft(request: ToolRequest, client: Client) -> Draft:
+    """Return the requested call as text for the gate, unwrapped if it came through `call_tool`."""
     name, arguments = request.name, request.arguments
     # Where the tools themselves are listed, one of them may have this name.
     if name == CALL_TOOL.name and not (
@@ -85,7 +92,7 @@ def _draft(request: ToolRequest, client: Client) -> Draft:
 
 
 def _same_as(call: Call) -> Call | None:
-    """The client's call with the same tool and arguments, whose outcome it has yet to be told."""
+    """Find the client's earlier call with this tool and arguments, if open or never collected."""
     recent = timezone.now() - REPEAT_WINDOW
     oldest = recent - timedelta(hours=settings.TOOLCRIB_APPROVAL_HOURS)
     alike = Call.objects.alias(length=Length("written")).filter(

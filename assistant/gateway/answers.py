@@ -1,7 +1,7 @@
 """A call's outcome as an MCP result.
 
-Given structured content, Claude Code and VS Code hide the text from the model. So a result has any
-only if the call has yet to end, or its own MCP server gave some.
+Claude Code and VS Code hide a result's text from the model if it also has structured content. So
+that is sent only for a call that has not ended, or when the tool's own MCP server gave some.
 """
 
 import base64
@@ -69,6 +69,7 @@ def of_invalid(call: Call, origin: Origin) -> CallToolResult:
 
 
 async def of(call: Call, *, preface: str = "") -> CallToolResult:
+    """Return what the client is told of a call: that it waits or runs, or its text and files."""
     if call.proposed or (call.proposals and call.state == Call.State.WAITING):
         return _plan_waiting(call)
     if call.state == Call.State.WAITING:
@@ -109,6 +110,7 @@ def _structured_content(call: Call) -> dict[str, Any] | None:
 
 
 def _shown(images: Sequence[ItemRecord]) -> list[ContentBlock]:
+    """Return the images, with a note in place of each that is unreadable or past the size limit."""
     content: list[ContentBlock] = []
     room = IMAGE_BYTES
     for image in images:

@@ -57,6 +57,7 @@ class _Gateway(Caller):
 
 
 async def answer(request: ToolRequest, client: Client) -> CallToolResult:
+    """Handle one `tools/call`. Return its result, or its id if it needs approval or is slow."""
     origin = client.origin
     try:
         if request.name == listing.CALL_RESULT.name:
@@ -85,7 +86,7 @@ async def answer(request: ToolRequest, client: Client) -> CallToolResult:
 
 
 async def stop() -> None:
-    """End the calls that have outlasted their requests, so that the log says what happened."""
+    """At shutdown, cancel the calls that are still running and wait for them to be logged."""
     for task in _running:
         task.cancel()
     if _running:
@@ -98,7 +99,7 @@ async def _run(ticket: Ticket, origin: Origin) -> None:
 
 
 async def _outcome(id: str, origin: Origin, *, preface: str = "") -> CallToolResult:
-    """Wait a while for one of the token's calls to end, on whichever worker it does."""
+    """Poll one of the client's calls until it ends or WAIT_SECONDS pass, and return its state."""
     deadline, pause = time.monotonic() + WAIT_SECONDS, 0.02
     while call := await db.run(_collect, id, origin):
         if call.state not in Call.OPEN or time.monotonic() > deadline:
@@ -108,7 +109,10 @@ async def _outcome(id: str, origin: Origin, *, preface: str = "") -> CallToolRes
 
 
 def _collect(id: str, origin: Origin) -> Call | None:
-    """Fetch one of the client's recent calls. If it has ended, note that it has been read."""
+    """Fetch one of the client's recent calls, and mark it as collected if it has ended.
+
+    An open call is ended here if its approval has expired or its worker has died.
+    """
     oldest = timezone.now() - timedelta(hours=settings.TOOLCRIB_APPROVAL_HOURS) - CLIENT_MEMORY
     try:
         own = origin.workspace.calls.filter(pk=UUID(id), created__gt=oldest)

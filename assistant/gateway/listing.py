@@ -67,6 +67,7 @@ def built_in() -> dict[str, Tool]:
 
 
 def page(client: Client, *, after: str | None) -> types.ListToolsResult:
+    """Answer `tools/list`. With `?list=all`, give the page of tools that follows `after`."""
     permitted = client.origin.permitted()
     if not permitted.tools:
         explained = _listed(FINDER, description=why_no_tools(client.origin))
@@ -107,6 +108,7 @@ async def find(arguments: Mapping[str, Any], origin: Origin) -> Result:
 
 
 def describe(tool: Tool) -> str:
+    """Return the tool's name, description and schema as one line of JSON."""
     spec = tool.spec
     return compact({"name": spec.name, "description": spec.description, "inputSchema": spec.schema})
 

@@ -20,6 +20,8 @@ PROGRAMS = {
     "TypeScript": ["node", GATEWAY / "oauth_client.js"],
 }
 PASSWORD = "a long and unusual phrase"
+SECOND_CLICK_COUNTS = """(button) =>
+    button.dispatchEvent(new MouseEvent("click", { detail: 2, cancelable: true }))"""
 READ = {"name": "find_invoices", "arguments": {"client": "Acme"}}
 WRITE = {"name": "send_mail", "arguments": {"to": "kim", "body": "Hi"}}
 
@@ -88,6 +90,7 @@ def test_an_official_client_from_sign_in_to_revocation(site, backend, back, lang
         expect(page.get_by_role("heading")).to_have_text(f"Let {language} editor use your tools?")
         expect(page.locator(".note")).to_contain_text(back)
         assert chat.serious_findings() == []
+        assert not chat.button("Allow").evaluate(SECOND_CLICK_COUNTS)
         chat.button("Allow").click()
         page.wait_for_url(f"{back}?*")
         read = tell(page.url)

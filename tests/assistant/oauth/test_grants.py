@@ -10,6 +10,7 @@ from django.test import Client
 from django.utils import timezone
 from oauth2_provider.models import AccessToken, RefreshToken
 
+from assistant.accounts.users import add_user
 from assistant.models import Token
 from tests.assistant.admin.helpers import browser_of
 from tests.assistant.oauth.editor import Editor, opens_mcp, register
@@ -136,6 +137,17 @@ def test_a_grant_stops_when_a_token_would(editor, end):
     end()
 
     assert not opens_mcp(tokens) and editor.refreshes(tokens)["error"] == "invalid_grant"
+
+
+def test_an_admin_sees_a_grant_as_a_token_and_can_delete_its_user(editor):
+    tokens = editor.refreshes(editor.signs_in())
+    admin = browser_of(add_user(name="root", admin=True))
+
+    page = admin.get(f"/admin/assistant/token/{Token.objects.get().pk}/change/")
+    admin.post(f"/admin/tools/user/{editor.user.pk}/delete/", {"post": "yes"})
+
+    assert "your computer" in page.text and "oauth2_provider" not in admin.get("/admin/").text
+    assert not opens_mcp(tokens) and not RefreshToken.objects.exists()
 
 
 def test_a_paused_grant_opens_nothing_and_resumes_without_a_new_consent(editor):
