@@ -60,12 +60,8 @@ class ToolAdmin(ToolList):
 
     def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
         first, *rest = super().get_fieldsets(request, obj)
-        endpoint = (
-            [("Endpoint", {"fields": ["method", "url"]})]
-            if _may_edit_endpoint(request, obj)
-            else []
-        )
-        return [first, *endpoint, *rest]
+        endpoint = ("Endpoint", {"fields": ["method", "url"]})
+        return [first, endpoint, *rest] if _may_edit_endpoint(request, obj) else [first, *rest]
 
     def render_change_form(
         self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any

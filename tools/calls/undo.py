@@ -63,10 +63,9 @@ def _make_from(
         made, new = {c.parent: c for c in standing.filter(parent__in=firsts.values())}, []
         for call, first in firsts.items():
             if first not in made:
-                new.append(
-                    made.setdefault(first, _derived_call(call, channel, arguments_for(call)))
-                )
-                new[-1].parent = first
+                made[first] = _derived_call(call, channel, arguments_for(call))
+                made[first].parent = first
+                new.append(made[first])
         Call.objects.bulk_create(new, batch_size=200)
     return list(dict.fromkeys(made[first] for first in firsts.values()))
 

@@ -100,11 +100,8 @@ class Evidence:
         if text in self._fields:
             return Provenance("field")
         for part in dict.fromkeys([text, *_ADDRESS.findall(text[:100_000])]):
-            if (
-                len(part) < SHORTEST_TRACED
-                or part in self._fields
-                or _find_word(part, self._typed) >= 0
-            ):
+            is_known = part in self._fields or _find_word(part, self._typed) >= 0
+            if is_known or len(part) < SHORTEST_TRACED:
                 continue
             for name, whole, lowered in self._texts:
                 if (at := _find_word(part, lowered)) >= 0:

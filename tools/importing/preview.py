@@ -36,9 +36,7 @@ class Options(NamedTuple):
     warm: bool = False
     allow_commands: bool = False  # A stdio server is a command on this host.
     config: Mapping[str, list[str]] = {}  # For OpenAPI: the filter, and the opened headers.
-    supplied: frozenset[tuple[str, str]] = (
-        frozenset()
-    )  # Parameters of a credential yet to be saved.
+    supplied: frozenset[tuple[str, str]] = frozenset()  # By a credential yet to be saved.
 
 
 @dataclass(frozen=True)

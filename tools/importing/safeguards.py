@@ -35,12 +35,7 @@ def safeguard(source: Source, report: Report) -> Report:
     tools = [change.tool for change in report.changes]
     reach = [note for rule in rules if (note := withholding_note(rule, tools))]
     reach += [note for rule in rules if (note := partial_note(rule, added))]
-    notes += [
-        *holds,
-        *reach,
-        *_duplicate_source_notes(source, added, rules),
-        *_allowance_notes(report),
-    ]
+    notes += [*holds, *reach, *_duplicate_notes(source, added, rules), *_allowance_notes(report)]
     edited = [rule for rule, before in zip(rules, stored, strict=True) if rule.naming != before]
     return report._replace(
         notes=[*report.notes, *notes], rule_notes=reach, hold_notes=holds, rules=edited
@@ -213,7 +208,7 @@ def _limit_on(earlier: Tool, later: Tool, rules: list[Rule], revoked: Collection
     return ""
 
 
-def _duplicate_source_notes(source: Source, added: list[Tool], rules: list[Rule]) -> Iterator[str]:
+def _duplicate_notes(source: Source, added: list[Tool], rules: list[Rule]) -> Iterator[str]:
     """Yield a warning for each rule that covers the added tools only in a duplicate source."""
     if not (added and rules and source.location):
         return

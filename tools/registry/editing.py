@@ -49,7 +49,7 @@ def override(tools: QuerySet[Tool], *, by: User | None, **values: Any) -> int:
     rows = list(_by_id(tools).prefetch_related("source"))
     changed = [tool for tool in rows if _apply_choices(tool, values)]
     _save_choices(rows, values)
-    return _record_history(changed, by=by)
+    return _add_history(changed, by=by)
 
 
 def override_each(edits: list[Edit], *, by: User | None) -> int:
@@ -64,7 +64,7 @@ def override_each(edits: list[Edit], *, by: User | None) -> int:
             changed.append(tool)
         tool.overrides = {f: value for f, value in tool.overrides.items() if f not in dropped}
     _save_choices([edit.tool for edit in edits], fields)
-    return _record_history(changed, by=by)
+    return _add_history(changed, by=by)
 
 
 @transaction.atomic
@@ -75,7 +75,7 @@ def follow_source(tools: QuerySet[Tool], *, by: User | None) -> int:
     for tool in edited:
         _apply_choices(tool, {field: tool.as_listed[field] for field in DEFINITION})
     _save_choices(edited, DEFINITION)
-    return _record_history(edited, by=by, reason="Follows its source again")
+    return _add_history(edited, by=by, reason="Follows its source again")
 
 
 @transaction.atomic
@@ -86,7 +86,7 @@ def grant(tools: QuerySet[Tool], *, holder: Group | User, by: User | None) -> in
     holder.tools.add(*ids)
     if isinstance(holder, Group):
         holder.revoked_tools.remove(*ids)
-    return _record_history(changed.defer("as_listed"), by=by, reason=f"Granted to {_named(holder)}")
+    return _add_history(changed.defer("as_listed"), by=by, reason=f"Granted to {_named(holder)}")
 
 
 @transaction.atomic
@@ -103,9 +103,7 @@ def revoke(tools: QuerySet[Tool], *, holder: Group | User, by: User | None) -> i
         touched = Source.objects.filter(pk__in=changed.values("source"))
         emptied = touched.exclude(pk__in=holder.tools.filter(enabled=True).values("source"))
         holder.sources.remove(*emptied)
-    return _record_history(
-        changed.defer("as_listed"), by=by, reason=f"Revoked from {_named(holder)}"
-    )
+    return _add_history(changed.defer("as_listed"), by=by, reason=f"Revoked from {_named(holder)}")
 
 
 @transaction.atomic
@@ -177,8 +175,6 @@ def _named(holder: Group | User) -> str:
     return f"{holder._meta.verbose_name} {str(holder)[:80]}"
 
 
-def _record_history(
-    tools: list[Tool] | QuerySet[Tool], *, by: User | None, reason: str = ""
-) -> int:
+def _add_history(tools: list[Tool] | QuerySet[Tool], *, by: User | None, reason: str = "") -> int:
     options = {"default_user": by, "default_change_reason": reason}
     return len(Tool.history.bulk_history_create(tools, BATCH, update=True, **options))

@@ -113,9 +113,8 @@ def _headers(response: aiohttp.ClientResponse, tool: Tool, auth: Auth) -> dict[s
     declared, shown = tool.binding.get("response_headers", ()), {}
     for name in response.headers:
         key, value = name.lower(), ", ".join(response.headers.getall(name))
-        if (key in declared or _is_useful(key, value, response.status)) and not _PRIVATE.search(
-            key
-        ):
+        is_wanted = key in declared or _is_useful(key, value, response.status)
+        if is_wanted and not _PRIVATE.search(key):
             is_short = len(value) <= HEADER_CHARACTERS
             shown[name] = storable(auth.redact(value)) if is_short else "(too long to show)"
     return shown
