@@ -21,10 +21,13 @@ from tools.models import User
 
 RECENT = timedelta(minutes=10)  # How long after a turn the same request may be a retry of it.
 MOST_CANDIDATES = 50
-_REASONING = re.compile(r'\s*(<think>.*?</think>|<details type="reasoning".*?</details>)', re.S)
+_REASONING = re.compile(
+    r'\A(\s*(<think>.*?</think>|<details type="reasoning".*?</details>))+', re.S
+)
 
-# Written by hand, since the ORM takes longer to build this than Postgres takes to run it.
-_TURNS = f"""
+# Written by hand, since the ORM takes longer to build this than Postgres takes to run it. The
+# digests are separate parameters, because with an array Postgres would plan it anew each time.
+_TURNS = """
     SELECT t.id, t.history_digest, t.conversation_id, t.after, t.state, t.cancel_requested,
         t.is_undelivered, t.lease_until > now(), t.lease_until > now() - %(recent)s,
         t.model = %(model)s AND c.client_prompt = %(system)s,
@@ -39,9 +42,9 @@ _TURNS = f"""
         FROM assistant_message WHERE turn_id = t.id AND role = 'assistant' AND NOT is_imported
     ) said
     WHERE t.id IN (
-        SELECT newest.id FROM unnest(%(digests)s::text[]) wanted (digest), LATERAL (
+        SELECT newest.id FROM (VALUES {digests}) wanted (digest), LATERAL (
             SELECT id FROM assistant_turn WHERE history_digest = wanted.digest
-            AND user_id = %(user)s ORDER BY created DESC LIMIT {MOST_CANDIDATES}
+            AND user_id = %(user)s ORDER BY created DESC LIMIT {most}
         ) newest
     ) AND c.kind = %(kind)s AND w.assistant_id IS NOT DISTINCT FROM %(assistant)s
     ORDER BY t.created DESC
@@ -82,8 +85,10 @@ def find(user: User, asked: ChatRequest, choice: Choice, kind: Conversation.Kind
     """Look the history up among the user's own conversations of this kind and assistant."""
 
     def turns_of(exchanges: Sequence[Exchange]) -> list[PastTurn]:
+        digests = {f"digest{number}": one.digest for number, one in enumerate(exchanges)}
+        rows = ", ".join(f"(%({name})s::text)" for name in digests)
         values = {
-            "digests": [exchange.digest for exchange in exchanges],
+            **digests,
             "user": user.pk,
             "kind": kind.value,
             "assistant": choice.assistant.pk if choice.assistant else None,
@@ -92,7 +97,7 @@ def find(user: User, asked: ChatRequest, choice: Choice, kind: Conversation.Kind
             "recent": RECENT,
         }
         with connection.cursor() as cursor:
-            cursor.execute(_TURNS, values)  # type: ignore[arg-type]
+            cursor.execute(_TURNS.format(digests=rows, most=MOST_CANDIDATES), values)  # type: ignore[arg-type]
             return [PastTurn(*row) for row in cursor.fetchall()]
 
     exchanges = asked.exchanges
@@ -115,24 +120,25 @@ def end_of_answer(turn: PastTurn, conversation: Conversation) -> UUID:
 
 def _last_known(exchanges: list[Exchange], turns: list[PastTurn]) -> tuple[PastTurn | None, int]:
     """The turn that gave the history's last known answer, and how many exchanges that covers."""
-    for count in range(len(exchanges) - 1, 0, -1) if turns else ():
-        exchange = exchanges[count - 1]
-        gave = [t for t in turns if t.digest == exchange.digest and _gave(t, exchange.answer)]
-        if gave:
+    digests = {turn.digest for turn in turns}
+    for count in range(len(exchanges) - 1, 0, -1):
+        if (exchange := exchanges[count - 1]).digest not in digests:
+            continue
+        words = _words(exchange.answer)
+        if gave := [t for t in turns if t.digest == exchange.digest and _gave(t, words)]:
             return min(gave, key=lambda turn: turn.is_running), count
     return None, 0
 
 
-def _gave(turn: PastTurn, answer: str) -> bool:
+def _gave(turn: PastTurn, words: str) -> bool:
     """Whether this may be the turn's answer. A client has only the start of one that broke off."""
     if turn.is_running:  # Its text is not stored yet, so the request will wait and look again.
         return True
-    ours, theirs = _words(turn.answer), _words(answer)
-    return ours == theirs or (turn.state != Turn.State.FINISHED and ours.startswith(theirs))
+    ours = _words(turn.answer)
+    return ours == words or (turn.state != Turn.State.FINISHED and ours.startswith(words))
 
 
 def _words(answer: str) -> str:
     """An answer without its footer, its spacing, or reasoning that a client wrote before it."""
-    while reasoning := _REASONING.match(answer):
-        answer = answer[reasoning.end() :]
-    return "".join(footer.split(answer)[0].split())
+    text, _ = footer.split(_REASONING.sub("", answer, count=1))
+    return "".join(text.split())

@@ -35,6 +35,7 @@ from tools.errors import Conflict
 from tools.models import Call, StoredItem, User
 from tools.permissions import Rights, rights_of
 
+MOST_IMPORTED = 4_000_000  # Characters, which is about what the largest contexts hold.
 CLIENT_HISTORY = "client history"  # In `Workspace.sources_read`, the answers that a client gave.
 
 
@@ -170,6 +171,11 @@ def _store_messages(
 ) -> None:
     """Store the unseen exchanges, with their files, after the last answer that is known."""
     *imported, _ = match.unseen
+    if sum(len(one.question) + len(one.answer) for one in imported) > MOST_IMPORTED:
+        problem = (
+            f"A history that is new to Toolcrib may have {MOST_IMPORTED:,} characters at most."
+        )
+        raise InvalidRequest("messages", problem)
     parent = matching.end_of_answer(match.before, conversation) if match.before else None
     time_zone = acceptance.user.time_zone or settings.TIME_ZONE
     messages, questions = [], []

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from django.core.exceptions import ValidationError
-from django.http import HttpResponseBase, JsonResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, JsonResponse
 from rest_framework.exceptions import APIException
 from rest_framework.request import Request
 
@@ -35,6 +35,7 @@ from tools.permissions import rights_of
 
 WAIT_SECONDS = 60  # For another turn in the conversation, such as the one after an approval.
 SENDER_HEADERS = ("X-OpenWebUI-User-Id", "X-OpenWebUI-Chat-Id")
+ANY_ORIGIN = {"Access-Control-Allow-Origin": "*", "Access-Control-Expose-Headers": "X-Should-Retry"}
 NO_RETRY = {"X-Should-Retry": "false"}  # OpenAI's SDKs would otherwise retry a 409 or a 5xx.
 
 
@@ -47,6 +48,17 @@ class OpenAIView(StreamView):
 
     authentication_classes = [ChatTokenAuthentication]
     schema = None  # OpenAI documents the format.
+
+    def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
+        """Let pages of any origin call it. No cookie opens it, so they need a token too."""
+        if request.method == "OPTIONS":
+            wanted = request.headers.get("Access-Control-Request-Headers", "")
+            headers = {"Access-Control-Allow-Headers": wanted, "Access-Control-Max-Age": "7200"}
+            return HttpResponse(status=204, headers=ANY_ORIGIN | headers)
+        response = super().dispatch(request, *args, **kwargs)
+        for name, value in ANY_ORIGIN.items():
+            response[name] = value
+        return response
 
     def handle_exception(self, error: Exception) -> Any:
         refused = super().handle_exception(error)  # The API's own answer, or else it raises.

@@ -1,8 +1,11 @@
 """What /v1 offers and refuses, and what happens to retries and to clients that hang up."""
 
+import json
 import os
 import re
+from contextlib import closing
 from datetime import timedelta
+from http.client import HTTPConnection
 from unittest import mock
 
 import httpx
@@ -13,10 +16,11 @@ from django.contrib.auth.models import Group
 from django.utils import timezone
 
 from assistant import deletion
+from assistant.api.limits import open_streams
 from assistant.models import Conversation, SystemPrompt, Turn
-from assistant.turns.events import Delta
 from assistant.turns.runner import runner
 from tests import ROOT
+from tests.assistant.admin.helpers import browser_of
 from tests.assistant.completions.helpers import (
     MODEL,
     approval_in,
@@ -87,6 +91,7 @@ def test_a_bad_request_is_refused_in_openais_shape_and_stores_nothing(sdk, alice
         ({"messages": [{"role": ["user"]}]}, "messages[0] has no known"),
         ({"messages": history(" ")}, "is empty"),
         ({"messages": history("x" * 200_001)}, "200,000 characters"),
+        ({"messages": history("Hi", "x" * 4_000_001, "More")}, "4,000,000 characters"),
         (with_part(type="image_url", image_url={"url": f"{model.url}/a.png"}), "fetches no"),
         (with_part(type="image_url", image_url={"url": "data:image/png;base64,é"}), "base64"),
         (with_part(type="file", file={"file_id": "file-1"}), "file_id"),
@@ -120,13 +125,24 @@ def test_refusals_from_outside_the_view_have_that_shape_too(site, sdk, alice, se
     assert all(answer.json()["error"]["message"] for answer in answers)
 
 
-def test_a_paused_token_and_a_spent_budget_explain_themselves(sdk, alice, monkeypatch):
+def test_a_page_elsewhere_can_call_it_with_a_token_and_never_with_a_cookie(sdk, alice):
+    wish = {"Access-Control-Request-Headers": "authorization,content-type", "Authorization": ""}
+
+    preflight = alice.http.options("/v1/chat/completions", headers=wish)
+    answer = sdk.chat.completions.with_raw_response.create(model=MODEL, messages=history("Hi"))
+
+    assert preflight.headers["Access-Control-Allow-Headers"] == "authorization,content-type"
+    assert {one.headers["Access-Control-Allow-Origin"] for one in (preflight, answer)} == {"*"}
+    assert browser_of(alice.user).get("/v1/models").status_code == 401
+
+
+def test_a_paused_token_and_a_spent_budget_explain_themselves(sdk, alice):
     Budget.objects.create(user=alice.user, tokens=1)
     ask(sdk, "Hi")
     with pytest.raises(openai.RateLimitError, match="budget"):
         ask(sdk, "More")
 
-    monkeypatch.setattr(User, "access_has_lapsed", True)
+    User.objects.update(access_until=timezone.now())
 
     with pytest.raises(openai.AuthenticationError) as refused:
         ask(sdk, "More")
@@ -196,10 +212,14 @@ def test_the_same_request_joins_a_turn_that_is_running(sdk, model):
 
 def test_an_answer_that_its_client_gave_up_on_is_kept_for_the_same_request(sdk, alice, model):
     model.will(Script(text="So far", ending="stall"))
-    with pytest.raises(openai.APITimeoutError):
-        ask(sdk, "Hi", timeout=2)
+    body = json.dumps({"model": MODEL, "messages": history("Hi")})
+    token = {"Authorization": f"Bearer {sdk.api_key}"}
+    with closing(HTTPConnection(sdk.base_url.host, sdk.base_url.port)) as impatient:
+        impatient.request("POST", "/v1/chat/completions", body, token)
+        eventually(lambda: open_streams._held[alice.user.pk])
     turn = eventually(Turn.objects.filter(is_undelivered=True, state="running").first)
-    eventually(lambda: any(isinstance(e, Delta) for e in runner.turns[turn.pk].feed.events))
+    with alice.opens("GET", f"/api/turns/{turn.pk}/events/") as heard:
+        heard.listen(until=lambda heard: heard.text)
     alice.cancels(turn.pk)
     eventually(Turn.objects.filter(state="cancelled").exists)
 
