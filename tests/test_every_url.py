@@ -102,7 +102,7 @@ def urls(alice, model):
     tried = logged_call(
         user=alice.user, name=tool.name, state="waiting", written=PRIVATE, channel="admin"
     )
-    desk = Group.objects.filter(name="desk")
+    desk = ["desk"]
     share = shares.create(alice.user, turn.conversation, groups=desk, with_results=True, digest="")
     ids = {  # By the word before the parameter, or else by its name.
         "conversations": turn.conversation,
