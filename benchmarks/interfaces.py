@@ -17,6 +17,8 @@ from statistics import median
 
 import psycopg
 
+from benchmarks.rules import write_site
+from tests.support.agent import agent_of
 from tests.support.backend import Backend
 from tests.support.cluster import running_cluster
 from tests.support.desk import DESK
@@ -25,10 +27,6 @@ from tests.support.model import ScriptedModel
 USUAL = {"tools": 1_000, "users": 1_000, "messages": 200, "calls": 100_000}
 WIRES = ["openai-chat", "anthropic", "openai-responses"]
 NOTE = [("note.txt", b"Invoice 12 is overdue.\n" * 40)]
-SITE = {
-    "assistants": [{"name": "team", "tools": ["source:desk"], "groups": ["desk"]}],
-    "rules": [{"name": "own", "tools": ["source:desk"], "arguments": {"repo": {"enum": ["web"]}}}],
-}
 COPIES = """
     INSERT INTO {table} SELECT made.* FROM {table} AS one, generate_series(1, {count}) AS n,
         jsonb_populate_record(one, jsonb_build_object({new})) AS made
@@ -49,7 +47,7 @@ def fill(cluster, model, backend, catalogue, size):
     started = time.monotonic()
     cluster.import_tools([*DESK, *tools], url=backend.url)
     seconds = time.monotonic() - started
-    (site := cluster.home.path / "site.yaml").write_text(json.dumps(SITE))
+    site = write_site(cluster.home.path / "site.yaml", source="desk", tools=[*DESK, *tools])
     cluster.command("apply", site)
     people, long = cluster.person("alice"), None
     for _ in range(size["messages"] // 3):
@@ -59,7 +57,10 @@ def fill(cluster, model, backend, catalogue, size):
         long = people[0].says(question(), to=long).conversation
     new = "'id', n + 100, 'username', 'user-' || n"
     cluster.rows(COPIES.format(table="tools_user", count=size["users"], new=new))
+    new = "'id', md5(n::text)::uuid, 'user_id', 100 + n"
+    cluster.rows(COPIES.format(table="tools_workspace", count=1000, new=new))
     new = "'id', gen_random_uuid(), 'user_id', 101 + n % 1000"
+    new += ", 'workspace_id', md5((1 + n % 1000)::text)::uuid"
     cluster.rows(COPIES.format(table="tools_call", count=size["calls"], new=new))
     with psycopg.connect(cluster.home.database_url) as connection:
         connection.execute("ANALYZE")  # As Postgres would have done, had the rows come over time.
@@ -69,6 +70,7 @@ def fill(cluster, model, backend, catalogue, size):
 def cases(cluster, model, people, long):
     """For each case, what to prepare, untimed, and what to time."""
     alice, elsewhere = people
+    editor = agent_of(alice.http.base_url, alice)
 
     def reads():
         model.will_call("find_invoices", client="Acme")
@@ -110,6 +112,22 @@ def cases(cluster, model, people, long):
     def get(path):
         return lambda _: alice.http.get(path).raise_for_status()
 
+    def read_over_mcp(_):
+        assert not editor.calls("find_invoices", client=question()).failed
+
+    def routine():
+        made = alice.http.post("/api/routines/", json={"name": "Daily", "text": question()})
+        return f"/api/routines/{made.raise_for_status().json()['id']}/"
+
+    def run_routine(url):
+        alice.http.post(f"{url}run/").raise_for_status()
+        while alice.http.get(f"{url}runs/").json()["results"][0]["state"] != "finished":
+            time.sleep(0.01)
+
+    def share(_=None):
+        made = alice.http.post(f"/api/conversations/{long}/shares/", json={})
+        return made.raise_for_status().json()["id"]
+
     return {
         **{f"Start, with one call: {wire}": (reads, on(wire)) for wire in WIRES},
         "Start, with a file and one call": (reads, on(WIRES[0], files=NOTE)),
@@ -122,6 +140,10 @@ def cases(cluster, model, people, long):
         "Step to another version": (other_version, step),
         "Start, just after a tool was edited": (edits, on(WIRES[0])),
         "Approve a write": (waits, alice.approves),
+        "A read through `/mcp`": (list, read_over_mcp),
+        "Run a routine now, until it has finished": (routine, run_routine),
+        "Share the long conversation": (list, share),
+        "Read that share": (share, lambda id: get(f"/api/shares/{id}/")(None)),
         "Replay through the other worker": (ended, lambda turn: elsewhere.resumes(turn.id)),
         "Read the long conversation": (list, get(f"/api/conversations/{long}/")),
         "Search conversations": (list, get("/api/conversations/?q=zebra")),

@@ -22,6 +22,7 @@ import psutil
 
 from assistant.embedded.home import Home
 from assistant.embedded.servers import running_servers
+from benchmarks.rules import write_site
 from tests.support.cluster import free_port
 
 Hear = Callable[[bytes], None]
@@ -122,7 +123,8 @@ class Toolcrib(System):
     async def set_up(self, http: aiohttp.ClientSession) -> None:
         options = ["--base-url", f"{self.model_url}/tools", "--grant", "all", "--trust-hints"]
         self.run("import_tools", str(self.tools), "--source", "all", *options)
-        self.run("apply", str(HERE / "site.yaml"))
+        tools = json.loads(self.tools.read_text())["tools"]
+        self.run("apply", write_site(self.folder / "site.yaml", source="all", tools=tools))
         printed = self.run("shell", "--no-imports", "-c", (HERE / "sessions.py").read_text())
         self.users = cycle(json.loads(printed))
 
