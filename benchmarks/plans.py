@@ -1,4 +1,7 @@
-"""How long a plan takes to propose, describe, draw and run: python -m benchmarks.plans"""
+"""How long a plan takes to propose, describe, draw and run, and a full inbox to draw.
+
+Usage: python -m benchmarks.plans
+"""
 
 import json
 import time
@@ -40,6 +43,21 @@ def measure(site, session, shop: Shop, size: int) -> list[str]:
     return figures
 
 
+def inbox(site, session, shop: Shop, size: int) -> str:
+    """The time to draw this many requests, each from a conversation of its own."""
+    for n in range(size):
+        turn = shop.asks("Send", [("edit_order", {"order": n + 1, "status": "sent"})])
+    shop.effect(turn.approvals[0])
+
+    def drawn():
+        chat.page.goto("/approvals/", wait_until="commit")
+        chat.page.locator(".request").nth(size - 1).wait_for()
+
+    with site.visit(session) as chat:
+        chat.open()
+        return timed(drawn)
+
+
 def main() -> None:
     with running_site() as site:
         (document := site.folder / "shop.json").write_text(
@@ -55,6 +73,7 @@ def main() -> None:
         print("|--:|--:|--:|--:|--:|--:|")
         for size in (100, 1000):
             print(f"| {size:,} | {' | '.join(measure(site, session, shop, size))} |", flush=True)
+        print(f"\nAn inbox of 256 requests is drawn in {inbox(site, session, shop, 256)}.")
 
 
 if __name__ == "__main__":

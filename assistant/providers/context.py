@@ -53,10 +53,10 @@ def fit(prompt: Prompt, *, room: int | None = None) -> tuple[Prompt, str]:
     return replace(prompt, messages=messages), " ".join(notices)
 
 
-def needs_new_cut(prompt: Prompt) -> bool:
-    """Whether fitting this prompt into the context drops more than the last request did."""
+def needs_new_cut(prompt: Prompt, tokens: int) -> bool:
+    """Whether fitting a prompt of this many tokens drops more than the last request did."""
     room = _room(prompt)
-    if (excess := tokens_in(prompt) - room) <= 0:
+    if (excess := tokens - room) <= 0:
         return False
     replies = [n for n, m in enumerate(prompt.messages) if isinstance(m, AssistantMessage)]
     last_request = replace(prompt, messages=prompt.messages[: max(replies, default=0)])

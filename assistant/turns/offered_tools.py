@@ -101,9 +101,9 @@ class OfferedTools:
     def prompt(self, history: History) -> Prompt:
         """Build the next request's prompt, first dropping old tools and results if that pays."""
         prompt = self._prompt(history, self.log)
-        is_cut = needs_new_cut(prompt)
-        at_least = SHED_IF_UNCACHED if is_cut else SHED_IF_CACHED
-        if tokens_in(prompt) > at_least and self._shed(history, at_least=at_least):
+        tokens = tokens_in(prompt)
+        at_least = SHED_IF_UNCACHED if needs_new_cut(prompt, tokens) else SHED_IF_CACHED
+        if tokens > at_least and self._shed(history, at_least=at_least):
             self._update_card()
             prompt = self._prompt(history, self.log)
         self.built_in = {FINDER.name: FINDER} | code_tools()

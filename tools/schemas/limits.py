@@ -81,7 +81,9 @@ def problems_with(
         given |= found
         for label in found:
             typed[label] = {"allOf": [typed.get(label, True), _with_implied_type(limit)]}
-    return missing or Checker({"properties": typed, "additionalProperties": True}).problems(given)
+    if missing or not given:
+        return missing
+    return Checker({"properties": typed, "additionalProperties": True}).problems(given)
 
 
 def _is_omitted(

@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Iterator
 from fractions import Fraction
-from functools import cache
+from functools import cache, cached_property
 from itertools import islice
 from types import SimpleNamespace
 from typing import Any
@@ -154,13 +154,17 @@ class Checker:
         finally:
             del _check.deadline
 
+    @cached_property
+    def _top_level(self) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+        """The subschemas that describe the top-level object, and the properties they declare."""
+        return list(root_branches(self._schema)), declared_properties(self._schema)
+
     def _undeclared(self, arguments: dict[str, Any]) -> list[str]:
         """Return an error message, in a list, for any arguments that the schema doesn't declare.
 
         JSON Schema allows extras by default, but ignoring a misnamed filter widens a query.
         """
-        branches = list(root_branches(self._schema))
-        declared = declared_properties(self._schema)
+        branches, declared = self._top_level
         extras = ("additionalProperties", "unevaluatedProperties")
         if not declared or any(b.get(key, False) is not False for b in branches for key in extras):
             return []

@@ -82,7 +82,7 @@ class RequestView {
       ...[...groups.values()].map((group) => this.#form(group)),
     );
     this.#forms.prune();
-    if (focused.isConnected) focused.focus({ preventScroll: true });
+    if (focused.isConnected && focused !== document.activeElement) focused.focus({ preventScroll: true });
   }
 
   #form(group) {
