@@ -283,6 +283,7 @@ OAUTH2_PROVIDER: dict[str, Any] = {
     "COMPLIANT_BCP_RFC9700_PKCE_METHOD": True,
     "COMPLIANT_BCP_RFC9700_TOKEN_STORAGE": True,
 }
+MIGRATION_MODULES = {"oauth2_provider": "assistant.oauth.migrations"}
 ACCOUNT_RATE_LIMITS = {"register_client": "30/m/ip,300/h/ip,1000/h/key"}
 PASSWORD_HASHERS = [*global_settings.PASSWORD_HASHERS, "assistant.oauth.hashers.ClientSecretHasher"]
 
