@@ -1,15 +1,15 @@
-"""What `run_code` saves: input tokens against release 0.1.0, and what a run takes.
+"""The input tokens of a job that is done with `run_code`, and what a run takes.
 
-Usage: python -m benchmarks.results tokens RELEASED_TOOLCRIB
+Usage: python -m benchmarks.results tokens
        python -m benchmarks.results sandbox [TOOLCRIB]
 
-Gitea and Toolcrib are real. The model is scripted, so this measures what each way of working costs,
+Gitea and Toolcrib are real. The model is scripted, so this measures what working with code costs,
 and not whether a model finds it. Tokens are estimated from the whole of each request.
 """
 
 import json
 import sys
-from collections import Counter
+import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from statistics import median
@@ -27,7 +27,6 @@ from tools.schemas.spec import estimate_tokens
 from tools.text import compact
 
 QUESTION = f"List the issues in kim's repos {', '.join(gitea.REPOSITORIES)} and total them by label"
-PAGE = 20  # Release 0.1.0 cuts a result at 50,000 characters, and so a page of 30.
 TOTAL_TABLE = """
 import csv
 totals = {}
@@ -42,7 +41,6 @@ def running(program, model):
     """Gives the installation and a user, who has the starter tools and those granted to "all"."""
     environment = {
         "TOOLCRIB_MODELS": "openai-chat:scripted",
-        "TOOLCRIB_CONTEXT_TOKENS": "1000000",  # So that neither side leaves a page out.
         "TOOLCRIB_PROFILE_MODEL": "off",
         "OPENAI_BASE_URL": f"{model.url}/v1",
         "OPENAI_API_KEY": "scripted",
@@ -50,66 +48,38 @@ def running(program, model):
     with TemporaryDirectory() as folder:
         site = Installation(Path(folder), program=program, **environment)
         try:
+            started = time.monotonic()
             site.up()
+            site.wait_for(site.is_ready)
+            print(f"The first start, in an empty home: {time.monotonic() - started:.1f} s")
             added = site.run("add_user", "kim", "--group", "all", "--group", "starter")
             yield site, Person(site.http.base_url, added.stdout.split()[-1])
         finally:
             site.stop()
 
 
-def page(repo, number, limit=PAGE):
-    wanted = {"owner": gitea.USER, "repo": repo, "limit": limit, "page": number}
-    return ("issueListIssues", [json.dumps(wanted)])
-
-
-def by_hand():
-    """Each way's calls, round by round. With no headers, only an empty page shows the end."""
-    repos = gitea.REPOSITORIES
-    return {
-        "a page a round": [[page(repo, n)] for repo in repos for n in (1, 2, 3, 4)],
-        "four repositories at once": [[page(repo, n) for repo in repos] for n in (1, 2, 3, 4)],
-        "every page at once, by luck": [[page(repo, n) for repo in repos for n in (1, 2, 3, 4)]],
-    }
-
-
-def with_code():
-    code = [("run_code", [json.dumps({"code": gitea.TOTAL_BY_LABEL})])]
-    return {"a look at one issue, then code": [[page("depot", 1, 1)], code], "code at once": [code]}
-
-
-def totals_in_pages(results):
-    issues = (issue for result in results for issue in json.loads(result))
-    return str(dict(sorted(Counter(x["name"] for one in issues for x in one["labels"]).items())))
-
-
-def totals_from_code(results):
-    return results[-1].splitlines()[0]
-
-
-def tokens(released):
+def tokens():
     assert gitea.is_installed()
-    sides = [
-        ("0.1.0", [released], by_hand(), totals_in_pages),
-        ("now", MANAGE, with_code(), totals_from_code),
-    ]
-    with gitea.running_gitea() as api, ScriptedModel() as model:
+    one_issue = {"owner": gitea.USER, "repo": "depot", "limit": 1}
+    look = [("issueListIssues", [json.dumps(one_issue)])]
+    code = [("run_code", [json.dumps({"code": gitea.TOTAL_BY_LABEL})])]
+    ways = {"A look at one issue, then code": [look, code], "Code at once": [code]}
+    with (
+        gitea.running_gitea() as api,
+        ScriptedModel() as model,
+        running(MANAGE, model) as (site, kim),
+    ):
         expected = str(gitea.add_issues(api, private=False))
         document = api.base_url.copy_with(path="/swagger.v1.json")
-        for release, program, ways, totals_in in sides:
-            with running(program, model) as (site, kim):
-                options = ("--source", "gitea", "--grant", "all", "--trust-hints")
-                site.run("import_tools", document, *options).check_returncode()
-                for way, rounds in ways.items():
-                    model.reset()
-                    model.will(*(Script(calls=calls) for calls in rounds))
-                    [card] = kim.says(QUESTION).custom("selection")
-                    assert totals_in(model.requests[-1].results) == expected
-                    sent = sum(estimate_tokens(compact(each.body)) for each in model.requests)
-                    offered = "issueListIssues" in model.requests[0].tool_names
-                    print(
-                        f"{release}, {way}: {len(model.requests)} requests, {sent:,} tokens",
-                        f"({card['sent']} of {card['permitted']} tools; its own: {offered})",
-                    )
+        options = ("--source", "gitea", "--grant", "all", "--trust-hints")
+        site.run("import_tools", document, *options).check_returncode()
+        for way, rounds in ways.items():
+            model.reset()
+            model.will(*(Script(calls=calls) for calls in rounds))
+            kim.says(QUESTION)
+            assert model.requests[-1].results[-1].splitlines()[0] == expected
+            sent = sum(estimate_tokens(compact(each.body)) for each in model.requests)
+            print(f"{way}: {len(model.requests)} requests, {sent:,} tokens")
 
 
 def sandbox(program=None):
@@ -152,7 +122,9 @@ def sandbox(program=None):
                     assert expected in turn.listen().custom("call")[-1]["result"]
             return after - before, megabytes
 
-        measured("print(1)", "1")  # The sandbox may have to be built.
+        started = time.monotonic()
+        measured("print(1)", "1")
+        print(f"The first run, with any build of the sandbox: {time.monotonic() - started:.1f} s")
         for title, job in jobs.items():
             cpu, memory = zip(*(measured(*job) for _ in range(5)), strict=True)
             print(f"{title}: {median(cpu):,.0f} ms of CPU, {median(memory):.0f} MB")
