@@ -16,8 +16,9 @@ from assistant.models import Attachment, ConnectedModel, Destination, SystemProm
 from assistant.routines import editing
 from assistant.sharing import shares
 from tests.assistant.admin.helpers import browser_of, staff_with
+from tests.support.chat import eventually
 from tests.support.rows import logged_call
-from tools.models import Allowance, Assistant, Budget, Credential, Rule, Tool
+from tools.models import Allowance, Assistant, Budget, Call, Credential, Rule, Tool
 
 PRIVATE = "zebra-crossing"
 PUBLIC = {
@@ -102,6 +103,8 @@ def urls(alice, model):
     tried = logged_call(
         user=alice.user, name=tool.name, state="waiting", written=PRIVATE, channel="admin"
     )
+    # The worker describes waiting calls in the background, which would pass for a visitor's work.
+    eventually(lambda: not Call.objects.filter(state="waiting", effect__isnull=True).exists())
     desk = ["desk"]
     share = shares.create(alice.user, turn.conversation, groups=desk, with_results=True, digest="")
     ids = {  # By the word before the parameter, or else by its name.
