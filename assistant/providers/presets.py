@@ -70,5 +70,10 @@ PRESETS = {
         "Start it with --enable-auto-tool-choice and --tool-call-parser, and check the port: "
         "8000 is Toolcrib's default too.",
     ),
-    "other": Preset("Another server", "openai-chat", "", "Anything that speaks one of the wires."),
+    "other": Preset(
+        "Another server",
+        "openai-chat",
+        "",
+        "Any OpenAI- or Anthropic-compatible server. Most addresses end in /v1.",
+    ),
 }

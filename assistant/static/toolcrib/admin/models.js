@@ -16,7 +16,7 @@ function remark({ outcome, text }) {
 /** A list to pick from, which fills in the model and what the provider says of its context. */
 function picker(models, { elements }) {
   const options = models.map(({ id }, index) => new Option(id, index));
-  const prompt = new Option(`Choose one of ${models.length}…`, "");
+  const prompt = new Option(`Choose a model (${models.length} listed)…`, "");
   const list = element("select", { ariaLabel: "Models at this address" }, prompt, ...options);
   // A stored or typed size gives way only to a listed one that is smaller, or is another model's.
   const entered = { id: elements.model.value, size: elements.context_tokens.value };
