@@ -25,7 +25,7 @@ from selection.embedding import Embedder, Floats
 from selection.evaluation.cases import Case, read_cases
 from selection.json_lines import read_lines
 from selection.profiles import ProfileData
-from selection.ranking.entries import Described, make_entry, tool_vectors
+from selection.ranking.entries import ToolFacts, make_entry, tool_vectors
 from selection.ranking.index import Index
 from tools.models import Source, Tool
 from tools.sources import listing_from_mcp, openapi
@@ -37,9 +37,9 @@ SETS = ("toole", "toole-multi", "bfcl-live", "bfcl-multiturn", "apibank", "seal"
 
 class Labelled(NamedTuple):
     name: str
-    tools: list[Described]
+    tools: list[ToolFacts]
     cases: list[Case]
-    profiled: list[Described] | None = None  # The same tools, with their profiles or examples.
+    profiled: list[ToolFacts] | None = None  # The same tools, with their profiles or examples.
 
 
 class Remembering(Embedder):
@@ -118,7 +118,7 @@ def _with_names(case: Case, renamed: Callable[[Iterable[str]], tuple[str, ...]])
     )
 
 
-def index_of(embedder: Embedder, tools: Sequence[Described]) -> Index:
+def index_of(embedder: Embedder, tools: Sequence[ToolFacts]) -> Index:
     return Index([make_entry(tool, tool_vectors(embedder.embed, tool)) for tool in tools])
 
 
@@ -129,19 +129,19 @@ def print_table(heading: Sequence[str], rows: Sequence[Sequence[object]]) -> Non
     print(flush=True)
 
 
-def _tools_in(path: Path, source: int = 0) -> Iterator[Described]:
+def _tools_in(path: Path, source: int = 0) -> Iterator[ToolFacts]:
     document = open_document(path)
     if openapi.is_openapi(document.data):
         listing = openapi.read(document, Source(), set()).listing
     else:
         listing = listing_from_mcp(document.data["tools"])
     for tool in listing.tools:
-        about = Described(tool.name, tool.description, tool.input_schema, tool.binding, source)
+        about = ToolFacts(tool.name, tool.description, tool.input_schema, tool.binding, source)
         row = Tool(name=tool.name, description=tool.description, input_schema=tool.input_schema)
         yield about._replace(tokens=row.tokens)
 
 
-def _with_profiles(tools: list[Described], path: Path) -> list[Described]:
+def _with_profiles(tools: list[ToolFacts], path: Path) -> list[ToolFacts]:
     fields = {"use", "requests", "needs"}
     said = {each.tool: each.model_dump(include=fields) for _, each in read_lines(path, ProfileData)}
     return [tool._replace(**said.get(tool.name, {})) for tool in tools]

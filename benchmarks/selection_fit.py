@@ -37,6 +37,7 @@ SHORTLIST, OTHERS = 70, 30  # A case is fitted against its best matches and a sa
 MINOR = 0.3  # What a less usual site counts for, beside a usual one's 1.
 PUBLIC = 4  # And a public set, whose cases are many.
 CHAIN = 2  # And, for prerequisites, a request of several steps, which fails if any is missed.
+UNLABELLED = 0.1  # And, for prerequisites, a public set whose labels leave out lookups.
 # Not fitted, since no labelled request has a user's history, and hardly any names its service.
 ASSUMED = {"source is named": 2.0, "person uses source": 1.0}
 embedder = Remembering()
@@ -104,7 +105,7 @@ def samples_of(site: Site) -> Iterator[Sample]:
     for number, case in enumerate(cases):
         reading = reader.read(case.dialogue)
         found = signals(index, reading, site.lessons)
-        match = text_match(found) + found.get("all requests", 0) + found.get("like those called", 0)
+        match = text_match(found) + found.get("all requests", 0) + found.get("like one called", 0)
         match = (match - match.max(axis=1, keepdims=True)).max(axis=0) + index.use / 10
         answers = asked_for(index, case)
         match[[row for rows in answers for row in rows]] = 1
@@ -115,7 +116,7 @@ def samples_of(site: Site) -> Iterator[Sample]:
             site.origin(number),
             site.importance / len(cases) / len(answers) ** 0.5,
             {n: np.broadcast_to(v, shape)[:, kept] for n, v in found.items() if n not in ASSUMED},
-            ranker.traits_of(reading, found, allowed),
+            ranker.passage_features(reading, found, allowed),
             [[kept.index(row) for row in rows] for rows in answers],
             np.float32([1] * len(best) + [len(rest) / len(others) for _ in others]),
             [index.entries[row].source_name for row in kept],
@@ -143,14 +144,14 @@ def chains_of(
             needed = (rows_of(index, names) for names in case.choices)
             answers = [(chances[rows].sum(), rows) for rows in needed]
             importance = site.importance * (CHAIN if len(answers) > 1 else 1) / len(cases)
+            importance *= UNLABELLED if site.data.name in SETS[:-1] else 1
             yield Chain(importance, needs, answers)
 
 
 def fit(sites: Sequence[Site], votes: Votes, without: Collection[str] = ()) -> dict[str, float]:
     weights = votes.fit(without=without) | ASSUMED
-    # The public sets' labels leave out lookups, but for restbench's.
-    apis = [site for site in sites if site.label and site.data.name not in SETS[:-1]]
-    chains = [chain for site in apis for chain in chains_of(site, weights, without)]
+    reported = [site for site in sites if site.label]
+    chains = [chain for site in reported for chain in chains_of(site, weights, without)]
     return weights | fit_needs(chains)
 
 

@@ -20,7 +20,7 @@ class Sample(NamedTuple):
     origin: str  # Its service, or its half of the public sets.
     importance: float
     signals: dict[str, Floats]  # Each with a row for every passage and a column for every tool.
-    traits: list[dict[str, float]]
+    features: list[dict[str, float]]
     answers: list[list[int]]  # For each tool that it asks for, the columns that would do.
     stands_for: Floats  # How many tools each column represents.
     services: Sequence[str]  # Of each column.
@@ -38,11 +38,11 @@ class Votes:
     """Fits the weights of `ranker.vote`."""
 
     def __init__(self, samples: Sequence[Sample]) -> None:
-        passages = [(at, traits) for at, each in enumerate(samples) for traits in each.traits]
+        passages = [(at, features) for at, each in enumerate(samples) for features in each.features]
         self.signals = list(dict.fromkeys(name for each in samples for name in each.signals))
-        self.traits = list(dict.fromkeys(name for _, traits in passages for name in traits))
+        self.features = list(dict.fromkeys(name for _, features in passages for name in features))
         self._sample = np.array([at for at, _ in passages])
-        self._traits = np.array([[t.get(name, 0) for name in self.traits] for _, t in passages])
+        self._features = np.array([[t.get(name, 0) for name in self.features] for _, t in passages])
         self._sizes = np.array([len(samples[at].services) for at, _ in passages])
         self._starts = np.cumsum(self._sizes) - self._sizes
         self._services = np.concatenate([samples[at].services for at, _ in passages])
@@ -73,11 +73,11 @@ class Votes:
         offsets = self._offsets - np.float32(50) * np.isin(self._services, list(without))
         best = _minimum(
             lambda weights: self._loss(weights, shares / shares.sum(), offsets),
-            len(self.signals) + len(self.traits),
+            len(self.signals) + len(self.features),
             PENALTY,
         )
         best[: len(self.signals)] /= self._scales
-        return dict(zip(self.signals + self.traits, best.round(2).tolist(), strict=True))
+        return dict(zip(self.signals + self.features, best.round(2).tolist(), strict=True))
 
     def _centred(self, sample: Sample) -> Floats:
         absent = np.zeros_like(sample.signals["purpose"])
@@ -86,11 +86,11 @@ class Votes:
         return (values - values.mean(axis=1, keepdims=True)).reshape(-1, len(columns))
 
     def _loss(self, weights: Floats, shares: Floats, offsets: Floats) -> tuple[float, Floats]:
-        of_signals, of_traits = np.split(weights.astype(np.float32), [len(self.signals)])
+        of_signals, of_features = np.split(weights.astype(np.float32), [len(self.signals)])
         scores = self._values @ of_signals + offsets
         votes = np.exp(scores - np.maximum.reduceat(scores, self._starts).repeat(self._sizes))
         votes /= np.add.reduceat(votes, self._starts).repeat(self._sizes)
-        says = np.exp(self._traits @ of_traits)
+        says = np.exp(self._features @ of_features)
         says /= np.bincount(self._sample, says)[self._sample]
         parts = votes[self._cell] * says[self._passage]
         chances = np.bincount(self._answer, parts) + FLOOR
@@ -100,7 +100,7 @@ class Votes:
         errors = votes * by_passage.astype(np.float32).repeat(self._sizes)
         np.subtract.at(errors, self._cell, credit)
         say_errors = says * np.bincount(self._sample, by_passage)[self._sample] - by_passage
-        gradient = np.concatenate([errors @ self._values, say_errors @ self._traits])
+        gradient = np.concatenate([errors @ self._values, say_errors @ self._features])
         return -shares @ np.log(chances), gradient
 
 
@@ -109,10 +109,10 @@ def fit_needs(chains: Sequence[Chain]) -> dict[str, float]:
     needs = [(at, need) for at, each in enumerate(chains) for need in each.needs]
     links = [(at, step, row) for step, (at, need) in enumerate(needs) for row in need.candidates]
     case, steps, rows = np.array(links).T
-    stakes = np.array([need.stake for _, need in needs])[steps]
-    described = [traits for _, need in needs for traits in need.candidates.values()]
-    names = list(dict.fromkeys(name for traits in described for name in traits))
-    traits = np.array([[each.get(name, 0) for name in names] for each in described], dtype=float)
+    leader_chances = np.array([need.leader_chance for _, need in needs])[steps]
+    described = [features for _, need in needs for features in need.candidates.values()]
+    names = list(dict.fromkeys(name for features in described for name in features))
+    features = np.array([[each.get(name, 0) for name in names] for each in described], dtype=float)
     answers = [(at, *answer) for at, each in enumerate(chains) for answer in each.answers]
     owner, own = np.array([at for at, _, _ in answers]), np.array([own for _, own, _ in answers])
     firsts = case.searchsorted(np.arange(len(chains) + 1))
@@ -128,15 +128,15 @@ def fit_needs(chains: Sequence[Chain]) -> dict[str, float]:
     importance /= importance.sum()
 
     def loss(weights: Floats) -> tuple[float, Floats]:
-        odds = np.exp(traits @ weights)
+        odds = np.exp(features @ weights)
         shares = odds / (1 + np.bincount(steps, odds)[steps])
-        passed = stakes * shares
+        passed = leader_chances * shares
         chances = own + np.bincount(answer, passed[link], len(own)) + FLOOR
         totals = 1 + np.bincount(case, passed, len(chains))
         slopes = (np.bincount(owner, importance) / totals)[case]
         np.subtract.at(slopes, link, (importance / chances)[answer])
         errors = slopes * passed - shares * np.bincount(steps, slopes * passed)[steps]
-        return -importance @ np.log(chances / totals[owner]), errors @ traits
+        return -importance @ np.log(chances / totals[owner]), errors @ features
 
     best = _minimum(loss, len(names), NEED_PENALTY)
     return dict(zip(names, best.round(2).tolist(), strict=True))

@@ -11,6 +11,7 @@ class SelectionConfig(AppConfig):
 
 
 def _embed_soon(**_: object) -> None:
+    """Queue the task that embeds changed tools."""
     from selection.tasks import embed_soon  # Only an edit pays for importing Celery's client.
 
     embed_soon()

@@ -1,4 +1,4 @@
-"""The names of all the tools that a user may use, grouped by source and tag.
+"""Builds the directory: the names of a user's permitted tools, grouped by source and tag.
 
 A model that knows the names can load any tool that ranking left out. The same tools always give the
 same text, so the directory stays in a provider's prompt cache.
@@ -11,6 +11,7 @@ from functools import cached_property
 from itertools import accumulate
 from weakref import WeakKeyDictionary
 
+from selection.ranking.text import first_sentence
 from tools.models import Tool
 from tools.permissions import Permitted
 from tools.schemas.spec import CHARACTERS_PER_TOKEN
@@ -22,13 +23,15 @@ _directories: WeakKeyDictionary[Permitted, "Directory"] = WeakKeyDictionary()
 
 
 def directory_of(permitted: Permitted) -> "Directory":
-    """The directory of these tools. It is built once, and lasts as long as `permitted` does."""
+    """Return the directory of the permitted tools, cached for as long as `permitted` lives."""
     if permitted not in _directories:
         _directories[permitted] = Directory(permitted.tools.values())
     return _directories[permitted]
 
 
 class Directory:
+    """A set of tools, grouped by source and tag, to list in a prompt or to look up by name."""
+
     def __init__(self, tools: Iterable[Tool]) -> None:
         self._tools = list(tools)
         tagged = defaultdict(list)
@@ -41,42 +44,42 @@ class Directory:
         self._texts: dict[int, str] = {}
 
     def text(self, tokens: int = MAX_TOKENS) -> str:
-        """Write a line of tools' names for each group. Past `tokens`, large sources show counts."""
+        """Return one line of tool names for each group, shortened to fit in `tokens`."""
         if tokens not in self._texts:
             self._texts[tokens] = self._write(tokens * CHARACTERS_PER_TOKEN)
         return self._texts[tokens]
 
     @cached_property
     def notes(self) -> str:
-        """What admins wrote about using these tools' sources."""
+        """The admins' usage notes for the sources of the directory's tools."""
         return notes_on(self._tools)
 
     def group(self, name: str) -> list[Tool]:
-        """The tools of a group, which may be named by its source, its tag or both."""
-        key = _key(name)
+        """Return the tools of a group, named as "source", "tag" or "source/tag"."""
+        key = _normalised(name)
         return [
             tool
             for source, groups in self._sources.items()
             for group, tools in groups.items()
-            if key and key in (_key(group), _key(source), _key(tools[0].tag))
+            if key and key in (_normalised(group), _normalised(source), _normalised(tools[0].tag))
             for tool in tools
         ]
 
     def named(self, name: str) -> list[Tool]:
-        """The tools that have this name or summary, whatever its case and punctuation."""
-        return self._by_key.get(_key(name), [])
+        """Return the tools with this name or summary, ignoring case and punctuation."""
+        return self._by_key.get(_normalised(name), [])
 
     @cached_property
     def _by_key(self) -> dict[str, list[Tool]]:
         found = defaultdict(list)
         for tool in self._tools:
-            found[_key(tool.name)].append(tool)
+            found[_normalised(tool.name)].append(tool)
         for tool in self._tools:
-            found[_key(summary_of(tool))].append(tool)
+            found[_normalised(summary_of(tool))].append(tool)
         return {key: tools for key, tools in found.items() if key}
 
     def _write(self, characters: int) -> str:
-        """Write the directory, reducing the largest sources to counts until it fits."""
+        """Write the directory. If it is too long, show the largest sources as tool counts."""
         parts = {source: _names(groups) for source, groups in self._sources.items()}
         excess = sum(len(part) + 1 for part in parts.values()) - characters
         for fold in (_group_counts, _source_count):
@@ -89,13 +92,13 @@ class Directory:
 
 
 def notes_on(tools: Iterable[Tool]) -> str:
-    """The admins' notes on the sources of these tools, a paragraph for each that has any."""
+    """Join the admins' usage notes for these tools' sources, one paragraph for each source."""
     notes = {tool.source.name: tool.source.notes.strip() for tool in tools}
     return "\n\n".join(f"Notes on {name}: {notes[name]}" for name in sorted(notes) if notes[name])
 
 
 def listing_of(tools: Sequence[Tool], *, tokens: int) -> str:
-    """The tools' names in at most about `tokens`, with their summaries if there is room."""
+    """List tools with their summaries, or by name alone if that would exceed `tokens`."""
     characters = tokens * CHARACTERS_PER_TOKEN
     summaries = "\n".join(f"{tool.name}: {summary_of(tool)}" for tool in tools)
     if len(summaries) <= characters:
@@ -104,8 +107,8 @@ def listing_of(tools: Sequence[Tool], *, tokens: int) -> str:
 
 
 def summary_of(tool: Tool) -> str:
-    """The first sentence of a tool's description."""
-    return re.split(r"\n|\. | \([A-Z]+ /", tool.description[:SUMMARY_CHARACTERS], maxsplit=1)[0]
+    """Return the first sentence of a tool's description, cut to 100 characters."""
+    return first_sentence(tool.description[:SUMMARY_CHARACTERS]).removesuffix(".")
 
 
 def _names(groups: dict[str, list[Tool]]) -> str:
@@ -129,5 +132,6 @@ def _first_that_fit(items: list[str], characters: int) -> list[str]:
     return items[:kept] + rest
 
 
-def _key(text: str) -> str:
+def _normalised(text: str) -> str:
+    """Normalise a name for comparison, by dropping its case, spaces and punctuation."""
     return re.sub(r"[\W_]+", "", text).casefold()

@@ -1,4 +1,4 @@
-"""Text to vectors, in process, with a sentence-transformer that ONNX Runtime runs."""
+"""Turns text into vectors in this process, with a sentence-transformer on ONNX Runtime."""
 
 import hashlib
 import json
@@ -26,6 +26,7 @@ class ModelUnavailable(Exception):
 
 
 def unit(vectors: Floats) -> Floats:
+    """Scale each vector to length 1. A zero vector stays zero."""
     scaled: Floats = vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + np.float32(1e-9))
     return scaled
 
@@ -37,7 +38,10 @@ class _Tokenizer(NamedTuple):
 
 
 class Embedder:
-    """Embeds one text at a time, since an int8 model's vectors would depend on their batch."""
+    """A loaded embedding model.
+
+    Texts are never batched, since an int8 model's vectors would then depend on the batch.
+    """
 
     def __init__(self, model: str) -> None:
         # Otherwise ONNX Runtime makes a device id and reports its use to Microsoft.
@@ -59,10 +63,14 @@ class Embedder:
         self._inputs = [each.name for each in self._session.get_inputs()]
 
     def embed(self, text: str) -> Floats:
+        """Return the unit vector of a text's first 128 tokens."""
         return self._run(self._tokenizer.ids(text)[:MAX_TOKENS])
 
+    def count_tokens(self, texts: Sequence[str]) -> int:
+        return sum(len(self._tokenizer.ids(text)) for text in texts)
+
     def embed_parts(self, parts: Sequence[str], *, budget: int) -> Floats:
-        """A vector for each part, from at most `budget` tokens shared fairly among them."""
+        """Embed each text, truncating the longest so that all total at most `budget` tokens."""
         ids = [self._tokenizer.ids(part) for part in parts]
         share = budget
         while sum(min(len(each), share) for each in ids) > budget:
@@ -77,6 +85,7 @@ class Embedder:
 
 
 def _tokenizer(model: str, architecture: str) -> _Tokenizer:
+    """Load a model's tokenizer, from its SentencePiece file if the architecture has one."""
     # For this family's 250,000 pieces, SentencePiece takes 60 MB and `tokenizers` over 300.
     names = ["sentencepiece.bpe.model"] if architecture == "xlm-roberta" else []
     path = _fetch(model, [*names, "tokenizer.json"])
@@ -98,7 +107,7 @@ def _tokenizer(model: str, architecture: str) -> _Tokenizer:
 
 
 def _onnx_file(model: str) -> tuple[Path, str]:
-    """Return a model's ONNX file, exported if need be, and the architecture of an exported one."""
+    """Return the path of a model's ONNX file, and its architecture if we exported the file."""
     weights = _fetch(model, WEIGHTS)
     if weights.suffix == ".onnx":
         return weights, ""
@@ -111,7 +120,7 @@ def _onnx_file(model: str) -> tuple[Path, str]:
 
 
 def _exported(weights: Path, config: dict[str, Any], *, first_token: bool) -> Path:
-    """Exports a model once, into Hugging Face's cache, however many processes ask for it."""
+    """Convert safetensors to ONNX once, in Hugging Face's cache, and return the file's path."""
     from huggingface_hub import cached_assets_path
 
     identity = f"{weights.resolve()} {weights.stat().st_mtime_ns} {first_token}"

@@ -1,4 +1,4 @@
-"""Example requests that admins add, and forgetting what came from a deleted conversation."""
+"""Stores admins' example requests, and deletes what was learned from deleted conversations."""
 
 from collections.abc import Iterable
 from uuid import UUID
@@ -15,7 +15,7 @@ from tools.signals import announce_change
 def add_examples(
     *, requests: Iterable[tuple[int, str]], conversation_id: UUID | None = None
 ) -> int:
-    """Store each new pair of a tool's id and a request. Returns how many were new."""
+    """Store (tool id, request text) pairs as examples, skipping repeats. Return the count."""
     wanted = dict.fromkeys(
         (tool, storable(request).strip()[:MAX_EXAMPLE_CHARACTERS]) for tool, request in requests
     )
@@ -32,11 +32,12 @@ def add_examples(
 
 
 def forget_conversation(conversation_id: UUID) -> None:
+    """Delete the lessons and example requests that were taken from a conversation."""
     forget(Q(conversation_id=conversation_id))
 
 
 def forget(conversations: Q) -> None:
-    """Delete the lessons and examples whose `conversation_id` meets this condition."""
+    """Delete the lessons and example requests whose `conversation_id` matches a filter."""
     taken = Q(conversation_id__isnull=False) & conversations
     if Lesson.objects.filter(taken).delete()[0]:
         transaction.on_commit(bump_version)

@@ -1,6 +1,6 @@
-"""`find_tools`, with which a model loads tools by name, searches them, or lists a group.
+"""Implements `find_tools`, with which a model loads tools by name, query or group.
 
-It needs no conversation, and reads nothing but the permitted tools that it is given.
+Only the permitted tools that the caller passes in can be found.
 """
 
 from collections.abc import Collection, Sequence
@@ -37,6 +37,8 @@ FIND_TOOLS = ToolSpec(
 
 
 class FoundTools(NamedTuple):
+    """The answer to a `find_tools` call: tools to load, and text for the model."""
+
     tools: list[Tool]  # To be loaded, the most wanted first.
     notes: list[str]  # For the model: a group's listing, and whatever was not found.
 
@@ -51,7 +53,11 @@ async def find_tools(
     listing_tokens: int = MAX_TOKENS,
     user_id: int | None = None,
 ) -> FoundTools:
-    """Answer a call of `find_tools`. A query that comes with a group searches within it."""
+    """Find permitted tools by name or query, or list a group's tools.
+
+    Given both a query and a group, search within the group. `offered` names the tools that the
+    model already has, which don't count towards the five matches.
+    """
     tools, notes = _by_name(permitted, names)
     members = directory_of(permitted).group(group) if group else []
     if group and not members:
@@ -69,7 +75,7 @@ async def find_tools(
 
 
 def _by_name(permitted: Permitted, names: Sequence[str]) -> FoundTools:
-    """Look up tools by name. A forbidden tool and a missing one look the same."""
+    """Look up tools by name. Forbidden and missing tools get the same note."""
     directory = directory_of(permitted)
     tools, missing = [], []
     for name in names:
@@ -92,9 +98,9 @@ async def _by_query(
     offered: Collection[str],
     user_id: int | None,
 ) -> FoundTools:
-    """Find the tools that a query names or best matches, until five are not yet offered.
+    """Search for the tools that a query names or best matches, up to five beyond those offered.
 
-    If none of them is related to the query, load none, and only name them.
+    If no match is related to the query, return no tools, and a note that names the nearest.
     """
     words = (word.strip("`'\",.;:()") for word in query.split()[:MAX_QUERY_WORDS])
     alike = [tool.name for tool in directory_of(permitted).named(query) if tool.name in among]

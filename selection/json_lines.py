@@ -1,4 +1,4 @@
-"""Reads the files that the commands take, which hold one JSON object a line."""
+"""Reads and validates JSON Lines files for the management commands."""
 
 from pathlib import Path
 from typing import TypeVar
@@ -9,7 +9,7 @@ Line = TypeVar("Line", bound=BaseModel)
 
 
 class BadFile(Exception):
-    """A file can't be used. The message names the line and what is wrong with it."""
+    """An input file is unreadable or invalid. The message says where and why."""
 
 
 def read_lines(path: Path, shape: type[Line]) -> list[tuple[str, Line]]:
@@ -27,6 +27,11 @@ def read_lines(path: Path, shape: type[Line]) -> list[tuple[str, Line]]:
     if not parsed:
         raise BadFile(f"{path} is empty.")
     return parsed
+
+
+def first_ten(names: list[str]) -> str:
+    """Join up to ten names for an error message, with an ellipsis if there are more."""
+    return ", ".join(names[:10]) + (", …" if len(names) > 10 else "")
 
 
 def _parse(line: str, shape: type[Line], where: str) -> Line:

@@ -11,7 +11,7 @@ MAX_EXAMPLE_CHARACTERS = 2000
 
 
 class Embedding(models.Model):
-    """The vectors of a tool, its profile and its examples. The digests tell when they are stale."""
+    """The stored vectors of a tool's text and requests, with hashes that show if they are stale."""
 
     # Without a constraint, a tool can be deleted while it is being embedded.
     tool = models.OneToOneField(Tool, models.CASCADE, primary_key=True, db_constraint=False)
@@ -27,7 +27,7 @@ class Embedding(models.Model):
 
 
 class Example(models.Model):
-    """A request that a tool serves, written or chosen by an admin."""
+    """An example of a message that needs a tool, added by an admin to improve ranking."""
 
     tool = models.ForeignKey(Tool, models.CASCADE, related_name="examples")
     text = models.TextField("request", max_length=MAX_EXAMPLE_CHARACTERS)
@@ -56,7 +56,7 @@ class Example(models.Model):
 
 
 class Profile(models.Model):
-    """How people ask for a tool. It only affects ranking. Write it with `save_profiles`."""
+    """A tool's typical requests, frequency of use and prerequisites. Save with `save_profiles`."""
 
     class Use(models.IntegerChoices):
         RARE = 1
@@ -109,7 +109,7 @@ class ProfileWriting(models.Model):
 
 
 class ProfileLanguages(models.Model):
-    """At most one row: the languages besides English in which profiles have requests."""
+    """The languages, besides English, to write profiles' requests in. There is at most one row."""
 
     id = models.PositiveSmallIntegerField(primary_key=True, default=1, editable=False)
     names = models.JSONField(default=list)
@@ -126,7 +126,7 @@ class ProfileLanguages(models.Model):
 
 
 class Lesson(models.Model):
-    """The vector of a message that led to a successful call. It helps rank for that user only."""
+    """The vector of a message that led to a successful call, used in its author's rankings only."""
 
     call = models.UUIDField(primary_key=True)
     tool = models.ForeignKey(Tool, models.CASCADE, related_name="lessons")

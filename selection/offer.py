@@ -1,4 +1,4 @@
-"""Chooses the tools to send with a message. It only saves tokens: it grants and forbids nothing."""
+"""Chooses the tools to send with a message, to save tokens. Permissions are decided elsewhere."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -30,18 +30,19 @@ RANKS_SHOWN = 25
 
 
 class Limits(NamedTuple):
-    """How much of a request may be spent on tools."""
+    """The most tools, and the most tokens of schemas and of names, that a request may carry."""
 
     tools: int
     schema_tokens: int
     directory_tokens: int
-    chosen_tokens: int | None = None  # If less is sent with a message than may be loaded later.
+    chosen_tokens: int | None = None  # A lower limit for the schemas sent with a message.
 
     @classmethod
     def for_model(cls, *, max_tools: int, context_tokens: int, is_local: bool = False) -> "Limits":
         """Work out a model's limits, leaving over half its context for the conversation.
 
-        A local model starts with few schemas: it reads slowly, and after many it stops calling.
+        A local model starts with few schemas, because it reads slowly and stops calling tools when
+        given many.
         """
         names = min(directory.MAX_TOKENS, context_tokens // 10)
         chosen = context_tokens // 16 if is_local else None
@@ -50,27 +51,30 @@ class Limits(NamedTuple):
 
 @dataclass(frozen=True)
 class Offer:
+    """The tools chosen for a message, and the ranking that they were chosen from."""
+
     tools: list[Tool]  # In the order to send them.
-    fallback: str = ""  # Or why there was no full ranking: timeout, overload, error, no_model.
+    fallback: str = ""  # Why ranking fell back, if it did: timeout, overload, error, no_model.
     ranking: Ranking | None = None
-    to_add: Sequence[str] = ()  # Those worth adding to a conversation that has tools already.
+    to_add: Sequence[str] = ()  # The tools worth adding if the conversation has some already.
 
     def ranks(self, names: Iterable[str]) -> list[Ranked]:
-        """The ranks of the best 25 of the named tools, best first."""
+        """Return the ranks of the 25 best-ranked of the named tools, best first."""
         return self.ranking.among(names)[:RANKS_SHOWN] if self.ranking else []
 
     def rank_of(self, name: str) -> int | None:
-        """A tool's rank among all permitted tools, whether or not it was offered."""
+        """Return a tool's rank among all permitted tools, or None if it was not ranked."""
         ranked = self.ranking.get(name) if self.ranking else None
         return ranked.rank if ranked else None
 
 
 async def warm_up() -> None:
+    """Load the embedding model and the tool index, so that the first message need not wait."""
     await selector.prepare()
 
 
 def read_ahead(message: str, user: User) -> None:
-    """Start embedding a message while it is being stored. Safe to call from any thread."""
+    """Start embedding a new message in the background. Safe to call from any thread."""
     if message and settings.TOOLCRIB_SELECTION != "off" and user.tools_enabled is not False:
         selector.read_ahead(message, user_id=user.pk)
 
@@ -85,7 +89,8 @@ async def select_tools(
 ) -> Offer:
     """Choose the tools to send with the last message of `dialogue`.
 
-    `previous` names tools that the choice would replace. They are kept if they will do.
+    `previous` names the tools sent last time. They are chosen again if they include every likely
+    tool, which keeps the provider's prompt cache valid.
     """
     mode = settings.TOOLCRIB_SELECTION
     if not permitted.tools:
@@ -113,7 +118,7 @@ async def select_tools(
 
 
 def fit(permitted: Permitted, wanted: Iterable[str], limits: Limits) -> set[str]:
-    """Take the wanted tools in order, and pass over each that would go beyond the limits."""
+    """Return the wanted tools that fit in the limits, taken in order and skipping any too large."""
     chosen: set[str] = set()
     room = limits.schema_tokens
     for name in islice(wanted, 4 * limits.tools):

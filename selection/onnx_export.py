@@ -1,6 +1,6 @@
-"""Turns a BERT-style encoder's safetensors into an int8 ONNX model, which runs three times as fast.
+"""Converts a BERT-style encoder's safetensors to an int8 ONNX model, which is three times as fast.
 
-Most embedding models are published without one, and the usual exporters need PyTorch.
+Most embedding models are published without an ONNX file, and the usual exporters need PyTorch.
 """
 
 from pathlib import Path
@@ -16,10 +16,10 @@ _CONTRIB = "com.microsoft"  # ONNX Runtime's own operators.
 
 
 def export(weights: Path, config: dict[str, Any], *, first_token: bool, to: Path) -> None:
-    """Write a model from `input_ids` to each token's vector, or to only the first token's.
+    """Write an ONNX model that maps `input_ids` to every token's vector, or only the first token's.
 
-    The weights go in a file beside it. That file is mapped into memory, so processes share the
-    table of words and read only the rows that they use.
+    The weights go in a separate file, which is mapped into memory. Processes therefore share the
+    word embeddings, and read only the rows that they use.
     """
     graph = _Graph(load_file(weights), config)
     hidden = graph.embeddings()
@@ -110,7 +110,7 @@ class _Graph:
 
 
 def _quantize(matrix: NDArray[Any], *, limit: int) -> tuple[NDArray[np.int8], NDArray[np.float32]]:
-    """Scale each row to whole numbers from -limit to limit. Returns them and the rows' scales."""
+    """Scale each row to integers from -limit to limit. Return the integers and each row's scale."""
     floats = matrix.astype(np.float32)
     scales = np.abs(floats).max(axis=1, keepdims=True) / limit + np.float32(1e-12)
     return np.round(floats / scales).astype(np.int8), scales

@@ -1,4 +1,4 @@
-"""Validates and stores profiles, whether a model, a file or an admin wrote them."""
+"""Validates and stores tools' profiles, which come from a model, a file or an admin."""
 
 import hashlib
 from collections.abc import Iterable
@@ -27,14 +27,14 @@ _Request = Annotated[
 
 
 class LookUp(BaseModel):
-    """The read of the record that a write touches. See `Tool.look_up`."""
+    """The tool that reads the record which a write changes. See `Tool.look_up`."""
 
     tool: str
     overwrites: bool = False
 
 
 class ProfileData(BaseModel):
-    """A valid profile, in the form of a line of `export_profiles`."""
+    """One tool's profile, as a line of `export_profiles` and `import_profiles`."""
 
     tool: str
     use: int = Field(ge=1, le=3, strict=True)
@@ -44,8 +44,8 @@ class ProfileData(BaseModel):
     edited: bool = False  # Set where an admin wrote it.
 
 
-class Saved(NamedTuple):
-    """The names of the tools whose profiles were stored, left alone, or had no such tool."""
+class SaveOutcome(NamedTuple):
+    """The outcome of `save_profiles`: the tool names that were stored, left alone or unknown."""
 
     stored: list[str]
     kept: list[str]  # An admin had edited the stored one.
@@ -53,11 +53,14 @@ class Saved(NamedTuple):
 
 
 @transaction.atomic
-def save_profiles(profiles: Iterable[ProfileData], *, written_for: Iterable[Tool] = ()) -> Saved:
-    """Store each tool's last profile. Only an edited profile replaces an edited one.
+def save_profiles(
+    profiles: Iterable[ProfileData], *, written_for: Iterable[Tool] = ()
+) -> SaveOutcome:
+    """Store profiles, without replacing an admin's edit unless the new profile is marked edited.
 
-    `written_for` holds the tools as their writer read them, so that a profile of a tool that has
-    changed meanwhile is known to be stale. Needs that name no other tool are left out.
+    If a tool has several, the last counts. `needs` that name no other tool are dropped.
+    `written_for` holds the tools as the profiles' author saw them, so that the profile of a tool
+    which has since changed is marked stale.
     """
     by_name = {profile.tool: profile for profile in profiles}
     names = set(Tool.objects.values_list("name", flat=True))
@@ -66,20 +69,15 @@ def save_profiles(profiles: Iterable[ProfileData], *, written_for: Iterable[Tool
     tools = list(locked.order_by("pk").only("name", "description", "input_schema"))
     edited = set(Profile.objects.filter(edited=True).values_list("tool", flat=True))
     as_read = {tool.pk: tool for tool in written_for}
-    saved, rows = Saved([], [], sorted(set(by_name) - {tool.name for tool in tools})), []
+    saved, rows = SaveOutcome([], [], sorted(set(by_name) - {tool.name for tool in tools})), []
     for tool in tools:
         profile = by_name[tool.name]
         if tool.pk in edited and not profile.edited:
             saved.kept.append(tool.name)
             continue
         saved.stored.append(tool.name)
-        if (
-            profile.look_up and profile.look_up.tool in names
-        ):  # An admin's choice, or a path, stays.
-            has_path = "path" in Tool.objects.get(pk=tool.pk).binding
-            unnamed = Tool.objects.filter(pk=tool.pk, look_up={}, read_only=False)
-            if not has_path:
-                unnamed.update(look_up=profile.look_up.model_dump())
+        if profile.look_up and profile.look_up.tool in names:
+            _adopt_look_up(tool, profile.look_up)
         needs = [name for name in profile.needs if name in names and name != tool.name]
         rows.append(
             Profile(
@@ -102,6 +100,13 @@ def save_profiles(profiles: Iterable[ProfileData], *, written_for: Iterable[Tool
     return saved
 
 
+def _adopt_look_up(tool: Tool, look_up: LookUp) -> None:
+    """Give a write tool its profile's look-up, unless it has one, or an HTTP path to imply one."""
+    if "path" not in Tool.objects.get(pk=tool.pk).binding:
+        without_one = Tool.objects.filter(pk=tool.pk, look_up={}, read_only=False)
+        without_one.update(look_up=look_up.model_dump())
+
+
 def with_profile_state(tools: QuerySet[Tool]) -> QuerySet[Any]:
     """Annotate tools with `profile_state`: missing, edited, current or stale."""
     digest = MD5(Concat("name", "description", "input_schema", output_field=TextField()))
@@ -116,6 +121,6 @@ def with_profile_state(tools: QuerySet[Tool]) -> QuerySet[Any]:
 
 
 def _digest(tool: Tool) -> str:
-    """Hash a tool's text in Python, exactly as `with_profile_state` does in SQL."""
+    """Hash a tool's name, description and schema, as `with_profile_state` does in SQL."""
     text = tool.name + tool.description + compact(tool.input_schema, ascii_only=True)
     return hashlib.md5(text.encode(), usedforsecurity=False).hexdigest()

@@ -1,4 +1,4 @@
-"""Keeps each tool's stored vectors in step with its text, profile and examples."""
+"""Embeds tools again when their text, profile or example requests change."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -13,19 +13,19 @@ from django.db.models.functions import MD5, Cast, Concat
 
 from selection.embedding import Embedder, Floats
 from selection.models import Embedding, Example, Profile
-from selection.ranking.entries import Described, tool_vectors
+from selection.ranking.entries import ToolFacts, tool_vectors
 from tools.models import Tool
 from tools.registry.cache import bump_version
 
 BATCH = 250
 STORED_AS = "<f2"
 LAYOUT = 2  # Raise this when `tool_vectors` changes, so that every tool is embedded again.
-EXAMPLES_A_TOOL = 50  # The newest.
+EXAMPLES_PER_TOOL = 50  # The newest.
 _LOCK = 0x656D626564  # Any number that no other advisory lock uses.
 
 
 def text_digest() -> MD5:
-    """SQL for a hash of a tool's text and the embedding model, which tells if a vector is stale."""
+    """Build SQL that hashes a tool's text with the model's name, to find stale vectors."""
     model = Value(f"{LAYOUT} {settings.TOOLCRIB_EMBEDDING_MODEL}")
     return MD5(Concat(model, "name", "description", "input_schema", output_field=TextField()))
 
@@ -46,11 +46,11 @@ def with_embedding_state(tools: QuerySet[Tool]) -> QuerySet[Any]:
 
 
 def embed_pending(progress: Callable[[int, int], None] | None = None) -> int:
-    """Embed every tool that needs it, so that each worker's next turn ranks it. Returns how many.
+    """Embed every enabled tool whose vectors are missing or stale, and return how many there were.
 
-    `progress` is told how many are done, and of how many. May raise `ModelUnavailable`.
+    `progress` is called with the number done and the total. May raise `ModelUnavailable`.
     """
-    _drop_abandoned()
+    _delete_orphaned_vectors()
     ids = list(_pending().values_list("pk", flat=True))
     if not ids:
         return 0
@@ -65,10 +65,10 @@ def embed_pending(progress: Callable[[int, int], None] | None = None) -> int:
     return len(ids)
 
 
-def _drop_abandoned() -> None:
-    """Delete stale vectors of disabled and deleted tools, which are not embedded again.
+def _delete_orphaned_vectors() -> None:
+    """Delete the vectors of deleted tools, and the stale vectors of disabled tools.
 
-    They could otherwise keep an example that has been deleted.
+    Such tools are not embedded again, so their rows could keep the text of a deleted example.
     """
     disabled = with_embedding_state(Tool.objects.filter(enabled=False))
     stale = Q(pk__in=disabled.filter(embedding_state="stale").values("pk"))
@@ -76,12 +76,14 @@ def _drop_abandoned() -> None:
 
 
 def _pending() -> QuerySet[Any]:
+    """Select the enabled tools whose vectors are missing or stale."""
     tools = with_embedding_state(Tool.objects.filter(enabled=True))
     return tools.exclude(embedding_state="current").order_by("pk")
 
 
 @transaction.atomic
 def _embed_batch(embed: Callable[[str], Floats], ids: list[int]) -> bool:
+    """Embed and store those of these tools that still need it. Return whether any did."""
     # Under the lock, two processes neither repeat a batch nor write an old text over a new one.
     with connection.cursor() as cursor:
         cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_LOCK])
@@ -91,7 +93,7 @@ def _embed_batch(embed: Callable[[str], Floats], ids: list[int]) -> bool:
         examples[example.tool_id].append(example.text)
     profiled = dict(Profile.objects.filter(tool__in=tools).values_list("tool", "requests"))
     rows = [
-        _embedding(embed, tool, profiled.get(tool.pk, []) + examples[tool.pk][:EXAMPLES_A_TOOL])
+        _embedding(embed, tool, profiled.get(tool.pk, []) + examples[tool.pk][:EXAMPLES_PER_TOOL])
         for tool in tools
     ]
     fields = ["model", "text_digest", "requests_digest", "vectors", "dimensions", "requests"]
@@ -102,7 +104,7 @@ def _embed_batch(embed: Callable[[str], Floats], ids: list[int]) -> bool:
 
 
 def _embedding(embed: Callable[[str], Floats], tool: Any, requests: list[str]) -> Embedding:
-    about = Described(tool.name, tool.description, tool.input_schema, requests=requests)
+    about = ToolFacts(tool.name, tool.description, tool.input_schema, requests=requests)
     vectors = tool_vectors(embed, about)
     return Embedding(
         tool_id=tool.pk,

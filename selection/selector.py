@@ -1,4 +1,4 @@
-"""Runs ranking in a thread, with a timeout. Each process has one selector."""
+"""Runs ranking in a background thread, with a timeout and a fallback to keywords."""
 
 import asyncio
 import logging
@@ -33,6 +33,8 @@ OVERLOAD_SECONDS = 10  # A timeout this soon after another means that the worker
 
 
 class Selector:
+    """A process's embedding model and tool index, and the threads that load and use them."""
+
     def __init__(self) -> None:
         self.snapshot = Snapshot.empty()
         self._ranking = ThreadPoolExecutor(1, "ranking")
@@ -44,15 +46,15 @@ class Selector:
         self._lessons = lru_cache(maxsize=REMEMBERED_USERS)(self._start_loading_lessons)
 
     async def prepare(self) -> None:
-        """Load the embedding model and the index. After a timeout, they go on in the background."""
+        """Load the embedding model and the index. If that is slow, return while loading goes on."""
         model, index = self._model(), self._loading.submit(self._load)
-        await _finishes(model, DOWNLOAD_SECONDS)
-        await _finishes(index, LOADING_SECONDS)
+        await _finishes_within(model, DOWNLOAD_SECONDS)
+        await _finishes_within(index, LOADING_SECONDS)
 
     async def refresh(self, version: UUID | None) -> None:
-        """Reload the index if the registry's version has changed. On failure, keep the old one."""
+        """Reload the index if the tools' version has changed. On failure, keep the old index."""
         if self.snapshot.version != version:
-            await _finishes(self._loading.submit(self._load), LOADING_SECONDS)
+            await _finishes_within(self._loading.submit(self._load), LOADING_SECONDS)
 
     def read_ahead(self, message: str, *, user_id: int) -> None:
         """Start embedding a message before its turn begins, if the ranking thread is idle."""
@@ -64,9 +66,9 @@ class Selector:
     async def rank(
         self, permitted: Permitted, dialogue: Sequence[Utterance], *, user_id: int | None = None
     ) -> tuple[Ranking, str]:
-        """Rank the permitted tools. Also returns the reason, if it fell back to keywords.
+        """Rank the permitted tools. Return the ranking, and why it used keywords alone, if it did.
 
-        Give `user_id`, whose lessons then count, only if nobody else will see the ranking.
+        With `user_id`, that user's past messages affect the ranking, so show it to nobody else.
         """
         await self.refresh(permitted.version)
         outcome = await self._try_ranking(permitted, dialogue, user_id)
@@ -81,11 +83,11 @@ class Selector:
         return rank_by_keywords(snapshot.index, snapshot.allowed(permitted), dialogue)
 
     async def _lessons_of(self, user_id: int | None) -> Lessons | None:
-        """The user's lessons, cached until they change. None if they can't be loaded in time."""
+        """Return a user's lessons, cached until they change, or None if loading fails or lags."""
         if user_id is None or not (stamp := self.snapshot.usage.stamps.get(user_id)):
             return None
         job = self._lessons(user_id, stamp)
-        if not job.done() and not await _finishes(job, LOADING_SECONDS):
+        if not job.done() and not await _finishes_within(job, LOADING_SECONDS):
             return None
         if job.exception():
             self._lessons.cache_clear()
@@ -98,6 +100,7 @@ class Selector:
     async def _try_ranking(
         self, permitted: Permitted, dialogue: Sequence[Utterance], user_id: int | None
     ) -> Ranking | str:
+        """Rank in the ranking thread. Return the ranking, or a reason such as "timeout"."""
         lessons = await self._lessons_of(user_id)
         snapshot, model = self.snapshot, self._model()
         allowed = snapshot.allowed(permitted)
@@ -109,7 +112,7 @@ class Selector:
         job = self._ranking.submit(model.result().rank, snapshot.index, allowed, *about)
         self._queue.add(job)
         job.add_done_callback(self._queue.discard)
-        if await _finishes(job, settings.TOOLCRIB_SELECTION_TIMEOUT_MS / 1000):
+        if await _finishes_within(job, settings.TOOLCRIB_SELECTION_TIMEOUT_MS / 1000):
             return "error" if job.exception() else job.result()
         crowded = len(self._queue) > 1 or time.monotonic() - self._timed_out < OVERLOAD_SECONDS
         self._timed_out = time.monotonic()
@@ -117,7 +120,7 @@ class Selector:
         return "overload" if crowded else "timeout"
 
     def _model(self) -> Future[Ranker]:
-        """Return the future of the ranker, starting to load it if need be. Retries each minute."""
+        """Return a future of the ranker. Start loading it, or retry a minute after a failure."""
         model = self._ranker
         due = time.monotonic() - self._model_asked > MODEL_RETRY_SECONDS
         if model is None or (due and model.done() and model.exception()):
@@ -147,8 +150,8 @@ def _load_ranker() -> Ranker:
         raise
 
 
-async def _finishes(job: Future[Any], seconds: float) -> bool:
-    """Wait up to `seconds` for a job, and return whether it ended. Log its error, if any."""
+async def _finishes_within(job: Future[Any], seconds: float) -> bool:
+    """Wait up to `seconds` for a job, and return whether the job ended. Log any error it raises."""
     awaited = asyncio.wrap_future(job)
     awaited.add_done_callback(_log_failure)
     await asyncio.wait([awaited], timeout=seconds)

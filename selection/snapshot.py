@@ -1,4 +1,4 @@
-"""Each web worker's in-memory copy of the stored vectors, rebuilt when the registry changes."""
+"""Builds each web worker's in-memory index of the tools from their stored vectors."""
 
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -6,9 +6,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from django.db.models.functions import Concat
 
-from selection.lessons import LessonCounts, current_usage
+from selection.lessons import LessonCounts, count_lessons
 from selection.models import Embedding
-from selection.ranking.entries import Described, IndexEntry, make_entry
+from selection.ranking.entries import IndexEntry, ToolFacts, make_entry
 from selection.ranking.index import Index
 from selection.ranking.ranker import Mask
 from selection.refresh import STORED_AS, text_digest
@@ -25,6 +25,8 @@ class _IndexedTool(NamedTuple):
 
 
 class Snapshot:
+    """The ranking index, pinned tools and usage counts for one version of the tools."""
+
     def __init__(
         self, registry: Catalogue, known: dict[int, _IndexedTool], index: Index, usage: LessonCounts
     ) -> None:
@@ -38,6 +40,7 @@ class Snapshot:
         return cls(Catalogue(), {}, Index([]), LessonCounts({}, {}))
 
     def allowed(self, permitted: Permitted) -> Mask:
+        """Return a boolean for each tool in the index, true if the tool is permitted."""
         if permitted not in self._masks:
             mask = [name in permitted.tools for name in self.index.names]
             self._masks[permitted] = np.array(mask, dtype=bool)
@@ -48,9 +51,9 @@ class Snapshot:
 
 
 def load(*, last: Snapshot) -> Snapshot:
-    """Build the index of the current tools, reusing from `last` those that are unchanged.
+    """Build a snapshot of the current tools, reusing the entries in `last` that are unchanged.
 
-    Preparing them all takes 0.6 s for each 1,000 tools.
+    Building every entry afresh takes about 0.6 s for each 1,000 tools.
     """
     registry = catalogue(current_version())
     if registry.version == last.version:
@@ -67,7 +70,7 @@ def load(*, last: Snapshot) -> Snapshot:
         and old.entry.source_name == tools[pk].source.name
     }
     if len(known) == len(tools) == len(last.known):
-        return Snapshot(registry, known, last.index, current_usage())
+        return Snapshot(registry, known, last.index, count_lessons())
     changed = tools.keys() - known.keys()
     stored = _stored(list(changed & digests.keys()))
     for pk in changed:
@@ -77,7 +80,7 @@ def load(*, last: Snapshot) -> Snapshot:
         )
     known = {pk: known[pk] for pk in tools}
     index = Index([each.entry for each in known.values()])
-    return Snapshot(registry, known, index, current_usage())
+    return Snapshot(registry, known, index, count_lessons())
 
 
 def _embedding_digests() -> dict[int, str]:
@@ -85,7 +88,7 @@ def _embedding_digests() -> dict[int, str]:
 
 
 def _stored(ids: list[int]) -> dict[int, tuple[Any, ...]]:
-    """Fetch these tools' vectors and profiles, skipping vectors of an old text or another model."""
+    """Fetch tools' vectors and profiles by id, skipping vectors of an old text or another model."""
     current = Tool.objects.filter(pk__in=ids, embedding__text_digest=text_digest()).order_by()
     fields = ["embedding__vectors", "embedding__dimensions", "embedding__requests"]
     rows = current.values_list("pk", *fields, "profile__use", "profile__needs")
@@ -93,7 +96,7 @@ def _stored(ids: list[int]) -> dict[int, tuple[Any, ...]]:
 
 
 def _entry(tool: Tool, stored: tuple[Any, ...] | None) -> IndexEntry:
-    about = Described(tool.name, tool.description, tool.input_schema, tool.binding, tool.source_id)
+    about = ToolFacts(tool.name, tool.description, tool.input_schema, tool.binding, tool.source_id)
     # The tool remembers its tokens. Left to a turn, counting them would hold the event loop.
     about = about._replace(tokens=tool.tokens, source_name=tool.source.name)
     if not stored:

@@ -15,7 +15,7 @@ _running, _next = threading.Lock(), threading.Lock()
 
 @shared_task
 def embed() -> None:
-    """Embed the tools that need it. At most one task runs and one waits; the others return."""
+    """Embed new and changed tools. Return at once if another run is already waiting its turn."""
     if not _next.acquire(blocking=False):
         return  # The one that waits will see this edit too.
     with _running:
@@ -28,6 +28,7 @@ def embed() -> None:
 
 @worker_ready.connect  # After an upgrade or a change of model, tools rank by keywords until then.
 def embed_soon(**_: object) -> None:
+    """Queue the `embed` task. If Redis is down, leave the work to the periodic run."""
     try:
         embed.delay()
     except OperationalError:

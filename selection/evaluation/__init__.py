@@ -1,1 +1,1 @@
-"""Measuring a ranking on labelled requests."""
+"""Measures selection's accuracy on labelled requests."""

@@ -1,4 +1,4 @@
-"""Labelled requests, one JSON object a line, for evaluate_selection and import_examples."""
+"""Reads labelled requests from JSON Lines, for `evaluate_selection` and `import_examples`."""
 
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
@@ -6,12 +6,14 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, Field
 
-from selection.json_lines import BadFile, read_lines
+from selection.json_lines import BadFile, first_ten, read_lines
 from selection.ranking.ranker import Utterance
 from tools.db import storable
 
 
 class Case(NamedTuple):
+    """A labelled request: a dialogue, and the tools that its last message needs."""
+
     dialogue: list[Utterance]  # Ends in the user's message.
     expected: list[str]
     also: Mapping[str, list[str]] = {}  # For an expected tool, others that would do as well.
@@ -19,7 +21,7 @@ class Case(NamedTuple):
 
     @property
     def choices(self) -> list[list[str]]:
-        """For each expected tool, its name and the names of its accepted alternatives."""
+        """One list for each expected tool: that tool's name, then its accepted alternatives."""
         return [[name, *self.also.get(name, ())] for name in self.expected]
 
 
@@ -50,10 +52,10 @@ def _case(parsed: _Line, where: str) -> Case:
 def of_known_tools(
     cases: list[Case], names: Collection[str], *, warn: Callable[[str], object]
 ) -> list[Case]:
-    """Drop, with a warning, each case that expects a tool which is not in `names`."""
+    """Drop, with a warning, the cases that expect a tool not in `names`. Raise if none remain."""
     known = [case for case in cases if all(name in names for name in case.expected)]
     if unknown := sorted({name for case in cases for name in case.expected if name not in names}):
-        listed = ", ".join(unknown[:10]) + (", …" if len(unknown) > 10 else "")
+        listed = first_ten(unknown)
         if not known:
             raise BadFile(f"Every line names a tool that is not available: {listed}.")
         warn(f"Skipped {len(cases) - len(known)} of {len(cases)} lines. Not available: {listed}.")

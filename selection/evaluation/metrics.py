@@ -1,4 +1,4 @@
-"""How well a ranking serves labelled requests, beside plain cosine and chance."""
+"""Scores selection on labelled requests, with plain cosine and random order as baselines."""
 
 import random
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,16 +11,19 @@ from selection.embedding import Embedder
 from selection.evaluation.cases import Case
 from selection.ranking.cut import SIZE, cut, pinned_and_called, worth_adding
 from selection.ranking.index import Index
-from selection.ranking.ranker import Ranker, Ranking, Utterance
+from selection.ranking.ranker import Ranker, Utterance
 
 
 class CaseResult(NamedTuple):
+    """The tools that were sent for a labelled request, and the ranks of the expected tools."""
+
     case: Case
     sent: list[str]
     ranks: list[int]  # Of the expected tools.
 
     @property
     def missed(self) -> list[tuple[str, int]]:
+        """The name and rank of each expected tool that was not sent, nor any alternative."""
         expected = zip(self.case.choices, self.ranks, strict=True)
         return [(names[0], rank) for names, rank in expected if set(names).isdisjoint(self.sent)]
 
@@ -32,6 +35,7 @@ class Scores(NamedTuple):
 
 
 def score(outcomes: Sequence[CaseResult]) -> Scores:
+    """Average the results into the share of complete cases, recall and mean reciprocal rank."""
     return Scores(
         complete=fmean(not each.missed for each in outcomes),
         recall=fmean(1 - len(each.missed) / len(each.ranks) for each in outcomes),
@@ -40,14 +44,8 @@ def score(outcomes: Sequence[CaseResult]) -> Scores:
 
 
 def turns(dialogue: Sequence[Utterance]) -> list[Sequence[Utterance]]:
-    """Each prefix of a dialogue that ends in a user's message."""
+    """List the dialogue as it stood after each of the user's messages."""
     return [dialogue[:end] for end, said in enumerate(dialogue, start=1) if said.role == "user"]
-
-
-def rankings(ranker: Ranker, index: Index, dialogue: Sequence[Utterance]) -> Iterator[Ranking]:
-    """The ranking at each of the user's messages, with every tool permitted."""
-    allowed = np.ones(len(index.names), dtype=bool)
-    return (ranker.rank(index, allowed, so_far) for so_far in turns(dialogue))
 
 
 def by_selection(
@@ -58,7 +56,7 @@ def by_selection(
     size: int = SIZE,
     pinned: Sequence[str] = (),
 ) -> Iterator[CaseResult]:
-    """Run selection on each case. Its earlier messages' tools stay, as in a conversation."""
+    """Run selection on each case, keeping earlier messages' tools as a conversation does."""
     allowed = np.ones(len(index.names), dtype=bool)
     for case in cases:
         sent: list[str] = []
@@ -75,7 +73,7 @@ def by_selection(
 def by_plain_cosine(
     embedder: Embedder, descriptions: Mapping[str, str], cases: Sequence[Case], *, size: int = SIZE
 ) -> Iterator[CaseResult]:
-    """Rank each case by the cosine of its last message with each tool's name and description."""
+    """Rank tools for each case by the cosine of their name and description with the message."""
     names = list(descriptions)
     vectors = np.array([embedder.embed(f"{name}: {descriptions[name]}") for name in names])
     for case in cases:
@@ -87,6 +85,7 @@ def by_plain_cosine(
 def by_chance(
     names: Sequence[str], cases: Sequence[Case], *, size: int = SIZE
 ) -> Iterator[CaseResult]:
+    """Rank tools at random for each case, with a fixed seed."""
     dice = random.Random(0)
     for case in cases:
         order = dice.sample(names, len(names))

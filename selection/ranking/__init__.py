@@ -1,1 +1,1 @@
-"""Scoring tools against a dialogue, from an index in memory."""
+"""Ranks tools for a dialogue, from an index in memory."""

@@ -1,4 +1,4 @@
-"""Chooses which of the ranked tools are sent."""
+"""Chooses which of the ranked tools to send to the model."""
 
 from collections.abc import Container, Sequence
 from heapq import nlargest
@@ -7,31 +7,32 @@ from itertools import islice
 from selection.ranking.ranker import Ranked, Ranking, Utterance
 
 SIZE = 10
-CALLED = 3  # How many of the tools last called are kept.
+RECENT_CALLS = 3  # How many of the tools last called are kept.
 LIKELY = 0.03  # A tool with this chance of being needed is worth losing the cache for.
 UNLIKELY = 0.01  # Below this chance, a tool's size counts against it.
 CHANCE_PER_TOKEN = 0.005 / 1000
-RESERVES = 30  # How far below the cut a smaller tool is looked for.
+RUNNERS_UP = 30  # How far below the cut a smaller tool is looked for.
 
 
 def pinned_and_called(
     pinned: Sequence[str], dialogue: Sequence[Utterance], *, available: Container[str]
 ) -> list[str]:
-    """List the pinned tools and those called last, which are sent whatever their rank.
+    """List the tools to send whatever their rank: the pinned, and up to three called most recently.
 
     A follow-up such as "same for Globex" says nothing of the tool that it needs.
     """
     called = dict.fromkeys(name for said in reversed(dialogue) for name in said.tools)
     latest = [name for name in called if name in available]
-    return [*pinned, *latest[: min(CALLED, max(SIZE - len(pinned), 0) // 2)]]
+    return [*pinned, *latest[: min(RECENT_CALLS, max(SIZE - len(pinned), 0) // 2)]]
 
 
 def cut(
     ranking: Ranking, *, pinned: Sequence[str] = (), previous: Sequence[str] = (), size: int = SIZE
 ) -> list[str]:
-    """Choose the pinned and the best tools, or keep `previous` if it has every likely one.
+    """Choose `size` tools: the pinned ones, then the best ranked.
 
-    Tools come first in a provider's cached prefix, so any change bills the whole history again.
+    Return `previous` instead if it includes every likely tool. Where tools come first in a
+    provider's cached prompt, any change to them bills the whole history again.
     """
     pins = [ranked.name for ranked in ranking.among(pinned)][:size]
     chosen = _best_value(ranking, size - len(pins), without=pins)
@@ -42,9 +43,10 @@ def cut(
 
 
 def worth_adding(ranking: Ranking, names: Sequence[str], *, kept: Container[str]) -> list[str]:
-    """Those of the chosen tools that are added to a conversation which has tools already.
+    """Filter out the tools with under a 1% chance of being needed, unless kept or ranked first.
 
-    An added tool is paid for in every later request, and the model can load an unlikely one.
+    A tool added to a conversation is paid for in every later request, and the model can still load
+    an unlikely one.
     """
     unlikely = {
         each.name for each in ranking.among(names) if each.score < UNLIKELY and each.rank > 1
@@ -53,7 +55,7 @@ def worth_adding(ranking: Ranking, names: Sequence[str], *, kept: Container[str]
 
 
 def _best_value(ranking: Ranking, count: int, *, without: Container[str]) -> list[Ranked]:
-    """Take the `count` best tools. Among unlikely ones, prefer those with small schemas."""
+    """Take the `count` best-ranked tools, preferring small schemas among the unlikely tools."""
 
     def worth(tool: Ranked) -> float:
         if tool.score >= UNLIKELY or _is_likely(tool):
@@ -61,7 +63,7 @@ def _best_value(ranking: Ranking, count: int, *, without: Container[str]) -> lis
         return tool.score - ranking.tokens(tool.name) * CHANCE_PER_TOKEN
 
     others = (name for name in ranking if name not in without)
-    candidates = ranking.among(islice(others, count + RESERVES))
+    candidates = ranking.among(islice(others, count + RUNNERS_UP))
     return sorted(nlargest(count, candidates, key=worth), key=lambda tool: tool.rank)
 
 

@@ -1,4 +1,4 @@
-"""One tool, in the form that an index is built from."""
+"""Turns one tool into the search terms and vectors that the index is built from."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -9,14 +9,15 @@ import numpy as np
 from selection.embedding import Floats
 from selection.ranking import text
 from selection.ranking.forms import forms_taken
-from selection.ranking.keywords import Bag, bag
+from selection.ranking.keywords import TermCounts, count_terms
 from selection.ranking.operations import ToolOperation, operation_of
 
+BIGRAM_CHARACTERS = 300
 _COMPOUND = re.compile(r"\b(?=[\w-]{0,63}(?:_|[a-z][A-Z]))[\w-]+")
 
 
-class Described(NamedTuple):
-    """What ranking knows of a tool: its own text, its profile, and admins' examples."""
+class ToolFacts(NamedTuple):
+    """The facts about a tool that ranking uses: its own text, its profile and example requests."""
 
     name: str
     description: str
@@ -31,7 +32,7 @@ class Described(NamedTuple):
 
 
 class IndexEntry(NamedTuple):
-    """One tool's terms and vectors. They are kept between indexes until the tool changes."""
+    """One tool's search terms and vectors, reused by each new index until the tool changes."""
 
     name: str
     source: int
@@ -42,14 +43,19 @@ class IndexEntry(NamedTuple):
     mentions: Sequence[str]  # The words of its text that could be other tools' names.
     forms: tuple[bool, ...]  # From `forms_taken`.
     tokens: int
-    text_terms: Bag
-    parameter_terms: Bag
-    request_terms: Bag
+    text_terms: TermCounts
+    name_terms: TermCounts
+    bigrams: TermCounts  # Of its name and the start of its description.
+    parameter_terms: TermCounts
+    request_terms: TermCounts
     vectors: Floats | None  # From `tool_vectors`. None until its present text has been embedded.
 
 
-def tool_vectors(embed: Callable[[str], Floats], tool: Described) -> Floats:
-    """Embed a tool: a row for its purpose, its whole text, each noun of its name, each request."""
+def tool_vectors(embed: Callable[[str], Floats], tool: ToolFacts) -> Floats:
+    """Embed a tool as rows: its purpose, its whole text, each noun of its name, and each request.
+
+    The purpose is the mean of the vectors of the name, the first sentence and the whole text.
+    """
     name = " ".join(text.words(tool.name))
     whole = embed(text.summary(tool.name, tool.description, tool.schema))
     purpose = (embed(name) + embed(text.first_sentence(tool.description) or name) + whole) / 3
@@ -58,9 +64,12 @@ def tool_vectors(embed: Callable[[str], Floats], tool: Described) -> Floats:
     return np.array([purpose, whole, *map(embed, nouns), *map(embed, requests)])
 
 
-def make_entry(tool: Described, vectors: Floats | None) -> IndexEntry:
+def make_entry(tool: ToolFacts, vectors: Floats | None) -> IndexEntry:
+    """Extract a tool's search terms and operation, and bundle them with the tool's vectors."""
     operation = operation_of(tool.name, tool.schema, tool.binding)
     whole = text.full_text(tool.name, tool.description, tool.schema)
+    name_terms = text.terms(tool.name)
+    description_terms = text.terms(tool.description[:BIGRAM_CHARACTERS])
     compounds = (word for word in dict.fromkeys(_COMPOUND.findall(whole)) if word != tool.name)
     return IndexEntry(
         name=tool.name,
@@ -72,8 +81,10 @@ def make_entry(tool: Described, vectors: Floats | None) -> IndexEntry:
         mentions=list(compounds),
         forms=forms_taken(text.parameters(tool.schema)),
         tokens=tool.tokens,
-        text_terms=bag(text.terms(whole)),
-        parameter_terms=bag(text.terms(text.parameter_text(tool.schema))),
-        request_terms=bag(text.terms(" ".join(tool.requests))),
+        text_terms=count_terms(text.terms(whole)),
+        name_terms=count_terms(name_terms),
+        bigrams=count_terms(text.bigrams(name_terms) + text.bigrams(description_terms)),
+        parameter_terms=count_terms(text.terms(text.parameter_text(tool.schema))),
+        request_terms=count_terms(text.terms(" ".join(tool.requests))),
         vectors=vectors,
     )

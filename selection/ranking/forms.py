@@ -1,7 +1,7 @@
-"""Recognises values by their form, such as a file's path, and the parameters that take each form.
+"""Recognises kinds of value in a message, such as URLs and paths, and parameters that take them.
 
-Services share most of their words, so "/srv/q3.csv" or "acme/web" is often all that says which of
-them a message is for.
+Services share most of their words, so "/srv/q3.csv" or "acme/web" is often the only sign of which
+service a message is for.
 """
 
 import re
@@ -30,12 +30,12 @@ MAX_VALUE_CHARACTERS = 120
 
 
 def forms_in(said: str) -> Floats:
-    """A 1 for each form of which the text has a value."""
+    """Return 1 or 0 for each kind of value in `FORMS`, by whether the text contains one."""
     values = {token[:MAX_VALUE_CHARACTERS] for token in text.tokens(said) if not token.isalpha()}
     return np.array([any(map(each.fullmatch, values)) for each in _PATTERNS], dtype=np.float32)
 
 
 def forms_taken(parameters: Iterable[str]) -> tuple[bool, ...]:
-    """For each form, whether one of these parameters is named for it."""
+    """Return, for each kind of value in `FORMS`, whether a parameter's name suggests that kind."""
     terms = set(text.terms(" ".join(parameters)))
     return tuple(not names.isdisjoint(terms) for names in _NAMES)

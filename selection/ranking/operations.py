@@ -9,6 +9,8 @@ from selection.ranking import text
 
 
 class Action(IntEnum):
+    """The kind of thing that a tool does to a record."""
+
     GET = 0
     LIST = 1
     CREATE = 2
@@ -52,7 +54,7 @@ _USER = frozenset(text.terms("user account"))
 
 
 class Identifier(NamedTuple):
-    """An argument whose value names a record, which another tool may have to find first."""
+    """An argument that identifies a record, such as `film_id`, which may need looking up first."""
 
     thing: frozenset[str]  # The terms for what it identifies.
     required: bool
@@ -60,6 +62,8 @@ class Identifier(NamedTuple):
 
 
 class ToolOperation(NamedTuple):
+    """What a tool does, to which kind of record, and which identifiers a call requires."""
+
     action: Action
     nouns: tuple[str, ...]  # The words of its name, less the verbs.
     path: str  # With {} for each placeholder. Empty unless it is an HTTP operation.
@@ -70,30 +74,22 @@ class ToolOperation(NamedTuple):
     searches: bool  # Whether it finds things by a text.
 
     @property
-    def collection(self) -> str:
-        return self.path.removesuffix("/{}")
-
-    @property
     def identifiers(self) -> int:
-        """How many identifiers a call of the tool must be given."""
+        """The number of identifiers that a call of the tool requires."""
         return max(self.path.count("{"), len(self.required))
-
-    @property
-    def parents(self) -> list[str]:
-        """The prefixes of the operation's path, shortest first."""
-        return [self.path[: slash.start()] for slash in re.finditer("(?<=.)/", self.path)]
 
 
 def operation_of(name: str, schema: Mapping[str, Any], binding: Mapping[str, Any]) -> ToolOperation:
+    """Infer a tool's action, subject and identifiers from its name, schema and HTTP route."""
     route = str(binding.get("path", "")).partition("?")[0].rstrip("/")
     path = _PLACEHOLDER.sub("{}", route)
     words = text.words(name) or [name]
     nouns = [word for word in words if word not in _VERBS and word not in text.STOP_WORDS]
     action = _action(words, str(binding.get("method", "")), path)
-    named = _things(" ".join(nouns))
+    named = _record_terms(" ".join(nouns))
     takes = _identifiers(schema, route, named)
     searches = action == Action.LIST and not _SEARCHES.isdisjoint(words)
-    finds = set((_things(path) or named)[-1:] if action == Action.LIST else ())
+    finds = set((_record_terms(path) or named)[-1:] if action == Action.LIST else ())
     if searches:  # A general search is told what to find by a required choice.
         required = (text.parameters(schema).get(key, {}) for key in text.required(schema))
         finds.update(text.terms(" ".join(map(text.choices, required))))
@@ -114,6 +110,7 @@ def operation_of(name: str, schema: Mapping[str, Any], binding: Mapping[str, Any
 
 
 def _action(words: list[str], method: str, path: str) -> Action:
+    """Classify a tool as get, list, create, update, delete or other, by its method and name."""
     named = [_VERBS[word] for word in words if word in _VERBS]
     plural = words[-1].endswith("s") or path.endswith("s")
     if method in ("GET", "HEAD"):
@@ -127,16 +124,16 @@ def _action(words: list[str], method: str, path: str) -> Action:
 
 
 def _identifiers(schema: Mapping[str, Any], route: str, named: list[str]) -> tuple[Identifier, ...]:
-    """List the identifiers in a tool's path, last first, and then among its other parameters."""
+    """List the identifiers that a tool takes: those in its path, last first, then the others."""
     found, placeholders = [], list(_PLACEHOLDER.finditer(route))
     for place in reversed(placeholders):
         above = _PLACEHOLDER.sub("{}", route[: place.start()]).rstrip("/")
-        thing = _things(place[1])[-1:] if text.terms(place[1])[1:] else []
-        found.append(Identifier(frozenset(thing or _things(above)[-1:]), True, above))
+        thing = _record_terms(place[1])[-1:] if text.terms(place[1])[1:] else []
+        found.append(Identifier(frozenset(thing or _record_terms(above)[-1:]), True, above))
     in_path = {place[1] for place in placeholders}
     for name, about in text.parameters(schema).items():
         if name not in in_path:
-            thing = _identified(name, about, named)
+            thing = _identified_record(name, about, named)
             found.append(Identifier(frozenset(thing), name in text.required(schema)))
     distinct: dict[frozenset[str], Identifier] = {}
     for each in sorted(found, key=lambda each: not each.required):
@@ -144,13 +141,14 @@ def _identifiers(schema: Mapping[str, Any], route: str, named: list[str]) -> tup
     return tuple(each for each in distinct.values() if each.thing)
 
 
-def _identified(parameter: str, about: Mapping[str, Any], named: list[str]) -> list[str]:
-    """The terms for what a parameter identifies: "film" for `film_id`, and none for `title`.
+def _identified_record(parameter: str, about: Mapping[str, Any], named: list[str]) -> list[str]:
+    """Return the terms for the record that a parameter identifies: "film" for `film_id`.
 
-    A bare `id` identifies the things in the tool's name, or those that it is described as. The
-    name's first word doesn't count for that, since it is often the service's.
+    A parameter such as `title` identifies nothing. A bare `id` identifies the nouns of the tool's
+    name that the parameter's description repeats, or else all of them. The name's first word is
+    often the service's, so repeating that one doesn't count.
     """
-    description, own = str(about.get("description", ""))[:100], _things(parameter)
+    description, own = str(about.get("description", ""))[:100], _record_terms(parameter)
     if own[-1:] == ["token"]:
         return ["token"]
     if _IDENTIFIERS.isdisjoint(text.terms(parameter)[-1:]):
@@ -159,6 +157,6 @@ def _identified(parameter: str, about: Mapping[str, Any], named: list[str]) -> l
     return own[-1:] or [term for term in text.terms(description) if term in named[1:]] or named
 
 
-def _things(name: str) -> list[str]:
-    """The terms of a name or path, without those such as "id"."""
+def _record_terms(name: str) -> list[str]:
+    """Split a name or path into search terms, leaving out words such as "id" and "key"."""
     return [term for term in text.terms(name) if term not in _IDENTIFIERS]

@@ -1,7 +1,7 @@
-"""Finds the tools that may have to be called before another: `film_id` comes from a film search.
+"""Finds the tools that may have to be called before another, such as a search for a `film_id`.
 
-A tool's profile or description may name them. Others are guessed from its path and parameters. Each
-candidate gets traits, whose fitted weights say how likely it is to be needed.
+A tool's profile or description may name them. Others are guessed from the tool's path and
+parameters. Each candidate gets features, whose fitted weights say how likely it is to be needed.
 """
 
 import math
@@ -16,18 +16,18 @@ from selection.ranking.operations import Identifier
 CANDIDATES = 6  # For each identifier.
 MAX_STEPS = 8  # That a description may name, and that are guessed, for each tool.
 
-Traits = Mapping[str, float]
+Features = Mapping[str, float]
 
 
 class Step(NamedTuple):
-    """One thing that a tool needs first, and the tools that could each supply it."""
+    """One prerequisite of a tool, and the candidate tools that could each meet it."""
 
-    candidates: Mapping[int, Traits]  # By row.
+    candidates: Mapping[int, Features]  # By row.
     identifier: Identifier | None = None  # If the step is a guess at how to find one.
 
 
 class Prerequisites:
-    """Works out a tool's steps when they are first asked for, and remembers them."""
+    """The prerequisites of every indexed tool, computed on first use and then cached."""
 
     def __init__(self, entries: Sequence[IndexEntry], rows: Mapping[str, int]) -> None:
         self._entries, self._rows = entries, rows
@@ -42,20 +42,20 @@ class Prerequisites:
         self._steps: dict[int, list[Step]] = {}
 
     def of(self, row: int) -> list[Step]:
-        """The steps that may come before the tool in this row."""
+        """Return the stated and guessed prerequisites of the tool in this row of the index."""
         if row not in self._steps:
             entry = self._entries[row]
             stated = self._stated(entry)
             guesses = (self._guess(row, each) for each in entry.operation.takes[:MAX_STEPS])
-            self._steps[row] = [Step({other: traits}) for other, traits in stated.items()] + [
+            self._steps[row] = [Step({other: features}) for other, features in stated.items()] + [
                 step for step in guesses if step.candidates and not stated.keys() & step.candidates
             ]
         return self._steps[row]
 
-    def _stated(self, entry: IndexEntry) -> dict[int, Traits]:
-        """The tools that one's profile names, and those of its source that its text names."""
+    def _stated(self, entry: IndexEntry) -> dict[int, Features]:
+        """Return the tools named in a tool's profile, or in its text if they share its source."""
         mentioned = [self._rows[name] for name in entry.mentions if name in self._rows]
-        found: dict[int, Traits] = {
+        found: dict[int, Features] = {
             row: {"in description": 1}
             for row in mentioned[:MAX_STEPS]
             if self._entries[row].source == entry.source
@@ -66,10 +66,10 @@ class Prerequisites:
         return found
 
     def _guess(self, row: int, identifier: Identifier) -> Step:
-        """List the tools of the same source that could find an identifier which this one takes."""
+        """Guess which tools of the same source could look up an identifier that a tool takes."""
         entry = self._entries[row]
         above = self._lists.get((entry.source, identifier.collection), row)
-        candidates: dict[int, Traits] = {}
+        candidates: dict[int, Features] = {}
         for other in (above, *self._finders_of(entry.source, identifier.thing)):
             lookup = self._entries[other].operation
             candidates[other] = {
@@ -87,9 +87,10 @@ class Prerequisites:
         return Step(candidates, identifier)
 
     def _finders_of(self, source: int, thing: frozenset[str]) -> list[int]:
-        """Shortlist the reads of a source that are named for a thing and don't need its identifier.
+        """Shortlist a source's read tools that could find a kind of record without knowing its id.
 
-        Rare terms count more, so a prefix that all the source's names have counts for little.
+        Tools are matched by name. Rare terms count more, so a prefix that all the source's names
+        share counts for little.
         """
         if (source, thing) not in self._finders:
             holders = [
@@ -101,11 +102,11 @@ class Prerequisites:
                 for row in rows:
                     shares[row] += len(rows) ** -0.5 / total
 
-            def promise(row: int) -> float:
+            def suitability(row: int) -> float:
                 lookup = self._entries[row].operation
                 is_for_it = bool(lookup.finds) + bool(lookup.finds & thing) + lookup.searches
                 return 3 * shares[row] + is_for_it - len(lookup.nouns) / 4
 
             able = (row for row in shares if thing not in self._entries[row].operation.required)
-            self._finders[source, thing] = nlargest(CANDIDATES, able, key=promise)
+            self._finders[source, thing] = nlargest(CANDIDATES, able, key=suitability)
         return self._finders[source, thing]

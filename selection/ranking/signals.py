@@ -1,4 +1,4 @@
-"""The evidence that a passage asks for a tool. A tool's score is the weighted sum of these."""
+"""Computes the signals that match passages to tools. A tool's score is their weighted sum."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -11,47 +11,53 @@ from selection.ranking import text
 from selection.ranking.forms import forms_in
 from selection.ranking.index import Index
 from selection.ranking.operations import Action
-from selection.ranking.reading import Reading
+from selection.ranking.reading import EmbeddedDialogue
 
 # By name. Each has a row for every passage, or one for them all, and a column for every tool.
 Signals = dict[str, Floats]
 
-ALIKE = 0.3  # Below this cosine, a past message has nothing to do with the new one.
-HABIT = 10  # A person with this many lessons for a source counts fully as one of its users.
+SMOOTHING = np.float32(0.3)  # So that matching a tool's only, common word is not a full match.
+MIN_LESSON_COSINE = 0.3  # Below this cosine, a past message has nothing to do with the new one.
+HABITUAL_LESSONS = 10  # With this many lessons for a source, a person counts fully as its user.
 
 
 class Lessons(NamedTuple):
-    """One person's past messages, and the tool that each led to."""
+    """The vectors of one user's past messages, and the tool that each message led to."""
 
     tools: Sequence[str]
     vectors: Floats
 
 
-def signals(index: Index, reading: Reading, lessons: Lessons | None = None) -> Signals:
-    found = _of_text(index, reading)
-    found |= _of_operations(index, reading)
-    found |= _of_context(index, reading, found)
-    found |= _of_requests(index, reading, found)
-    found |= _of_subjects(index, found)
-    found |= _of_sources(index, reading, lessons)
+def signals(index: Index, reading: EmbeddedDialogue, lessons: Lessons | None = None) -> Signals:
+    """Compute each ranking signal for every passage and tool, keyed by the signal's name."""
+    found = _text_signals(index, reading)
+    found |= _operation_signals(index, reading)
+    found |= _context_signals(index, reading, found)
+    found |= _request_signals(index, reading, found)
+    found |= _subject_signals(index, found)
+    found |= _source_signals(index, reading, lessons)
     if lessons:
-        found["own past message"] = _of_lessons(index, reading, lessons)
+        found["own past message"] = _lesson_signal(index, reading, lessons)
     return found
 
 
 def text_match(found: Signals) -> Floats:
-    """A plain measure of how well each passage matches each tool, in meaning and in words."""
+    """Combine the meaning and keyword signals into one rough score for each passage and tool."""
     return found["purpose"] + found["keywords, relative"] / np.float32(2)
 
 
 def rows_of(index: Index, names: Iterable[str]) -> list[int]:
+    """Return the sorted index rows of the named tools, skipping unknown names."""
     return sorted({index.rows[name] for name in names if name in index.rows})
 
 
-def _of_text(index: Index, reading: Reading) -> Signals:
+def _text_signals(index: Index, reading: EmbeddedDialogue) -> Signals:
+    """Score tools by how well their names, descriptions and parameters match each passage."""
     terms = [passage.terms for passage in reading.passages]
     keywords = index.text_keywords.match(terms)
     relative = keywords / (keywords.max(axis=1, keepdims=True) + 1)
+    name, parameters = index.name_keywords.match(terms), index.parameter_keywords.match(terms)
+    share_of_name = name / (index.name_keywords.best_possible + SMOOTHING)
     # Scaled so that embedding models whose vectors lie close together give the same range.
     centred = reading.vectors - index.purposes.mean
     scaled = reading.vectors / (np.linalg.norm(centred, axis=1, keepdims=True) + np.float32(1e-6))
@@ -63,7 +69,7 @@ def _of_text(index: Index, reading: Reading) -> Signals:
     vague[index.embedded] = index.purposes.cosines(reading.neutral[None])[0]
 
     def for_all(matches: Floats) -> Floats:
-        """Extend the matches to all tools. Keywords stand in for those not yet embedded."""
+        """Widen embedded tools' scores to all tools, using keyword scores for the rest."""
         whole: Floats = relative.copy()
         whole[:, index.embedded] = matches
         return whole
@@ -76,12 +82,17 @@ def _of_text(index: Index, reading: Reading) -> Signals:
         "vague": vague,
         "keywords": keywords,
         "keywords, relative": relative,
-        "keywords, HTTP": relative * index.http,
-        "parameters": index.parameter_keywords.match(terms),
+        "bigrams": np.sqrt(index.bigrams.match([text.bigrams(each) for each in terms])),
+        "name": name,
+        "share of name": share_of_name,
+        "share of name, HTTP": share_of_name * index.http,
+        "parameters": parameters,
+        "share of parameters": parameters / (index.parameter_keywords.best_possible + SMOOTHING),
     }
 
 
-def _of_operations(index: Index, reading: Reading) -> Signals:
+def _operation_signals(index: Index, reading: EmbeddedDialogue) -> Signals:
+    """Score tools by whether their action, such as list or delete, suits each passage."""
     said = [passage.text for passage in reading.passages]
     asks = _column([1 if text.is_question(each) else -1 for each in said])
     given = _column([text.count_identifiers(each) for each in said])
@@ -96,36 +107,37 @@ def _of_operations(index: Index, reading: Reading) -> Signals:
         "gets one": index.http * (index.actions == Action.GET),
         "lists": index.http * (index.actions == Action.LIST),
         "long name": np.log1p(index.noun_counts),
-        "paths below": np.log1p(index.paths_below),
+        "long name, HTTP": np.log1p(index.noun_counts) * index.http,
         "ids not given": index.http * (index.identifiers > given),
     }
 
 
-def _of_context(index: Index, reading: Reading, found: Signals) -> Signals:
-    """Score tools by their likeness to the last reply and to the tools already called.
-
-    These signals count more for a short passage.
-    """
+def _context_signals(index: Index, reading: EmbeddedDialogue, found: Signals) -> Signals:
+    """Score tools by their similarity to the whole message, the last reply and the tools called."""
     brevity = _column([4 / (4 + len(passage.terms)) for passage in reading.passages])
     match = text_match(found)
-    clauses = _column(["clause" in passage.traits for passage in reading.passages])
+    clauses = _column(["clause" in passage.features for passage in reading.passages])
     context = {"like the whole message": clauses * match[0]}
     if reading.has_reply:
         context["like the reply"] = brevity * match[-1]
     called = (index.entries[row].vectors for row in rows_of(index, reading.called))
     if purposes := [vectors[0] for vectors in called if vectors is not None]:
-        kinship = np.zeros(len(index.names), dtype=np.float32)
-        kinship[index.embedded] = index.purposes.cosines(np.array(purposes)).max(axis=0)
-        context["like those called"] = brevity * kinship
-        context["just called"] = np.zeros_like(kinship)
-        context["just called"][rows_of(index, reading.just_called)] = 1
+        nearest, overall = np.zeros((2, len(index.names)), dtype=np.float32)
+        centred = unit(np.array(purposes) - index.purposes.mean)
+        cosines = index.purposes.match(centred)
+        nearest[index.embedded] = cosines.max(axis=0)
+        overall[index.embedded] = cosines.sum(axis=0) / (np.linalg.norm(centred.sum(axis=0)) + 1e-6)
+        context["like one called"] = brevity * nearest
+        context["like all called"] = overall
+        context["called"] = _counts(index, reading.called).clip(max=1)
     return context
 
 
-def _of_requests(index: Index, reading: Reading, found: Signals) -> Signals:
-    """Score tools by their example requests.
+def _request_signals(index: Index, reading: EmbeddedDialogue, found: Signals) -> Signals:
+    """Score tools by how well their example requests match each passage.
 
-    Requests replace a tool's own text, so that tools with and without them rank together.
+    The signals named "with requests" let the fit discount such a tool's own text, so that tools
+    with and without requests rank fairly together.
     """
     rows = np.flatnonzero(index.request_counts)
     if not len(rows):
@@ -149,11 +161,10 @@ def _of_requests(index: Index, reading: Reading, found: Signals) -> Signals:
         "purpose, with requests": has_requests * found["purpose"],
         "keywords, with requests": has_requests * found["keywords, relative"],
         "verb, with requests": has_requests * found["verb"],
-        "HTTP, with requests": has_requests * index.http,
     }
 
 
-def _of_subjects(index: Index, found: Signals) -> Signals:
+def _subject_signals(index: Index, found: Signals) -> Signals:
     """Score tools by the best match among those that act on the same kind of thing.
 
     "Get rid of :party:" may resemble only a request to add an emoji, but needs a tool to delete.
@@ -166,8 +177,8 @@ def _of_subjects(index: Index, found: Signals) -> Signals:
     }
 
 
-def _of_sources(index: Index, reading: Reading, lessons: Lessons | None) -> Signals:
-    """Score tools by the evidence that the dialogue is about their source."""
+def _source_signals(index: Index, reading: EmbeddedDialogue, lessons: Lessons | None) -> Signals:
+    """Score tools by signs that the dialogue is about their source, such as naming that source."""
     said = " ".join(passage.text for passage in reading.whole_passages)
     takes_form = index.forms @ forms_in(said)
     said_words = set(text.words(text.without_identifiers(said)))
@@ -178,22 +189,24 @@ def _of_sources(index: Index, reading: Reading, lessons: Lessons | None) -> Sign
         "source takes the form": np.sqrt(index.sources.total(takes_form) / index.sources.sizes),
         "source is named": np.array(is_named, dtype=np.float32)[index.sources.group],
         "source was called": index.sources.best(_counts(index, reading.called).clip(max=1)),
-        "person uses source": index.sources.total(used).clip(max=HABIT) / HABIT,
+        "person uses source": index.sources.total(used).clip(max=HABITUAL_LESSONS)
+        / HABITUAL_LESSONS,
     }
 
 
-def _of_lessons(index: Index, reading: Reading, lessons: Lessons) -> Floats:
+def _lesson_signal(index: Index, reading: EmbeddedDialogue, lessons: Lessons) -> Floats:
+    """Score tools by each passage's similarity to the user's past messages that led to them."""
     mean = index.purposes.mean
     cosines = unit(lessons.vectors - mean) @ unit(reading.vectors - mean).T
     best = np.zeros((len(reading.passages), len(index.names)), dtype=np.float32)
-    for name, likeness in zip(lessons.tools, cosines - ALIKE, strict=True):
+    for name, likeness in zip(lessons.tools, cosines - MIN_LESSON_COSINE, strict=True):
         if (row := index.rows.get(name)) is not None:
             best[:, row] = np.maximum(best[:, row], likeness)
     return best
 
 
 def _counts(index: Index, names: Iterable[str]) -> Floats:
-    """For each tool, how many times it is among these names."""
+    """Count how often each indexed tool occurs in `names`."""
     rows = np.array([index.rows[name] for name in names if name in index.rows], dtype=int)
     return np.bincount(rows, minlength=len(index.names)).astype(np.float32)
 

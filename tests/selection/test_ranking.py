@@ -10,11 +10,12 @@ from hypothesis import strategies as st
 from selection.embedding import Embedder
 from selection.ranking import text
 from selection.ranking.cut import cut
-from selection.ranking.entries import Described, make_entry, tool_vectors
+from selection.ranking.entries import ToolFacts, make_entry, tool_vectors
 from selection.ranking.index import Index
-from selection.ranking.keywords import Keywords, bag
+from selection.ranking.keywords import KeywordIndex, count_terms
 from selection.ranking.operations import Action, operation_of
 from selection.ranking.ranker import Ranker, Ranking, Utterance
+from selection.ranking.reading import DialogueReader
 from selection.ranking.signals import Lessons
 
 ROUTES = {
@@ -37,7 +38,7 @@ ROUTES = {
 def described(name):
     method, path = ROUTES[name].split()
     about = f"{' '.join(text.words(name)).capitalize()} ({method} {path})"
-    return Described(name, about, {}, {"method": method, "path": path})
+    return ToolFacts(name, about, {}, {"method": method, "path": path})
 
 
 @pytest.fixture(scope="module")
@@ -131,7 +132,7 @@ def test_a_large_tool_is_sent_if_it_may_be_needed_but_not_to_fill_a_place():
         "large": (0.004, 900),
         "small": (0.002, 90),
     }
-    index = Index([make_entry(Described(n, "", {}, tokens=t), None) for n, (_, t) in tools.items()])
+    index = Index([make_entry(ToolFacts(n, "", {}, tokens=t), None) for n, (_, t) in tools.items()])
     chances = np.array([chance for chance, _ in tools.values()])
     ranking = Ranking(index, np.ones(len(tools), dtype=bool), chances)
 
@@ -147,13 +148,34 @@ def test_identifiers_are_taken_out_and_counted():
     assert text.count_identifiers(message) == 5
 
 
+def test_a_long_message_is_split_between_its_sentences_before_within_them():
+    sentences = [
+        f"Please look at the {thing} and tell me what you make of it." for thing in "abcde"
+    ]
+
+    assert text.clauses(" ".join(sentences)) == sentences
+    assert text.clauses("close it, then mail Kim") == ["close it,", "then mail Kim"]
+
+
+def test_a_request_at_the_end_of_a_wordy_clause_is_still_embedded(embedder):
+    wordy = "I was wondering if you would be so kind as to do this for me, " * 4
+    reader = DialogueReader(embedder)
+
+    said = reader.vector(f"{wordy}delete the shelf")
+
+    assert said @ embedder.embed("delete the shelf") > said @ embedder.embed("list the loans")
+    assert not np.allclose(said, reader.vector(f"{wordy}list the loans"))
+
+
 def test_a_polite_command_is_no_question():
     assert text.is_question("whats open") and text.is_question("Could you show me the log?")
     assert not text.is_question("Could you close it?")
 
 
 def test_keywords_score_each_query_apart_and_rare_words_higher():
-    keywords = Keywords([bag(["loan", "fine"]), bag(["loan", "due"]), bag([])])
+    keywords = KeywordIndex(
+        [count_terms(["loan", "fine"]), count_terms(["loan", "due"]), count_terms([])]
+    )
 
     common, rare, unknown, empty = keywords.match([["loan"], ["fine"], ["shelf"], []])
 
@@ -164,7 +186,7 @@ def test_keywords_score_each_query_apart_and_rare_words_higher():
 def function(name, about="", *, required=(), **fields):
     """A tool without a path, whose parameters are all required."""
     schema = {"properties": dict(required), "required": list(dict(required))}
-    return Described(name, about or " ".join(text.words(name)), schema, **fields)
+    return ToolFacts(name, about or " ".join(text.words(name)), schema, **fields)
 
 
 def ranked(embedder, tools, *said, lessons=None):

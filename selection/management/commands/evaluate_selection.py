@@ -21,7 +21,7 @@ from tools.code.spec import RUN_CODE, code_tools
 from tools.models import Tool
 from tools.schemas.spec import estimate_tokens
 
-TELLING = 5  # With fewer tools than this many times the cut, chance alone does well.
+MIN_TOOLS_PER_PLACE = 5  # With fewer tools than this many times the cut, chance alone does well.
 
 
 class Command(BaseCommand):
@@ -47,10 +47,11 @@ class Command(BaseCommand):
 
 
 def report(snapshot: Snapshot, cases: list[Case], *, size: int, misses: int) -> Iterator[str]:
+    """Yield the report's lines: accuracy beside two baselines, tokens saved, and worst misses."""
     tools = {known.tool.name: known.tool for known in snapshot.known.values()}
     embedder = Embedder(settings.TOOLCRIB_EMBEDDING_MODEL)
     yield f"{len(cases)} cases, {len(tools)} tools."
-    if len(tools) < TELLING * size:
+    if len(tools) < MIN_TOOLS_PER_PLACE * size:
         yield (
             f"The catalogue is too small for the cut to mean much: {min(size, len(tools))} of its "
             f"{len(tools)} tools are sent whatever the ranking. Compare with the random row."

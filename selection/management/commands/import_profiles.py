@@ -5,7 +5,7 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandError
 
 from selection.embedding import ModelUnavailable
-from selection.json_lines import BadFile, read_lines
+from selection.json_lines import BadFile, first_ten, read_lines
 from selection.profiles import ProfileData, save_profiles
 from selection.refresh import embed_pending
 
@@ -22,12 +22,12 @@ class Command(BaseCommand):
         except BadFile as error:
             raise CommandError(error) from None
         if not saved.stored and not saved.kept:
-            raise CommandError(f"Every line names an unknown tool: {_some(saved.unknown)}.")
+            raise CommandError(f"Every line names an unknown tool: {first_ten(saved.unknown)}.")
         if saved.unknown:
-            self.stderr.write(f"Skipped {len(saved.unknown)} unknown: {_some(saved.unknown)}.")
+            self.stderr.write(f"Skipped {len(saved.unknown)} unknown: {first_ten(saved.unknown)}.")
         if saved.kept:
             self.stderr.write(
-                f"Kept {len(saved.kept)} that an admin edited: {_some(saved.kept)}. "
+                f"Kept {len(saved.kept)} that an admin edited: {first_ten(saved.kept)}. "
                 'A line with "edited": true replaces one.'
             )
         self.stdout.write(f"Profiles stored: {len(saved.stored)}.")
@@ -35,7 +35,3 @@ class Command(BaseCommand):
             embed_pending()
         except ModelUnavailable as error:
             raise CommandError(f"They will count once they can be embedded. {error}") from None
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:10]) + (", …" if len(names) > 10 else "")
