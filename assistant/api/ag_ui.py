@@ -50,7 +50,11 @@ class RunSerializer(Input):
 class Run(StreamView):
     @streams(RunSerializer, parameters=[IDEMPOTENCY_KEY])
     def post(self, request: Request) -> StreamingHttpResponse:
-        """Answer the interrupts in `resume`, or else send the last user message."""
+        """Run an AG-UI request and stream its events.
+
+        If `resume` answers interrupts, their tool calls are run or declined. Otherwise the last
+        user message is sent.
+        """
         return once(request, _begin, run=valid(RunSerializer, request.data))
 
 

@@ -80,13 +80,16 @@ def _asked_for(request: Request) -> tuple[Allowance, Call]:
 class Allowances(LimitedView):
     @extend_schema(responses=AllowancesSerializer, operation_id="allowances_list")
     def get(self, request: Request) -> Response:
-        """The allowances that you have made."""
+        """List your allowances, which let matching tool calls run without approval."""
         own = allowances.own_allowances(user_of(request)).select_related("workspace__routine")
         return Response(AllowancesSerializer({"results": own}).data)
 
     @extend_schema(request=NewAllowanceSerializer, responses={201: AllowanceSerializer})
     def post(self, request: Request) -> Response:
-        """Let later calls like this one run without asking, in its conversation."""
+        """Create an allowance, so that later tool calls like a given one run without approval.
+
+        It applies in that call's conversation or routine.
+        """
         allowance, call = _asked_for(request)
         with holding_token(request) as tokens:
             allowance = allowances.save_own(allowance, call)
@@ -110,7 +113,7 @@ class AllowancePreview(LimitedView):
 class OneAllowance(APIView):
     @extend_schema(responses={204: None})
     def delete(self, request: Request, id: int) -> Response:
-        """Revoke an allowance of yours. No call that it passed is sent from now on."""
+        """Revoke one of your allowances. No call that it allowed is sent from now on."""
         if not allowances.own_allowances(user_of(request)).filter(pk=id).delete()[0]:
             raise NotFound("There is no such allowance.")
         return Response(status=204)

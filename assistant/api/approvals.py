@@ -135,7 +135,7 @@ class Approvals(StreamView):
 
     @streams(DecisionsSerializer, parameters=[IDEMPOTENCY_KEY], operation_id="approvals_decide")
     def post(self, request: Request) -> StreamingHttpResponse:
-        """Run or decline several waiting calls: all of them, or none."""
+        """Approve or decline several waiting tool calls, all or none, and stream the turn."""
         fields = valid(DecisionsSerializer, request.data)
         ids, model = fields.pop("ids"), fields.pop("model")
         decisions = [Decision(id, **fields) for id in dict.fromkeys(ids)]
@@ -179,7 +179,10 @@ class Summary(LimitedView):
 class Undo(LimitedView):
     @extend_schema(request=CallsSerializer, responses=CallsSerializer)
     def post(self, request: Request) -> Response:
-        """Make the calls that restore what writes of yours overwrote. They wait for approval."""
+        """Undo your writes: create tool calls that restore the values they overwrote.
+
+        The new calls wait for approval. Returns their ids.
+        """
         calls = undo.undo(user_of(request), valid(CallsSerializer, request.data)["ids"])
         return Response({"ids": [call.pk for call in calls]})
 
@@ -187,7 +190,10 @@ class Undo(LimitedView):
 class BringBack(LimitedView):
     @extend_schema(request=CallsSerializer, responses=CallsSerializer)
     def post(self, request: Request) -> Response:
-        """Make withdrawn calls of yours again, without the model. They wait for approval."""
+        """Create new copies of your withdrawn or cancelled tool calls, without asking the model.
+
+        The copies wait for approval. Returns their ids.
+        """
         calls = undo.bring_back(user_of(request), valid(CallsSerializer, request.data)["ids"])
         return Response({"ids": [call.pk for call in calls]})
 

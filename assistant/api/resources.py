@@ -58,7 +58,7 @@ class OneConversation(LimitedView, generics.RetrieveUpdateDestroyAPIView[Convers
 class Branches(LimitedView):
     @extend_schema(responses=serializers.AllBranchesSerializer)
     def get(self, request: Request, id: UUID) -> Response:
-        """A conversation with the messages of its other branches too."""
+        """Read a conversation with the messages of all its branches, not only the current one."""
         conversation = conversation_to_read(user_of(request), id)
         return Response(serializers.AllBranchesSerializer(conversation).data)
 
@@ -66,7 +66,7 @@ class Branches(LimitedView):
         request=serializers.BranchSerializer, responses=serializers.WholeConversationSerializer
     )
     def put(self, request: Request, id: UUID) -> Response:
-        """Make current the branch through a message. 409 while a turn runs."""
+        """Switch the conversation to the branch that has a given message. 409 while a turn runs."""
         conversation = conversation_to_change(user_of(request), id)
         fields = valid(serializers.BranchSerializer, request.data)
         start.switch_branch(user=user_of(request), conversation=conversation, **fields)

@@ -140,14 +140,14 @@ def _fields(request: Request, *, partial: bool = False) -> dict[str, Any]:
 class Routines(LimitedView):
     @extend_schema(responses=RoutinesSerializer, operation_id="routines_list")
     def get(self, request: Request) -> Response:
-        """Your routines."""
+        """List your routines: saved messages that are sent on a schedule or by a webhook."""
         user = user_of(request)
         about = {"may_create": may_have_routines(user), "time_zone": schedules.zone_of(user)}
         return Response(RoutinesSerializer({"results": _listed(user), **about}).data)
 
     @extend_schema(request=RoutineSerializer, responses={201: RoutineSerializer})
     def post(self, request: Request) -> Response:
-        """Make a routine. Only this answer has its webhook's address."""
+        """Create a routine. Its webhook's URL, if it has one, is shown only in this response."""
         fields = _fields(request)
         with holding_token(request) as tokens:
             routine, hook_url = editing.create(user_of(request), fields)
@@ -158,7 +158,7 @@ class Routines(LimitedView):
 class OneRoutine(LimitedView):
     @extend_schema(responses=RoutineSerializer)
     def get(self, request: Request, id: UUID) -> Response:
-        """One of your routines."""
+        """Read one of your routines."""
         return _shown(access_routine(user_of(request), id))
 
     @extend_schema(request=RoutineSerializer, responses=RoutineSerializer)
@@ -180,7 +180,7 @@ class OneRoutine(LimitedView):
 class RunNow(LimitedView):
     @extend_schema(request=None, responses={202: RunSerializer})
     def post(self, request: Request, id: UUID) -> Response:
-        """Queue a run."""
+        """Queue a run of the routine now. If a manual run is already queued, return that run."""
         run = triggers.run_now(access_routine(user_of(request), id))
         return Response(RunSerializer(run).data, status=202)
 
@@ -200,7 +200,7 @@ class Runs(LimitedView, generics.ListAPIView[Run]):
 class Hook(LimitedView):
     @extend_schema(request=None, responses=HookSerializer)
     def post(self, request: Request, id: UUID) -> Response:
-        """Replace the webhook's address. The old one stops at once."""
+        """Give the routine's webhook a new secret URL. The old URL stops working at once."""
         routine = access_routine(user_of(request), id)
         with holding_token(request) as tokens:
             hook_url = editing.replace_hook(routine)
@@ -211,7 +211,7 @@ class Hook(LimitedView):
 class Times(LimitedView):
     @extend_schema(parameters=[ScheduleSerializer], responses=TimesSerializer)
     def get(self, request: Request) -> Response:
-        """The next three times that a schedule would be due."""
+        """List the next three times at which a cron schedule would run, in your time zone."""
         schedule = valid(ScheduleSerializer, request.query_params)["schedule"]
         zone = schedules.zone_of(user_of(request))
         times = schedules.next_times(schedule, zone, after=timezone.now(), count=3)
@@ -221,14 +221,14 @@ class Times(LimitedView):
 class Notices(LimitedView):
     @extend_schema(responses=NoticesSerializer)
     def get(self, request: Request) -> Response:
-        """Where your notices go, and the destinations to choose from."""
+        """Read the chat or mail destination of your notifications, and those you may choose."""
         mine = destinations_of(user := user_of(request))
         chosen = mine.filter(subscription__user=user).values_list("pk", flat=True).first()
         return Response({"destination": chosen, "destinations": list(mine.values("id", "name"))})
 
     @extend_schema(request=NoticesSerializer, responses=NoticesSerializer)
     def put(self, request: Request) -> Response:
-        """Choose where your notices go, or null for nowhere."""
+        """Choose the destination of your notifications. Send null to have none."""
         user, id = user_of(request), valid(NoticesSerializer, request.data)["destination"]
         if id is None:
             Subscription.objects.filter(user=user).delete()

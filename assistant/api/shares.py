@@ -97,7 +97,10 @@ class Shares(LimitedView):
 
     @extend_schema(request=NewShareSerializer, responses={201: ShareSerializer})
     def post(self, request: Request, id: UUID) -> Response:
-        """Share the current branch as it is now. A repeat gives the same share."""
+        """Share a read-only snapshot of the conversation's current branch.
+
+        Repeating the request returns the same share.
+        """
         user = user_of(request)
         conversation_to_change(user, id)
         fields = valid(NewShareSerializer, request.data)
@@ -108,7 +111,7 @@ class Shares(LimitedView):
 class SharePreview(LimitedView):
     @extend_schema(parameters=[ShareContentSerializer], responses=SharePreviewSerializer)
     def get(self, request: Request, id: UUID) -> Response:
-        """What a share made now would show. Nothing is saved."""
+        """Preview the snapshot that sharing the conversation now would show. Nothing is saved."""
         conversation = conversation_to_change(user_of(request), id)
         asked = valid(ShareContentSerializer, request.query_params)
         snapshot = snapshots.take(conversation, **asked)

@@ -61,7 +61,10 @@ def once(
 
 
 def via_of(request: Request, content: object) -> Via:
-    """Build a Via from the request's token and from hashes of its idempotency key and `content`."""
+    """Identify a request by its API token and a hash of its idempotency key and `content`.
+
+    A turn stores this `Via`, so that a repeat of the request is recognised.
+    """
     via = Via(token_id=getattr(request.auth, "pk", None))
     if key := request.headers.get(IDEMPOTENCY_KEY.name):
         # Files count by their names. Another request under the same key is not a repeat.
@@ -103,7 +106,7 @@ class SendFiles(StreamView):
 class Retry(StreamView):
     @streams(serializers.RetrySerializer, parameters=[IDEMPOTENCY_KEY])
     def post(self, request: Request, id: UUID) -> StreamingHttpResponse:
-        """Ask again for an answer, which is kept. No call is run a second time."""
+        """Regenerate an answer, and stream the turn. The old answer is kept, and no call reruns."""
         return _post(request, id, start.retry, serializers.RetrySerializer)
 
 
