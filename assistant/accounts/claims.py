@@ -20,18 +20,21 @@ class _GraphAnswer(BaseModel):
 
 
 def account_id(subject: object) -> str:
-    """The stored id of a provider's account. It includes the issuer, as subjects may coincide."""
+    """Hash the single sign-on issuer and a subject into the id that an account is stored under.
+
+    Two issuers may use the same subject.
+    """
     return hashlib.sha256(f"{settings.TOOLCRIB_OIDC_ISSUER} {subject}".encode()).hexdigest()
 
 
 def group_mapping() -> list[tuple[str, str]]:
-    """Parse TOOLCRIB_OIDC_GROUPS into pairs of the provider's group name and ours."""
+    """Parse TOOLCRIB_OIDC_GROUPS into pairs of (identity provider's group, Toolcrib's group)."""
     pairs = (entry.rpartition("=") for entry in settings.TOOLCRIB_OIDC_GROUPS)
     return [((theirs or ours).strip(), ours.strip()) for theirs, _, ours in pairs]
 
 
 def mapped_names() -> set[str]:
-    """The names of our groups whose members the provider decides."""
+    """The names of the Toolcrib groups whose members are set by single sign-on."""
     return {ours for _, ours in group_mapping()} if settings.TOOLCRIB_OIDC_ISSUER else set()
 
 

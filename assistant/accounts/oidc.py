@@ -43,7 +43,7 @@ class ProviderAdapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
         return super().populate_user(request, sociallogin, data)
 
     def pre_social_login(self, request: HttpRequest, sociallogin: SocialLogin) -> None:
-        """Update a known user's groups and tokens, and refuse anyone who is not admitted."""
+        """Update a known user's groups and tokens, and refuse anyone in no admitted group."""
         sociallogin.email_addresses = []  # An address that is already in use is no obstacle.
         said = sociallogin.account.extra_data
         claims = said.get("id_token", {}) | said.get("userinfo", {})
@@ -112,9 +112,10 @@ def is_admitted(groups: list[str]) -> bool:
 
 @transaction.atomic
 def follow_provider(*, user: User, groups: list[str]) -> None:
-    """Put a user in the mapped groups that the provider names, and renew or end their access.
+    """Put a user in the groups that the identity provider names, and renew or end their access.
 
-    They leave the other mapped groups, and any that an earlier mapping gave. The rest are admins'.
+    They leave any other group that single sign-on manages or once gave them. Groups that only
+    admins manage are untouched.
     """
     given = [group_named(name) for name in groups]
     decided = {*user.provider_groups.all(), *user.groups.filter(name__in=mapped_names())}
@@ -136,7 +137,7 @@ def refusal(request: HttpRequest, why: str) -> HttpResponse:
 
 @transaction.atomic
 def _record(user: User, login: SocialLogin) -> None:
-    """Store a sign-in's tokens, and apply its groups."""
+    """Store a single sign-on login's tokens, and update the user's groups and access from it."""
     token, expires = login.token, login.token.expires_at
     grant = Grant.model_construct(
         access_token=token.token,

@@ -32,7 +32,10 @@ _ONE_AT_A_TIME = 0x7369676E6F6E
 
 
 def check_due() -> None:
-    """Check the accounts that are due, longest due first. Stop early if the provider is down."""
+    """Ask the identity provider about each user due a recheck, and update their groups and access.
+
+    The most overdue go first. It stops after `RUN_SECONDS`, or when the identity provider is down.
+    """
     if not (settings.TOOLCRIB_OIDC_ISSUER and settings.TOOLCRIB_OIDC_REFRESH):
         return
     due = SignOn.objects.filter(check_at__lte=timezone.now(), user__is_active=True)
@@ -51,7 +54,7 @@ def check_due() -> None:
 
 
 def _check(row: SignOn) -> bool:
-    """Update one user's groups and access. Returns False if the provider is down."""
+    """Recheck one user's groups and access. Return False if the identity provider is down."""
     # A sign-in or a refusal that comes meanwhile is newer than what this learns.
     unchanged = SignOn.objects.filter(pk=row.pk, signed_in=row.signed_in).exclude(check_at=None)
     try:
@@ -70,7 +73,7 @@ def _check(row: SignOn) -> bool:
 
 
 def _present_groups(user_id: int, grant: Grant) -> list[str]:
-    """The user's mapped groups, from a refresh's ID token and the userinfo endpoint."""
+    """Fetch the user's current mapped groups, from the grant's ID token and userinfo endpoint."""
     headers = {"Authorization": f"Bearer {grant.access_token}"}
     address = provider.metadata().userinfo_endpoint
     userinfo = provider.fetch(RootModel[Claims], "GET", address, headers=headers).root

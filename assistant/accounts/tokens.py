@@ -123,10 +123,10 @@ def revoke_token(*, user: User, token_id: int, asking: Token | None = None) -> N
 
 @transaction.atomic
 def revoke(tokens: Iterable[Token], *, asking: Token | None = None) -> None:
-    """Delete the tokens and all that they made, and stop their routines, turns and calls.
+    """Delete the tokens and any tokens made with them, and stop their routines, turns and calls.
 
-    `asking` is the token that sent the request. If one of these made it, it is spared and takes
-    its maker's place, so that a program can replace its own token.
+    `asking` is the token that sent the request. If one of these made it, it is spared and takes its
+    maker's place, so that a program can replace its own token.
     """
     family, locked = [], Token.objects.select_for_update()  # So that none makes another meanwhile.
     generation = list(locked.filter(pk__in=[token.pk for token in tokens]))

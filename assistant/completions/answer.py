@@ -33,7 +33,7 @@ class Answer:
         self._figures: Mapping[str, Any] = public_turn(turn)  # Its tokens and notices.
 
     async def whole(self) -> Json:
-        """Wait for the turn to end, and return the completion or the error."""
+        """Wait for the turn to end, and return its `chat.completion` object or an error body."""
         async with aclosing(self._batches):
             async for batch in self._batches:
                 list(self._deltas(batch))

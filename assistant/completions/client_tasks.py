@@ -22,5 +22,8 @@ _PROMPTS = re.compile(
 
 
 def is_task(asked: ChatRequest) -> bool:
-    """Whether the last message, or the system message, begins like one of the known prompts."""
+    """Whether the request is a chat client's background task, such as writing a title.
+
+    It is if the last message, or the system message, begins like one of the known prompts.
+    """
     return any(map(_PROMPTS.match, (asked.exchanges[-1].question, asked.system)))

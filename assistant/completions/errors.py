@@ -23,7 +23,7 @@ def error_body(message: str, status: int, *, param: str = "", code: str = "") ->
 
 
 def shaped_for(path: str, status: int, body: Mapping[str, str]) -> Mapping[str, Any]:
-    """Convert a refusal of the API's, with its `detail`, to OpenAI's shape if the path is /v1's."""
+    """Convert an API error body to OpenAI's format if the path is under /v1, or else return it."""
     if not path.startswith("/v1/"):
         return body
     return error_body(body["detail"], status, code=body.get("code", ""))

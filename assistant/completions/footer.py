@@ -19,7 +19,10 @@ _APPROVAL = re.compile(r"/approvals/\?call=([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a
 
 
 def write(notices: Iterable[str], files: Sequence[PublicFile], questions: Mapping[str, str]) -> str:
-    """Write the footer. `questions` has what each waiting call asks, by the call's id."""
+    """Write the lines that end an answer: notices, and links to files and to waiting calls.
+
+    `questions` has what each waiting call asks, by the call's id.
+    """
     lines = [*notices, *map(_file_link, files[-MOST_LINKS:])]
     lines += [f"{text} {link_to(Call(pk=id))}" for id, text in list(questions.items())[:MOST_LINKS]]
     if (more := len(questions) - MOST_LINKS) > 0:

@@ -82,7 +82,10 @@ class Match(NamedTuple):
 
 
 def find(user: User, asked: ChatRequest, choice: Choice, kind: Conversation.Kind) -> Match:
-    """Look the history up among the user's own conversations of this kind and assistant."""
+    """Find the stored turns that match a request's messages, and the messages that are new.
+
+    Only the user's own conversations of this kind and assistant are searched.
+    """
 
     def turns_of(exchanges: Sequence[Exchange]) -> list[PastTurn]:
         digests = {f"digest{number}": one.digest for number, one in enumerate(exchanges)}
@@ -110,7 +113,7 @@ def find(user: User, asked: ChatRequest, choice: Choice, kind: Conversation.Kind
 
 
 def end_of_answer(turn: PastTurn, conversation: Conversation) -> UUID:
-    """The turn's last message or, if its calls were decided since, the last reply to those."""
+    """The id of the turn's last message, or of the last reply made once its calls were decided."""
     end = turn.last_message
     for row in branches.outline(conversation) if turn.is_continued else ():
         if row.parent == end and row.role == Message.Role.ASSISTANT:
@@ -119,7 +122,10 @@ def end_of_answer(turn: PastTurn, conversation: Conversation) -> UUID:
 
 
 def _last_known(exchanges: list[Exchange], turns: list[PastTurn]) -> tuple[PastTurn | None, int]:
-    """The turn that gave the history's last known answer, and how many exchanges that covers."""
+    """Find the stored turn that gave the latest recognised answer in the client's history.
+
+    Also returns the number of exchanges up to and including that answer, or (None, 0) if none is.
+    """
     digests = {turn.digest for turn in turns}
     for count in range(len(exchanges) - 1, 0, -1):
         if (exchange := exchanges[count - 1]).digest not in digests:
@@ -131,7 +137,10 @@ def _last_known(exchanges: list[Exchange], turns: list[PastTurn]) -> tuple[PastT
 
 
 def _gave(turn: PastTurn, words: str) -> bool:
-    """Whether this may be the turn's answer. A client has only the start of one that broke off."""
+    """Whether `words`, an answer in the client's history, may be the one that this turn gave.
+
+    A client has only the start of an answer that broke off.
+    """
     if turn.is_running:  # Its text is not stored yet, so the request will wait and look again.
         return True
     ours = _words(turn.answer)
@@ -139,6 +148,6 @@ def _gave(turn: PastTurn, words: str) -> bool:
 
 
 def _words(answer: str) -> str:
-    """An answer without its footer, its spacing, or reasoning that a client wrote before it."""
+    """Normalize an answer for comparison: remove its footer, whitespace and leading reasoning."""
     text, _ = footer.split(_REASONING.sub("", answer, count=1))
     return "".join(text.split())

@@ -100,7 +100,11 @@ def begin(asking: Asking) -> ChatTurn:
 
 
 def _match(asking: Asking, choice: Choice) -> Match:
-    """Match the history. In the result, `same` is set only if its answer is to be regenerated."""
+    """Find the stored conversation that the request continues, or the answer it regenerates.
+
+    In the result, `same` is set only for a regeneration. Raises `Repeated` for a retry, and
+    `TurnRunning` if the turn that it follows has not ended.
+    """
     match = matching.find(asking.user, asking.request, choice, asking.kind)
     same, before = match.same, match.before
     if same and _is_retry_of(same, asking):
@@ -123,9 +127,9 @@ def _is_retry_of(turn: PastTurn, asking: Asking) -> bool:
 
 
 def _is_latest(turn: PastTurn) -> bool:
-    """Whether a conversation began with this turn just now, and has had no message since.
+    """Whether the turn is recent, has the request's options and answers the last user message.
 
-    Only then is a repeated opening taken as a regeneration, rather than as a new chat.
+    Only then is a repeated first message taken as a regeneration, rather than as a new chat.
     """
     if not (turn.is_recent and turn.has_same_options):
         return False

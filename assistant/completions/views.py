@@ -50,7 +50,10 @@ class OpenAIView(StreamView):
     schema = None  # OpenAI documents the format.
 
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
-        """Let pages of any origin call it. No cookie opens it, so they need a token too."""
+        """Handle the request with CORS headers that allow any origin, and answer preflights.
+
+        That is safe because these views accept only a token, never a cookie.
+        """
         if request.method == "OPTIONS":
             wanted = request.headers.get("Access-Control-Request-Headers", "")
             headers = {"Access-Control-Allow-Headers": wanted, "Access-Control-Max-Age": "7200"}
@@ -94,7 +97,10 @@ def _described(name: str, choice: Choice) -> Json:
 
 class Completions(OpenAIView):
     def post(self, request: Request) -> HttpResponseBase:
-        """Answer the last message. Tools run on the server, and a call that waits is linked."""
+        """Answer the last message as an OpenAI chat completion.
+
+        Tools run on the server. If a call needs approval, the answer ends with a link to it.
+        """
         headers = request.headers
         sender = [headers.get(name, "") for name in SENDER_HEADERS]
         asked = read_request(request.read(), sender=sender)  # `body` is too small for files.
@@ -144,7 +150,10 @@ class Completions(OpenAIView):
 
 
 async def _whole(answer: Answer) -> HttpResponseBase:
-    """Answer when the turn ends. If the client gives up first, the turn goes on for its retry."""
+    """Wait for the turn to end, and return its answer as one JSON response.
+
+    If the client hangs up first, the turn goes on, so that a retry can collect the answer.
+    """
     try:
         with open_streams.holding(answer.turn.user_id, check=False):
             body = await answer.whole()

@@ -175,7 +175,10 @@ class RowVariables(NamedTuple):
         earlier = _texts_by_label(stored, map_url)
 
         def compared(part: Part) -> str:
-            """The part as it will be if it is in the host, and otherwise with its stored secret."""
+            """Return the text to compare with the stored URL's, for one part of the new URL.
+
+            A `${NAME}` in the host gives its new value if set. Any other gives the stored secret.
+            """
             if not (variable := VARIABLE.fullmatch(part.text)):
                 return part.text
             given = os.environ.get(variable[1], "").strip() if part.label[:5] == "host " else ""

@@ -41,7 +41,7 @@ class Admission(NamedTuple):
 
 
 def admit(request: ToolRequest, client: Client) -> Admission:
-    """Check the user's limits, ask the gate whether the call may run, and store it.
+    """Check an MCP client's tool call against the user's limits and the gate, and store it.
 
     If the client made the same call before and has not been told its outcome, return that one.
     """

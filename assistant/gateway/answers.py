@@ -110,7 +110,7 @@ def _structured_content(call: Call) -> dict[str, Any] | None:
 
 
 def _shown(images: Sequence[ItemRecord]) -> list[ContentBlock]:
-    """Return the images, with a note in place of each that is unreadable or past the size limit."""
+    """Load images as MCP content, with a note for each that is unreadable or over the limit."""
     content: list[ContentBlock] = []
     room = IMAGE_BYTES
     for image in images:

@@ -60,7 +60,10 @@ def check_address(request: HttpRequest) -> None:
 
 
 def identify(request: HttpRequest) -> Client | PausedClient:
-    """Find the client from its bearer token, which needs the tools scope. No session counts."""
+    """Authenticate an MCP client by its bearer token, or raise HttpRefusal.
+
+    The token needs the tools scope. Session cookies are ignored.
+    """
     scheme, _, secret = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
     if scheme.lower() != "bearer":
         where = f"{settings.TOOLCRIB_URL}/accounts/tokens/"

@@ -79,7 +79,10 @@ class Endpoint:
         return client
 
     async def _run_sdk(self) -> None:
-        """Keep the SDK running. It must enter and leave its context in one task."""
+        """Run the MCP SDK's session manager until shutdown.
+
+        This is a task of its own, as the SDK's context must be entered and left in the same task.
+        """
         async with self._sdk.run():
             self._started.set()
             await self._stopping.wait()
@@ -96,7 +99,10 @@ def _response_to(request: ASGIRequest, refusal: HttpRefusal) -> JSONResponse:
 
 
 def _client_of(context: Context) -> Client | PausedClient:
-    """Return the request's sender. A paused one gets this far since clients hide a 401's text."""
+    """Return the authenticated MCP client that sent the request, and set the current user.
+
+    A paused client gets this far, since clients hide a 401's text.
+    """
     assert context.request
     client: Client | PausedClient = context.request.scope["client"]
     current_user.set(client.user_id)

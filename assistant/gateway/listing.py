@@ -62,7 +62,10 @@ CALL_RESULT = Tool(
 
 
 def built_in() -> dict[str, Tool]:
-    """The built-in tools that are checked and logged like any other."""
+    """Return `find_tools` and, if it is turned on, `run_code`, by name.
+
+    Their calls are checked and logged like any other tool's.
+    """
     return {FINDER.name: FINDER, **code_tools()}
 
 
@@ -84,7 +87,7 @@ def page(client: Client, *, after: str | None) -> types.ListToolsResult:
 
 
 def why_no_tools(origin: Origin) -> str:
-    """Why the client has no tools. Empty if it has some."""
+    """Return a message that explains why the MCP client has no tools, or "" if it has some."""
     permitted = origin.permitted()
     if permitted.tools:
         return ""
@@ -114,7 +117,10 @@ def describe(tool: Tool) -> str:
 
 
 def _finder(permitted: Permitted) -> types.Tool:
-    """List `find_tools`, with a short directory in its description and more in its schema."""
+    """Build the MCP definition of `find_tools`, which includes a directory of the user's tools.
+
+    A short directory goes in its description, and a longer one in its schema.
+    """
     directory, schema = directory_of(permitted), FIND_TOOLS.schema
     overview = directory.text(OVERVIEW_TOKENS)
     finder = _listed(FINDER, description=f"{FINDER.description}\nThe tools, by group:\n{overview}")

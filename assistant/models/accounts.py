@@ -59,7 +59,7 @@ class Token(Secret):
 
     @property
     def assistant(self) -> str:
-        """The name of the assistant to whose tools it is limited, if any."""
+        """The name of the assistant whose tools this token is limited to, or "" if it has none."""
         if self.workspace is None or self.workspace.assistant_id is None:
             return ""
         return str(Assistant.objects.filter(pk=self.workspace.assistant_id).first() or "(deleted)")

@@ -103,7 +103,7 @@ class ConsentView(LoginRequiredMixin, OAuthLibMixin, View):  # type: ignore[misc
 
 
 def _denial(asked: dict[str, Any]) -> HttpResponse:
-    """Redirect to the client with the news that the person said no."""
+    """Redirect to the OAuth client with `access_denied`, as the person refused consent."""
     answer = {"error": "access_denied", "state": asked["state"], "iss": settings.TOOLCRIB_URL}
     given = [(name, value) for name, value in answer.items() if value]
     return _redirect(add_params_to_uri(asked["redirect_uri"], given))

@@ -53,7 +53,7 @@ class Validator(OAuth2Validator):  # type: ignore[misc]
         return is_safe_redirect(uri) and super().validate_redirect_uri(client_id, uri, request)
 
     def validate_scopes(self, client_id: str, scopes: Any, client: Any, request: Request) -> bool:
-        """Give the one scope that there is, whichever were asked for."""
+        """Grant the `tools` scope, the only one for OAuth, whatever the client asked for."""
         request.scopes = [Token.Scope.TOOLS.value]
         return True
 
@@ -67,9 +67,9 @@ class Validator(OAuth2Validator):  # type: ignore[misc]
         return bool(locked) and super().validate_code(client_id, code, client, request)
 
     def validate_refresh_token(self, secret: str, client: Any, request: Request) -> bool:
-        """Accept the newest refresh token of a live grant. An older one ends the grant.
+        """Whether this is a live grant's newest refresh token. An older one revokes the grant.
 
-        A paused grant may be refreshed, though it opens nothing, or its client would discard it.
+        A paused grant may be refreshed, though it gives no access, or its client would discard it.
         """
         grant = _locked_grant(client, Q(token_checksum=Token.digest_of(secret)))
         if grant is None or not is_live(grant):
@@ -99,7 +99,7 @@ class Validator(OAuth2Validator):  # type: ignore[misc]
 
 
 def _start_grant(request: Request, refresh_token: str) -> None:
-    """Create the grant that the person agreed to, and make the first refresh token stand for it."""
+    """Create the `Token` that records the person's consent, and link the refresh token to it."""
     grant, _ = create_token(
         user=request.user,
         name=name_of(request.client),

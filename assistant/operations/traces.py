@@ -20,8 +20,8 @@ FLUSH_SECONDS = 2
 def exporting() -> Iterator[None]:
     """Export OpenTelemetry spans during the block, if tracing is set up, and flush at its end.
 
-    The provider is not made the global one. That would turn on the spans of libraries, and the MCP
-    SDK's quote error messages and whatever tool name a client sends.
+    The tracer provider is not made global. That would turn on libraries' spans, and those of the
+    MCP SDK quote error messages and whatever tool name a client sends.
     """
     if not settings.TRACES_EXPORTER:
         yield

@@ -67,7 +67,7 @@ def unprofiled() -> QuerySet[Any]:
 def start(source: Source, *, again: bool = False) -> None:
     """Turn on automatic profile writing for a source, and clear its earlier failures.
 
-    With `again`, those that are current are written anew too, unless an admin edited them.
+    With `again`, up-to-date profiles are rewritten too, unless an admin edited them.
     """
     fresh = {"automatic": True, "error": "", "failures": 0, "retry_at": None, "given_up": []}
     ProfileWriting.objects.update_or_create(source=source, defaults=fresh)

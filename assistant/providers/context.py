@@ -54,7 +54,7 @@ def fit(prompt: Prompt, *, room: int | None = None) -> tuple[Prompt, str]:
 
 
 def needs_new_cut(prompt: Prompt, tokens: int) -> bool:
-    """Whether fitting a prompt of this many tokens drops more than the last request did."""
+    """Whether fitting this prompt in the context would cut more history than last time."""
     room = _room(prompt)
     if (excess := tokens - room) <= 0:
         return False

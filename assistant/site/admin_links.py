@@ -28,7 +28,7 @@ def _closed_lists(request: HttpRequest) -> list[str]:
 
 class _ClosedLinks:
     def __init__(self, get_response: Any, *args: Any, **kwargs: Any) -> None:
-        """Django's decorator passes the view, and calls it itself."""
+        """Ignore `get_response`, since Django's middleware decorator calls the view itself."""
 
     def process_response(self, request: HttpRequest, response: HttpResponse) -> HttpResponse:
         is_page = not response.streaming and "text/html" in response.get("Content-Type", "")

@@ -159,9 +159,10 @@ def choose(
 
 
 def choose_model(rights: Rights, asked: str, *usual: Conversation | Assistant | None) -> ChatModel:
-    """Pick a turn's model: the one named `asked`, or else that of a `usual` row, or the default.
+    """Pick a turn's model: the one named `asked`, else the first in `usual`, else the default.
 
-    Only the models that these rights allow count. Naming another raises ValidationError.
+    `usual` holds rows that name a model, such as the conversation. Only the models that these
+    rights allow count. Asking for another raises ValidationError.
     """
     models = models_for(rights)
     by_name = {model.name: model for model in models}

@@ -70,7 +70,10 @@ class TurnLoop(TurnRun):
                 await db.run_with_retries(self._between_rounds)
 
     async def _wait_for_other_runs(self) -> None:
-        """Let a routine's runs take turns, also when an approval has resumed an earlier one."""
+        """Wait until no other run of this turn's routine has an earlier turn under way.
+
+        That can happen when an approval resumes an earlier run.
+        """
         while await db.run_with_retries(store.is_behind_another_run, self.turn):
             self._notice("A routine's runs take turns, and another was under way.")
             async with self.cancellation.interruptible():
@@ -143,11 +146,9 @@ class TurnLoop(TurnRun):
         return True
 
     async def _ask(self, warmer: Warmer) -> tuple[Reply, Judged]:
-        """Stream one reply from the model and store it.
+        """Stream one reply from the model and store it. Return it, with its checked tool calls.
 
-        Return it, with its calls as the gate left them.
-
-        It is stored however it ends, and no call gets a ticket before that.
+        A reply that breaks off is stored too, and no call is cleared to run before it is stored.
         """
         turn, id = self.turn, uuid4()
         reply_events = events.ReplyEvents(id, emit=self.feed.emit, watch=warmer.watch)

@@ -130,10 +130,10 @@ class OfferedTools:
         return Result(Call.State.DONE, "\n".join(lines + found.notes))
 
     async def note_reply(self, id: UUID, calls: Sequence[Call]) -> None:
-        """Update the selection card's counts with a reply's calls.
+        """Count a reply's calls for the tool selection card, and load the tools that it guessed.
 
-        A tool that the model called with invalid arguments before it had the schema is loaded. A
-        round that did nothing but that, or call `find_tools`, is counted as spent on loading.
+        A tool is guessed if the model called it with invalid arguments before it had the schema. A
+        round with only such calls, or calls of `find_tools`, is counted as spent on loading.
         """
         self.log.entries.append(Entry(id))
         held = set(self.held)
@@ -153,7 +153,7 @@ class OfferedTools:
 
     @property
     def _replaces(self) -> bool:
-        """Whether all tools are declared at the start of the prompt, rather than added later."""
+        """Whether offering a new tool means replacing the prompt's tool list, not appending."""
         return self._model.added_tools == "replace" or CALL_TOOL.name in self.permitted.tools
 
     def _was_missed(self, name: str, held: set[str]) -> bool:

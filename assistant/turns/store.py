@@ -81,7 +81,7 @@ def why_token_lapsed(turn: Turn) -> str:
 
 
 def is_behind_another_run(turn: Turn) -> bool:
-    """Whether this turn is in a routine's open run, and another has an earlier turn under way."""
+    """Whether the turn is part of a routine's run, and must wait for another run's earlier turn."""
     runs = Run.objects.filter(ended=None)
     routine = runs.filter(conversation=turn.conversation_id).values("routine")
     others = runs.filter(routine__in=routine).exclude(conversation=turn.conversation_id)
@@ -152,7 +152,7 @@ def message_of(
 
 
 def claim_continuation(turn: Turn, call: Call) -> bool:
-    """Try to become the one turn that asks the model again after this call's reply.
+    """Claim for this turn the job of asking the model again, after the reply with this call.
 
     Return False if any call of that reply is still open, or another turn was first. Each turn
     records its results before it tries, so the last one finds no call open.

@@ -161,7 +161,7 @@ class Timeline:
         ]
 
     def _runs(self, verdicts: list[Verdict]) -> Iterator[Box]:
-        """Yield one box of the chart for each run of fragments that have the same verdict."""
+        """Yield a chart box for each stretch of consecutive fragments with the same verdict."""
         judged = zip(self._audit.judged, verdicts, strict=True)
         firsts = [next(run) for _, run in groupby(judged, key=lambda pair: pair[1])]
         rights = [*(self._at(index) for index, _ in firsts[1:]), 100]

@@ -118,7 +118,7 @@ def _count_in(link: Any) -> Subquery:
 
 
 def _may_edit(request: HttpRequest, group: Group | None) -> bool:
-    """Whether the signed-in admin may edit this group. Only superusers may if it has rights.
+    """Whether the signed-in admin may edit this group. One with permissions needs a superuser.
 
     Otherwise staff could rename it to a group that single sign-on fills.
     """
