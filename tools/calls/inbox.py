@@ -97,7 +97,10 @@ def is_file_to_approve(item: UUID, *, approver: User) -> bool:
 
 
 def _two_approvers(*groups: str) -> set[int]:
-    """The ids of up to two active users in all the groups: enough to find a second person."""
+    """The ids of up to two active users who are each in all of the named groups.
+
+    Two are enough to tell whether someone besides the requester can approve.
+    """
     members = User.objects.filter(is_active=True)
     for name in groups:
         members = members.filter(groups__name=name)

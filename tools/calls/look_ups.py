@@ -71,10 +71,11 @@ async def describe_all(
 
 
 async def has_changed(call: Call, tool: Tool, ours: set[Field]) -> bool:
-    """Whether the fields that an approved write overwrites have changed since it was shown.
+    """Re-read an approved write's target, and return whether the fields it overwrites changed.
 
-    The call's effect then has the present values, for its card, the log and an undo. `ours` holds
-    the fields that earlier writes of its batch have set, and gains this one's.
+    The comparison is with the values that the approver saw. `call.effect` is updated to the present
+    ones, for its card, the log and an undo. `ours` holds the fields that earlier writes of its
+    batch have set, and gains this one's.
     """
     permitted = await db.run_with_retries(permitted_tools, call.user, call.assistant_id)
     read, arguments = _record_read(call, permitted), call.arguments or {}

@@ -76,7 +76,7 @@ def disconnect(*, credential: Credential, user: User) -> bool:
 
 
 def _open_to(user: User) -> QuerySet[Credential]:
-    """The per-user credentials of the sources that the user may use, edit or has a token for."""
+    """The per-user credentials of the sources that the user may use or edit, or has a token for."""
     personal = Credential.objects.filter(kind__in=Credential.PERSONAL)
     personal = personal.select_related("source").order_by("source__name")
     if user.has_perm("tools.change_source"):  # A source may list no tools until an admin connects.
@@ -115,7 +115,7 @@ def _was_refused(credential: Credential, user: User, *, since: datetime) -> bool
 
 
 def _works(credential: Credential, user: User) -> bool:
-    """Whether the user has a usable token, as far as can be told without asking the service."""
+    """Whether the user has a token for the source that looks usable. The service is not asked."""
     if credential.kind == Credential.Kind.USER_TOKEN:
         return pasted_token(credential, user) is not None
     from tools.credentials import oauth

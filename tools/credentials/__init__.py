@@ -109,7 +109,10 @@ async def _own_token(credential: Credential, user: User) -> AccessToken | None:
 
 
 async def _an_admins_token(credential: Credential) -> AccessToken:
-    """A token to list tools with: that of the oldest connected admin, or an empty one."""
+    """Return a connected admin's token, for listing the source's tools, or an empty token.
+
+    The oldest account with a working token is used.
+    """
     for admin in await db.run(personal.connected_admins, credential):
         try:
             if token := await _own_token(credential, admin):

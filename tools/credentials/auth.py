@@ -51,7 +51,7 @@ class Auth:
         return [(form, _pattern(form)) for form in sorted(forms, key=len, reverse=True)]
 
     def redact(self, text: str) -> str:
-        """Hide the credential from a service's answer, since some echo the request."""
+        """Mask the credential's secrets in a text, since some services echo the request."""
         for form, pattern in self._patterns:
             if form in text:
                 text = re.sub(pattern, HIDDEN, text)

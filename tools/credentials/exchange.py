@@ -32,7 +32,10 @@ _threads = db.Threads("exchange", 8, per_user=2, pooled=False)
 
 
 async def exchanged_token(credential: Credential, user: User) -> AccessToken:
-    """The user's token for the credential's audience. Raises SourceError if none can be had."""
+    """Exchange the user's single sign-on token for one that the source accepts, and cache it.
+
+    Raises SourceError if none is issued.
+    """
     source = credential.source
     asked = (user.pk, credential.name, credential.scopes)
     fetch = partial(_threads.run, partial(_exchange, *asked))

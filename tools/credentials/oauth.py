@@ -55,7 +55,7 @@ async def access_token(credential: Credential, user: User) -> AccessToken | None
 
 
 async def is_signed_in(credential: Credential, user: User) -> bool:
-    """Whether the user has tokens for the MCP server, without asking it."""
+    """Whether OAuth tokens for the MCP server are stored for the user. The server is not asked."""
     with _explained():
         return (await _account(credential, user).status()).state == "authorized"
 
@@ -102,7 +102,10 @@ def _account(
 def _app(
     credential: Credential, user: User, callback: str | None = None, *, document: bool = True
 ) -> oauth.OAuthApp:
-    """The SDK's OAuth client for a user. `document` lets it offer our client-id document."""
+    """Build the MCP SDK's OAuth client for a user and a source.
+
+    With `document`, it may identify itself by Toolcrib's client-id metadata document.
+    """
     client = None
     if credential.name:
         client = oauth.RegisteredClient(

@@ -32,7 +32,7 @@ class PersonalSecrets:
         return PersonalSecret.objects.filter(**self._owner)
 
     def get(self, key: str) -> str | None:
-        """The decrypted value, or None if it is missing, has expired or can't be decrypted."""
+        """Decrypt the user's secret under `key`. None if it is missing, expired or unreadable."""
         return self._open(self.rows.filter(key=key).first())
 
     def swap(self, key: str, old: str | None, new: str | None, seconds: int | None = None) -> bool:

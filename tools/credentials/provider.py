@@ -53,12 +53,12 @@ class Metadata(BaseModel):
 
 
 def metadata() -> Metadata:
-    """The provider's discovery document, which is cached for ten minutes."""
+    """Fetch the identity provider's OpenID Connect discovery document, cached for ten minutes."""
     return _discover(settings.TOOLCRIB_OIDC_ISSUER, time.monotonic() // METADATA_SECONDS)
 
 
 def request_token(**form: str) -> Grant:
-    """Post a grant to the token endpoint. Empty parameters are left out."""
+    """Request tokens from the identity provider's token endpoint, omitting empty parameters."""
     about, form = metadata(), {name: value for name, value in form.items() if value}
     client = (settings.TOOLCRIB_OIDC_CLIENT_ID, settings.TOOLCRIB_OIDC_CLIENT_SECRET)
     methods = about.token_endpoint_auth_methods_supported

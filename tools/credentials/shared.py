@@ -43,7 +43,7 @@ def read_secrets(credential: Credential) -> Secrets:
 
 
 def usable_secrets(credential: Credential) -> Secrets:
-    """The stored secrets, or none if they can't be opened for the source's present address."""
+    """Decrypt the credential's secrets. They are empty if its key is missing or address changed."""
     try:
         return read_secrets(credential)
     except UnusableSecret:

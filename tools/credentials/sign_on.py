@@ -42,7 +42,7 @@ class _Tokens:
 
 
 def access_time() -> timedelta:
-    """How long a user has access after the provider last confirmed their account."""
+    """How long a user keeps access after the identity provider last confirmed their account."""
     return timedelta(hours=settings.TOOLCRIB_OIDC_ACCESS_HOURS)
 
 
@@ -83,7 +83,7 @@ def require_tokens(user_id: int) -> None:
 
 
 def refresh(user_id: int) -> Grant:
-    """Get new tokens for the user from the provider. Raises SourceError if that fails."""
+    """Refresh the user's tokens at the identity provider. Raises SourceError if that fails."""
     with _locked(user_id) as row:
         return _refresh(row)
 
@@ -99,7 +99,10 @@ def access_token(user_id: int, *, rejected: str = "") -> str:
 
 
 def token_with_scope(user_id: int, scope: str) -> str:
-    """Get an access token for another scope. A refusal may be of the scope, so it ends nothing."""
+    """Use the user's refresh token to get an access token for another scope.
+
+    A refusal may concern only that scope, so the stored tokens are kept.
+    """
     with _locked(user_id) as row:
         return _redeem(row, scope=scope).access_token
 
@@ -114,7 +117,7 @@ def requested_scopes() -> list[str]:
 
 
 def _refresh(row: SignOn) -> Grant:
-    """Replace the locked row's tokens. If the provider refuses, delete them."""
+    """Refresh the tokens on a locked row, or delete them if the identity provider refuses."""
     # Entra requires the scopes again. Others refuse any that they did not grant at first.
     scope = " ".join(requested_scopes()) if provider.metadata().is_entra else ""
     try:
@@ -129,7 +132,7 @@ def _refresh(row: SignOn) -> Grant:
 
 
 def _redeem(row: SignOn, *, scope: str) -> Grant:
-    """Send the refresh token, and put any replacement for it on the row."""
+    """Trade the row's refresh token for new tokens, and keep any new refresh token on the row."""
     held = _open(row)
     if not (held.refresh and settings.TOOLCRIB_OIDC_REFRESH):
         row.sealed, row.check_at = "", None  # The access token is spent, and can't be replaced.
@@ -149,10 +152,11 @@ def _redeem(row: SignOn, *, scope: str) -> Grant:
 
 
 def _give_up(row: SignOn) -> None:
-    """Delete refused tokens, and cut the user's access back to what their last sign-in gave.
+    """Delete tokens that the identity provider refused, and shorten the user's access.
 
-    No further, since a refusal can also mean that the token expired. After a request that got no
-    answer, it may only mean that the token was replaced, so access is left to run out.
+    Access is cut back only to what their last sign-in gave, since a refusal can also mean that the
+    token expired. After a request that got no answer, it may only mean that the token was replaced,
+    so access is left to run out.
     """
     row.problem = Problem.LOST if row.problem == Problem.UNREACHABLE else Problem.REFUSED
     row.sealed, row.check_at = "", None
@@ -190,5 +194,8 @@ def _store(row: SignOn, tokens: _Tokens) -> None:
 
 
 def _audience(row: SignOn) -> str:
-    """What the tokens are tied to, so that a new issuer is never sent those of the old one."""
+    """The label that a user's sign-on tokens are encrypted with: the issuer and the user's id.
+
+    So a new issuer is never sent the tokens of the old one.
+    """
     return f"sign-on {settings.TOOLCRIB_OIDC_ISSUER} {row.user_id}"

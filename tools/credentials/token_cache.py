@@ -31,7 +31,10 @@ class TokenCache:
         self._next_sweep = 0.0
 
     async def get(self, key: Hashable, fetch: Callable[[], Awaitable[Grant]]) -> AccessToken:
-        """The token kept under `key`, or else a new one. Calls at the same time share one fetch."""
+        """Return the access token cached under `key`, calling `fetch` if it is missing or expired.
+
+        Concurrent calls share one fetch.
+        """
         async with self._locks.setdefault((asyncio.get_running_loop(), key), asyncio.Lock()):
             kept, now = self._kept.get(key), time.monotonic()
             if kept is None or kept.good_until <= now:

@@ -36,7 +36,7 @@ def seal(value: Any, *, audience: str) -> str:
 
 
 def unseal(sealed: str, *, audience: str) -> Any:
-    """The value that was sealed. Raises UnusableSecret for another audience or a missing key."""
+    """Decrypt a value from `seal`. Raises UnusableSecret for another audience or a missing key."""
     sealed_for, value = json.loads(decrypt(sealed))
     if sealed_for != audience:
         raise UnusableSecret(

@@ -91,7 +91,10 @@ class Evidence:
         return names.pop() if len(names) == 1 else None
 
     def add_look_up(self, tool: Tool, arguments: Mapping[str, Any], answer: Any) -> None:
-        """Index a look-up's records so that ids can be named. It never counts as an origin."""
+        """Index the records that a look-up returned, so that their ids can be shown as names.
+
+        A look-up is never reported as the place that an argument's value came from.
+        """
         _index(self._records, _Seen(tool.name, answer, tool, arguments))
 
     def _trace(self, text: str) -> Provenance:

@@ -51,7 +51,10 @@ class Report(NamedTuple):
 
     @property
     def lasting_notes(self) -> list[str]:
-        """The notes to store with the import: all but those on rules and holds, which expire."""
+        """The notes to store with the import: all but those on rules and tools held for review.
+
+        Those go out of date.
+        """
         return [note for note in self.notes if note not in (*self.rule_notes, *self.hold_notes)]
 
     @property
@@ -74,7 +77,7 @@ class Report(NamedTuple):
 
     @property
     def unstated_reads(self) -> list[Tool]:
-        """The read-only tools of which neither source nor admin says if they send data out."""
+        """The enabled read-only tools where neither source nor admin says if they send data out."""
         return [
             tool
             for tool, *_ in self.changes

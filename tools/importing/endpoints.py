@@ -177,7 +177,7 @@ def _shared_source(url: str) -> Source | None:
 
 
 def is_named_after_a_key(source: Source) -> bool:
-    """Whether the source is named after its whole host, which holds a key."""
+    """Whether the source's name reveals an API key that is part of its URL's host name."""
     host = urlsplit(source.url).netloc
     return host != public_host(source.url) and portable_name(host.lower())[:50] in source.name
 

@@ -18,9 +18,10 @@ from tools.text import some_of
 
 
 def safeguard(source: Source, report: Report) -> Report:
-    """Extend an import's report so that no tool escapes its limits. Nothing is saved.
+    """Extend an import's report so that no renamed or changed tool escapes its restrictions.
 
-    Rules are edited to follow changed tools, and doubtful tools are disabled for review.
+    Rules are edited to follow changed tools, and doubtful tools are disabled for review. Nothing is
+    saved.
     """
     rules = list(Rule.objects.all())
     stored = [deepcopy(rule.naming) for rule in rules]
@@ -60,7 +61,10 @@ def _deleted_from(source: Source, added: list[Tool], deleted: list[Tool]) -> lis
 
 
 def _hold(source: Source, report: Report, deleted: list[Tool], rules: list[Rule]) -> list[str]:
-    """Disable for review each imported tool that may be a renamed, limited one. Returns notes."""
+    """Disable for review each imported tool that may be a restricted tool under a new name.
+
+    Returns notes for the admin.
+    """
     if not (arrivals := [c for c in report.changes if c.tool.enabled and c.action != "unchanged"]):
         return []
     revocations = Tool.revoked_from.through.objects.filter(tool__source=source.pk or 0)
@@ -136,7 +140,7 @@ class _Suspects:
         self._by_description = unique({t: _description(t) for t in [*report.gone, *redescribed]})
 
     def inherited_hold_reason(self, change: Change) -> str:
-        """If a new tool matches one deleted while held for review, the hold's reason. Else ""."""
+        """Why a deleted tool that this new tool matches was held for review, or "" if none."""
         marks = _identifiers(change.tool) if change.before is None else ()
         return next((self._holds[mark] for mark in marks if mark in self._holds), "")
 

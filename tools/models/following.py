@@ -73,7 +73,7 @@ def _renamed(names: list[str], old: str, new: str) -> list[str]:
 
 
 def _end_allowed_name(tool: Tool) -> None:
-    """Note in a tool's allowances that it is giving up its name, which another tool may take."""
+    """Record the tool's old name as ended in its allowances, as another tool may take the name."""
     for allowance in Allowance.objects.filter(tools=tool):
         allowance.end([tool.name])
 

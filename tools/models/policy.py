@@ -71,7 +71,10 @@ class Policy(models.Model):
         return self.covers(tool=tool.name, source=tool.source.name)
 
     def cover(self, earlier: NamedTool, later: NamedTool) -> bool:
-        """Add a changed tool's name if only its earlier version is covered. Return if it did."""
+        """Add a changed tool's name to the policy if the change would take it out of the policy.
+
+        Returns whether the name was added.
+        """
         if is_needed := self.applies_to(earlier) and not self.applies_to(later):
             self.tools.append(later.name)
             vars(self).pop("_tool_names", None)
@@ -163,7 +166,7 @@ class Rule(Policy):
         return before != (self.tools, self.exempt, lost)
 
     def note_successor(self, old: str, new: str) -> None:
-        """Record that the rule lists `new` because it listed `old`, or what `old` came from."""
+        """Record that the tool name `new` replaces `old`, and any names that `old` replaced."""
         for name in [old, *(name for name, later in self.successors.items() if old in later)]:
             self.successors[name] = sorted({*self.successors.get(name, ()), new})
 

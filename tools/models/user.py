@@ -52,7 +52,7 @@ class User(AbstractUser):
 
     @property
     def uses_single_sign_on(self) -> bool:
-        """Whether the user signs in through the provider, and so has no password or link."""
+        """Whether the user signs in by single sign-on, and so can't use a password or a link."""
         linked = User.objects.filter(pk=self.pk, socialaccount__isnull=False)
         return bool(settings.TOOLCRIB_OIDC_ISSUER) and linked.exists()
 

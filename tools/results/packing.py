@@ -79,7 +79,10 @@ class _Group(NamedTuple):
 
 
 def pack(text: str) -> str:
-    """Rewrite minified JSON with repeats written once, unless that would save little."""
+    """Compress minified JSON for a model by writing repeated keys and values only once.
+
+    A legend explains the notation. The text is returned as it is if that would save little.
+    """
     try:
         packed = f"{LEGEND}\n{packed_form(text)}"
         if re.search(r"[(,=]absent[,)]", packed):
@@ -90,7 +93,10 @@ def pack(text: str) -> str:
 
 
 def packed_form(text: str) -> str:
-    """Rewrite minified JSON with `type` lines and numbered values. May raise `ValueError`."""
+    """Rewrite minified JSON with shared keys declared as types, and repeated values numbered.
+
+    Raises `ValueError` if the text is not JSON, or could not be rebuilt exactly.
+    """
     values: dict[str, _Value] = {}
     root = _intern(DECODER.decode(text), "item", values)
     if root.text != text:

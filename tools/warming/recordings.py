@@ -104,7 +104,11 @@ def timing_of(tool: Tool, calls: Sequence[Call]) -> Timing:
 
 
 def keep_windows(calls: QuerySet[Call]) -> None:
-    """Save recent calls' warming windows in `window_ms`, so that they survive erasing the text."""
+    """Save in `window_ms` how much earlier each recent call could have been sent.
+
+    That is the time from its last required argument to its last fragment, which can't be worked out
+    once the call's text is erased.
+    """
     recorded = [call for call in sample_of(calls, limit=SAMPLE_CALLS) if call.timeline]
     tools: dict[Any, Tool] = Tool.objects.in_bulk({call.tool_id for call in recorded})
     for call in recorded:

@@ -144,9 +144,9 @@ class Warmer:
         return None
 
     async def close(self) -> Decimal:
-        """Drop the unused guesses, store the counts, and return the price of the wasted reads.
+        """Drop unused speculative reads, save their counts, and return the price of wasted ones.
 
-        What was paid for a read that never left is refunded.
+        What was paid for a read that was never sent is refunded.
         """
         for guess in self._guesses:
             guess.drop()
@@ -184,7 +184,10 @@ class Warmer:
             guess.answered_at = time.monotonic()
 
     def _check_guess(self, name: str, text: str) -> tuple[FinishedCall, str] | None:
-        """Put a guess through the checks that a real call meets right now, and pay its price."""
+        """Validate guessed arguments like a real call's, and pay the tool's price.
+
+        Returns the call and its key for matching, or None if it may not be sent early.
+        """
         tool = self._origin.permitted().tools.get(name)
         if tool is None or why_not_warmed(tool):
             return None

@@ -183,8 +183,8 @@ async def _session_is_lost(session: Session) -> bool:
 async def _intercept_call(message: Any, call_next: Any) -> Any:
     """SDK middleware that bypasses validation of tool results, and refuses requests for input.
 
-    A finished call's receipt comes back as its structured content. A call that only needs another
-    round trip is left for the SDK to continue.
+    A finished call's structured content is its receipt, the key to the buffered result (see
+    `claim`). A call that only needs another round trip is left for the SDK to continue.
     """
     try:
         receipt = await call_next(message)

@@ -59,9 +59,9 @@ def _extended(piece: Spool, text: str) -> Spool:
 
 
 def for_sdk(spool: Spool) -> bytes:
-    """Clean up a server's JSON-RPC message for the SDK, swapping any result for a receipt.
+    """Clean up an MCP server's JSON-RPC message for the SDK, or return b"" if it is no object.
 
-    Returns b"" if the message is not a JSON object.
+    A result is buffered, and replaced by a receipt: a key with which `claim` fetches it.
     """
     try:
         message = json.loads(spool.read(), strict=False)

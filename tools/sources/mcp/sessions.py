@@ -155,9 +155,10 @@ class Session:
             await anyio.sleep_forever()
 
     async def _on_elicitation(self, context: object, params: Any) -> ElicitResult:
-        """Pass a link to the user's running calls, as the request doesn't say which it is for.
+        """Handle an MCP server's request to open a URL, by showing it on all running calls.
 
-        The answer is "cancel", since only the user could accept or decline.
+        The request doesn't say which call it is for. The answer is "cancel", since only the user
+        could accept or decline.
         """
         for listener in self.on_link:
             listener({"message": params.message, "url": params.url})
