@@ -54,7 +54,10 @@ class LessonCounts(NamedTuple):
 
 
 def learn(*, successes: Sequence[Success]) -> None:
-    """Store a lesson for each successful call, and delete each user's oldest beyond the limits."""
+    """Store a lesson for each successful call: its tool, and the vector of the message behind it.
+
+    Each user's oldest lessons beyond the limits are deleted.
+    """
     if not successes:
         return
     model = settings.TOOLCRIB_EMBEDDING_MODEL

@@ -101,7 +101,10 @@ def save_profiles(
 
 
 def _adopt_look_up(tool: Tool, look_up: LookUp) -> None:
-    """Give a write tool its profile's look-up, unless it has one, or an HTTP path to imply one."""
+    """Copy a profile's look-up, the read that fetches a write's target, to the write tool.
+
+    A tool that already has a look-up, or an HTTP path from which to infer one, is left as it is.
+    """
     if "path" not in Tool.objects.get(pk=tool.pk).binding:
         without_one = Tool.objects.filter(pk=tool.pk, look_up={}, read_only=False)
         without_one.update(look_up=look_up.model_dump())

@@ -76,7 +76,7 @@ class ProviderAdapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
 
 
 def start_sign_in(request: HttpRequest, provider_id: str) -> HttpResponse:
-    """Redirect to the provider's sign-in page, and ask for a refresh token in the way it needs."""
+    """Redirect to the identity provider's sign-in page, asking for a refresh token if wanted."""
     try:
         provider = get_adapter().get_provider(request, provider_id)
     except SocialApp.DoesNotExist:

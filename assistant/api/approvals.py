@@ -124,7 +124,7 @@ class Approvals(StreamView):
         parameters=[OffsetSerializer], responses=InboxSerializer, operation_id="approvals_list"
     )
     def get(self, request: Request) -> Response:
-        """The waiting calls that you may decide, the oldest first."""
+        """List the tool calls that wait for you to approve or decline them, the oldest first."""
         user, asked = user_of(request), valid(OffsetSerializer, request.query_params)
         waiting, offset = inbox.waiting_for(user), asked["offset"]
         if asked["conversation"]:
@@ -147,7 +147,7 @@ class Approval(StreamView):
         responses={200: OpenApiResponse(OpenApiTypes.OBJECT, "Like an entry of the list.")}
     )
     def get(self, request: Request, id: UUID) -> Response:
-        """Read one call that you may decide, whether it still waits or not."""
+        """Read a tool call that you made or may approve, whether or not it still waits."""
         user = user_of(request)
         [call] = access_approvals(user, [id])
         if call.state == Call.State.WAITING and call.created < approvals.oldest_valid():
@@ -157,7 +157,10 @@ class Approval(StreamView):
 
     @streams(DecisionSerializer, parameters=[IDEMPOTENCY_KEY])
     def post(self, request: Request, id: UUID) -> StreamingHttpResponse:
-        """Run or decline a waiting call. 409 if it was already decided or withdrawn."""
+        """Approve or decline a waiting tool call, and stream the turn.
+
+        409 if the call was already decided or withdrawn.
+        """
         fields = valid(DecisionSerializer, request.data)
         model = fields.pop("model")
         return once(request, decide, decisions=[Decision(id, **fields)], model=model)
@@ -166,7 +169,10 @@ class Approval(StreamView):
 class Summary(LimitedView):
     @extend_schema(parameters=[WatchedSerializer], responses=SummarySerializer)
     def get(self, request: Request) -> Response:
-        """Count your waiting calls, and list a conversation's open ones. Cheap enough to poll."""
+        """Count the tool calls that wait for your decision. Cheap enough to poll.
+
+        Given a `conversation`, also list your unfinished calls in it.
+        """
         user, watched = user_of(request), valid(WatchedSerializer, request.query_params)
         calls = []
         if conversation := watched["conversation"]:

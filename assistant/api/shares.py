@@ -86,7 +86,7 @@ class SharedSerializer(SnapshotSerializer):
 class Shares(LimitedView):
     @extend_schema(responses=SharesSerializer)
     def get(self, request: Request, id: UUID) -> Response:
-        """A conversation's shares, the newest first, and the names of your own groups."""
+        """List a conversation's shared snapshots, newest first, and the names of your groups."""
         user = user_of(request)
         made = conversation_to_change(user, id).shares.defer("snapshot").order_by("-created")
         listing = {
@@ -122,7 +122,7 @@ class SharePreview(LimitedView):
 class OneShare(LimitedView):
     @extend_schema(responses=SharedSerializer)
     def get(self, request: Request, id: UUID) -> Response:
-        """Read a snapshot that is shared with you."""
+        """Read a snapshot of a conversation that is shared with you."""
         share = shares.access_share(user_of(request), id)
         about = {
             "id": share.pk,
@@ -134,7 +134,7 @@ class OneShare(LimitedView):
 
     @extend_schema(responses={204: None})
     def delete(self, request: Request, id: UUID) -> Response:
-        """Revoke a share of yours."""
+        """Revoke a snapshot that you shared, so that nobody can read it any more."""
         shares.revoke(user_of(request), id)
         return Response(status=204)
 
@@ -142,5 +142,5 @@ class OneShare(LimitedView):
 class SharedFileDownload(LimitedView):
     @extend_schema(parameters=[AS_IMAGE], responses={(200, BYTES): OpenApiTypes.BINARY})
     def get(self, request: Request, id: UUID, file: UUID) -> StreamingHttpResponse:
-        """Download a file or a whole result that a share includes."""
+        """Download a file or a tool's whole result from a shared conversation."""
         return download(shares.access_file(user_of(request), id, file), request)

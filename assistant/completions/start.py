@@ -119,7 +119,7 @@ def _match(asking: Asking, choice: Choice) -> Match:
 
 
 def _is_retry_of(turn: PastTurn, asking: Asking) -> bool:
-    """Whether the same request has come again because its answer has not reached the client."""
+    """Whether the request repeats this turn's, because the answer has not reached the client."""
     if asking.via.digest or not turn.has_same_options:  # An idempotency key settles it alone.
         return False
     is_under_way = turn.is_running and turn.has_lease and not turn.is_stopping
@@ -151,7 +151,7 @@ def _read_new_files(asking: Asking) -> tuple[list[SimpleUploadedFile], list[Uplo
 def _conversation(
     asking: Asking, choice: Choice, match: Match, files: Sequence[SimpleUploadedFile]
 ) -> Conversation:
-    """The matched conversation or a new one, ready for a turn with the client's system message."""
+    """Fetch or create the request's conversation, and store the client's system message on it."""
     user, system = asking.user, asking.request.system
     if not (past := match.same or match.before):
         first = match.unseen[match.unseen[0].question == OPENING].question
@@ -208,7 +208,7 @@ def _store_messages(
 
 
 def _answers_with_outcomes(exchanges: Sequence[Exchange], user: User) -> list[str]:
-    """The client's answers, each with the present state of the user's calls that it links to."""
+    """Return each answer's text, with the states of its linked calls in place of its footer."""
     answers = [footer.split(exchange.answer) for exchange in exchanges]
     linked: list[UUID] = [id for _, ids in answers for id in ids][-matching.MOST_CANDIDATES :]
     calls = Call.objects.filter(user=user, pk__in=linked).only("name", "state") if linked else ()

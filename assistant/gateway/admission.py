@@ -92,7 +92,7 @@ def _draft(request: ToolRequest, client: Client) -> Draft:
 
 
 def _same_as(call: Call) -> Call | None:
-    """Find the client's earlier call with this tool and arguments, if open or never collected."""
+    """Find the client's identical earlier call, if it is unfinished or its result is unread."""
     recent = timezone.now() - REPEAT_WINDOW
     oldest = recent - timedelta(hours=settings.TOOLCRIB_APPROVAL_HOURS)
     alike = Call.objects.alias(length=Length("written")).filter(

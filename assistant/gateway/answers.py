@@ -69,7 +69,7 @@ def of_invalid(call: Call, origin: Origin) -> CallToolResult:
 
 
 async def of(call: Call, *, preface: str = "") -> CallToolResult:
-    """Return what the client is told of a call: that it waits or runs, or its text and files."""
+    """Build the MCP result for a call: a note that it waits or runs, or else its text and files."""
     if call.proposed or (call.proposals and call.state == Call.State.WAITING):
         return _plan_waiting(call)
     if call.state == Call.State.WAITING:
@@ -99,7 +99,10 @@ async def of(call: Call, *, preface: str = "") -> CallToolResult:
 
 
 def _structured_content(call: Call) -> dict[str, Any] | None:
-    """Return the object that the call's MCP server gave, unless it looks like a pending call."""
+    """Return the `structuredContent` that the call's MCP server gave, or None.
+
+    It is left out if it could be mistaken for Toolcrib's own note of a waiting or running call.
+    """
     with suppress(ValueError):  # It has none, or redacting a secret spoiled it.
         match json.loads(call.structured):
             case {"state": "waiting" | "running"}:

@@ -67,7 +67,7 @@ class Endpoint:
         await self._task
 
     async def _accept(self, request: ASGIRequest) -> Client | PausedClient:
-        """Check the address, the token and the user's load before the body is read."""
+        """Authenticate the client and check the address and its load, before the body is read."""
         check_address(request)
         try:
             client = await db.run(identify, request)

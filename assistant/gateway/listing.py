@@ -101,7 +101,10 @@ def why_no_tools(origin: Origin) -> str:
 
 
 async def find(arguments: Mapping[str, Any], origin: Origin) -> Result:
-    """Run `find_tools`. A client can't be given more tools, so the answer holds their schemas."""
+    """Run `find_tools` for an MCP client, and return the matching tools' schemas as text.
+
+    Tools can't be added to a client's list, so the result itself must describe them.
+    """
     permitted = await db.run(origin.permitted)
     if not any(arguments.values()):
         return Result(Call.State.DONE, directory_of(permitted).text())

@@ -12,10 +12,10 @@ _USUAL_PORTS = {"http": 80, "https": 443}
 
 
 def origin_of(request: HttpRequest) -> str:
-    """Return this site's origin as the client typed it. Clients refuse metadata for any other.
+    """Return this site's origin (scheme, host and port) as the OAuth client addressed it.
 
-    Behind https that is TOOLCRIB_URL, since a proxy may change the Host header. Without it, both
-    localhost and 127.0.0.1 are in use.
+    Clients refuse metadata for any other origin. Behind https it is TOOLCRIB_URL, since a proxy may
+    change the Host header. Over http, both localhost and 127.0.0.1 are in use.
     """
     return settings.TOOLCRIB_URL if request.is_secure() else f"http://{request.get_host()}"
 

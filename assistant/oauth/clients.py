@@ -21,10 +21,10 @@ MAX_NAME_CHARACTERS = 100
 
 
 def supported_metadata(metadata: dict[str, Any]) -> dict[str, Any]:
-    """Reduce a client's description of itself to what this server offers.
+    """Reduce an OAuth client's registration metadata to the features that this server supports.
 
-    The toolkit refuses a client that lists anything more, as VS Code and ChatGPT do. The name is
-    shown to people, so it loses invisible characters.
+    django-oauth-toolkit refuses a client that lists anything more, as VS Code and ChatGPT do. The
+    name is shown to people, so it loses invisible characters.
     """
     name = metadata.get("client_name")
     methods = metadata.get("token_endpoint_auth_methods_supported")

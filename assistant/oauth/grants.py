@@ -61,7 +61,10 @@ class Validator(OAuth2Validator):  # type: ignore[misc]
         return self.validate_scopes(request.client_id, scopes, request.client, request)
 
     def validate_code(self, client_id: str, code: str, client: Any, request: Request) -> bool:
-        """Accept an active user's unused code. It is locked, so only one request can use it."""
+        """Whether an authorization code is valid, unused and belongs to an active user.
+
+        The code is locked, so only one request can use it.
+        """
         unused = Grant.objects.filter(code=code, user__is_active=True)
         locked = unused.select_for_update(of=["self"])
         return bool(locked) and super().validate_code(client_id, code, client, request)
@@ -80,7 +83,7 @@ class Validator(OAuth2Validator):  # type: ignore[misc]
         return False
 
     def save_bearer_token(self, token: dict[str, Any], request: Request) -> None:
-        """Store the hashes of a new pair of tokens. For a code, also start the grant."""
+        """Store hashes of new access and refresh tokens. On a first sign-in, create the grant."""
         if request.grant_type == "refresh_token":
             # Derived, so that a repeat in the grace period gets the same pair though none is kept.
             for kind in ("access_token", "refresh_token"):
@@ -112,6 +115,6 @@ def _start_grant(request: Request, refresh_token: str) -> None:
 
 
 def _locked_grant(client: Application, refresh_token: Q) -> Token | None:
-    """Find and lock the grant of the client's matching refresh token, unless it was revoked."""
+    """Find and lock the `Token` that a client's refresh token belongs to, or return None."""
     families = RefreshToken.objects.filter(refresh_token, application=client).values("token_family")
     return Token.objects.select_for_update().filter(workspace__in=families).first()

@@ -40,8 +40,8 @@ async def outcomes_only(
 ) -> AsyncGenerator[Batch, None]:
     """Filter a turn's events for a second approver, to only the states of the decided calls.
 
-    It ends once they all have. The turn's own events hold results and the conversation, so none is
-    passed on.
+    The stream ends once all those calls have ended. The turn's own events hold results and the
+    conversation, so none is passed on.
     """
     turn = str(accepted.turn.pk)
     shown = {call.pk: "" for call in accepted.decided}

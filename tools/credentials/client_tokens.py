@@ -23,7 +23,7 @@ _cache = TokenCache(default_seconds=math.inf)
 
 
 async def client_token(credential: Credential, secret: str) -> AccessToken:
-    """The access token of the source's own OAuth client."""
+    """Get an access token for the source with OAuth's client credentials grant, and cache it."""
     key = (credential.pk, credential.oauth_url, credential.name, credential.scopes, secret)
     return await _cache.get(key, partial(_request_token, credential, secret))
 

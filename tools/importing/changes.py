@@ -208,7 +208,10 @@ def _request(binding: dict[str, Any]) -> str:
 
 
 def _sends_outside(before: dict[str, Any], said: dict[str, Any]) -> dict[str, bool]:
-    """Return the update to `sends_outside`, or {}. A source can clear only a guessed flag."""
+    """Return the change that a sync makes to a tool's `sends_outside` flag, or {} for none.
+
+    A source can set the flag, but can clear it only if it had been guessed.
+    """
     if said["sends_outside"]:
         return {} if before.get("sends_outside") else {"sends_outside": True}
     guessed = before.get("sends_outside") and before.get("open_world_hint") is None

@@ -141,7 +141,7 @@ class Rule(Policy):
         return [name for name in self.arguments if plain_name(name) not in tool.argument_names]
 
     def withholds(self, tool: NamedTool) -> bool:
-        """Whether the rule blocks a tool for having none of its arguments, or having lost one."""
+        """Whether the rule blocks a tool that lacks all the limited arguments, or has lost one."""
         if not (lacked := self.lacked_by(tool)) or tool.name in self.exempt:
             return False
         lost = self.lost_arguments.get(tool.name, ())

@@ -121,7 +121,7 @@ def _intern(parsed: Any, key: str, values: dict[str, _Value]) -> _Value:
 
 
 def _types_of(objects: list[_Value]) -> dict[_Value, _Type]:
-    """Map objects to shared types, for each group of similar objects that a type makes shorter."""
+    """Map JSON objects to types that similar objects share, where a type saves space."""
     types: dict[_Value, _Type] = {}
     names: Counter[str] = Counter()
     for group in _similar(objects):

@@ -137,7 +137,10 @@ async def _wait_for_client(session: Session, deadline: float) -> Client:
 async def _handle_failure(
     error: Exception, invocation: Invocation, session: Session, auth: Auth
 ) -> Output:
-    """Turn a call's exception into an error result, or raise one that says whether it ran."""
+    """Convert a failed MCP call's exception to an error result, or raise a clearer exception.
+
+    The exception raised says whether the call may have run.
+    """
     cause = root_cause((error.__cause__ or error) if isinstance(error, Unanswered) else error)
     if isinstance(error, _NeedsInput):
         raise refusal_for(error.requests, opening=UNFINISHED, auth=auth) from None

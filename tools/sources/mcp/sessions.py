@@ -123,7 +123,7 @@ class Session:
             self._settled.set()
 
     async def _connect(self, middleware: ClientMiddleware) -> None:
-        """Serve the session, trying the older transport if the handshake fails on the first."""
+        """Open and run the MCP session, trying the older transport if the handshake fails."""
         try:
             await self._serve(middleware)
         except Exception as first:
