@@ -100,7 +100,7 @@ class Answer:
         """Send the rest of the answer from the stored messages, once the live events are gone."""
         self._figures = public_turn(self.turn)
         replies: list[PublicMessage] = []
-        for message in (one for one in messages if one["turn"] == self.turn.pk):
+        for message in messages:  # Any that were imported come before the user's last.
             replies = [*replies, message] if message["role"] == Message.Role.ASSISTANT else []
         for reply in replies:
             sent = "".join(self._texts.get(str(reply["id"]), ()))

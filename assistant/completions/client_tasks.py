@@ -14,6 +14,7 @@ _PROMPTS = re.compile(
     r"### Task:.*</chat_history>\s*$"
     r"|### Task:\s*You are an autocompletion system"
     r"|Your task is to reflect the speaker's likely facial expression"
+    r"|Available Tools: .*Your task is to choose and return the correct tool"
     # LibreChat.
     r"|(Provide|Please generate) a concise, 5-word-or-less title"
     r"|Write a concise title for this conversation in the",

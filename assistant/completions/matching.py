@@ -17,7 +17,7 @@ from assistant.completions.request import ChatRequest, Exchange
 from assistant.conversations import branches
 from assistant.models import Conversation, Message, Turn
 from assistant.turns.accepting import Choice
-from tools.models import User
+from tools.models import Call, User
 
 RECENT = timedelta(minutes=10)  # How long after a turn the same request may be a retry of it.
 MOST_CANDIDATES = 50
@@ -132,8 +132,20 @@ def _last_known(exchanges: list[Exchange], turns: list[PastTurn]) -> tuple[PastT
             continue
         words = _words(exchange.answer)
         if gave := [t for t in turns if t.digest == exchange.digest and _gave(t, words)]:
-            return min(gave, key=lambda turn: turn.is_running), count
+            return _likeliest(gave, exchange.answer), count
     return None, 0
+
+
+def _likeliest(turns: list[PastTurn], answer: str) -> PastTurn:
+    """Choose among turns, newest first, that answered the same messages in the same words.
+
+    An answer that only asks for approval has no words, so the calls that it links to come first.
+    """
+    linked = footer.split(answer)[1][: footer.MOST_LINKS] if len(turns) > 1 else []
+    makers = set(
+        Call.objects.filter(pk__in=linked).values_list("turn", flat=True) if linked else ()
+    )
+    return min(turns, key=lambda t: (t.id not in makers, t.is_running, not t.has_same_options))
 
 
 def _gave(turn: PastTurn, words: str) -> bool:
@@ -144,6 +156,10 @@ def _gave(turn: PastTurn, words: str) -> bool:
     if turn.is_running:  # Its text is not stored yet, so the request will wait and look again.
         return True
     ours = _words(turn.answer)
+    # If a model leaves out the opening tag, its reasoning is streamed as text, and not stored so.
+    _, closing, last_reply = words.rpartition("</think>")
+    if closing and ours.endswith(last_reply):
+        return True
     return ours == words or (turn.state != Turn.State.FINISHED and ours.startswith(words))
 
 

@@ -154,7 +154,7 @@ def _conversation(
     """Fetch or create the request's conversation, and store the client's system message on it."""
     user, system = asking.user, asking.request.system
     if not (past := match.same or match.before):
-        first = match.unseen[match.unseen[0].question == OPENING].question
+        first = next((one.question for one in match.unseen if one.question != OPENING), "")
         return start.new_conversation(
             user, choice, checked_text(first), files, kind=asking.kind, client_prompt=system
         )

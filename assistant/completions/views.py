@@ -36,7 +36,7 @@ from tools.permissions import rights_of
 WAIT_SECONDS = 60  # For another turn in the conversation, such as the one after an approval.
 SENDER_HEADERS = ("X-OpenWebUI-User-Id", "X-OpenWebUI-Chat-Id")
 ANY_ORIGIN = {"Access-Control-Allow-Origin": "*", "Access-Control-Expose-Headers": "X-Should-Retry"}
-NO_RETRY = {"X-Should-Retry": "false"}  # OpenAI's SDKs would otherwise retry a 409 or a 5xx.
+NO_RETRY = {"X-Should-Retry": "false"}  # OpenAI's SDKs would otherwise retry a 5xx.
 
 
 class ChatTokenAuthentication(BearerAuthentication):
@@ -119,7 +119,7 @@ class Completions(OpenAIView):
             accepted = start.begin(asking)
             turn, batches, is_new = accepted.turn, runner.launch(accepted).follow(), True
         except Repeated as repeat:
-            turn, batches, is_new = repeat.turn, follow(repeat.turn, after=0), False
+            turn, batches, is_new = repeat.turn, follow(repeat.turn, after=0, alone=True), False
             _set_undelivered(turn, False)
         except TurnRunning as busy:
             if time.monotonic() > deadline:

@@ -24,12 +24,16 @@ logger = logging.getLogger(__name__)
 POLL_SECONDS = 1.0
 
 
-async def follow(turn: Turn, *, after: int) -> AsyncGenerator[Batch, None]:
-    """Yield the turn's events after the first `after`, until it has ended."""
+async def follow(turn: Turn, *, after: int, alone: bool = False) -> AsyncGenerator[Batch, None]:
+    """Yield the turn's events after the first `after`, until it has ended.
+
+    If they are gone, it yields the conversation as it is now or, with `alone`, this turn's part.
+    """
     current_user.set(turn.user_id)
     here = runner.turns.get(turn.pk)
+    batches = here.feed.follow(after) if here else _from_elsewhere(turn, after, alone)
     try:
-        async for batch in here.feed.follow(after) if here else _from_elsewhere(turn, after):
+        async for batch in batches:
             yield batch
     except db.UNREACHABLE:
         yield Batch([events.Failed(events.NO_DATABASE)])
@@ -57,7 +61,7 @@ async def outcomes_only(
     yield Batch([events.Finished(turn, turn)])
 
 
-async def _from_elsewhere(turn: Turn, after: int) -> AsyncIterator[Batch]:
+async def _from_elsewhere(turn: Turn, after: int, alone: bool) -> AsyncIterator[Batch]:
     running = turn.state == Turn.State.RUNNING
     while True:
         # The last events reach Redis a moment after the turn has ended in Postgres.
@@ -71,7 +75,7 @@ async def _from_elsewhere(turn: Turn, after: int) -> AsyncIterator[Batch]:
                 break
             running = not await db.run_with_retries(recovery.reclaim, turn)
     logger.info("The live events of turn %s are gone; sending what is stored", turn.pk)
-    yield Batch(await db.run_with_retries(_stored_ending, turn, from_start=after == 0))
+    yield Batch(await db.run_with_retries(_stored_ending, turn, from_start=after == 0, alone=alone))
 
 
 async def _listen(turn: Turn, after: int, *, seconds: float) -> Heard:
@@ -86,11 +90,15 @@ async def _listen(turn: Turn, after: int, *, seconds: float) -> Heard:
     return heard
 
 
-def _stored_ending(turn: Turn, *, from_start: bool) -> list[events.Event]:
+def _stored_ending(turn: Turn, *, from_start: bool, alone: bool) -> list[events.Event]:
     conversation = Conversation.objects.filter(turns=turn).first()
     if conversation is None:
         return [events.Failed("The conversation was deleted.")]
     turn.refresh_from_db()
     start = [events.started(conversation.pk, turn, conversation)] if from_start else []
-    ending = events.ended(conversation.pk, turn, store.waiting_calls(conversation.pk))
-    return [*start, events.Snapshot(public_messages(conversation)), ending]
+    waiting, messages = store.waiting_calls(conversation.pk), public_messages(conversation)
+    if alone:
+        messages += public_messages(conversation, others=True)
+        messages = [message for message in messages if message["turn"] == turn.pk]
+        waiting = [call for call in waiting if call.turn == turn.pk]
+    return [*start, events.Snapshot(messages), events.ended(conversation.pk, turn, waiting)]

@@ -8,6 +8,7 @@ import pytest
 from django.utils import timezone
 
 from assistant import deletion
+from assistant.completions.request import OPENING
 from assistant.models import Attachment, Conversation, Turn
 from tests.assistant.attachments import samples
 from tests.assistant.completions.helpers import (
@@ -114,6 +115,45 @@ def test_the_next_message_knows_what_was_decided(sdk, alice, model, backend, app
     assert last.results == [Call.objects.get(name="send_mail", channel="chat").result]
     assert "That is settled." in last.texts("assistant") and "/approvals/" not in last.prompt
     assert len(backend.ran) == approve
+
+
+def test_an_answer_that_is_only_a_link_continues_the_turn_that_made_its_call(sdk, alice, model):
+    model.will_call("send_mail", to="kim@example.org", body="First")
+    answer = ask(sdk, "Mail Kim")
+    alice.approves(approval_in(answer))
+    model.will_call("send_mail", to="kim@example.org", body="Second")
+    ask(sdk, "Mail Kim")
+
+    ask(sdk, "Mail Kim", answer, "And?")
+
+    assert model.requests[-1].results == [Call.objects.get(pk=approval_in(answer)).result]
+
+
+def test_histories_that_differ_only_in_their_system_message_stay_apart(sdk, model):
+    def ask_for(name, *texts):
+        ask(sdk, messages=[{"role": "system", "content": f"You help {name}."}, *history(*texts)])
+
+    for name in ("Ann", "Bob"):
+        model.will_call("find_invoices", client=name)
+        ask_for(name, "My invoices")
+
+    ask_for("Ann", "My invoices", "Done.", "The first?")
+
+    assert model.requests[-1].results and "Bob" not in model.requests[-1].prompt
+
+
+def test_an_answer_is_known_even_if_its_reasoning_was_streamed_as_text(sdk, model):
+    model.will(Script(text="Hm.</think>Looking.", calls=[("find_invoices", ['{"client": "A"}'])]))
+    model.will_say("I count two.</think>Two.")
+    answer = ask(sdk, "Invoices", stream=True)
+
+    ask(sdk, "Invoices", answer, "The first?")
+
+    assert "I count" in answer and model.requests[-1].results
+
+
+def test_a_message_may_have_the_words_that_stand_in_for_a_missing_one(sdk):
+    assert ask(sdk, OPENING) == "Done."
 
 
 def test_a_message_sent_just_after_an_approval_waits_for_its_turn(sdk, alice, model):

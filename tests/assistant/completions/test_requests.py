@@ -199,6 +199,17 @@ def test_a_retry_gets_the_same_answer_even_once_the_live_events_are_gone(
     assert len(model.requests) == Turn.objects.count() == 1
 
 
+def test_a_late_retry_gets_its_own_answer_after_a_regeneration(sdk, model, settings):
+    model.will_say("First.")
+    ask(sdk, "Hi", extra_headers={"Idempotency-Key": "1"})
+    model.will_call("send_mail", to="kim@example.org", body="Hi")
+    ask(sdk, "Hi")
+    eventually(lambda: not runner.turns)
+    redis.Redis.from_url(settings.REDIS_URL).flushall()
+
+    assert ask(sdk, "Hi", extra_headers={"Idempotency-Key": "1"}) == "First."
+
+
 def test_the_same_request_joins_a_turn_that_is_running(sdk, model):
     model.will(Script(text="So far", ending="stall"))
     request = {"model": MODEL, "messages": history("Hi"), "stream": True}
@@ -245,6 +256,8 @@ def test_a_clients_own_task_has_no_tools_is_not_listed_and_is_deleted(sdk, alice
     ask(sdk, TITLE)
     ask(sdk, "Provide a concise, 5-word-or-less title for the conversation.\nUser: Mail Kim")
     ask(sdk, "Name this", extra_headers={"X-Toolcrib-Task": "title"})
+    choosing = "Available Tools: []\n\nYour task is to choose and return the correct tool(s)."
+    ask(sdk, messages=[{"role": "system", "content": choosing}, *history("Query: Mail Kim")])
     assert not any(request.tool_names for request in model.requests) and backend.ran == []
 
     ask(sdk, "### Task:\nAnswer from this.\n<context>Rope: 7</context>\nHow much rope?")
@@ -252,7 +265,7 @@ def test_a_clients_own_task_has_no_tools_is_not_listed_and_is_deleted(sdk, alice
 
     Conversation.objects.update(updated=timezone.now() - timedelta(hours=2))
     deletion.delete_client_tasks()
-    assert Conversation.objects.count() == 1 and Turn.objects.count() == 4
+    assert Conversation.objects.count() == 1 and Turn.objects.count() == 5
 
 
 def test_the_manuals_example(site, sdk, alice, model):
