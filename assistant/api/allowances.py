@@ -11,7 +11,7 @@ from rest_framework.views import APIView
 from assistant.api.base import holding_token, user_of, valid
 from assistant.api.limits import LimitedView
 from assistant.api.serializers import Input
-from assistant.conversations.access import conversation_to_change
+from assistant.conversations.access import access_conversation
 from tools.calls import allowances
 from tools.errors import NotFound
 from tools.models import Allowance, Call
@@ -73,7 +73,7 @@ def _asked_for(request: Request) -> tuple[Allowance, Call]:
     allowance = allowances.like(
         call, open_arguments=fields["open"], for_routine=fields["for_routine"]
     )
-    conversation_to_change(user, call.workspace_id)
+    access_conversation(user, call.workspace_id)
     return allowance, call
 
 

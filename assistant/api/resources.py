@@ -16,7 +16,7 @@ from assistant.api.base import Pages, user_of, valid
 from assistant.api.limits import LimitedView
 from assistant.api.turns import Send
 from assistant.conversations import actions
-from assistant.conversations.access import conversation_to_change, conversation_to_read
+from assistant.conversations.access import access_conversation
 from assistant.models import Conversation
 from assistant.turns import start
 from assistant.turns.accepting import choose_assistant
@@ -44,8 +44,7 @@ class OneConversation(LimitedView, generics.RetrieveUpdateDestroyAPIView[Convers
     serializer_class = serializers.WholeConversationSerializer
 
     def get_object(self) -> Conversation:
-        fetch = conversation_to_read if self.request.method == "GET" else conversation_to_change
-        return fetch(user_of(self.request), self.kwargs["id"])
+        return access_conversation(user_of(self.request), self.kwargs["id"])
 
     def perform_update(self, serializer: BaseSerializer[Conversation]) -> None:
         if title := serializer.validated_data.get("title"):
@@ -59,7 +58,7 @@ class Branches(LimitedView):
     @extend_schema(responses=serializers.AllBranchesSerializer)
     def get(self, request: Request, id: UUID) -> Response:
         """Read a conversation with the messages of all its branches, not only the current one."""
-        conversation = conversation_to_read(user_of(request), id)
+        conversation = access_conversation(user_of(request), id)
         return Response(serializers.AllBranchesSerializer(conversation).data)
 
     @extend_schema(
@@ -67,7 +66,7 @@ class Branches(LimitedView):
     )
     def put(self, request: Request, id: UUID) -> Response:
         """Switch the conversation to the branch that has a given message. 409 while a turn runs."""
-        conversation = conversation_to_change(user_of(request), id)
+        conversation = access_conversation(user_of(request), id)
         fields = valid(serializers.BranchSerializer, request.data)
         start.switch_branch(user=user_of(request), conversation=conversation, **fields)
         return Response(serializers.WholeConversationSerializer(conversation).data)

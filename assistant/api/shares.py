@@ -14,7 +14,7 @@ from assistant.api.attachments import AS_IMAGE, download
 from assistant.api.base import user_of, valid
 from assistant.api.limits import LimitedView
 from assistant.api.serializers import Input
-from assistant.conversations.access import conversation_to_change
+from assistant.conversations.access import access_conversation
 from assistant.models import Share
 from assistant.sharing import shares, snapshots
 from tools.results.parts import BYTES
@@ -88,7 +88,7 @@ class Shares(LimitedView):
     def get(self, request: Request, id: UUID) -> Response:
         """List a conversation's shared snapshots, newest first, and the names of your groups."""
         user = user_of(request)
-        made = conversation_to_change(user, id).shares.defer("snapshot").order_by("-created")
+        made = access_conversation(user, id).shares.defer("snapshot").order_by("-created")
         listing = {
             "results": made,
             "your_groups": user.groups.order_by("name").values_list("name", flat=True),
@@ -102,7 +102,7 @@ class Shares(LimitedView):
         Repeating the request returns the same share.
         """
         user = user_of(request)
-        conversation_to_change(user, id)
+        access_conversation(user, id)
         fields = valid(NewShareSerializer, request.data)
         share = shares.create(user, id, groups=fields.pop("groups", None), **fields)
         return Response(ShareSerializer(share, context={"request": request}).data, status=201)
@@ -112,7 +112,7 @@ class SharePreview(LimitedView):
     @extend_schema(parameters=[ShareContentSerializer], responses=SharePreviewSerializer)
     def get(self, request: Request, id: UUID) -> Response:
         """Preview the snapshot that sharing the conversation now would show. Nothing is saved."""
-        conversation = conversation_to_change(user_of(request), id)
+        conversation = access_conversation(user_of(request), id)
         asked = valid(ShareContentSerializer, request.query_params)
         snapshot = snapshots.take(conversation, **asked)
         preview = {**snapshot, "digest": snapshots.digest_of(snapshot)}

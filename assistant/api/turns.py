@@ -1,6 +1,5 @@
 """Starting, following and stopping turns."""
 
-import hashlib
 import json
 from collections.abc import Callable
 from typing import Any
@@ -20,13 +19,14 @@ from assistant.api import serializers
 from assistant.api.base import Pages, StreamView, streams, user_of, valid
 from assistant.api.event_stream import EventStream, ag_ui_frames
 from assistant.api.limits import LimitedView, open_streams
-from assistant.conversations.access import access_turn, conversation_to_change, turn_to_stop
+from assistant.conversations.access import access_conversation, access_turn, turn_to_stop
 from assistant.models import Turn
 from assistant.turns import start, store
 from assistant.turns.accepting import AcceptedTurn, Repeated, Via
 from assistant.turns.follow import follow, outcomes_only
 from assistant.turns.runner import runner
 from tools.models import User
+from tools.text import sha256_of
 
 IDEMPOTENCY_KEY = OpenApiParameter(
     "Idempotency-Key",
@@ -69,12 +69,8 @@ def via_of(request: Request, content: object) -> Via:
     if key := request.headers.get(IDEMPOTENCY_KEY.name):
         # Files count by their names. Another request under the same key is not a repeat.
         whole = json.dumps([key, request.path, content], default=str)
-        via = via._replace(digest=_digest(whole), key_digest=_digest(key))
+        via = via._replace(digest=sha256_of(whole), key_digest=sha256_of(key))
     return via
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def _post(
@@ -83,7 +79,7 @@ def _post(
     begin: Callable[..., AcceptedTurn],
     shape: type[serializers.Input],
 ) -> StreamingHttpResponse:
-    conversation = conversation_to_change(user_of(request), id) if id else None
+    conversation = access_conversation(user_of(request), id) if id else None
     return once(request, begin, conversation=conversation, **valid(shape, request.data))
 
 
@@ -136,7 +132,7 @@ class Started(LimitedView, generics.ListAPIView[Turn]):
 
     def get_queryset(self) -> QuerySet[Turn]:
         key = valid(serializers.KeySerializer, self.request.query_params)["key"]
-        started = Turn.objects.filter(user=user_of(self.request), key_digest=_digest(key))
+        started = Turn.objects.filter(user=user_of(self.request), key_digest=sha256_of(key))
         return started.order_by("created")
 
 

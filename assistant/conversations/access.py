@@ -16,29 +16,20 @@ def conversations_of(user: User) -> QuerySet[Conversation]:
     return Conversation.objects.filter(user=user).select_related("workspace")
 
 
-def conversation_to_read(user: User, id: UUID) -> Conversation:
-    """Fetch a conversation that the user may see and export, or raise NotFound."""
-    return _one(conversations_of(user), id)
-
-
-def conversation_to_change(user: User, id: UUID) -> Conversation:
-    """Fetch a conversation that the user owns, and so may change, or raise NotFound."""
-    conversation = _one(conversations_of(user), id)
-    conversation.user = conversation.workspace.user = user
-    return conversation
-
-
-def _one(conversations: QuerySet[Conversation], id: UUID) -> Conversation:
+def access_conversation(user: User, id: UUID) -> Conversation:
+    """Fetch one of the user's own conversations, or raise NotFound."""
     try:
-        return conversations.get(pk=id)
+        conversation = conversations_of(user).get(pk=id)
     except Conversation.DoesNotExist:
         raise NotFound("There is no such conversation.") from None
+    conversation.user = conversation.workspace.user = user
+    return conversation
 
 
 def find_by_client_thread(user: User, thread: str) -> Conversation | None:
     """Find the user's conversation by an AG-UI thread id: ours, or one that the client chose."""
     with suppress(ValueError, NotFound):
-        return conversation_to_change(user, UUID(thread))
+        return access_conversation(user, UUID(thread))
     return conversations_of(user).filter(client_thread=thread).first()
 
 

@@ -18,7 +18,7 @@ from assistant.api.formats import FastJSONRenderer
 from assistant.api.limits import LimitedView
 from assistant.api.serializers import AllBranchesSerializer
 from assistant.attachments.downloads import as_download, zipped
-from assistant.conversations.access import conversation_to_read
+from assistant.conversations.access import access_conversation
 from assistant.conversations.export import as_markdown
 from assistant.providers.available import all_models, permitted_models
 from tools.calls.inbox import count_to_decide
@@ -91,7 +91,7 @@ class ExportView(LimitedView):
     schema = None
 
     def get(self, request: Request, conversation_id: UUID) -> HttpResponseBase:
-        conversation = conversation_to_read(user_of(request), conversation_id)
+        conversation = access_conversation(user_of(request), conversation_id)
         name = slugify(conversation.title[:60], allow_unicode=True) or "conversation"
         if "files" in request.query_params:
             items = list(items_in(conversation.pk).order_by("kind", "number"))

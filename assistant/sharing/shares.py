@@ -7,7 +7,7 @@ from django.contrib.auth.models import Group
 from django.db.models import Q, QuerySet
 from django.db.models.functions import Now
 
-from assistant.conversations.access import conversation_to_change
+from assistant.conversations.access import access_conversation
 from assistant.models import Share
 from assistant.sharing import snapshots
 from tools import db
@@ -29,7 +29,7 @@ def create(
     no group's admits nobody. It is not refused, as that would tell which groups exist.
     """
     with db.user_lock(user.pk):
-        conversation = conversation_to_change(user, id)
+        conversation = access_conversation(user, id)
         snapshot = snapshots.take(conversation, with_results=with_results)
         actual = snapshots.digest_of(snapshot)
         if digest and digest != actual:

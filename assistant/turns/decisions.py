@@ -59,7 +59,7 @@ def decide(
     with accepting(asker, via) as acceptance:
         rights = acceptance.rights
         conversation = (
-            access.conversation_to_change(asker, conversation_id) if conversation_id else None
+            access.access_conversation(asker, conversation_id) if conversation_id else None
         )
         assistant = rights.assistant(conversation.assistant_id) if conversation else None
         asked = model if user == asker else ""

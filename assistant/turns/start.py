@@ -110,7 +110,7 @@ def take_queued() -> ChatTurn | None:
     if turn is None or turn.conversation_id is None:
         return None
     Turn.objects.filter(pk=turn.pk).update(queued=False, lease_until=Now() + store.lease())
-    turn.conversation = access.conversation_to_change(turn.user, turn.conversation_id)
+    turn.conversation = access.access_conversation(turn.user, turn.conversation_id)
     rights = rights_of(turn.user)
     try:
         if not rights.is_active:
@@ -262,7 +262,7 @@ def make_way(user: User, id: UUID, choice: Choice) -> Conversation:
 
     Returns the conversation, freshly loaded. Raises TurnRunning if a turn is running in it.
     """
-    conversation = access.conversation_to_change(user, id)  # As it is under the lock.
+    conversation = access.access_conversation(user, id)  # As it is under the lock.
     _refuse_while_running(conversation)
     check_quotas(user, choice.model)
     outcomes.withdraw(store.calls_of_replies(conversation.pk), why="The user moved on.")
