@@ -1,11 +1,14 @@
 """Ties the toolkit's codes and tokens to grants: it starts one, refreshes it and ends it."""
 
+from datetime import timedelta
 from typing import Any
 from urllib.parse import urlsplit
 
+from django.conf import settings
 from django.db import transaction
 from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
+from django.utils import timezone
 from django.utils.crypto import salted_hmac
 from oauth2_provider import views
 from oauth2_provider.models import Application, Grant, RefreshToken
@@ -70,14 +73,15 @@ class Validator(OAuth2Validator):  # type: ignore[misc]
         return bool(locked) and super().validate_code(client_id, code, client, request)
 
     def validate_refresh_token(self, secret: str, client: Any, request: Request) -> bool:
-        """Whether this is a live grant's newest refresh token. An older one revokes the grant.
+        """Whether this is a live grant's newest refresh token, or was replaced in the grace period.
 
-        A paused grant may be refreshed, though it gives no access, or its client would discard it.
+        An older one revokes the grant. A paused grant may be refreshed, though it gives no access,
+        or its client would discard it.
         """
         grant = _locked_grant(client, Q(token_checksum=Token.digest_of(secret)))
         if grant is None or not is_live(grant):
             return False
-        if super().validate_refresh_token(secret, client, request):
+        if super().validate_refresh_token(_last_replaced(secret, grant), client, request):
             return True
         revoke([grant])  # Two parties hold its tokens, and either may be a thief.
         return False
@@ -85,10 +89,8 @@ class Validator(OAuth2Validator):  # type: ignore[misc]
     def save_bearer_token(self, token: dict[str, Any], request: Request) -> None:
         """Store hashes of new access and refresh tokens. On a first sign-in, create the grant."""
         if request.grant_type == "refresh_token":
-            # Derived, so that a repeat in the grace period gets the same pair though none is kept.
             for kind in ("access_token", "refresh_token"):
-                derived = salted_hmac(kind, request.refresh_token, algorithm="sha256")
-                token[kind] = derived.hexdigest()
+                token[kind] = _successor(request.refresh_token, kind)
         super().save_bearer_token(dict(token), request)  # For a repeat, it blanks its argument.
         if request.grant_type == "authorization_code":
             _start_grant(request, token["refresh_token"])
@@ -99,6 +101,26 @@ class Validator(OAuth2Validator):  # type: ignore[misc]
         either = Q(token_checksum=digest) | Q(access_token__token_checksum=digest)
         if grant := _locked_grant(request.client, either):
             revoke([grant])
+
+
+def _successor(refresh_token: str, kind: str = "refresh_token") -> str:
+    """Derive the token that a refresh gives, so that a repeat gets the same though none is kept."""
+    return salted_hmac(kind, refresh_token, algorithm="sha256").hexdigest()
+
+
+def _last_replaced(refresh_token: str, grant: Token) -> str:
+    """Follow a token that was replaced in the grace period to the one that was replaced last.
+
+    Any other token is returned as it is. The toolkit accepts a repeat only of the last, but a
+    client with several calls under way refreshes once for each, and those overtake one another.
+    """
+    grace = timedelta(seconds=settings.OAUTH2_PROVIDER["REFRESH_TOKEN_GRACE_PERIOD_SECONDS"])
+    family = RefreshToken.objects.filter(token_family=grant.workspace_id)
+    recent = family.filter(revoked__gt=timezone.now() - grace)
+    digests = set(recent.values_list("token_checksum", flat=True))
+    while digests >= {Token.digest_of(each) for each in (refresh_token, _successor(refresh_token))}:
+        refresh_token = _successor(refresh_token)
+    return refresh_token
 
 
 def _start_grant(request: Request, refresh_token: str) -> None:

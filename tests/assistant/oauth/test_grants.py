@@ -98,15 +98,27 @@ def test_tokens_rotate_and_only_their_hashes_are_stored(editor):
     assert Editor(editor.user).refreshes(second)["error"] == "invalid_grant" and opens_mcp(second)
 
 
-@pytest.mark.parametrize("since", ["a minute has passed", "another refresh"])
-def test_a_lost_answer_can_be_asked_for_again_but_a_later_replay_ends_the_grant(editor, since):
+def test_a_refresh_that_others_overtook_gets_the_newest_pair(editor):
+    pairs = [editor.signs_in()]
+    for _ in range(3):
+        pairs.append(editor.refreshes(pairs[-1]))
+
+    assert [editor.refreshes(late) for late in pairs[:3]] == [pairs[3]] * 3
+
+    assert len({pair["refresh_token"] for pair in pairs}) == 4
+    assert opens_mcp(pairs[3]) and opens_mcp(editor.refreshes(pairs[3]))
+
+
+@pytest.mark.parametrize("refreshed_since", [False, True])
+def test_a_lost_answer_can_be_asked_for_again_but_a_later_replay_ends_the_grant(
+    editor, refreshed_since
+):
     first = editor.signs_in()
     latest = editor.refreshes(first)
     assert editor.refreshes(first) == latest and opens_mcp(latest)
-    if since == "another refresh":
+    RefreshToken.objects.update(revoked=F("revoked") - timedelta(seconds=61))
+    if refreshed_since:
         latest = editor.refreshes(latest)
-    else:
-        RefreshToken.objects.update(revoked=F("revoked") - timedelta(seconds=61))
 
     assert editor.refreshes(first)["error"] == "invalid_grant"
 
