@@ -10,7 +10,7 @@ from django.db.models.functions import Length
 from django.utils import timezone
 
 from assistant.gateway.clients import Client
-from assistant.gateway.listing import CALL_TOOL, built_in
+from assistant.gateway.listing import CALL_RESULT, CALL_TOOL, built_in, renamed
 from tools import budgets, db
 from tools.calls import approvals, gate
 from tools.calls.arguments import Draft, Rejected, check
@@ -82,6 +82,8 @@ def _draft(request: ToolRequest, client: Client) -> Draft:
         client.lists_all and name in client.origin.permitted().tools
     ):
         name, arguments = checked(CALL_TOOL, arguments)["name"], arguments.get("arguments", {})
+    elif name.endswith(CALL_RESULT.name) and name in renamed(client.origin.permitted()):
+        name = CALL_RESULT.name
     draft = Draft(name)
     try:
         parse_json(request.body)

@@ -79,11 +79,25 @@ def page(client: Client, *, after: str | None) -> types.ListToolsResult:
         ours = map(_listed, (CALL_TOOL, CALL_RESULT, *code_tools().values()))
         return types.ListToolsResult(tools=[_finder(permitted), *ours])
     tools = {**code_tools(), **permitted.tools, CALL_RESULT.name: CALL_RESULT}
+    tools |= renamed(permitted)
     names = sorted(name for name in tools if name > (after or ""))
     return types.ListToolsResult(
-        tools=[_listed(tools[name]) for name in names[:PAGE]],
+        tools=[_listed(tools[name], name=name) for name in names[:PAGE]],
         next_cursor=names[PAGE - 1] if names[PAGE:] else None,
     )
+
+
+def renamed(permitted: Permitted) -> dict[str, Tool]:
+    """Return any permitted tool that is named `call_result`, by the name that `?list=all` gives it.
+
+    The built-in one keeps the name, since the answer to every waiting call refers to it.
+    """
+    name = CALL_RESULT.name
+    if (tool := permitted.tools.get(name)) is None:
+        return {}
+    while name in permitted.tools:
+        name = f"site_{name}"
+    return {name: tool}
 
 
 def why_no_tools(origin: Origin) -> str:
@@ -138,10 +152,10 @@ def _finder(permitted: Permitted) -> types.Tool:
     return finder
 
 
-def _listed(tool: Tool, *, description: str = "") -> types.Tool:
+def _listed(tool: Tool, *, name: str = "", description: str = "") -> types.Tool:
     spec = RUN_CODE if tool is CODE_TOOL else tool.spec
     return types.Tool(
-        name=tool.name,
+        name=name or tool.name,
         description=description or spec.description,
         input_schema=spec.schema if tool.pk else tool.input_schema,
         annotations=_annotations(tool),

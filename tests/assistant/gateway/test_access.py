@@ -18,6 +18,7 @@ from assistant.accounts.users import add_user
 from assistant.gateway import endpoint
 from assistant.models import Token
 from tests.assistant.admin.helpers import browser_of
+from tests.support import desk
 from tests.support.agent import Agent, tools_token
 from tests.support.desk import fillers
 from tools.calls import log
@@ -165,6 +166,21 @@ def test_a_long_directory_is_whole_and_no_description_would_be_cut(site, agent, 
     last = everything.asks("tools/list", json.dumps({"cursor": first["nextCursor"]}))
     assert len({tool["name"] for tool in first["tools"] + last["tools"]}) == 204
     assert "nextCursor" not in last and "receipt" in everything.uses("gauge_7").text
+
+
+def test_a_tool_named_like_a_built_in_one_is_listed_and_called(site, agent, grant, backend):
+    names = ["call_result", "call_tool", "site_call_result"]
+    grant([desk.listed(name, f"Our {name}.", readOnlyHint=True) for name in names])
+    everything = Agent(site, agent.token, list="all")
+
+    ours = {t["description"]: name for name, t in everything.lists().items()}
+    for name in names:
+        assert "receipt" in everything.uses(ours[f"Our {name}."]).text
+    assert "receipt" in agent.calls("call_result").text
+
+    assert [name for name, _ in backend.ran] == [*names, "call_result"]
+    waiting = everything.uses("send_mail", to="kim", body="Hi").pending
+    assert everything.collects(waiting["id"]).pending == waiting
 
 
 def test_a_directory_of_any_size_leaves_the_schemas_small_enough_for_codex(agent, grant):
