@@ -169,8 +169,6 @@ if TOOLCRIB_OIDC_ISSUER and not (TOOLCRIB_OIDC_GROUPS or TOOLCRIB_OIDC_ADMIT_ALL
 
 SOCIALACCOUNT_PROVIDERS = {"openid_connect": {"APPS": [_provider] if TOOLCRIB_OIDC_ISSUER else []}}
 SOCIALACCOUNT_ADAPTER = "assistant.accounts.oidc.ProviderAdapter"
-# A link and not a form, since the pages' content security policy keeps forms on this site.
-SOCIALACCOUNT_LOGIN_ON_GET = True
 
 LOGIN_URL = "account_login"
 LOGIN_REDIRECT_URL = "/"
