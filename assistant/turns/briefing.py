@@ -12,7 +12,7 @@ from tools.text import compact
 
 APPROVALS = (
     "When you call a tool marked [Needs approval], the user is shown the call to approve, so don't "
-    "ask them first. Code can't call such a tool."
+    "ask them first."
 )
 FORMATS = (
     "The page shows no HTML, LaTeX or Mermaid. Link a file by its handle, as [name](file_N), or "
