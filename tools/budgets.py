@@ -94,14 +94,15 @@ def charge(user_id: int, *, tokens: int = 0, cost: Decimal = Decimal(0)) -> None
             )
 
 
-def pay(user_id: int, price: Decimal) -> None:
-    """Charge a call's price if the budgets cover it, or raise `OverLimit`. Needs a transaction.
+def pay(user_id: int, price: Decimal, *, spare: Decimal = Decimal(0)) -> None:
+    """Charge a call's price, or raise `OverLimit` if a budget would have less than `spare` left.
 
-    The budgets stay locked until it ends, so calls that are sent at once can't overspend together.
+    It needs a transaction. The budgets stay locked until that ends, so calls that are sent at once
+    can't overspend together.
     """
     ids = [budget.pk for budget, _, _ in budgets_of(user_id) if budget.pk]
     list(Budget.objects.filter(pk__in=ids).order_by("pk").select_for_update())
-    check(user_id, price=price)
+    check(user_id, price=price + spare)
     charge(user_id, cost=price)
 
 

@@ -171,7 +171,7 @@ class Warmer:
     async def _read_early(self, guess: _Guess, text: str) -> None:
         try:
             checked = await uninterrupted(db.run(self._check_guess, guess.tool.name, text))
-        except (DatabaseError, OverLimit) as error:
+        except DatabaseError as error:
             logger.warning("Did not warm %s: %s", guess.tool.name, type(error).__name__)
             return
         if checked:
@@ -197,26 +197,27 @@ class Warmer:
             call = finish(Draft(name, fragments=[text]), tool)
         if not isinstance(call, FinishedCall):
             return None
-        if tool.price_per_call:  # A wrong guess must leave enough for the call itself.
-            budgets.check(self._origin.user.pk, price=2 * tool.price_per_call)
-            self._pay(tool)
-        return call, _key(call)
+        # A wrong guess must leave enough for the call itself.
+        return (call, _key(call)) if self._pay(tool, spare=tool.price_per_call) else None
 
-    def _pay(self, tool: Tool) -> None:
-        with transaction.atomic():
-            budgets.pay(self._origin.user.pk, tool.price_per_call)
-        self._payments.append(tool.price_per_call)
+    def _pay(self, tool: Tool, *, spare: Decimal = Decimal(0)) -> bool:
+        """Charge the tool's price, if it has one. Return False if a budget doesn't allow that."""
+        if price := tool.price_per_call:
+            try:
+                with transaction.atomic():
+                    budgets.pay(self._origin.user.pk, price, spare=spare)
+            except OverLimit:
+                return False
+            self._payments.append(price)
+        return True
 
     async def _serve(self, guess: _Guess, call: FinishedCall, *, taken_at: float) -> Result:
         self._payments.append(-call.tool.price_per_call)  # From here on, it is the call's price.
         await asyncio.wait([guess.task], timeout=PATIENCE * call.tool.timeout_seconds)
-        if guess.success is None and call.tool.price_per_call:
-            try:
-                await uninterrupted(db.run(self._pay, call.tool))
-            except OverLimit:  # The budget covers no second read, so the first must do.
-                await asyncio.wait([guess.task])
-                guess.saved_ms = 0
-                return guess.result or Result(Call.State.FAILED, "The read was interrupted.")
+        if guess.success is None and not await uninterrupted(db.run(self._pay, call.tool)):
+            await asyncio.wait([guess.task])  # The budget covers no second read.
+            guess.saved_ms = 0
+            return guess.result or Result(Call.State.FAILED, "The read was interrupted.")
         if guess.success is None:
             # It has failed, or it is hung or just slow: the call is sent, and they race.
             proper = asyncio.create_task(self._read(call))
