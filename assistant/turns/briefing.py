@@ -58,7 +58,7 @@ def about_tools(permitted: Permitted) -> list[str]:
 
 
 def marked_spec(tool: Tool) -> ToolSpec:
-    """The tool's definition for the model, with a mark if its calls need approval."""
+    """The tool's definition for the model, marked if its calls need, or may need, approval."""
     if not tool.read_only or tool.approvers:
         mark = "[Needs approval]"
     elif tool.sends_outside:

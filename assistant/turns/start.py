@@ -182,7 +182,7 @@ def retry(
 def switch_branch(*, user: User, conversation: Conversation, through: UUID) -> None:
     """Switch the conversation to the branch that contains the message `through`.
 
-    Calls that wait on another branch go on waiting.
+    Calls that wait on another branch go on waiting. Raises TurnRunning if a turn is running.
     """
     with db.user_lock(user.pk):
         _refuse_while_running(conversation)

@@ -93,9 +93,7 @@ def operation_of(name: str, schema: Mapping[str, Any], binding: Mapping[str, Any
     if searches:  # A general search is told what to find by a required choice.
         required = (text.parameters(schema).get(key, {}) for key in text.required(schema))
         finds.update(text.terms(" ".join(map(text.choices, required))))
-    if (
-        action == Action.GET and not takes
-    ):  # It is the one of its kind, such as the caller's account.
+    if action == Action.GET and not takes:  # The one of its kind, such as the caller's account.
         finds.update(named[-1:], () if _OWN.isdisjoint([*words, *text.words(path)]) else _USER)
     return ToolOperation(
         action=action,

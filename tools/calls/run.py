@@ -196,9 +196,7 @@ def _paid(call: Call, finished: FinishedCall, is_paid: bool) -> bool:
     try:
         if price and not is_paid:
             budgets.pay(call.user_id, price)
-        elif not (
-            price or call.approver
-        ):  # A free call that a second person approved is not held back.
+        elif not (price or call.approver):  # A second person's approval lets a free call through.
             budgets.check(call.user_id)
     except OverLimit as error:
         Call.objects.filter(pk=call.pk).update(state=State.CANCELLED, result=f"Not run. {error}")

@@ -75,7 +75,7 @@ def explain(error: BaseException, source: Source, auth: Auth) -> str:
 
 
 def reason_in(error: MCPError) -> str:
-    """Return a JSON-RPC error's message and any data. They may hold secrets, so redact them."""
+    """Return a JSON-RPC error's message and any data, unredacted."""
     if error.data in (None, "", [], {}, error.message):
         return error.message
     return f"{error.message}\n{error.data if isinstance(error.data, str) else compact(error.data)}"
