@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
 from django.conf import settings
-from django.db import transaction
+from django.db import connection, transaction
 from django.db.models import Q, QuerySet
 from django.db.models.functions import Now
 
@@ -43,6 +43,14 @@ _USAGE = [
 ]
 _TIMES = ["selection_ms", "first_token_ms", "writing_ms", "tools_ms", "total_ms"]
 _PROGRESS = ["selection", "notices", "rounds", *_USAGE, *_TIMES]
+# It returns what had been charged before, or no row if there is nothing new.
+_MARK_CHARGED = """
+    UPDATE assistant_turn SET charged_tokens = %(tokens)s, charged_cost = %(cost)s
+    FROM (SELECT id, charged_tokens, charged_cost FROM assistant_turn
+          WHERE id = %(turn)s AND charged_tokens < %(tokens)s FOR NO KEY UPDATE) earlier
+    WHERE assistant_turn.id = earlier.id
+    RETURNING earlier.charged_tokens, earlier.charged_cost
+"""
 
 
 class TurnAlreadyEnded(Exception):
@@ -205,10 +213,10 @@ def close(turn: Turn, state: Turn.State, error: str = "") -> None:
 def charge(turn: Turn) -> None:
     """Charge the turn's new tokens and cost to its user's budgets. A repeat adds nothing."""
     tokens, cost = turn.input_tokens + turn.output_tokens, turn.cost or Decimal(0)
-    row = Turn.objects.filter(pk=turn.pk, charged_tokens__lt=tokens)
-    if paid := row.select_for_update(no_key=True).values_list("charged_tokens", "charged_cost")[:1]:
-        row.update(charged_tokens=tokens, charged_cost=cost)
-        budgets.charge(turn.user_id, tokens=tokens - paid[0][0], cost=cost - paid[0][1])
+    with connection.cursor() as cursor:
+        cursor.execute(_MARK_CHARGED, {"turn": turn.pk, "tokens": tokens, "cost": cost})
+        if paid := cursor.fetchone():
+            budgets.charge(turn.user_id, tokens=tokens - paid[0], cost=cost - paid[1])
 
 
 def _close_calls(turn: Turn) -> None:
