@@ -1,7 +1,7 @@
 """Starting the turn for a Chat Completions request, in a new conversation or a stored one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 from uuid import UUID, uuid4
 
@@ -85,18 +85,24 @@ def begin(asking: Asking) -> ChatTurn:
         if sum(len(exchange.files) for exchange in match.unseen) != len(uploads):
             raise Conflict("The conversation changed while the files were read. Send it again.")
         conversation = _conversation(asking, choice, match, files)
-        digest = asked.exchanges[-1].digest
+        digest, stored = asked.exchanges[-1].digest, list[Message]()
         if match.same:
-            end, question = branches.last_message(conversation).id, match.same.question
+            end, question = branches.last_message(conversation), match.same.question
             replaces = None if end == question else end
             turn = acceptance.new_turn(
                 conversation, after=question, replaces=replaces, history_digest=digest
             )
         else:
             turn = acceptance.new_turn(conversation, after=uuid4(), history_digest=digest)
-            _store_messages(acceptance, turn, conversation, match, uploads, items)
-        accepted = chat_turn(turn, conversation, choice, acceptance.rights)
-    return replace(accepted, without_tools=without_tools)
+            stored = _store_messages(acceptance, turn, conversation, match, uploads, items)
+        return chat_turn(
+            turn,
+            conversation,
+            choice,
+            acceptance.rights,
+            stored=stored,
+            without_tools=without_tools,
+        )
 
 
 def _match(asking: Asking, choice: Choice) -> Match:
@@ -172,8 +178,8 @@ def _store_messages(
     match: Match,
     uploads: Sequence[Upload],
     items: Sequence[StoredItem],
-) -> None:
-    """Store the unseen exchanges, with their files, after the last answer that is known."""
+) -> list[Message]:
+    """Store and return the unseen messages, with their files, after the last known answer."""
     *imported, _ = match.unseen
     if sum(len(one.question) + len(one.answer) for one in imported) > MOST_IMPORTED:
         problem = (
@@ -205,6 +211,7 @@ def _store_messages(
     for exchange, question in zip(match.unseen, questions, strict=True):
         count = len(exchange.files)
         attach([*islice(unattached, count)], [*islice(unassigned, count)], message=question)
+    return messages
 
 
 def _answers_with_outcomes(exchanges: Sequence[Exchange], user: User) -> list[str]:

@@ -17,9 +17,9 @@ Row = TypeVar("Row", bound=Any)
 OUTLINE = ("number", "id", "parent", "visited", "role")
 
 
-def last_message(conversation: Conversation) -> Message:
-    """The last message of the conversation's current branch."""
-    return conversation.messages.only("id", "parent", "role").latest("visited", "number")
+def last_message(conversation: Conversation) -> UUID:
+    """The id of the last message of the conversation's current branch."""
+    return conversation.messages.values_list("id", flat=True).latest("visited", "number")
 
 
 def outline(conversation: Conversation) -> list[Any]:

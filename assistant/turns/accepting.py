@@ -3,28 +3,35 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import lru_cache
 from typing import NamedTuple
 from uuid import UUID
 
 from django.conf import settings
 from django.core.exceptions import ValidationError
-from django.db import IntegrityError
-from django.db.models import Count, Q
-from django.db.models.functions import Now
+from django.db import IntegrityError, connection
 from django.utils import timezone
 
-from assistant.models import Conversation, SystemPrompt, Turn
+from assistant.models import Conversation, Message, SystemPrompt, Turn
 from assistant.models.policy import DEFAULT_SYSTEM_PROMPT
 from assistant.providers.available import NO_MODEL, models_for
 from assistant.providers.model import ChatModel
 from assistant.turns import store
+from assistant.turns.history import Branch, load_history
 from tools import budgets, db
 from tools.calls.gate import Ticket
 from tools.errors import Conflict, OverLimit, Refusal
 from tools.models import Assistant, Call, User
-from tools.permissions import Rights, rights_of
+from tools.permissions import Permitted, Rights, rights_of
+
+# The ORM would take a millisecond to build this, in every turn.
+_TURNS_OF_USER = """
+    SELECT count(*) FILTER (WHERE created > now() - interval '1 minute'),
+           count(*) FILTER (WHERE state = 'running' AND lease_until > now())
+    FROM assistant_turn
+    WHERE user_id = %s AND (created > now() - interval '1 minute' OR state = 'running')
+"""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +54,7 @@ class ChatTurn(AcceptedTurn):
     model: ChatModel
     system_prompt: str
     without_tools: bool = False
+    opening: tuple[Permitted, Branch] | None = None  # What a new conversation's first round needs.
 
 
 class Via(NamedTuple):
@@ -118,12 +126,42 @@ def refuse_repeat(user: User, via: Via) -> None:
         raise Repeated(turn)
 
 
-def chat_turn(turn: Turn, conversation: Conversation, choice: Choice, rights: Rights) -> ChatTurn:
-    """Build a ChatTurn from a stored turn, adding its model and its system prompt."""
+def chat_turn(
+    turn: Turn,
+    conversation: Conversation,
+    choice: Choice,
+    rights: Rights,
+    *,
+    stored: Sequence[Message] = (),
+    without_tools: bool = False,
+) -> ChatTurn:
+    """Build a ChatTurn from a stored turn, adding its model and its system prompt.
+
+    `stored` holds the messages that came with the turn. If they are the whole conversation, the
+    turn starts from them and from `rights`, and need not read either again.
+    """
     prompt = _site_prompt(rights.version)
     if choice.assistant and choice.assistant.prompt:
         prompt += f"\n\n{choice.assistant.prompt}"
-    return ChatTurn(turn=turn, conversation=conversation, model=choice.model, system_prompt=prompt)
+    opening = None
+    if stored and stored[0].parent is None:
+        permitted = Permitted() if without_tools else rights.tools(conversation.assistant_id)
+        history = load_history(
+            conversation,
+            end=stored[-1].id,
+            model=choice.model,
+            permitted=permitted,
+            messages=stored,
+        )
+        opening = permitted, history
+    return ChatTurn(
+        turn=turn,
+        conversation=conversation,
+        model=choice.model,
+        system_prompt=prompt,
+        without_tools=without_tools,
+        opening=opening,
+    )
 
 
 def touch(conversation: Conversation, choice: Choice) -> None:
@@ -134,13 +172,12 @@ def touch(conversation: Conversation, choice: Choice) -> None:
 
 def check_quotas(user: User, model: ChatModel) -> None:
     """Raise `OverLimit` if the user may not start a turn with this model now."""
-    is_recent = Q(created__gt=Now() - timedelta(minutes=1))
-    is_running = Q(state=Turn.State.RUNNING, lease_until__gt=Now())
-    turns = Turn.objects.filter(is_recent | is_running, user=user)
-    counts = turns.aggregate(recent=Count("pk", is_recent), running=Count("pk", is_running))
-    if counts["recent"] >= (limit := settings.TOOLCRIB_TURNS_PER_MINUTE):
+    with connection.cursor() as cursor:
+        cursor.execute(_TURNS_OF_USER, [user.pk])
+        recent, running = cursor.fetchone()
+    if recent >= (limit := settings.TOOLCRIB_TURNS_PER_MINUTE):
         raise OverLimit(f"You may start {limit} turns a minute. Wait a moment, then try again.")
-    if counts["running"] >= (limit := settings.TOOLCRIB_TURNS_AT_ONCE):
+    if running >= (limit := settings.TOOLCRIB_TURNS_AT_ONCE):
         raise OverLimit(f"You may run {limit} turns at once. Wait for one to end, or stop it.")
     in_dollars = any(budget.cost is not None for budget in budgets.check(user.pk))
     if in_dollars and model.has_unknown_cost:

@@ -21,6 +21,7 @@ from selection.offer import Utterance
 from tools.calls import plans, shown
 from tools.calls.gate import ATTACHMENTS
 from tools.models import Call, Channel
+from tools.permissions import Permitted
 
 UTTERANCES_FOR_SELECTION = 12
 
@@ -45,14 +46,22 @@ class Branch(NamedTuple):
         return has_expired or replies[-1].native.get("model", model.name) != model.name
 
 
-def load_history(conversation: Conversation, *, end: UUID, dated: bool) -> Branch:
+def load_history(
+    conversation: Conversation,
+    *,
+    end: UUID,
+    model: ChatModel,
+    permitted: Permitted,
+    messages: Sequence[Any] = (),
+) -> Branch:
     """Load the conversation's branch that ends at the message `end`, in the prompt's form.
 
-    Each of its calls must have a result.
+    Each of its calls must have a result. A caller that has all its `messages` saves a query.
 
-    If `dated`, each of the user's messages says when it was sent. Otherwise `today` gives the last
-    one's day: a small model takes a dated message for a record, and is less likely to act on it.
+    Each of the user's messages says when it was sent, except to a local model with tools, for which
+    `today` gives the last one's day. It would take a dated message for a record, and not act on it.
     """
+    dated = not (model.is_local and permitted.tools)
     columns = (
         "number",
         "id",
@@ -67,7 +76,7 @@ def load_history(conversation: Conversation, *, end: UUID, dated: bool) -> Branc
         "restarts_tools",
         "is_imported",
     )
-    messages = list(conversation.messages.values_list(*columns, named=True))
+    messages = messages or list(conversation.messages.values_list(*columns, named=True))
     rows, notes, hidden = branch(messages, end=end), {}, frozenset[str]()
     files = files_of(conversation.pk) if ATTACHMENTS in conversation.workspace.sources_read else {}
     calls: dict[UUID, list[Any]] = defaultdict(list)

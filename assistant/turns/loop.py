@@ -28,6 +28,7 @@ from tools.cancellation import Cancellation
 from tools.code.run import run_code
 from tools.code.spec import CODE_TOOL
 from tools.models import Call
+from tools.permissions import Permitted
 from tools.warming.warmer import Warmer
 
 BEHIND_RUN_SECONDS = 0.5
@@ -89,23 +90,25 @@ class TurnLoop(TurnRun):
             if not await db.run_with_retries(store.claim_continuation, self.turn, decided[0]):
                 return False
             await db.run_with_retries(budgets.check, self.turn.user_id)
-        branch = await db.run_with_retries(self._load)
+        permitted, branch = self.accepted.opening or await db.run_with_retries(self._load)
+        self._continue_from(permitted, branch)
         with spans.selection(self.offer):
             card = await self.offer.select(branch, continued=bool(decided))
         self.turn.selection, self.turn.selection_ms = card, card["milliseconds"]
         self.feed.emit(events.Report("selection", dict(card)))
         return True
 
-    def _load(self) -> Branch:
-        self.offer.permitted = self.origin.permitted()
-        dated = not (self.accepted.model.is_local and self.offer.permitted.tools)
-        branch = load_history(self.conversation, end=self.last_message, dated=dated)
-        self.history, self._today = branch.messages, branch.today
+    def _load(self) -> tuple[Permitted, Branch]:
+        permitted, model = self.origin.permitted(), self.accepted.model
+        end = self.last_message
+        return permitted, load_history(self.conversation, end=end, model=model, permitted=permitted)
+
+    def _continue_from(self, permitted: Permitted, branch: Branch) -> None:
+        self.offer.permitted, self.history, self._today = permitted, branch.messages, branch.today
         typed = [message.text for message in self.history if isinstance(message, UserMessage)]
         self.origin = replace(
             self.origin, hidden_handles=branch.hidden_handles, typed=typed, quoted=branch.quoted
         )
-        return branch
 
     def _between_rounds(self) -> None:
         store.charge(self.turn)
@@ -139,7 +142,8 @@ class TurnLoop(TurnRun):
         if gated:
             if not await db.run_with_retries(store.claim_continuation, self.turn, calls[0]):
                 return False
-            await db.run_with_retries(self._load)  # Other turns gave some of the results.
+            # Other turns gave some of the results.
+            self._continue_from(*await db.run_with_retries(self._load))
         else:
             past = await db.run_with_retries(past_calls, calls)
             self.history.append(AssistantMessage(reply.text, reply.reasoning, past, reply.native))

@@ -79,12 +79,12 @@ def send_message(
             conversation = new_conversation(user, choice, text, files, client_thread=client_thread)
         else:
             conversation = make_way(user, conversation.pk, choice)
-            parent = branches.last_message(conversation).id
+            parent = branches.last_message(conversation)
             if seen and seen != parent:
                 raise Conflict(MOVED_ON)
         message = _new_question(acceptance, conversation, text=text, parent=parent)
         attach(uploads, items, message=message)
-        return chat_turn(message.turn, conversation, choice, acceptance.rights)
+        return chat_turn(message.turn, conversation, choice, acceptance.rights, stored=[message])
 
 
 @transaction.atomic
