@@ -21,7 +21,7 @@ from assistant.models import Conversation, Message, Routine, Run, Turn
 from assistant.notices import outbox
 from assistant.routines import editing, schedules, triggers
 from assistant.routines.access import NOT_ALLOWED, locked, may_have_routines
-from assistant.turns.start import queue_message
+from assistant.turns.start import send_message
 from tools import db
 from tools.errors import NotFound, Refusal
 from tools.models import Call, User, Workspace
@@ -126,15 +126,15 @@ def _new_conversation(run: Run, routine: Routine) -> Conversation:
 
     A webhook's body is attached as a file, so that it is never taken for the owner's words.
     """
-    turn = queue_message(
+    conversation = send_message(
         user=routine.user,
         text=routine.text,
         model=routine.model,
         assistant=routine.assistant,
         files=[SimpleUploadedFile(run.file_name, run.body.encode())] if run.body else [],
-    )
+        queued=True,
+    ).conversation
     at = run.created.astimezone(ZoneInfo(schedules.zone_of(routine.user)))
-    conversation = Conversation.objects.get(turns=turn)
     conversation.title = f"{routine.name}, {at.day} {at:%b %H:%M}"
     conversation.save(update_fields=["title"])
     Workspace.objects.filter(pk=conversation.pk).update(parent=routine.pk)

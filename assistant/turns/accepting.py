@@ -27,10 +27,11 @@ from tools.permissions import Permitted, Rights, rights_of
 
 # The ORM would take a millisecond to build this, in every turn.
 _TURNS_OF_USER = """
-    SELECT count(*) FILTER (WHERE created > now() - interval '1 minute'),
-           count(*) FILTER (WHERE state = 'running' AND lease_until > now())
+    SELECT count(*) FILTER (WHERE created > statement_timestamp() - interval '1 minute'),
+           count(*) FILTER (WHERE state = 'running' AND lease_until > statement_timestamp())
     FROM assistant_turn
-    WHERE user_id = %s AND (created > now() - interval '1 minute' OR state = 'running')
+    WHERE user_id = %s
+      AND (created > statement_timestamp() - interval '1 minute' OR state = 'running')
 """
 
 

@@ -64,12 +64,15 @@ def send_message(
     files: Sequence["UploadedFile[bytes]"] = (),
     seen: UUID | None = None,
     via: Via = NO_REQUEST,
+    queued: bool = False,
 ) -> ChatTurn:
     """Store a user's message, in a new or existing conversation, and return the turn to run.
 
-    `seen` is the last message that the client shows, which keeps a stale tab from acting.
+    `seen` is the last message that the client shows, which keeps a stale tab from acting. A
+    `queued` turn is left for any web worker to take, so nothing is loaded for it here.
     """
-    read_ahead(text, user)
+    if not queued:
+        read_ahead(text, user)
     uploads = read_files(files, user, conversation, model, assistant, via)
     with saved(uploads, user=user) as items, accepting(user, via) as acceptance:
         if client_thread:
@@ -82,24 +85,10 @@ def send_message(
             parent = branches.last_message(conversation)
             if seen and seen != parent:
                 raise Conflict(MOVED_ON)
-        message = _new_question(acceptance, conversation, text=text, parent=parent)
+        message = _new_question(acceptance, conversation, text=text, parent=parent, queued=queued)
         attach(uploads, items, message=message)
-        return chat_turn(message.turn, conversation, choice, acceptance.rights, stored=[message])
-
-
-@transaction.atomic
-def queue_message(
-    *,
-    user: User,
-    text: str,
-    model: str = "",
-    assistant: str = "",
-    files: Sequence["UploadedFile[bytes]"] = (),
-) -> Turn:
-    """Start a conversation with a message, and queue its turn for any web worker to run."""
-    turn = send_message(user=user, text=text, model=model, assistant=assistant, files=files).turn
-    Turn.objects.filter(pk=turn.pk).update(queued=True)
-    return turn
+        stored = [] if queued else [message]
+        return chat_turn(message.turn, conversation, choice, acceptance.rights, stored=stored)
 
 
 @transaction.atomic
@@ -271,10 +260,15 @@ def make_way(user: User, id: UUID, choice: Choice) -> Conversation:
 
 
 def _new_question(
-    acceptance: Acceptance, conversation: Conversation, *, text: str, parent: UUID | None
+    acceptance: Acceptance,
+    conversation: Conversation,
+    *,
+    text: str,
+    parent: UUID | None,
+    queued: bool = False,
 ) -> Message:
     """Store a new message from the user, with the turn that will answer it."""
-    turn = acceptance.new_turn(conversation, after=(id := uuid4()))
+    turn = acceptance.new_turn(conversation, after=(id := uuid4()), queued=queued)
     return Message.objects.create(
         id=id,
         conversation=conversation,

@@ -254,6 +254,6 @@ def test_a_call_that_never_left_is_refunded(alice, model):
 
 
 def test_a_turn_that_is_queued_without_a_request_is_run_once(alice, model):
-    turn = start.queue_message(user=alice.user, text="Hello")
+    turn = start.send_message(user=alice.user, text="Hello", queued=True).turn
 
     assert alice.resumes(turn.pk).text == "Done." and len(model.requests) == 1

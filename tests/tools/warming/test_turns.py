@@ -51,7 +51,7 @@ def test_the_guesses_of_one_reply_share_the_budget(warmed, model, backend, held)
 
     warmed.says("Find everyone's invoices")
 
-    assert 1 <= len(backend.hits) <= 2
+    assert len(backend.hits) == 1  # What is left must still cover a real call.
 
 
 def test_guesses_and_calls_together_stay_within_the_budget(warmed, model, backend, held):
