@@ -11,6 +11,7 @@ import json
 import sys
 import time
 from contextlib import ExitStack, contextmanager
+from itertools import product
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -70,6 +71,11 @@ def tokens():
         running(MANAGE, model) as (site, kim),
     ):
         expected = str(gitea.add_issues(api, private=False))
+        pages = (
+            api.get(f"/repos/{gitea.USER}/{name}/issues?limit=50&page={page}").text
+            for name, page in product(gitea.REPOSITORIES, (1, 2))
+        )
+        print(f"The issues, as Gitea gives them: {sum(map(estimate_tokens, pages)):,} tokens")
         document = api.base_url.copy_with(path="/swagger.v1.json")
         options = ("--source", "gitea", "--grant", "all", "--trust-hints")
         site.run("import_tools", document, *options).check_returncode()
